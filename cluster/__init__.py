@@ -1,0 +1,1 @@
+"""Where work runs. Each module yields a Dask client and takes its workers down afterwards."""

@@ -1,0 +1,5 @@
+import sys
+
+from mrbench.cli.main import main
+
+sys.exit(main())

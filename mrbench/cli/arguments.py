@@ -1,0 +1,107 @@
+"""The commands and their options. Values stay text here; the API checks them."""
+
+import argparse
+from collections.abc import Callable
+from importlib.metadata import version
+from typing import Any, NoReturn
+
+from mrbench.errors import UsageError
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise UsageError(f"{message} (see `{self.prog} --help`)")
+
+
+def parser() -> argparse.ArgumentParser:
+    top = _Parser(
+        prog="mrbench",
+        description="How well does a cluster run MapReduce work? Times and checks 22 queries "
+        "derived from TPC-H.",
+        allow_abbrev=False,
+    )
+    top.add_argument("--version", action="version", version=f"mrbench {version('mrbench')}")
+    commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    for name, summary, add_options in [
+        ("run", "time and check queries, and store the results", _run),
+        ("generate", "write a data set", _generate),
+        ("explain", "show a query's jobs or its reference SQL", _explain),
+    ]:
+        description = f"{summary[0].upper()}{summary[1:]}."
+        add_options(
+            commands.add_parser(name, help=summary, description=description, allow_abbrev=False)
+        )
+    return top
+
+
+def _run(command: argparse.ArgumentParser) -> None:
+    command.epilog = "A comma list in --sf, --nodes, --maps or --reduces runs every combination."
+    add = command.add_argument_group("data").add_argument
+    add("--sf", metavar="X", help="scale factor; 1 is about 1 GB of text (default: 0.1)")
+    add("--format", metavar="tbl|parquet", help="format of generated data (default: tbl)")
+    add("--data", metavar="DIR", help="use these tables instead; nothing is written there")
+    add(
+        "--cache",
+        metavar="DIR",
+        help="where generated data and reference answers are kept "
+        "(default: $MRBENCH_CACHE, or else ~/.cache/mrbench)",
+    )
+
+    add = command.add_argument_group("queries").add_argument
+    add("--queries", metavar="LIST", help="such as 1,6,9-12 (default: all 22)")
+    _parameters(add)
+    add(
+        "--validate",
+        metavar="auto|duckdb|off",
+        help="check answers up to SF 10, at any size, or not at all (default: auto)",
+    )
+
+    add = command.add_argument_group("workers and tasks").add_argument
+    add("--nodes", metavar="N", help="one-core worker processes (default: the cores, 8 at most)")
+    add("--memory", metavar="SIZE", help="for each worker, such as 4GiB (default: an equal share)")
+    add("--scratch", metavar="DIR", help="for shuffle buffers and spill (default: $TMPDIR)")
+    add("--maps", metavar="M", help="map tasks over a query's largest table (default: by size)")
+    add("--reduces", metavar="R", help="reduce tasks of each keyed job (default: by size)")
+
+    add = command.add_argument_group("results").add_argument
+    add("--repeat", metavar="K", help="timed executions of each query (default: 3)")
+    add(
+        "--out",
+        metavar="DIR",
+        help="where results go; the same command resumes there (default: a new folder in results/)",
+    )
+
+
+def _generate(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("--sf", metavar="X", required=True, help="scale factor; 1 is about 1 GB of text")
+    add("--format", metavar="tbl|parquet", default="tbl", help="(default: tbl, dbgen's text)")
+    add("--out", metavar="DIR", required=True, help="the folder to write the eight tables to")
+
+
+def _explain(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("query", metavar="N", help="1 to 22")
+    add("--sql", action="store_true", help="print only the reference SQL")
+    _parameters(add)
+
+
+def _parameters(add: Callable[..., object]) -> None:
+    add(
+        "--param",
+        dest="params",
+        action=_Assignment,
+        metavar="qN.NAME=VALUE",
+        help="set a parameter, such as q9.color=red; repeatable",
+    )
+    add("--seed", metavar="S", help="draw parameters at random (default: the validation values)")
+
+
+class _Assignment(argparse.Action):
+    def __call__(
+        self, parser: argparse.ArgumentParser, into: argparse.Namespace, text: Any, _: Any = None
+    ) -> None:
+        name, equals, value = text.partition("=")
+        if not equals:
+            parser.error(f"--param must look like q9.color=red, not {text!r}")
+        into.params = (into.params or {}) | {name: value}

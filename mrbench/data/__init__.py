@@ -1,0 +1,1 @@
+"""Data sets: making them, finding them, and reading them in splits."""

@@ -1,0 +1,19 @@
+"""Errors that are the user's to fix. Anything else is our bug and keeps its traceback."""
+
+
+class MrbenchError(Exception):
+    """Says what was found, where, and what to do next."""
+
+    exit_status = 1
+
+
+class UsageError(MrbenchError):
+    """An option, parameter or folder that cannot be used."""
+
+    exit_status = 2
+
+
+class DataError(MrbenchError):
+    """Input files that are missing, malformed or changing."""
+
+    exit_status = 2

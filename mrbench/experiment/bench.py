@@ -1,0 +1,127 @@
+"""Warm workers, one data set and its reference answers: all that it takes to time a query."""
+
+import json
+from dataclasses import asdict, dataclass
+from datetime import UTC, datetime
+from functools import partial
+from typing import Any
+
+from pydantic_core import to_jsonable_python
+
+from mrbench import queries
+from mrbench.data import scan
+from mrbench.data.dataset import Dataset
+from mrbench.data.fingerprint import fingerprint
+from mrbench.engine import sizing
+from mrbench.engine.execute import Outcome, execute
+from mrbench.engine.workers import Workers
+from mrbench.experiment.settings import CHECKED_UP_TO_SF, Settings
+from mrbench.progress import Progress
+from mrbench.records import profile
+from mrbench.records.format import TIMED, Status
+from mrbench.records.store import Execution
+from mrbench.validation.compare import difference
+from mrbench.validation.reference import Question, Reference, answer_on_worker
+
+
+@dataclass(frozen=True)
+class Trial:
+    """One execution's place in the grid."""
+
+    query: int
+    sf: float
+    nodes: int
+    maps: int
+    reduces: int
+    repeat: int
+
+
+class Bench:
+    def __init__(
+        self, settings: Settings, workers: Workers, dataset: Dataset, progress: Progress
+    ) -> None:
+        self.settings, self.workers, self.dataset = settings, workers, dataset
+        self.progress = progress
+        workers.warm_up(dataset)
+        hash_blocks = partial(workers.map, progress=progress, title="Fingerprinting the data")
+        self.fingerprint = fingerprint(dataset, settings.cache, hash_blocks)
+        self.references: dict[int, Reference] = {}
+
+    def trials(self) -> list[Trial]:
+        """Repeats are outermost, so that drift in the machine favours no query or setting."""
+        settings, sf, slots = self.settings, self.dataset.sf, self.workers.slots
+        memory = self.workers.memory_per_slot
+        return [
+            Trial(query, sf, self.workers.count, maps, reduces, repeat)
+            for repeat in range(1, settings.repeat + 1)
+            for maps in settings.maps or [sizing.default_maps(sf, slots)]
+            for reduces in settings.reduces or [sizing.default_reduces(sf, slots, memory)]
+            for query in settings.queries
+        ]
+
+    def fetch_references(self) -> None:
+        """All of them now, so that DuckDB never runs while anything is timed."""
+        settings, missing = self.settings, {}
+        if not settings.checks(self.dataset.sf):
+            if settings.validation == "auto":
+                self.progress.note(
+                    f"Above SF {CHECKED_UP_TO_SF}, only --validate duckdb checks answers"
+                )
+            return
+        for number in settings.queries:
+            sql = queries.load(number).sql(settings.parameters(number))
+            question = Question(sql, self.dataset, self.fingerprint)
+            if reference := question.cached(settings.cache):
+                self.references[number] = reference
+            else:
+                missing[number] = question
+        if missing:
+            title = "Computing reference answers"
+            answers = self.workers.map(answer_on_worker, [*missing.values()], self.progress, title)
+            for (number, question), reference in zip(missing.items(), answers, strict=True):
+                question.store(reference, settings.cache)
+                self.references[number] = reference
+
+    def measure(self, trial: Trial) -> Execution:
+        dataset, parameters = self.dataset, self.settings.parameters(trial.query)
+        plan = queries.load(trial.query).plan(**parameters)
+        largest = dataset.files[sizing.largest_table(plan, dataset)]
+        self.workers.warm_up(dataset)
+        started = datetime.now(UTC)
+        outcome = execute(self.workers.client, plan, dataset, trial.maps, trial.reduces)
+        dataset.require_unchanged()
+
+        status, reason = self._judge(trial, outcome)
+        hosts = {address: each["host"] for address, each in self.workers.details.items()}
+        tasks = profile.tasks(outcome.tasks, hosts)
+        times = {"seconds": outcome.seconds} | profile.split(
+            tasks, outcome.seconds, self.workers.slots
+        )
+        row: dict[str, Any] = {
+            **asdict(trial),
+            # Only `elapsed_s` keeps a time that does not count, so no summary can take it in.
+            **(times if status in TIMED else dict.fromkeys(times)),
+            "elapsed_s": outcome.seconds,
+            "status": status,
+            "reason": reason,
+            "rows": None if outcome.answer is None else len(outcome.answer),
+            "hosts": len(set(hosts.values())),
+            "slots": self.workers.slots,
+            "map_tasks": len(scan.splits(largest, trial.maps)),
+            "workload": queries.WORKLOAD_VERSION,
+            "format": dataset.format,
+            "fingerprint": self.fingerprint,
+            "parameters": json.dumps(to_jsonable_python(parameters)),
+            "started": started,
+        }
+        return Execution(row, profile.stages(tasks), tasks, outcome.answer)
+
+    def _judge(self, trial: Trial, outcome: Outcome) -> tuple[Status, str | None]:
+        if outcome.answer is None:
+            return "failed", outcome.error
+        reference = self.references.get(trial.query)
+        if reference and (fault := difference(outcome.answer, reference)):
+            return "wrong", fault
+        if outcome.changed or outcome.workers != self.workers.details.keys():
+            return "disturbed", "workers came or went meanwhile"
+        return "ok" if reference else "unchecked", None

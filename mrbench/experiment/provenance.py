@@ -1,0 +1,27 @@
+"""What a measurement was made with."""
+
+import platform
+import socket
+from importlib.metadata import version
+from typing import Any
+
+from mrbench.data.dataset import Dataset
+from mrbench.engine.workers import Workers
+
+_PACKAGES = "mrbench dask distributed pyarrow polars numpy pandas duckdb tpchgen-cli tornado"
+
+
+def environment(workers: Workers, dataset: Dataset, fingerprint: str) -> dict[str, Any]:
+    versions = {package: version(package) for package in _PACKAGES.split()}
+    return {
+        "versions": {"python": platform.python_version(), **versions},
+        "driver": {"host": socket.gethostname(), "platform": platform.platform()},
+        "workers": workers.details,
+        "data": {
+            "folder": str(dataset.folder),
+            "format": dataset.format,
+            "sf": dataset.sf,
+            "bytes": {table: file.size for table, file in dataset.files.items()},
+            "fingerprint": fingerprint,
+        },
+    }

@@ -1,0 +1,154 @@
+"""The options of a run, as typed on a command line or passed from Python."""
+
+import os
+import re
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, TypeVar
+
+from dask.utils import parse_bytes
+from pydantic import (
+    AfterValidator,
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    model_validator,
+)
+from pydantic_core import to_jsonable_python
+
+from mrbench import queries as workload
+from mrbench.cluster.local import usable_cores
+from mrbench.data.dataset import Format
+from mrbench.engine.partition import MAX_REDUCERS
+from mrbench.errors import UsageError
+from mrbench.plan import Parameters
+
+DEFAULT_SF = 0.1
+CHECKED_UP_TO_SF = 10
+
+
+def _as_list(value: object) -> list[object]:
+    if isinstance(value, str):
+        return [item.strip() for item in value.split(",")]
+    return list(value) if isinstance(value, Iterable) else [value]
+
+
+def _query_numbers(value: object) -> list[int]:
+    numbers: list[int] = []
+    for item in _as_list(value):
+        match = re.fullmatch(r"q?(\d\d?)(?: *- *q?(\d\d?))?", str(item), re.IGNORECASE)
+        if not match or int(match[1]) > int(match[2] or match[1]):
+            raise ValueError(item)
+        numbers += range(int(match[1]), int(match[2] or match[1]) + 1)
+    return numbers
+
+
+def _bytes(value: object) -> object:
+    if isinstance(value, str) and not re.fullmatch(r"[\d.]+ *[kmgt]i?b?", value, re.IGNORECASE):
+        raise ValueError(value)
+    return parse_bytes(value) if isinstance(value, str) else value
+
+
+def _folder(value: object) -> object:
+    if value == "":  # an unset shell variable, which would mean the current folder
+        raise ValueError(value)
+    return Path(value).expanduser() if isinstance(value, str | Path) else value
+
+
+def _default_cache() -> Path:
+    base = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
+    return Path(os.environ.get("MRBENCH_CACHE") or Path(base, "mrbench")).expanduser()
+
+
+Folder = Annotated[Path, BeforeValidator(_folder)]
+T = TypeVar("T")
+Sweep = Annotated[
+    list[T],
+    Field(min_length=1),
+    BeforeValidator(_as_list),
+    AfterValidator(lambda values: list(dict.fromkeys(values))),
+]
+
+
+class Settings(BaseModel):
+    """Each description completes the sentence "--option must be ..."."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    sf: Sweep[Annotated[float, Field(ge=0.0001, le=100_000)]] = Field(
+        [DEFAULT_SF], description="a scale factor from 0.0001 to 100000"
+    )
+    format: Format = Field("tbl", description="tbl or parquet")
+    data: Folder | None = Field(None, description="a folder")
+    queries: Annotated[
+        Sweep[Annotated[int, Field(ge=1, le=22)]], BeforeValidator(_query_numbers)
+    ] = Field(list(workload.NUMBERS), description="numbers from 1 to 22, such as 1,6,9-12")
+    params: dict[str, Any] = Field({}, description="a mapping such as {'q9.color': 'red'}")
+    seed: int | None = Field(None, description="a whole number")
+    nodes: Sweep[Annotated[int, Field(ge=1, le=256)]] = Field(
+        default_factory=lambda: [min(usable_cores(), 8)], description="a count from 1 to 256"
+    )
+    maps: Sweep[Annotated[int, Field(ge=1, le=1_000_000)]] | None = Field(
+        None, description="a count from 1 to 1000000"
+    )
+    reduces: Sweep[Annotated[int, Field(ge=1, le=MAX_REDUCERS)]] | None = Field(
+        None, description=f"a count from 1 to {MAX_REDUCERS}"
+    )
+    repeat: int = Field(3, ge=1, le=10_000, description="a count from 1 to 10000")
+    validation: Literal["auto", "duckdb", "off"] = Field(
+        "auto", alias="validate", description="auto, duckdb or off"
+    )
+    memory: Annotated[int, Field(ge=512 << 20), BeforeValidator(_bytes)] | None = Field(
+        None, description="at least 512MiB, with a unit, such as 4GiB"
+    )
+    scratch: Folder | None = Field(None, description="a folder")
+    cache: Folder = Field(default_factory=_default_cache, description="a folder")
+    out: Folder | None = Field(None, description="a folder")
+
+    @classmethod
+    def of(cls, **options: object) -> Self:
+        """None stands for an option's default."""
+        given = {name: value for name, value in options.items() if value is not None}
+        try:
+            return cls.model_validate(given)
+        except ValidationError as error:
+            name = str(error.errors()[0]["loc"][0])
+            fields = {field.alias or key: field for key, field in cls.model_fields.items()}
+            if name not in fields:
+                raise UsageError(f"no option {name}: the options are {', '.join(fields)}") from None
+            wanted = fields[name].description
+            raise UsageError(f"--{name} must be {wanted}, not {given[name]!r}") from None
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        if self.data and (clash := sorted(self.model_fields_set & {"sf", "format"})):
+            raise UsageError(f"--data has its own size and format: leave out --{clash[0]}")
+        for number in workload.NUMBERS:  # a bad --param is refused before any work
+            self.parameters(number)
+        return self
+
+    def parameters(self, number: int) -> Parameters:
+        overrides = {}
+        for label, value in self.params.items():
+            match = re.fullmatch(r"q(\d\d?)\.(\w+)", label.strip().lower())
+            if not match or int(match[1]) not in workload.NUMBERS:
+                raise UsageError(f"no parameter {label!r}: names look like q9.color")
+            if int(match[1]) == number:
+                overrides[match[2]] = value
+        return workload.load(number).parameters(self.seed, overrides)
+
+    def checks(self, sf: float) -> bool:
+        return self.validation == "duckdb" or (self.validation == "auto" and sf <= CHECKED_UP_TO_SF)
+
+    def identity(self) -> dict[str, Any]:
+        """What makes two runs the same run, as JSON. Where files are kept does not."""
+        ignored = {"out", "cache", "scratch", "params"} | ({"sf", "format"} if self.data else set())
+        identity = self.model_dump(mode="json", by_alias=True, exclude=ignored)
+        parameters = {f"q{number}": self.parameters(number) for number in self.queries}
+        return identity | {
+            "data": self.data and str(self.data.resolve()),
+            "parameters": to_jsonable_python(parameters),
+            "workload": workload.WORKLOAD_VERSION,
+        }

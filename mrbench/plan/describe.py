@@ -1,0 +1,49 @@
+"""A plan as text."""
+
+import textwrap
+from collections.abc import Iterator
+from itertools import groupby
+
+from mrbench.plan.jobs import Job, Map, Scan, TableFunction
+
+_WIDTH = 100
+_LABEL = 9
+
+
+def describe(plan: Job) -> str:
+    """The jobs step by step, with what each map, combiner and reducer does."""
+    lines = []
+    for step, jobs in groupby(plan.jobs, key=lambda job: job.step):
+        lines.append(f"Step {step}")
+        for job in jobs:
+            lines.append(f"  {job.name} ({'1 reducer' if job.fixed_size else 'R reducers'})")
+            for each in job.maps:
+                lines += _map("map", each, indent=4)
+            lines.append(_line("reduce", _name(job.reducer), indent=4))
+        lines.append("")
+    return "\n".join(lines).rstrip()
+
+
+def _map(label: str, rows: Map, indent: int) -> Iterator[str]:
+    origin = "scan" if isinstance(rows.source, Scan) else "output of"
+    yield _line(label, f"{origin} {rows.source.name}", indent)
+    for mapper in rows.mappers:
+        yield _line("", _name(mapper.function), indent)
+        if mapper.side:
+            yield from _map("side", mapper.side, indent + _LABEL)
+    if rows.combiner:
+        yield _line("combine", _name(rows.combiner), indent)
+    if rows.key and label == "map":
+        yield _line("key", ", ".join(rows.key), indent)
+
+
+def _line(label: str, text: str, indent: int) -> str:
+    head = " " * indent + label.ljust(_LABEL)
+    hanging = " " * (len(head) + 2)
+    return textwrap.fill(
+        text, _WIDTH, initial_indent=head, subsequent_indent=hanging, break_on_hyphens=False
+    )
+
+
+def _name(function: TableFunction) -> str:
+    return getattr(function, "__name__", str(function))

@@ -1,0 +1,133 @@
+"""The shape of a plan: jobs, whose maps read tables or earlier jobs."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+import pyarrow as pa
+
+from mrbench.plan.expressions import Column, Expr
+from mrbench.plan.operators import Attach, Join, Select
+from mrbench.schema import FIXED_SIZE, TABLES
+
+TableFunction = Callable[..., pa.Table]
+
+
+class Rows:
+    """Whatever a map can read. Each method returns a new map that does one thing more."""
+
+    def select(self, *columns: str, where: Expr | None = None, **computed: Expr) -> Map:
+        """Keep these columns, and compute those, for the rows that pass `where`."""
+        return self.apply(Select({name: Column(name) for name in columns} | computed, where))
+
+    def lookup(self, side: Map, on: str) -> Map:
+        """Inner join, in the map, with a keyed relation of fixed size."""
+        return self.apply(Join("inner", (on,), side.key), side)
+
+    def attach(self, scalars: Rows) -> Map:
+        """Give every row the columns of a scalar subquery."""
+        return self.apply(Attach(), scalars)
+
+    def apply(self, mapper: TableFunction, side: Rows | None = None) -> Map:
+        """Pass each task's table, and the whole side input if there is one, to a function."""
+        rows, side = self.as_map(), side.as_map() if side else None
+        if side and not side.source.fixed_size:
+            raise ValueError(f"{side.source.name} grows with the data: join it through the shuffle")
+        return replace(rows, mappers=(*rows.mappers, Mapper(mapper, side)))
+
+    def by(self, *key: str, combine: TableFunction | None = None) -> Map:
+        """End the map: combine each task's rows, and send equal keys to the same reducer."""
+        return replace(self.as_map(), key=key, combiner=combine)
+
+    def as_map(self) -> Map:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True)
+class Scan(Rows):
+    name: str
+
+    @property
+    def fixed_size(self) -> bool:
+        return self.name in FIXED_SIZE
+
+    def as_map(self) -> Map:
+        return Map(self)
+
+
+@dataclass(frozen=True, eq=False)
+class Mapper:
+    function: TableFunction
+    side: Map | None
+
+
+@dataclass(frozen=True, eq=False)
+class Map(Rows):
+    source: Scan | Job
+    mappers: tuple[Mapper, ...] = ()
+    key: tuple[str, ...] = ()
+    combiner: TableFunction | None = None
+
+    def as_map(self) -> Map:
+        return self
+
+    @property
+    def columns(self) -> list[str]:
+        """What to read of a table: the columns that the first select names, or else all."""
+        names: list[str] = TABLES[self.source.name].names
+        first = self.mappers[0].function if self.mappers else None
+        return [n for n in names if n in first.inputs] if isinstance(first, Select) else names
+
+    @property
+    def parents(self) -> list[Job]:
+        sides = [job for each in self.mappers if each.side for job in each.side.parents]
+        return [self.source, *sides] if isinstance(self.source, Job) else sides
+
+
+@dataclass(frozen=True, eq=False)
+class Job(Rows):
+    """Maps, a shuffle and a reduce. The reducer gets one table for each map.
+
+    Keyed maps spread over R reduce tasks. Maps without a key all go to one.
+    """
+
+    name: str
+    maps: Sequence[Map]
+    reducer: TableFunction
+
+    def __post_init__(self) -> None:
+        if len({len(each.key) for each in self.maps}) != 1:
+            raise ValueError(f"the maps of job {self.name} need keys of one length")
+
+    def as_map(self) -> Map:
+        return Map(self)
+
+    @property
+    def fixed_size(self) -> bool:
+        return not self.maps[0].key
+
+    def reducers(self, reduces: int) -> int:
+        return 1 if self.fixed_size else reduces
+
+    @property
+    def parents(self) -> list[Job]:
+        return [job for each in self.maps for job in each.parents]
+
+    @property
+    def step(self) -> int:
+        return 1 + max((job.step for job in self.parents), default=0)
+
+    @property
+    def jobs(self) -> list[Job]:
+        """This job and all that it needs, in order of step."""
+        jobs = list(dict.fromkeys([*(job for each in self.parents for job in each.jobs), self]))
+        if len({job.name for job in jobs}) < len(jobs):
+            raise ValueError(f"two jobs share a name among {[job.name for job in jobs]}")
+        return sorted(jobs, key=lambda job: job.step)
+
+    @property
+    def tables(self) -> set[str]:
+        """The tables that this plan's maps scan, side inputs apart."""
+        sources = (each.source for job in self.jobs for each in job.maps)
+        return {source.name for source in sources if isinstance(source, Scan)}

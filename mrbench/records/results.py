@@ -1,0 +1,99 @@
+"""Reads a results folder."""
+
+import json
+import os
+from collections.abc import Iterable
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from mrbench.errors import UsageError
+from mrbench.records.format import POINT, SCHEMAS, TIMED, read_manifest, record_path
+
+_WORST_FIRST = ["wrong", "failed", "disturbed", "unchecked", "ok"]
+
+
+class Results:
+    """The executions that a folder held when it was opened."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder.absolute()
+        self.settings: dict[str, Any] = read_manifest(folder)["settings"]
+        #: A row for each timed execution.
+        self.queries = _frame("queries", sorted(self.folder.glob("queries/[0-9]*.parquet")))
+
+    def __repr__(self) -> str:
+        return f"<mrbench results: {len(self.queries)} executions in {self.folder}>"
+
+    @cached_property
+    def stages(self) -> pd.DataFrame:
+        """A row for each map, shuffle and reduce of each job of each execution."""
+        return self._details("stages")
+
+    @cached_property
+    def tasks(self) -> pd.DataFrame:
+        """A row for each task of each execution."""
+        return self._details("tasks")
+
+    @cached_property
+    def environments(self) -> dict[int, dict[str, Any]]:
+        """Versions, hosts and data, by the number in `queries.environment`."""
+        paths = sorted(self.folder.glob("environments/[0-9]*.json"))
+        return {int(path.stem): json.loads(path.read_bytes()) for path in paths}
+
+    def answer(
+        self, query: int, *, sf: float | None = None, execution: int | None = None
+    ) -> pd.DataFrame:
+        """A query's answer, with money as Decimal. Only `execution` reaches a wrong one."""
+        rows = self.queries[(self.queries["query"] == query) & self.queries["rows"].notna()]
+        rows = rows if sf is None else rows[rows["sf"] == sf]
+        if execution is None:
+            rows = rows[rows["status"].isin(TIMED)]
+        else:
+            rows = rows[rows["execution"] == execution]
+        if rows.empty:
+            raise UsageError(
+                f"{self.folder} has no such answer to Q{query}: see its queries.status"
+            )
+        if rows["sf"].nunique() > 1:
+            raise UsageError(f"Q{query} ran at several scale factors: choose one with sf=")
+        path = record_path(self.folder, "answers", rows["execution"].iloc[0])
+        answer: pd.DataFrame = _read(path).to_pandas()
+        return answer
+
+    def summary(self) -> pd.DataFrame:
+        """A row for each query at each point: its worst status, and the times that count."""
+        return self.queries.groupby([*POINT, "query"], as_index=False).agg(
+            status=("status", lambda statuses: min(statuses, key=_WORST_FIRST.index)),
+            timed=("seconds", "count"),
+            median_s=("seconds", "median"),
+            min_s=("seconds", "min"),
+            max_s=("seconds", "max"),
+            rows=("rows", "first"),
+        )
+
+    def _details(self, part: str) -> pd.DataFrame:
+        numbers = self.queries["execution"]
+        return _frame(part, (record_path(self.folder, part, number) for number in numbers))
+
+
+def load(folder: str | os.PathLike[str]) -> Results:
+    """Open stored results, also those of a run that is still going or was killed."""
+    return Results(Path(folder).expanduser())
+
+
+def _frame(part: str, paths: Iterable[Path]) -> pd.DataFrame:
+    tables = [SCHEMAS[part].empty_table(), *map(_read, paths)]
+    frame: pd.DataFrame = pa.concat_tables(tables).to_pandas()
+    return frame
+
+
+def _read(path: Path) -> pa.Table:
+    try:
+        return pq.ParquetFile(path).read()
+    except (OSError, pa.ArrowInvalid) as error:
+        raise UsageError(f"cannot read {path}: {error}") from error

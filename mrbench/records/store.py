@@ -1,0 +1,114 @@
+"""Writes a results folder, an execution at a time."""
+
+import itertools
+import json
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from datetime import datetime
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+from filelock import FileLock, Timeout
+
+from mrbench.errors import UsageError
+from mrbench.files import atomically, writing_to
+from mrbench.records.format import FORMAT_VERSION, MANIFEST, SCHEMAS, read_manifest, record_path
+
+
+@dataclass(frozen=True)
+class Execution:
+    row: dict[str, Any]
+    stages: pd.DataFrame
+    tasks: pd.DataFrame
+    answer: pa.Table | None
+
+
+@dataclass(frozen=True)
+class Store:
+    folder: Path
+
+    def add_environment(self, environment: dict[str, Any]) -> int:
+        number = self._next("environments", ".json")
+        _write_json(environment, record_path(self.folder, "environments", number, ".json"))
+        return number
+
+    def add(self, execution: Execution) -> None:
+        """The row in `queries` goes last: until it is there, the execution does not exist."""
+        number = self._next("queries", ".parquet")
+        row = execution.row | {"execution": number}
+        answer = record_path(self.folder, "answers", number)
+        if execution.answer is None:
+            answer.unlink(missing_ok=True)  # a killed run may have left one under this number
+        else:
+            _write_table(execution.answer, answer)
+        parts = {
+            "tasks": execution.tasks,
+            "stages": execution.stages,
+            "queries": pd.DataFrame([row]),
+        }
+        for part, frame in parts.items():
+            schema = SCHEMAS[part]
+            frame = frame.assign(**{name: row[name] for name in schema.names if name not in frame})
+            table = pa.Table.from_pandas(frame, schema).replace_schema_metadata()
+            _write_table(table, record_path(self.folder, part, number))
+
+    def _next(self, part: str, suffix: str) -> int:
+        paths = (self.folder / part).glob(f"[0-9]*{suffix}")
+        return 1 + max((int(path.stem) for path in paths if path.stem.isdigit()), default=0)
+
+
+def require_usable(folder: Path, settings: dict[str, Any]) -> None:
+    """The folder must be new, empty, or hold a run with the same settings."""
+    with writing_to(folder):
+        if not folder.exists() or all(path.name.startswith(".") for path in folder.iterdir()):
+            return
+        if not (folder / MANIFEST).exists():
+            raise UsageError(f"{folder} holds other files: choose a new or empty folder for --out")
+    stored = read_manifest(folder)["settings"]
+    for name, value in settings.items():
+        if stored.get(name) != value:
+            raise UsageError(
+                f"{folder} holds a run with another {name} setting, {stored.get(name)}: "
+                "repeat its command to resume it, or choose another --out"
+            )
+
+
+def new_folder(parent: Path) -> Path:
+    name = datetime.now().strftime("%Y-%m-%d_%H%M%S")
+    with writing_to(parent):
+        parent.mkdir(parents=True, exist_ok=True)
+        for attempt in itertools.count(1):
+            folder = parent / (name if attempt == 1 else f"{name}_{attempt}")
+            with suppress(FileExistsError):
+                folder.mkdir()
+                break
+    return folder
+
+
+@contextmanager
+def open_store(folder: Path, settings: dict[str, Any]) -> Iterator[Store]:
+    with writing_to(folder):
+        folder.mkdir(parents=True, exist_ok=True)
+        try:
+            lock = FileLock(folder / ".lock").acquire(blocking=False)
+        except Timeout:
+            raise UsageError(f"another mrbench is writing to {folder}") from None
+    with lock:
+        require_usable(folder, settings)
+        if not (folder / MANIFEST).exists():
+            _write_json({"format_version": FORMAT_VERSION, "settings": settings}, folder / MANIFEST)
+        yield Store(folder)
+
+
+def _write_json(content: dict[str, Any], path: Path) -> None:
+    with atomically(path) as draft:
+        draft.write_text(json.dumps(content, indent=2) + "\n")
+
+
+def _write_table(table: pa.Table, path: Path) -> None:
+    with atomically(path) as draft:
+        pq.write_table(table, draft, compression="zstd")

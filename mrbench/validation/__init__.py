@@ -1,0 +1,1 @@
+"""Checks answers against DuckDB running the reference SQL on the same files."""

@@ -1,0 +1,65 @@
+"""The values that TPC-H draws parameters from."""
+
+from datetime import date as Date
+from itertools import product
+
+from dateutil.relativedelta import relativedelta
+
+__all__ = ["Date"]  # several queries have a parameter called `date`
+
+DAY = relativedelta(days=1)
+MONTH = relativedelta(months=1)
+YEAR = relativedelta(years=1)
+
+
+def months(first: Date, last: Date) -> list[Date]:
+    count = (last.year - first.year) * 12 + last.month - first.month + 1
+    return [first + MONTH * each for each in range(count)]
+
+
+def numbered(name: str, values: list[str] | list[int]) -> dict[str, str | int]:
+    """The values as parameters `name1`, `name2` and so on."""
+    return {f"{name}{number + 1}": values[number] for number in range(len(values))}
+
+
+def _phrases(*syllables: list[str]) -> list[str]:
+    return [" ".join(words) for words in product(*syllables)]
+
+
+YEARS = [Date(year, 1, 1) for year in range(1993, 1998)]
+
+_NATIONS_BY_REGION = {
+    "AFRICA": ["ALGERIA", "ETHIOPIA", "KENYA", "MOROCCO", "MOZAMBIQUE"],
+    "AMERICA": ["ARGENTINA", "BRAZIL", "CANADA", "PERU", "UNITED STATES"],
+    "ASIA": ["CHINA", "INDIA", "INDONESIA", "JAPAN", "VIETNAM"],
+    "EUROPE": ["FRANCE", "GERMANY", "ROMANIA", "RUSSIA", "UNITED KINGDOM"],
+    "MIDDLE EAST": ["EGYPT", "IRAN", "IRAQ", "JORDAN", "SAUDI ARABIA"],
+}
+REGION_OF = {nation: region for region, each in _NATIONS_BY_REGION.items() for nation in each}
+REGIONS = list(_NATIONS_BY_REGION)
+NATIONS = list(REGION_OF)
+
+SEGMENTS = ["AUTOMOBILE", "BUILDING", "FURNITURE", "HOUSEHOLD", "MACHINERY"]
+SHIP_MODES = ["REG AIR", "AIR", "RAIL", "TRUCK", "MAIL", "FOB", "SHIP"]
+BRANDS = [f"Brand#{maker}{line}" for maker in range(1, 6) for line in range(1, 6)]
+
+METALS = ["TIN", "NICKEL", "BRASS", "STEEL", "COPPER"]
+TYPE_PREFIXES = _phrases(
+    ["STANDARD", "SMALL", "MEDIUM", "LARGE", "ECONOMY", "PROMO"],
+    ["ANODIZED", "BURNISHED", "PLATED", "POLISHED", "BRUSHED"],
+)
+TYPES = _phrases(TYPE_PREFIXES, METALS)
+CONTAINERS = _phrases(
+    ["SM", "LG", "MED", "JUMBO", "WRAP"],
+    ["CASE", "BOX", "BAG", "JAR", "PKG", "PACK", "CAN", "DRUM"],
+)
+
+COLORS = """
+    almond antique aquamarine azure beige bisque black blanched blue blush brown burlywood
+    burnished chartreuse chiffon chocolate coral cornflower cornsilk cream cyan dark deep dim
+    dodger drab firebrick floral forest frosted gainsboro ghost goldenrod green grey honeydew hot
+    indian ivory khaki lace lavender lawn lemon light lime linen magenta maroon medium metallic
+    midnight mint misty moccasin navajo navy olive orange orchid pale papaya peach peru pink plum
+    powder puff purple red rose rosy royal saddle salmon sandy seashell sienna sky slate smoke
+    snow spring steel tan thistle tomato turquoise violet wheat white yellow
+""".split()  # noqa: SIM905

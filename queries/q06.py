@@ -1,0 +1,44 @@
+"""Q6. How much more would a year have earned without a band of discounts on small quantities?"""
+
+from decimal import Decimal
+from random import Random
+
+from mrbench.plan import (
+    Job,
+    Parameters,
+    col,
+    sum_of,
+    total,
+)
+from mrbench.queries.domains import (
+    YEAR,
+    YEARS,
+    Date,
+)
+from mrbench.queries.tables import (
+    LINEITEM,
+)
+
+TITLE = "Forecasting revenue change"
+
+
+def plan(
+    date: Date = Date(1994, 1, 1),
+    discount: Decimal = Decimal("0.06"),
+    quantity: Decimal = Decimal(24),
+) -> Job:
+    discounted = LINEITEM.select(
+        forgone=col.l_extendedprice * col.l_discount,
+        where=col.l_shipdate.within(date, date + YEAR)
+        & col.l_discount.between(discount - Decimal("0.01"), discount + Decimal("0.01"))
+        & (col.l_quantity < quantity),
+    )
+    return total("revenue", discounted, revenue=sum_of(col.forgone))
+
+
+def draw(random: Random) -> Parameters:
+    return {
+        "date": random.choice(YEARS),
+        "discount": Decimal(random.randint(2, 9)) / 100,
+        "quantity": Decimal(random.randint(24, 25)),
+    }
