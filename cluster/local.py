@@ -21,10 +21,13 @@ from mrbench.files import writing_to
 _HOST = "127.0.0.1"
 _START_S = 300
 
-WORKER_ENVIRONMENT = {
+_ENVIRONMENT = {
     "POLARS_MAX_THREADS": "1",
     # Dask's sampling profiler interrupts tasks a hundred times a second.
     "DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED": "False",
+    # Under Dask's 64 kB, every shuffle block is mapped and faulted in anew: a tenth of the time.
+    "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
+    "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
 }
 
 
@@ -86,7 +89,7 @@ def _workers(
     command += [f"--{name}={value}" for name, value in options.items()]
     command += ["--nthreads=1", f"--host={_HOST}", f"--dashboard-address={_HOST}:0"]
     command += ["--no-dashboard", "--death-timeout=60"]
-    environment = os.environ | WORKER_ENVIRONMENT | {"PYTHONPATH": os.pathsep.join(sys.path)}
+    environment = os.environ | _ENVIRONMENT | {"PYTHONPATH": os.pathsep.join(sys.path)}
     with log.open("ab") as output:
         process = subprocess.Popen(
             command,
@@ -109,6 +112,8 @@ def _wait_for(client: Client, workers: int, process: subprocess.Popen[bytes], lo
     deadline = time.monotonic() + _START_S
     while len(client.nthreads()) < workers:
         if process.poll() is not None or time.monotonic() > deadline:
-            tail = "\n".join(log.read_text(errors="replace").splitlines()[-10:])
-            raise MrbenchError(f"the workers did not start. The end of {log}:\n{tail}")
+            lines = log.read_text(errors="replace").splitlines()
+            # Tracebacks' indented frames would crowd out the causes.
+            tail = "\n".join([line for line in lines if line[:1].strip()][-10:])
+            raise MrbenchError(f"the workers did not start. From the end of {log}:\n{tail}")
         time.sleep(0.05)

@@ -43,7 +43,7 @@ def plan(color: str = "green") -> Job:
     # Step 3
     sold = sales.select("l_partkey", "l_suppkey", "l_quantity", "price", "o_year")
     margins = join(
-        "margins", sold.by("l_partkey", "l_suppkey"), supplies.by("ps_partkey", "ps_suppkey")
+        "margins", supplies.by("ps_partkey", "ps_suppkey"), sold.by("l_partkey", "l_suppkey")
     )
 
     # Step 4

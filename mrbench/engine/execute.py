@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import pyarrow as pa
-from distributed import Client, Worker
+from distributed import Client, Future, Worker, futures_of
 
 from mrbench.data.dataset import Dataset
 from mrbench.engine import journal, stages
@@ -32,15 +32,19 @@ def execute(client: Client, plan: Job, dataset: Dataset, maps: int, reduces: int
     execution = uuid.uuid4().hex
     errors = _clock_errors(client)
     answer = error = None
+    futures: list[Future[list[pa.Table]]] = []
     start, clock = time.time(), time.perf_counter()
     try:
         stage = stages.build(plan, dataset, plan_splits(plan, dataset, maps), reduces, execution)
-        answer = pa.concat_tables(client.compute(stage, sync=True))
+        futures = futures_of(client.persist(stage))
+        answer = pa.concat_tables(table for future in futures for table in future.result())
     except DataError:
         raise
     except Exception as raised:
         error = _describe(raised)
-    seconds = time.perf_counter() - clock
+    finally:
+        seconds = time.perf_counter() - clock
+        client.cancel(futures)  # an exception's traceback would keep them, and their tasks, alive
 
     _settle(client, execution)
     journals = client.run(journal.drain, execution, on_error="ignore")

@@ -157,10 +157,7 @@ class _Run(_core.ShuffleRun[Any, Any]):
         return blocks, streams.size()
 
     def deserialize(self, buffer: Any) -> pa.Table:
-        # Arrow's joins and group-bys complain on stderr of every misaligned buffer.
-        options = pa.ipc.IpcReadOptions(
-            ensure_alignment=pa.ipc.Alignment.DataTypeSpecific, use_threads=False
-        )
+        options = pa.ipc.IpcReadOptions(use_threads=False)
         return pa.ipc.open_stream(buffer, options=options).read_all()
 
 

@@ -79,6 +79,8 @@ def _prepare(dataset: Dataset, dask_worker: Worker) -> dict[str, Any]:
     # Tasks run Arrow in their own thread. A pool would lend a worker cores that it was not given.
     pa.set_cpu_count(1)
     pa.set_io_thread_count(1)
+    # A table that came over the network may be misaligned; by default Arrow only complains.
+    os.environ["ACERO_ALIGNMENT_HANDLING"] = "reallocate"
     nations = Scan("nation").select(key=col.n_nationkey, name=col.n_name)
     run_in_process(_exercise(nations), dataset, reduces=2)
     return {

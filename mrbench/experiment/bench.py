@@ -15,6 +15,7 @@ from mrbench.data.fingerprint import fingerprint
 from mrbench.engine import sizing
 from mrbench.engine.execute import Outcome, execute
 from mrbench.engine.workers import Workers
+from mrbench.experiment import provenance
 from mrbench.experiment.settings import CHECKED_UP_TO_SF, Settings
 from mrbench.progress import Progress
 from mrbench.records import profile
@@ -114,7 +115,8 @@ class Bench:
             "parameters": json.dumps(to_jsonable_python(parameters)),
             "started": started,
         }
-        return Execution(row, profile.stages(tasks), tasks, outcome.answer)
+        environment = provenance.environment(self.workers, dataset, self.fingerprint)
+        return Execution(row, profile.stages(tasks), tasks, outcome.answer, environment)
 
     def _judge(self, trial: Trial, outcome: Outcome) -> tuple[Status, str | None]:
         if outcome.answer is None:

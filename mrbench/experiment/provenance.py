@@ -9,12 +9,12 @@ from mrbench.data.dataset import Dataset
 from mrbench.engine.workers import Workers
 
 _PACKAGES = "mrbench dask distributed pyarrow polars numpy pandas duckdb tpchgen-cli tornado"
+_VERSIONS = {"python": platform.python_version()} | {n: version(n) for n in _PACKAGES.split()}
 
 
 def environment(workers: Workers, dataset: Dataset, fingerprint: str) -> dict[str, Any]:
-    versions = {package: version(package) for package in _PACKAGES.split()}
     return {
-        "versions": {"python": platform.python_version(), **versions},
+        "versions": _VERSIONS,
         "driver": {"host": socket.gethostname(), "platform": platform.platform()},
         "workers": workers.details,
         "data": {

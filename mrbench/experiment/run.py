@@ -1,12 +1,11 @@
 """Runs the grid of a run's settings, and stores each execution as it ends."""
 
-from dataclasses import fields, replace
+from dataclasses import fields
 from pathlib import Path
 
 from mrbench.cluster.local import local_cluster, usable_cores
 from mrbench.engine.workers import Workers
 from mrbench.errors import UsageError
-from mrbench.experiment import provenance
 from mrbench.experiment.bench import Bench, Trial
 from mrbench.experiment.datasets import datasets, require_outside
 from mrbench.experiment.settings import Settings
@@ -53,14 +52,11 @@ def _measure_all(bench: Bench, store: Store, progress: Progress) -> None:
     if not trials:
         return
     bench.fetch_references()
-    environment = store.add_environment(
-        provenance.environment(bench.workers, bench.dataset, bench.fingerprint)
-    )
     with progress.bar("Timing queries", len(trials)) as update:
         for done, trial in enumerate(trials, start=1):
             execution = bench.measure(trial)
-            row = execution.row | {"environment": environment}
-            store.add(replace(execution, row=row))
+            store.add(execution)
+            row = execution.row
             label = f"Q{trial.query}, repeat {trial.repeat}"
             if row["reason"]:
                 progress.note(f"{label}: {row['status']}. {row['reason']}")

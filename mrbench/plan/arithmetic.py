@@ -5,6 +5,7 @@ digits, however small the values are. Such results are worked out in 76 digits a
 back into 38.
 """
 
+from contextlib import suppress
 from decimal import Decimal
 from typing import Any, TypeAlias
 
@@ -40,6 +41,16 @@ def divide(a: Values, b: Values) -> Values:
     return pc.round(quotient, RATIO_PLACES).cast(pa.decimal128(DIGITS, RATIO_PLACES))
 
 
+def compare(kernel: str, a: Values, b: Values) -> Values:
+    if pa.types.is_decimal(a.type) and isinstance(b, pa.Scalar):
+        # Where the constant fits the column's type, spare Arrow converting the whole column.
+        with suppress(pa.ArrowInvalid):
+            b = pa.scalar(b.as_py(), a.type)
+    if a.type != b.type and (pa.types.is_decimal(a.type) or pa.types.is_decimal(b.type)):
+        a, b = _with_room(a, b)
+    return pc.call_function(kernel, [a, b])
+
+
 def summable(values: Values) -> Values:
     """The values in a type whose sum cannot wrap, which Arrow's sums do in silence."""
     values = _decimal(values)
@@ -56,10 +67,12 @@ def narrow(values: Values) -> Values:
 def _exactly(kernel: str, a: Values, b: Values) -> Values:
     if pa.types.is_integer(a.type) and pa.types.is_integer(b.type):
         return pc.call_function(kernel, [a.cast(pa.int64()), b.cast(pa.int64())])
+    return narrow(pc.call_function(kernel, _with_room(a, b)))
+
+
+def _with_room(a: Values, b: Values) -> list[Values]:
     a, b = _decimal(a), _decimal(b)
-    if a.type.precision + b.type.precision >= DIGITS:
-        a, b = _widen(a), _widen(b)
-    return narrow(pc.call_function(kernel, [a, b]))
+    return [a, b] if a.type.precision + b.type.precision < DIGITS else [_widen(a), _widen(b)]
 
 
 def _decimal(values: Values) -> Values:

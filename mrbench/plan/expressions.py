@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from datetime import date
 from decimal import Decimal
@@ -61,22 +60,22 @@ class Expr:
         return _infix(self, "/", other, arithmetic.divide)
 
     def __eq__(self, other: Operand) -> Expr:  # type: ignore[override]
-        return _infix(self, "=", other, partial(_compare, "equal"))
+        return _infix(self, "=", other, partial(arithmetic.compare, "equal"))
 
     def __ne__(self, other: Operand) -> Expr:  # type: ignore[override]
-        return _infix(self, "<>", other, partial(_compare, "not_equal"))
+        return _infix(self, "<>", other, partial(arithmetic.compare, "not_equal"))
 
     def __lt__(self, other: Operand) -> Expr:
-        return _infix(self, "<", other, partial(_compare, "less"))
+        return _infix(self, "<", other, partial(arithmetic.compare, "less"))
 
     def __le__(self, other: Operand) -> Expr:
-        return _infix(self, "<=", other, partial(_compare, "less_equal"))
+        return _infix(self, "<=", other, partial(arithmetic.compare, "less_equal"))
 
     def __gt__(self, other: Operand) -> Expr:
-        return _infix(self, ">", other, partial(_compare, "greater"))
+        return _infix(self, ">", other, partial(arithmetic.compare, "greater"))
 
     def __ge__(self, other: Operand) -> Expr:
-        return _infix(self, ">=", other, partial(_compare, "greater_equal"))
+        return _infix(self, ">=", other, partial(arithmetic.compare, "greater_equal"))
 
     def __and__(self, other: Expr) -> Expr:
         return _infix(self, "and", other, pc.and_kleene)
@@ -108,9 +107,10 @@ class Expr:
 
     def contains(self, *words: str) -> Expr:
         """Holds the words in this order: LIKE '%first%second%'."""
-        pattern = "%".join(["", *(re.sub(r"[%_\\]", r"\\\g<0>", word) for word in words), ""])
+        # Not Arrow's match_like, whose shortcut for one word misreads escapes.
+        pattern = "(?s)" + ".*".join(map(re.escape, words))
         text = f"{self} contains {' then '.join(map(repr, words))}"
-        return Call(text, partial(pc.match_like, pattern=pattern), (self,))
+        return Call(text, partial(pc.match_substring_regex, pattern=pattern), (self,))
 
     def left(self, characters: int) -> Expr:
         kernel = partial(pc.utf8_slice_codeunits, start=0, stop=characters)
@@ -192,14 +192,6 @@ def _infix(left: Operand, operator: str, right: Operand, kernel: Callable[..., V
     associative = operator in ("and", "or")
     text = f"{bracketed(a, binding)} {operator} {bracketed(b, binding + (not associative))}"
     return Call(text, kernel, (a, b), operator)
-
-
-def _compare(kernel: str, a: Values, b: Values) -> Values:
-    if isinstance(b, pa.Scalar) and pa.types.is_decimal(a.type):
-        # Where the constant fits the column's type, spare Arrow converting the whole column.
-        with suppress(pa.ArrowInvalid):
-            b = pa.scalar(b.as_py(), a.type)
-    return pc.call_function(kernel, [a, b])
 
 
 def _only_if(values: Values, condition: Values) -> Values:

@@ -37,13 +37,13 @@ def _join(kind: JoinKind, name: str, left: Map, right: Map) -> Job:
     return Job(name, [left, right], Join(kind, left.key, right.key))
 
 
-def group(name: str, rows: Rows, by: Sequence[str], **outputs: Expr) -> Job:
+def group(name: str, rows: Rows, /, by: Sequence[str], **outputs: Expr) -> Job:
     """One row for each key, with outputs such as `revenue=sum_of(col.price)`."""
     key = tuple(by)
     return Job(name, [rows.by(*key, combine=Combine(key, outputs))], Merge(key, outputs))
 
 
-def total(name: str, rows: Rows, **outputs: Expr) -> Job:
+def total(name: str, rows: Rows, /, **outputs: Expr) -> Job:
     """Aggregates over all rows: always exactly one row, even from none."""
     return group(name, rows, (), **outputs)
 

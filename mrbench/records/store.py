@@ -25,21 +25,21 @@ class Execution:
     stages: pd.DataFrame
     tasks: pd.DataFrame
     answer: pa.Table | None
+    environment: dict[str, Any]
 
 
-@dataclass(frozen=True)
 class Store:
-    folder: Path
-
-    def add_environment(self, environment: dict[str, Any]) -> int:
-        number = self._next("environments", ".json")
-        _write_json(environment, record_path(self.folder, "environments", number, ".json"))
-        return number
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self._environment: tuple[int, dict[str, Any]] | None = None
 
     def add(self, execution: Execution) -> None:
         """The row in `queries` goes last: until it is there, the execution does not exist."""
         number = self._next("queries", ".parquet")
-        row = execution.row | {"execution": number}
+        row = execution.row | {
+            "execution": number,
+            "environment": self._number(execution.environment),
+        }
         answer = record_path(self.folder, "answers", number)
         if execution.answer is None:
             answer.unlink(missing_ok=True)  # a killed run may have left one under this number
@@ -55,6 +55,14 @@ class Store:
             frame = frame.assign(**{name: row[name] for name in schema.names if name not in frame})
             table = pa.Table.from_pandas(frame, schema).replace_schema_metadata()
             _write_table(table, record_path(self.folder, part, number))
+
+    def _number(self, environment: dict[str, Any]) -> int:
+        """Stores the environment, unless it is still the last one stored."""
+        if self._environment is None or self._environment[1] != environment:
+            number = self._next("environments", ".json")
+            _write_json(environment, record_path(self.folder, "environments", number, ".json"))
+            self._environment = number, environment
+        return self._environment[0]
 
     def _next(self, part: str, suffix: str) -> int:
         paths = (self.folder / part).glob(f"[0-9]*{suffix}")

@@ -3,12 +3,14 @@
     mrbench run --sf 1 --repeat 1 --out results/sf1
     python tests/benchmarks/official_answers.py results/sf1 FOLDER_WITH_q1.out
 
-The files round to cents, so ours are rounded likewise and must then be equal, in order.
+The files round to cents, so a decimal may be half a cent off. All else must be equal, in order.
 """
 
 import sys
-from decimal import ROUND_HALF_UP, Decimal
+from decimal import Decimal
 from pathlib import Path
+
+import numpy as np
 
 import mrbench
 
@@ -16,19 +18,19 @@ import mrbench
 CORRECTIONS = {17: [["348406.05"]]}
 
 
-def printed(value):
-    if isinstance(value, Decimal):
-        value = value.quantize(Decimal("0.01"), ROUND_HALF_UP)
-    return str(value).strip()
+def agrees(ours, official):
+    if isinstance(ours, Decimal):
+        return abs(ours - Decimal(official)) <= Decimal("0.005")
+    return str(ours).strip() == official.strip()
 
 
 def main(results, answers):
     results, differing = mrbench.load(results), 0
     for number in range(1, 23):
         lines = (Path(answers) / f"q{number}.out").read_text().splitlines()[1:]
-        official = [[cell.strip() for cell in line.split("|")] for line in lines]
-        ours = [list(map(printed, row)) for row in results.answer(number, sf=1).itertuples(False)]
-        same = ours == CORRECTIONS.get(number, official)
+        official = np.array(CORRECTIONS.get(number) or [line.split("|") for line in lines])
+        ours = results.answer(number, sf=1).to_numpy(dtype=object)
+        same = ours.shape == official.shape and all(map(agrees, ours.flat, official.flat))
         differing += not same
         print(f"Q{number}: {len(ours)} rows, {'equal' if same else 'DIFFERENT'}")
     return 1 if differing else 0

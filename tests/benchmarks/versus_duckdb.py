@@ -53,7 +53,9 @@ def main():
         for _ in range(arguments.passes)
     ]
     rows = {
-        f"Q{number}": [statistics.median(each[number] for each in side) for side in zip(*passes, strict=True)]
+        f"Q{number}": [
+            statistics.median(each[number] for each in side) for side in zip(*passes, strict=True)
+        ]
         for number in queries.NUMBERS
     }
     rows["Total"] = [sum(side) for side in zip(*rows.values(), strict=True)]

@@ -1,0 +1,143 @@
+import re
+import shlex
+import signal
+import subprocess
+import sys
+import time
+
+import duckdb
+import psutil
+import pytest
+
+import mrbench
+from mrbench.cli.main import main
+from tests.processes import is_over
+
+MRBENCH = [sys.executable, "-m", "mrbench"]
+
+
+def test_a_first_run_prints_a_table_and_where_everything_went(tmp_path):
+    command = [*MRBENCH, "run", "--sf=0.01", "--repeat=1", "--cache=kept"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
+    rows = re.findall(r"^Q(\d+) .* \d+\.\d{3} +[\d,]+ +✓ ok", done.stdout, re.MULTILINE)
+    assert rows == [str(number) for number in range(1, 23)]
+    (folder,) = (tmp_path / "results").iterdir()
+    assert done.stdout.endswith(
+        f"not comparable with published TPC-H results.\nResults: {folder}\n"
+    )
+    assert f"10.6 MB in {tmp_path}/kept/sf0.01-tbl" in done.stderr
+    assert not re.search("Warning|Traceback|distributed", done.stderr)
+    assert "aligned" not in (folder / "workers.log").read_text()
+    total = mrbench.load(folder).queries["seconds"].sum()
+    assert re.search(rf"Total +{total:.3f}", done.stdout)
+
+
+def test_parquet_that_cannot_be_split_finely_enough_says_so(samples, tmp_path, capsys):
+    data = samples["parquet"].folder
+    assert main(["run", f"--data={data}", "--queries=6", "--maps=20", f"--out={tmp_path}"]) == 0
+    assert "fewer map tasks than 20: 9 for Q6." in capsys.readouterr().out
+    assert mrbench.load(tmp_path).queries[["maps", "map_tasks"]].iloc[0].tolist() == [20, 9]
+
+
+def test_a_script_needs_no_main_guard(small, tmp_path):
+    script = tmp_path / "script.py"
+    script.write_text(
+        "import mrbench\n"
+        f"results = mrbench.run(data={str(small.folder)!r}, queries=[6], repeat=1)\n"
+        "print(*results.queries['status'])\n"
+    )
+    assert subprocess.check_output([sys.executable, script], cwd=tmp_path, text=True) == "ok\n"
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        ("", "required: COMMAND"),
+        ("walk", "invalid choice"),
+        ("run --reducers 3", "unrecognized arguments: --reducers"),
+        ("run --sf 0", "--sf must be"),
+        ("run --sf nan", "--sf must be"),
+        ("run --sf 1,", "--sf must be"),
+        ("run --sf 100000", "needs about"),
+        ("run --format csv", "--format must be tbl or parquet"),
+        ("run --queries 23", "--queries must be"),
+        ("run --queries 9-6", "--queries must be"),
+        ("run --queries ''", "--queries must be"),
+        ("run --nodes 0", "--nodes must be"),
+        ("run --maps 1.5", "--maps must be"),
+        ("run --maps 1000001", "--maps must be"),
+        ("run --reduces=-1", "--reduces must be"),
+        ("run --repeat 0", "--repeat must be"),
+        ("run --seed x", "--seed must be"),
+        ("run --memory 16000", "with a unit"),
+        ("run --validate maybe", "--validate must be"),
+        ("run --param red", "--param must look like"),
+        ("run --param color=red", "names look like q9.color"),
+        ("run --param q9.colour=red", "Q9 has color"),
+        ("run --param q3.date=soon", "q3.date must be a date"),
+        ("run --data absent", "cannot read"),
+        ("run --data ''", "--data must be a folder"),
+        ("run --data absent --sf 1", "leave out --sf"),
+        ("run --out .", "holds other files"),
+        ("run --out file", "cannot write"),
+        ("run --cache file", "cannot write"),
+        ("generate --sf 1", "required: --out"),
+        ("generate --sf 1,2 --out new", "give one value"),
+        ("generate --sf 0.001 --out file/inside", "cannot write"),
+        ("explain 0", "1 to 22"),
+    ],
+)
+def test_bad_options_get_one_line_and_status_2(tmp_path, monkeypatch, capsys, arguments, message):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "file").touch()
+    assert main(shlex.split(arguments)) == 2
+    printed = capsys.readouterr()
+    (line,) = printed.err.splitlines()
+    assert message in line
+    assert (printed.out, [path.name for path in tmp_path.iterdir()]) == ("", ["file"])
+
+
+def test_explain_shows_the_plan_with_its_parameters(capsys):
+    assert main(["explain", "9", "--param", "q9.color=red"]) == 0
+    printed = capsys.readouterr().out
+    assert re.findall(r"^Step (\d)", printed, re.MULTILINE) == ["1", "2", "3", "4"]
+    assert "select p_partkey where p_name contains 'red'" in printed
+
+
+@pytest.mark.parametrize("number", range(1, 23))
+def test_explain_sql_prints_one_plain_statement(capsys, number):
+    assert main(["explain", str(number), "--sql", "--seed=1"]) == 0
+    (statement,) = duckdb.connect().extract_statements(capsys.readouterr().out)
+    assert statement.type == duckdb.StatementType.SELECT
+
+
+def test_help_loads_no_heavy_library():
+    command = [sys.executable, "-X", "importtime", "-m", "mrbench", "run", "--help"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    assert "--reduces" in done.stdout
+    assert not re.search("pandas|pyarrow|dask", done.stderr)
+
+
+@pytest.mark.parametrize(
+    ("sent", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143), (signal.SIGKILL, -9)]
+)
+def test_a_signal_ends_the_workers_and_keeps_the_results(small, tmp_path, sent, status):
+    out, scratch = tmp_path / "out", tmp_path / "scratch"
+    options = [f"--data={small.folder}", "--queries=9", f"--out={out}", f"--scratch={scratch}"]
+    with subprocess.Popen(
+        [*MRBENCH, "run", "--repeat=9999", *options],
+        stderr=subprocess.PIPE,
+        text=True,
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # CI may ignore it
+    ) as process:
+        while not any(out.glob("queries/0*")):
+            assert process.poll() is None
+            time.sleep(0.05)
+        children = psutil.Process(process.pid).children(recursive=True)
+        process.send_signal(sent)
+        _, errors = process.communicate()
+    assert (process.returncode, "Traceback" in errors) == (status, False)
+    assert children
+    assert all(map(is_over, children))
+    assert set(mrbench.load(out).queries["status"]) == {"ok"}
+    assert sent == signal.SIGKILL or not list(scratch.iterdir())

@@ -1,0 +1,57 @@
+import ipaddress
+import os
+import ssl
+import stat
+from pathlib import Path
+
+import psutil
+import pytest
+from distributed import Client, Security
+
+from mrbench.cluster import local
+from mrbench.errors import MrbenchError
+from tests.processes import is_over
+
+
+def test_every_port_is_on_loopback(workers):
+    processes = [psutil.Process(), *psutil.Process().children(recursive=True)]
+    assert {each["pid"] for each in workers.details.values()} <= {each.pid for each in processes}
+    sockets = [each for process in processes for each in process.net_connections()]
+    # The scheduler and each worker have a Dask port and an HTTP one; each nanny has one.
+    assert sum(each.status == psutil.CONN_LISTEN for each in sockets) >= 8
+    assert all(ipaddress.ip_address(each.laddr.ip).is_loopback for each in sockets)
+
+
+def test_only_holders_of_our_key_can_connect(workers):
+    scheduler = workers.client.scheduler.address
+    assert all(address.startswith("tls://") for address in [scheduler, *workers.details])
+    ours = workers.client.security.get_tls_config_for_role("client")["ca_file"]
+    stranger = Security.temporary()
+    stranger.tls_ca_file = ours
+    with pytest.raises((OSError, ssl.SSLError)):
+        Client(scheduler, security=stranger, timeout=1, set_as_default=False)
+
+
+def test_each_worker_has_one_thread_for_everything(workers):
+    for each in workers.details.values():
+        assert (each["threads"], each["arrow_threads"], each["parser_threads"]) == (1, 1, 1)
+
+
+def test_keys_are_private_and_nothing_outlives_the_cluster(tmp_path):
+    scratch, before = tmp_path / "my scratch", dict(os.environ)
+    with local.local_cluster(1, tmp_path / "log", memory=1 << 30, scratch=scratch) as client:
+        (key,) = scratch.glob("*/worker.key")
+        assert [stat.S_IMODE(path.stat().st_mode) for path in (key, key.parent)] == [0o600, 0o700]
+        (details,) = client.scheduler_info()["workers"].values()
+        assert details["memory_limit"] == 1 << 30
+        assert Path(details["local_directory"]).is_relative_to(scratch)
+        worker = psutil.Process(*client.run(os.getpid).values())
+    assert not list(scratch.iterdir())
+    assert is_over(worker)
+    assert dict(os.environ) == before
+
+
+def test_workers_that_cannot_start_show_their_log(tmp_path, monkeypatch):
+    monkeypatch.setenv("DASK_DISTRIBUTED__WORKER__MULTIPROCESSING_METHOD", "unheard-of")
+    with pytest.raises(MrbenchError, match=r"(?s)did not start.*unheard-of"):
+        local.local_cluster(1, tmp_path / "log").__enter__()

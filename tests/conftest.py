@@ -1,0 +1,54 @@
+from decimal import Decimal
+
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.parquet as pq
+import pytest
+
+import mrbench
+from mrbench.cluster.local import local_cluster
+from mrbench.data.discover import open_dataset
+from mrbench.engine.workers import Workers
+from mrbench.schema import TABLES
+from tests.tables import read_table, write_text
+
+
+@pytest.fixture(scope="session", autouse=True)
+def own_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("MRBENCH_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def small(tmp_path_factory):
+    """SF0.01 text, as generated."""
+    return mrbench.generate(sf=0.01, out=tmp_path_factory.mktemp("small"), progress=False)
+
+
+@pytest.fixture(scope="session")
+def samples(tmp_path_factory):
+    """SF0.05 in both formats, with orders large enough for Q18, so every query returns rows."""
+    source = mrbench.generate(sf=0.05, out=tmp_path_factory.mktemp("source"), progress=False)
+    text, parquet = tmp_path_factory.mktemp("text"), tmp_path_factory.mktemp("parquet")
+    for name in TABLES:
+        table = read_table(source, name)
+        if name == "lineitem":
+            swollen = pc.less(table["l_orderkey"], 4000)
+            fifty = pa.scalar(Decimal(50), table["l_quantity"].type)
+            table = table.set_column(
+                4, "l_quantity", pc.if_else(swollen, fifty, table["l_quantity"])
+            )
+            # No plan may lean on dbgen's order of rows.
+            table = table.sort_by("l_comment")
+        write_text(table, text / f"{name}.tbl")
+        pq.write_table(table, parquet / f"{name}.parquet", row_group_size=len(table) // 9 + 1)
+    return {"tbl": open_dataset(text), "parquet": open_dataset(parquet)}
+
+
+@pytest.fixture(scope="session")
+def workers(tmp_path_factory, small):
+    with local_cluster(2, tmp_path_factory.mktemp("log") / "workers.log") as client:
+        workers = Workers(client, 2)
+        workers.warm_up(small)
+        yield workers

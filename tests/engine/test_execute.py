@@ -1,0 +1,156 @@
+import asyncio
+import time
+import uuid
+
+import dask.bag
+import pyarrow as pa
+import pytest
+
+from mrbench import queries
+from mrbench.engine import shuffle, stages
+from mrbench.engine.execute import execute
+from mrbench.engine.sizing import plan_splits
+from mrbench.plan import Job, Scan, col, count, order, total
+from mrbench.records import profile
+from tests.tables import read_table, reference_for
+
+ITEMS = Scan("lineitem").select("l_orderkey", "l_linenumber")
+
+
+def stages_of(outcome):
+    assert outcome.error is None
+    return profile.stages(profile.tasks(outcome.tasks, {})).set_index(["job", "kind", "input"])
+
+
+def test_the_graph_is_a_bag_whose_size_is_linear_in_maps_and_reduces(small):
+    plan = total("all", Job("moved", [ITEMS.by("l_orderkey")], lambda t: t), rows=count())
+    stage = stages.build(plan, small, plan_splits(plan, small, 300), 200, "test")
+    assert isinstance(stage, dask.bag.Bag)
+    # M senders, a barrier, R reducers that also send on, a barrier, and the last reducer.
+    assert len(stage.__dask_optimize__(stage.dask, stage.__dask_keys__())) == 300 + 1 + 200 + 1 + 1
+
+
+@pytest.mark.parametrize(("maps", "reduces"), [(1, 1), (13, 5), (3, 40)])
+def test_the_shuffle_delivers_every_row_once_with_equal_keys_together(
+    small, workers, maps, reduces
+):
+    def signed(table):
+        return table.append_column("reducer", pa.repeat(uuid.uuid4().hex, len(table)))
+
+    plan = order("all", Job("moved", [ITEMS.by("l_orderkey")], signed), by=["l_orderkey"])
+    answer = execute(workers.client, plan, small, maps, reduces).answer
+    assert answer.drop_columns("reducer") == read_table(small, "lineitem").select([0, 3])
+    rows = answer.to_pandas()
+    assert rows.groupby("l_orderkey")["reducer"].nunique().max() == 1
+    assert rows["reducer"].nunique() == reduces
+
+
+def test_a_block_that_is_sent_twice_counts_once(small, workers):
+    def repeat_sends(on):
+        async def twice(run, *message):
+            replies = await asyncio.gather(
+                *(shuffle._core.ShuffleRun._send(run, *message) for _ in "ab")
+            )
+            return replies[0]
+
+        shuffle._Run._send = twice if on else shuffle._core.ShuffleRun._send
+
+    plan = total("all", Job("moved", [ITEMS.by("l_orderkey")], lambda t: t), rows=count())
+    workers.client.run(repeat_sends, True)
+    try:
+        answer = execute(workers.client, plan, small, 4, 3).answer
+    finally:
+        workers.client.run(repeat_sends, False)
+    assert answer.to_pylist() == [{"rows": len(read_table(small, "lineitem"))}]
+
+
+@pytest.mark.parametrize(("maps", "reduces"), [(1, 1), (40, 7)])
+def test_task_counts_are_exact(small, workers, maps, reduces):
+    tasks = stages_of(execute(workers.client, queries.load(9).plan(), small, maps, reduces))[
+        "tasks"
+    ]
+    share = small.files["orders"].size / small.files["lineitem"].size
+    assert tasks["sales", "map", "lineitem"] == maps
+    assert tasks["sales", "map", "orders"] == max(1, round(maps * share))
+    assert tasks["origins", "map", "nation"] == 1
+    reducers = tasks.xs("reduce", level="kind").droplevel("input").to_dict()
+    assert reducers == dict.fromkeys(reducers, reduces) | {"profits": 1}
+
+
+def test_rows_and_bytes_agree_with_independent_counts(small, workers):
+    def rows(sql):
+        return reference_for(small, f"select count(*) from {sql}").rows[0][0].as_py()
+
+    found = stages_of(execute(workers.client, queries.load(4).plan(), small, 5, 3))
+    late = rows("lineitem where l_commitdate < l_receiptdate")
+    quarter = rows("orders where o_orderdate between '1993-07-01' and '1993-09-30'")
+    scan, moved = (
+        found.loc["late_orders", "map", "lineitem"],
+        found.loc["late_orders", "shuffle", ""],
+    )
+    assert (scan["rows_in"], scan["rows_out"]) == (rows("lineitem"), late)
+    assert scan["bytes_in"] == small.files["lineitem"].size
+    assert scan["bytes_out"] == pytest.approx(8 * late, rel=0.02)
+    assert moved["rows_in"] == moved["rows_out"] == late + quarter
+    assert moved["bytes_out"] == pytest.approx(moved["bytes_in"], rel=0.05)
+    assert found.loc["report", "reduce", ""]["rows_out"] == 5
+
+
+def test_a_source_read_twice_is_two_stages(small, workers):
+    names = Scan("nation").select("n_nationkey").by("n_nationkey")
+    rows = Scan("supplier").lookup(names, "s_nationkey").lookup(names, "s_nationkey")
+    found = stages_of(execute(workers.client, total("all", rows, rows=count()), small, 2, 2))
+    assert set(found.loc["all", "map"].index) == {"supplier", "nation", "nation (2)"}
+
+
+def test_each_execution_does_all_its_work_and_leaves_nothing(small, workers):
+    def leftovers(dask_worker):
+        return len(dask_worker.data) + len(dask_worker.state.tasks)
+
+    plan = queries.load(15).plan()
+    first, second = (stages_of(execute(workers.client, plan, small, 3, 2)) for _ in range(2))
+    assert (
+        first[["tasks", "rows_in"]].sort_index().equals(second[["tasks", "rows_in"]].sort_index())
+    )
+    assert set(workers.client.run(leftovers).values()) == {0}
+
+
+def test_a_failure_gives_its_cause_once_its_other_tasks_have_ended(small, workers, tmp_path):
+    def fail_beside_a_slow_task(table):
+        if table["l_orderkey"][0].as_py() == 1:
+            (tmp_path / "began").touch()
+            time.sleep(1)
+            (tmp_path / "ended").touch()
+            return table
+        while not (tmp_path / "began").exists():
+            time.sleep(0.01)
+        raise ArithmeticError("planted")
+
+    plan = total("all", ITEMS.apply(fail_beside_a_slow_task), rows=count())
+    outcome = execute(workers.client, plan, small, 2, 2)
+    assert (outcome.answer, outcome.error) == (None, "ArithmeticError: planted")
+    assert (tmp_path / "ended").exists()
+
+
+def test_overflow_on_a_worker_fails_the_query(small, workers):
+    plan = total("all", ITEMS.select(big=col.l_orderkey * 2**62), rows=count())
+    assert "overflow" in execute(workers.client, plan, small, 2, 2).error
+
+
+def test_a_worker_whose_clock_is_off_shifts_no_task(small, workers):
+    def set_clock(ahead):
+        from types import SimpleNamespace
+
+        from mrbench.engine import execute, journal
+
+        clock = SimpleNamespace(time=lambda: time.time() + ahead, perf_counter=time.perf_counter)
+        journal.time = execute.time = clock if ahead else time
+
+    one = [min(workers.details)]
+    workers.client.run(set_clock, 3600, workers=one)
+    try:
+        outcome = execute(workers.client, queries.load(1).plan(), small, 4, 2)
+    finally:
+        workers.client.run(set_clock, 0, workers=one)
+    assert {task["worker"] for task in outcome.tasks} == workers.details.keys()
+    assert all(-5 < task["start"] < outcome.seconds + 5 for task in outcome.tasks)

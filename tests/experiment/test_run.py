@@ -1,0 +1,173 @@
+import functools
+import os
+import re
+import shutil
+import signal
+from dataclasses import replace
+from decimal import Decimal
+
+import pytest
+
+import mrbench
+from mrbench import queries
+from mrbench.cli.main import main
+from mrbench.errors import DataError, UsageError
+from mrbench.experiment import bench, settings
+from mrbench.plan import Job, col, order
+from tests.tables import tiny
+
+
+def replace_plan(monkeypatch, number, change):
+    """From here on, the query's plan is `change(plan)`. Its SQL stays."""
+    load, query = queries.load, queries.load(number)
+    plan = functools.wraps(query.plan)(lambda **values: change(query.plan(**values)))
+    changed = replace(query, plan=plan)
+    monkeypatch.setattr(queries, "load", lambda each: changed if each == number else load(each))
+
+
+def run(data, out, **options):
+    defaults = {"queries": 6, "nodes": 1, "repeat": 1, "progress": False}
+    return mrbench.run(data=data, out=out, **defaults | options)
+
+
+def test_a_broken_plan_is_caught_and_its_time_enters_no_summary(
+    small, tmp_path, monkeypatch, capsys
+):
+    def a_hundredth_of_a_cent_off(plan):
+        return order("broken", plan.select(revenue=col.revenue + Decimal("0.0001")), by=["revenue"])
+
+    replace_plan(monkeypatch, 6, a_hundredth_of_a_cent_off)
+    arguments = [
+        "run",
+        f"--data={small.folder}",
+        "--queries=1,6",
+        "--repeat=1",
+        f"--out={tmp_path}",
+    ]
+    assert main(arguments) == 1
+    printed = capsys.readouterr()
+    assert "got      1193053.2254" in printed.err
+    assert "expected 1193053.2253" in printed.err
+    assert re.search(r"Q6 .* - +- +- +1 +✗ wrong", printed.out)
+    assert re.search(r"Total +- ", printed.out)
+
+    results = mrbench.load(tmp_path)
+    assert results.queries["status"].tolist() == ["ok", "wrong"]
+    assert results.queries["seconds"].isna().tolist() == [False, True]
+    assert results.summary()["median_s"].isna().tolist() == [False, True]
+    with pytest.raises(UsageError, match="no such answer"):
+        results.answer(6)
+    assert results.answer(6, execution=2)["revenue"][0] == Decimal("1193053.2254")
+
+
+def test_a_failed_query_is_recorded_and_the_run_goes_on(small, tmp_path, monkeypatch):
+    replace_plan(monkeypatch, 1, lambda plan: Job("broken", [plan.by()], lambda table: 1 / 0))
+    rows = run(small.folder, tmp_path, queries=[1, 6]).queries
+    assert rows["status"].tolist() == ["failed", "ok"]
+    assert rows["reason"][0] == "ZeroDivisionError: division by zero"
+    assert rows["seconds"].isna().tolist() == [True, False]
+
+
+def test_a_worker_that_dies_disturbs_one_execution(small, tmp_path, monkeypatch):
+    def die_once(table):
+        if not (tmp_path / "died").exists():
+            (tmp_path / "died").touch()
+            os.kill(os.getpid(), signal.SIGKILL)
+        return table
+
+    replace_plan(monkeypatch, 3, lambda plan: Job("dying", [plan.by()], die_once))
+    results = run(small.folder, tmp_path / "out", queries=3, nodes=2, repeat=2)
+    assert results.queries["status"].tolist() == ["disturbed", "ok"]
+    assert results.queries["seconds"].isna().tolist() == [True, False]
+    assert results.answer(3, execution=1).equals(results.answer(3))
+    last = results.queries.iloc[-1]
+    assert set(results.tasks.query("execution == 2")["worker"]) == set(
+        results.environments[last["environment"]]["workers"]
+    )
+
+
+def test_references_are_computed_once_and_again_after_the_files_change(tmp_path):
+    def revenue(out):
+        results = run(tmp_path / "data", tmp_path / out, cache=tmp_path / "cache")
+        assert results.queries["status"].tolist() == ["ok"]
+        return results.answer(6)["revenue"][0]
+
+    def references():
+        return {path: path.stat().st_ino for path in tmp_path.glob("cache/references/*")}
+
+    data = tiny(tmp_path / "data", lineitem=[{"l_extendedprice": 100, "l_discount": "0.06"}])
+    assert revenue("first") == 6
+    first = references()
+    assert (revenue("second"), references(), len(first)) == (6, first, 1)
+    data.require_unchanged()
+    assert sorted(data.folder.iterdir()) == sorted(file.path for file in data.files.values())
+
+    path = data.files["lineitem"].path
+    stat = path.stat()
+    path.write_text(path.read_text().replace("|100|", "|200|"))
+    os.utime(path, ns=(stat.st_atime_ns, stat.st_mtime_ns))
+    assert revenue("third") == 12
+    with pytest.raises(UsageError, match="the data has changed"):
+        revenue("first")
+
+
+def test_data_that_changes_during_a_run_ends_it(small, tmp_path, monkeypatch):
+    folder = shutil.copytree(small.folder, tmp_path / "data")
+
+    def touch(table):
+        (folder / "lineitem.tbl").touch()
+        return table
+
+    replace_plan(monkeypatch, 6, lambda plan: Job("touching", [plan.by()], touch))
+    with pytest.raises(DataError, match=r"lineitem\.tbl changed during the run"):
+        run(folder, tmp_path / "out", queries=[1, 6])
+    assert mrbench.load(tmp_path / "out").queries["query"].tolist() == [1]
+
+
+@pytest.mark.parametrize(
+    ("validate", "status"), [(None, "unchecked"), ("off", "unchecked"), ("duckdb", "ok")]
+)
+def test_above_a_size_checking_is_opt_in(small, tmp_path, monkeypatch, validate, status):
+    monkeypatch.setattr(settings, "CHECKED_UP_TO_SF", 0.005)
+    rows = run(small.folder, tmp_path, validate=validate).queries
+    assert rows["status"].tolist() == [status]
+    assert rows["seconds"].notna().all()
+
+
+def test_an_interrupted_run_keeps_its_executions_and_resumes(small, tmp_path, monkeypatch):
+    measure = bench.Bench.measure
+
+    def interrupted(self, trial):
+        if trial.repeat == 2:
+            raise KeyboardInterrupt
+        return measure(self, trial)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(bench.Bench, "measure", interrupted)
+        run(small.folder, tmp_path, repeat=3)
+    (kept,) = mrbench.load(tmp_path).queries["seconds"]
+    rows = run(small.folder, tmp_path, repeat=3).queries
+    assert (rows["repeat"].tolist(), rows["seconds"][0]) == ([1, 2, 3], kept)
+    with pytest.raises(UsageError, match="another parameters setting"):
+        run(small.folder, tmp_path, repeat=3, params={"q6.quantity": 25})
+
+
+def test_each_node_count_gets_its_own_workers_and_the_same_answer(small, tmp_path):
+    results = run(small.folder, tmp_path, queries=10, nodes=[1, 6])
+    assert results.queries[["nodes", "slots", "hosts"]].to_numpy().tolist() == [
+        [1, 1, 1],
+        [6, 6, 1],
+    ]
+    assert results.answer(10, execution=1).equals(results.answer(10, execution=2))
+
+
+@pytest.mark.parametrize("option", ["out", "cache", "scratch"])
+def test_nothing_is_written_inside_the_users_data(small, tmp_path, option):
+    with pytest.raises(UsageError, match=f"never written to: set --{option}"):
+        mrbench.run(data=small.folder, **{"out": tmp_path, option: small.folder / "inside"})
+    assert not (small.folder / "inside").exists()
+
+
+def test_an_unknown_option_is_named():
+    with pytest.raises(UsageError, match="no option reducers"):
+        mrbench.run(reducers=3)

@@ -1,0 +1,64 @@
+import operator
+import random
+from decimal import Decimal
+from fractions import Fraction
+
+import pyarrow as pa
+import pytest
+
+from mrbench.plan import Scan, average, col, count, sum_of, total
+
+
+def column(values, precision, scale):
+    return pa.array(values, pa.decimal128(precision, scale))
+
+
+def totalled(table, **outputs):
+    job = total("test", Scan("part"), **outputs)
+    halves = [table.slice(0, len(table) // 2), table.slice(len(table) // 2)]
+    return job.reducer(pa.concat_tables(map(job.maps[0].combiner, halves))).to_pylist()[0]
+
+
+@pytest.mark.parametrize("types", [(15, 2, 3, 2), (15, 2, 15, 2), (38, 4, 1, 0), (38, 6, 38, 2)])
+@pytest.mark.parametrize("op", [operator.add, operator.sub, operator.mul, operator.truediv])
+def test_results_equal_those_of_fractions(op, types):
+    draw = random.Random(1)
+
+    def values(precision, scale):
+        digits = (draw.randint(1, min(precision, 17)) for _ in range(200))
+        numbers = (draw.choice([-1, 1]) * draw.randrange(1, 10**each) for each in digits)
+        return column([Decimal(each).scaleb(-scale) for each in numbers], precision, scale)
+
+    table = pa.table({"a": values(*types[:2]), "b": values(*types[2:])})
+    for row, result in zip(table.to_pylist(), op(col.a, col.b).evaluate(table), strict=True):
+        exact = op(Fraction(row["a"]), Fraction(row["b"]))
+        assert Fraction(result.as_py()) == (round(exact, 15) if op is operator.truediv else exact)
+
+
+def test_overflow_raises():
+    big = pa.table({"a": column([10**30], 38, 0), "n": [2**62]})
+    for expression in (col.a * col.a, col.n + col.n, col.n * 2):
+        with pytest.raises(pa.ArrowInvalid):
+            expression.evaluate(big)
+
+
+def test_a_sum_past_38_digits_raises():
+    with pytest.raises(pa.ArrowInvalid):
+        totalled(pa.table({"a": column([9 * 10**36] * 40, 38, 0)}), all=sum_of(col.a))
+
+
+def test_a_sum_of_integers_passes_63_bits():
+    assert totalled(pa.table({"n": [2**62] * 8}), all=sum_of(col.n)) == {"all": 2**65}
+
+
+def test_aggregates_skip_nulls():
+    table = pa.table({"n": [1, None, 2, None]})
+    outputs = totalled(table, rows=count(), values=count(col.n), mean=average(col.n))
+    assert outputs == {"rows": 4, "values": 2, "mean": Decimal("1.5")}
+
+
+def test_floats_are_refused():
+    with pytest.raises(TypeError, match="not exact"):
+        col.l_discount + 0.01
+    with pytest.raises(TypeError, match="not double"):
+        (col.a * 2).evaluate(pa.table({"a": [0.1]}))

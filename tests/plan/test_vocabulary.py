@@ -1,0 +1,63 @@
+import pyarrow as pa
+import pytest
+
+from mrbench.engine.execute import execute
+from mrbench.plan import Job, Scan, col, count, group, join, order
+from mrbench.plan.describe import describe
+from mrbench.plan.operators import Join
+
+PART = Scan("part")
+
+
+@pytest.mark.parametrize("padding", [0, 9])  # which side is larger decides Arrow's build side
+@pytest.mark.parametrize(
+    ("kind", "expected"),
+    [
+        ("inner", {(1, "a"), (1, "b")}),
+        ("outer", {(1, "a"), (1, "b"), (2, None), (3, None), (4, None)}),
+        ("semi", {(1,)}),
+        ("anti", {(2,), (3,), (4,)}),
+    ],
+)
+def test_joins(kind, expected, padding):
+    left = pa.table({"k": [1, 2, 3, 4]})
+    right = pa.table({"j": [1, 1] + [7] * padding, "v": ["a", "b"] + ["z"] * padding})
+    rows = [tuple(row.values()) for row in Join(kind, ("k",), ("j",))(left, right).to_pylist()]
+    assert (set(rows), len(rows)) == (expected, len(expected))
+
+
+def test_a_table_that_grows_cannot_be_a_side_input():
+    with pytest.raises(ValueError, match="part grows with the data"):
+        Scan("lineitem").lookup(PART.by("p_partkey"), "l_partkey")
+    with pytest.raises(ValueError, match="sizes grows with the data"):
+        PART.attach(group("sizes", PART, by=["p_size"]))
+
+
+def test_malformed_plans_are_refused():
+    with pytest.raises(ValueError, match="has no key"):
+        join("pairs", PART.by(), PART.by())
+    with pytest.raises(ValueError, match="keys of one length"):
+        join("pairs", PART.by("p_size"), PART.by("p_size", "p_brand"))
+    with pytest.raises(ValueError, match="share a name"):
+        describe(order("same", group("same", PART, by=["p_size"]), by=["p_size"]))
+    with pytest.raises(TypeError, match="use &"):
+        assert 1 < col.p_size < 5
+
+
+def test_a_scan_reads_only_the_columns_that_its_select_names():
+    assert PART.select("p_size", where=col.p_name == "x").columns == ["p_name", "p_size"]
+
+
+def test_expressions_print_with_the_brackets_that_they_need():
+    assert str(col.a * (1 - col.b) - (col.c - col.d)) == "a * (1 - b) - (c - d)"
+    assert str(((col.a < 1) | (col.b == "x")) & ~col.c) == "(a < 1 or b = 'x') and not (c)"
+
+
+def test_plain_functions_serve_as_mappers_and_reducers(small, workers):
+    def first_row(table):
+        return table.slice(0, 1)
+
+    firsts = Job("firsts", [PART.select("p_size").apply(first_row).by()], lambda table: table)
+    plan = group("count", firsts, by=[], rows=count())
+    assert "first_row" in describe(plan)
+    assert execute(workers.client, plan, small, 5, 2).answer.to_pylist() == [{"rows": 5}]

@@ -1,0 +1,59 @@
+"""All 22 queries against DuckDB."""
+
+import hashlib
+
+import pytest
+
+import mrbench
+from mrbench import queries
+from mrbench.engine.execute import execute
+from mrbench.engine.inprocess import run_in_process
+from mrbench.validation.compare import difference
+from tests.tables import reference_for
+
+
+def planned(number, seed):
+    query = queries.load(number)
+    parameters = query.parameters(seed)
+    return query.plan(**parameters), query.sql(parameters)
+
+
+@pytest.mark.parametrize("number", queries.NUMBERS)
+@pytest.mark.parametrize(
+    ("seed", "maps", "reduces"), [(None, 1, 1), (1, 7, 3), (2, 2, 37), (3, 16, 8)]
+)
+def test_answers_match_duckdb(samples, number, seed, maps, reduces):
+    plan, sql = planned(number, seed)
+    answer = run_in_process(plan, samples["tbl"], maps, reduces)
+    assert len(answer) > 0
+    assert not any(column.null_count for column in answer.columns)
+    assert difference(answer, reference_for(samples["parquet"], sql)) is None
+
+
+@pytest.mark.parametrize("number", queries.NUMBERS)
+def test_workers_give_the_identical_answer_for_any_format_and_task_counts(samples, workers, number):
+    plan, sql = planned(number, seed=4)
+    alone = run_in_process(plan, samples["tbl"])
+    assert len(alone) > 0
+    assert difference(alone, reference_for(samples["tbl"], sql)) is None
+    for format, maps, reduces in [("tbl", 5, 1), ("parquet", 4, 3), ("tbl", 2, 11)]:
+        outcome = execute(workers.client, plan, samples[format], maps, reduces)
+        assert outcome.error is None
+        assert outcome.answer.equals(alone)
+
+
+def test_answers_at_sf1_are_those_that_matched_the_official_ones(tmp_path):
+    """Guards against a plan and its SQL going wrong together.
+
+    The digest is of answers that passed tests/benchmarks/official_answers.py.
+    """
+    data = mrbench.generate(sf=1, format="parquet", out=tmp_path, progress=False)
+    answers = [run_in_process(planned(number, None)[0], data, 6, 4) for number in queries.NUMBERS]
+    for file in data.files.values():
+        file.path.unlink()
+    rows = [4, 100, 10, 5, 5, 1, 4, 2, 175, 20, 1048, 2, 42, 1, 1, 18314, 1, 57, 1, 186, 100, 7]
+    assert list(map(len, answers)) == rows
+    text = "\n".join(
+        str(value) for each in answers for row in each.to_pylist() for value in row.values()
+    )
+    assert hashlib.sha256(text.encode()).hexdigest()[:16] == "10cfef4a2497fef8"

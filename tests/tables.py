@@ -1,0 +1,62 @@
+"""Data sets of a few rows, written out in the tests that need them."""
+
+import tempfile
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from mrbench import queries
+from mrbench.data import scan
+from mrbench.data.discover import open_dataset
+from mrbench.engine.inprocess import run_in_process
+from mrbench.schema import TABLES
+from mrbench.validation import reference
+from mrbench.validation.compare import difference
+
+
+def read_table(dataset, name):
+    (whole,) = scan.splits(dataset.files[name], 1)
+    return scan.read(whole, TABLES[name].names).table
+
+
+def write_text(table, path):
+    lines = pc.binary_join_element_wise(*(each.cast("string") for each in table.columns), "\n", "|")
+    path.write_text("".join(lines.to_pylist()))
+
+
+def tiny(folder, **tables):
+    """Rows are dicts of the columns that matter. A table left out gets one row of defaults."""
+    folder.mkdir(exist_ok=True)
+    for name, schema in TABLES.items():
+        defaults = {field.name: _default(field.type) for field in schema}
+        rows = [defaults | row for row in tables.get(name, [{}])]
+        assert all(row.keys() == defaults.keys() for row in rows)
+        lines = ("".join(f"{value}|" for value in row.values()) + "\n" for row in rows)
+        (folder / f"{name}.tbl").write_text("".join(lines))
+    return open_dataset(folder)
+
+
+def _default(kind):
+    if pa.types.is_decimal(kind):
+        return "0.00" if kind.precision == 3 else "1.00"
+    if pa.types.is_date(kind):
+        return "1994-06-01"
+    return 1 if pa.types.is_integer(kind) else "x"
+
+
+def reference_for(dataset, sql):
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        reference.connect(dataset, Path(scratch), threads=1) as connection,
+    ):
+        return reference.answer(connection, sql)
+
+
+def answer(dataset, number, maps=3, reduces=4, **overrides):
+    """A query's rows as tuples, once DuckDB agrees with them."""
+    query = queries.load(number)
+    parameters = query.parameters(overrides=overrides)
+    table = run_in_process(query.plan(**parameters), dataset, maps, reduces)
+    assert difference(table, reference_for(dataset, query.sql(parameters))) is None
+    return [tuple(row.values()) for row in table.to_pylist()]
