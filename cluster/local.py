@@ -20,11 +20,16 @@ from mrbench.files import writing_to
 
 _HOST = "127.0.0.1"
 _START_S = 300
+_STOP_S = 15
 
 _ENVIRONMENT = {
     "POLARS_MAX_THREADS": "1",
     # Dask's sampling profiler interrupts tasks a hundred times a second.
     "DASK_DISTRIBUTED__WORKER__PROFILE__ENABLED": "False",
+    # A paused one-thread worker has nothing running that could free memory, so it never resumes.
+    "DASK_DISTRIBUTED__WORKER__MEMORY__PAUSE": "False",
+    # Dask's 1 GiB of blocks waiting to be sent could fill a small worker by itself.
+    "DASK_DISTRIBUTED__P2P__COMM__BUFFER": "100MiB",
     # Under Dask's 64 kB, every shuffle block is mapped and faulted in anew: a tenth of the time.
     "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
     "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
@@ -102,10 +107,11 @@ def _workers(
     try:
         yield process
     finally:
-        # They hold nothing worth saving, and one in the middle of a task would not stop sooner.
-        with suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
-        process.wait()
+        # The whole group, so that no task is waited for. SIGKILL first would leak semaphores.
+        for stop in (signal.SIGTERM, signal.SIGKILL):
+            with suppress(ProcessLookupError, subprocess.TimeoutExpired):
+                os.killpg(process.pid, stop)
+                process.wait(_STOP_S)
 
 
 def _wait_for(client: Client, workers: int, process: subprocess.Popen[bytes], log: Path) -> None:

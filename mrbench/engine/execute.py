@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import pyarrow as pa
-from distributed import Client, Future, Worker, futures_of
+from distributed import Client, Future, KilledWorker, Worker, futures_of
 
 from mrbench.data.dataset import Dataset
 from mrbench.engine import journal, stages
@@ -83,6 +83,8 @@ def _is_busy_with(execution: str, dask_worker: Worker) -> bool:
 
 
 def _describe(error: BaseException) -> str:
+    if isinstance(error, KilledWorker):
+        return "A task kept killing its worker. If memory ran out, raise --maps and --reduces"
     while error.__cause__:  # the shuffle wraps what went wrong
         error = error.__cause__
     return f"{type(error).__name__}: {' '.join(str(error).split())}"

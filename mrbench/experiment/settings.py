@@ -100,8 +100,8 @@ class Settings(BaseModel):
     validation: Literal["auto", "duckdb", "off"] = Field(
         "auto", alias="validate", description="auto, duckdb or off"
     )
-    memory: Annotated[int, Field(ge=512 << 20), BeforeValidator(_bytes)] | None = Field(
-        None, description="at least 512MiB, with a unit, such as 4GiB"
+    memory: Annotated[int, Field(ge=10**9), BeforeValidator(_bytes)] | None = Field(
+        None, description="at least 1GB, with a unit, such as 4GiB"
     )
     scratch: Folder | None = Field(None, description="a folder")
     cache: Folder = Field(default_factory=_default_cache, description="a folder")

@@ -58,7 +58,7 @@ class Question:
 def answer_on_worker(question: Question) -> Reference:
     """As a Dask task, within one slot's share of the worker."""
     worker = get_worker()
-    # Half, since DuckDB's limit covers only its buffers and Dask pauses a worker at 80%.
+    # Half, since DuckDB's limit covers only its buffers and the worker has needs of its own.
     memory = (worker.memory_manager.memory_limit or 0) // (2 * worker.state.nthreads)
     try:
         with (

@@ -19,7 +19,7 @@ ITEMS = Scan("lineitem").select("l_orderkey", "l_linenumber")
 
 def stages_of(outcome):
     assert outcome.error is None
-    return profile.stages(profile.tasks(outcome.tasks, {})).set_index(["job", "kind", "input"])
+    return profile.stages(profile.tasks(outcome.tasks, {})).set_index(["job", "kind", "input"]).sort_index()
 
 
 def test_the_graph_is_a_bag_whose_size_is_linear_in_maps_and_reduces(small):
@@ -110,7 +110,7 @@ def test_each_execution_does_all_its_work_and_leaves_nothing(small, workers):
     plan = queries.load(15).plan()
     first, second = (stages_of(execute(workers.client, plan, small, 3, 2)) for _ in range(2))
     assert (
-        first[["tasks", "rows_in"]].sort_index().equals(second[["tasks", "rows_in"]].sort_index())
+        first[["tasks", "rows_in"]].equals(second[["tasks", "rows_in"]])
     )
     assert set(workers.client.run(leftovers).values()) == {0}
 

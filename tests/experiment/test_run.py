@@ -3,9 +3,12 @@ import os
 import re
 import shutil
 import signal
+import sys
+import time
 from dataclasses import replace
 from decimal import Decimal
 
+import psutil
 import pytest
 
 import mrbench
@@ -84,6 +87,29 @@ def test_a_worker_that_dies_disturbs_one_execution(small, tmp_path, monkeypatch)
     assert set(results.tasks.query("execution == 2")["worker"]) == set(
         results.environments[last["environment"]]["workers"]
     )
+
+
+def test_a_query_that_outgrows_its_worker_fails_and_the_run_goes_on(small, tmp_path, monkeypatch):
+    def hoard(table):
+        held = b"x" * 10**9
+        time.sleep(60)
+        return table if held else None
+
+    replace_plan(monkeypatch, 1, lambda plan: Job("hoarding", [plan.by()], hoard))
+    rows = run(small.folder, tmp_path, queries=[1, 6], memory="1GB").queries
+    assert rows["status"].tolist() == ["failed", "ok"]
+    assert "raise --maps and --reduces" in rows["reason"][0]
+
+
+def test_memory_that_a_worker_keeps_does_not_stall_it(small, tmp_path, monkeypatch):
+    def fill_to_85_percent(table):
+        sys.kept = b"x" * (850_000_000 - psutil.Process().memory_info().rss)
+        time.sleep(0.5)  # Dask looks ten times a second
+        return table
+
+    replace_plan(monkeypatch, 1, lambda plan: Job("filling", [plan.by()], fill_to_85_percent))
+    rows = run(small.folder, tmp_path, queries=[1, 6], memory="1GB").queries
+    assert rows["status"].tolist() == ["ok", "ok"]
 
 
 def test_references_are_computed_once_and_again_after_the_files_change(tmp_path):
