@@ -7,14 +7,27 @@ from mrbench.errors import MrbenchError
 
 if TYPE_CHECKING:
     from mrbench.experiment.run import run
+    from mrbench.experiment.submit import cancel, submit
     from mrbench.experiment.untimed import evaluate, explain, generate
     from mrbench.records.results import Results, load
 
-__all__ = ["MrbenchError", "Results", "evaluate", "explain", "generate", "load", "run"]
+__all__ = [
+    "MrbenchError",
+    "Results",
+    "cancel",
+    "evaluate",
+    "explain",
+    "generate",
+    "load",
+    "run",
+    "submit",
+]
 
 # Imported on first use: `--help` should not wait for Dask, nor reading results for DuckDB.
 _HOMES = {
     "run": "experiment.run",
+    "submit": "experiment.submit",
+    "cancel": "experiment.submit",
     "evaluate": "experiment.untimed",
     "explain": "experiment.untimed",
     "generate": "experiment.untimed",

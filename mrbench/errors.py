@@ -13,7 +13,17 @@ class UsageError(MrbenchError):
     exit_status = 2
 
 
+class SiteError(MrbenchError):
+    """A cluster that refuses our jobs, or whose nodes cannot do what they must."""
+
+    exit_status = 2
+
+
 class DataError(MrbenchError):
     """Input files that are missing, malformed or changing."""
 
     exit_status = 2
+
+
+def root_cause(error: BaseException) -> BaseException:
+    return root_cause(error.__cause__) if error.__cause__ else error

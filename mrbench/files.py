@@ -1,8 +1,8 @@
-"""Writing files so that a crash, or a second run, never leaves half of one."""
+"""Files: written whole or not at all, and with errors in one line."""
 
 import os
 import uuid
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -36,3 +36,17 @@ def writing_to(folder: Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise UsageError(f"cannot write to {folder}: {error.strerror or error}") from error
+
+
+def expanded(path: str | os.PathLike[str]) -> Path:
+    """As a shell would, this leaves a ~ that names no user as it is."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
+
+
+def log_tail(paths: Sequence[Path]) -> str:
+    """The last lines of each log, without the indented frames that would crowd out the causes."""
+    tails = []
+    for path in paths:
+        lines = [line for line in path.read_text(errors="replace").splitlines() if line[:1].strip()]
+        tails += [f"From the end of {path}:", *(f"  {line}" for line in lines[-10:])] * bool(lines)
+    return "\n".join(tails) or "It left no log here: do the nodes share the results folder?"

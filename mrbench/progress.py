@@ -19,10 +19,17 @@ class Progress:
 
     @contextmanager
     def bar(self, title: str, total: float) -> Iterator[Update]:
-        """A bar on a terminal. In a job's log, a line for each update that has words."""
+        """A bar on a terminal. In a job's log, a line whenever the words change."""
         if not self._live:
             self.note(title)
-            yield lambda done, words: self.note(f"{done / total:5.0%} {words}") if words else None
+            said = ""
+
+            def log(done: float, words: str) -> None:
+                nonlocal said
+                if words not in ("", said):
+                    self.note(f"{done / total:5.0%} {(said := words)}")
+
+            yield log
             return
         display = progress.Progress(
             title,

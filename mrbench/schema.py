@@ -47,6 +47,6 @@ TABLES: dict[str, pa.Schema] = {
 }
 # fmt: on
 
-FIXED_SIZE = {"region", "nation"}
+FIXED_SIZE = {"region": 5, "nation": 25}  # rows
 SUPPLIERS_PER_SF = 10_000
 LINEITEMS_PER_SF = 6_000_000

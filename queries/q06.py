@@ -3,21 +3,9 @@
 from decimal import Decimal
 from random import Random
 
-from mrbench.plan import (
-    Job,
-    Parameters,
-    col,
-    sum_of,
-    total,
-)
-from mrbench.queries.domains import (
-    YEAR,
-    YEARS,
-    Date,
-)
-from mrbench.queries.tables import (
-    LINEITEM,
-)
+from mrbench.plan import Job, Parameters, col, sum_of, total
+from mrbench.queries.domains import YEAR, YEARS, Date
+from mrbench.queries.tables import LINEITEM
 
 TITLE = "Forecasting revenue change"
 

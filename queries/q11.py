@@ -7,25 +7,9 @@ set, the plan counts them, so it is exact at every scale factor.
 from decimal import Decimal
 from random import Random
 
-from mrbench.plan import (
-    Job,
-    Parameters,
-    col,
-    count,
-    group,
-    join,
-    order,
-    sum_of,
-    total,
-)
-from mrbench.queries.domains import (
-    NATIONS,
-)
-from mrbench.queries.tables import (
-    PARTSUPP,
-    SUPPLIER,
-    nation_called,
-)
+from mrbench.plan import Job, Parameters, col, count, group, join, order, sum_of, total
+from mrbench.queries.domains import NATIONS
+from mrbench.queries.tables import PARTSUPP, SUPPLIER, nation_called
 
 TITLE = "Important stock"
 

@@ -5,10 +5,7 @@ comment has two given words?
 from random import Random
 
 from mrbench.plan import Job, Parameters, col, count, group, order, outer_join
-from mrbench.queries.tables import (
-    CUSTOMER,
-    ORDERS,
-)
+from mrbench.queries.tables import CUSTOMER, ORDERS
 
 TITLE = "Customer distribution"
 

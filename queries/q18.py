@@ -3,20 +3,8 @@
 from decimal import Decimal
 from random import Random
 
-from mrbench.plan import (
-    Job,
-    Parameters,
-    col,
-    group,
-    join,
-    order,
-    sum_of,
-)
-from mrbench.queries.tables import (
-    CUSTOMER,
-    LINEITEM,
-    ORDERS,
-)
+from mrbench.plan import Job, Parameters, col, group, join, order, sum_of
+from mrbench.queries.tables import CUSTOMER, LINEITEM, ORDERS
 
 TITLE = "Large volume customer"
 

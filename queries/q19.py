@@ -3,24 +3,9 @@
 from decimal import Decimal
 from random import Random
 
-from mrbench.plan import (
-    Expr,
-    Job,
-    Parameters,
-    col,
-    join,
-    sum_of,
-    total,
-)
-from mrbench.queries.domains import (
-    BRANDS,
-    numbered,
-)
-from mrbench.queries.tables import (
-    DISCOUNTED_PRICE,
-    LINEITEM,
-    PART,
-)
+from mrbench.plan import Expr, Job, Parameters, col, join, sum_of, total
+from mrbench.queries.domains import BRANDS, numbered
+from mrbench.queries.tables import DISCOUNTED_PRICE, LINEITEM, PART
 
 TITLE = "Discounted revenue"
 

@@ -1,3 +1,4 @@
+import os
 from decimal import Decimal
 
 import pyarrow as pa
@@ -9,14 +10,24 @@ import mrbench
 from mrbench.cluster.local import local_cluster
 from mrbench.data.discover import open_dataset
 from mrbench.engine.workers import Workers
+from mrbench.progress import Progress
 from mrbench.schema import TABLES
 from tests.tables import read_table, write_text
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    report = yield
+    if report.skipped and os.environ.get("CI"):
+        report.outcome, report.longrepr = "failed", f"CI may skip nothing: {report.longrepr}"
+    return report
 
 
 @pytest.fixture(scope="session", autouse=True)
 def own_cache(tmp_path_factory):
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("MRBENCH_CACHE", str(tmp_path_factory.mktemp("cache")))
+        patch.delenv("SLURM_JOB_ID", raising=False)  # in case the tests run inside a real job
         yield
 
 
@@ -48,7 +59,7 @@ def samples(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def workers(tmp_path_factory, small):
-    with local_cluster(2, tmp_path_factory.mktemp("log") / "workers.log") as client:
-        workers = Workers(client, 2)
+    with local_cluster(2, tmp_path_factory.mktemp("log") / "workers.log") as cluster:
+        workers = Workers(cluster.client, 2, cluster.restore, Progress(quiet=True))
         workers.warm_up(small)
         yield workers

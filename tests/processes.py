@@ -14,3 +14,11 @@ def is_over(process, patience=90):
     except psutil.NoSuchProcess:
         pass
     return True
+
+
+def wait_until(condition, patience=120):
+    deadline = time.monotonic() + patience
+    while not (result := condition()):
+        assert time.monotonic() < deadline, "it never happened"
+        time.sleep(0.2)
+    return result

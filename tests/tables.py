@@ -10,13 +10,13 @@ from mrbench import queries
 from mrbench.data import scan
 from mrbench.data.discover import open_dataset
 from mrbench.engine.inprocess import run_in_process
-from mrbench.schema import TABLES
+from mrbench.schema import FIXED_SIZE, TABLES
 from mrbench.validation import reference
 from mrbench.validation.compare import difference
 
 
 def read_table(dataset, name):
-    (whole,) = scan.splits(dataset.files[name], 1)
+    (whole,) = dataset.splits(name, 1)
     return scan.read(whole, TABLES[name].names).table
 
 
@@ -31,6 +31,8 @@ def tiny(folder, **tables):
     for name, schema in TABLES.items():
         defaults = {field.name: _default(field.type) for field in schema}
         rows = [defaults | row for row in tables.get(name, [{}])]
+        for key in range(100 + len(rows), 100 + FIXED_SIZE.get(name, 0)):  # nothing refers to these
+            rows.append(defaults | {schema.names[0]: key, schema.names[1]: "filler"})
         assert all(row.keys() == defaults.keys() for row in rows)
         lines = ("".join(f"{value}|" for value in row.values()) + "\n" for row in rows)
         (folder / f"{name}.tbl").write_text("".join(lines))

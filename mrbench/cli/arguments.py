@@ -24,6 +24,9 @@ def parser() -> argparse.ArgumentParser:
     commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, summary, add_options in [
         ("run", "time and check queries, and store the results", _run),
+        ("submit", "the same as a batch job, which outlives your login", _submit),
+        ("cancel", "cancel the jobs of a run", _cancel),
+        ("site", "describe a batch cluster, and try it", _site),
         ("generate", "write a data set", _generate),
         ("explain", "show a query's jobs or its reference SQL", _explain),
     ]:
@@ -57,7 +60,19 @@ def _run(command: argparse.ArgumentParser) -> None:
     )
 
     add = command.add_argument_group("workers and tasks").add_argument
-    add("--nodes", metavar="N", help="one-core worker processes (default: the cores, 8 at most)")
+    add(
+        "--site",
+        metavar="FILE",
+        help="a batch cluster, or `local` (default: the Slurm job that this runs in, or else "
+        "this machine)",
+    )
+    add("--scheduler", metavar="ADDRESS_OR_FILE", help="a Dask cluster that is already up")
+    add(
+        "--nodes",
+        metavar="N",
+        help="distinct hosts (default: 1, or all of the Slurm job's); on this machine, one-core "
+        "processes (default: the cores, 8 at most)",
+    )
     add("--memory", metavar="SIZE", help="for each worker, such as 4GiB (default: an equal share)")
     add("--scratch", metavar="DIR", help="for shuffle buffers and spill (default: $TMPDIR)")
     add("--maps", metavar="M", help="map tasks over a query's largest table (default: by size)")
@@ -70,6 +85,33 @@ def _run(command: argparse.ArgumentParser) -> None:
         metavar="DIR",
         help="where results go; the same command resumes there (default: a new folder in results/)",
     )
+
+
+def _submit(command: argparse.ArgumentParser) -> None:
+    command.add_argument("--dry-run", action="store_true", help="only print the job script")
+    _run(command)
+
+
+def _cancel(command: argparse.ArgumentParser) -> None:
+    command.add_argument("folder", metavar="DIR", help="the run's results folder")
+
+
+def _site(command: argparse.ArgumentParser) -> None:
+    actions = command.add_subparsers(dest="action", required=True, metavar="ACTION")
+
+    def action(name: str, summary: str, *flags: str) -> Callable[..., object]:
+        add = actions.add_parser(name, help=summary, allow_abbrev=False).add_argument
+        add("file", nargs="?", default="site.yaml", metavar="FILE", help="(default: site.yaml)")
+        add("--site", *flags, metavar="FILE", help="the same as FILE")
+        return add
+
+    add = action("init", "write a site file, filled in from sinfo on Slurm", "--out")
+    add("--scheduler", metavar="slurm|loadleveler|pbs|sge|lsf|htcondor", help="(default: detected)")
+    action("script", "print the job script for one node")
+    add = action("check", "try the site with a tiny job")
+    add("--nodes", metavar="N", help="(default: 2 on Slurm, else 1)")
+    add("--data", metavar="DIR", help="check that nodes can read these tables")
+    add("--cache", metavar="DIR", help="check that nodes can write generated data here")
 
 
 def _generate(command: argparse.ArgumentParser) -> None:

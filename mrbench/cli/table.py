@@ -4,6 +4,7 @@ from statistics import geometric_mean
 from typing import Any
 
 import pandas as pd
+from pydantic_core import to_jsonable_python
 from rich import box
 from rich.console import Console
 from rich.table import Table
@@ -23,8 +24,12 @@ def show(results: Results) -> None:
     for point, executions in results.queries.groupby(list(POINT)):
         console.print(f"\n{_heading(executions)}", style="bold", soft_wrap=True)
         console.print(_table(summaries[point], ticks))
-        if note := _coarse_splits(executions):
+        for note in filter(
+            None, [_coarse_splits(executions), _lost(executions), _empty(executions)]
+        ):
             console.print(note, soft_wrap=True)
+    if changed := _changed_parameters(results.settings):
+        console.print(f"\nNot the standard parameters: {changed}", soft_wrap=True)
     console.print("\nDerived from TPC-H; not comparable with published TPC-H results.")
     console.print(f"Results: {results.folder}", soft_wrap=True)
 
@@ -57,8 +62,8 @@ def _table(summary: pd.DataFrame, ticks: bool) -> Table:
             Text(mark + row["status"], style=_STYLES.get(row["status"], "bold red")),
         )
     table.add_section()
-    # A total over fewer queries, or over one that was also wrong, would pass for the real one.
-    whole = summary["status"].isin([*TIMED, "disturbed"]).all() and summary["timed"].all()
+    # A total over fewer queries, or with repeats missing, would pass for the real one.
+    whole = summary["status"].isin(TIMED).all()
     for title, statistic in (("Total", sum), ("Geometric mean", geometric_mean)):
         table.add_row(title, f"{statistic(summary['median_s']):.3f}" if whole else "-")
     return table
@@ -80,3 +85,25 @@ def _coarse_splits(executions: pd.DataFrame) -> str | None:
         f"Parquet splits only between row groups, so there were fewer map tasks than "
         f"{short['maps'].iloc[0]}: {'; '.join(counts)}."
     )
+
+
+def _lost(executions: pd.DataFrame) -> str | None:
+    count = (executions["status"] == "disturbed").sum()
+    return f"Left out, as workers came or went: {_counted(count, 'execution')}." if count else None
+
+
+def _empty(executions: pd.DataFrame) -> str | None:
+    """A filter that matches nothing looks like a fast cluster."""
+    empty = ", Q".join(map(str, sorted(set(executions["query"][executions["rows"] == 0]))))
+    return f"No rows from Q{empty}, so later steps had little to do." if empty else None
+
+
+def _changed_parameters(settings: dict[str, Any]) -> str:
+    seed = settings["seed"]
+    changes = [] if seed is None else [f"seed {seed}"]
+    for label, values in settings["parameters"].items():
+        usual = to_jsonable_python(queries.load(int(label[1:])).parameters(seed))
+        changes += [
+            f"{label}.{name}={value}" for name, value in values.items() if value != usual[name]
+        ]
+    return ", ".join(changes)

@@ -1,8 +1,12 @@
-"""What a data set is: eight files, as they were when it was opened."""
+"""What a data set is: the files of eight tables, as they were when it was opened."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+import bisect
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Literal
 
@@ -19,25 +23,43 @@ class TableFile:
     path: Path
     size: int
     stamp: str
+    extent: int  # what splits range over: bytes of text, or row groups of Parquet
 
-    @classmethod
-    def at(cls, table: str, path: Path) -> TableFile:
-        try:
-            stat = path.stat()
-        except OSError as error:
-            raise DataError(f"cannot read {path}: {error.strerror}") from error
-        # No copy or `touch` can put back a file's ctime, as they can its mtime.
-        stamp = f"{stat.st_ino}:{stat.st_mtime_ns}:{stat.st_ctime_ns}"
-        return cls(table, path, stat.st_size, stamp)
+
+def size_and_stamp(path: Path) -> tuple[int, str]:
+    try:
+        stat = path.stat()
+    except OSError as error:
+        raise DataError(f"cannot read {path}: {error.strerror}") from error
+    # No copy or `touch` can put back a file's ctime, as they can its mtime.
+    return stat.st_size, f"{stat.st_ino}:{stat.st_mtime_ns}:{stat.st_ctime_ns}"
+
+
+@dataclass(frozen=True)
+class Piece:
+    file: TableFile
+    start: int
+    stop: int
 
 
 @dataclass(frozen=True)
 class Split:
-    """One map task's share of a file: a range of bytes for text, of row groups for Parquet."""
+    """One map task's share of a table."""
 
-    file: TableFile
-    start: int
-    stop: int
+    table: str
+    pieces: tuple[Piece, ...]
+
+
+def divide(files: Sequence[TableFile], bounds: Sequence[int]) -> Iterator[Split]:
+    """Cut the files, laid end to end, at these places in their extents."""
+    starts = [0, *accumulate(file.extent for file in files)]
+    for low, high in pairwise(bounds):
+        spanned = range(bisect.bisect_right(starts, low) - 1, bisect.bisect_left(starts, high))
+        pieces = (
+            Piece(files[at], max(low - starts[at], 0), min(high - starts[at], files[at].extent))
+            for at in spanned
+        )
+        yield Split(files[0].table, tuple(pieces))
 
 
 @dataclass(frozen=True)
@@ -45,13 +67,36 @@ class Dataset:
     folder: Path
     format: Format
     sf: float
-    files: dict[str, TableFile]
+    tables: dict[str, tuple[TableFile, ...]]
 
     def __str__(self) -> str:
-        size = readable(sum(file.size for file in self.files.values()))
+        size = readable(sum(map(self.size, self.tables)))
         return f"SF {self.sf:g} {self.format}, {size} in {self.folder}"
 
+    @property
+    def files(self) -> list[TableFile]:
+        return [file for files in self.tables.values() for file in files]
+
+    def size(self, table: str) -> int:
+        return sum(file.size for file in self.tables[table])
+
+    def splits(self, table: str, count: int) -> list[Split]:
+        """Exactly `count` splits of text. Of Parquet, no more than it has row groups."""
+        extent = sum(file.extent for file in self.tables[table])
+        count = min(count, extent) if self.format == "parquet" else count
+        return list(divide(self.tables[table], [extent * at // count for at in range(count + 1)]))
+
+    def head(self, share: float) -> Dataset:
+        """About this share of each table, from its start."""
+
+        def first(files: tuple[TableFile, ...]) -> tuple[TableFile, ...]:
+            extent = sum(file.extent for file in files)
+            (split,) = divide(files, [0, min(extent, math.ceil(extent * share))])
+            return tuple(replace(piece.file, extent=piece.stop) for piece in split.pieces)
+
+        return replace(self, tables={name: first(files) for name, files in self.tables.items()})
+
     def require_unchanged(self) -> None:
-        for file in self.files.values():
-            if TableFile.at(file.table, file.path) != file:
+        for file in self.files:
+            if size_and_stamp(file.path) != (file.size, file.stamp):
                 raise DataError(f"{file.path} changed during the run: run again once it is final")

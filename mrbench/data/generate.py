@@ -1,28 +1,28 @@
-"""Writes data sets with tpchgen-cli.
+"""Writes data sets, whole or not at all.
 
 Tables are made in a hidden folder and moved into place when all are done. A manifest, written
-just before the move, says which files are ours and how large each is when whole.
+just before the move, says which files are ours, by their sizes and times.
 """
 
 import json
-import os
+import math
 import shutil
-import subprocess
-import sysconfig
 import tempfile
-from contextlib import suppress
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, suppress
+from dataclasses import dataclass, replace
+from functools import partial
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 from filelock import FileLock, Timeout
 from rich.filesize import decimal as readable
 
 from mrbench.data.dataset import Dataset, Format
-from mrbench.data.discover import open_dataset
-from mrbench.data.scan import READERS
-from mrbench.errors import MrbenchError, UsageError
+from mrbench.data.discover import open_dataset, table_paths
+from mrbench.data.tpchgen import Part, write_part
+from mrbench.errors import UsageError
 from mrbench.files import atomically, publish, writing_to
 from mrbench.progress import Progress
 from mrbench.schema import TABLES
@@ -32,60 +32,113 @@ _DRAFT = ".mrbench-draft-"
 # At SF1. Longer keys make each unit a little larger at higher scale factors.
 _BYTES_PER_SF = {"tbl": 1.1e9, "parquet": 0.36e9}
 _HEADROOM = 1.25
+# tpchgen-cli takes over a second to start, and every file is looked at after each execution.
+_SF_PER_PART, _MOST_PARTS = 1, 1024
+
+Written = list[dict[str, Path]]
+#: Calls a function for each part on the workers, under a title.
+Spread = Callable[[Callable[[Part], dict[str, Path]], Sequence[Part], str], Written]
 
 
-def generate(
-    sf: float, format: Format, folder: Path, progress: Progress, *, repair: bool = False
-) -> Dataset:
-    """The data set in `folder`, written first unless it is there whole.
+@dataclass(frozen=True)
+class Recipe:
+    sf: float
+    format: Format
+    folder: Path
+    #: In the cache, a set is written in parts, so that workers can share the job; and since the
+    #: folder is ours alone, whatever else is there may be replaced.
+    cached: bool = False
 
-    Other tables there are refused, unless `repair` says that the folder is ours alone.
-    """
-    recipe = {"sf": sf, "format": format, "tpchgen-cli": version("tpchgen-cli")}
-    if len(_intact(folder, recipe)) < len(TABLES):
-        _require_space(folder, _BYTES_PER_SF[format] * sf * _HEADROOM)
-        with writing_to(folder), _lock(folder, progress):
-            intact = _intact(folder, recipe)  # another run may have written it meanwhile
-            if len(intact) < len(TABLES):
-                if not repair:
-                    _require_no_others(folder, intact)
-                _write(recipe, folder, progress)
-    return replace(open_dataset(folder), sf=sf)
+    def is_made(self) -> bool:
+        ours = self._manifest()
+        return bool(ours) and ours == {name: _mark(path) for name, path in self._present().items()}
+
+    def require_space(self) -> None:
+        folder, needed = self.folder, int(self._bytes * _HEADROOM)
+        with writing_to(folder):
+            existing = next(path for path in [folder, *folder.absolute().parents] if path.exists())
+            free = shutil.disk_usage(existing).free + sum(map(_size, folder.glob(f"{_DRAFT}*")))
+        if free < needed:
+            raise UsageError(
+                f"this data set needs about {readable(needed)} and {folder} has "
+                f"{readable(free)} free: choose a smaller --sf or another folder"
+            )
+
+    def make(self, progress: Progress, spread: Spread | None = None) -> Dataset:
+        """The data set, written first unless it is there whole."""
+        if not self.is_made():
+            self.require_space()
+            with writing_to(self.folder), _lock(self.folder, progress):
+                if not self.is_made():  # another run may have written it meanwhile
+                    self._clear()
+                    self._write(progress, spread)
+        return replace(open_dataset(self.folder), sf=self.sf)
+
+    @property
+    def _bytes(self) -> float:
+        return _BYTES_PER_SF[self.format] * self.sf
+
+    @property
+    def _identity(self) -> dict[str, Any]:
+        return {"sf": self.sf, "format": self.format, "tpchgen-cli": version("tpchgen-cli")}
+
+    def _manifest(self) -> dict[str, list[int]]:
+        """The files that an earlier generation from this recipe wrote."""
+        try:
+            manifest = json.loads((self.folder / _MANIFEST).read_bytes())
+            return dict(manifest["files"]) if manifest["recipe"] == self._identity else {}
+        except (OSError, ValueError, KeyError):
+            return {}
+
+    def _present(self) -> dict[str, Path]:
+        found = (table_paths(self.folder, t, format) for t in TABLES for format in get_args(Format))
+        return {str(path.relative_to(self.folder)): path for paths in found for path in paths}
+
+    def _clear(self) -> None:
+        ours, present = self._manifest(), self._present()
+        for name, path in present.items():
+            if not self.cached and ours.get(name, []) != _mark(path):
+                raise UsageError(
+                    f"{path} is there already and is not this data set: use another --out"
+                )
+        for path in present.values():
+            path.unlink()
+        for abandoned in self.folder.glob(f"{_DRAFT}*"):
+            shutil.rmtree(abandoned, ignore_errors=True)
+
+    def _write(self, progress: Progress, spread: Spread | None) -> None:
+        count = min(math.ceil(self.sf / _SF_PER_PART), _MOST_PARTS) if self.cached else 1
+        title, parent = f"Generating SF {self.sf:g} {self.format}", self.folder.absolute()
+        with tempfile.TemporaryDirectory("", _DRAFT, parent, ignore_cleanup_errors=True) as draft:
+            parts = [Part(self.sf, self.format, at + 1, count, Path(draft)) for at in range(count)]
+            if spread:
+                written = spread(partial(write_part, threads=1), parts, f"{title} on the workers")
+            else:
+                written = self._write_here(parts, progress, title)
+            files = {name: path for each in written for name, path in each.items()}
+            marks = {name: _mark(path) for name, path in files.items()}
+            with atomically(self.folder / _MANIFEST) as manifest:
+                manifest.write_text(json.dumps({"recipe": self._identity, "files": marks}))
+            # Region is one file and goes last, so a folder that has all the tables is whole.
+            for name in sorted(files, key=lambda name: name.startswith("region")):
+                (self.folder / name).parent.mkdir(exist_ok=True)
+                publish(files[name], self.folder / name)
+
+    def _write_here(self, parts: list[Part], progress: Progress, title: str) -> Written:
+        tenths = 0
+        with progress.bar(title, self._bytes) as update:
+
+            def tick() -> None:
+                nonlocal tenths
+                written = _size(parts[0].draft)
+                before, tenths = tenths, int(10 * written / self._bytes)
+                if tenths > before:
+                    update(min(written, self._bytes), readable(written))
+
+            return [write_part(part, tick=tick) for part in parts]
 
 
-def _intact(folder: Path, recipe: dict[str, Any]) -> set[Path]:
-    """The tables that an earlier generation from this recipe left whole."""
-    try:
-        manifest = json.loads((folder / _MANIFEST).read_bytes())
-        sizes = manifest["bytes"] if manifest["recipe"] == recipe else {}
-        return {
-            path
-            for path in folder.iterdir()
-            if path.name in sizes and _size(path) == sizes[path.name]
-        }
-    except (OSError, ValueError, KeyError):
-        return set()
-
-
-def _require_no_others(folder: Path, intact: set[Path]) -> None:
-    for path in (folder / f"{table}{suffix}" for table in TABLES for suffix in READERS):
-        if os.path.lexists(path) and path not in intact:
-            raise UsageError(f"{path} is there already and is not this data set: use another --out")
-
-
-def _require_space(folder: Path, needed: float) -> None:
-    with writing_to(folder):
-        existing = next(path for path in [folder, *folder.absolute().parents] if path.exists())
-        reclaimable = sum(_size(path) for path in folder.glob(f"{_DRAFT}*/*"))
-        free = shutil.disk_usage(existing).free + reclaimable
-    if free < needed:
-        raise UsageError(
-            f"this data set needs about {readable(int(needed))} and {folder} has "
-            f"{readable(free)} free: choose a smaller --sf or another folder"
-        )
-
-
-def _lock(folder: Path, progress: Progress) -> Any:
+def _lock(folder: Path, progress: Progress) -> AbstractContextManager[object]:
     folder.mkdir(parents=True, exist_ok=True)
     lock = FileLock(folder / ".mrbench-lock")
     try:
@@ -95,50 +148,14 @@ def _lock(folder: Path, progress: Progress) -> Any:
         return lock.acquire()
 
 
-def _write(recipe: dict[str, Any], folder: Path, progress: Progress) -> None:
-    for abandoned in folder.glob(f"{_DRAFT}*"):
-        shutil.rmtree(abandoned, ignore_errors=True)
-    with tempfile.TemporaryDirectory(prefix=_DRAFT, dir=folder.absolute()) as name:
-        draft = Path(name)
-        _run_tpchgen(recipe["sf"], recipe["format"], draft, progress)
-        sizes = {path.name: path.stat().st_size for path in draft.iterdir()}
-        with atomically(folder / _MANIFEST) as manifest:
-            manifest.write_text(json.dumps({"recipe": recipe, "bytes": sizes}, indent=2))
-        for table in sizes:
-            publish(draft / table, folder / table)
+def _mark(path: Path) -> list[int]:
+    stat = path.lstat()
+    return [stat.st_size, stat.st_mtime_ns]
 
 
-def _run_tpchgen(sf: float, format: Format, draft: Path, progress: Progress) -> None:
-    # Beside our Python first: a batch job may run it without activating its environment.
-    program = shutil.which("tpchgen-cli", path=sysconfig.get_path("scripts")) or shutil.which(
-        "tpchgen-cli"
-    )
-    if program is None:
-        raise MrbenchError("cannot find tpchgen-cli: add the folder that pip put it in to PATH")
-    command = [program, format, "--quiet", f"--scale-factor={sf!r}", f"--output-dir={draft}"]
-    expected = _BYTES_PER_SF[format] * sf
-    with (
-        progress.bar(f"Generating SF {sf:g} {format}", expected) as update,
-        subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process,
-    ):
-        try:
-            tenths = 0
-            while process.returncode is None:
-                with suppress(subprocess.TimeoutExpired):
-                    _, complaint = process.communicate(timeout=0.2)
-                written = sum(map(_size, draft.iterdir()))
-                before, tenths = tenths, int(10 * written / expected)
-                if tenths > before:
-                    update(min(written, expected), readable(written))
-        finally:
-            process.kill()
-    if process.returncode:
-        cause = " ".join(complaint.split()) or f"status {process.returncode}"
-        raise MrbenchError(f"tpchgen-cli failed while writing to {draft.parent}: {cause}")
-
-
-def _size(path: Path) -> int:
-    try:
-        return path.stat().st_size
-    except FileNotFoundError:  # tpchgen-cli renames each table as it finishes
-        return 0
+def _size(folder: Path) -> int:
+    total = 0
+    for path in folder.rglob("*"):
+        with suppress(FileNotFoundError):  # tpchgen-cli renames each table as it finishes
+            total += path.stat().st_size
+    return total

@@ -7,7 +7,7 @@ from typing import BinaryIO
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from mrbench.data.dataset import Split, TableFile
+from mrbench.data.dataset import Piece, TableFile
 from mrbench.errors import DataError
 from mrbench.schema import TABLES
 
@@ -44,9 +44,9 @@ def check(file: TableFile) -> None:
             raise DataError(f"{file.path} stores {wanted.name} as {kind}: it must be {wanted.type}")
 
 
-def read(source: BinaryIO, split: Split, columns: Sequence[str]) -> list[pa.Table]:
-    with _opened(split.file, source) as parquet:
-        return [parquet.read_row_groups(range(split.start, split.stop), columns, use_threads=False)]
+def read(source: BinaryIO, piece: Piece, columns: Sequence[str]) -> list[pa.Table]:
+    with _opened(piece.file, source) as parquet:
+        return [parquet.read_row_groups(range(piece.start, piece.stop), columns, use_threads=False)]
 
 
 @contextmanager

@@ -1,29 +1,20 @@
-"""Divides files among map tasks, and reads one task's share in the schema's types."""
+"""Reads one map task's share of a table, in the schema's types."""
 
 import io
+import socket
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import pairwise
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from mrbench.data import parquet, text
-from mrbench.data.dataset import Split, TableFile
+from mrbench.data.dataset import Piece, Split
 from mrbench.errors import DataError
 from mrbench.schema import KEY, TABLES
 
 READERS = {".tbl": text, ".parquet": parquet}
-
-
-def splits(file: TableFile, count: int) -> list[Split]:
-    """Exactly `count` splits of text. Of Parquet, no more than it has row groups."""
-    reader = READERS[file.path.suffix]
-    extent = reader.extent(file)
-    count = min(count, extent) if reader is parquet else count
-    bounds = [extent * each // count for each in range(count + 1)]
-    return [Split(file, start, stop) for start, stop in pairwise(bounds)]
 
 
 @dataclass(frozen=True)
@@ -34,15 +25,25 @@ class Scanned:
 
 
 def read(split: Split, columns: Sequence[str]) -> Scanned:
-    path = split.file.path
-    schema = pa.schema(TABLES[split.file.table].field(name) for name in columns)
+    schema = pa.schema(TABLES[split.table].field(name) for name in columns)
+    pieces = [_read(piece, schema) for piece in split.pieces]
+    table = pa.concat_tables([each.table for each in pieces] or [schema.empty_table()])
+    return Scanned(table, sum(p.bytes_read for p in pieces), sum(p.read_s for p in pieces))
+
+
+def _read(piece: Piece, schema: pa.Schema) -> Scanned:
+    path = piece.file.path
     try:
         with _MeteredFile(io.FileIO(path)) as source:
-            pieces = READERS[path.suffix].read(source, split, columns)
-        table = pa.concat_tables([piece.cast(schema) for piece in pieces] or [schema.empty_table()])
-    except (OSError, pa.ArrowInvalid) as error:
+            blocks = READERS[path.suffix].read(source, piece, schema.names)
+        table = pa.concat_tables([block.cast(schema) for block in blocks] or [schema.empty_table()])
+    except OSError as error:
+        raise DataError(
+            f"cannot read {path} on {socket.gethostname()}: {error.strerror}"
+        ) from error
+    except pa.ArrowInvalid as error:
         raise DataError(f"cannot read {path}: {error}") from error
-    for name, values in zip(columns, table.columns, strict=True):
+    for name, values in zip(schema.names, table.columns, strict=True):
         # The plans rely on this: NOT IN is an anti join only where nothing is NULL.
         if values.null_count:
             raise DataError(f"{path} has an empty or NULL {name}, which TPC-H data never has")

@@ -8,7 +8,7 @@ import polars as pl
 import pyarrow as pa
 from pyarrow import csv
 
-from mrbench.data.dataset import Split, TableFile
+from mrbench.data.dataset import Piece, TableFile
 from mrbench.errors import DataError
 from mrbench.schema import TABLES
 
@@ -43,18 +43,18 @@ def check(file: TableFile) -> None:
         raise DataError(f"{file.path} is not dbgen's {file.table} table: {error}") from error
 
 
-def read(source: BinaryIO, split: Split, columns: Sequence[str]) -> list[pa.Table]:
-    """The lines that start inside the split."""
+def read(source: BinaryIO, piece: Piece, columns: Sequence[str]) -> list[pa.Table]:
+    """The lines that start inside the piece."""
     tables = []
-    for start in range(split.start, split.stop, _BLOCK):
-        block = _lines(source, split.file, start, min(start + _BLOCK, split.stop))
+    for start in range(piece.start, piece.stop, _BLOCK):
+        block = _lines(source, piece.file, start, min(start + _BLOCK, piece.stop))
         if not block:
             continue
         try:
-            tables.append(_parse(block, split.file, columns))
+            tables.append(_parse(block, piece.file, columns))
         except pl.exceptions.PolarsError as error:
             cause = str(error).splitlines()[0]
-            raise DataError(f"{split.file.path}, after byte {start}: {cause}") from None
+            raise DataError(f"{piece.file.path}, after byte {start}: {cause}") from None
     return tables
 
 

@@ -6,12 +6,12 @@ from dataclasses import dataclass, field
 from typing import Any
 
 import pyarrow as pa
-from distributed import Client, Future, KilledWorker, Worker, futures_of
+from distributed import Client, Future, Worker, futures_of
 
 from mrbench.data.dataset import Dataset
 from mrbench.engine import journal, stages
 from mrbench.engine.sizing import plan_splits
-from mrbench.errors import DataError, MrbenchError
+from mrbench.errors import DataError, MrbenchError, root_cause
 from mrbench.plan import Job
 
 _SETTLE_S = 600
@@ -22,8 +22,7 @@ class Outcome:
     seconds: float
     answer: pa.Table | None = None
     error: str | None = None
-    workers: set[str] = field(default_factory=set)  # those that were there from start to end
-    changed: bool = False  # whether any others were there at either
+    workers: set[str] | None = None  # those that ran it; None if any came or went meanwhile
     tasks: list[dict[str, Any]] = field(default_factory=list)
 
 
@@ -37,7 +36,7 @@ def execute(client: Client, plan: Job, dataset: Dataset, maps: int, reduces: int
     try:
         stage = stages.build(plan, dataset, plan_splits(plan, dataset, maps), reduces, execution)
         futures = futures_of(client.persist(stage))
-        answer = pa.concat_tables(table for future in futures for table in future.result())
+        answer = _result(client, futures, set(errors))
     except DataError:
         raise
     except Exception as raised:
@@ -48,13 +47,25 @@ def execute(client: Client, plan: Job, dataset: Dataset, maps: int, reduces: int
 
     _settle(client, execution)
     journals = client.run(journal.drain, execution, on_error="ignore")
-    workers = errors.keys() & journals.keys()
     tasks = [
         entry | {"worker": worker, "start": entry["start"] - errors[worker] - start}
-        for worker in workers
+        for worker in errors.keys() & journals.keys()
         for entry in journals[worker]
     ]
-    return Outcome(seconds, answer, error, workers, errors.keys() != journals.keys(), tasks)
+    steady = errors.keys() == journals.keys() and (answer is not None or error is not None)
+    return Outcome(seconds, answer, error, set(errors) if steady else None, tasks)
+
+
+def _result(client: Client, futures: list[Future[list[pa.Table]]], workers: set[str]) -> pa.Table:
+    """None once the workers change: the time is lost, and with none left Dask would never end."""
+    for future in futures:
+        while not future.done():
+            try:
+                future.exception(timeout=1)
+            except TimeoutError:
+                if not workers or client.nthreads().keys() != workers:
+                    return None
+    return pa.concat_tables(table for each in futures for table in each.result(timeout=_SETTLE_S))
 
 
 def _clock_errors(client: Client) -> dict[str, float]:
@@ -83,8 +94,5 @@ def _is_busy_with(execution: str, dask_worker: Worker) -> bool:
 
 
 def _describe(error: BaseException) -> str:
-    if isinstance(error, KilledWorker):
-        return "A task kept killing its worker. If memory ran out, raise --maps and --reduces"
-    while error.__cause__:  # the shuffle wraps what went wrong
-        error = error.__cause__
+    error = root_cause(error)  # the shuffle wraps what went wrong
     return f"{type(error).__name__}: {' '.join(str(error).split())}"

@@ -18,7 +18,7 @@ def run_in_process(plan: Job, dataset: Dataset, maps: int = 1, reduces: int = 1)
             tables = outputs[rows.source]
         else:
             name = rows.source.name
-            shares = scan.splits(dataset.files[name], 1) if as_side else splits[name]
+            shares = dataset.splits(name, 1) if as_side else splits[name]
             tables = [scan.read(split, rows.columns).table for split in shares]
         for mapper in rows.mappers:
             side = mapped(mapper.side, as_side=True) if mapper.side else []

@@ -2,11 +2,10 @@
 
 import math
 
-from mrbench.data import scan
 from mrbench.data.dataset import Dataset, Split
 from mrbench.engine.partition import MAX_REDUCERS
 from mrbench.plan import Job
-from mrbench.schema import LINEITEMS_PER_SF, TABLES
+from mrbench.schema import LINEITEMS_PER_SF
 
 _ROWS_PER_MAP = 500_000  # of lineitem: 64 MB of text
 _ROWS_PER_REDUCER = 1_500_000
@@ -30,11 +29,11 @@ def _whole_waves(tasks: float, slots: int) -> int:
 
 
 def largest_table(plan: Job, dataset: Dataset) -> str:
-    return max(sorted(plan.tables), key=lambda table: dataset.files[table].size)
+    return max(sorted(plan.tables), key=dataset.size)
 
 
 def plan_splits(plan: Job, dataset: Dataset, maps: int) -> dict[str, list[Split]]:
     """`maps` splits of the plan's largest table, and fewer of the others in proportion."""
-    largest = dataset.files[largest_table(plan, dataset)].size
-    files = (dataset.files[table] for table in TABLES if table in plan.tables)
-    return {f.table: scan.splits(f, max(1, round(maps * f.size / largest))) for f in files}
+    largest = dataset.size(largest_table(plan, dataset))
+    counts = {table: round(maps * dataset.size(table) / largest) for table in plan.tables}
+    return {table: dataset.splits(table, max(1, count)) for table, count in counts.items()}

@@ -65,7 +65,7 @@ class _Builder:
             parents.append(self.outputs[rows.source])
             inputs, columns = _refs(parents[-1]), []
         else:
-            inputs = scan.splits(self.dataset.files[name], 1) if as_side else self.splits[name]
+            inputs = self.dataset.splits(name, 1) if as_side else self.splits[name]
             columns = rows.columns
         work = _MapWork(place, columns, [m.function for m in rows.mappers], rows.combiner)
         side_tables = [_refs(side)[0] if side else List() for side in sides]

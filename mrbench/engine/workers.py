@@ -1,51 +1,42 @@
-"""Gets a cluster's workers ready to be timed, and says what they are."""
+"""Keeps a cluster's workers ready to be timed, and says what they are."""
 
 import os
 import platform
 import re
 import socket
 import subprocess
+import time
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
 import polars as pl
 import psutil
 import pyarrow as pa
-from distributed import Client, Worker, as_completed
+from distributed import Client, KilledWorker, Worker
 
+from mrbench import queries
 from mrbench.data.dataset import Dataset
 from mrbench.engine.execute import execute
-from mrbench.engine.inprocess import run_in_process
+from mrbench.engine.sizing import default_maps
 from mrbench.errors import MrbenchError
-from mrbench.plan import Job, Map, Scan, col, group, join, order, sum_of
 from mrbench.progress import Progress
 
 T = TypeVar("T")
 U = TypeVar("U")
 
-_REJOIN_S = 120
+_MOST_LOSSES = 5  # during one piece of untimed work
 
 
-@dataclass
 class Workers:
-    client: Client
-    count: int
-    details: dict[str, dict[str, Any]] = field(default_factory=dict)  # by address
-
-    def warm_up(self, dataset: Dataset) -> None:
-        """Load libraries and open connections, unless every worker has been through that."""
-        if self.client.nthreads().keys() == self.details.keys():
-            return
-        try:
-            self.client.wait_for_workers(self.count, timeout=_REJOIN_S)
-        except TimeoutError:
-            raise MrbenchError(f"a lost worker did not come back in {_REJOIN_S} s") from None
-        self.details = self.client.run(_prepare, dataset)
-        plan = _exercise(Scan("supplier").select(key=col.s_suppkey, name=col.s_name))
-        outcome = execute(self.client, plan, dataset, self.slots, self.slots)
-        if outcome.error:
-            raise MrbenchError(f"the workers cannot run a small query: {outcome.error}")
+    def __init__(
+        self, client: Client, count: int, restore: Callable[[], None], progress: Progress
+    ) -> None:
+        """`restore` returns when the cluster has its `count` workers again."""
+        self._count = count
+        self.client, self._restore, self._progress = client, restore, progress
+        self.details: dict[str, dict[str, Any]] = {}  # by address
+        self._warm: tuple[set[str], Dataset] | None = None
+        self._enlist()
 
     @property
     def slots(self) -> int:
@@ -55,34 +46,55 @@ class Workers:
     def memory_per_slot(self) -> float:
         return float(min(each["memory"] / each["threads"] for each in self.details.values()))
 
-    def map(
-        self, function: Callable[[T], U], items: Sequence[T], progress: Progress, title: str
-    ) -> list[U]:
+    def warm_up(self, dataset: Dataset) -> None:
+        """Load libraries, open connections and grow heaps, unless these workers have done so."""
+        for _ in range(_MOST_LOSSES):
+            self._enlist()
+            if self._warm == (set(self.details), dataset):
+                return
+            # Q9 has the most stages and moves the most. A default split for each slot will do.
+            sample = dataset.head(self.slots / default_maps(dataset.sf, self.slots))
+            outcome = execute(self.client, queries.load(9).plan(), sample, self.slots, self.slots)
+            if outcome.workers == self.details.keys():
+                if outcome.error:
+                    raise MrbenchError(f"the workers cannot run a small query: {outcome.error}")
+                self._warm = set(self.details), dataset
+                return
+        raise MrbenchError("workers keep coming and going: see their logs in the results folder")
+
+    def map(self, function: Callable[[T], U], items: Sequence[T], title: str) -> list[U]:
         """Untimed work, spread over the workers. All of it is over when this returns."""
         futures = self.client.map(function, items, pure=False)
-        with progress.bar(title, len(futures)) as update:
-            for done, future in enumerate(as_completed(futures, loop=self.client.loop), start=1):
-                future.result()
-                update(done, "")
-        return [future.result() for future in futures]
+        results: dict[int, U] = {}
+        losses = 0
+        try:
+            with self._progress.bar(title, len(futures)) as update:
+                while len(results) < len(futures) and losses < _MOST_LOSSES:
+                    time.sleep(0.1)
+                    losses += self._enlist()
+                    ready = (at for at, f in enumerate(futures) if at not in results and f.done())
+                    results |= {at: futures[at].result() for at in ready}
+                    update(len(results), "")
+        except KilledWorker:
+            pass
+        finally:
+            self.client.cancel(futures)
+        if len(results) < len(futures):
+            raise MrbenchError(f"{title}: workers keep dying; see their logs in the results folder")
+        return [results[at] for at in range(len(futures))]
+
+    def _enlist(self) -> bool:
+        """Whether the workers had changed."""
+        for attempt in range(_MOST_LOSSES):
+            if self.details and self.client.nthreads().keys() == self.details.keys():
+                return attempt > 0
+            self._restore()
+            details = self.client.run(_describe, on_error="ignore")
+            self.details = details if len(details) == self._count else {}
+        raise MrbenchError("workers keep coming and going: see their logs in the results folder")
 
 
-def _exercise(rows: Map) -> Job:
-    """A small plan that touches the reader, the shuffle and the main kernels."""
-    pairs = join("pairs", rows.by("key"), rows.select("key").by("key"))
-    named = pairs.select("key", initial=col.name.left(1), where=~col.name.contains("?", "?"))
-    sums = group("sums", named, by=["initial"], half=sum_of(col.key) / 2)
-    return order("report", sums, by=["half"])
-
-
-def _prepare(dataset: Dataset, dask_worker: Worker) -> dict[str, Any]:
-    # Tasks run Arrow in their own thread. A pool would lend a worker cores that it was not given.
-    pa.set_cpu_count(1)
-    pa.set_io_thread_count(1)
-    # A table that came over the network may be misaligned; by default Arrow only complains.
-    os.environ["ACERO_ALIGNMENT_HANDLING"] = "reallocate"
-    nations = Scan("nation").select(key=col.n_nationkey, name=col.n_name)
-    run_in_process(_exercise(nations), dataset, reduces=2)
+def _describe(dask_worker: Worker) -> dict[str, Any]:
     return {
         "host": socket.gethostname(),
         "pid": os.getpid(),

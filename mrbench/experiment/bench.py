@@ -9,7 +9,7 @@ from typing import Any
 from pydantic_core import to_jsonable_python
 
 from mrbench import queries
-from mrbench.data import scan
+from mrbench.cluster.base import Cluster
 from mrbench.data.dataset import Dataset
 from mrbench.data.fingerprint import fingerprint
 from mrbench.engine import sizing
@@ -39,12 +39,16 @@ class Trial:
 
 class Bench:
     def __init__(
-        self, settings: Settings, workers: Workers, dataset: Dataset, progress: Progress
+        self,
+        settings: Settings,
+        cluster: Cluster,
+        workers: Workers,
+        dataset: Dataset,
+        progress: Progress,
     ) -> None:
-        self.settings, self.workers, self.dataset = settings, workers, dataset
-        self.progress = progress
-        workers.warm_up(dataset)
-        hash_blocks = partial(workers.map, progress=progress, title="Fingerprinting the data")
+        self.settings, self.cluster, self.workers = settings, cluster, workers
+        self.dataset, self.progress = dataset, progress
+        hash_blocks = partial(workers.map, title="Fingerprinting the data")
         self.fingerprint = fingerprint(dataset, settings.cache, hash_blocks)
         self.references: dict[int, Reference] = {}
 
@@ -53,14 +57,21 @@ class Bench:
         settings, sf, slots = self.settings, self.dataset.sf, self.workers.slots
         memory = self.workers.memory_per_slot
         return [
-            Trial(query, sf, self.workers.count, maps, reduces, repeat)
+            Trial(query, sf, self.cluster.nodes, maps, reduces, repeat)
             for repeat in range(1, settings.repeat + 1)
             for maps in settings.maps or [sizing.default_maps(sf, slots)]
             for reduces in settings.reduces or [sizing.default_reduces(sf, slots, memory)]
             for query in settings.queries
         ]
 
-    def fetch_references(self) -> None:
+    def environment(self) -> provenance.Environment:
+        return provenance.environment(self.cluster, self.workers, self.dataset, self.fingerprint)
+
+    def prepare(self) -> None:
+        self._fetch_references()
+        self.workers.warm_up(self.dataset)
+
+    def _fetch_references(self) -> None:
         """All of them now, so that DuckDB never runs while anything is timed."""
         settings, missing = self.settings, {}
         if not settings.checks(self.dataset.sf):
@@ -78,7 +89,7 @@ class Bench:
                 missing[number] = question
         if missing:
             title = "Computing reference answers"
-            answers = self.workers.map(answer_on_worker, [*missing.values()], self.progress, title)
+            answers = self.workers.map(answer_on_worker, [*missing.values()], title)
             for (number, question), reference in zip(missing.items(), answers, strict=True):
                 question.store(reference, settings.cache)
                 self.references[number] = reference
@@ -86,7 +97,7 @@ class Bench:
     def measure(self, trial: Trial) -> Execution:
         dataset, parameters = self.dataset, self.settings.parameters(trial.query)
         plan = queries.load(trial.query).plan(**parameters)
-        largest = dataset.files[sizing.largest_table(plan, dataset)]
+        largest = sizing.largest_table(plan, dataset)
         self.workers.warm_up(dataset)
         started = datetime.now(UTC)
         outcome = execute(self.workers.client, plan, dataset, trial.maps, trial.reduces)
@@ -108,22 +119,24 @@ class Bench:
             "rows": None if outcome.answer is None else len(outcome.answer),
             "hosts": len(set(hosts.values())),
             "slots": self.workers.slots,
-            "map_tasks": len(scan.splits(largest, trial.maps)),
+            "map_tasks": len(dataset.splits(largest, trial.maps)),
             "workload": queries.WORKLOAD_VERSION,
             "format": dataset.format,
             "fingerprint": self.fingerprint,
             "parameters": json.dumps(to_jsonable_python(parameters)),
             "started": started,
         }
-        environment = provenance.environment(self.workers, dataset, self.fingerprint)
-        return Execution(row, profile.stages(tasks), tasks, outcome.answer, environment)
+        return Execution(row, profile.stages(tasks), tasks, outcome.answer, self.environment())
 
     def _judge(self, trial: Trial, outcome: Outcome) -> tuple[Status, str | None]:
-        if outcome.answer is None:
-            return "failed", outcome.error
-        reference = self.references.get(trial.query)
-        if reference and (fault := difference(outcome.answer, reference)):
+        reference, answer = self.references.get(trial.query), outcome.answer
+        if reference and answer is not None and (fault := difference(answer, reference)):
             return "wrong", fault
-        if outcome.changed or outcome.workers != self.workers.details.keys():
-            return "disturbed", "workers came or went meanwhile"
+        if outcome.workers != self.workers.details.keys():
+            return (
+                "disturbed",
+                "Workers came or went. If memory ran out, raise --maps and --reduces",
+            )
+        if answer is None:
+            return "failed", outcome.error
         return "ok" if reference else "unchecked", None

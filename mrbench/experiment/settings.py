@@ -2,11 +2,11 @@
 
 import os
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, TypeVar
 
-from dask.utils import parse_bytes
+from distributed import Client
 from pydantic import (
     AfterValidator,
     BaseModel,
@@ -19,12 +19,16 @@ from pydantic import (
 from pydantic_core import to_jsonable_python
 
 from mrbench import queries as workload
-from mrbench.cluster.local import usable_cores
+from mrbench.cluster.site import Site, Size
+from mrbench.cluster.sitefile import load_site, parse_site
+from mrbench.cluster.worker import ENOUGH_MEMORY
 from mrbench.data.dataset import Format
 from mrbench.engine.partition import MAX_REDUCERS
 from mrbench.errors import UsageError
+from mrbench.files import expanded
 from mrbench.plan import Parameters
 
+RESULTS = Path("results")
 DEFAULT_SF = 0.1
 CHECKED_UP_TO_SF = 10
 
@@ -45,21 +49,22 @@ def _query_numbers(value: object) -> list[int]:
     return numbers
 
 
-def _bytes(value: object) -> object:
-    if isinstance(value, str) and not re.fullmatch(r"[\d.]+ *[kmgt]i?b?", value, re.IGNORECASE):
-        raise ValueError(value)
-    return parse_bytes(value) if isinstance(value, str) else value
-
-
 def _folder(value: object) -> object:
     if value == "":  # an unset shell variable, which would mean the current folder
         raise ValueError(value)
-    return Path(value).expanduser() if isinstance(value, str | Path) else value
+    return expanded(value) if isinstance(value, str | Path) else value
+
+
+def _parameter(label: str) -> tuple[int, str]:
+    match = re.fullmatch(r"q(\d\d?)\.(\w+)", label.strip().lower())
+    if not match or int(match[1]) not in workload.NUMBERS:
+        raise UsageError(f"no parameter {label!r}: names look like q9.color")
+    return int(match[1]), match[2]
 
 
 def _default_cache() -> Path:
     base = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
-    return Path(os.environ.get("MRBENCH_CACHE") or Path(base, "mrbench")).expanduser()
+    return expanded(os.environ.get("MRBENCH_CACHE") or Path(base, "mrbench"))
 
 
 Folder = Annotated[Path, BeforeValidator(_folder)]
@@ -75,7 +80,7 @@ Sweep = Annotated[
 class Settings(BaseModel):
     """Each description completes the sentence "--option must be ..."."""
 
-    model_config = ConfigDict(frozen=True, extra="forbid")
+    model_config = ConfigDict(frozen=True, extra="forbid", arbitrary_types_allowed=True)
 
     sf: Sweep[Annotated[float, Field(ge=0.0001, le=100_000)]] = Field(
         [DEFAULT_SF], description="a scale factor from 0.0001 to 100000"
@@ -87,8 +92,13 @@ class Settings(BaseModel):
     ] = Field(list(workload.NUMBERS), description="numbers from 1 to 22, such as 1,6,9-12")
     params: dict[str, Any] = Field({}, description="a mapping such as {'q9.color': 'red'}")
     seed: int | None = Field(None, description="a whole number")
-    nodes: Sweep[Annotated[int, Field(ge=1, le=256)]] = Field(
-        default_factory=lambda: [min(usable_cores(), 8)], description="a count from 1 to 256"
+    site: Site | Literal["local"] | None = Field(None, description="a site file, or local")
+    scheduler: Annotated[str, Field(min_length=1), BeforeValidator(str)] | None = Field(
+        None, description="a Dask scheduler's address or file"
+    )
+    client: Client | None = Field(None, description="a distributed.Client")
+    nodes: Sweep[Annotated[int, Field(ge=1, le=10_000)]] | None = Field(
+        None, description="a count from 1 to 10000"
     )
     maps: Sweep[Annotated[int, Field(ge=1, le=1_000_000)]] | None = Field(
         None, description="a count from 1 to 1000000"
@@ -100,7 +110,7 @@ class Settings(BaseModel):
     validation: Literal["auto", "duckdb", "off"] = Field(
         "auto", alias="validate", description="auto, duckdb or off"
     )
-    memory: Annotated[int, Field(ge=10**9), BeforeValidator(_bytes)] | None = Field(
+    memory: Annotated[Size, Field(ge=ENOUGH_MEMORY)] | None = Field(
         None, description="at least 1GB, with a unit, such as 4GiB"
     )
     scratch: Folder | None = Field(None, description="a folder")
@@ -111,6 +121,10 @@ class Settings(BaseModel):
     def of(cls, **options: object) -> Self:
         """None stands for an option's default."""
         given = {name: value for name, value in options.items() if value is not None}
+        if given.get("site") not in (None, "local", ""):
+            site = given["site"]
+            site = parse_site(site) if isinstance(site, Mapping) else load_site(expanded(str(site)))
+            given = ({"cache": site.cache} if site.cache else {}) | given | {"site": site}
         try:
             return cls.model_validate(given)
         except ValidationError as error:
@@ -125,30 +139,63 @@ class Settings(BaseModel):
     def _check(self) -> Self:
         if self.data and (clash := sorted(self.model_fields_set & {"sf", "format"})):
             raise UsageError(f"--data has its own size and format: leave out --{clash[0]}")
+        places = [name for name in ("site", "scheduler", "client") if getattr(self, name)]
+        if len(places) > 1:
+            raise UsageError(f"give either --{places[0]} or --{places[1]}")
+        if self.memory and self.batch_site:
+            raise UsageError("with --site, memory is set in the site file")
+        if (self.scheduler or self.client) and (
+            self.memory or self.scratch or len(self.nodes or []) > 1
+        ):
+            raise UsageError("a cluster that is already up has its own memory, scratch and nodes")
         for number in workload.NUMBERS:  # a bad --param is refused before any work
             self.parameters(number)
         return self
 
+    @property
+    def batch_site(self) -> Site | None:
+        return self.with_scratch(self.site) if isinstance(self.site, Site) else None
+
+    def with_scratch(self, site: Site) -> Site:
+        return site.model_copy(
+            update={"local_directory": str(self.scratch)} if self.scratch else {}
+        )
+
     def parameters(self, number: int) -> Parameters:
-        overrides = {}
-        for label, value in self.params.items():
-            match = re.fullmatch(r"q(\d\d?)\.(\w+)", label.strip().lower())
-            if not match or int(match[1]) not in workload.NUMBERS:
-                raise UsageError(f"no parameter {label!r}: names look like q9.color")
-            if int(match[1]) == number:
-                overrides[match[2]] = value
+        named = ((*_parameter(label), value) for label, value in self.params.items())
+        overrides = {name: value for query, name, value in named if query == number}
         return workload.load(number).parameters(self.seed, overrides)
+
+    def idle_params(self) -> list[str]:
+        return [label for label in self.params if _parameter(label)[0] not in self.queries]
 
     def checks(self, sf: float) -> bool:
         return self.validation == "duckdb" or (self.validation == "auto" and sf <= CHECKED_UP_TO_SF)
 
     def identity(self) -> dict[str, Any]:
         """What makes two runs the same run, as JSON. Where files are kept does not."""
-        ignored = {"out", "cache", "scratch", "params"} | ({"sf", "format"} if self.data else set())
+        ignored = {"out", "cache", "scratch", "params", "site", "scheduler", "client"}
+        ignored |= {"sf", "format"} if self.data else set()
+        # Not the walltime, say, which a run that was cut short will want to raise.
+        shape = {"scheduler", "queue", "cores", "processes", "memory", "interface"}
         identity = self.model_dump(mode="json", by_alias=True, exclude=ignored)
         parameters = {f"q{number}": self.parameters(number) for number in self.queries}
         return identity | {
             "data": self.data and str(self.data.resolve()),
+            "site": self.batch_site and self.batch_site.model_dump(include=shape),
             "parameters": to_jsonable_python(parameters),
             "workload": workload.WORKLOAD_VERSION,
         }
+
+    def arguments(self) -> list[str]:
+        """The same settings for the command line, but for where it runs and where results go."""
+        given = (self.model_fields_set | {"cache"}) - {"site", "out", "params"}
+        values = self.model_dump(include=given, by_alias=True)
+        return [
+            *(f"--{name}={_text(value)}" for name, value in values.items()),
+            *(f"--param={label}={value}" for label, value in self.params.items()),
+        ]
+
+
+def _text(value: object) -> str:
+    return ",".join(map(str, value)) if isinstance(value, list) else str(value)

@@ -5,11 +5,11 @@ import os
 import pandas as pd
 
 from mrbench import queries
-from mrbench.data import generate as generator
 from mrbench.data.dataset import Dataset
+from mrbench.data.generate import Recipe
 from mrbench.engine.inprocess import run_in_process
 from mrbench.errors import UsageError
-from mrbench.experiment.datasets import datasets
+from mrbench.experiment.datasets import Datasets
 from mrbench.experiment.settings import Settings
 from mrbench.plan.describe import describe
 from mrbench.progress import Progress
@@ -21,8 +21,9 @@ def generate(
     """Write a data set to the folder `out`. One that is already there whole is kept."""
     settings = Settings.of(sf=sf, format=format, out=out)
     _require_single(settings, "sf")
-    assert settings.out
-    return generator.generate(settings.sf[0], settings.format, settings.out, Progress(not progress))
+    if settings.out is None:
+        raise UsageError("--out must be a folder")
+    return Recipe(settings.sf[0], settings.format, settings.out).make(Progress(not progress))
 
 
 def explain(
@@ -49,9 +50,20 @@ def evaluate(query: int, **options: object) -> pd.DataFrame:
 
     Takes `run`'s sf, format, data, cache, params, seed, maps and reduces.
     """
+    if others := options.keys() - {
+        "sf",
+        "format",
+        "data",
+        "cache",
+        "params",
+        "seed",
+        "maps",
+        "reduces",
+    }:
+        raise UsageError(f"evaluate does not take {', '.join(sorted(others))}")
     settings = Settings.of(queries=query, **options)
     _require_single(settings, "queries", "sf", "maps", "reduces")
-    (dataset,) = datasets(settings, Progress(quiet=True))
+    (dataset,) = Datasets(settings, Progress(quiet=True)).get()
     (number,), (maps,), (reduces,) = settings.queries, settings.maps or [1], settings.reduces or [1]
     plan = queries.load(number).plan(**settings.parameters(number))
     answer: pd.DataFrame = run_in_process(plan, dataset, maps, reduces).to_pandas()

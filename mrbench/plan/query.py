@@ -30,7 +30,7 @@ _KINDS: dict[object, tuple[Any, str]] = {
     date: (
         Annotated[
             date,
-            Field(ge=date(1000, 1, 1), le=date(9000, 1, 1)),
+            Field(ge=date(1000, 1, 1), lt=date(9000, 1, 1)),
             BeforeValidator(lambda value: date.fromisoformat(str(value))),
         ],
         "a date such as 1995-03-15, in the years 1000 to 8999",

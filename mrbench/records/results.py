@@ -12,6 +12,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from mrbench.errors import UsageError
+from mrbench.files import expanded
 from mrbench.records.format import POINT, SCHEMAS, TIMED, read_manifest, record_path
 
 _WORST_FIRST = ["wrong", "failed", "disturbed", "unchecked", "ok"]
@@ -49,7 +50,7 @@ class Results:
         self, query: int, *, sf: float | None = None, execution: int | None = None
     ) -> pd.DataFrame:
         """A query's answer, with money as Decimal. Only `execution` reaches a wrong one."""
-        rows = self.queries[(self.queries["query"] == query) & self.queries["rows"].notna()]
+        rows = self.queries[(self.queries["query"] == int(query)) & self.queries["rows"].notna()]
         rows = rows if sf is None else rows[rows["sf"] == sf]
         if execution is None:
             rows = rows[rows["status"].isin(TIMED)]
@@ -67,7 +68,9 @@ class Results:
 
     def summary(self) -> pd.DataFrame:
         """A row for each query at each point: its worst status, and the times that count."""
-        return self.queries.groupby([*POINT, "query"], as_index=False).agg(
+        # A disturbed execution is repeated, so only the last attempt at each speaks for it.
+        attempts = self.queries.drop_duplicates([*POINT, "query", "repeat"], keep="last")
+        return attempts.groupby([*POINT, "query"], as_index=False).agg(
             status=("status", lambda statuses: min(statuses, key=_WORST_FIRST.index)),
             timed=("seconds", "count"),
             median_s=("seconds", "median"),
@@ -83,7 +86,7 @@ class Results:
 
 def load(folder: str | os.PathLike[str]) -> Results:
     """Open stored results, also those of a run that is still going or was killed."""
-    return Results(Path(folder).expanduser())
+    return Results(expanded(folder))
 
 
 def _frame(part: str, paths: Iterable[Path]) -> pd.DataFrame:

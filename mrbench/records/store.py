@@ -70,13 +70,15 @@ class Store:
 
 
 def require_usable(folder: Path, settings: dict[str, Any]) -> None:
-    """The folder must be new, empty, or hold a run with the same settings."""
+    """The folder must be new, empty, or hold a run that has the same settings or never began."""
     with writing_to(folder):
         if not folder.exists() or all(path.name.startswith(".") for path in folder.iterdir()):
             return
         if not (folder / MANIFEST).exists():
             raise UsageError(f"{folder} holds other files: choose a new or empty folder for --out")
     stored = read_manifest(folder)["settings"]
+    if not any(folder.glob("queries/[0-9]*")):
+        return
     for name, value in settings.items():
         if stored.get(name) != value:
             raise UsageError(
@@ -85,8 +87,12 @@ def require_usable(folder: Path, settings: dict[str, Any]) -> None:
             )
 
 
+def folder_name() -> str:
+    return datetime.now().strftime("%Y-%m-%d_%H%M%S")
+
+
 def new_folder(parent: Path) -> Path:
-    name = datetime.now().strftime("%Y-%m-%d_%H%M%S")
+    name = folder_name()
     with writing_to(parent):
         parent.mkdir(parents=True, exist_ok=True)
         for attempt in itertools.count(1):
@@ -107,8 +113,7 @@ def open_store(folder: Path, settings: dict[str, Any]) -> Iterator[Store]:
             raise UsageError(f"another mrbench is writing to {folder}") from None
     with lock:
         require_usable(folder, settings)
-        if not (folder / MANIFEST).exists():
-            _write_json({"format_version": FORMAT_VERSION, "settings": settings}, folder / MANIFEST)
+        _write_json({"format_version": FORMAT_VERSION, "settings": settings}, folder / MANIFEST)
         yield Store(folder)
 
 

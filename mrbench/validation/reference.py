@@ -11,7 +11,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 from distributed import get_worker
 
-from mrbench.data.dataset import Dataset, TableFile
+from mrbench.data.dataset import Dataset
 from mrbench.errors import DataError, MrbenchError
 from mrbench.files import atomically
 from mrbench.schema import TABLES
@@ -89,20 +89,21 @@ def connect(
         config["memory_limit"] = f"{memory}B"
     connection = duckdb.connect(config=config)
     connection.execute("set enable_progress_bar = false")
-    for file in dataset.files.values():
-        connection.execute(f"create view {file.table} as {_select(file)}")
+    for table in dataset.tables:
+        connection.execute(f"create view {table} as {_select(dataset, table)}")
     return connection
 
 
-def _select(file: TableFile) -> str:
+def _select(dataset: Dataset, table: str) -> str:
     # DuckDB takes a path as a glob, and a folder named like `sf=1` as a column.
-    path = re.sub(r"[*?[]", r"[\g<0>]", str(file.path)).replace("'", "''")
-    types = {field.name: _sql_type(field.type) for field in TABLES[file.table]}
-    if file.path.suffix == ".parquet":
+    globs = (re.sub(r"[*?[]", r"[\g<0>]", str(file.path)) for file in dataset.tables[table])
+    paths = ", ".join("'" + glob.replace("'", "''") + "'" for glob in globs)
+    types = {field.name: _sql_type(field.type) for field in TABLES[table]}
+    if dataset.format == "parquet":
         casts = ", ".join(f"{name}::{kind} as {name}" for name, kind in types.items())
-        return f"select {casts} from read_parquet('{path}', hive_partitioning = false)"
+        return f"select {casts} from read_parquet([{paths}], hive_partitioning = false)"
     return (
-        f"select * from read_csv('{path}', columns = {types}, delim = '|', quote = '', "
+        f"select * from read_csv([{paths}], columns = {types}, delim = '|', quote = '', "
         "escape = '', header = false, auto_detect = false, hive_partitioning = false)"
     )
 

@@ -13,7 +13,7 @@ from pathlib import Path
 
 import mrbench
 from mrbench import queries
-from mrbench.experiment.datasets import datasets
+from mrbench.experiment.datasets import Datasets
 from mrbench.experiment.settings import Settings
 from mrbench.progress import Progress
 from mrbench.validation.reference import connect
@@ -46,7 +46,7 @@ def main():
     parser.add_argument("--passes", type=int, default=3)
     arguments = parser.parse_args()
     options = {"sf": arguments.sf, "format": arguments.format, "nodes": arguments.cores}
-    (dataset,) = datasets(Settings.of(**options), Progress())
+    (dataset,) = Datasets(Settings.of(**options), Progress()).get()
 
     passes = [
         (mrbench_pass(options), duckdb_pass(dataset, arguments.cores))

@@ -39,6 +39,15 @@ def test_parquet_that_cannot_be_split_finely_enough_says_so(samples, tmp_path, c
     assert mrbench.load(tmp_path).queries[["maps", "map_tasks"]].iloc[0].tolist() == [20, 9]
 
 
+def test_the_table_owns_up_to_other_parameters_and_empty_answers(small, tmp_path, capsys):
+    options = ["--queries=9", "--seed=3", "--param=q9.color=Red", "--param=q3.segment=MACHINERY"]
+    assert main(["run", f"--data={small.folder}", *options, f"--out={tmp_path}"]) == 0
+    printed = capsys.readouterr()
+    assert "Not the standard parameters: seed 3, q9.color=Red" in printed.out
+    assert "No rows from Q9" in printed.out
+    assert "q3.segment has no effect" in printed.err
+
+
 def test_a_script_needs_no_main_guard(small, tmp_path):
     script = tmp_path / "script.py"
     script.write_text(
@@ -81,6 +90,18 @@ def test_a_script_needs_no_main_guard(small, tmp_path):
         ("run --out .", "holds other files"),
         ("run --out file", "cannot write"),
         ("run --cache file", "cannot write"),
+        ("run --out new --cache new/inside", "--cache is inside --out"),
+        ("run --data ~nobody-at-all/x", "cannot read"),
+        ("run --nodes 257", "at most 256 without a --site"),
+        ("run --site absent.yaml", "cannot read absent.yaml"),
+        ("run --site file", "a site is a mapping"),
+        ("run --site local --scheduler tcp://127.0.0.1:1", "give either --site or --scheduler"),
+        ("run --scheduler absent.json", "neither a scheduler file nor an address"),
+        ("submit", "give --site"),
+        ("cancel .", "not a results folder"),
+        ("site script", "cannot read site.yaml"),
+        ("site init --scheduler yarn", "--scheduler slurm|"),
+        ("site init file --scheduler pbs", "there already"),
         ("generate --sf 1", "required: --out"),
         ("generate --sf 1,2 --out new", "give one value"),
         ("generate --sf 0.001 --out file/inside", "cannot write"),

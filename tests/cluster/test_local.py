@@ -2,6 +2,7 @@ import ipaddress
 import os
 import ssl
 import stat
+import tempfile
 from pathlib import Path
 
 import psutil
@@ -37,16 +38,19 @@ def test_each_worker_has_one_thread_for_everything(workers):
         assert (each["threads"], each["arrow_threads"], each["parser_threads"]) == (1, 1, 1)
 
 
-def test_keys_are_private_and_nothing_outlives_the_cluster(tmp_path):
-    scratch, before = tmp_path / "my scratch", dict(os.environ)
-    with local.local_cluster(1, tmp_path / "log", memory=1 << 30, scratch=scratch) as client:
-        (key,) = scratch.glob("*/worker.key")
+def test_keys_are_private_and_nothing_outlives_the_cluster(tmp_path, monkeypatch):
+    (temporary := tmp_path / "tmp").mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(temporary))
+    scratch, before = tmp_path / "my\nscratch", dict(os.environ)
+    with local.local_cluster(1, tmp_path / "log", memory=1 << 30, scratch=scratch) as cluster:
+        client = cluster.client
+        (key,) = temporary.glob("*/run.key")
         assert [stat.S_IMODE(path.stat().st_mode) for path in (key, key.parent)] == [0o600, 0o700]
         (details,) = client.scheduler_info()["workers"].values()
         assert details["memory_limit"] == 1 << 30
         assert Path(details["local_directory"]).is_relative_to(scratch)
         worker = psutil.Process(*client.run(os.getpid).values())
-    assert not list(scratch.iterdir())
+    assert (list(scratch.iterdir()), key.exists()) == ([], False)
     assert is_over(worker)
     assert dict(os.environ) == before
 

@@ -6,13 +6,18 @@ import sys
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import pyarrow as pa
 import pytest
 
 import mrbench
+from mrbench.data import generate as generating
+from mrbench.data import scan, tpchgen
 from mrbench.data.discover import open_dataset
 from mrbench.data.fingerprint import fingerprint
+from mrbench.data.generate import Recipe
 from mrbench.errors import DataError, UsageError
-from tests.tables import tiny
+from mrbench.progress import Progress
+from tests.tables import answer, read_table, tiny
 
 
 def generate(out, sf=0.001, **options):
@@ -58,14 +63,17 @@ def test_an_interrupted_generation_is_not_a_data_set_and_starts_again(tmp_path, 
 
 
 def test_a_generation_cut_off_while_moving_its_files_is_finished(tmp_path):
-    generate(tmp_path).files["orders"].path.unlink()
-    assert generate(tmp_path).files["orders"].size > 0
+    generate(tmp_path).tables["orders"][0].path.unlink()
+    assert generate(tmp_path).size("orders") > 0
 
 
-def test_a_damaged_set_in_the_cache_is_made_again(tmp_path):
+@pytest.mark.parametrize(
+    "damage", [lambda t: t[: t.index("\n") + 1], lambda t: t.replace("|0.06|", "|0.01|")]
+)
+def test_a_changed_set_in_the_cache_is_made_again(tmp_path, damage):
     before = mrbench.evaluate(1, sf=0.001, cache=tmp_path)
     (path,) = tmp_path.glob("*/lineitem.tbl")
-    path.write_text("".join(path.read_text().splitlines(keepends=True)[:100]))
+    path.write_text(damage(path.read_text()))
     assert mrbench.evaluate(1, sf=0.001, cache=tmp_path).equals(before)
 
 
@@ -73,7 +81,7 @@ def test_the_fingerprint_follows_the_bytes_and_not_the_place_or_times(tmp_path):
     def of(folder):
         return fingerprint(open_dataset(folder), tmp_path / "cache", map)
 
-    path = tiny(tmp_path / "a").files["orders"].path
+    path = tiny(tmp_path / "a").tables["orders"][0].path
     before = of(tmp_path / "a")
     assert of(shutil.copytree(tmp_path / "a", tmp_path / "b")) == before
     stat = path.stat()
@@ -85,3 +93,48 @@ def test_the_fingerprint_follows_the_bytes_and_not_the_place_or_times(tmp_path):
 def test_untouched_files_are_not_hashed_again(tmp_path):
     data = tiny(tmp_path / "a")
     assert fingerprint(data, tmp_path, map) == fingerprint(data, tmp_path, map=None)
+
+
+@pytest.fixture
+def in_parts(tmp_path, monkeypatch, workers):
+    """Generates SF0.01 in three parts, on the workers."""
+    monkeypatch.setattr(generating, "_SF_PER_PART", 0.004)
+    monkeypatch.setattr(tpchgen, "_program", None)  # so that this process cannot run it
+
+    def make(format):
+        return Recipe(0.01, format, tmp_path / format, cached=True).make(
+            Progress(True), workers.map
+        )
+
+    return make
+
+
+@pytest.mark.parametrize("format", ["tbl", "parquet"])
+def test_parts_from_the_workers_hold_the_same_rows_as_one_file(in_parts, small, format):
+    data = in_parts(format)
+    assert [len(data.tables[name]) for name in ("lineitem", "supplier", "nation")] == [3, 3, 1]
+    for name in data.tables:
+        assert read_table(data, name) == read_table(small, name)
+    for count in (2, 3, 7):
+        tables = [scan.read(split, ["o_orderkey"]).table for split in data.splits("orders", count)]
+        assert len(tables) == (count if format == "tbl" else min(count, 3))
+        assert pa.concat_tables(tables) == read_table(small, "orders").select([0])
+    assert answer(data, 9) == answer(small, 9)
+    assert in_parts(format) == data
+
+
+def test_text_in_parts_has_the_fingerprint_of_the_whole(in_parts, small, tmp_path):
+    assert fingerprint(in_parts("tbl"), tmp_path, map) == fingerprint(small, tmp_path, map)
+
+
+def test_a_missing_or_doubled_part_is_refused(in_parts):
+    folder = in_parts("tbl").folder
+    for number in (2, 3):
+        part = folder / f"orders/orders.{number}.tbl"
+        aside = part.rename(folder / "aside")
+        with pytest.raises(DataError, match=f"has no {part.name}"):
+            open_dataset(folder)
+        aside.rename(part)
+    shutil.copy(part, folder / "orders.tbl")
+    with pytest.raises(DataError, match="has orders twice"):
+        open_dataset(folder)

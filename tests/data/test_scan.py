@@ -7,7 +7,6 @@ import pytest
 
 import mrbench
 from mrbench.data import scan, text
-from mrbench.data.dataset import TableFile
 from mrbench.data.discover import open_dataset
 from mrbench.errors import DataError
 from mrbench.schema import TABLES
@@ -25,28 +24,28 @@ SAVED_AS = {
 }
 
 
-def read_in_splits(file, count, columns):
-    splits = scan.splits(file, count)
+def read_in_splits(dataset, table, count):
+    splits, columns = dataset.splits(table, count), TABLES[table].names
     return len(splits), pa.concat_tables(scan.read(split, columns).table for split in splits)
 
 
 @pytest.mark.parametrize("form", SAVED_AS)
 def test_any_split_of_text_yields_every_row_once(small, tmp_path, monkeypatch, form):
-    path = tmp_path / "nation.tbl"
-    path.write_bytes(SAVED_AS[form](small.files["nation"].path.read_bytes()))
-    file, expected = TableFile.at("nation", path), read_table(small, "nation")
+    path = shutil.copytree(small.folder, tmp_path / "data") / "nation.tbl"
+    path.write_bytes(SAVED_AS[form](small.tables["nation"][0].path.read_bytes()))
+    data, expected = open_dataset(path.parent), read_table(small, "nation")
+    size = data.size("nation")
     assert len(expected) == 25
     draw = random.Random(form)
-    for count in [1, file.size, file.size + 9, *draw.sample(range(2, 200), 10)]:
+    for count in [1, size, size + 9, *draw.sample(range(2, 200), 10)]:
         monkeypatch.setattr(text, "_BLOCK", draw.choice([50, 333, 1 << 20]))
-        assert read_in_splits(file, count, expected.column_names) == (count, expected)
+        assert read_in_splits(data, "nation", count) == (count, expected)
 
 
 @pytest.mark.parametrize("count", [1, 4, 9, 50])
 def test_parquet_splits_no_finer_than_its_row_groups(samples, count):
     expected = read_table(samples["tbl"], "part")
-    file = samples["parquet"].files["part"]
-    assert read_in_splits(file, count, expected.column_names) == (min(count, 9), expected)
+    assert read_in_splits(samples["parquet"], "part", count) == (min(count, 9), expected)
 
 
 def test_generated_parquet_reads_the_same_as_generated_text(small, tmp_path):
@@ -81,6 +80,7 @@ def test_a_bad_line_deep_in_a_file_is_an_error(small, tmp_path, line, message):
         ({"orders": [{"o_comment": "a|b"}]}, "Expected 9 columns"),
         ({"orders": [{"o_comment": "x" * 200_000}]}, "line of over 65,536 bytes"),
         ({"lineitem": [{"l_discount": "0.055"}]}, "not dbgen's lineitem table"),
+        ({"region": [{"r_regionkey": key} for key in range(6)]}, "6 rows, where TPC-H has 5"),
         ({"nation": [{}, {}]}, "repeats its rows"),
         ({"nation": [{"n_name": "PERU    "}]}, "pads its names"),
     ],

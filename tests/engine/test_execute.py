@@ -19,7 +19,11 @@ ITEMS = Scan("lineitem").select("l_orderkey", "l_linenumber")
 
 def stages_of(outcome):
     assert outcome.error is None
-    return profile.stages(profile.tasks(outcome.tasks, {})).set_index(["job", "kind", "input"]).sort_index()
+    return (
+        profile.stages(profile.tasks(outcome.tasks, {}))
+        .set_index(["job", "kind", "input"])
+        .sort_index()
+    )
 
 
 def test_the_graph_is_a_bag_whose_size_is_linear_in_maps_and_reduces(small):
@@ -69,7 +73,7 @@ def test_task_counts_are_exact(small, workers, maps, reduces):
     tasks = stages_of(execute(workers.client, queries.load(9).plan(), small, maps, reduces))[
         "tasks"
     ]
-    share = small.files["orders"].size / small.files["lineitem"].size
+    share = small.size("orders") / small.size("lineitem")
     assert tasks["sales", "map", "lineitem"] == maps
     assert tasks["sales", "map", "orders"] == max(1, round(maps * share))
     assert tasks["origins", "map", "nation"] == 1
@@ -89,7 +93,7 @@ def test_rows_and_bytes_agree_with_independent_counts(small, workers):
         found.loc["late_orders", "shuffle", ""],
     )
     assert (scan["rows_in"], scan["rows_out"]) == (rows("lineitem"), late)
-    assert scan["bytes_in"] == small.files["lineitem"].size
+    assert scan["bytes_in"] == small.size("lineitem")
     assert scan["bytes_out"] == pytest.approx(8 * late, rel=0.02)
     assert moved["rows_in"] == moved["rows_out"] == late + quarter
     assert moved["bytes_out"] == pytest.approx(moved["bytes_in"], rel=0.05)
@@ -109,9 +113,7 @@ def test_each_execution_does_all_its_work_and_leaves_nothing(small, workers):
 
     plan = queries.load(15).plan()
     first, second = (stages_of(execute(workers.client, plan, small, 3, 2)) for _ in range(2))
-    assert (
-        first[["tasks", "rows_in"]].equals(second[["tasks", "rows_in"]])
-    )
+    assert first[["tasks", "rows_in"]].equals(second[["tasks", "rows_in"]])
     assert set(workers.client.run(leftovers).values()) == {0}
 
 

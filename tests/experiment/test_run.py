@@ -1,31 +1,22 @@
-import functools
 import os
 import re
 import shutil
 import signal
 import sys
 import time
-from dataclasses import replace
 from decimal import Decimal
 
 import psutil
 import pytest
 
 import mrbench
-from mrbench import queries
 from mrbench.cli.main import main
 from mrbench.errors import DataError, UsageError
 from mrbench.experiment import bench, settings
 from mrbench.plan import Job, col, order
+from mrbench.records.store import open_store
+from tests.plans import replace_plan
 from tests.tables import tiny
-
-
-def replace_plan(monkeypatch, number, change):
-    """From here on, the query's plan is `change(plan)`. Its SQL stays."""
-    load, query = queries.load, queries.load(number)
-    plan = functools.wraps(query.plan)(lambda **values: change(query.plan(**values)))
-    changed = replace(query, plan=plan)
-    monkeypatch.setattr(queries, "load", lambda each: changed if each == number else load(each))
 
 
 def run(data, out, **options):
@@ -71,7 +62,7 @@ def test_a_failed_query_is_recorded_and_the_run_goes_on(small, tmp_path, monkeyp
     assert rows["seconds"].isna().tolist() == [True, False]
 
 
-def test_a_worker_that_dies_disturbs_one_execution(small, tmp_path, monkeypatch):
+def test_a_worker_that_dies_disturbs_an_execution_which_is_repeated(small, tmp_path, monkeypatch):
     def die_once(table):
         if not (tmp_path / "died").exists():
             (tmp_path / "died").touch()
@@ -79,17 +70,19 @@ def test_a_worker_that_dies_disturbs_one_execution(small, tmp_path, monkeypatch)
         return table
 
     replace_plan(monkeypatch, 3, lambda plan: Job("dying", [plan.by()], die_once))
-    results = run(small.folder, tmp_path / "out", queries=3, nodes=2, repeat=2)
+    results = run(small.folder, tmp_path / "out", queries=3, nodes=2)
     assert results.queries["status"].tolist() == ["disturbed", "ok"]
     assert results.queries["seconds"].isna().tolist() == [True, False]
-    assert results.answer(3, execution=1).equals(results.answer(3))
+    assert results.summary()[["status", "timed"]].to_numpy().tolist() == [["ok", 1]]
     last = results.queries.iloc[-1]
     assert set(results.tasks.query("execution == 2")["worker"]) == set(
         results.environments[last["environment"]]["workers"]
     )
 
 
-def test_a_query_that_outgrows_its_worker_fails_and_the_run_goes_on(small, tmp_path, monkeypatch):
+def test_a_query_that_outgrows_its_worker_is_given_up_and_the_run_goes_on(
+    small, tmp_path, monkeypatch
+):
     def hoard(table):
         held = b"x" * 10**9
         time.sleep(60)
@@ -97,8 +90,11 @@ def test_a_query_that_outgrows_its_worker_fails_and_the_run_goes_on(small, tmp_p
 
     replace_plan(monkeypatch, 1, lambda plan: Job("hoarding", [plan.by()], hoard))
     rows = run(small.folder, tmp_path, queries=[1, 6], memory="1GB").queries
-    assert rows["status"].tolist() == ["failed", "ok"]
+    assert rows["status"].tolist() == ["disturbed"] * 3 + ["ok"]
     assert "raise --maps and --reduces" in rows["reason"][0]
+    monkeypatch.undo()
+    resumed = run(small.folder, tmp_path, queries=[1, 6], memory="1GB")
+    assert resumed.summary()["status"].tolist() == ["ok", "ok"]
 
 
 def test_memory_that_a_worker_keeps_does_not_stall_it(small, tmp_path, monkeypatch):
@@ -126,9 +122,9 @@ def test_references_are_computed_once_and_again_after_the_files_change(tmp_path)
     first = references()
     assert (revenue("second"), references(), len(first)) == (6, first, 1)
     data.require_unchanged()
-    assert sorted(data.folder.iterdir()) == sorted(file.path for file in data.files.values())
+    assert sorted(data.folder.iterdir()) == sorted(file.path for file in data.files)
 
-    path = data.files["lineitem"].path
+    path = data.tables["lineitem"][0].path
     stat = path.stat()
     path.write_text(path.read_text().replace("|100|", "|200|"))
     os.utime(path, ns=(stat.st_atime_ns, stat.st_mtime_ns))
@@ -178,6 +174,14 @@ def test_an_interrupted_run_keeps_its_executions_and_resumes(small, tmp_path, mo
         run(small.folder, tmp_path, repeat=3, params={"q6.quantity": 25})
 
 
+def test_a_run_does_not_resume_on_unlike_workers(small, tmp_path):
+    run(small.folder, tmp_path)
+    (path,) = tmp_path.glob("environments/*")
+    path.write_text(re.sub(r'"cpu": ".*"', '"cpu": "POWER7"', path.read_text()))
+    with pytest.raises(UsageError, match=r"began with CPUs \['POWER7'\], and now has"):
+        run(small.folder, tmp_path)
+
+
 def test_each_node_count_gets_its_own_workers_and_the_same_answer(small, tmp_path):
     results = run(small.folder, tmp_path, queries=10, nodes=[1, 6])
     assert results.queries[["nodes", "slots", "hosts"]].to_numpy().tolist() == [
@@ -197,3 +201,9 @@ def test_nothing_is_written_inside_the_users_data(small, tmp_path, option):
 def test_an_unknown_option_is_named():
     with pytest.raises(UsageError, match="no option reducers"):
         mrbench.run(reducers=3)
+
+
+def test_a_folder_whose_run_never_began_takes_other_settings(small, tmp_path):
+    with open_store(tmp_path, {"queries": [1]}):
+        pass
+    assert run(small.folder, tmp_path).settings["queries"] == [6]

@@ -49,7 +49,7 @@ def test_answers_at_sf1_are_those_that_matched_the_official_ones(tmp_path):
     """
     data = mrbench.generate(sf=1, format="parquet", out=tmp_path, progress=False)
     answers = [run_in_process(planned(number, None)[0], data, 6, 4) for number in queries.NUMBERS]
-    for file in data.files.values():
+    for file in data.files:
         file.path.unlink()
     rows = [4, 100, 10, 5, 5, 1, 4, 2, 175, 20, 1048, 2, 42, 1, 1, 18314, 1, 57, 1, 186, 100, 7]
     assert list(map(len, answers)) == rows

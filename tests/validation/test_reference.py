@@ -34,7 +34,7 @@ def test_a_fault_in_columns_that_we_skip_is_found_by_duckdb(small, workers, tmp_
 
 @pytest.mark.parametrize("form", SAVED_AS)
 def test_text_as_people_save_it_gives_the_clean_answers(small, tmp_path, form):
-    for file in small.files.values():
+    for file in small.files:
         (tmp_path / file.path.name).write_bytes(SAVED_AS[form](file.path.read_bytes()))
     data = open_dataset(tmp_path)
     assert data.sf == 0.01

@@ -1,0 +1,100 @@
+"""Jobs in a batch queue. Each has a ticket on disk for as long as it may be there."""
+
+import json
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import asdict
+from pathlib import Path
+
+from mrbench import signals
+from mrbench.cluster import tls
+from mrbench.cluster.schedulers import SCHEDULERS, JobState, Request, Ticket
+from mrbench.cluster.site import Site
+from mrbench.errors import MrbenchError, UsageError
+from mrbench.files import atomically, writing_to
+
+KEYS_PREFIX = ".keys-"
+_CANCEL_S = 30
+
+
+def submit(site: Site, request: Request, commands: list[str], folder: Path, label: str) -> Ticket:
+    """`folder` is the run's; the script is kept with the logs, as `label`."""
+    scheduler = SCHEDULERS[site.scheduler]
+    script = logs_of(site, folder) / f"{request.name}-{label}.sh"
+    with writing_to(script.parent):
+        script.parent.mkdir(parents=True, exist_ok=True)
+        script.write_text(scheduler.script(site, request, commands))
+        script.chmod(0o700)
+    with signals.held():
+        ticket = scheduler.submit(site, request, script)
+        try:
+            with atomically(_path(ticket, folder)) as draft:
+                draft.write_text(json.dumps(asdict(ticket)))
+        except UsageError:
+            scheduler.cancel(ticket)  # nobody could find it later
+            raise
+    return ticket
+
+
+def logs_of(site: Site, folder: Path) -> Path:
+    return site.log_directory or folder.absolute() / "logs"
+
+
+def states(tickets: Sequence[Ticket]) -> list[JobState | None]:
+    """The tickets of one run, which are all for one scheduler."""
+    return SCHEDULERS[tickets[0].scheduler].states(tickets) if tickets else []
+
+
+def cancel(tickets: Sequence[Ticket], folder: Path) -> None:
+    """Cancel the jobs and see them go. The ticket of one that stays is kept."""
+    remaining, asked = list(tickets), set()
+    deadline = time.monotonic() + _CANCEL_S
+    while True:
+        for ticket, state in zip(remaining.copy(), states(remaining), strict=True):
+            if state and state.phase == "ended":
+                _path(ticket, folder).unlink(missing_ok=True)
+                remaining.remove(ticket)
+            elif ticket not in asked:
+                SCHEDULERS[ticket.scheduler].cancel(ticket)
+                asked.add(ticket)
+        if not remaining:
+            return
+        if time.monotonic() > deadline:
+            ids = ", ".join(ticket.id for ticket in remaining)
+            raise MrbenchError(
+                f"jobs {ids} may still be in the queue: run `mrbench cancel {folder}`"
+            )
+        time.sleep(0.5)
+
+
+def cancel_left_behind(folder: Path) -> list[str]:
+    """Cancel the jobs of a run, whether or not it still lives. Gives their ids."""
+    live = []
+    for ticket in _tickets(folder):
+        (state,) = states([ticket])
+        if state is None:
+            raise MrbenchError(f"{ticket.scheduler} does not answer here, so job {ticket.id} stays")
+        # Ids come round again, so under another name it is no longer our job.
+        if state.phase != "ended" and state.name in (None, ticket.name):
+            live.append(ticket)
+        else:
+            _path(ticket, folder).unlink(missing_ok=True)
+    # The keys go first: without them, a driver that still lives cannot replace its nodes.
+    for keys in folder.glob(f"{KEYS_PREFIX}*"):
+        tls.remove_keys(keys)
+    cancel(live, folder)
+    return [ticket.id for ticket in live]
+
+
+def _tickets(folder: Path) -> list[Ticket]:
+    tickets = []
+    for path in sorted(folder.glob("jobs/*.json")):
+        with suppress(FileNotFoundError):  # its driver has just cancelled it
+            stored = json.loads(path.read_bytes())
+            tickets.append(Ticket(**stored | {"where": tuple(stored["where"])}))
+    return tickets
+
+
+def _path(ticket: Ticket, folder: Path) -> Path:
+    return folder / "jobs" / f"{ticket.id}.json"

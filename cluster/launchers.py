@@ -1,0 +1,147 @@
+"""The two ways to start a node's workers: as a job of their own, or inside an allocation."""
+
+import re
+import secrets
+import signal
+import subprocess
+import time
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Protocol
+
+from mrbench import signals
+from mrbench.cluster import jobs
+from mrbench.cluster.allocation import Allocation
+from mrbench.cluster.schedulers import SCHEDULERS, JobState, Request, Ticket
+from mrbench.cluster.schedulers.base import clock
+from mrbench.cluster.site import Site
+from mrbench.errors import SiteError
+from mrbench.files import writing_to
+from mrbench.progress import Progress
+
+DEFAULT_WALLTIME = 3600
+
+
+class Launcher(Protocol):
+    """Nodes go by the names that their workers carry."""
+
+    kind: str
+
+    def start(self, node: str, commands: list[str]) -> None: ...
+    def states(self, nodes: Sequence[str]) -> list[JobState | None]: ...
+    def stop(self, nodes: Sequence[str]) -> None: ...
+    def label(self, node: str) -> str: ...
+    def logs(self, node: str) -> list[Path]: ...
+    def deadline(self, started: float) -> float | None: ...
+
+
+def request_for(site: Site, nodes: int, progress: Progress) -> Request:
+    """A request for one node's job, once the queue is known to have room for `nodes` of them."""
+    walltime = site.walltime or DEFAULT_WALLTIME
+    if queue := SCHEDULERS[site.scheduler].queue(site):
+        if nodes > queue.nodes:
+            raise SiteError(
+                f"queue {queue.name} has {queue.nodes} nodes, so {nodes} would never start"
+            )
+        if queue.walltime and queue.walltime < walltime:
+            walltime = queue.walltime
+            progress.note(f"Walltime is {clock(walltime)}, the limit of queue {queue.name}")
+    # The suffix tells this run's jobs from all others. PBS allows 15 characters in all.
+    return Request(f"{site.job_name}-{secrets.token_hex(3)}", walltime)
+
+
+class QueueLauncher:
+    """One exclusive job for each node."""
+
+    kind = "jobs"
+
+    def __init__(self, site: Site, request: Request, folder: Path) -> None:
+        self._site, self._request, self._folder = site, request, folder
+        self._tickets: dict[str, Ticket] = {}
+
+    def start(self, node: str, commands: list[str]) -> None:
+        with signals.held():  # until the ticket is where `stop` looks for it
+            self._tickets[node] = jobs.submit(
+                self._site, self._request, commands, self._folder, node
+            )
+
+    def states(self, nodes: Sequence[str]) -> list[JobState | None]:
+        return jobs.states([self._tickets[node] for node in nodes])
+
+    def stop(self, nodes: Sequence[str]) -> None:
+        jobs.cancel([self._tickets[node] for node in nodes if node in self._tickets], self._folder)
+
+    def label(self, node: str) -> str:
+        return f"job {self._tickets[node].id}"
+
+    def logs(self, node: str) -> list[Path]:
+        """Every system puts the job's number in the name."""
+        number = re.search(r"^\d+(?=\.|$)|\d+$", self._tickets[node].id)
+        pattern = rf"(^|[-.][oe]?){number[0] if number else ''}(\.|$)"
+        paths = jobs.logs_of(self._site, self._folder).iterdir()
+        return sorted(path for path in paths if re.search(pattern, path.name))
+
+    def deadline(self, started: float) -> float | None:
+        return started + self._request.walltime
+
+
+class StepLauncher:
+    """One `srun` for each node of a Slurm allocation, so that any one can be started again."""
+
+    kind = "allocation"
+
+    def __init__(self, site: Site, allocation: Allocation, folder: Path) -> None:
+        self._site, self._allocation, self._logs = site, allocation, jobs.logs_of(site, folder)
+        self._token = secrets.token_hex(3)
+        self._free = list(allocation.hosts)
+        self._steps: dict[str, tuple[str, subprocess.Popen[bytes]]] = {}
+
+    def start(self, node: str, commands: list[str]) -> None:
+        host = self._free.pop(0)
+        command = ["srun", "--nodes=1", "--ntasks=1", "--ntasks-per-node=1", f"--nodelist={host}"]
+        # The driver may share the host. Left unsaid, --export follows sbatch's, which may be NONE.
+        command += ["--overlap", "--export=ALL", "--cpu-bind=none", "--mpi=none"]
+        command += [f"--cpus-per-task={self._allocation.cpus}", f"--job-name={self._site.job_name}"]
+        with writing_to(self._logs), signals.held():
+            self._logs.mkdir(parents=True, exist_ok=True)
+            with self.logs(node)[0].open("ab") as log:
+                process = subprocess.Popen(
+                    [*command, "bash", "-c", "\n".join(commands)],
+                    stdin=subprocess.DEVNULL,
+                    stdout=log,
+                    stderr=log,
+                    start_new_session=True,  # Ctrl-C is for the driver, which then ends them
+                )
+            self._steps[node] = host, process
+
+    def states(self, nodes: Sequence[str]) -> list[JobState | None]:
+        statuses = (self._steps[node][1].poll() for node in nodes)
+        return [
+            JobState("running", "starting")
+            if status is None
+            else JobState("ended", f"exit {status}")
+            for status in statuses
+        ]
+
+    def stop(self, nodes: Sequence[str]) -> None:
+        steps = [self._steps[node] for node in nodes if node in self._steps]
+        # Last in line, so that a spare goes before a host that failed.
+        self._free += [host for host, _ in steps]
+        # srun turns SIGTERM into SIGKILL, which would leave scratch files. It passes SIGUSR1 on.
+        for sent, patience in [(signal.SIGUSR1, 3), (signal.SIGTERM, 30), (signal.SIGKILL, 1)]:
+            deadline = time.monotonic() + patience
+            for _, process in steps:
+                process.send_signal(sent)
+            for _, process in steps:
+                with suppress(subprocess.TimeoutExpired):
+                    process.wait(deadline - time.monotonic())
+
+    def label(self, node: str) -> str:
+        return f"the step on {self._steps[node][0]}"
+
+    def logs(self, node: str) -> list[Path]:
+        return [self._logs / f"step-{self._token}-{node}.log"]
+
+    def deadline(self, started: float) -> float | None:
+        return self._allocation.deadline

@@ -1,0 +1,33 @@
+# An mrbench site for PBS Pro, OpenPBS or Torque. Keys are dask-jobqueue's, with the few that docs/sites.md adds.
+scheduler: pbs
+
+# For each node. Every core gets a single-threaded worker.
+cores: 16
+memory: 60GiB
+
+# queue: workq
+# account: myproject
+# walltime: "01:00:00"
+
+# Torque has neither select= nor place=, so it needs these:
+# resource_spec: nodes=1:ppn=16
+# job_directives_skip:
+#   - place=excl
+# job_extra_directives:
+#   - -n
+
+# Commands to run before Python starts:
+# job_script_prologue:
+#   - module load python/3.12
+# python: /shared/envs/mrbench/bin/python   # default: the Python that runs mrbench
+
+# The compute nodes' fastest network, and the login node's name for it if that differs:
+# interface: ib0
+# scheduler_options:
+#   interface: ib1
+
+# local_directory: $TMPDIR        # scratch on a node's own disk; variables expand on the node
+# cache: /shared/scratch/mrbench  # generated data; the nodes must see it
+
+# queue_timeout: 24h              # how long to wait for nodes
+# startup_timeout: 120s           # how long a running job has to connect

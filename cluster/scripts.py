@@ -1,0 +1,82 @@
+"""The shell commands of jobs. Paths and values are quoted; a site's own commands are not."""
+
+import os
+import re
+import shlex
+import shutil
+from collections.abc import Iterable
+from pathlib import Path
+
+from mrbench.cluster import tls, worker
+from mrbench.cluster.schedulers import SCHEDULERS
+from mrbench.cluster.site import Site
+
+# Set in a job that runs mrbench itself: when its walltime ends, in seconds since 1970.
+DEADLINE_VARIABLE = "MRBENCH_JOB_ENDS"
+
+
+def worker_commands(site: Site, address: str, keys: Path, name: str) -> list[str]:
+    """Start one node's workers."""
+    threads = site.cores // site.workers
+    memory = max(site.memory // site.workers, worker.LEAST_MEMORY)
+    options = worker.options(site.workers, threads, memory)
+    options += [f"--name={name}", f"--death-timeout={site.death_timeout or site.startup_timeout:g}"]
+    options += [f"--interface={site.interface}"] * bool(site.interface)
+    options += ["--no-nanny"] * (not site.nanny)
+    command = words([*site.python, "-m", site.worker_command, address, *options])
+    scratch = _with_variables(site.local_directory) if site.local_directory else '"${TMPDIR:-/tmp}"'
+    folder, copying = quote(str(keys)), []
+    if "\n" in str(keys):  # Dask would take such a path for the key itself
+        copying = [
+            """keys=$(mktemp -d) && trap 'rm -rf -- "$scratch" "$keys"' EXIT""",
+            f'cp -- {folder}/* "$keys" || exit 1',
+        ]
+        folder = '"$keys"'
+    on_the_node = ['--local-directory="$scratch"', *tls.worker_options(folder)]
+    return [
+        *_preamble(site),
+        *(f"export {key}={value}" for key, value in worker.environment(threads).items()),
+        # A private folder, since other users' Dask workers may own the default one.
+        f"mkdir -p -- {scratch} && scratch=$(mktemp -d -- {scratch}/mrbench-XXXXXX) || exit 1",
+        """trap 'rm -rf -- "$scratch"' EXIT""",
+        *copying,
+        " ".join([command, *on_the_node, *site.worker_extra_args]),
+    ]
+
+
+def driver_commands(site: Site, walltime: int, arguments: list[str]) -> list[str]:
+    """Run mrbench itself. With `exec`, the queue's signals reach it."""
+    # It needs the batch system's commands, and some systems reset PATH whatever they are told.
+    submit = shutil.which(SCHEDULERS[site.scheduler].submit_command)
+    return [
+        *([f'export PATH="$PATH":{quote(str(Path(submit).parent))}'] if submit else []),
+        f"export {DEADLINE_VARIABLE}=$(($(date +%s) + {walltime}))",
+        *_preamble(site),
+        f"exec {words([*site.python, '-m', 'mrbench', *arguments])}",
+    ]
+
+
+def _preamble(site: Site) -> list[str]:
+    # Without PYTHONSAFEPATH, a folder named `mrbench` there would hide the installed package.
+    return [f"cd {quote(str(Path.cwd()))}", *site.job_script_prologue, "export PYTHONSAFEPATH=1"]
+
+
+def words(texts: Iterable[str]) -> str:
+    return " ".join(map(quote, texts))
+
+
+def quote(text: str) -> str:
+    """One shell word on one line: some schedulers obey a directive on any line of a script."""
+    if text.isprintable():
+        return shlex.quote(text)
+    plain = re.compile(rb"[\w ./=-]")
+    escaped = (chr(b) if plain.match(bytes([b])) else f"\\x{b:02x}" for b in os.fsencode(text))
+    return f"$'{''.join(escaped)}'"
+
+
+def _with_variables(path: str) -> str:
+    """A word in which only $NAME, ${NAME} and a first ~ expand. An unset name ends the job."""
+    parts = re.split(r"\$(?:\{([A-Za-z_]\w*)\}|([A-Za-z_]\w*))", re.sub("^~(?=/|$)", "$HOME", path))
+    return "".join(
+        f'"${{{part}:?}}"' if at % 3 else quote(part) for at, part in enumerate(parts) if part
+    )

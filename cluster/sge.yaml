@@ -1,0 +1,34 @@
+# An mrbench site for Grid Engine. Keys are dask-jobqueue's, with the few that docs/sites.md adds.
+scheduler: sge
+
+# For each node. Every core gets a single-threaded worker.
+cores: 16
+memory: 60GiB
+
+# queue: all.q
+# project: myproject
+# walltime: "01:00:00"
+
+# Without these a job gets one slot, the default memory and a shared node. Each site has its
+# own names for them: see `qconf -spl` and `qconf -sc`.
+# parallel_environment: smp
+# memory_resource: h_vmem         # asked for per slot
+# exclusive_resource: exclusive
+# job_extra_directives:
+#   - -R y
+
+# Commands to run before Python starts:
+# job_script_prologue:
+#   - module load python/3.12
+# python: /shared/envs/mrbench/bin/python   # default: the Python that runs mrbench
+
+# The compute nodes' fastest network, and the login node's name for it if that differs:
+# interface: ib0
+# scheduler_options:
+#   interface: ib1
+
+# local_directory: $TMPDIR        # scratch on a node's own disk; variables expand on the node
+# cache: /shared/scratch/mrbench  # generated data; the nodes must see it
+
+# queue_timeout: 24h              # how long to wait for nodes
+# startup_timeout: 120s           # how long a running job has to connect

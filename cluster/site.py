@@ -1,0 +1,133 @@
+"""A batch cluster's settings. The keys are dask-jobqueue's own, and a few of ours."""
+
+import os
+import re
+import sys
+from pathlib import Path
+from typing import Annotated, Literal
+
+from dask.utils import parse_bytes, parse_timedelta
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer
+
+
+def _size(value: object) -> int:
+    has_unit = re.fullmatch(r"\d+(\.\d+)? *[kmgt]i?b?", str(value), re.IGNORECASE)
+    if not has_unit or (size := int(parse_bytes(str(value)))) < 1 << 20:
+        raise ValueError(value)
+    return size
+
+
+def _duration(value: object) -> float:
+    if not re.fullmatch(r"\d+(\.\d+)? *[a-z]*", str(value)):
+        raise ValueError(value)
+    try:
+        return float(parse_timedelta(str(value)))
+    except KeyError:
+        raise ValueError(value) from None
+
+
+def _expanded(text: str) -> str:
+    return os.path.expandvars(os.path.expanduser(text))  # noqa: PTH111
+
+
+def _listed(value: object) -> object:
+    return [value] if isinstance(value, str) else value
+
+
+Size = Annotated[int, BeforeValidator(_size), PlainSerializer(lambda size: f"{size >> 10}KiB")]
+Duration = Annotated[float, BeforeValidator(_duration), Field(gt=0)]
+# These go into directives, which no scheduler lets us quote in a way that all others accept.
+Name = Annotated[str, Field(pattern=r"^\w[\w.,@:/+=*-]*$")]
+Line = Annotated[str, Field(pattern=r"^[^\x00-\x1f]+$")]
+Lines = Annotated[list[Line], BeforeValidator(_listed)]
+Folder = Annotated[Path, AfterValidator(lambda path: Path(_expanded(str(path))).absolute())]
+
+_NAME = "a name without blanks or quotes"
+_SIZE = "a size with a unit, such as 64GiB"
+_COUNT = "a count from 1 to 4096"
+_DURATION = "a duration such as 90s, 10m or 24h"
+_LINES = "a list of single lines"
+
+
+class SchedulerOptions(BaseModel):
+    """Where Dask's scheduler listens, on the node that runs mrbench."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid")
+
+    interface: Name | None = None
+    host: Name | None = None
+    port: Annotated[int, Field(ge=0, le=65_535)] = 0
+    contact_address: Name | None = None
+    dashboard_address: Line = "127.0.0.1:0"
+
+
+class Site(BaseModel):
+    """Each description completes the sentence "key must be ..."."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
+
+    scheduler: str
+    cores: int = Field(ge=1, le=4096, description=_COUNT)
+    memory: Size = Field(description=_SIZE)
+    processes: int | None = Field(None, ge=1, le=4096, description=_COUNT)
+    queue: Name | None = Field(None, description=_NAME)
+    walltime: int | None = None  # in seconds
+    job_name: Name = Field("mrbench", description=_NAME)
+    job_extra_directives: Lines | dict[Name, Line] = Field([], description=_LINES)
+    job_directives_skip: Lines = Field([], description=_LINES)
+    job_script_prologue: Annotated[list[str], BeforeValidator(_listed)] = Field(
+        [], description="a list of shell commands"
+    )
+    shebang: Annotated[Line, Field(pattern="^#!")] = Field(
+        "#!/usr/bin/env bash", description="one line that starts with #!"
+    )
+    python: Annotated[
+        list[Annotated[str, Field(min_length=1), AfterValidator(_expanded)]],
+        Field(min_length=1),
+        BeforeValidator(_listed),
+    ] = Field([sys.executable], description="a path, or a command as a list of words")
+    worker_command: Name = Field("distributed.cli.dask_worker", description="a module's name")
+    worker_extra_args: Lines = Field([], description=_LINES)
+    nanny: bool = Field(True, description="true or false")
+    death_timeout: Duration | None = Field(None, description=_DURATION)
+    interface: Name | None = Field(None, description="a network interface, such as ib0")
+    scheduler_options: SchedulerOptions = Field(
+        SchedulerOptions(), description=f"a mapping of {', '.join(SchedulerOptions.model_fields)}"
+    )
+    local_directory: Annotated[str, Field(min_length=1)] | None = Field(
+        None, description="a folder"
+    )
+    log_directory: Folder | None = Field(None, description="a folder")
+    shared_temp_directory: Folder | None = Field(None, description="a folder")
+
+    # Ours
+    cache: Folder | None = Field(None, description="a folder")
+    queue_timeout: Duration = Field(24 * 3600, description=_DURATION)
+    startup_timeout: Duration = Field(120, description=_DURATION)
+
+    # Only for the schedulers that list them in `keys`
+    account: Name | None = Field(None, description=_NAME)
+    project: Name | None = Field(None, description=_NAME)
+    group: Name | None = Field(None, description=_NAME)
+    resource_spec: Annotated[str, Field(pattern=r"^[!-~]+$")] | None = Field(
+        None, description="a resource list without blanks"
+    )
+    job_cpu: int | None = Field(None, ge=1, le=4096, description=_COUNT)
+    job_mem: Annotated[str, Field(pattern=r"^(0|\d+[KMGTkmgt][Bb]?)$")] | None = Field(
+        None, description="Slurm's --mem with a unit, such as 60G, or 0 for all"
+    )
+    ncpus: int | None = Field(None, ge=1, le=4096, description=_COUNT)
+    mem: Size | None = Field(None, description=_SIZE)
+    lsf_units: Literal["kb", "mb", "gb", "tb"] | None = Field(None, description="kb, mb, gb or tb")
+    use_stdin: bool = Field(True, description="true or false")
+    disk: Size = Field(10 << 30, description=_SIZE)
+    submit_command_extra: Lines = Field([], description=_LINES)
+    cancel_command_extra: Lines = Field([], description=_LINES)
+    parallel_environment: Name | None = Field(None, description=_NAME)
+    memory_resource: Name | None = Field(None, description=_NAME)
+    exclusive_resource: Name | None = Field(None, description=_NAME)
+
+    @property
+    def workers(self) -> int:
+        """Worker processes on each node."""
+        return self.processes or self.cores

@@ -1,0 +1,125 @@
+"""Reads site files, and writes first ones."""
+
+import difflib
+import re
+import shutil
+from collections.abc import Mapping
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+import yaml
+from pydantic import ValidationError
+
+from mrbench.cluster.schedulers import SCHEDULERS, Scheduler
+from mrbench.cluster.site import Site
+from mrbench.errors import UsageError
+from mrbench.files import writing_to
+
+MAX_BYTES = 65_536
+
+# dask-jobqueue's earlier names, and the one that its configuration file uses.
+_SYNONYMS = {
+    "name": "job_name",
+    "job_extra": "job_extra_directives",
+    "env_extra": "job_script_prologue",
+    "header_skip": "job_directives_skip",
+    "extra": "worker_extra_args",
+}
+_OURS_TO_SET = {
+    "security": "mrbench always uses TLS, with a key of its own",
+    "protocol": "mrbench always uses TLS",
+    "n_workers": "give the number of nodes with --nodes",
+}
+
+
+class _Loader(yaml.BaseLoader):
+    """Leaves values as text: plain YAML reads `12:00:00` as 43200 and `007` as 7."""
+
+    def construct_scalar(self, node: Any) -> Any:
+        return None if node.style is None and node.value in ("", "~", "null") else node.value
+
+    def construct_mapping(self, node: Any, deep: bool = False) -> Any:
+        keys = [key.value for key, _ in node.value]
+        if twice := next((key for key in keys if keys.count(key) > 1), None):
+            raise yaml.YAMLError(f"{twice} is set twice")
+        return super().construct_mapping(node, deep)
+
+
+def load_site(path: Path) -> Site:
+    try:
+        with path.open("rb") as file:
+            text = file.read(MAX_BYTES + 1)
+        if len(text) > MAX_BYTES:
+            raise UsageError(f"a site file has at most {MAX_BYTES:,} bytes")
+        return parse_site(yaml.load(text, _Loader))
+    except OSError as error:
+        raise UsageError(f"cannot read {path}: {error.strerror}") from None
+    except RecursionError:
+        raise UsageError(f"{path}: nested too deeply") from None
+    except (yaml.YAMLError, UsageError) as error:
+        cause = " ".join(str(error).replace('in "<byte string>",', "at").split())
+        raise UsageError(f"{path}: {cause}") from None
+
+
+def parse_site(given: object) -> Site:
+    if not isinstance(given, Mapping):
+        raise UsageError("a site is a mapping of keys, such as `scheduler: slurm`")
+    name = given.get("scheduler")
+    if not isinstance(name, str) or name.lower() not in SCHEDULERS:
+        raise UsageError(f"scheduler must be one of {', '.join(SCHEDULERS)}")
+    scheduler = SCHEDULERS[name.lower()]
+    keys = _known_keys(given, scheduler) | {"scheduler": scheduler.name}
+    if "walltime" in keys:
+        keys["walltime"] = scheduler.parse_walltime(keys["walltime"])
+    try:
+        site = Site.model_validate(keys)
+    except ValidationError as error:
+        key = str(error.errors()[0]["loc"][0])
+        value = keys.get(key)
+        found = f", not {value!r}" if isinstance(value, str | int) else ""
+        raise UsageError(f"{key} must be {Site.model_fields[key].description}{found}") from None
+    if site.cores % site.workers:
+        raise UsageError(f"{site.cores} cores do not divide among {site.workers} processes")
+    directives = site.job_extra_directives
+    if directives and isinstance(directives, dict) != (scheduler.name == "htcondor"):
+        raise UsageError("job_extra_directives must be a mapping for HTCondor, and else a list")
+    return site
+
+
+def _known_keys(given: Mapping[object, object], scheduler: Scheduler) -> dict[str, Any]:
+    others = {key for each in SCHEDULERS.values() for key in each.keys} - scheduler.keys
+    known = [key for key in Site.model_fields if key not in others]
+    synonyms = _SYNONYMS | ({"project": "account"} if "account" in scheduler.keys else {})
+    keys: dict[str, Any] = {}
+    for written, value in given.items():
+        key = str(written).replace("-", "_")
+        key = synonyms.get(key, key)
+        if key in _OURS_TO_SET:
+            raise UsageError(f"leave out {key}: {_OURS_TO_SET[key]}")
+        if key not in known:
+            hint = "".join(f"; did you mean {k}?" for k in difflib.get_close_matches(key, known, 1))
+            raise UsageError(f"a {scheduler.name} site has no key {written!r}{hint}")
+        if value not in (None, [], {}):
+            if key in keys:
+                raise UsageError(f"{key} is set twice")
+            keys[key] = value
+    return keys
+
+
+def write_site(path: Path, name: str | None) -> list[str]:
+    """Write the scheduler's example. Gives the keys that the queue itself filled in."""
+    if name is None:
+        found = (each.name for each in SCHEDULERS.values() if shutil.which(each.telltale))
+        name = next(found, None)
+    if name not in SCHEDULERS:
+        raise UsageError(f"name the batch system: --scheduler {'|'.join(SCHEDULERS)}")
+    text = files(__package__).joinpath(f"{name}.yaml").read_text(encoding="utf-8")
+    values = SCHEDULERS[name].suggest()
+    for key, value in values.items():
+        text = re.sub(rf"^(# )?{key}: \S+", f"{key}: {value}", text, count=1, flags=re.MULTILINE)
+    if path.exists():
+        raise UsageError(f"{path} is there already: name another file")
+    with writing_to(path.absolute().parent):
+        path.write_text(text, encoding="utf-8")
+    return list(values)

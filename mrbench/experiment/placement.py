@@ -1,0 +1,91 @@
+"""Where a run's settings put its workers."""
+
+from collections.abc import Callable
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from pathlib import Path
+
+from mrbench.cluster.allocation import Allocation
+from mrbench.cluster.base import Cluster
+from mrbench.cluster.batch import batch_cluster
+from mrbench.cluster.existing import existing_cluster
+from mrbench.cluster.launchers import QueueLauncher, StepLauncher, request_for
+from mrbench.cluster.local import local_cluster, usable_cores
+from mrbench.cluster.site import Site
+from mrbench.errors import UsageError
+from mrbench.experiment.settings import Settings
+from mrbench.progress import Progress
+
+_MOST_LOCAL_WORKERS = 256
+
+Started = AbstractContextManager[Cluster]
+
+
+@dataclass(frozen=True)
+class Placement:
+    nodes: list[int]
+    #: Starts that many nodes, given the results folder.
+    start: Callable[[int, Path], Started]
+    #: Whether the driver may be on a login node, where no data should be generated.
+    remote: bool = True
+    #: Whether one walltime covers all the node counts.
+    one_walltime: bool = False
+
+
+def place(settings: Settings, progress: Progress) -> Placement:
+    """Refuses what cannot work, and starts nothing."""
+    if where := settings.client or settings.scheduler:
+        with existing_cluster(where, settings.nodes[0] if settings.nodes else None) as cluster:
+            return Placement([cluster.nodes], lambda count, _: existing_cluster(where, count))
+    site = settings.batch_site
+    usable = settings.site is None or (site and site.scheduler == "slurm")
+    allocation = Allocation.current() if usable else None
+    if allocation and max(settings.nodes or [1]) <= len(allocation.hosts):
+        return _in_allocation(settings, allocation, progress)
+    if site:
+        if allocation:
+            progress.note(f"Slurm job {allocation.id} is too small, so nodes come from the queue")
+        return through_queue(site, settings.nodes or [1], progress)
+    if allocation:
+        raise UsageError(
+            f"Slurm job {allocation.id} has {len(allocation.hosts)} nodes, fewer than --nodes: "
+            "ask sbatch for more, or count processes on this node with --site local"
+        )
+    return _on_this_machine(settings, progress)
+
+
+def through_queue(site: Site, nodes: list[int], progress: Progress) -> Placement:
+    request = request_for(site, max(nodes), progress)
+
+    def start(count: int, folder: Path) -> Started:
+        progress.note(f"Asking {site.scheduler} for {count} x {site.cores} cores as {request.name}")
+        return batch_cluster(site, QueueLauncher(site, request, folder), count, folder, progress)
+
+    return Placement(nodes, start)
+
+
+def _in_allocation(settings: Settings, allocation: Allocation, progress: Progress) -> Placement:
+    site = allocation.fit(settings.batch_site)
+    if settings.batch_site is None:
+        memory = settings.memory * site.workers if settings.memory else site.memory
+        site = settings.with_scratch(site.model_copy(update={"memory": memory}))
+
+    def start(count: int, folder: Path) -> Started:
+        progress.note(f"Using {count} x {site.cores} cores of Slurm job {allocation.id}")
+        return batch_cluster(site, StepLauncher(site, allocation, folder), count, folder, progress)
+
+    return Placement(settings.nodes or [len(allocation.hosts)], start, one_walltime=True)
+
+
+def _on_this_machine(settings: Settings, progress: Progress) -> Placement:
+    nodes = settings.nodes or [min(usable_cores(), 8)]
+    if max(nodes) > _MOST_LOCAL_WORKERS:
+        raise UsageError(f"--nodes must be at most {_MOST_LOCAL_WORKERS} without a --site")
+
+    def start(count: int, folder: Path) -> Started:
+        progress.note(f"Starting {count} one-core worker{'s' * (count > 1)} on this machine")
+        if count > usable_cores():
+            progress.note(f"They share {usable_cores()} cores, so times will not show scaling")
+        return local_cluster(count, folder / "workers.log", settings.memory, settings.scratch)
+
+    return Placement(nodes, start, remote=False)

@@ -1,0 +1,71 @@
+"""A run as a batch job, which outlives the login shell."""
+
+import os
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+import yaml
+from pydantic_core import to_jsonable_python
+
+from mrbench.cluster import jobs
+from mrbench.cluster.launchers import request_for
+from mrbench.cluster.schedulers import SCHEDULERS
+from mrbench.cluster.scripts import driver_commands
+from mrbench.errors import UsageError
+from mrbench.experiment.run import checked
+from mrbench.experiment.settings import RESULTS, Settings
+from mrbench.files import atomically, expanded
+from mrbench.progress import Progress
+from mrbench.records.format import MANIFEST
+from mrbench.records.store import folder_name, new_folder, open_store
+
+_SITE_COPY = "submitted-site.yaml"
+
+
+@dataclass(frozen=True)
+class Submission:
+    script: str
+    folder: Path
+    job_id: str | None  # None for a dry run
+
+
+def submit(*, dry_run: bool = False, progress: bool = True, **options: object) -> Submission:
+    """Submit `run` with these options, which must include a site, and return at once."""
+    settings, reporter = Settings.of(**options), Progress(quiet=not progress)
+    site = settings.batch_site
+    if site is None:
+        raise UsageError("submit needs a batch cluster: give --site, from `mrbench site init`")
+    nodes = settings.nodes or [1]
+    settings = settings.model_copy(update={"nodes": nodes})  # in its job, the default differs
+    request = request_for(site, max(nodes), reporter)
+    checked(settings, reporter)
+    # On Slurm the job holds every node, so a sweep queues once. Elsewhere it submits the workers.
+    whole = site.scheduler == "slurm"
+    request = replace(request, nodes=max(nodes) if whole else 1, driver_only=not whole)
+
+    folder = settings.out or (RESULTS / folder_name() if dry_run else new_folder(RESULTS))
+    folder = folder.absolute()
+    arguments = ["run", *settings.arguments(), f"--site={folder / _SITE_COPY}", f"--out={folder}"]
+    commands = driver_commands(site, request.walltime, arguments)
+    script = SCHEDULERS[site.scheduler].script(site, request, commands)
+    if dry_run:
+        return Submission(script, folder, None)
+    # A copy, so that the job is what was submitted even if the file is edited while it waits.
+    with open_store(folder, settings.identity()), atomically(folder / _SITE_COPY) as copy:
+        copy.write_bytes(_site_text(options["site"]))
+    return Submission(script, folder, jobs.submit(site, request, commands, folder, "driver").id)
+
+
+def _site_text(site: object) -> bytes:
+    if isinstance(site, Mapping):
+        return yaml.safe_dump(to_jsonable_python(site)).encode()
+    return expanded(str(site)).read_bytes()
+
+
+def cancel(folder: str | os.PathLike[str]) -> list[str]:
+    """Cancel the jobs of the run in this results folder, and remove its keys. Gives their ids."""
+    path = expanded(folder)
+    if not ((path / MANIFEST).exists() or (path / "jobs").exists()):
+        raise UsageError(f"{path} is not a results folder")
+    return jobs.cancel_left_behind(path)

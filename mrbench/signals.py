@@ -1,0 +1,48 @@
+"""Signals end a run through its clean-up, and never in the middle of a submission."""
+
+import signal
+import threading
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from typing import Any
+
+_ENDINGS = (signal.SIGTERM, signal.SIGHUP)
+
+
+class Terminated(SystemExit):
+    """Its code is the shell's: 128 plus the signal."""
+
+
+@contextmanager
+def unwinding() -> Iterator[None]:
+    """SIGTERM and SIGHUP raise, unless the program handles or ignores them, as under nohup."""
+
+    def terminate(number: int, _: object) -> None:
+        raise Terminated(128 + number)
+
+    with _handled([n for n in _ENDINGS if signal.getsignal(n) == signal.SIG_DFL], terminate):
+        yield
+
+
+@contextmanager
+def held() -> Iterator[None]:
+    """Signals wait until the block is over."""
+    arrived: list[int] = []
+    try:
+        with _handled([signal.SIGINT, *_ENDINGS], lambda number, _: arrived.append(number)):
+            yield
+    finally:
+        for number in arrived:
+            signal.raise_signal(number)
+
+
+@contextmanager
+def _handled(numbers: Iterable[int], handler: Callable[[int, Any], None]) -> Iterator[None]:
+    if threading.current_thread() is not threading.main_thread():
+        numbers = []  # only the main thread gets signals
+    before = {number: signal.signal(number, handler) for number in numbers}
+    try:
+        yield
+    finally:
+        for number, previous in before.items():
+            signal.signal(number, previous)

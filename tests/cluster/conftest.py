@@ -1,0 +1,137 @@
+import os
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import pytest
+import yaml
+
+from tests.processes import wait_until
+
+TESTBEDS = Path(__file__).parents[1] / "testbeds"
+
+
+@dataclass
+class Login:
+    """A shell on a login node, in a folder of the test's own."""
+
+    prefix: list
+    folder: Path
+    site_keys: dict
+    list_queue: list
+    started: list = field(default_factory=list)
+
+    def start(self, *command):
+        process = subprocess.Popen(
+            [*self.prefix, *map(str, command)],
+            cwd=self.folder,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.PIPE,
+            text=True,
+            preexec_fn=_default_signals,
+        )
+        self.started.append(process)
+        return process
+
+    def run(self, *command, status=0):
+        process = self.start(*command)
+        out, err = process.communicate()
+        assert process.returncode == status, out + err
+        assert "Traceback (" not in "\n".join(line for line in err.splitlines() if line[:1] != " ")
+        return subprocess.CompletedProcess(command, status, out, err)
+
+    def mrbench(self, *arguments, status=0):
+        return self.run(sys.executable, "-m", "mrbench", *arguments, status=status)
+
+    def site(self, **keys):
+        (self.folder / "site.yaml").write_text(yaml.safe_dump(self.site_keys | keys))
+        return "--site=site.yaml"
+
+    def queue(self):
+        return [
+            line for line in self.run(*self.list_queue).stdout.splitlines() if "no job" not in line
+        ]
+
+    def drain(self):
+        wait_until(lambda: not self.queue(), patience=240)
+
+
+def _default_signals():
+    for number in (signal.SIGINT, signal.SIGHUP):  # whatever started the tests may ignore them
+        signal.signal(number, signal.SIG_DFL)
+
+
+@contextmanager
+def _session(login, cancel):
+    """Every test must leave the queue empty and no key on disk."""
+    try:
+        yield login
+        assert login.queue() == []
+        assert list(login.folder.rglob("*.key")) == []
+    finally:
+        for process in login.started:
+            process.kill()
+        for job in login.queue():
+            login.start(*cancel(job)).communicate()
+
+
+@contextmanager
+def _testbed(name, programs, packages):
+    path = f"{os.environ['PATH']}:/usr/sbin:/sbin"
+    if os.geteuid() != 0 or not all(shutil.which(each, path=path) for each in programs):
+        pytest.skip(f"the {name} testbed needs root and Debian's {packages}")
+    script = TESTBEDS / f"{name}-testbed.sh"
+    with tempfile.TemporaryDirectory(dir="/tmp") as folder:  # short, for Unix sockets
+        subprocess.run([script, "up", folder], check=True, env=os.environ | {"CPUS": "2"})
+        try:
+            yield [script, "exec", folder]
+        finally:
+            subprocess.run([script, "down", folder], check=True)
+
+
+@pytest.fixture(scope="module")
+def slurm_testbed():
+    programs = ["slurmctld", "slurmd", "sbatch", "munged", "ip"]
+    with _testbed("slurm", programs, "slurmctld slurmd slurm-client munge iproute2") as prefix:
+        yield prefix
+
+
+@pytest.fixture
+def slurm(slurm_testbed, tmp_path):
+    keys = {"scheduler": "slurm", "cores": 1, "memory": "2GiB"}
+    login = Login(slurm_testbed, tmp_path, keys, ["squeue", "--noheader", "--format=%i"])
+    with _session(login, lambda job: ["scancel", job]):
+        yield login
+
+
+@pytest.fixture(scope="module")
+def sge_testbed():
+    with _testbed("sge", ["apt-get", "ip", "munged"], "munge libhwloc15 iproute2") as prefix:
+        yield prefix
+
+
+@pytest.fixture
+def sge(sge_testbed, tmp_path):
+    keys = {"scheduler": "sge", "cores": 2, "memory": "4GiB", "queue": "all.q"}
+    login = Login(sge_testbed, tmp_path, keys, ["sh", "-c", "qstat | awk 'NR > 2 {print $1}'"])
+    with _session(login, lambda job: ["qdel", job]):
+        yield login
+
+
+@pytest.fixture
+def loadleveler(tmp_path, tmp_path_factory, monkeypatch):
+    spool = tmp_path_factory.mktemp("spool")
+    for name in ("llsubmit", "llq", "llcancel"):
+        command = f"exec {sys.executable} {TESTBEDS / 'loadleveler.py'} {spool} {name}"
+        (spool / name).write_text(f'#!/bin/sh\n{command} "$@"\n')
+        (spool / name).chmod(0o755)
+    monkeypatch.setenv("PATH", f"{spool}:{os.environ['PATH']}")
+    keys = {"scheduler": "loadleveler", "cores": 2, "memory": "4GiB", "interface": "lo"}
+    login = Login([], tmp_path, keys, ["llq"])
+    with _session(login, lambda job: ["llcancel", job.partition(".0!")[0]]):
+        yield login

@@ -1,0 +1,96 @@
+"""A cluster that is already up."""
+
+import json
+import os
+import threading
+from unittest import mock
+
+import pyarrow as pa
+import pytest
+from distributed import Client, LocalCluster
+
+import mrbench
+from mrbench.cli.main import main
+from mrbench.errors import MrbenchError, SiteError
+from mrbench.plan import Job
+from tests.plans import replace_plan
+from tests.processes import wait_until
+
+
+@pytest.fixture
+def client():
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50}
+    with (
+        mock.patch.dict(os.environ),  # nannies write to it
+        LocalCluster(n_workers=2, threads_per_worker=1, **options) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        yield client
+
+
+def condition(client):
+    def of(dask_worker):
+        return dict(os.environ), pa.cpu_count(), set(dask_worker.data), set(dask_worker.plugins)
+
+    return client.run(of)
+
+
+def test_a_client_is_used_and_left_as_it_was(client, tmp_path):
+    kept = client.scatter("the user's data")
+    client.run(__import__, "pandas")
+    before = condition(client)
+    options = {"sf": 0.01, "queries": [9, 15], "repeat": 1, "cache": tmp_path / "cache"}
+    results = mrbench.run(client=client, out=tmp_path / "out", **options)
+    assert (
+        results.queries[["status", "nodes", "hosts", "slots"]].to_numpy().tolist()
+        == [["ok", 1, 1, 2]] * 2
+    )
+    assert {each["parser_threads"] for each in results.environments[1]["workers"].values()} == {1}
+    assert wait_until(lambda: condition(client) == before, patience=10)
+    assert kept.result() == "the user's data"
+
+
+def test_an_address_or_a_scheduler_file_will_do(client, small, tmp_path):
+    address = client.scheduler.address
+    (tmp_path / "scheduler.json").write_text(json.dumps({"address": address}))
+    for number, where in enumerate([address, tmp_path / "scheduler.json"]):
+        options = [f"--data={small.folder}", "--queries=6", f"--out={tmp_path / str(number)}"]
+        assert main(["run", f"--scheduler={where}", *options]) == 0
+    assert len(client.nthreads()) == 2
+    with pytest.raises(SiteError, match="workers are on 1 hosts"):
+        mrbench.run(scheduler=address, nodes=2, data=small.folder, out=tmp_path / "2")
+
+
+def test_a_parser_with_more_threads_than_its_worker_is_refused(client, small, tmp_path):
+    def use_polars():
+        os.environ["POLARS_MAX_THREADS"] = "8"
+        __import__("polars").thread_pool_size()
+
+    client.run(use_polars)
+    with pytest.raises(SiteError, match="would flatter its times"):
+        mrbench.run(client=client, data=small.folder, out=tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"), [("scale", "began with 2 workers and has had 0"), ("close", "was lost")]
+)
+def test_a_query_whose_cluster_goes_away_ends(client, small, tmp_path, monkeypatch, fault, message):
+    def stall(table):
+        (tmp_path / "stalled").touch()
+        threading.Event().wait(5)
+        return table
+
+    def sabotage():
+        wait_until((tmp_path / "stalled").exists)
+        client.cluster.scale(0) if fault == "scale" else client.cluster.close()
+
+    monkeypatch.setattr("mrbench.cluster.base._REJOIN_S", 8)
+    replace_plan(monkeypatch, 6, lambda plan: Job("stalling", [plan.by()], stall))
+    saboteur = threading.Thread(target=sabotage)
+    saboteur.start()
+    with pytest.raises(MrbenchError, match=message):
+        mrbench.run(
+            scheduler=client.scheduler.address, data=small.folder, queries=6, out=tmp_path / "out"
+        )
+    saboteur.join()
+    assert "ok" not in set(mrbench.load(tmp_path / "out").queries["status"])

@@ -1,0 +1,90 @@
+"""LoadLeveler, against stand-in commands."""
+
+import os
+import subprocess
+import sys
+
+import pytest
+from distributed import Client
+
+import mrbench
+from mrbench.cluster.loadleveler import LoadLevelerCluster, LoadLevelerJob
+from tests.processes import wait_until
+
+
+@pytest.mark.parametrize("command", ["run", "submit"])
+def test_a_validated_run(loadleveler, command):
+    site = loadleveler.site(queue="large", account="a1", group="g1")
+    options = ["--sf=0.01", "--queries=3,9", "--repeat=1", "--cache=a\n# @ queue\n", "--out=out"]
+    done = loadleveler.mrbench(command, site, *options)
+    loadleveler.drain()
+    results = mrbench.load(loadleveler.folder / "out")
+    assert results.queries[["status", "slots"]].to_numpy().tolist() == [["ok", 2]] * 2
+    if command == "submit":
+        assert "Submitted job fe2.site-1.example.443001" in done.stdout
+        assert results.environments[1]["cluster"]["jobs"] == ["job fe2.site-1.example.443002"]
+
+
+@pytest.mark.parametrize(
+    ("keys", "message"),
+    [
+        ({"queue": "huge"}, 'class "huge" is not valid'),
+        ({"python": "/no/python"}, "/no/python: No such file"),
+        ({"queue": "stalled", "queue_timeout": "1s"}, "The queue says: 1 I (idle)"),
+        ({"job_extra_directives": ["queue"]}, "would change the rest of the job file"),
+    ],
+)
+def test_a_site_that_does_not_work_ends_the_run_with_its_cause(loadleveler, small, keys, message):
+    done = loadleveler.mrbench("run", loadleveler.site(**keys), f"--data={small.folder}", status=2)
+    assert message in done.stderr
+
+
+def test_cancel_removes_a_waiting_driver_job(loadleveler):
+    loadleveler.mrbench("submit", loadleveler.site(queue="stalled"), "--out=out")
+    assert loadleveler.queue() == ["fe2.site-1.example.443001.0!I"]
+    assert loadleveler.mrbench("cancel", "out").stdout == "Cancelled fe2.site-1.example.443001\n"
+
+
+def test_the_cluster_class_works_on_its_own(loadleveler, tmp_path):
+    options = {"cores": 1, "memory": "1GiB", "interface": "lo", "log_directory": tmp_path}
+    with (
+        LoadLevelerCluster(shared_temp_directory=str(tmp_path), **options) as cluster,
+        Client(cluster, set_as_default=False) as client,
+    ):
+        cluster.scale(jobs=2)
+        client.wait_for_workers(2, timeout=120)
+        held = list(
+            cluster.workers.values()
+        )  # this makes dask-jobqueue's own classes fail to close
+        steps = set(client.run(os.getenv, "LOADL_STEP_ID").values())
+        assert steps == {f"{job.job_id}.0" for job in held}
+        assert cluster.scheduler_address.startswith("tls://127.0.0.1:")
+        assert cluster.scheduler.http_server.address == "127.0.0.1"
+    wait_until(lambda: not loadleveler.queue())
+
+
+def test_queue_ends_the_header_after_extra_directives():
+    job = LoadLevelerJob(
+        cores=16,
+        memory="56GiB",
+        queue="large",
+        job_extra_directives=["island_count = 1"],
+        job_directives_skip=["notification"],
+    )
+    lines = job.job_header.splitlines()
+    assert lines[-3:] == ["# @ restart = no", "# @ island_count = 1", "# @ queue"]
+    assert "# @ resources = ConsumableCpus(16) ConsumableMemory(57344mb)" in lines
+    assert "# @ class = large" in lines
+
+
+def test_importing_it_changes_neither_ctrl_c_nor_the_home_folder(tmp_path):
+    script = (
+        "import importlib, signal, threading\n"
+        "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+        "load = lambda: importlib.import_module('mrbench.cluster.loadleveler')\n"
+        "thread = threading.Thread(target=load); thread.start(); thread.join(); load()\n"
+        "assert signal.getsignal(signal.SIGINT) is signal.default_int_handler\n"
+    )
+    environment = os.environ | {"HOME": str(tmp_path)}
+    done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True)
+    assert (done.returncode, done.stderr, list(tmp_path.iterdir())) == (0, b"", [])

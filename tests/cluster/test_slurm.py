@@ -1,0 +1,380 @@
+"""A real four-node Slurm, whose nodes are network namespaces with their own host names."""
+
+import json
+import os
+import re
+import shlex
+import shutil
+import signal
+import sys
+from pathlib import Path
+
+import pytest
+import yaml
+
+import mrbench
+from tests.processes import wait_until
+
+MRBENCH = [sys.executable, "-m", "mrbench"]
+IMPATIENT = ["env", "DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT=8s"]
+STALLING = [
+    "env",
+    f"PYTHONPATH={Path(__file__).parents[2]}",
+    sys.executable,
+    "-m",
+    "tests.testbeds.stalling",
+]
+
+
+@pytest.fixture
+def quick(small):
+    return [f"--data={small.folder}", "--queries=6", "--repeat=1", "--out=out"]
+
+
+def loaded(login):
+    return mrbench.load(login.folder / "out")
+
+
+def assert_scaled(results, workers_per_node):
+    rows = results.queries
+    assert set(rows["status"]) == {"ok"}
+    assert rows["nodes"].unique().tolist() == [1, 2, 4]
+    assert rows["hosts"].equals(rows["nodes"])
+    assert rows["slots"].equals(rows["nodes"] * workers_per_node)
+    assert results.tasks.groupby("nodes")["host"].nunique().tolist() == [1, 2, 4]
+    assert set(results.tasks["host"]) == {"n1", "n2", "n3", "n4"}
+
+
+def test_a_sweep_through_the_queue(slurm):
+    options = ["--nodes=1,2,4", "--sf=0.02", "--queries=3,9,13", "--repeat=1", "--out=out"]
+    done = slurm.mrbench("run", slurm.site(cores=2, memory="4GiB", cache="shared"), *options)
+    assert_scaled(loaded(slurm), workers_per_node=2)
+    assert "Generating SF 0.02 tbl on the workers" in done.stderr
+    assert (slurm.folder / "shared/sf0.02-tbl/lineitem.tbl").exists()
+    assert "8 workers on 4 hosts" in done.stdout
+    workers = loaded(slurm).environments[3]["workers"]
+    assert all(address.startswith("tls://10.77.0.") for address in workers)
+    assert {
+        (each["threads"], each["arrow_threads"], each["parser_threads"])
+        for each in workers.values()
+    } == {(1, 1, 1)}
+    assert not any(Path(each["scratch"]).parents[1].exists() for each in workers.values())
+
+
+def test_a_submitted_sweep_queues_once_and_uses_every_node(slurm, small):
+    options = [slurm.site(), "--nodes=1,2,4", f"--data={small.folder}", "--queries=9,21"]
+    options += ["--param=q21.nation=UNITED STATES", "--repeat=1", "--out=out"]
+    script = slurm.mrbench("submit", "--dry-run", *options).stdout
+    assert "#SBATCH --nodes=4" in script
+    assert (slurm.queue(), (slurm.folder / "out").exists()) == ([], False)
+
+    done = slurm.mrbench("submit", *options)
+    (job,) = slurm.queue()
+    assert done.stdout == f"Submitted job {job}\nResults: {slurm.folder}/out\n"
+    (slurm.folder / "site.yaml").write_text("edited: meanwhile")
+    slurm.drain()
+    assert_scaled(loaded(slurm), workers_per_node=1)
+    assert loaded(slurm).settings["parameters"]["q21"] == {"nation": "UNITED STATES"}
+    assert slurm.run("squeue", "-h", "--states=all", "--sort=-i", "-o", "%i %T").stdout.startswith(
+        f"{job} COMPLETED"
+    )
+    assert "✓ ok" in next(slurm.folder.glob(f"out/logs/*-{job}.out")).read_text()
+
+
+def sbatch(slurm, options, *command):
+    slurm.run(
+        "sbatch", *options.split(), "--output=job.log", "--wrap", shlex.join(map(str, command))
+    )
+
+
+def test_a_run_inside_the_users_own_job_uses_its_nodes(slurm, quick):
+    sbatch(
+        slurm,
+        "--nodes=2 --ntasks=4 --mem=4G --export=NONE",
+        "env",
+        f"PATH={os.environ['PATH']}",
+        f"SLURM_CONF={slurm.prefix[2]}/slurm.conf",
+        *MRBENCH,
+        "run",
+        *quick,
+        "--cache=cache",
+    )
+    slurm.drain()
+    row = loaded(slurm).queries.iloc[0]
+    assert (row["status"], row["nodes"], row["hosts"], row["slots"]) == ("ok", 2, 2, 4)
+    assert loaded(slurm).environments[1]["cluster"]["kind"] == "allocation"
+
+
+def test_a_job_that_is_too_small_gets_nodes_from_the_queue_only_with_a_site(slurm, quick):
+    sbatch(slurm, "--nodes=1", *MRBENCH, "run", "--nodes=2", *quick)
+    slurm.drain()
+    assert "has 1 nodes, fewer than --nodes" in (slurm.folder / "job.log").read_text()
+
+    site = slurm.site(job_script_prologue=["env > env-$SLURM_JOB_ID"])
+    marked = ["env", "SLURM_CPU_BIND=inherited"]
+    sbatch(slurm, "--nodes=1", *marked, *MRBENCH, "run", site, "--nodes=2", *quick)
+    slurm.drain()
+    assert loaded(slurm).queries[["status", "hosts"]].to_numpy().tolist() == [["ok", 2]]
+    environments = [path.read_text() for path in slurm.folder.glob("env-*")]
+    assert ["inherited" in each for each in environments] == [False, False]
+
+
+def test_init_then_check(slurm):
+    slurm.mrbench("site", "init")
+    written = yaml.safe_load((slurm.folder / "site.yaml").read_text())
+    assert written == {
+        "scheduler": "slurm",
+        "cores": 2,
+        "memory": "4096MiB",
+        "queue": "batch",
+        "walltime": "01:00:00",
+    }
+    report = slurm.mrbench("site", "check").stdout
+    assert [line.split()[0] for line in report.splitlines()] == ["ok"] * 5
+    assert "across 2 nodes" in report
+    assert list((slurm.folder / "results").iterdir()) == []
+
+
+def test_check_reports_data_that_the_nodes_cannot_see(slurm, small):
+    hidden = slurm.folder / "login-only"
+    hidden.mkdir()
+    command = shlex.join([*MRBENCH, "site", "check", slurm.site(), "--nodes=1", f"--data={hidden}"])
+    mounted = f"mount --bind {small.folder} {hidden} && exec {command}"  # for this shell alone
+    report = slurm.run("sh", "-c", mounted, status=2).stdout
+    assert re.search(r"FAILED On n\d, .*region\.tbl.* the nodes share", report)
+
+
+def test_check_reports_workers_that_cannot_reach_each_other(slurm):
+    on_every_node = [
+        "srun",
+        "--nodes=4",
+        shutil.which("ip", path="/usr/sbin:/sbin:/usr/bin"),
+        "route",
+    ]
+    slurm.run(*on_every_node, "add", "prohibit", "10.77.0.8/29")  # the nodes, but not the login
+    try:
+        report = slurm.run(*IMPATIENT, *MRBENCH, "site", "check", slurm.site(), status=2).stdout
+    finally:
+        slurm.run(*on_every_node, "del", "prohibit", "10.77.0.8/29")
+    assert re.search(r"FAILED n\d cannot reach the worker on n\d", report)
+
+
+def test_workers_that_the_scheduler_cannot_call_back_end_the_run(slurm, quick):
+    site = slurm.site(interface="lo", scheduler_options={"interface": "eth0"})
+    done = slurm.run(*IMPATIENT, *MRBENCH, "run", site, *quick, status=2)
+    assert "reaches the scheduler, which cannot reach it" in done.stderr
+
+
+def test_other_versions_on_the_nodes_are_refused(slurm, quick):
+    other = slurm.folder / "other/pyarrow-1.0.dist-info"
+    other.mkdir(parents=True)
+    (other / "METADATA").write_text("Name: pyarrow\nVersion: 1.0\n")
+    site = slurm.site(job_script_prologue=["export PYTHONPATH=other"])
+    assert "has pyarrow 1.0, and we have" in slurm.mrbench("run", site, *quick, status=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("keys", "nodes", "message"),
+    [
+        ({"queue": "nowhere"}, 1, "sbatch refused .*invalid partition specified: nowhere"),
+        ({"memory": "1TiB"}, 2, "sbatch refused .*Memory specification can not be satisfied"),
+        ({}, 5, "queue batch has 4 nodes"),
+        (
+            {"python": "/no/python"},
+            2,
+            r"(?s)job \d+ ended at its start: FAILED.*/no/python: No such",
+        ),
+        ({"local_directory": "$UNSET/x"}, 1, "(?s)ended at its start.*UNSET: parameter null"),
+        ({"interface": "ib0"}, 1, "cannot listen for workers on login: 'ib0' is not a valid"),
+        (
+            {"interface": "ib0", "scheduler_options": {"interface": "eth0"}},
+            1,
+            "(?s)ended at its start.*'ib0' is not a valid network interface",
+        ),
+        (
+            {
+                "scheduler_options": {"interface": "lo"},
+                "interface": "eth0",
+                "startup_timeout": "4s",
+            },
+            1,
+            r"did not connect to tls://127.0.0.1:\d+ .* `interface` \(now eth0\) .* \(now lo\)",
+        ),
+        (
+            {"scheduler_options": {"contact_address": "tls://10.77.0.1:9"}, "death_timeout": "1s"},
+            1,
+            "did not connect to tls://10.77.0.1:9 ",
+        ),
+        (
+            {"job_extra_directives": ["--hold"], "queue_timeout": "2s"},
+            2,
+            r"did not start within queue_timeout, 00:00:02. .* PENDING \(JobHeldUser\)",
+        ),
+        ({"job_directives_skip": ["--exclusive"]}, 2, r"job \d+ and job \d+ are on one host"),
+    ],
+)
+def test_a_site_that_does_not_work_ends_the_run_with_its_cause(slurm, quick, keys, nodes, message):
+    done = slurm.mrbench("run", slurm.site(**keys), f"--nodes={nodes}", *quick, status=2)
+    assert re.search(message, done.stderr), done.stderr
+    assert not list(slurm.folder.glob("out/queries/*"))
+
+
+def test_a_refused_driver_job_ends_submit(slurm, quick):
+    done = slurm.mrbench("submit", slurm.site(queue="nowhere"), *quick, status=2)
+    assert "invalid partition specified" in done.stderr
+
+
+def stalled(slurm, *arguments):
+    process = slurm.start(*STALLING, "run", *arguments)
+    wait_until(lambda: (slurm.folder / "stalled").exists() or process.poll() is not None)
+    assert process.poll() is None, process.communicate()
+    return process
+
+
+@pytest.mark.parametrize("lost", [1, 2])
+def test_lost_nodes_are_replaced_and_the_execution_repeated(slurm, quick, lost):
+    process = stalled(slurm, slurm.site(), "--nodes=2", *quick)
+    slurm.run("scancel", *slurm.queue()[:lost])
+    wait_until(lambda: len(slurm.queue()) == 2 - lost or process.poll() is not None)
+    (slurm.folder / "resume").touch()
+    out, err = process.communicate()
+    assert process.returncode == 0, err
+    rows = loaded(slurm).queries
+    assert rows[["status", "repeat", "hosts"]].to_numpy().tolist() == [
+        ["disturbed", 1, 2],
+        ["ok", 1, 2],
+    ]
+    assert rows["seconds"].isna().tolist() == [True, False]
+    assert err.count("Replacing job") == lost
+    assert "Left out, as workers came or went: 1 execution." in out
+
+
+def test_a_lost_step_of_an_allocation_is_replaced_on_a_spare_node(slurm, quick):
+    sbatch(slurm, "--nodes=3 --mem=2G", *STALLING, "run", "--nodes=2", *quick)
+    wait_until((slurm.folder / "stalled").exists)
+    steps = slurm.run("squeue", "--steps", "--noheader", "--format=%i %N").stdout
+    step = re.search(r"(\d+\.\d+) n2", steps)[1]
+    slurm.run("scancel", step)
+    wait_until(lambda: step not in slurm.run("squeue", "--steps").stdout)
+    (slurm.folder / "resume").touch()
+    slurm.drain()
+    assert loaded(slurm).queries["status"].tolist() == ["disturbed", "ok"]
+    assert set(loaded(slurm).tasks.query("status == 'ok'")["host"]) == {"n1", "n3"}
+
+
+@pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
+def test_a_signal_cancels_our_jobs_and_no_others(slurm, quick, sent):
+    bystander = slurm.run(
+        "sbatch", "--parsable", "-J", "mrbench", "--wrap=sleep 600"
+    ).stdout.strip()
+    process = stalled(slurm, slurm.site(), "--nodes=2", *quick)
+    (key,) = slurm.folder.rglob("*.key")
+    assert [path.stat().st_mode & 0o777 for path in (key, key.parent)] == [0o600, 0o700]
+    process.send_signal(sent)
+    wait_until(lambda: not key.exists())
+    process.send_signal(sent)  # an impatient second one must not cut the clean-up short
+    _, err = process.communicate()
+    assert (process.returncode, "Traceback" in err) == (128 + sent, False)
+    assert slurm.queue() == [bystander]
+    slurm.run("scancel", bystander)
+    slurm.drain()
+
+
+def test_sigterm_cancels_the_waiting_jobs_of_a_python_script(slurm, small):
+    slurm.site(job_extra_directives=["--hold"])
+    call = f"mrbench.run(site='site.yaml', nodes=3, data={str(small.folder)!r})"
+    process = slurm.start(sys.executable, "-c", f"import mrbench; {call}")
+    wait_until(slurm.queue)
+    process.terminate()
+    assert process.wait() == 143
+
+
+def test_an_error_cancels_our_jobs(slurm, small):
+    data = shutil.copytree(small.folder, slurm.folder / "data")
+    process = stalled(slurm, slurm.site(), f"--data={data}", "--queries=6")
+    (data / "orders.tbl").touch()
+    (slurm.folder / "resume").touch()
+    assert "changed during the run" in process.communicate()[1]
+
+
+def test_after_sigkill_cancel_removes_our_jobs_and_keys(slurm, quick):
+    (slurm.folder / "shared").mkdir()
+    site = slurm.site(job_extra_directives=["--hold"], shared_temp_directory="shared")
+    process = slurm.start(*MRBENCH, "run", site, "--nodes=2", *quick)
+    wait_until(lambda: len(list(slurm.folder.glob("out/jobs/*.json"))) == 2)
+    process.kill()
+    ours = sorted(slurm.queue())
+    # As if one of our ids had come round again.
+    other = slurm.run("sbatch", "--parsable", "--hold", "--wrap=true").stdout.strip()
+    ticket = json.loads((slurm.folder / f"out/jobs/{ours[0]}.json").read_text())
+    (slurm.folder / f"out/jobs/{other}.json").write_text(json.dumps(ticket | {"id": other}))
+    assert list(slurm.folder.glob("shared/*/*.key"))
+
+    assert slurm.mrbench("cancel", "out").stdout == f"Cancelled {', '.join(ours)}\n"
+    assert (slurm.queue(), list((slurm.folder / "shared").iterdir())) == ([other], [])
+    assert "None of" in slurm.mrbench("cancel", "out").stdout
+    slurm.run("scancel", other)
+
+
+def test_cancel_ends_a_submitted_run(slurm, small):
+    slurm.mrbench(
+        "submit",
+        slurm.site(),
+        "--nodes=2",
+        f"--data={small.folder}",
+        "--repeat=999",
+        "--queries=6",
+        "--out=out",
+    )
+    wait_until(lambda: any(slurm.folder.glob("out/queries/0*")))
+    slurm.mrbench("cancel", "out")
+    slurm.drain()
+    assert loaded(slurm).queries["status"][0] == "ok"
+
+
+def test_an_interrupted_run_in_an_allocation_leaves_no_scratch(slurm, quick):
+    driver = shlex.join([*STALLING, "run", *quick, "--scratch=scratch"])
+    script = f"{driver} & until [ -e stalled ]; do sleep 0.2; done; kill $!; wait $!; echo exit $?"
+    sbatch(slurm, "--nodes=2 --mem=2G", "bash", "-c", script)
+    slurm.drain()
+    assert "exit 143" in (slurm.folder / "job.log").read_text()
+    assert list((slurm.folder / "scratch").iterdir()) == []
+
+
+def test_walltime_is_capped_and_a_run_warns_that_it_will_not_fit(slurm, small):
+    done = slurm.mrbench("site", "script", slurm.site(walltime="12:00:00"))
+    assert "#SBATCH -t 01:00:00" in done.stdout
+    assert "the limit of queue batch" in done.stderr
+
+    options = [slurm.site(walltime="00:02:00"), f"--data={small.folder}", "--queries=9"]
+    process = slurm.start(*MRBENCH, "run", *options, "--repeat=9999")
+    lines = iter(process.stderr)
+    next(line for line in lines if "repeat 1:" in line)
+    assert re.match(r"Warning: at this pace .* the walltime ends in 00:0[01]", next(lines))
+    process.terminate()
+    process.communicate()
+
+
+@pytest.mark.parametrize("command", ["run", "submit"])
+def test_paths_are_only_paths(slurm, small, command):
+    odd = "a b'c\"d$(touch run);`touch run`%j\n#SBATCH --hold\n"
+    data = shutil.copytree(small.folder, slurm.folder / f"data {odd}")
+    python = slurm.folder / f"python {odd}"
+    python.write_text(f'#!/bin/sh\nexec {sys.executable} "$@"\n')
+    python.chmod(0o755)
+    site = slurm.site(python=str(python), local_directory=f"${{PWD}}/scratch {odd}")
+    options = [f"--data={data}", f"--out=out {odd}", f"--cache=cache {odd}"]
+    slurm.mrbench(
+        command,
+        site,
+        *options,
+        "--queries=9",
+        f"--param=q9.color={odd.splitlines()[0]}",
+        "--repeat=1",
+    )
+    slurm.drain()
+    results = mrbench.load(slurm.folder / f"out {odd}")
+    assert results.queries["status"].tolist() == ["ok"]
+    (worker,) = results.environments[1]["workers"].values()
+    assert worker["scratch"].startswith(f"{slurm.folder}/scratch {odd}/mrbench-")
+    assert not list(slurm.folder.rglob("run"))

@@ -1,0 +1,112 @@
+"""Stand-ins for llsubmit, llq and llcancel, which really run a job file on this machine.
+
+    loadleveler.py SPOOL llsubmit|llq|llcancel ARGUMENTS...
+
+They follow IBM's manual and replies quoted in public code, and have never met the real ones.
+"""
+
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+
+HOST = "fe2.site-1.example"  # digits, dots and a hyphen, as real ones have
+CLASSES = {"large", "stalled"}  # a job of the second class never starts
+FORMS = {
+    "job_name": r"\S+",
+    "shell": r"/\S+",
+    "job_type": "serial|parallel",
+    "node": r"\d+",
+    "tasks_per_node": r"\d+",
+    "resources": r"ConsumableCpus\(\d+\) ConsumableMemory\(\d+[mg]b\)",
+    "node_usage": "shared|not_shared",
+    "class": r"\S+",
+    "account_no": r"\S+",
+    "group": r"\S+",
+    "wall_clock_limit": r"\d+(:\d\d){0,2}",
+    "output": r"\S+",
+    "error": r"\S+",
+    "environment": "COPY_ALL",
+    "restart": "yes|no",
+    "notification": "always|error|complete|never",
+}
+
+
+def keywords_of(script):
+    directives = re.findall(r"^#\s*@\s*(.*?)\s*$", script, re.MULTILINE)
+    if directives.count("queue") != 1 or directives[-1] != "queue":
+        sys.exit("llsubmit: a job step must end in one queue statement")
+    keywords = dict(re.split(r"\s*=\s*", each, maxsplit=1) for each in directives[:-1])
+    for keyword, value in keywords.items():
+        if not re.fullmatch(FORMS.get(keyword, "(?!)"), value):
+            sys.exit(f'llsubmit: syntax error: "{keyword} = {value}"')
+    if keywords.get("class", "large") not in CLASSES:
+        sys.exit(f'llsubmit: class "{keywords["class"]}" is not valid')
+    return keywords
+
+
+def llsubmit(spool, file):
+    script = Path(file).read_text()
+    keywords = keywords_of(script)
+    number = 443_001 + len(list(spool.glob("*.sh")))
+    name = f"{HOST}.{number}"
+    copy = spool / f"{name}.sh"  # the submitted file may be deleted at once
+    copy.write_text(script)
+    job = {"keywords": keywords, "pid": None}
+    if keywords.get("class") != "stalled":
+        logs = (keywords.get(each, os.devnull) for each in ("output", "error"))
+        output, error = (Path(log.replace("$(jobid)", str(number))).open("a") for log in logs)  # noqa: SIM115
+        copied = os.environ if "environment" in keywords else {}
+        job["pid"] = subprocess.Popen(
+            [keywords.get("shell", "/bin/sh"), copy],
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=error,
+            env={**copied, "LOADL_STEP_ID": f"{name}.0"},
+            start_new_session=True,
+        ).pid
+    (spool / f"{name}.json").write_text(json.dumps(job))
+    print("llsubmit: Processed command file through Submit Filter: /usr/bin/f2", file=sys.stderr)
+    print("KBGT60003-I Budget function authenticated bu0701.")
+    print(f'llsubmit: The job "{name}" has been submitted.')
+
+
+def state_of(spool, name):
+    """I, R, or None for a job that is over."""
+    with suppress(FileNotFoundError, psutil.NoSuchProcess):
+        pid = json.loads((spool / f"{name}.json").read_text())["pid"]
+        if pid is None:
+            return "I"
+        # By its environment, since another process may have the number by now.
+        if psutil.Process(pid).environ().get("LOADL_STEP_ID") == f"{name}.0":
+            return "R"
+    return None
+
+
+def llq(spool, *arguments):
+    if arguments and (arguments[0], *arguments[2:]) != ("-j", "-r", "%id", "%st"):
+        sys.exit(f"llq: unexpected {arguments}")
+    names = arguments[1:2] or sorted(path.stem for path in spool.glob("*.json"))
+    rows = [f"{name}.0!{state}" for name in names if (state := state_of(spool, name))]
+    print("\n".join(rows) or "llq: There is currently no job status to report.")
+
+
+def llcancel(spool, name):
+    if state := state_of(spool, name):
+        record = spool / f"{name}.json"
+        if state == "R":
+            os.killpg(json.loads(record.read_text())["pid"], signal.SIGTERM)
+        else:
+            record.unlink()
+    print("llcancel: Cancel command has been sent to the central manager.")
+
+
+if __name__ == "__main__":
+    commands = {"llsubmit": llsubmit, "llq": llq, "llcancel": llcancel}
+    commands[sys.argv[2]](Path(sys.argv[1]), *sys.argv[3:])
