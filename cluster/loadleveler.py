@@ -11,6 +11,7 @@ from typing import Any
 import dask
 from distributed.core import Status
 
+from mrbench.cluster import tls
 from mrbench.cluster.jobqueue import Job, JobQueueCluster
 
 
@@ -98,6 +99,6 @@ class LoadLevelerCluster(JobQueueCluster):  # type: ignore[misc]
             *arguments,
             security=security or None,
             scheduler_options=listening,
-            worker_extra_args=["--dashboard-address", "127.0.0.1:0", *extra],
+            worker_extra_args=["--dashboard-address", "127.0.0.1:0", *tls.PRELOAD, *extra],
             **options,
         )

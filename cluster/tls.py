@@ -9,7 +9,10 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from distributed import Security
 
+from mrbench.cluster import stale_errors
+
 KEY, CERTIFICATE = "run.key", "run.crt"
+PRELOAD = [f"--preload={stale_errors.__name__}", f"--preload-nanny={stale_errors.__name__}"]
 
 
 def write_keys(folder: Path) -> Security:
@@ -38,7 +41,7 @@ def write_keys(folder: Path) -> Security:
 
 def worker_options(folder: str) -> list[str]:
     files = {"ca-file": CERTIFICATE, "cert": CERTIFICATE, "key": KEY}
-    return [f"--tls-{option}={folder}/{file}" for option, file in files.items()]
+    return [*(f"--tls-{option}={folder}/{file}" for option, file in files.items()), *PRELOAD]
 
 
 def remove_keys(folder: Path) -> None:

@@ -1,3 +1,4 @@
+import os
 import re
 import shlex
 import signal
@@ -149,6 +150,7 @@ def test_a_signal_ends_the_workers_and_keeps_the_results(small, tmp_path, sent, 
         [*MRBENCH, "run", "--repeat=9999", *options],
         stderr=subprocess.PIPE,
         text=True,
+        env=os.environ | {"TMPDIR": str(tmp_path)},
         preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),  # CI may ignore it
     ) as process:
         while not any(out.glob("queries/0*")):

@@ -9,7 +9,7 @@ import psutil
 import pytest
 from distributed import Client, Security
 
-from mrbench.cluster import local
+from mrbench.cluster import local, stale_errors
 from mrbench.errors import MrbenchError
 from tests.processes import is_over
 
@@ -31,6 +31,16 @@ def test_only_holders_of_our_key_can_connect(workers):
     stranger.tls_ca_file = ours
     with pytest.raises((OSError, ssl.SSLError)):
         Client(scheduler, security=stranger, timeout=1, set_as_default=False)
+
+
+def test_workers_and_nannies_are_guarded_against_stale_tls_errors(workers):
+    def socket_class():
+        return ssl.SSLContext.sslsocket_class.__module__
+
+    for nanny in (False, True):
+        assert set(workers.client.run(socket_class, nanny=nanny).values()) == {
+            stale_errors.__name__
+        }
 
 
 def test_each_worker_has_one_thread_for_everything(workers):
