@@ -7,45 +7,67 @@ import re
 import time
 from dataclasses import dataclass
 
-from distributed.system import MEMORY_LIMIT
+from dask.utils import parse_bytes
 
 from mrbench.cluster.schedulers.slurm import Slurm
 from mrbench.cluster.site import Site
 from mrbench.errors import SiteError
 
+_SLURM = Slurm()
+
 
 @dataclass(frozen=True)
 class Allocation:
     id: str
-    hosts: list[str]
     cpus: int  # on the host that has the fewest
     deadline: float | None
 
     @classmethod
     def current(cls) -> Allocation | None:
-        names = ("SLURM_JOB_ID", "SLURM_JOB_NODELIST", "SLURM_JOB_CPUS_PER_NODE")
-        id, hostlist, cpus = (os.environ.get(name, "") for name in names)
-        if not (id and hostlist and cpus):
+        id, cpus = os.environ.get("SLURM_JOB_ID"), os.environ.get("SLURM_JOB_CPUS_PER_NODE")
+        if not (id and cpus):
             return None
         if int(os.environ.get("SLURM_STEP_NUM_TASKS", 1)) > 1:
             raise SiteError("srun started several copies of mrbench: run one, without srun")
-        slurm = Slurm()
-        reply = slurm.call("scontrol", "show", "hostnames", hostlist)
-        if reply.returncode:
-            raise SiteError(f"cannot use Slurm job {id} ({reply.stderr.strip()}): try --site local")
-        left = slurm.seconds(
-            slurm.call("squeue", "-h", f"--jobs={id}", "--format=%L").stdout.strip()
-        )
+        left = _SLURM.seconds(_ask("squeue", "--noheader", f"--jobs={id}", "--format=%L"))
         fewest = min(map(int, re.findall(r"(?:^|,)(\d+)", cpus)))  # such as 16(x3),8
-        return cls(id, reply.stdout.split(), fewest, None if left is None else time.time() + left)
+        return cls(id, fewest, None if left is None else time.time() + left)
+
+    def hosts(self) -> list[str]:
+        """As they are now: Slurm takes a dead one away."""
+        return _ask("scontrol", "show", "hostnames", self._field("NodeList")).split()
 
     def fit(self, site: Site | None) -> Site:
         """The site, cut down to what the job has on each host; without one, all of that."""
-        per_node = int(os.environ.get("SLURM_MEM_PER_NODE", 0))
-        per_cpu = int(os.environ.get("SLURM_MEM_PER_CPU", 0))
-        memory = (per_node or per_cpu * self.cpus) << 20
+        memory = self._memory()
         if site is None:
-            size = f"{(memory or MEMORY_LIMIT) >> 20}MiB"
+            size = f"{memory >> 20}MiB"
             return Site.model_validate({"scheduler": "slurm", "cores": self.cpus, "memory": size})
         fewer = {"cores": self.cpus, "processes": None} if self.cpus < site.cores else {}
-        return site.model_copy(update={"memory": min(site.memory, memory or site.memory), **fewer})
+        return site.model_copy(update={"memory": min(site.memory, memory), **fewer})
+
+    def _memory(self) -> int:
+        """From Slurm itself, since salloc leaves it out of the environment."""
+        per_node, per_cpu = (self._field(name, "0") for name in ("MinMemoryNode", "MinMemoryCPU"))
+        if asked := _bytes(per_node) or _bytes(per_cpu) * self.cpus:
+            return asked
+        nodes = f"--nodes={self._field('NodeList')}"
+        return (
+            min(map(int, _ask("sinfo", "--noheader", "--Node", nodes, "--format=%m").split())) << 20
+        )
+
+    def _field(self, name: str, default: str = "") -> str:
+        match = re.search(rf"\s{name}=(\S+)", _ask("scontrol", "show", "job", self.id))
+        return match[1] if match else default
+
+
+def _bytes(size: str) -> int:
+    return 0 if size == "0" else int(parse_bytes(f"{size}iB"))
+
+
+def _ask(*command: str) -> str:
+    reply = _SLURM.call(*command)
+    if reply.returncode:
+        cause = reply.stderr.strip()
+        raise SiteError(f"cannot use the Slurm job that this runs in ({cause}): try --site local")
+    return reply.stdout.strip()

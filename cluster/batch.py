@@ -30,11 +30,13 @@ from mrbench.cluster.schedulers import SCHEDULERS, JobState
 from mrbench.cluster.schedulers.base import clock
 from mrbench.cluster.scripts import DEADLINE_VARIABLE, worker_commands
 from mrbench.cluster.site import Site
-from mrbench.errors import SiteError, root_cause
+from mrbench.errors import MrbenchError, SiteError, root_cause
 from mrbench.files import log_tail, writing_to
 from mrbench.progress import Progress
 
 _GOODBYE_S = 3
+_LEAVING_S = 30
+_SILENCE_S = 900  # from a batch system, which may be restarting
 
 
 @dataclass
@@ -45,6 +47,7 @@ class _Node:
     #: Since when it has been running without all of its workers.
     short_since: float | None = None
     state: JobState | None = None
+    heard: float = 0  # when the queue last gave a state
     has_worked: bool = False
 
 
@@ -61,6 +64,7 @@ class BatchCluster(Cluster):
         super().__init__(client, launcher.kind, nodes, nodes * site.workers)
         self._site, self._launcher, self._keys, self._progress = site, launcher, keys, progress
         self._address = site.scheduler_options.contact_address or address_of(client)
+        self._own_end = float(os.environ.get(DEADLINE_VARIABLE, 0))
         self._nodes: list[_Node] = []
         self._names = (f"node{number}" for number in itertools.count(1))
 
@@ -70,8 +74,7 @@ class BatchCluster(Cluster):
         self._require_distinct_hosts()
         require_matching_versions(self.client)
         ends = [self._launcher.deadline(node.waited_until) for node in self._nodes]
-        ends.append(float(os.environ.get(DEADLINE_VARIABLE, 0)))
-        self.deadline = min(filter(None, ends), default=None)
+        self.deadline = min(filter(None, [*ends, self._own_end]), default=None)
 
     def describe(self) -> dict[str, Any]:
         jobs = [self._launcher.label(node.name) for node in self._nodes]
@@ -92,6 +95,9 @@ class BatchCluster(Cluster):
         self._progress.note(f"Workers will connect to {self._address}")
         with self._progress.bar("Waiting for nodes", self.nodes) as update:
             while short := self._short_nodes():
+                # Some systems end a job with SIGKILL, which would leave the workers' jobs queued.
+                if self._own_end and time.time() > self._own_end - _LEAVING_S:
+                    raise SiteError(f"this job's walltime ends, and nodes wait: {_summary(short)}")
                 if time.time() >= next_look:
                     states = self._launcher.states([node.name for node in short])
                     for node, state in zip(short, states, strict=True):
@@ -104,6 +110,8 @@ class BatchCluster(Cluster):
     def _short_nodes(self) -> list[_Node]:
         """Those that lack workers, after starting any that are missing altogether."""
         while len(self._nodes) < self.nodes:
+            if not (self._keys / tls.KEY).exists():
+                raise MrbenchError("this run has been cancelled")
             self._nodes.append(node := _Node(next(self._names)))
             commands = worker_commands(self._site, self._address, self._keys, node.name)
             self._launcher.start(node.name, commands)
@@ -120,10 +128,15 @@ class BatchCluster(Cluster):
     def _review(self, node: _Node, state: JobState | None, began: float) -> None:
         """Go on waiting for a node that lacks workers, or replace it, or give up."""
         site, now, before = self._site, time.time(), node.state
-        node.state = state
-        if state is None or state.phase == "waiting":
-            if state:
-                node.waited_until, node.short_since = now, None
+        node.state, node.heard = state, now if state else node.heard
+        if state is None:
+            if now - max(began, node.heard) > min(_SILENCE_S, site.queue_timeout):
+                label, logs = self._launcher.label(node.name), self._launcher.logs(node.name)
+                raise SiteError(
+                    f"{site.scheduler} does not answer about {label}.\n{log_tail(logs)}"
+                )
+        elif state.phase == "waiting":
+            node.waited_until, node.short_since = now, None
             if now - began > site.queue_timeout:
                 raise SiteError(
                     f"{self._launcher.label(node.name)} did not start within queue_timeout, "

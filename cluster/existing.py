@@ -28,7 +28,7 @@ def existing_cluster(where: Client | str, nodes: int | None) -> Iterator[Cluster
         if nodes not in (None, found):
             raise SiteError(f"that cluster's workers are on {found} hosts: leave out --nodes")
         try:
-            yield _Existing(client, "existing", found, len(hosts))
+            yield _Existing(client, found, len(hosts))
         except Exception as error:
             if client.status == "running" and not isinstance(error, CommClosedError):
                 raise
@@ -36,8 +36,21 @@ def existing_cluster(where: Client | str, nodes: int | None) -> Iterator[Cluster
 
 
 class _Existing(Cluster):
+    def __init__(self, client: Client, hosts: int, workers: int) -> None:
+        super().__init__(client, "existing", hosts, workers)
+        self._slots = sum(client.nthreads().values())
+
     def restore(self) -> None:
         super().restore()
+        hosts, slots = (
+            len(set(hosts_of(self.client).values())),
+            sum(self.client.nthreads().values()),
+        )
+        if (hosts, slots) != (self.nodes, self._slots):
+            raise MrbenchError(
+                f"the cluster began with {self._slots} threads on {self.nodes} hosts, and now has "
+                f"{slots} on {hosts}"
+            )
         require_matching_versions(self.client)
         for address, fits in self.client.run(_size_the_parser).items():
             if not fits:

@@ -11,7 +11,7 @@ import yaml
 # and writes a file to the user's home.
 with mock.patch("signal.signal"), mock.patch("dask.config.ensure_file"):
     from dask_jobqueue.core import Job, JobQueueCluster
-    from dask_jobqueue.htcondor import HTCondorJob, quote_arguments
+    from dask_jobqueue.htcondor import HTCondorJob
     from dask_jobqueue.lsf import LSFJob
     from dask_jobqueue.pbs import PBSJob
     from dask_jobqueue.sge import SGEJob
@@ -27,7 +27,6 @@ __all__ = [
     "SGEJob",
     "SLURMJob",
     "make_job",
-    "quote_arguments",
 ]
 
 DEFAULTS = yaml.safe_load((files("dask_jobqueue") / "jobqueue.yaml").read_bytes())["jobqueue"]

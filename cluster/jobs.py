@@ -4,7 +4,7 @@ import json
 import time
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 
 from mrbench import signals
@@ -13,6 +13,7 @@ from mrbench.cluster.schedulers import SCHEDULERS, JobState, Request, Ticket
 from mrbench.cluster.site import Site
 from mrbench.errors import MrbenchError, UsageError
 from mrbench.files import atomically, writing_to
+from mrbench.progress import Progress
 
 KEYS_PREFIX = ".keys-"
 _CANCEL_S = 30
@@ -28,6 +29,9 @@ def submit(site: Site, request: Request, commands: list[str], folder: Path, labe
         script.chmod(0o700)
     with signals.held():
         ticket = scheduler.submit(site, request, script)
+        # A directive, a variable or the site's filter may have renamed it.
+        (state,) = states([ticket])
+        ticket = replace(ticket, name=state.name) if state and state.name else ticket
         try:
             with atomically(_path(ticket, folder)) as draft:
                 draft.write_text(json.dumps(asdict(ticket)))
@@ -68,23 +72,30 @@ def cancel(tickets: Sequence[Ticket], folder: Path) -> None:
         time.sleep(0.5)
 
 
-def cancel_left_behind(folder: Path) -> list[str]:
+def cancel_left_behind(folder: Path, progress: Progress) -> list[str]:
     """Cancel the jobs of a run, whether or not it still lives. Gives their ids."""
+    # The keys go first: without them, a driver that still lives does not replace its nodes.
+    for keys in folder.glob(f"{KEYS_PREFIX}*"):
+        tls.remove_keys(keys)
+    live = in_queue(folder, progress)
+    cancel(live, folder)
+    return [ticket.id for ticket in live]
+
+
+def in_queue(folder: Path, progress: Progress) -> list[Ticket]:
+    """The run's jobs that have not ended. The tickets of the others are removed."""
     live = []
     for ticket in _tickets(folder):
         (state,) = states([ticket])
         if state is None:
-            raise MrbenchError(f"{ticket.scheduler} does not answer here, so job {ticket.id} stays")
-        # Ids come round again, so under another name it is no longer our job.
-        if state.phase != "ended" and state.name in (None, ticket.name):
-            live.append(ticket)
-        else:
+            raise MrbenchError(f"{ticket.scheduler} does not answer here about job {ticket.id}")
+        if state.phase == "ended":
             _path(ticket, folder).unlink(missing_ok=True)
-    # The keys go first: without them, a driver that still lives cannot replace its nodes.
-    for keys in folder.glob(f"{KEYS_PREFIX}*"):
-        tls.remove_keys(keys)
-    cancel(live, folder)
-    return [ticket.id for ticket in live]
+        elif state.name in (None, ticket.name):
+            live.append(ticket)
+        else:  # ids come round again
+            progress.note(f"Job {ticket.id} is now {state.name}, not {ticket.name}: left alone")
+    return live
 
 
 def _tickets(folder: Path) -> list[Ticket]:

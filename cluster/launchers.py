@@ -94,10 +94,15 @@ class StepLauncher:
     def __init__(self, site: Site, allocation: Allocation, folder: Path) -> None:
         self._site, self._allocation, self._logs = site, allocation, jobs.logs_of(site, folder)
         self._token = secrets.token_hex(3)
-        self._free = list(allocation.hosts)
+        self._free, self._has_stopped = allocation.hosts(), False
         self._steps: dict[str, tuple[str, subprocess.Popen[bytes]]] = {}
 
     def start(self, node: str, commands: list[str]) -> None:
+        if self._has_stopped:  # perhaps because its host died
+            alive = self._allocation.hosts()
+            self._free = [host for host in self._free if host in alive]
+        if not self._free:
+            raise SiteError(f"Slurm job {self._allocation.id} has lost a node, and has no spare")
         host = self._free.pop(0)
         command = ["srun", "--nodes=1", "--ntasks=1", "--ntasks-per-node=1", f"--nodelist={host}"]
         # The driver may share the host. Left unsaid, --export follows sbatch's, which may be NONE.
@@ -128,6 +133,7 @@ class StepLauncher:
         steps = [self._steps[node] for node in nodes if node in self._steps]
         # Last in line, so that a spare goes before a host that failed.
         self._free += [host for host, _ in steps]
+        self._has_stopped = True
         # srun turns SIGTERM into SIGKILL, which would leave scratch files. It passes SIGUSR1 on.
         for sent, patience in [(signal.SIGUSR1, 3), (signal.SIGTERM, 30), (signal.SIGKILL, 1)]:
             deadline = time.monotonic() + patience

@@ -81,6 +81,8 @@ def parse_site(given: object) -> Site:
         raise UsageError(f"{key} must be {Site.model_fields[key].description}{found}") from None
     if site.cores % site.workers:
         raise UsageError(f"{site.cores} cores do not divide among {site.workers} processes")
+    if site.workers > 1 and not site.nanny:
+        raise UsageError("Dask needs its nanny to start several workers: set processes to 1")
     directives = site.job_extra_directives
     if directives and isinstance(directives, dict) != (scheduler.name == "htcondor"):
         raise UsageError("job_extra_directives must be a mapping for HTCondor, and else a list")

@@ -86,7 +86,7 @@ class Scheduler:
 
     def submit(self, site: Site, request: Request, script: Path) -> Ticket:
         """The job's logs go beside its script, so that no directive has to hold a path."""
-        reply = self._submit(site, script)
+        reply = self._submit(site, request, script)
         match = re.search(self.job_id, reply.stdout, re.MULTILINE)
         if reply.returncode or not match:
             said = "\n".join(filter(None, [reply.stderr.strip(), reply.stdout.strip()]))
@@ -129,7 +129,9 @@ class Scheduler:
             cause = missing if isinstance(error, FileNotFoundError) else str(error)
             return subprocess.CompletedProcess(command, 127, "", cause)
 
-    def _submit(self, site: Site, script: Path) -> subprocess.CompletedProcess[str]:
+    def _submit(
+        self, site: Site, request: Request, script: Path
+    ) -> subprocess.CompletedProcess[str]:
         command = [self.submit_command, *site.submit_command_extra, script.name]
         return self.call(*command, cwd=script.parent)
 

@@ -1,7 +1,7 @@
 from dataclasses import replace
 from typing import Any, ClassVar
 
-from mrbench.cluster.jobqueue import HTCondorJob, quote_arguments
+from mrbench.cluster.jobqueue import HTCondorJob
 from mrbench.cluster.schedulers.base import GONE, JobState, Request, Scheduler, Ticket, job
 from mrbench.cluster.site import Site
 
@@ -38,10 +38,11 @@ class HTCondor(Scheduler):
         return "\n".join(f"{key} = {value}" for key, value in (kept | extra).items())
 
     def script(self, site: Site, request: Request, commands: list[str]) -> str:
-        """A submit description has no room for a script, so the commands are bash's argument."""
-        lines = (line for each in commands for line in each.splitlines())
-        joined = "; ".join(line for line in lines if line.strip() and line.strip()[0] != "#")
-        arguments = quote_arguments(["-c", joined]).replace("$", "$(DOLLAR)")
+        """A submit description has no room for a script, so bash gets its lines as arguments."""
+        lines = "\n".join(commands).split("\n")
+        words = ["-c", r'eval "$(printf "%s\n" "$@")"', "mrbench", *lines]
+        quoted = ("'" + word.replace("'", "''").replace('"', '""') + "'" for word in words)
+        arguments = " ".join(quoted).replace("$", "$(DOLLAR)")
         ending = ["Executable = /bin/bash", f'Arguments = "{arguments}"', "Queue", ""]
         return "\n".join([self.header(site, request), "", *ending])
 

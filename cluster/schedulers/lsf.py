@@ -42,7 +42,9 @@ class LSF(Scheduler):
             return JobState("ended", code, name)
         return JobState("running" if code == "RUN" else "waiting", code, name)
 
-    def _submit(self, site: Site, script: Path) -> subprocess.CompletedProcess[str]:
+    def _submit(
+        self, site: Site, request: Request, script: Path
+    ) -> subprocess.CompletedProcess[str]:
         # Most sites' bsub reads directives only from its input.
         if site.use_stdin:
             return self.call("bsub", cwd=script.parent, input=script.read_text())

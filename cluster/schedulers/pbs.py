@@ -17,6 +17,9 @@ class PBS(Scheduler):
     job_id = r"^(?P<job_id>\d+(?:\.[\w.-]+)?)\s*\Z"
 
     def header(self, site: Site, request: Request) -> str:
+        resources = site.resource_spec
+        if resources and request.driver_only:  # one core, in Torque's terms or by default in Pro's
+            resources = "nodes=1:ppn=1" if "nodes=" in resources else None
         pbs = job(
             PBSJob,
             site,
@@ -24,7 +27,7 @@ class PBS(Scheduler):
             added=["-V"] if request.driver_only else ["-l place=excl"],
             queue=site.queue,
             account=site.account,
-            resource_spec=site.resource_spec,
+            resource_spec=resources,
             walltime=clock(request.walltime),
         )
         return str(pbs.job_header)

@@ -113,13 +113,17 @@ class Slurm(Scheduler):
         wanted = (row for row in rows if (row[0].rstrip("*") == name if name else "*" in row[0]))
         return [[row[0].rstrip("*"), *row[1:]] for row in wanted]
 
-    def _submit(self, site: Site, script: Path) -> subprocess.CompletedProcess[str]:
+    def _submit(
+        self, site: Site, request: Request, script: Path
+    ) -> subprocess.CompletedProcess[str]:
         # Slurm reads the whole path of a log as a pattern, the folder that it starts in too.
         if "\\" in str(script):
             raise SiteError(f"Slurm cannot write logs to {script.parent}: it drops backslashes")
         pattern = f"{str(script.with_suffix('')).replace('%', '%%')}-%J"
         logs = [f"--output={pattern}.out", f"--error={pattern}.err"] * ("%" in str(script))
-        return self.call("sbatch", *logs, script.name, cwd=script.parent)
+        # Here it outranks a `-N 1` that the site's directives have for dask-jobqueue's sake.
+        nodes = [f"--nodes={request.nodes}"] * (request.nodes > 1)
+        return self.call("sbatch", *nodes, *logs, script.name, cwd=script.parent)
 
     def _where(self, site: Site, reply: re.Match[str]) -> tuple[str, ...]:
         return (f"--clusters={reply['cluster']}",) if reply["cluster"] else ()

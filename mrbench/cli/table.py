@@ -89,7 +89,7 @@ def _coarse_splits(executions: pd.DataFrame) -> str | None:
 
 def _lost(executions: pd.DataFrame) -> str | None:
     count = (executions["status"] == "disturbed").sum()
-    return f"Left out, as workers came or went: {_counted(count, 'execution')}." if count else None
+    return f"Left out as disturbed: {_counted(count, 'execution')}." if count else None
 
 
 def _empty(executions: pd.DataFrame) -> str | None:

@@ -33,7 +33,7 @@ _DRAFT = ".mrbench-draft-"
 _BYTES_PER_SF = {"tbl": 1.1e9, "parquet": 0.36e9}
 _HEADROOM = 1.25
 # tpchgen-cli takes over a second to start, and every file is looked at after each execution.
-_SF_PER_PART, _MOST_PARTS = 1, 1024
+_SF_PER_PART, _MOST_PARTS = 0.25, 1024
 
 Written = list[dict[str, Path]]
 #: Calls a function for each part on the workers, under a title.
@@ -110,11 +110,12 @@ class Recipe:
         count = min(math.ceil(self.sf / _SF_PER_PART), _MOST_PARTS) if self.cached else 1
         title, parent = f"Generating SF {self.sf:g} {self.format}", self.folder.absolute()
         with tempfile.TemporaryDirectory("", _DRAFT, parent, ignore_cleanup_errors=True) as draft:
-            parts = [Part(self.sf, self.format, at + 1, count, Path(draft)) for at in range(count)]
+            whole = Part(self.sf, self.format, None, count, Path(draft))
             if spread:
+                parts = [replace(whole, number=at + 1) for at in range(count)]
                 written = spread(partial(write_part, threads=1), parts, f"{title} on the workers")
             else:
-                written = self._write_here(parts, progress, title)
+                written = self._write_here(whole, progress, title)
             files = {name: path for each in written for name, path in each.items()}
             marks = {name: _mark(path) for name, path in files.items()}
             with atomically(self.folder / _MANIFEST) as manifest:
@@ -124,18 +125,18 @@ class Recipe:
                 (self.folder / name).parent.mkdir(exist_ok=True)
                 publish(files[name], self.folder / name)
 
-    def _write_here(self, parts: list[Part], progress: Progress, title: str) -> Written:
+    def _write_here(self, whole: Part, progress: Progress, title: str) -> Written:
         tenths = 0
         with progress.bar(title, self._bytes) as update:
 
             def tick() -> None:
                 nonlocal tenths
-                written = _size(parts[0].draft)
+                written = _size(whole.draft)
                 before, tenths = tenths, int(10 * written / self._bytes)
                 if tenths > before:
                     update(min(written, self._bytes), readable(written))
 
-            return [write_part(part, tick=tick) for part in parts]
+            return [write_part(whole, tick=tick)]
 
 
 def _lock(folder: Path, progress: Progress) -> AbstractContextManager[object]:

@@ -19,7 +19,7 @@ from mrbench.schema import FIXED_SIZE, TABLES
 class Part:
     sf: float
     format: Format
-    number: int  # from 1
+    number: int | None  # from 1; None for all of them
     count: int
     draft: Path  # where it goes
 
@@ -39,12 +39,10 @@ def write_part(
     command = [_program(), part.format, "--quiet", f"--scale-factor={part.sf!r}"]
     command += [f"--output-dir={folder}", *[f"--num-threads={threads}"] * bool(threads)]
     if part.count > 1:
+        command.append(f"--parts={part.count}")
+    if part.count > 1 and part.number:
         tables = (table for table in TABLES if part.number == 1 or table not in FIXED_SIZE)
-        command += [
-            f"--parts={part.count}",
-            f"--part={part.number}",
-            f"--tables={','.join(tables)}",
-        ]
+        command += [f"--part={part.number}", f"--tables={','.join(tables)}"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         try:
             while process.returncode is None:

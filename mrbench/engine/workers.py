@@ -18,6 +18,7 @@ from mrbench import queries
 from mrbench.data.dataset import Dataset
 from mrbench.engine.execute import execute
 from mrbench.engine.sizing import default_maps
+from mrbench.engine.watch import Roll
 from mrbench.errors import MrbenchError
 from mrbench.progress import Progress
 
@@ -66,12 +67,14 @@ class Workers:
         """Untimed work, spread over the workers. All of it is over when this returns."""
         futures = self.client.map(function, items, pure=False)
         results: dict[int, U] = {}
-        losses = 0
+        losses, roll = 0, Roll(self.client)
         try:
             with self._progress.bar(title, len(futures)) as update:
                 while len(results) < len(futures) and losses < _MOST_LOSSES:
                     time.sleep(0.1)
-                    losses += self._enlist()
+                    if roll.call() != self.details.keys():
+                        losses += 1
+                        self._enlist()
                     ready = (at for at, f in enumerate(futures) if at not in results and f.done())
                     results |= {at: futures[at].result() for at in ready}
                     update(len(results), "")
@@ -83,11 +86,10 @@ class Workers:
             raise MrbenchError(f"{title}: workers keep dying; see their logs in the results folder")
         return [results[at] for at in range(len(futures))]
 
-    def _enlist(self) -> bool:
-        """Whether the workers had changed."""
-        for attempt in range(_MOST_LOSSES):
+    def _enlist(self) -> None:
+        for _ in range(_MOST_LOSSES):
             if self.details and self.client.nthreads().keys() == self.details.keys():
-                return attempt > 0
+                return
             self._restore()
             details = self.client.run(_describe, on_error="ignore")
             self.details = details if len(details) == self._count else {}

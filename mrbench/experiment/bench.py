@@ -24,6 +24,8 @@ from mrbench.records.store import Execution
 from mrbench.validation.compare import difference
 from mrbench.validation.reference import Question, Reference, answer_on_worker
 
+_STANDSTILL_S = 5
+
 
 @dataclass(frozen=True)
 class Trial:
@@ -136,6 +138,11 @@ class Bench:
             return (
                 "disturbed",
                 "Workers came or went. If memory ran out, raise --maps and --reduces",
+            )
+        if outcome.standstill > _STANDSTILL_S:
+            return (
+                "disturbed",
+                f"A process stood still for {outcome.standstill:.0f} s, as if suspended",
             )
         if answer is None:
             return "failed", outcome.error

@@ -40,7 +40,7 @@ def place(settings: Settings, progress: Progress) -> Placement:
     site = settings.batch_site
     usable = settings.site is None or (site and site.scheduler == "slurm")
     allocation = Allocation.current() if usable else None
-    if allocation and max(settings.nodes or [1]) <= len(allocation.hosts):
+    if allocation and max(settings.nodes or [1]) <= len(allocation.hosts()):
         return _in_allocation(settings, allocation, progress)
     if site:
         if allocation:
@@ -48,7 +48,7 @@ def place(settings: Settings, progress: Progress) -> Placement:
         return through_queue(site, settings.nodes or [1], progress)
     if allocation:
         raise UsageError(
-            f"Slurm job {allocation.id} has {len(allocation.hosts)} nodes, fewer than --nodes: "
+            f"Slurm job {allocation.id} has {len(allocation.hosts())} nodes, fewer than --nodes: "
             "ask sbatch for more, or count processes on this node with --site local"
         )
     return _on_this_machine(settings, progress)
@@ -74,7 +74,7 @@ def _in_allocation(settings: Settings, allocation: Allocation, progress: Progres
         progress.note(f"Using {count} x {site.cores} cores of Slurm job {allocation.id}")
         return batch_cluster(site, StepLauncher(site, allocation, folder), count, folder, progress)
 
-    return Placement(settings.nodes or [len(allocation.hosts)], start, one_walltime=True)
+    return Placement(settings.nodes or [len(allocation.hosts())], start, one_walltime=True)
 
 
 def _on_this_machine(settings: Settings, progress: Progress) -> Placement:

@@ -1,5 +1,6 @@
 """Runs the grid of a run's settings, and stores each execution as it ends."""
 
+import math
 import time
 from dataclasses import dataclass, fields
 from pathlib import Path
@@ -38,15 +39,25 @@ def run(*, progress: bool = True, **options: object) -> Results:
             datasets.get()
         with open_store(settings.out or new_folder(RESULTS), settings.identity()) as store:
             reporter.note(f"Results go to {store.folder}")
-            for turn, nodes in enumerate(placement.nodes, start=1):
+            # If all are done, one is started even so, to see that the data is still the same.
+            counts = _unfinished(placement.nodes, settings, store) or [min(placement.nodes)]
+            for turn, nodes in enumerate(counts, start=1):
                 with placement.start(nodes, store.folder) as cluster:
                     workers = Workers(cluster.client, cluster.workers, cluster.restore, reporter)
                     data = datasets.get(workers.map)
-                    later = len(data) * (len(placement.nodes) - turn) * placement.one_walltime
+                    later = len(data) * (len(counts) - turn) * placement.one_walltime
                     for left, dataset in zip(reversed(range(len(data))), data, strict=True):
                         bench = Bench(settings, cluster, workers, dataset, reporter)
                         _Pass(bench, store, reporter, later + left).run()
     return Results(store.folder)
+
+
+def _unfinished(counts: list[int], settings: Settings, store: Store) -> list[int]:
+    stored = Results(store.folder).queries
+    done = stored["nodes"][stored["status"] != "disturbed"]
+    lists = (settings.sf, settings.maps, settings.reduces, settings.queries)
+    each = settings.repeat * math.prod(len(values or [None]) for values in lists)
+    return [nodes for nodes in counts if (done == nodes).sum() < each]
 
 
 def checked(settings: Settings, progress: Progress) -> Datasets:

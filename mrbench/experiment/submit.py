@@ -51,6 +51,8 @@ def submit(*, dry_run: bool = False, progress: bool = True, **options: object) -
     script = SCHEDULERS[site.scheduler].script(site, request, commands)
     if dry_run:
         return Submission(script, folder, None)
+    for ticket in jobs.in_queue(folder, reporter):
+        raise UsageError(f"job {ticket.id} is still to write to {folder}: wait, or cancel it first")
     # A copy, so that the job is what was submitted even if the file is edited while it waits.
     with open_store(folder, settings.identity()), atomically(folder / _SITE_COPY) as copy:
         copy.write_bytes(_site_text(options["site"]))
@@ -68,4 +70,4 @@ def cancel(folder: str | os.PathLike[str]) -> list[str]:
     path = expanded(folder)
     if not ((path / MANIFEST).exists() or (path / "jobs").exists()):
         raise UsageError(f"{path} is not a results folder")
-    return jobs.cancel_left_behind(path)
+    return jobs.cancel_left_behind(path, Progress())

@@ -2,6 +2,7 @@
 
 import json
 import os
+import socket
 import threading
 from unittest import mock
 
@@ -11,6 +12,7 @@ from distributed import Client, LocalCluster
 
 import mrbench
 from mrbench.cli.main import main
+from mrbench.cluster.existing import existing_cluster
 from mrbench.errors import MrbenchError, SiteError
 from mrbench.plan import Job
 from tests.plans import replace_plan
@@ -94,3 +96,28 @@ def test_a_query_whose_cluster_goes_away_ends(client, small, tmp_path, monkeypat
         )
     saboteur.join()
     assert "ok" not in set(mrbench.load(tmp_path / "out").queries["status"])
+
+
+def test_workers_that_end_up_on_fewer_hosts_end_the_run(client):
+    def rename():
+        socket.gethostname = lambda: "other"
+
+    first = min(client.nthreads())
+    client.run(rename, workers=[first])
+    with existing_cluster(client, nodes=2) as cluster:
+        client.run(rename)
+        with pytest.raises(MrbenchError, match="2 threads on 2 hosts, and now has 2 on 1"):
+            cluster.restore()
+
+
+def test_workers_that_stay_paused_end_the_run(client, small, tmp_path, monkeypatch):
+    def pause(dask_worker):
+        dask_worker.memory_manager.memory_pause_fraction = 1e-9
+
+    monkeypatch.setattr("mrbench.engine.watch._PAUSED_S", 2)
+    client.run(pause)
+    wait_until(
+        lambda: {w["status"] for w in client.scheduler_info()["workers"].values()} == {"paused"}
+    )
+    with pytest.raises(MrbenchError, match="has paused the worker"):
+        mrbench.run(client=client, data=small.folder, out=tmp_path)

@@ -3,6 +3,7 @@
 import os
 import subprocess
 import sys
+import time
 
 import pytest
 from distributed import Client
@@ -42,7 +43,16 @@ def test_a_site_that_does_not_work_ends_the_run_with_its_cause(loadleveler, smal
 def test_cancel_removes_a_waiting_driver_job(loadleveler):
     loadleveler.mrbench("submit", loadleveler.site(queue="stalled"), "--out=out")
     assert loadleveler.queue() == ["fe2.site-1.example.443001.0!I"]
+    again = loadleveler.mrbench("submit", loadleveler.site(cores=1), "--out=out", status=2)
+    assert "443001 is still to write to" in again.stderr
     assert loadleveler.mrbench("cancel", "out").stdout == "Cancelled fe2.site-1.example.443001\n"
+
+
+def test_a_driver_job_leaves_no_waiting_jobs_at_its_walltime(loadleveler, small, monkeypatch):
+    monkeypatch.setenv("MRBENCH_JOB_ENDS", str(time.time() + 10))
+    site = loadleveler.site(queue="stalled")
+    done = loadleveler.mrbench("run", site, f"--data={small.folder}", status=2)
+    assert "walltime ends, and nodes wait" in done.stderr
 
 
 def test_the_cluster_class_works_on_its_own(loadleveler, tmp_path):

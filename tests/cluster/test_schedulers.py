@@ -2,6 +2,7 @@
 
 import os
 import random
+import re
 import shlex
 import subprocess
 from pathlib import Path
@@ -69,7 +70,8 @@ def test_a_job_asks_for_one_whole_node(scheduler, keys, expected):
     ],
 )
 def test_a_driver_job_is_small_and_shares_its_node(scheduler, present, absent):
-    keys = {"parallel_environment": "smp"} if scheduler == "sge" else {}
+    own = {"sge": {"parallel_environment": "smp"}, "pbs": {"resource_spec": "select=1:ncpus=16"}}
+    keys = own.get(scheduler, {})
     text = "\n".join(header(scheduler, DRIVER, **keys))
     assert (present in text, absent in text) == (True, False)
 
@@ -84,15 +86,16 @@ def test_the_users_jobqueue_configuration_does_not_leak_in():
         assert "elsewhere" not in "".join(header("slurm"))
 
 
-def test_htcondor_gets_the_commands_as_one_argument_without_macros():
+def test_htcondor_gets_the_commands_as_arguments_without_macros():
     site = site_of("htcondor", job_extra_directives={"rank": "Mips"}, job_directives_skip=["Log"])
-    commands = ["# a comment", 'echo "it\'s" $(date)', "true"]
+    commands = ["x=1  # a comment", 'if true; then\n\techo "it\'s" $(echo $x)\nfi']
     lines = SCHEDULERS["htcondor"].script(site, REQUEST, commands).splitlines()
-    assert lines[-3:] == [
-        "Executable = /bin/bash",
-        'Arguments = "-c \'echo ""it\'\'s"" $(DOLLAR)(date); true\'"',
-        "Queue",
-    ]
+    assert (lines[-3], lines[-1]) == ("Executable = /bin/bash", "Queue")
+    assert "$" not in lines[-2].replace("$(DOLLAR)", "")
+    # Undo the quoting as HTCondor's manual describes it, and run the result.
+    text = lines[-2].removeprefix('Arguments = "')[:-1].replace("$(DOLLAR)", "$").replace('""', '"')
+    words = [word.replace("''", "'") for word in re.findall(r"'((?:[^']|'')*)'", text)]
+    assert subprocess.check_output(["bash", *words], text=True) == "it's 1\n"
     assert {"MY.DaskWorkerCores = 16", "rank = Mips"} <= set(lines)
     assert any(line.startswith("periodic_remove") and line.endswith("> 5400") for line in lines)
     assert not any(line.startswith("Log =") for line in lines)

@@ -82,6 +82,7 @@ def test_walltime_defaults_to_an_hour(tmp_path, capsys):
         (LEAST + "security: false", "always uses TLS"),
         (LEAST + "cores: 8", "cores is set twice"),
         (LEAST + "processes: 3", "4 cores do not divide among 3"),
+        (LEAST + "nanny: false", "needs its nanny"),
         (LEAST + "walltime: soon", "walltime must be"),
         (LEAST + "walltime: 01:75:00", "walltime must be"),
         (LEAST + "walltime: 0", "walltime must be"),

@@ -7,6 +7,7 @@ import shlex
 import shutil
 import signal
 import sys
+import time
 from pathlib import Path
 
 import pytest
@@ -62,7 +63,8 @@ def test_a_sweep_through_the_queue(slurm):
 
 
 def test_a_submitted_sweep_queues_once_and_uses_every_node(slurm, small):
-    options = [slurm.site(), "--nodes=1,2,4", f"--data={small.folder}", "--queries=9,21"]
+    site = slurm.site(job_extra_directives=["-N 1"])  # as is usual with dask-jobqueue
+    options = [site, "--nodes=1,2,4", f"--data={small.folder}", "--queries=9,21"]
     options += ["--param=q21.nation=UNITED STATES", "--repeat=1", "--out=out"]
     script = slurm.mrbench("submit", "--dry-run", *options).stdout
     assert "#SBATCH --nodes=4" in script
@@ -246,7 +248,7 @@ def test_lost_nodes_are_replaced_and_the_execution_repeated(slurm, quick, lost):
     ]
     assert rows["seconds"].isna().tolist() == [True, False]
     assert err.count("Replacing job") == lost
-    assert "Left out, as workers came or went: 1 execution." in out
+    assert "Left out as disturbed: 1 execution." in out
 
 
 def test_a_lost_step_of_an_allocation_is_replaced_on_a_spare_node(slurm, quick):
@@ -260,6 +262,51 @@ def test_a_lost_step_of_an_allocation_is_replaced_on_a_spare_node(slurm, quick):
     slurm.drain()
     assert loaded(slurm).queries["status"].tolist() == ["disturbed", "ok"]
     assert set(loaded(slurm).tasks.query("status == 'ok'")["host"]) == {"n1", "n3"}
+
+
+def test_a_sweep_in_an_allocation_passes_over_a_dead_node(slurm, quick):
+    sbatch(slurm, "--nodes=3 --mem=2G --no-kill", *STALLING, "run", "--nodes=1,2", *quick)
+    wait_until((slurm.folder / "stalled").exists)
+    slurm.run("scontrol", "update", "NodeName=n2", "State=DOWN", "Reason=test")
+    try:
+        (slurm.folder / "resume").touch()
+        slurm.drain()
+    finally:
+        slurm.run("scontrol", "update", "NodeName=n2", "State=RESUME")
+        wait_until(lambda: slurm.run("sinfo", "-h", "-o", "%t").stdout == "idle\n")
+    assert set(loaded(slurm).tasks.query("nodes == 2 and status == 'ok'")["host"]) == {"n1", "n3"}
+
+
+def test_a_suspended_job_disturbs_the_execution(slurm, quick):
+    process = stalled(slurm, slurm.site(), *quick)
+    slurm.run("scontrol", "suspend", *slurm.queue())
+    time.sleep(9)  # Slurm takes two seconds to stop a job
+    slurm.run("scontrol", "resume", *slurm.queue())
+    (slurm.folder / "resume").touch()
+    assert "stood still" in process.communicate()[1]
+    assert loaded(slurm).queries["status"].tolist() == ["disturbed", "ok"]
+
+
+@pytest.mark.parametrize(("asked", "memory"), [("--mem-per-cpu=1500M", 1500), ("--mem=0", 4096)])
+def test_under_salloc_workers_get_the_jobs_memory(slurm, quick, asked, memory):
+    slurm.run("salloc", "--nodes=1", asked, *MRBENCH, "run", *quick)
+    slurm.drain()
+    (worker,) = loaded(slurm).environments[1]["workers"].values()
+    assert (worker["host"], worker["memory"]) == ("n1", memory << 20)
+
+
+def test_a_resumed_sweep_does_not_queue_for_finished_node_counts(slurm, quick):
+    slurm.mrbench("run", slurm.site(), "--nodes=2,1", *quick)
+    max(slurm.folder.glob("out/queries/*")).unlink()
+    done = slurm.mrbench("run", slurm.site(walltime="30"), "--nodes=2,1", *quick)
+    assert re.findall(r"Asking slurm for (\d)", done.stderr) == ["1"]
+    assert loaded(slurm).queries["nodes"].tolist() == [2, 1]
+
+
+def test_cancel_ends_a_live_run(slurm, quick):
+    process = stalled(slurm, slurm.site(), *quick)
+    slurm.mrbench("cancel", "out")
+    assert "this run has been cancelled" in process.communicate()[1]
 
 
 @pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
@@ -299,7 +346,9 @@ def test_an_error_cancels_our_jobs(slurm, small):
 
 def test_after_sigkill_cancel_removes_our_jobs_and_keys(slurm, quick):
     (slurm.folder / "shared").mkdir()
-    site = slurm.site(job_extra_directives=["--hold"], shared_temp_directory="shared")
+    site = slurm.site(
+        job_extra_directives=["--hold", "--job-name=mine"], shared_temp_directory="shared"
+    )
     process = slurm.start(*MRBENCH, "run", site, "--nodes=2", *quick)
     wait_until(lambda: len(list(slurm.folder.glob("out/jobs/*.json"))) == 2)
     process.kill()

@@ -19,6 +19,8 @@ from mrbench.errors import DataError, UsageError
 from mrbench.progress import Progress
 from tests.tables import answer, read_table, tiny
 
+PROGRAM = tpchgen._program
+
 
 def generate(out, sf=0.001, **options):
     return mrbench.generate(sf=sf, out=out, progress=False, **options)
@@ -125,6 +127,13 @@ def test_parts_from_the_workers_hold_the_same_rows_as_one_file(in_parts, small, 
 
 def test_text_in_parts_has_the_fingerprint_of_the_whole(in_parts, small, tmp_path):
     assert fingerprint(in_parts("tbl"), tmp_path, map) == fingerprint(small, tmp_path, map)
+
+
+def test_parts_are_the_same_when_written_here(in_parts, tmp_path, monkeypatch):
+    spread = fingerprint(in_parts("parquet"), tmp_path, map)
+    monkeypatch.setattr(tpchgen, "_program", PROGRAM)
+    here = Recipe(0.01, "parquet", tmp_path / "here", cached=True).make(Progress(True))
+    assert fingerprint(here, tmp_path, map) == spread
 
 
 def test_a_missing_or_doubled_part_is_refused(in_parts):

@@ -1,0 +1,61 @@
+"""Notices what spoils a time or stalls a run without any worker leaving."""
+
+import threading
+import time
+
+from distributed import Client
+
+from mrbench.errors import MrbenchError
+
+_PAUSED_S = 60
+_TICK_S = 0.5
+
+
+class Roll:
+    """Who the workers are, asked again and again during one wait."""
+
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self._unpaused = time.monotonic()
+
+    def call(self) -> set[str]:
+        workers = self._client.scheduler_info(n_workers=-1)["workers"]
+        # Our own workers never pause, but those of a cluster that was already up may, for ever.
+        paused = [address for address, each in workers.items() if each["status"] == "paused"]
+        if not paused:
+            self._unpaused = time.monotonic()
+        elif time.monotonic() - self._unpaused > _PAUSED_S:
+            raise MrbenchError(f"Dask has paused the worker at {paused[0]}: it needs more memory")
+        return set(workers)
+
+
+class _Pulse(threading.Thread):
+    """A thread that wakes late only if the whole process stood still, as a suspended job does."""
+
+    def __init__(self) -> None:
+        super().__init__(daemon=True)
+        self.over, self.longest = threading.Event(), 0.0
+
+    def run(self) -> None:
+        while not self.over.is_set():
+            before = time.monotonic()
+            self.over.wait(_TICK_S)
+            self.longest = max(self.longest, time.monotonic() - before)
+
+
+_pulses: dict[str, _Pulse] = {}
+
+
+def start_pulse(execution: str) -> None:
+    _pulses[execution] = _Pulse()
+    _pulses[execution].start()
+
+
+def stop_pulse(execution: str) -> float:
+    """The longest that this process stood still since `start_pulse`."""
+    pulse = _pulses.pop(execution, None)
+    if pulse is None:
+        return 0.0
+    pulse.over.set()
+    pulse.join()
+    return pulse.longest
