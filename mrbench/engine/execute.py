@@ -48,8 +48,8 @@ def execute(client: Client, plan: Job, dataset: Dataset, maps: int, reduces: int
         seconds = time.perf_counter() - clock
         client.cancel(futures)  # an exception's traceback would keep them, and their tasks, alive
         standstills = [watch.stop_pulse(execution)]
-        standstills += client.run(watch.stop_pulse, execution, on_error="ignore").values()
 
+    standstills += client.run(watch.stop_pulse, execution, on_error="ignore").values()
     _settle(client, execution)
     journals = client.run(journal.drain, execution, on_error="ignore")
     tasks = [

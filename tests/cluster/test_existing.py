@@ -2,7 +2,7 @@
 
 import json
 import os
-import socket
+import sys
 import threading
 from unittest import mock
 
@@ -100,7 +100,7 @@ def test_a_query_whose_cluster_goes_away_ends(client, small, tmp_path, monkeypat
 
 def test_workers_that_end_up_on_fewer_hosts_end_the_run(client):
     def rename():
-        socket.gethostname = lambda: "other"
+        sys.modules["_socket"].gethostname = lambda: "other"  # where pickle looks it up
 
     first = min(client.nthreads())
     client.run(rename, workers=[first])
