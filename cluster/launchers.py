@@ -122,12 +122,8 @@ class StepLauncher:
 
     def states(self, nodes: Sequence[str]) -> list[JobState | None]:
         statuses = (self._steps[node][1].poll() for node in nodes)
-        return [
-            JobState("running", "starting")
-            if status is None
-            else JobState("ended", f"exit {status}")
-            for status in statuses
-        ]
+        running = JobState("running", "starting")
+        return [running if each is None else JobState("ended", f"exit {each}") for each in statuses]
 
     def stop(self, nodes: Sequence[str]) -> None:
         steps = [self._steps[node] for node in nodes if node in self._steps]
