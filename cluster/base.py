@@ -11,6 +11,7 @@ from typing import Any
 
 from distributed import Client, LocalCluster, Security
 
+from mrbench.cluster.worker import HTTP_ADDRESS
 from mrbench.errors import MrbenchError, SiteError
 
 _REJOIN_S = 120
@@ -51,8 +52,7 @@ def own_scheduler(security: Security, **options: Any) -> Iterator[Client]:
             n_workers=0,
             security=security,
             silence_logs=logging.CRITICAL,
-            # The HTTP server runs even with no dashboard, by default on every interface.
-            scheduler_kwargs={"dashboard": False, "dashboard_address": "127.0.0.1:0"} | options,
+            scheduler_kwargs={"dashboard": False, "dashboard_address": HTTP_ADDRESS} | options,
             **listening,
         ) as cluster,
         Client(cluster, set_as_default=False) as client,
@@ -83,10 +83,11 @@ def require_matching_versions(client: Client) -> None:
         if not theirs.startswith(f"{minor}."):
             raise SiteError(f"the worker at {address} has Python {theirs}, and we have {minor}")
     for package in _MUST_MATCH:
+        ours = version(package)
         for address, theirs in client.run(version, package, on_error="return").items():
-            if isinstance(theirs, str | PackageNotFoundError) and theirs != version(package):
+            if isinstance(theirs, str | PackageNotFoundError) and theirs != ours:
                 found = f"{package} {theirs}" if isinstance(theirs, str) else f"no {package}"
                 raise SiteError(
-                    f"the worker at {address} has {found}, and we have {version(package)}: "
+                    f"the worker at {address} has {found}, and we have {ours}: "
                     "run both from one environment"
                 )

@@ -13,6 +13,7 @@ from distributed.core import Status
 
 from mrbench.cluster import tls
 from mrbench.cluster.jobqueue import Job, JobQueueCluster
+from mrbench.cluster.worker import HTTP_ADDRESS
 
 
 class LoadLevelerJob(Job):  # type: ignore[misc]
@@ -90,7 +91,7 @@ class LoadLevelerCluster(JobQueueCluster):  # type: ignore[misc]
         **options: Any,
     ) -> None:
         configured = dask.config.get("jobqueue.loadleveler")
-        listening = {"dashboard_address": "127.0.0.1:0"}
+        listening = {"dashboard_address": HTTP_ADDRESS}
         listening |= scheduler_options or dask.config.get("scheduler-options", {}, configured)
         if not (options.get("interface") or configured["interface"] or "interface" in listening):
             listening.setdefault("host", socket.gethostname())
@@ -99,6 +100,6 @@ class LoadLevelerCluster(JobQueueCluster):  # type: ignore[misc]
             *arguments,
             security=security or None,
             scheduler_options=listening,
-            worker_extra_args=["--dashboard-address", "127.0.0.1:0", *tls.PRELOAD, *extra],
+            worker_extra_args=["--dashboard-address", HTTP_ADDRESS, *tls.PRELOAD, *extra],
             **options,
         )

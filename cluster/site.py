@@ -9,6 +9,8 @@ from typing import Annotated, Literal
 from dask.utils import parse_bytes, parse_timedelta
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer
 
+from mrbench.cluster.worker import HTTP_ADDRESS
+
 
 def _size(value: object) -> int:
     has_unit = re.fullmatch(r"\d+(\.\d+)? *[kmgt]i?b?", str(value), re.IGNORECASE)
@@ -58,7 +60,7 @@ class SchedulerOptions(BaseModel):
     host: Name | None = None
     port: Annotated[int, Field(ge=0, le=65_535)] = 0
     contact_address: Name | None = None
-    dashboard_address: Line = "127.0.0.1:0"
+    dashboard_address: Line = HTTP_ADDRESS
 
 
 class Site(BaseModel):

@@ -2,6 +2,8 @@
 
 LEAST_MEMORY = 512 << 20  # the libraries alone take half of this
 ENOUGH_MEMORY = 10**9
+# Dask's HTTP servers run even with no dashboard, by default on every interface.
+HTTP_ADDRESS = "127.0.0.1:0"
 
 
 def options(processes: int, threads: int, memory: int) -> list[str]:
@@ -10,9 +12,8 @@ def options(processes: int, threads: int, memory: int) -> list[str]:
         f"--nworkers={processes}",
         f"--nthreads={threads}",
         f"--memory-limit={memory}",
-        # The HTTP server runs even with no dashboard, by default on every interface.
         "--no-dashboard",
-        "--dashboard-address=127.0.0.1:0",
+        f"--dashboard-address={HTTP_ADDRESS}",
     ]
 
 

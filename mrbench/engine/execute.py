@@ -61,7 +61,9 @@ def execute(client: Client, plan: Job, dataset: Dataset, maps: int, reduces: int
     return Outcome(seconds, answer, error, set(errors) if steady else None, tasks, max(standstills))
 
 
-def _result(client: Client, futures: list[Future[list[pa.Table]]], workers: set[str]) -> pa.Table:
+def _result(
+    client: Client, futures: list[Future[list[pa.Table]]], workers: set[str]
+) -> pa.Table | None:
     """None once the workers change: the time is lost, and with none left Dask would never end."""
     roll = watch.Roll(client)
     for future in futures:

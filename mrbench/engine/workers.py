@@ -26,6 +26,7 @@ T = TypeVar("T")
 U = TypeVar("U")
 
 _MOST_LOSSES = 5  # during one piece of untimed work
+_UNSTEADY = "workers keep coming and going: see their logs in the results folder"
 
 
 class Workers:
@@ -61,7 +62,7 @@ class Workers:
                     raise MrbenchError(f"the workers cannot run a small query: {outcome.error}")
                 self._warm = set(self.details), dataset
                 return
-        raise MrbenchError("workers keep coming and going: see their logs in the results folder")
+        raise MrbenchError(_UNSTEADY)
 
     def map(self, function: Callable[[T], U], items: Sequence[T], title: str) -> list[U]:
         """Untimed work, spread over the workers. All of it is over when this returns."""
@@ -93,7 +94,7 @@ class Workers:
             self._restore()
             details = self.client.run(_describe, on_error="ignore")
             self.details = details if len(details) == self._count else {}
-        raise MrbenchError("workers keep coming and going: see their logs in the results folder")
+        raise MrbenchError(_UNSTEADY)
 
 
 def _describe(dask_worker: Worker) -> dict[str, Any]:

@@ -70,6 +70,7 @@ class Bench:
         return provenance.environment(self.cluster, self.workers, self.dataset, self.fingerprint)
 
     def prepare(self) -> None:
+        """The one-off work, ahead of `measure`, so that it is not taken for the run's pace."""
         self._fetch_references()
         self.workers.warm_up(self.dataset)
 

@@ -40,15 +40,16 @@ def place(settings: Settings, progress: Progress) -> Placement:
     site = settings.batch_site
     usable = settings.site is None or (site and site.scheduler == "slurm")
     allocation = Allocation.current() if usable else None
-    if allocation and max(settings.nodes or [1]) <= len(allocation.hosts()):
-        return _in_allocation(settings, allocation, progress)
+    held = len(allocation.hosts()) if allocation else 0
+    if allocation and max(settings.nodes or [1]) <= held:
+        return _in_allocation(settings, allocation, settings.nodes or [held], progress)
     if site:
         if allocation:
             progress.note(f"Slurm job {allocation.id} is too small, so nodes come from the queue")
         return through_queue(site, settings.nodes or [1], progress)
     if allocation:
         raise UsageError(
-            f"Slurm job {allocation.id} has {len(allocation.hosts())} nodes, fewer than --nodes: "
+            f"Slurm job {allocation.id} has {held} nodes, fewer than --nodes: "
             "ask sbatch for more, or count processes on this node with --site local"
         )
     return _on_this_machine(settings, progress)
@@ -64,7 +65,9 @@ def through_queue(site: Site, nodes: list[int], progress: Progress) -> Placement
     return Placement(nodes, start)
 
 
-def _in_allocation(settings: Settings, allocation: Allocation, progress: Progress) -> Placement:
+def _in_allocation(
+    settings: Settings, allocation: Allocation, nodes: list[int], progress: Progress
+) -> Placement:
     site = allocation.fit(settings.batch_site)
     if settings.batch_site is None:
         memory = settings.memory * site.workers if settings.memory else site.memory
@@ -74,7 +77,7 @@ def _in_allocation(settings: Settings, allocation: Allocation, progress: Progres
         progress.note(f"Using {count} x {site.cores} cores of Slurm job {allocation.id}")
         return batch_cluster(site, StepLauncher(site, allocation, folder), count, folder, progress)
 
-    return Placement(settings.nodes or [len(allocation.hosts())], start, one_walltime=True)
+    return Placement(nodes, start, one_walltime=True)
 
 
 def _on_this_machine(settings: Settings, progress: Progress) -> Placement:

@@ -5,6 +5,8 @@ import time
 from dataclasses import dataclass, fields
 from pathlib import Path
 
+import pandas as pd
+
 from mrbench import signals
 from mrbench.cluster.schedulers.base import clock
 from mrbench.engine.workers import Workers
@@ -52,9 +54,13 @@ def run(*, progress: bool = True, **options: object) -> Results:
     return Results(store.folder)
 
 
+def _finished(results: Results) -> pd.DataFrame:
+    """The executions that a resumed run does not do again."""
+    return results.queries[results.queries["status"] != "disturbed"]
+
+
 def _unfinished(counts: list[int], settings: Settings, store: Store) -> list[int]:
-    stored = Results(store.folder).queries
-    done = stored["nodes"][stored["status"] != "disturbed"]
+    done = _finished(Results(store.folder))["nodes"]
     lists = (settings.sf, settings.maps, settings.reduces, settings.queries)
     each = settings.repeat * math.prod(len(values or [None]) for values in lists)
     return [nodes for nodes in counts if (done == nodes).sum() < each]
@@ -138,8 +144,7 @@ class _Pass:
             if change := provenance.difference(results.environments[number], bench.environment()):
                 raise UsageError(f"{results.folder} began with {change}: use another --out")
         columns = [field.name for field in fields(Trial)]
-        finished = stored[stored["status"] != "disturbed"][columns]
-        done = {Trial(*row) for row in finished.itertuples(index=False)}
+        done = {Trial(*row) for row in _finished(results)[columns].itertuples(index=False)}
         trials = bench.trials()
         remaining = [trial for trial in trials if trial not in done]
         if len(remaining) < len(trials):

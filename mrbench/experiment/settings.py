@@ -148,8 +148,8 @@ class Settings(BaseModel):
             self.memory or self.scratch or len(self.nodes or []) > 1
         ):
             raise UsageError("a cluster that is already up has its own memory, scratch and nodes")
-        for number in workload.NUMBERS:  # a bad --param is refused before any work
-            self.parameters(number)
+        for label in self.params:  # a bad --param is refused before any work
+            self.parameters(_parameter(label)[0])
         return self
 
     @property
