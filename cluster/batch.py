@@ -80,7 +80,7 @@ class BatchCluster(Cluster):
         jobs = [self._launcher.label(node.name) for node in self._nodes]
         return super().describe() | {"site": self._site.model_dump(mode="json"), "jobs": jobs}
 
-    def release(self) -> None:
+    def release(self, failure: BaseException | None) -> None:
         """Once the scheduler has closed, give the jobs a moment to clean up and end."""
         leaving = [node.name for node in self._nodes if node.has_worked]
         deadline = time.monotonic() + _GOODBYE_S
@@ -88,7 +88,12 @@ class BatchCluster(Cluster):
             state and state.phase == "running" for state in self._launcher.states(leaving)
         ):
             time.sleep(0.5)
-        self._launcher.stop([node.name for node in self._nodes])
+        try:
+            self._launcher.stop([node.name for node in self._nodes])
+        except MrbenchError as stuck:
+            if failure is None:
+                raise
+            failure.add_note(str(stuck))  # beside what ended the run, and not in its place
 
     def _wait(self) -> None:
         began = next_look = time.time()
@@ -200,18 +205,21 @@ def batch_cluster(
     """`folder` is the run's own, and the nodes must see it."""
     if (share := site.memory // site.workers) < worker.ENOUGH_MEMORY:
         progress.note(f"Each worker has {readable(share)}; with under 1 GB it may be killed")
-    scheduler, cluster = ExitStack(), None
+    scheduler, cluster, failure = ExitStack(), None, None
     keys = _key_folder(site, folder)
     try:
         client = _listen(scheduler, site, keys)
         cluster = BatchCluster(client, site, launcher, nodes, keys.resolve(), progress)
         cluster.restore()
         yield cluster
+    except BaseException as error:
+        failure = error
+        raise
     finally:
         # A second Ctrl-C must not leave jobs behind, nor may one step's failure skip the next.
         with signals.held(), ExitStack() as steps:
             if cluster:
-                steps.callback(cluster.release)
+                steps.callback(cluster.release, failure)
             steps.callback(tls.remove_keys, keys)
             scheduler.close()
 

@@ -20,12 +20,17 @@ def main(arguments: Sequence[str] | None = None) -> int:
             sys.stdout.flush()
             return status
     except MrbenchError as error:
-        print(f"mrbench: {error}", file=sys.stderr)
+        _report(str(error), error)
         return error.exit_status
     except (KeyboardInterrupt, signals.Terminated) as ending:
         with suppress(OSError):  # after SIGHUP there may be no terminal
-            print("mrbench: interrupted", file=sys.stderr)
+            _report("interrupted", ending)
         return ending.args[0] if isinstance(ending, SystemExit) else 128 + signal.SIGINT
     except BrokenPipeError:  # as under `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return 128 + signal.SIGPIPE
+
+
+def _report(text: str, ending: BaseException) -> None:
+    for line in [text, *getattr(ending, "__notes__", [])]:
+        print(f"mrbench: {line}", file=sys.stderr)

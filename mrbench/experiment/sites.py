@@ -59,7 +59,7 @@ def _findings(settings: Settings, site: Site, nodes: int, progress: Progress) ->
                 yield probes.cache(client, settings.cache)
             yield probes.scratch(client)
     except SiteError as error:
-        yield Finding(False, str(error))
+        yield Finding(False, "\n".join([str(error), *getattr(error, "__notes__", [])]))
     else:
         shutil.rmtree(folder)
 

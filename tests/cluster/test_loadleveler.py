@@ -48,6 +48,20 @@ def test_cancel_removes_a_waiting_driver_job(loadleveler):
     assert loadleveler.mrbench("cancel", "out").stdout == "Cancelled fe2.site-1.example.443001\n"
 
 
+def test_a_queue_that_never_answers_ends_the_run_with_the_jobs_log(loadleveler, small, tmp_path):
+    silent = tmp_path / "bin/llq"
+    silent.parent.mkdir()
+    silent.write_text("#!/bin/sh\nexit 1\n")
+    silent.chmod(0o755)
+    site = loadleveler.site(python="/no/python", queue_timeout="2s")
+    command = [sys.executable, "-m", "mrbench", "run", site, f"--data={small.folder}"]
+    path = f"PATH={silent.parent}:{os.environ['PATH']}"
+    done = loadleveler.run("env", path, *command, status=2)
+    assert "loadleveler does not answer about job" in done.stderr
+    assert "/no/python: No such file" in done.stderr
+    assert "may still be in the queue" in done.stderr
+
+
 def test_a_driver_job_leaves_no_waiting_jobs_at_its_walltime(loadleveler, small, monkeypatch):
     monkeypatch.setenv("MRBENCH_JOB_ENDS", str(time.time() + 10))
     site = loadleveler.site(queue="stalled")
