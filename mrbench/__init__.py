@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 from mrbench.errors import MrbenchError
 
 if TYPE_CHECKING:
+    from mrbench.analysis.profile import profile
     from mrbench.experiment.run import run
     from mrbench.experiment.submit import cancel, submit
     from mrbench.experiment.untimed import evaluate, explain, generate
@@ -19,6 +20,7 @@ __all__ = [
     "explain",
     "generate",
     "load",
+    "profile",
     "run",
     "submit",
 ]
@@ -31,6 +33,7 @@ _HOMES = {
     "evaluate": "experiment.untimed",
     "explain": "experiment.untimed",
     "generate": "experiment.untimed",
+    "profile": "analysis.profile",
     "Results": "records.results",
     "load": "records.results",
 }

@@ -26,6 +26,7 @@ def parser() -> argparse.ArgumentParser:
         ("run", "time and check queries, and store the results", _run),
         ("submit", "the same as a batch job, which outlives your login", _submit),
         ("cancel", "cancel the jobs of a run", _cancel),
+        ("profile", "show where the time of a run went, and what limits the cluster", _profile),
         ("site", "describe a batch cluster, and try it", _site),
         ("generate", "write a data set", _generate),
         ("explain", "show a query's jobs or its reference SQL", _explain),
@@ -94,6 +95,17 @@ def _submit(command: argparse.ArgumentParser) -> None:
 
 def _cancel(command: argparse.ArgumentParser) -> None:
     command.add_argument("folder", metavar="DIR", help="the run's results folder")
+
+
+def _profile(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("results", metavar="DIR", help="the run's results folder")
+    add("--query", metavar="N", help="one query, with its stages, critical path and timeline")
+    add("--execution", metavar="E", help="the same for this execution instead of the median one")
+    add("--trace", metavar="FILE", help="write Chrome trace JSON, which Perfetto opens")
+    add = command.add_argument_group("in a sweep, only the points with").add_argument
+    for name, metavar in [("sf", "X"), ("nodes", "N"), ("maps", "M"), ("reduces", "R")]:
+        add(f"--{name}", metavar=metavar)
 
 
 def _site(command: argparse.ArgumentParser) -> None:

@@ -33,6 +33,18 @@ def _cancel(options: Options) -> int:
     return 0
 
 
+def _profile(options: Options) -> int:
+    from mrbench.cli.profile import show
+
+    trace = options.pop("trace")
+    profile = mrbench.profile(**options)
+    if trace is not None:
+        profile.write_trace(trace)
+        print(f"Wrote {trace}", file=sys.stderr)
+    show(profile, in_detail=bool(options["query"] or options["execution"]))
+    return 0
+
+
 def _site(options: Options) -> int:
     from mrbench.cluster.sitefile import write_site
     from mrbench.experiment import sites
@@ -70,6 +82,7 @@ COMMANDS = {
     "run": _run,
     "submit": _submit,
     "cancel": _cancel,
+    "profile": _profile,
     "site": _site,
     "generate": _generate,
     "explain": _explain,

@@ -5,72 +5,62 @@ from typing import Any
 
 import pandas as pd
 from pydantic_core import to_jsonable_python
-from rich import box
-from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
 from mrbench import queries
-from mrbench.records.format import POINT, TIMED
+from mrbench.analysis.profile import median_split
+from mrbench.analysis.words import counted, point_name, query_list
+from mrbench.cli.output import Output, grid, number
+from mrbench.records.format import COMPONENTS, POINT, TIMED
 from mrbench.records.results import Results
 
 _STYLES = {"ok": "green", "unchecked": "yellow", "disturbed": "yellow"}
 
 
 def show(results: Results) -> None:
-    console = Console(markup=False, highlight=False, emoji=False)
-    ticks = console.encoding.startswith("utf")
-    summaries = dict(iter(results.summary().groupby(list(POINT))))
+    out = Output()
+    summary = results.summary().merge(median_split(results.timed()), how="left")
+    summaries = dict(iter(summary.groupby(list(POINT))))
     for point, executions in results.queries.groupby(list(POINT)):
-        console.print(f"\n{_heading(executions)}", style="bold", soft_wrap=True)
-        console.print(_table(summaries[point], ticks))
+        out.heading(f"{point_name(executions)}, {counted(executions['repeat'].max(), 'repeat')}")
+        out.table(_table(summaries[point], out))
         for note in filter(
             None, [_coarse_splits(executions), _lost(executions), _empty(executions)]
         ):
-            console.print(note, soft_wrap=True)
+            out.line(note)
     if changed := _changed_parameters(results.settings):
-        console.print(f"\nNot the standard parameters: {changed}", soft_wrap=True)
-    console.print("\nDerived from TPC-H; not comparable with published TPC-H results.")
-    console.print(f"Results: {results.folder}", soft_wrap=True)
+        out.line(f"\nNot the standard parameters: {changed}")
+    out.line("\nDerived from TPC-H; not comparable with published TPC-H results.")
+    out.line(f"Results: {results.folder}")
 
 
-def _heading(executions: pd.DataFrame) -> str:
-    first = executions.iloc[0]
-    return (
-        f"SF {first['sf']:g} {first['format']}, {_counted(first['slots'], 'worker')} on "
-        f"{_counted(first['hosts'], 'host')}, {_counted(first['maps'], 'map')}, "
-        f"{_counted(first['reduces'], 'reduce')}, {_counted(executions['repeat'].max(), 'repeat')}"
-    )
-
-
-def _counted(count: int, noun: str) -> str:
-    return f"{count} {noun}{'s' * int(count != 1)}"
-
-
-def _table(summary: pd.DataFrame, ticks: bool) -> Table:
-    table = Table(box=box.HORIZONTALS, show_edge=False, pad_edge=False, collapse_padding=True)
-    table.add_column("Query")
-    for title in ("Median s", "Min s", "Max s", "Rows"):
-        table.add_column(title, justify="right", no_wrap=True)
-    table.add_column("Answer", no_wrap=True)
+def _table(summary: pd.DataFrame, out: Output) -> Table:
+    figures = ["Median s", "Min s", "Max s", "Processing", "Data", "System", "Rows"]
+    table = grid(["Query"], figures, ["Answer"])
     for row in summary.to_dict("records"):
-        mark = {"ok": "✓ ", "wrong": "✗ "}.get(row["status"], "") if ticks else ""
+        mark = {"ok": "✓ ", "wrong": "✗ "}.get(row["status"], "") if out.unicode else ""
         table.add_row(
-            f"Q{row['query']:<3}{queries.load(row['query']).title}",
-            *(_number(row[name], ".3f") for name in ("median_s", "min_s", "max_s")),
-            _number(row["rows"], ",.0f"),
+            out.query(row["query"]),
+            *(number(row[name], ".3f") for name in ("median_s", "min_s", "max_s")),
+            *_shares(row),
+            number(row["rows"], ",.0f"),
             Text(mark + row["status"], style=_STYLES.get(row["status"], "bold red")),
         )
     table.add_section()
     # A total over fewer queries, or with repeats missing, would pass for the real one.
-    whole = summary["status"].isin(TIMED).all()
-    for title, statistic in (("Total", sum), ("Geometric mean", geometric_mean)):
-        table.add_row(title, f"{statistic(summary['median_s']):.3f}" if whole else "-")
+    if summary["status"].isin(TIMED).all():
+        total = summary.sum(numeric_only=True)
+        table.add_row("Total", f"{total['median_s']:.3f}", "", "", *_shares(total))
+        table.add_row("Geometric mean", f"{geometric_mean(summary['median_s']):.3f}")
+    else:
+        table.add_row("Total", "-")
+        table.add_row("Geometric mean", "-")
     return table
 
 
-def _number(value: Any, layout: str) -> str:
-    return "-" if pd.isna(value) else format(value, layout)
+def _shares(row: Any) -> list[str]:
+    return [number(row[name] / row["seconds"], ".0%") for name in COMPONENTS]
 
 
 def _coarse_splits(executions: pd.DataFrame) -> str | None:
@@ -78,8 +68,7 @@ def _coarse_splits(executions: pd.DataFrame) -> str | None:
     if short.empty:
         return None
     counts = (
-        f"{tasks} for Q{', Q'.join(map(str, sorted(set(rows['query']))))}"
-        for tasks, rows in short.groupby("map_tasks")
+        f"{tasks} for {query_list(rows['query'])}" for tasks, rows in short.groupby("map_tasks")
     )
     return (
         f"Parquet splits only between row groups, so there were fewer map tasks than "
@@ -89,13 +78,13 @@ def _coarse_splits(executions: pd.DataFrame) -> str | None:
 
 def _lost(executions: pd.DataFrame) -> str | None:
     count = (executions["status"] == "disturbed").sum()
-    return f"Left out as disturbed: {_counted(count, 'execution')}." if count else None
+    return f"Left out as disturbed: {counted(count, 'execution')}." if count else None
 
 
 def _empty(executions: pd.DataFrame) -> str | None:
     """A filter that matches nothing looks like a fast cluster."""
-    empty = ", Q".join(map(str, sorted(set(executions["query"][executions["rows"] == 0]))))
-    return f"No rows from Q{empty}, so later steps had little to do." if empty else None
+    empty = query_list(executions["query"][executions["rows"] == 0])
+    return f"No rows from {empty}, so later steps had little to do." if empty else None
 
 
 def _changed_parameters(settings: dict[str, Any]) -> str:

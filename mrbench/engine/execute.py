@@ -3,89 +3,89 @@
 import time
 import uuid
 from dataclasses import dataclass, field
-from typing import Any
 
 import pyarrow as pa
 from distributed import Client, Future, Worker, futures_of
 
 from mrbench.data.dataset import Dataset
-from mrbench.engine import journal, stages, watch
+from mrbench.engine import shuffle, stages, watch
 from mrbench.engine.sizing import plan_splits
 from mrbench.errors import MrbenchError, root_cause
 from mrbench.plan import Job
+from mrbench.profiler import journal
+from mrbench.profiler.clocks import clock_errors
+from mrbench.profiler.tables import Evidence
 
 _SETTLE_S = 600
 
 
 @dataclass
 class Outcome:
-    seconds: float
+    evidence: Evidence = field(default_factory=Evidence)
     answer: pa.Table | None = None
     error: str | None = None
     workers: set[str] | None = None  # those that ran it; None if any came or went meanwhile
-    tasks: list[dict[str, Any]] = field(default_factory=list)
     standstill: float = 0.0  # the longest of any worker or the driver, in seconds
 
 
 def execute(client: Client, plan: Job, dataset: Dataset, maps: int, reduces: int) -> Outcome:
     """The clock runs from before the files are split until the answer is on the driver."""
-    execution = uuid.uuid4().hex
-    errors = _clock_errors(client)
-    client.run(watch.start_pulse, execution, on_error="ignore")
+    execution, outcome = uuid.uuid4().hex, Outcome()
+    evidence, errors = outcome.evidence, clock_errors(client)
+    if not errors:
+        return outcome
+    zero, zero_clock = time.time(), time.perf_counter()
+    client.run(_begin, execution, zero, {w: e for w, e in errors.items() if e}, on_error="ignore")
     watch.start_pulse(execution)
-    answer = error = None
     futures: list[Future[list[pa.Table]]] = []
-    start, clock = time.time(), time.perf_counter()
+    start = time.perf_counter()
     try:
-        stage = stages.build(plan, dataset, plan_splits(plan, dataset, maps), reduces, execution)
-        futures = futures_of(client.persist(stage))
-        answer = _result(client, futures, set(errors))
+        splits = plan_splits(plan, dataset, maps)
+        evidence.planned = time.perf_counter() - start
+        graph = stages.build(plan, dataset, splits, reduces, execution, sorted(errors))
+        evidence.links, futures = graph.links, futures_of(client.persist(graph.answer))
+        evidence.submitted = time.perf_counter() - start
+        if _finishes(client, futures, set(errors)):
+            evidence.done = time.perf_counter() - start
+            tables = (table for each in futures for table in each.result(timeout=_SETTLE_S))
+            outcome.answer = pa.concat_tables(tables)
     except MrbenchError:
         raise
     except Exception as raised:
-        error = _describe(raised)
+        outcome.error = _describe(raised)
     finally:
-        seconds = time.perf_counter() - clock
+        evidence.seconds = time.perf_counter() - start
         client.cancel(futures)  # an exception's traceback would keep them, and their tasks, alive
         standstills = [watch.stop_pulse(execution)]
 
     standstills += client.run(watch.stop_pulse, execution, on_error="ignore").values()
     _settle(client, execution)
     journals = client.run(journal.drain, execution, on_error="ignore")
-    tasks = [
-        entry | {"worker": worker, "start": entry["start"] - errors[worker] - start}
-        for worker in errors.keys() & journals.keys()
-        for entry in journals[worker]
-    ]
-    steady = errors.keys() == journals.keys() and (answer is not None or error is not None)
-    return Outcome(seconds, answer, error, set(errors) if steady else None, tasks, max(standstills))
+    evidence.journals = {worker: pages for worker, pages in journals.items() if pages}
+    evidence.zero, outcome.standstill = zero_clock - start, max(standstills)
+    ended = outcome.answer is not None or outcome.error is not None
+    if ended and errors.keys() == journals.keys() == evidence.journals.keys():
+        outcome.workers = set(errors)
+    return outcome
 
 
-def _result(
-    client: Client, futures: list[Future[list[pa.Table]]], workers: set[str]
-) -> pa.Table | None:
-    """None once the workers change: the time is lost, and with none left Dask would never end."""
+def _begin(execution: str, zero: float, errors: dict[str, float], dask_worker: Worker) -> None:
+    journal.begin(execution, zero, errors, dask_worker)
+    shuffle.time_the_scheduler(dask_worker)
+    watch.start_pulse(execution)
+
+
+def _finishes(client: Client, futures: list[Future[list[pa.Table]]], workers: set[str]) -> bool:
+    """Not once the workers change: the time is lost, and with none left Dask would never end."""
     roll = watch.Roll(client)
     for future in futures:
         while not future.done():
             try:
                 future.exception(timeout=1)
             except TimeoutError:
-                if not workers or roll.call() != workers:
-                    return None
-    return pa.concat_tables(table for each in futures for table in each.result(timeout=_SETTLE_S))
-
-
-def _clock_errors(client: Client) -> dict[str, float]:
-    """How far each worker's clock is ahead of ours, as far as one round trip can prove it."""
-    asked = time.time()
-    clocks: dict[str, float] = client.run(_now, on_error="ignore")
-    answered = time.time()
-    return {worker: now - min(max(now, asked), answered) for worker, now in clocks.items()}
-
-
-def _now() -> float:
-    return time.time()
+                if roll.call() != workers:
+                    return False
+    return True
 
 
 def _settle(client: Client, execution: str) -> None:

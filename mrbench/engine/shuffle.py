@@ -6,38 +6,50 @@ one shuffle, so a join's two sides meet on the same worker.
 
 from __future__ import annotations
 
+import pickle
+import time
 from collections import defaultdict
-from collections.abc import Generator, Sequence
+from collections.abc import Generator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import pyarrow as pa
 from dask.task_spec import Task, TaskRef
 from dask.typing import Key
+from distributed import Worker
+from distributed.comm.addressing import get_address_host
 from distributed.shuffle import _core
 from distributed.shuffle._worker_plugin import ShuffleWorkerPlugin
 
-from mrbench.engine.journal import Place, recording
 from mrbench.engine.partition import partition
+from mrbench.profiler import journal
+from mrbench.profiler.journal import Place, recording
 
 # Which map of the job, and which of its tasks.
 Sender = tuple[int, int]
 # Arrow IPC streams by reducer.
 Blocks = dict[int, bytes]
+# A sender, when it handed these blocks over in microseconds, and blocks for one worker.
+Shard = tuple[Sender, int, list[tuple[int, bytes]]]
 
 
 @dataclass(frozen=True)
 class Shuffle(_core.ShuffleSpec[int]):
     """What the scheduler knows of one job's shuffle."""
 
+    execution: str
     inputs: int
     reducers: int
+    workers: tuple[str, ...]
 
     @classmethod
-    def named(cls, name: str, inputs: int, reducers: int) -> Shuffle:
+    def numbered(
+        cls, execution: str, number: int, inputs: int, reducers: int, workers: Sequence[str]
+    ) -> Shuffle:
+        name, turn = _core.ShuffleId(f"p2p-{number}-{execution}"), number % len(workers)
         # The disk buffer is bounded. The memory one is not, and Dask cannot spill it.
-        return cls(_core.ShuffleId(name), True, inputs, reducers)
+        return cls(name, True, execution, inputs, reducers, (*workers[turn:], *workers[:turn]))
 
     def barrier(self, place: Place, sent: Sequence[TaskRef]) -> Task:
         key = _core.barrier_key(self.id)
@@ -48,7 +60,8 @@ class Shuffle(_core.ShuffleSpec[int]):
         yield from range(self.reducers)
 
     def pick_worker(self, partition: int, workers: Sequence[str]) -> str:
-        return workers[partition * len(workers) // self.reducers]
+        # Of the execution's own workers: if those change, it is abandoned anyway.
+        return self.workers[partition * len(self.workers) // self.reducers]
 
     def create_run_on_worker(
         self,
@@ -60,37 +73,70 @@ class Shuffle(_core.ShuffleSpec[int]):
         return _Run(self, run_id, span_id, worker_for, plugin)
 
 
+def reducers_workers(graph: Mapping[Any, Any]) -> dict[Key, str]:
+    """Where each task that follows a barrier must run.
+
+    Left to itself, Dask queues it on any worker, and moves it only when its turn comes there.
+    """
+    specs = {key: t.spec for key, t in graph.items() if isinstance(t, _core.P2PBarrierTask)}
+    return {
+        key: specs[barrier].pick_worker(key[-1], ())
+        for key, task in graph.items()
+        for barrier in task.dependencies
+        if barrier in specs
+    }
+
+
 def send(
     place: Place, shuffle: Shuffle, sender: Sender, key: Sequence[str], tables: list[pa.Table]
 ) -> int:
     """Partition a map task's output and hand it to the worker's send buffer."""
     (table,) = tables
-    with recording(place, "send", sender[1]) as counts:
-        pieces = partition(table, key, shuffle.reducers)
-        if sender[1] == 0:
-            # Every reducer hears from each map's first task, so it learns the columns even
-            # where it gets no rows, and a missing block is an error and not an empty input.
-            pieces = dict.fromkeys(range(shuffle.reducers), table.schema.empty_table()) | pieces
-        blocks = {reducer: _serialise(piece) for reducer, piece in pieces.items()}
-        counts.took(table)
-        counts.bytes_out = sum(map(len, blocks.values()))
+    with recording(place, sender[1]) as task:
+        with task.doing("send"):
+            with task.doing("partition"):
+                pieces = partition(table, key, shuffle.reducers)
+            if sender[1] == 0:
+                # Every reducer hears from each map's first task, so it learns the columns even
+                # where it gets no rows, and a missing block is an error and not an empty input.
+                pieces = dict.fromkeys(range(shuffle.reducers), table.schema.empty_table()) | pieces
+            blocks = {reducer: _serialise(piece) for reducer, piece in pieces.items()}
+            task.took(table)
+            task.entry["bytes_out"] = sum(map(len, blocks.values()))
         with _core.handle_transfer_errors(shuffle.id):
             return _core.get_worker_plugin().add_partition(blocks, sender, shuffle.id)
 
 
 def _barrier(place: Place, id: _core.ShuffleId, *run_ids: int) -> int:
-    with recording(place, "barrier", 0):
+    with recording(place, 0):
         return _core.p2p_barrier(id, *run_ids)
 
 
 def receive(place: Place, shuffle: Shuffle, reducer: int, run_id: int) -> list[pa.Table]:
     """One reducer's rows: a table for each map of the job."""
-    with recording(place, "receive", reducer) as counts, _core.handle_unpack_errors(shuffle.id):
+    with recording(place, reducer) as task, _core.handle_unpack_errors(shuffle.id):
         tables: list[pa.Table] = _core.get_worker_plugin().get_output_partition(
             shuffle.id, run_id, reducer
         )
-        counts.rows_out = sum(map(len, tables))
+        task.entry["rows_out"] = sum(map(len, tables))
     return tables
+
+
+_asking: dict[str, float] = {}  # how long the scheduler took to describe a shuffle
+
+
+def time_the_scheduler(dask_worker: Worker) -> None:
+    """Else a slow scheduler would pass for a slow network, by holding up a first message."""
+    runs = dask_worker.extensions["shuffle"].shuffle_runs
+
+    async def fetch(shuffle_id: _core.ShuffleId, key: Key | None = None) -> Any:
+        start = time.perf_counter()
+        described = await type(runs)._fetch(runs, shuffle_id, key)
+        if isinstance(getattr(described, "spec", None), Shuffle):
+            _asking[shuffle_id] = time.perf_counter() - start
+        return described
+
+    runs._fetch = fetch
 
 
 class _Run(_core.ShuffleRun[Any, Any]):
@@ -104,7 +150,11 @@ class _Run(_core.ShuffleRun[Any, Any]):
         worker_for: dict[int, str],
         plugin: ShuffleWorkerPlugin,
     ) -> None:
-        worker = plugin.worker
+        self._worker = worker = plugin.worker
+        self._journal = journal.of(spec.execution)
+        # While this worker asked the scheduler about the shuffle, blocks for it had to wait.
+        self._made = self._now()
+        self._asked = self._made - _asking.pop(spec.id, 0.0)
         super().__init__(
             id=spec.id,
             run_id=run_id,
@@ -113,7 +163,7 @@ class _Run(_core.ShuffleRun[Any, Any]):
             directory=str(Path(worker.local_directory, f"shuffle-{spec.id}-{run_id}")),
             executor=plugin._executor,
             rpc=worker.rpc,
-            digest_metric=worker.digest_metric,
+            digest_metric=self._digest,
             scheduler=worker.scheduler,
             memory_limiter_disk=plugin.memory_limiter_disk,
             memory_limiter_comms=plugin.memory_limiter_comms,
@@ -126,15 +176,34 @@ class _Run(_core.ShuffleRun[Any, Any]):
     def _get_assigned_worker(self, i: int) -> str:
         return self._worker_for[i]
 
-    def _shard_partition(self, data: Blocks, partition_id: Sender) -> dict[str, tuple[Any, Any]]:
+    def _shard_partition(self, data: Blocks, partition_id: Sender) -> dict[str, Any]:
         shards = defaultdict(list)
         for reducer, block in data.items():
             shards[self._worker_for[reducer]].append((reducer, block))
-        return {worker: (partition_id, blocks) for worker, blocks in shards.items()}
+        host, handed = get_address_host(self.local_address), int(self._now() * 1e6)
+        away = (blocks for to, blocks in shards.items() if get_address_host(to) != host)
+        crossed = sum(len(block) for blocks in away for _, block in blocks)
+        journal.running().entry["bytes_crossed"] = crossed
+        return {worker: (partition_id, handed, blocks) for worker, blocks in shards.items()}
 
-    async def _receive(self, data: list[tuple[Any, Any]]) -> None:
+    async def send(self, address: str, shards: list[Any]) -> Any:
+        if address == self.local_address:  # Dask would encrypt them, and loop them back
+            return await self.receive(shards)
+        start, reply = self._now(), cast(dict[str, Any], await super().send(address, shards))
+        self._note("wait", start, self._now() - reply.get("held", 0))
+        return reply
+
+    async def receive(self, data: list[Any] | bytes) -> Any:
+        shards: list[Shard] = pickle.loads(data) if isinstance(data, bytes) else data
+        handed = min(at for _, at, _ in shards) / 1e6
+        held = max(0.0, self._made - max(self._asked, handed))
+        reply = await super().receive(cast(list[Any], shards))
+        self._note("wait", handed, self._now() - held)
+        return {**reply, "held": held}
+
+    async def _receive(self, data: list[Any]) -> None:
         self.raise_if_closed()
-        for (input, task), blocks in data:
+        for (input, task), _, blocks in data:
             if (input, task) in self.received:  # a retried send
                 continue
             self.received.add((input, task))
@@ -145,8 +214,21 @@ class _Run(_core.ShuffleRun[Any, Any]):
                 raise
 
     def _get_output_partition(self, partition_id: int, key: Key, **_: Any) -> list[pa.Table]:
-        inputs = (self._read_from_disk((partition_id, each)) for each in range(self._inputs))
-        return [pa.concat_tables(blocks) for blocks in inputs]
+        with journal.running().doing("spill"):
+            inputs = (self._read_from_disk((partition_id, each)) for each in range(self._inputs))
+            return [pa.concat_tables(blocks) for blocks in inputs]
+
+    def _digest(self, name: Any, value: float) -> None:
+        self._worker.digest_metric(name, value)
+        if name[2:] == ("background-disk", "disk-write", "seconds"):
+            self._note("spill", self._now() - value, self._now())
+
+    def _now(self) -> float:
+        return self._journal.now() if self._journal else 0.0
+
+    def _note(self, kind: journal.Background, start: float, end: float) -> None:
+        if self._journal:
+            self._journal.note(kind, start, end)
 
     def read(self, path: Path) -> tuple[list[pa.Table], int]:
         with pa.OSFile(str(path)) as file:

@@ -1,22 +1,26 @@
 """Turns a plan into stages: Bags whose partitions hold Arrow tables."""
 
+import itertools
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from typing import Any
 
 import pyarrow as pa
 from dask._task_spec import cull, fuse_linear_task_spec, resolve_aliases
 from dask.bag.core import Bag
 from dask.core import flatten, reverse_dict
-from dask.highlevelgraph import HighLevelGraph
+from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
 from dask.task_spec import List, Task, TaskRef
 
 from mrbench.data import scan
 from mrbench.data.dataset import Dataset, Split
 from mrbench.engine import shuffle
-from mrbench.engine.journal import Place, recording
 from mrbench.plan import Job, Map
 from mrbench.plan.jobs import TableFunction
+from mrbench.profiler.hotkey import hot_key
+from mrbench.profiler.journal import Place, recording
+from mrbench.profiler.order import Link
+from mrbench.records.format import Phase
 
 
 class Stage(Bag):
@@ -26,17 +30,30 @@ class Stage(Bag):
         wanted = set(flatten(keys))
         fused = fuse_linear_task_spec(cull(dict(graph), wanted), wanted)
         dependents = reverse_dict({key: task.dependencies for key, task in fused.items()})
-        return resolve_aliases(fused, wanted, dependents)
+        tasks = resolve_aliases(fused, wanted, dependents)
+        layer = MaterializedLayer(tasks, {"workers": shuffle.reducers_workers(tasks).get})
+        return HighLevelGraph({"all": layer}, {"all": set()})
+
+
+@dataclass(frozen=True)
+class Graph:
+    answer: Stage  # the last job's reduce stage
+    links: list[Link]
 
 
 def build(
-    plan: Job, dataset: Dataset, splits: dict[str, list[Split]], reduces: int, execution: str
-) -> Stage:
-    """The last job's reduce stage. `execution` is in every key, so no earlier work is reused."""
-    builder = _Builder(dataset, splits, reduces, execution)
+    plan: Job,
+    dataset: Dataset,
+    splits: dict[str, list[Split]],
+    reduces: int,
+    execution: str,
+    workers: Sequence[str],
+) -> Graph:
+    """`execution` is in every key, so no earlier work is reused."""
+    builder = _Builder(dataset, splits, reduces, execution, workers)
     for job in plan.jobs:
         builder.add(job)
-    return builder.outputs[plan]
+    return Graph(builder.outputs[plan], builder.links)
 
 
 @dataclass
@@ -45,19 +62,20 @@ class _Builder:
     splits: dict[str, list[Split]]
     reduces: int
     execution: str
+    workers: Sequence[str]
     outputs: dict[Job, Stage] = field(default_factory=dict)
-    places: set[Place] = field(default_factory=set)
-    stages: int = 0
+    links: list[Link] = field(default_factory=list)
+    link_of: dict[str, int] = field(default_factory=dict)  # by the name of a stage
 
     def add(self, job: Job) -> None:
-        place = Place(self.execution, job.step, job.name)
-        mapped = [self._map(place, rows) for rows in job.maps]
-        shuffled = self._shuffle(place, job, mapped)
-        calls = ((_reduce, place, i, job.reducer, part) for i, part in enumerate(_refs(shuffled)))
-        self.outputs[job] = self._stage(f"reduce-{job.name}", calls, [shuffled])
+        shuffled = self._shuffle(job, [self._map(job, rows) for rows in job.maps])
+        keys = [rows.key for rows in job.maps]
+        place = self._link(job, "reduce", shuffled.npartitions, [shuffled])
+        calls = ((_reduce, place, i, job.reducer, keys, r) for i, r in enumerate(_refs(shuffled)))
+        self.outputs[job] = self._stage(place, calls, [shuffled])
 
-    def _map(self, job: Place, rows: Map, as_side: bool = False) -> Stage:
-        place, name = self._place(job, rows.source.name), rows.source.name
+    def _map(self, job: Job, rows: Map, as_side: bool = False) -> Stage:
+        name = rows.source.name
         sides = [self._map(job, m.side, as_side=True) if m.side else None for m in rows.mappers]
         parents = [side for side in sides if side]
         inputs: Sequence[Split | TaskRef]
@@ -67,46 +85,56 @@ class _Builder:
         else:
             inputs = self.dataset.splits(name, 1) if as_side else self.splits[name]
             columns = rows.columns
+        place = self._link(job, "map", len(inputs), parents, self._input_name(job, name))
         work = _MapWork(place, columns, [m.function for m in rows.mappers], rows.combiner)
         side_tables = [_refs(side)[0] if side else List() for side in sides]
         calls = ((work, i, each, *side_tables) for i, each in enumerate(inputs))
-        return self._stage(f"map-{name}", calls, parents)
+        return self._stage(place, calls, parents)
 
-    def _place(self, job: Place, input: str) -> Place:
+    def _input_name(self, job: Job, source: str) -> str:
         """A job that reads one source twice records the second as `nation (2)`."""
-        place, reads = replace(job, input=input), 1
-        while place in self.places:
-            reads += 1
-            place = replace(job, input=f"{input} ({reads})")
-        self.places.add(place)
-        return place
+        taken = {link.input for link in self.links if link.job == job.name}
+        names = (source if reads == 1 else f"{source} ({reads})" for reads in itertools.count(1))
+        return next(name for name in names if name not in taken)
 
-    def _shuffle(self, place: Place, job: Job, mapped: list[Stage]) -> Stage:
-        spec = shuffle.Shuffle.named(self._name("p2p"), len(mapped), job.reducers(self.reduces))
+    def _shuffle(self, job: Job, mapped: list[Stage]) -> Stage:
+        reducers = job.reducers(self.reduces)
+        spec = shuffle.Shuffle.numbered(
+            self.execution, len(self.outputs), len(mapped), reducers, self.workers
+        )
         sent = []
         for input, (rows, stage) in enumerate(zip(job.maps, mapped, strict=True)):
-            origin = replace(place, input=f"{input}:{rows.source.name}")
+            origin = self.links[self.link_of[stage.name]].input
+            place = self._link(job, "send", stage.npartitions, [stage], origin)
             sends = (
-                (shuffle.send, origin, spec, (input, i), rows.key, part)
+                (shuffle.send, place, spec, (input, i), rows.key, part)
                 for i, part in enumerate(_refs(stage))
             )
-            sent.append(self._stage(f"send-{rows.source.name}", sends, [stage]))
-        barrier = spec.barrier(place, [ref for stage in sent for ref in _refs(stage)])
-        calls = ((shuffle.receive, place, spec, r, barrier.ref()) for r in range(spec.reducers))
-        return self._stage(f"receive-{job.name}", calls, sent, barrier)
+            sent.append(self._stage(place, sends, [stage]))
+        gate = self._link(job, "barrier", 1, sent)
+        barrier = spec.barrier(gate, [ref for stage in sent for ref in _refs(stage)])
+        place = self._link(job, "receive", reducers, [gate.link])
+        calls = ((shuffle.receive, place, spec, r, barrier.ref()) for r in range(reducers))
+        return self._stage(place, calls, sent, barrier)
+
+    def _link(
+        self, job: Job, phase: Phase, tasks: int, parents: Sequence[Stage | int], input: str = ""
+    ) -> Place:
+        numbers = tuple(self.link_of[p.name] if isinstance(p, Stage) else p for p in parents)
+        key = "" if phase == "map" else ", ".join(job.maps[0].key)
+        self.links.append(Link(job.step, job.name, phase, input, key, tasks, numbers))
+        return Place(self.execution, len(self.links) - 1, phase)
 
     def _stage(
-        self, label: str, calls: Iterable[tuple[Any, ...]], parents: list[Stage], *others: Task
+        self, place: Place, calls: Iterable[tuple[Any, ...]], parents: list[Stage], *others: Task
     ) -> Stage:
-        name = self._name(label)
+        link = self.links[place.link]
+        name = f"{link.phase}-{link.input or link.job}-{place.link}-{self.execution}"
+        self.link_of[name] = place.link
         tasks = [Task((name, index), *call) for index, call in enumerate(calls)]
         layer = {task.key: task for task in [*tasks, *others]}
         graph = HighLevelGraph.from_collections(name, layer, parents)  # type: ignore[arg-type]
         return Stage(graph, name, len(tasks))
-
-    def _name(self, label: str) -> str:
-        self.stages += 1
-        return f"{label}-{self.stages}-{self.execution}"
 
 
 def _refs(stage: Stage) -> list[TaskRef]:
@@ -125,26 +153,35 @@ class _MapWork:
     def __call__(
         self, index: int, source: Split | list[pa.Table], *sides: list[pa.Table]
     ) -> list[pa.Table]:
-        with recording(self.place, "map", index) as counts:
+        with recording(self.place, index) as task, task.doing("map"):
             if isinstance(source, Split):
-                scanned = scan.read(source, self.columns)
-                table, counts.rows_in = scanned.table, len(scanned.table)
-                counts.bytes_in, counts.read_s = scanned.bytes_read, scanned.read_s
+                with task.doing("parse"):
+                    scanned = scan.read(source, self.columns, lambda: task.doing("read"))
+                table = scanned.table
+                task.entry.update(rows_in=len(table), bytes_in=scanned.bytes_read)
+                del scanned  # or the whole input would outlive the first filter
             else:
                 (table,) = source
-                counts.took(table)
+                task.took(table)
             for mapper, side in zip(self.mappers, sides, strict=True):
                 table = mapper(table, *side)
-            table = self.combiner(table) if self.combiner else table
-            counts.gave(table)
+            if self.combiner:
+                with task.doing("combine"):
+                    table = self.combiner(table)
+            task.gave(table)
         return [table]
 
 
 def _reduce(
-    place: Place, index: int, reducer: TableFunction, tables: list[pa.Table]
+    place: Place,
+    index: int,
+    reducer: TableFunction,
+    keys: list[tuple[str, ...]],
+    tables: list[pa.Table],
 ) -> list[pa.Table]:
-    with recording(place, "reduce", index) as counts:
+    with recording(place, index) as task, task.doing("reduce"):
         table = reducer(*tables)
-        counts.took(*tables)
-        counts.gave(table)
+        task.took(*tables)
+        task.gave(table)
+        task.entry.update(hot_key(tables, keys))
     return [table]

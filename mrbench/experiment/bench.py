@@ -17,9 +17,9 @@ from mrbench.engine.execute import Outcome, execute
 from mrbench.engine.workers import Workers
 from mrbench.experiment import provenance
 from mrbench.experiment.settings import CHECKED_UP_TO_SF, Settings
+from mrbench.profiler.tables import tabulate
 from mrbench.progress import Progress
-from mrbench.records import profile
-from mrbench.records.format import TIMED, Status
+from mrbench.records.format import SPLIT, TIMED, Status
 from mrbench.records.store import Execution
 from mrbench.validation.compare import difference
 from mrbench.validation.reference import Question, Reference, answer_on_worker
@@ -108,15 +108,13 @@ class Bench:
 
         status, reason = self._judge(trial, outcome)
         hosts = {address: each["host"] for address, each in self.workers.details.items()}
-        tasks = profile.tasks(outcome.tasks, hosts)
-        times = {"seconds": outcome.seconds} | profile.split(
-            tasks, outcome.seconds, self.workers.slots
-        )
+        tables = tabulate(outcome.evidence, hosts, self.workers.slots)
+        times = {"seconds": outcome.evidence.seconds} | tables.split
         row: dict[str, Any] = {
             **asdict(trial),
             # Only `elapsed_s` keeps a time that does not count, so no summary can take it in.
-            **(times if status in TIMED else dict.fromkeys(times)),
-            "elapsed_s": outcome.seconds,
+            **(times if status in TIMED else dict.fromkeys(["seconds", *SPLIT])),
+            "elapsed_s": outcome.evidence.seconds,
             "status": status,
             "reason": reason,
             "rows": None if outcome.answer is None else len(outcome.answer),
@@ -129,7 +127,7 @@ class Bench:
             "parameters": json.dumps(to_jsonable_python(parameters)),
             "started": started,
         }
-        return Execution(row, profile.stages(tasks), tasks, outcome.answer, self.environment())
+        return Execution(row, tables.stages, tables.tasks, outcome.answer, self.environment())
 
     def _judge(self, trial: Trial, outcome: Outcome) -> tuple[Status, str | None]:
         reference, answer = self.references.get(trial.query), outcome.answer

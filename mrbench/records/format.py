@@ -2,7 +2,7 @@
 
 import json
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, get_args
 
 import pyarrow as pa
 
@@ -10,39 +10,57 @@ from mrbench.errors import UsageError
 
 FORMAT_VERSION = 1
 MANIFEST = "run.json"
+PARTS = ("queries", "stages", "tasks", "answers", "environments")
 
 Status = Literal["ok", "wrong", "failed", "disturbed", "unchecked"]
 TIMED = ("ok", "unchecked")  # the statuses whose times count
 
 Phase = Literal["map", "send", "barrier", "receive", "reduce"]
+Work = Literal["read", "parse", "map", "combine", "partition", "send", "spill", "reduce"]
+WORK: tuple[Work, ...] = get_args(Work)
+
+#: Every moment of every slot goes to one activity. docs/profile.md defines them.
+COMPONENTS = {
+    "processing_s": ["parse_s", "map_s", "combine_s", "reduce_s"],
+    "data_s": ["plan_s", "read_s", "partition_s", "send_s", "wait_s", "spill_s"],
+    "system_s": ["graph_s", "schedule_s", "straggler_s", "idle_s", "retry_s"],
+}
+ACTIVITIES = [name for names in COMPONENTS.values() for name in names]
+SPLIT = [*COMPONENTS, *ACTIVITIES]
+IN_TASKS = [*(f"{work}_s" for work in WORK), "wait_s", "schedule_s"]
+VOLUME = ["rows_in", "rows_out", "bytes_in", "bytes_out"]
 
 _INT, _FLOAT, _TEXT = pa.int64(), pa.float64(), pa.string()
 
 POINT = {"sf": _FLOAT, "nodes": _INT, "maps": _INT, "reduces": _INT}
 _EXECUTION = {"execution": _INT, "query": _INT, **POINT, "repeat": _INT, "status": _TEXT}
-_STAGE = {"step": _INT, "job": _TEXT, "kind": _TEXT, "input": _TEXT}
-_VOLUME = dict.fromkeys(["rows_in", "rows_out", "bytes_in", "bytes_out"], _INT)
+_MEASURED = (
+    {"step": _INT, "job": _TEXT, "kind": _TEXT, "input": _TEXT}
+    | dict.fromkeys(["start", "end", "seconds", "cpu_s", "critical_s"], _FLOAT)
+    | dict.fromkeys([*VOLUME, "bytes_crossed", "bytes_spilled", "peak_memory"], _INT)
+)
 
 TASK = pa.schema(
-    _STAGE
-    | {"phase": _TEXT, "index": _INT, "host": _TEXT, "worker": _TEXT}
-    | {"start": _FLOAT, "seconds": _FLOAT, "read_s": _FLOAT}
-    | _VOLUME
+    _MEASURED
+    | {"phase": _TEXT, "index": _INT, "retried": pa.bool_()}
+    | {"host": _TEXT, "worker": _TEXT, "slot": _INT}
+    | dict.fromkeys(["ready", *IN_TASKS, "kept_idle_s"], _FLOAT)
+    | {"hot_key": _TEXT, "hot_share": _FLOAT}
+)
+STAGE = pa.schema(
+    _MEASURED
+    | {"key": _TEXT, "tasks": _INT, "retried": _INT, "bytes_shuffled": _INT}
+    | dict.fromkeys(["crossed_share", "skew", "busy_s", *SPLIT], _FLOAT)
 )
 SCHEMAS = {
     "queries": pa.schema(
         _EXECUTION
-        | dict.fromkeys(["seconds", "system_s", "data_s", "processing_s", "elapsed_s"], _FLOAT)
+        | dict.fromkeys(["seconds", *SPLIT, "elapsed_s"], _FLOAT)
         | dict.fromkeys(["rows", "hosts", "slots", "map_tasks", "workload", "environment"], _INT)
         | dict.fromkeys(["format", "fingerprint", "parameters", "reason"], _TEXT)
         | {"started": pa.timestamp("us", "UTC")}
     ),
-    "stages": pa.schema(
-        _EXECUTION
-        | _STAGE
-        | {"tasks": _INT, "start": _FLOAT, "seconds": _FLOAT, "busy_s": _FLOAT}
-        | _VOLUME
-    ),
+    "stages": pa.schema([*_EXECUTION.items(), *STAGE]),
     "tasks": pa.schema([*_EXECUTION.items(), *TASK]),
 }
 

@@ -13,9 +13,18 @@ import pyarrow.parquet as pq
 
 from mrbench.errors import UsageError
 from mrbench.files import expanded
-from mrbench.records.format import POINT, SCHEMAS, TIMED, read_manifest, record_path
+from mrbench.records.format import (
+    MANIFEST,
+    PARTS,
+    POINT,
+    SCHEMAS,
+    TIMED,
+    read_manifest,
+    record_path,
+)
 
 _WORST_FIRST = ["wrong", "failed", "disturbed", "unchecked", "ok"]
+_SELECTORS = ["query", *POINT, "execution"]
 
 
 class Results:
@@ -33,12 +42,12 @@ class Results:
     @cached_property
     def stages(self) -> pd.DataFrame:
         """A row for each map, shuffle and reduce of each job of each execution."""
-        return self._details("stages")
+        return self.details("stages", self.queries["execution"])
 
     @cached_property
     def tasks(self) -> pd.DataFrame:
         """A row for each task of each execution."""
-        return self._details("tasks")
+        return self.details("tasks", self.queries["execution"])
 
     @cached_property
     def environments(self) -> dict[int, dict[str, Any]]:
@@ -79,14 +88,41 @@ class Results:
             rows=("rows", "first"),
         )
 
-    def _details(self, part: str) -> pd.DataFrame:
-        numbers = self.queries["execution"]
-        return _frame(part, (record_path(self.folder, part, number) for number in numbers))
+    def timed(self, **where: object) -> pd.DataFrame:
+        """The executions whose times count, narrowed to these values of their columns."""
+        rows = self.queries[self.queries["status"].isin(TIMED)]
+        for name, value in where.items():
+            if name not in _SELECTORS:
+                raise UsageError(f"no option {name}: the options are {', '.join(_SELECTORS)}")
+            if value is None:
+                continue
+            wanted = pd.to_numeric(str(value).lower().removeprefix("q"), errors="coerce")
+            if not (rows[name] == wanted).any():
+                found = ", ".join(f"{each:g}" for each in sorted(set(rows[name]))[:22])
+                raise UsageError(
+                    f"{self.folder} has no timed execution with --{name} {value}: it has "
+                    f"{found or 'none'}"
+                )
+            rows = rows[rows[name] == wanted]
+        return rows
+
+    def details(self, part: str, executions: Iterable[int]) -> pd.DataFrame:
+        """`stages` or `tasks`, of these executions alone."""
+        return _frame(part, (record_path(self.folder, part, number) for number in executions))
+
+    def require_not_a_record(self, path: Path) -> None:
+        """Before a file that the user has named is written."""
+        records = (self.folder.resolve() / name for name in (MANIFEST, *PARTS))
+        if any(map(path.resolve().is_relative_to, records)):
+            raise UsageError(f"{path} is among the run's own records: choose another name")
 
 
-def load(folder: str | os.PathLike[str]) -> Results:
+Source = Results | str | os.PathLike[str]
+
+
+def load(folder: Source) -> Results:
     """Open stored results, also those of a run that is still going or was killed."""
-    return Results(expanded(folder))
+    return folder if isinstance(folder, Results) else Results(expanded(folder))
 
 
 def _frame(part: str, paths: Iterable[Path]) -> pd.DataFrame:

@@ -1,0 +1,78 @@
+"""Reducers and hosts that hold the others up, and what each costs."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from mrbench.records.format import WORK
+
+_UNEVEN = 1.5  # times the mean reducer's rows, or the peers' time for each byte
+_LEAST_TASKS = 3
+_CONSISTENT = 0.8  # of a slow host's work must be in stages where it is behind
+
+
+@dataclass(frozen=True)
+class Skew:
+    stage: pd.Series
+    task: pd.Series  # the reducer with the most rows
+    slot_seconds: float
+
+
+@dataclass(frozen=True)
+class SlowHost:
+    name: str
+    ratio: float
+    tasks: int
+    slot_seconds: float
+
+
+def skews(stages: pd.DataFrame, tasks: pd.DataFrame) -> Iterator[Skew]:
+    """The cost is the others' wait for that reducer's share of rows above the mean."""
+    uneven = stages[stages["skew"] >= _UNEVEN].drop_duplicates(["query", "job"])
+    for _, stage in uneven.iterrows():
+        own = tasks[(tasks["execution"] == stage["execution"]) & ~tasks["retried"]]
+        reducers = own[(own["job"] == stage["job"]) & own["phase"].isin(["receive", "reduce"])]
+        largest = reducers.iloc[reducers["rows_in"].argmax()]
+        # The next job maps and sends that reducer's output in the same slot.
+        chain = pd.concat([reducers, own[own["input"] == stage["job"]]])
+        waited = chain["kept_idle_s"][chain["index"] == largest["index"]].sum()
+        yield Skew(stage, largest, waited * (1 - 1 / stage["skew"]))
+
+
+def host_speeds(tasks: pd.DataFrame) -> pd.DataFrame:
+    """For each host, its time in maps and reduces over what its peers would have needed.
+
+    The peers' pace is the median of the other hosts' seconds for each input byte in that stage.
+    """
+    tasks = tasks[tasks["kind"].isin(["map", "reduce"]) & (tasks["bytes_in"] > 0)]
+    stage = ["execution", "job", "kind", "input"]
+    rows = (
+        tasks.assign(work=tasks[[f"{work}_s" for work in WORK]].sum(axis=1), tasks=1)
+        .groupby([*stage, "host"])[["work", "bytes_in", "kept_idle_s", "tasks"]]
+        .sum()
+    )
+    paces = (rows["work"] / rows["bytes_in"]).groupby(stage)
+    rows = rows.assign(expected=rows["bytes_in"] * paces.transform(_median_of_others)).dropna()
+    rows["behind"] = rows["work"].where(rows["work"] > rows["expected"], 0)
+    hosts = rows.groupby("host").sum()
+    return hosts.assign(ratio=hosts["work"] / hosts["expected"])
+
+
+def slow_hosts(tasks: pd.DataFrame) -> Iterator[SlowHost]:
+    """The cost is its extra time, and the others' wait for that."""
+    for name, host in host_speeds(tasks).iterrows():
+        consistent = host["behind"] >= _CONSISTENT * host["work"]
+        if host["ratio"] >= _UNEVEN and host["tasks"] >= _LEAST_TASKS and consistent:
+            cost = (host["work"] + host["kept_idle_s"]) * (1 - 1 / host["ratio"])
+            yield SlowHost(str(name), host["ratio"], int(host["tasks"]), cost)
+
+
+def _median_of_others(values: pd.Series) -> pd.Series:
+    count = len(values)
+    if count < 2:
+        return values * np.nan
+    ranks, ordered = values.rank(method="first").to_numpy() - 1, np.sort(values)
+    middles = (ordered[at + (at >= ranks)] for at in ((count - 2) // 2, (count - 1) // 2))
+    return pd.Series(sum(middles) / 2, values.index)

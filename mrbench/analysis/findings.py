@@ -1,0 +1,195 @@
+"""What limits a cluster at one point of a run, in plain sentences."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import pandas as pd
+from rich.filesize import decimal as readable
+
+from mrbench.analysis import culprits
+from mrbench.analysis.words import counted, stage_name
+
+#: The share of the wall time that a fault must cost, or a second bound take, to be named.
+FAULT_SHARE = 0.10
+BOUND_SHARE = 0.20
+
+
+@dataclass(frozen=True)
+class Finding:
+    #: computing, reading, shuffle, network, scheduler, spill, few tasks, stragglers, skew or host
+    kind: str
+    share: float  # of the wall time
+    evidence: str
+    advice: str
+
+    def __str__(self) -> str:
+        return f"{self.evidence} {self.advice}"
+
+
+def find(executions: pd.DataFrame, stages: pd.DataFrame, tasks: pd.DataFrame) -> list[Finding]:
+    """The frames hold each query's one or two middle executions. The main bound comes first."""
+    weights = 1 / executions.set_index("execution").groupby("query")["query"].transform("size")
+    point = _Point(*(_weighted(each, weights) for each in (executions, stages, tasks)))
+    faults = [*point.slow_hosts(), *point.skewed_reducers()]
+    faults += [*point.spilling(), *point.few_tasks(), *(() if faults else point.stragglers())]
+    costly = (each for each in faults if each.share >= FAULT_SHARE)
+    return [*point.bounds(), *sorted(costly, key=lambda each: -each.share)]
+
+
+def _weighted(rows: pd.DataFrame, weights: pd.Series) -> pd.DataFrame:
+    """So that sums of times and bytes are those of one pass over the queries."""
+    additive = rows.filter(regex="^seconds$|_s$|^bytes_").assign(weight=1)
+    return rows.assign(**additive.mul(rows["execution"].map(weights), axis="index"))
+
+
+class _Point:
+    def __init__(self, executions: pd.DataFrame, stages: pd.DataFrame, tasks: pd.DataFrame) -> None:
+        self.executions, self.stages, self.tasks = executions, stages, tasks
+        self.first, self.total = executions.iloc[0], executions.sum(numeric_only=True)
+        self.slots, self.wall = int(self.first["slots"]), float(self.total["seconds"])
+
+    def bounds(self) -> Iterator[Finding]:
+        crossed = int(self.stages["bytes_crossed"].sum())
+        shuffling = ["partition_s", "send_s", *([] if crossed else ["wait_s"])]
+        candidates = [
+            ("computing", "computing", ["processing_s"], self._computing),
+            ("reading", "reading", ["read_s"], self._reading),
+            ("shuffle", "the shuffle", shuffling, self._shuffle),
+            ("network", "the network", ["wait_s"] if crossed else [], self._network),
+            ("scheduler", "the scheduler", ["graph_s", "schedule_s"], self._scheduler),
+        ]
+        candidates.sort(key=lambda each: -self.total[each[2]].sum())
+        for rank, (kind, name, activities, explain) in enumerate(candidates):
+            seconds = float(self.total[activities].sum())
+            if seconds >= BOUND_SHARE * self.wall or rank == 0:
+                subject, detail, advice = explain()
+                lead = f"{'Also held back' if rank else 'Bound'} by {name}"
+                evidence = f"{lead}: {subject} {self._cost(seconds)}{detail}."
+                yield Finding(kind, seconds / self.wall, evidence, advice)
+
+    def _computing(self) -> tuple[str, str, str]:
+        parts = {"parse_s": "parsing", "map_s": "maps", "combine_s": "combiners"}
+        parts |= {"reduce_s": "reducers"}
+        most = max(parts, key=lambda name: float(self.total[name]))
+        advice = "Try more --nodes"
+        if most == "parse_s" and self.first["format"] == "tbl":
+            advice += ", or --format parquet, which is quicker to parse"
+        detail = f", and {parts[most]} alone {self.total[most] / self.wall:.0%}"
+        return "processing takes", detail, f"{advice}."
+
+    def _reading(self) -> tuple[str, str, str]:
+        scans = self.stages[self.stages["read_s"] > 0]
+        rate = scans["bytes_in"].sum() / (self.total["read_s"] * self.slots)
+        advice = "Try a faster file system for --data or --cache"
+        advice += (
+            ", or --format parquet, which reads less." * (self.first["format"] == "tbl") or "."
+        )
+        return "reading files takes", f", at {readable(int(rate))}/s for each worker", advice
+
+    def _shuffle(self) -> tuple[str, str, str]:
+        moved = readable(int(self.stages["bytes_shuffled"].sum()))
+        where = "" if self.stages["bytes_crossed"].any() else ", all within one host"
+        advice = "This is work for the cores: try more --nodes."
+        return "partitioning and passing on blocks takes", f", for {moved}{where}", advice
+
+    def _network(self) -> tuple[str, str, str]:
+        crossed = int(self.stages["bytes_crossed"].sum())
+        rate = readable(int(crossed / self.first["hosts"] / self.wall))
+        detail = f", while {readable(crossed)} crosses between hosts, {rate}/s from each on average"
+        advice = "Try a faster `interface` in the site file, such as ib0."
+        return "waiting for shuffle data takes", detail, advice
+
+    def _scheduler(self) -> tuple[str, str, str]:
+        # Dask fuses nearly all other phases into these.
+        count = round(self.tasks["weight"][self.tasks["phase"].isin(["send", "barrier"])].sum())
+        mean = self.tasks["seconds"].sum() / max(count, 1)
+        advice = "Try a larger --sf"
+        if max(self.first["maps"], self.first["reduces"]) > self.slots:
+            advice += f", or fewer tasks, down to --maps {self.slots} --reduces {self.slots}"
+        detail = f", for {counted(count, 'task')} of {mean * 1e3:,.0f} ms on average"
+        return "submitting and scheduling takes", detail, f"{advice}."
+
+    def spilling(self) -> Iterator[Finding]:
+        seconds, spilled = self.total["spill_s"], int(self.stages["bytes_spilled"].sum())
+        shuffled = readable(int(self.stages["bytes_shuffled"].sum()))
+        evidence = f"Spilling: the scratch folder takes {self._cost(seconds)}, for {shuffled} of "
+        if spilled:
+            evidence += f"shuffle blocks and {readable(spilled)} that did not fit in memory."
+            advice = f"Try more memory for each worker, or --reduces {2 * self.first['reduces']}."
+        else:
+            evidence += "shuffle blocks. Memory did not run short."
+            advice = "Try --scratch on a faster local disk."
+        yield Finding("spill", seconds / self.wall, evidence, advice)
+
+    def few_tasks(self) -> Iterator[Finding]:
+        first, slots, seconds = self.first, self.slots, self.total["idle_s"]
+        worst = self._worst("idle_s")
+        options = [f"--{name} {slots}" for name in ("maps", "reduces") if first[name] < slots]
+        if options:
+            advice = f"Try {' '.join(options)}."
+        elif (self.executions["map_tasks"] < slots).any():
+            advice = "Parquet splits only between row groups: try a larger --sf, or --format tbl."
+        elif self._is_scan(worst):
+            advice = f"Try --maps {2 * first['maps']}, which also splits the smaller tables finer."
+        else:
+            advice = "That stage is serial: a larger --sf makes it matter less."
+        evidence = (
+            f"Too few tasks for {slots} workers: idling for that reason takes "
+            f"{self._cost(seconds)}, most of all in {self._place(worst)}, which has "
+            f"{counted(int(worst['tasks']), 'task')}."
+        )
+        yield Finding("few tasks", seconds / self.wall, evidence, advice)
+
+    def stragglers(self) -> Iterator[Finding]:
+        worst, seconds = (
+            self._worst("straggler_s"),
+            self.total["straggler_s"],
+        )
+        option = "maps" if self._is_scan(worst) else "reduces"
+        count = -(-2 * self.first[option] // self.slots) * self.slots
+        evidence = (
+            f"Stragglers: waiting for a stage's last tasks takes {self._cost(seconds)}, most of "
+            f"all in {self._place(worst)}."
+        )
+        advice = f"Try smaller tasks in whole waves, with --{option} {count}."
+        yield Finding("stragglers", seconds / self.wall, evidence, advice)
+
+    def skewed_reducers(self) -> Iterator[Finding]:
+        walls = self.executions.set_index("execution")["seconds"]
+        for skew in culprits.skews(self.stages, self.tasks):
+            stage, task = skew.stage, skew.task
+            share = skew.slot_seconds / self.slots / walls[stage["execution"]]
+            evidence = (
+                f"A skewed reducer costs {share:.0%} of Q{stage['query']}'s time: in job "
+                f"{stage['job']}, keyed by {stage['key']}, reducer {task['index']} gets "
+                f"{task['rows_in']:,} rows, {stage['skew']:.1f} times the mean."
+            )
+            if pd.notna(task["hot_key"]):
+                evidence += f" {task['hot_share']:.0%} of a sample of them have {task['hot_key']}."
+                advice = "More --reduces cannot split one key: check the data and any --param."
+            else:
+                advice = f"Try --reduces {2 * self.first['reduces']}."
+            yield Finding("skew", share, evidence, advice)
+
+    def slow_hosts(self) -> Iterator[Finding]:
+        for host in culprits.slow_hosts(self.tasks):
+            share = host.slot_seconds / self.slots / self.wall
+            evidence = (
+                f"Host {host.name} is slow: over {counted(host.tasks, 'task')} it takes "
+                f"{host.ratio:.1f} times as long for each input byte as its peers in the same "
+                f"stages, which costs {share:.0%} of the time."
+            )
+            advice = "Look for other load on it, or exclude it through `job_extra_directives`."
+            yield Finding("host", share, evidence, advice)
+
+    def _cost(self, seconds: float) -> str:
+        return f"{seconds / self.wall:.0%} of the time ({seconds:,.2f} of {self.wall:,.2f} s)"
+
+    def _worst(self, activity: str) -> pd.Series:
+        return self.stages.iloc[self.stages[activity].argmax()]
+
+    def _is_scan(self, stage: pd.Series) -> bool:
+        return bool(stage["read_s"] > 0)
+
+    def _place(self, stage: pd.Series) -> str:
+        return f"Q{stage['query']}'s stage `{stage_name(stage)}`"

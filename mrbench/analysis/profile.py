@@ -1,0 +1,88 @@
+"""Where a run's time went."""
+
+import json
+import os
+from collections.abc import Iterator
+from functools import cached_property
+
+import pandas as pd
+
+from mrbench.analysis import trace
+from mrbench.analysis.findings import Finding, find
+from mrbench.analysis.words import point_name
+from mrbench.errors import UsageError
+from mrbench.files import atomically, expanded
+from mrbench.records.format import POINT, SPLIT
+from mrbench.records.results import Results, Source, load
+
+
+class Profile:
+    """Each query at each point is represented by its median execution."""
+
+    def __init__(self, results: Results, timed: pd.DataFrame) -> None:
+        self.results, self._timed = results, timed
+        #: A row for each query at each point: the median time, and its split.
+        self.split = median_split(timed)
+        #: The median executions. Of two middle ones, the faster.
+        self.executions = _middles(timed).drop_duplicates([*POINT, "query"])
+
+    def __repr__(self) -> str:
+        return "\n".join(
+            "\n".join([f"{point}:", *(f"- {finding}" for finding in findings)])
+            for point, findings in self.findings.items()
+        )
+
+    @cached_property
+    def stages(self) -> pd.DataFrame:
+        return self.results.details("stages", self.executions["execution"])
+
+    @cached_property
+    def tasks(self) -> pd.DataFrame:
+        return self.results.details("tasks", self.executions["execution"])
+
+    @cached_property
+    def findings(self) -> dict[str, list[Finding]]:
+        """By the name of the point."""
+        return {
+            point_name(rows): find(
+                rows,
+                *(self.results.details(part, rows["execution"]) for part in ("stages", "tasks")),
+            )
+            for _, rows in _middles(self._timed).groupby(list(POINT))
+        }
+
+    def points(self) -> Iterator["Profile"]:
+        groups = self._timed.groupby(list(POINT))
+        return iter([self]) if len(groups) == 1 else (Profile(self.results, g) for _, g in groups)
+
+    def write_trace(self, path: str | os.PathLike[str]) -> None:
+        """Chrome's trace JSON, which Perfetto opens."""
+        content = {"traceEvents": list(trace.events(self.executions, self.tasks))}
+        target = expanded(path)
+        self.results.require_not_a_record(target)
+        with atomically(target) as draft:
+            draft.write_text(json.dumps(content, allow_nan=False))
+
+
+def profile(results: Source, **where: object) -> Profile:
+    """Of a results folder, or what `run` returned.
+
+    Any of query, sf, nodes, maps, reduces and execution narrows it to executions with that value.
+    """
+    results = load(results)
+    timed = results.timed(**where)
+    if timed.empty:
+        raise UsageError(f"{results.folder} has no execution whose time counts")
+    return Profile(results, timed)
+
+
+def median_split(timed: pd.DataFrame) -> pd.DataFrame:
+    """The median execution's parts add up to the median, as the parts' own medians would not."""
+    groups = _middles(timed).groupby([*POINT, "query"], as_index=False)
+    return groups[["seconds", *SPLIT]].mean()
+
+
+def _middles(timed: pd.DataFrame) -> pd.DataFrame:
+    ordered = timed.sort_values([*POINT, "query", "seconds"])
+    groups = ordered.groupby([*POINT, "query"])
+    return ordered[(groups.cumcount() - groups.cumcount(ascending=False)).abs() <= 1]

@@ -1,0 +1,50 @@
+"""Executions in Chrome's trace event format, which Perfetto opens."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import pandas as pd
+
+from mrbench.analysis.words import point_name
+from mrbench.records.format import IN_TASKS, VOLUME
+
+_DETAILS = ["step", "index", "retried", "cpu_s", "critical_s", "peak_memory", *VOLUME, *IN_TASKS]
+Event = dict[str, Any]
+
+
+def events(executions: pd.DataFrame, tasks: pd.DataFrame) -> Iterator[Event]:
+    """End to end, under a track for the driver. A host is a process, and a worker a thread."""
+    yield _name("process", "driver", pid=1)
+    yield _name("thread", "queries", pid=1, tid=1)
+    offsets, clock = {}, 0.0
+    for _, row in executions.iterrows():
+        offsets[row["execution"]], whole = clock, row["seconds"]
+        details = {"point": point_name(row.to_frame().T), "execution": row["execution"]}
+        track = {"pid": 1, "tid": 1}
+        yield _slice(f"Q{row['query']}", clock, clock + whole, args=details, **track)
+        submitted = clock + row["plan_s"] + row["graph_s"]
+        yield _slice("plan and submit", clock, submitted, **track)
+        clock += whole
+
+    tracks = tasks.groupby(["host", "worker", "slot"])
+    pids = {host: pid for pid, host in enumerate(sorted(set(tasks["host"])), start=2)}
+    for host, pid in pids.items():
+        yield _name("process", host, pid=pid)
+    # Perfetto takes a thread's number to be unique, also among the processes' numbers.
+    for tid, ((host, worker, slot), rows) in enumerate(tracks, start=len(pids) + 2):
+        track = {"pid": pids[host], "tid": tid}
+        yield _name("thread", f"{worker} thread {slot}" if slot else str(worker), **track)
+        for task in rows.to_dict("records"):
+            name = f"{task['job']}: {task['phase']} {task['input']}".strip()
+            start, end = (offsets[task["execution"]] + task[side] for side in ("start", "end"))
+            details = {name: task[name] for name in _DETAILS if pd.notna(task[name])}
+            yield _slice(name, start, end, cat=task["kind"], args=details, **track)
+
+
+def _name(what: str, name: str, **track: int) -> Event:
+    return {"ph": "M", "name": f"{what}_name", "args": {"name": name}, **track}
+
+
+def _slice(name: str, start: float, end: float, **more: Any) -> Event:
+    first, last = round(start * 1e6), round(end * 1e6)
+    return {"ph": "X", "name": name, "ts": first, "dur": last - first, **more}

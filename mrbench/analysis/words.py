@@ -1,0 +1,29 @@
+"""Phrases that tables, findings and reports share."""
+
+from collections.abc import Iterable
+from typing import Any
+
+import pandas as pd
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * int(count != 1)}"
+
+
+def query_list(numbers: Iterable[int]) -> str:
+    return ", ".join(f"Q{number}" for number in sorted(set(numbers)))
+
+
+def point_name(executions: pd.DataFrame) -> str:
+    first = executions.iloc[0]
+    return (
+        f"SF {first['sf']:g} {first['format']}, {counted(first['slots'], 'worker')} on "
+        f"{counted(first['hosts'], 'host')}, {counted(first['maps'], 'map')}, "
+        f"{counted(first['reduces'], 'reduce')}"
+    )
+
+
+def stage_name(stage: Any) -> str:
+    """Of a row of `stages` or `tasks`: `sales: map lineitem`, `sales: shuffle`."""
+    source = f" {stage['input']}" if stage["kind"] == "map" else ""
+    return f"{stage['job']}: {stage['kind']}{source}"

@@ -1,0 +1,1 @@
+"""Measures what every worker slot does during an execution."""

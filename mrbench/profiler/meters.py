@@ -1,0 +1,67 @@
+"""Readings of a worker process: its CPU time, its memory, and Dask's own counters."""
+
+import sys
+import threading
+import time
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+import psutil
+from dask.typing import Key
+from distributed import Worker
+
+_LINUX = sys.platform == "linux"
+
+
+class Cpu(NamedTuple):
+    task: float
+    background: float  # this slot's share of the thread that sends, receives and stores blocks
+
+
+class Spilled(NamedTuple):
+    seconds: float
+    bytes: int
+
+
+class Meters:
+    def __init__(self, worker: Worker) -> None:
+        """Made on the worker's event loop."""
+        self._worker, self._threads = worker, worker.state.nthreads
+        self._loop_clock = time.pthread_getcpuclockid(threading.get_ident()) if _LINUX else None
+        self._spilled = Spilled(0.0, 0)
+        self.spilled()
+
+    def cpu(self) -> Cpu:
+        loop = time.clock_gettime(self._loop_clock) if self._loop_clock else 0.0
+        # Polars parses on a thread of its own, which is a task's only where there is one task.
+        task = time.process_time() - loop if self._threads == 1 else time.thread_time()
+        return Cpu(task, loop / self._threads)
+
+    def peak_memory(self) -> int:
+        """The most that the process has held since the last call."""
+        with suppress(OSError):  # only Linux keeps a peak that can be reset
+            status = Path("/proc/self/status").read_bytes()
+            Path("/proc/self/clear_refs").write_bytes(b"5")
+            return int(status.partition(b"VmHWM:")[2].split(maxsplit=1)[0]) << 10
+        return psutil.Process().memory_info().rss
+
+    def spilled(self) -> Spilled:
+        """What Dask has spent on tables that did not fit in memory, since the last call."""
+        totals = dict(getattr(self._worker.data, "cumulative_metrics", {}))
+        seconds = sum(value for (_, unit), value in totals.items() if unit == "seconds")
+        before, self._spilled = (
+            self._spilled,
+            Spilled(seconds, int(totals.get(("disk-write", "bytes"), 0))),
+        )
+        return Spilled(seconds - before.seconds, self._spilled.bytes - before.bytes)
+
+    def task_key(self) -> Key:
+        return self._worker.active_threads.get(threading.get_ident(), "")
+
+    def fetches(self) -> list[tuple[float, float]]:
+        """How long ago each transfer of the running task's inputs began and ended."""
+        task = self._worker.state.tasks.get(self.task_key())
+        now = time.time() + self._worker.scheduler_delay
+        transfers = (s for s in (task.startstops if task else []) if s["action"] == "transfer")
+        return [(now - each["start"], now - each["stop"]) for each in transfers]
