@@ -112,6 +112,8 @@ class Results:
 
     def require_not_a_record(self, path: Path) -> None:
         """Before a file that the user has named is written."""
+        if not path.name:
+            raise UsageError(f"{str(path)!r} names no file")
         records = (self.folder.resolve() / name for name in (MANIFEST, *PARTS))
         if any(map(path.resolve().is_relative_to, records)):
             raise UsageError(f"{path} is among the run's own records: choose another name")

@@ -6,6 +6,7 @@ import re
 import shlex
 import shutil
 import signal
+import subprocess
 import sys
 import time
 from pathlib import Path
@@ -81,6 +82,19 @@ def test_a_submitted_sweep_queues_once_and_uses_every_node(slurm, small):
         f"{job} COMPLETED"
     )
     assert "✓ ok" in next(slurm.folder.glob(f"out/logs/*-{job}.out")).read_text()
+
+
+def test_capped_links_are_found_to_be_the_network(slurm, slurm_testbed, small):
+    script, _, testbed = slurm_testbed
+    options = ["--nodes=4", f"--data={small.folder}", "--queries=9", "--repeat=1", "--out=out"]
+    subprocess.run([script, "cap", testbed, "4mbit"], check=True)
+    try:
+        slurm.mrbench("run", slurm.site(), *options)
+    finally:
+        subprocess.run([script, "cap", testbed, "off"], check=True)
+    stages = loaded(slurm).stages.set_index(["job", "kind"]).sort_index()
+    assert stages.loc["sales", "shuffle"]["crossed_share"].item() == pytest.approx(0.75, abs=0.02)
+    assert "- Bound by the network" in slurm.mrbench("profile", "out").stdout
 
 
 def sbatch(slurm, options, *command):

@@ -11,7 +11,7 @@ from mrbench.engine import shuffle, stages
 from mrbench.engine.execute import execute
 from mrbench.engine.sizing import plan_splits
 from mrbench.plan import Job, Scan, col, count, order, total
-from mrbench.records import profile
+from mrbench.profiler.tables import tabulate
 from tests.tables import read_table, reference_for
 
 ITEMS = Scan("lineitem").select("l_orderkey", "l_linenumber")
@@ -19,16 +19,12 @@ ITEMS = Scan("lineitem").select("l_orderkey", "l_linenumber")
 
 def stages_of(outcome):
     assert outcome.error is None
-    return (
-        profile.stages(profile.tasks(outcome.tasks, {}))
-        .set_index(["job", "kind", "input"])
-        .sort_index()
-    )
+    return tabulate(outcome.evidence, {}, 2).stages.set_index(["job", "kind", "input"]).sort_index()
 
 
 def test_the_graph_is_a_bag_whose_size_is_linear_in_maps_and_reduces(small):
     plan = total("all", Job("moved", [ITEMS.by("l_orderkey")], lambda t: t), rows=count())
-    stage = stages.build(plan, small, plan_splits(plan, small, 300), 200, "test")
+    stage = stages.build(plan, small, plan_splits(plan, small, 300), 200, "test", ["a", "b"]).answer
     assert isinstance(stage, dask.bag.Bag)
     # M senders, a barrier, R reducers that also send on, a barrier, and the last reducer.
     assert len(stage.__dask_optimize__(stage.dask, stage.__dask_keys__())) == 300 + 1 + 200 + 1 + 1
@@ -139,20 +135,14 @@ def test_overflow_on_a_worker_fails_the_query(small, workers):
     assert "overflow" in execute(workers.client, plan, small, 2, 2).error
 
 
-def test_a_worker_whose_clock_is_off_shifts_no_task(small, workers):
-    def set_clock(ahead):
-        from types import SimpleNamespace
+def test_a_tables_tasks_spread_over_the_workers_and_reducers_start_where_their_data_is(
+    small, workers
+):
+    def rescheduled(dask_scheduler):
+        return sum("reschedule" in each.stimulus_id for each in dask_scheduler.transition_log)
 
-        from mrbench.engine import execute, journal
-
-        clock = SimpleNamespace(time=lambda: time.time() + ahead, perf_counter=time.perf_counter)
-        journal.time = execute.time = clock if ahead else time
-
-    one = [min(workers.details)]
-    workers.client.run(set_clock, 3600, workers=one)
-    try:
-        outcome = execute(workers.client, queries.load(1).plan(), small, 4, 2)
-    finally:
-        workers.client.run(set_clock, 0, workers=one)
-    assert {task["worker"] for task in outcome.tasks} == workers.details.keys()
-    assert all(-5 < task["start"] < outcome.seconds + 5 for task in outcome.tasks)
+    for number in (3, 9, 14, 17):
+        evidence = execute(workers.client, queries.load(number).plan(), small, 2, 2).evidence
+        tasks = tabulate(evidence, {}, 2).tasks.query("phase == 'map' and input == 'lineitem'")
+        assert tasks["worker"].nunique() == 2
+    assert workers.client.run_on_scheduler(rescheduled) == 0

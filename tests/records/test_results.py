@@ -32,12 +32,11 @@ def test_there_is_a_row_for_each_execution_of_the_grid(results):
     assert rows["map_tasks"].equals(rows["maps"])
     parts = rows[["system_s", "data_s", "processing_s"]]
     assert (parts > 0).all(axis=None)
-    working = (
-        results.tasks.query("kind != 'shuffle'").groupby("execution")[["seconds", "read_s"]].sum()
-    )
-    assert (rows["processing_s"] * 2).tolist() == pytest.approx(
-        working.eval("seconds - read_s").tolist()
-    )
+    assert parts.sum(axis=1).tolist() == pytest.approx(rows["seconds"].tolist())
+    working = results.tasks.groupby("execution")[
+        ["parse_s", "map_s", "combine_s", "reduce_s"]
+    ].sum()
+    assert (rows["processing_s"] * 2).tolist() == pytest.approx(working.sum(axis=1).tolist())
 
 
 def test_stages_and_tasks_cover_every_execution(results):

@@ -1,0 +1,58 @@
+"""Times each query with and without the workers' journals, in pairs on the same workers.
+
+python tests/benchmarks/profiling_cost.py --sf 1 --format tbl
+"""
+
+import argparse
+import statistics
+import tempfile
+from pathlib import Path
+
+from mrbench import queries
+from mrbench.cluster.local import local_cluster
+from mrbench.engine import sizing, stages
+from mrbench.engine.execute import execute
+from mrbench.engine.workers import Workers
+from mrbench.experiment.datasets import Datasets
+from mrbench.experiment.settings import Settings
+from mrbench.profiler import hotkey, journal
+from mrbench.progress import Progress
+
+
+def set_profiling(on):
+    journal.of = journal._journals.get if on else lambda _: None
+    stages.hot_key = hotkey.hot_key if on else lambda *_: {}
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--sf", default="1")
+    parser.add_argument("--format", default="tbl")
+    parser.add_argument("--passes", type=int, default=4)
+    arguments = parser.parse_args()
+    (data,) = Datasets(Settings.of(sf=arguments.sf, format=arguments.format), Progress()).get()
+    seconds = {True: [], False: []}
+    with tempfile.TemporaryDirectory() as logs, local_cluster(2, Path(logs, "log")) as cluster:
+        workers = Workers(cluster.client, 2, cluster.restore, Progress())
+        workers.warm_up(data)
+        maps = sizing.default_maps(data.sf, 2)
+        reduces = sizing.default_reduces(data.sf, 2, workers.memory_per_slot)
+        for turn in range(arguments.passes):
+            for number in queries.NUMBERS:
+                for on in (True, False) if (turn + number) % 2 else (False, True):
+                    cluster.client.run(set_profiling, on)
+                    outcome = execute(
+                        cluster.client, queries.load(number).plan(), data, maps, reduces
+                    )
+                    recorded = any(len(p.entries) for p in outcome.evidence.journals.values())
+                    assert (outcome.error, recorded) == (None, on)
+                    seconds[on].append(outcome.evidence.seconds)
+    differences = [on - off for on, off in zip(seconds[True], seconds[False], strict=True)]
+    mean = statistics.mean(seconds[False])
+    error = 2 * statistics.stdev(differences) / len(differences) ** 0.5
+    print(f"A pass takes {mean * 22:.2f} s without profiling. With it:")
+    print(f"{statistics.mean(differences) / mean:+.1%} ± {error / mean:.1%} (two standard errors)")
+
+
+if __name__ == "__main__":
+    main()

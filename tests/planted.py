@@ -1,0 +1,109 @@
+"""Known causes of slowness, for the profiler to find."""
+
+import io
+import socket
+import time
+from contextlib import contextmanager
+from dataclasses import replace
+from types import SimpleNamespace
+
+from distributed import SchedulerPlugin
+
+from mrbench.data import scan
+from mrbench.plan import Job, Scan, col, count, total
+
+
+def with_mapper(plan, mapper, table="lineitem"):
+    """The plan, with one more mapper wherever it scans the table."""
+
+    def changed(rows):
+        if isinstance(rows.source, Job):
+            return replace(rows, source=with_mapper(rows.source, mapper, table))
+        return rows.apply(mapper) if rows.source.name == table else rows
+
+    return replace(plan, maps=[changed(rows) for rows in plan.maps])
+
+
+def sleeping(seconds, on_host=None):
+    def mapper(table):
+        time.sleep(seconds if on_host in (None, socket.gethostname()) else 0)
+        return table
+
+    return mapper
+
+
+def skewed_plan(seconds_per_row):
+    """Most rows share one key, and the reducer takes its time over each."""
+
+    def hot(table):
+        keys = table["l_orderkey"].to_numpy().copy()
+        keys[keys % 5 > 0] = 7
+        return table.set_column(0, "l_orderkey", [keys])
+
+    def slow(table):
+        time.sleep(seconds_per_row * len(table))
+        return table
+
+    rows = Scan("lineitem").select(l_orderkey=col.l_orderkey).apply(hot)
+    return total("all", Job("uneven", [rows.by("l_orderkey")], slow), rows=count())
+
+
+@contextmanager
+def slow_reading(client, seconds):
+    """For each file that a task opens, at its first read."""
+
+    def plant(seconds):
+        class SlowFile(io.FileIO):
+            delay = seconds
+
+            def readinto(self, buffer):
+                time.sleep(self.delay)
+                self.delay = 0
+                return super().readinto(buffer)
+
+        scan.io = SimpleNamespace(FileIO=SlowFile) if seconds else io
+
+    client.run(plant, seconds)
+    try:
+        yield
+    finally:
+        client.run(plant, 0)
+
+
+class _Dawdling(SchedulerPlugin):
+    name = "dawdling"
+
+    def __init__(self, seconds):
+        self.seconds, self.slept = seconds, 0.0
+
+    def transition(self, key, start, finish, *args, **kwargs):
+        if finish == "processing":
+            time.sleep(self.seconds)
+            self.slept += self.seconds
+
+
+@contextmanager
+def slow_scheduler(client, seconds):
+    """For each task that it hands out. Yields a function that gives the total so far."""
+    client.register_plugin(_Dawdling(seconds))
+    try:
+        yield lambda: client.run_on_scheduler(
+            lambda dask_scheduler: dask_scheduler.plugins["dawdling"].slept
+        )
+    finally:
+        client.unregister_scheduler_plugin("dawdling")
+
+
+@contextmanager
+def named_hosts(client):
+    """Each worker claims a host of its own: h0, h1 and so on."""
+
+    def rename(names, dask_worker):
+        name = names.get(dask_worker.address)
+        socket.gethostname = (lambda: name) if name else __import__("_socket").gethostname
+
+    client.run(rename, {address: f"h{at}" for at, address in enumerate(client.nthreads())})
+    try:
+        yield
+    finally:
+        client.run(rename, {})

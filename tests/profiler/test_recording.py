@@ -1,0 +1,183 @@
+"""Planted causes on real workers. Each delay dwarfs the query, so that noise decides nothing."""
+
+import time
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+from distributed import SchedulerPlugin
+
+from mrbench import queries
+from mrbench.engine.execute import execute
+from mrbench.plan import Job, Scan, count, total
+from mrbench.profiler import clocks, journal, meters
+from mrbench.profiler.order import Link
+from mrbench.profiler.tables import Evidence, tabulate
+from mrbench.records.format import COMPONENTS, IN_TASKS
+from tests import planted
+from tests.tables import read_table
+
+ITEMS = Scan("lineitem").select("l_orderkey", "l_linenumber")
+Q14 = queries.load(14).plan()
+
+
+@pytest.fixture
+def profiled(workers, small):
+    def run(plan, maps=4, reduces=2):
+        outcome = execute(workers.client, plan, small, maps, reduces)
+        assert outcome.error is None
+        return tabulate(outcome.evidence, dict.fromkeys(workers.details, "host"), workers.slots)
+
+    return run
+
+
+def assert_booked(tables, component, seconds):
+    assert tables.split[component] >= 0.9 * seconds
+    assert sum(tables.split[name] for name in COMPONENTS if name != component) < 0.5 * seconds
+
+
+def stage(tables, job, kind, input=""):
+    return tables.stages.set_index(["job", "kind", "input"]).loc[job, kind, input]
+
+
+def test_a_delay_in_a_mapper_is_processing_in_that_stage(profiled):
+    tables = profiled(planted.with_mapper(Q14, planted.sleeping(1)), maps=2)
+    assert_booked(tables, "processing_s", 1)
+    slowed = stage(tables, "sold", "map", "lineitem")
+    assert slowed["map_s"] == pytest.approx(1, rel=0.1)
+    assert slowed["cpu_s"] < 0.5 * slowed["busy_s"]
+
+
+def test_a_delay_in_reading_is_data_management(profiled, workers):
+    with planted.slow_reading(workers.client, 1):
+        tables = profiled(queries.load(6).plan(), maps=2)
+    assert_booked(tables, "data_s", 1)
+    assert tables.split["read_s"] == pytest.approx(1, rel=0.1)
+
+
+def test_a_delay_in_the_scheduler_is_system_management(profiled, workers):
+    with planted.slow_scheduler(workers.client, 0.2) as slept:
+        tables = profiled(Q14, maps=1)
+        assert_booked(tables, "system_s", slept())
+        assert tables.split["schedule_s"] >= 0.9 * slept()
+
+
+def test_waiting_for_a_straggler_is_apart_from_scheduler_delay(profiled):
+    def first_is_slow(table):
+        time.sleep(3 * (table["l_orderkey"][0].as_py() == 1))
+        return table
+
+    split = profiled(total("all", ITEMS.apply(first_is_slow), rows=count()), maps=2).split
+    assert split["straggler_s"] > 1.2 > 2 * split["schedule_s"]
+
+
+def test_every_task_has_its_times_and_they_add_up(profiled):
+    tables = profiled(queries.load(9).plan())
+    tasks = tables.tasks
+    assert tasks[IN_TASKS].sum(axis=1).tolist() == pytest.approx(tasks["seconds"].tolist())
+    assert (tasks[IN_TASKS] >= 0).all(axis=None)
+    spent = tasks.groupby("phase")[IN_TASKS].sum() > 0
+    assert spent.loc["map", ["read_s", "parse_s", "map_s", "combine_s"]].all()
+    assert spent.loc["send", ["partition_s", "send_s"]].all()
+    assert spent.loc["receive", "spill_s"]
+    assert spent["reduce_s"][spent["reduce_s"]].index.tolist() == ["reduce"]
+    assert tables.split["wait_s"] > 0
+    assert (tasks["cpu_s"][tasks["phase"] != "barrier"] > 0).all()
+
+
+def test_cpu_time_includes_the_parser_and_peak_memory_a_freed_buffer(profiled):
+    def hungry(table):
+        np.ones(50_000_000).sum()
+        return table
+
+    everything = Scan("lineitem").apply(lambda table: table.select([0]))
+    plan = total("all", Job("hungry", [everything.by()], hungry), rows=count())
+    tables = profiled(plan, maps=1)
+    scan, reduce = stage(tables, "hungry", "map", "lineitem"), stage(tables, "hungry", "reduce")
+    assert scan["cpu_s"] > 0.01  # no core parses 7 MB sooner
+    assert reduce["peak_memory"] > stage(tables, "all", "map", "hungry")["peak_memory"] + 3e8
+
+
+def test_a_retried_task_is_marked_and_counted_once(profiled, workers, small, tmp_path):
+    class Forgiving(SchedulerPlugin):
+        name = "forgiving"
+
+        def update_graph(self, scheduler, *, tasks, **_):
+            for key in tasks:
+                scheduler.tasks[key].retries = 1
+
+    def fail_once(table):
+        if table["l_orderkey"][0].as_py() == 1 and not (tmp_path / "failed").exists():
+            (tmp_path / "failed").touch()
+            raise OSError
+        return table
+
+    workers.client.register_plugin(Forgiving())
+    try:
+        tables = profiled(total("all", ITEMS.apply(fail_once), rows=count()))
+    finally:
+        workers.client.unregister_scheduler_plugin("forgiving")
+    assert tables.tasks.query("retried")[["phase", "index"]].to_numpy().tolist() == [["map", 0]]
+    scan = stage(tables, "all", "map", "lineitem")
+    assert (scan["tasks"], scan["retried"]) == (4, 1)
+    assert (scan["rows_in"], scan["bytes_in"]) == (
+        len(read_table(small, "lineitem")),
+        small.size("lineitem"),
+    )
+
+
+def test_spill_is_what_dask_wrote(profiled, workers):
+    def set_target(target, dask_worker):
+        before, dask_worker.data.fast.n = dask_worker.data.fast.n, target
+        return before
+
+    def written(dask_worker):
+        return dask_worker.data.cumulative_metrics["disk-write", "bytes"]
+
+    plan = queries.load(15).plan()  # its view is read twice, so Dask holds it
+    assert profiled(plan).stages["bytes_spilled"].sum() == 0
+    before = sum(workers.client.run(written).values())
+    target = min(workers.client.run(set_target, 1).values())
+    try:
+        spilled = profiled(plan).stages["bytes_spilled"].sum()
+    finally:
+        workers.client.run(set_target, target)
+    assert spilled == sum(workers.client.run(written).values()) - before > 0
+
+
+@pytest.mark.parametrize("ahead", [300, -300])
+def test_a_clock_that_is_minutes_off_changes_no_figure(profiled, workers, ahead):
+    def set_clock(ahead):
+        wrong = SimpleNamespace(**vars(time) | {"time": lambda: time.time() + ahead})
+        journal.time = clocks.time = meters.time = wrong if ahead else time
+
+    one = [min(workers.details)]
+    workers.client.run(set_clock, ahead, workers=one)
+    try:
+        tables = profiled(planted.with_mapper(Q14, planted.sleeping(1)), maps=2)
+    finally:
+        workers.client.run(set_clock, 0, workers=one)
+    assert_booked(tables, "processing_s", 1)
+    tasks = tables.tasks.query("job == 'sold'").groupby("phase")
+    starts, ends = tasks["start"].min(), tasks["end"].max()
+    assert starts["map"] > -0.02
+    assert ends["send"] < starts["barrier"] + 0.02
+    assert ends["barrier"] < starts["receive"] + 0.02
+    assert tables.tasks["worker"].nunique() == 2
+
+
+def test_none_of_200_000_tasks_is_lost(workers):
+    def record(firsts, dask_worker):
+        journal.begin("many", time.time(), {}, dask_worker)
+        for index in range(firsts[dask_worker.address], 200_000, 2):
+            with journal.recording(journal.Place("many", 0, "map"), index) as task:
+                task.entry["rows_in"] = index
+        return journal.drain("many")
+
+    journals = workers.client.run(record, dict(zip(workers.details, [0, 1], strict=True)))
+    links = [Link(1, "j", "map", "part", "", 200_000, ())]
+    tables = tabulate(Evidence(1000, done=1000, links=links, journals=journals), {}, 2)
+    assert sorted(tables.tasks["index"]) == list(range(200_000))
+    assert tables.stages[["tasks", "rows_in"]].to_numpy().tolist() == [
+        [200_000, sum(range(200_000))]
+    ]
