@@ -77,7 +77,7 @@ class Journal:
                     self.note("wait", now - began, now - ended)
             self._keys[thread] = key
             # Between tasks, Dask spills the last one's output and reads the next one's input.
-            self.note("spill", now - self._read_meters(), now)
+            self.note("spill", now - self._book_spill(), now)
             slot = self._slots.setdefault(thread, len(self._slots))
             entry = _BLANK | {"link": place.link, "index": index, "slot": slot, "start": now}
             self._running[thread] = entry
@@ -87,13 +87,16 @@ class Journal:
         with self._lock:
             entry = self._running[threading.get_ident()]
             self.entries += [entry] * keep
-            self._read_meters()
+            self._book_spill()
+            peak = self.meters.peak_memory()
+            for each in self._running.values():
+                each["peak_memory"] = max(each["peak_memory"], peak)
             del self._running[threading.get_ident()]
             entry["end"] = self.now()
 
     def pages(self) -> Pages:
         with self._lock:
-            self._read_meters()
+            self._book_spill()
             rows = [
                 {"kind": kind, "start": start, "end": end}
                 for kind, spans in self._spans.items()
@@ -102,11 +105,9 @@ class Journal:
             entries = pa.Table.from_pylist(self.entries, ENTRIES)
         return Pages(entries, pa.Table.from_pylist(rows, SPANS))
 
-    def _read_meters(self) -> float:
+    def _book_spill(self) -> float:
         """Gives the seconds that Dask has spent on spill since the last reading."""
-        peak, spilled = self.meters.peak_memory(), self.meters.spilled()
-        for entry in self._running.values():
-            entry["peak_memory"] = max(entry["peak_memory"], peak)
+        spilled = self.meters.spilled()
         if self.entries:
             self.entries[-1]["bytes_spilled"] += spilled.bytes
         return spilled.seconds

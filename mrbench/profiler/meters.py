@@ -1,10 +1,11 @@
 """Readings of a worker process: its CPU time, its memory, and Dask's own counters."""
 
+import os
 import sys
 import threading
 import time
 from contextlib import suppress
-from pathlib import Path
+from functools import cache
 from typing import NamedTuple
 
 import psutil
@@ -24,6 +25,12 @@ class Spilled(NamedTuple):
     bytes: int
 
 
+@cache
+def _opened(name: str, mode: int) -> int:
+    """Once: every system call gives the interpreter away, and the task must wait to regain it."""
+    return os.open(f"/proc/self/{name}", mode)
+
+
 class Meters:
     def __init__(self, worker: Worker) -> None:
         """Made on the worker's event loop."""
@@ -31,6 +38,7 @@ class Meters:
         self._loop_clock = time.pthread_getcpuclockid(threading.get_ident()) if _LINUX else None
         self._spilled = Spilled(0.0, 0)
         self.spilled()
+        self.peak_memory()
 
     def cpu(self) -> Cpu:
         loop = time.clock_gettime(self._loop_clock) if self._loop_clock else 0.0
@@ -41,8 +49,8 @@ class Meters:
     def peak_memory(self) -> int:
         """The most that the process has held since the last call."""
         with suppress(OSError):  # only Linux keeps a peak that can be reset
-            status = Path("/proc/self/status").read_bytes()
-            Path("/proc/self/clear_refs").write_bytes(b"5")
+            status = os.pread(_opened("status", os.O_RDONLY), 1 << 16, 0)
+            os.write(_opened("clear_refs", os.O_WRONLY), b"5")
             return int(status.partition(b"VmHWM:")[2].split(maxsplit=1)[0]) << 10
         return psutil.Process().memory_info().rss
 
