@@ -23,9 +23,15 @@ class Cluster:
     """A fixed number of workers."""
 
     deadline: float | None = None  # when their walltime ends, in seconds since 1970
+    is_ours = True
 
     def __init__(self, client: Client, kind: str, nodes: int, workers: int) -> None:
         self.client, self.kind, self.nodes, self.workers = client, kind, nodes, workers
+        self.began = time.time()
+
+    def held(self) -> float:
+        """The node-seconds that it has taken up so far."""
+        return self.nodes * (time.time() - self.began)
 
     def restore(self) -> None:
         """Return when all the workers are there, and no others."""

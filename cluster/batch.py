@@ -66,6 +66,7 @@ class BatchCluster(Cluster):
         self._address = site.scheduler_options.contact_address or address_of(client)
         self._own_end = float(os.environ.get(DEADLINE_VARIABLE, 0))
         self._nodes: list[_Node] = []
+        self._held_by_lost = 0.0
         self._names = (f"node{number}" for number in itertools.count(1))
 
     def restore(self) -> None:
@@ -75,6 +76,11 @@ class BatchCluster(Cluster):
         require_matching_versions(self.client)
         ends = [self._launcher.deadline(node.waited_until) for node in self._nodes]
         self.deadline = min(filter(None, [*ends, self._own_end]), default=None)
+
+    def held(self) -> float:
+        now = time.time()
+        jobs = self._held_by_lost + sum(now - node.waited_until for node in self._nodes)
+        return self._launcher.reserved * (now - self.began) or jobs
 
     def describe(self) -> dict[str, Any]:
         jobs = [self._launcher.label(node.name) for node in self._nodes]
@@ -172,6 +178,7 @@ class BatchCluster(Cluster):
         self._progress.note(f"Replacing {label}, which has lost workers")
         self._launcher.stop([node.name])
         self._nodes.remove(node)
+        self._held_by_lost += time.time() - node.waited_until
 
     def _no_route(self) -> str:
         ours, theirs = self._site.scheduler_options.interface, self._site.interface

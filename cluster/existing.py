@@ -36,6 +36,8 @@ def existing_cluster(where: Client | str, nodes: int | None) -> Iterator[Cluster
 
 
 class _Existing(Cluster):
+    is_ours = False
+
     def __init__(self, client: Client, hosts: int, workers: int) -> None:
         super().__init__(client, "existing", hosts, workers)
         self._slots = sum(client.nthreads().values())

@@ -16,6 +16,7 @@ from mrbench.files import atomically, writing_to
 from mrbench.progress import Progress
 
 KEYS_PREFIX = ".keys-"
+DRIVER = "driver"
 _CANCEL_S = 30
 
 
@@ -28,7 +29,7 @@ def submit(site: Site, request: Request, commands: list[str], folder: Path, labe
         script.write_text(scheduler.script(site, request, commands))
         script.chmod(0o700)
     with signals.held():
-        ticket = scheduler.submit(site, request, script)
+        ticket = replace(scheduler.submit(site, request, script), driver=label == DRIVER)
         # A directive, a variable or the site's filter may have renamed it.
         (state,) = states([ticket])
         ticket = replace(ticket, name=state.name) if state and state.name else ticket
@@ -80,6 +81,17 @@ def cancel_left_behind(folder: Path, progress: Progress) -> list[str]:
     live = in_queue(folder, progress)
     cancel(live, folder)
     return [ticket.id for ticket in live]
+
+
+def cancel_orphans(folder: Path, progress: Progress) -> list[str]:
+    """For the driver that now holds the folder: a killed one's workers would hold nodes in vain."""
+    for keys in folder.glob(f"{KEYS_PREFIX}*"):
+        tls.remove_keys(keys)
+    if all(ticket.driver for ticket in _tickets(folder)):
+        return []
+    orphans = [ticket for ticket in in_queue(folder, progress) if not ticket.driver]
+    cancel(orphans, folder)
+    return [ticket.id for ticket in orphans]
 
 
 def in_queue(folder: Path, progress: Progress) -> list[Ticket]:

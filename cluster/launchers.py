@@ -27,6 +27,8 @@ class Launcher(Protocol):
     """Nodes go by the names that their workers carry."""
 
     kind: str
+    #: Nodes that are taken up whether they work or not.
+    reserved: int
 
     def start(self, node: str, commands: list[str]) -> None: ...
     def states(self, nodes: Sequence[str]) -> list[JobState | None]: ...
@@ -55,6 +57,7 @@ class QueueLauncher:
     """One exclusive job for each node."""
 
     kind = "jobs"
+    reserved = 0
 
     def __init__(self, site: Site, request: Request, folder: Path) -> None:
         self._site, self._request, self._folder = site, request, folder
@@ -95,6 +98,7 @@ class StepLauncher:
         self._site, self._allocation, self._logs = site, allocation, jobs.logs_of(site, folder)
         self._token = secrets.token_hex(3)
         self._free, self._has_stopped = allocation.hosts(), False
+        self.reserved = len(self._free)
         self._steps: dict[str, tuple[str, subprocess.Popen[bytes]]] = {}
 
     def start(self, node: str, commands: list[str]) -> None:

@@ -6,9 +6,15 @@ from typing import TYPE_CHECKING, Any
 from mrbench.errors import MrbenchError
 
 if TYPE_CHECKING:
+    from mrbench.analysis.comparison import compare
+    from mrbench.analysis.exports import export
+    from mrbench.analysis.prediction import predict
     from mrbench.analysis.profile import profile
-    from mrbench.experiment.run import run
+    from mrbench.analysis.scaling import scaling
+    from mrbench.analysis.selection import select
+    from mrbench.experiment.run import dry_run, run
     from mrbench.experiment.submit import cancel, submit
+    from mrbench.experiment.tune import tune
     from mrbench.experiment.untimed import evaluate, explain, generate
     from mrbench.records.results import Results, load
 
@@ -16,24 +22,38 @@ __all__ = [
     "MrbenchError",
     "Results",
     "cancel",
+    "compare",
+    "dry_run",
     "evaluate",
     "explain",
+    "export",
     "generate",
     "load",
+    "predict",
     "profile",
     "run",
+    "scaling",
+    "select",
     "submit",
+    "tune",
 ]
 
 # Imported on first use: `--help` should not wait for Dask, nor reading results for DuckDB.
 _HOMES = {
     "run": "experiment.run",
+    "dry_run": "experiment.run",
     "submit": "experiment.submit",
     "cancel": "experiment.submit",
     "evaluate": "experiment.untimed",
     "explain": "experiment.untimed",
     "generate": "experiment.untimed",
     "profile": "analysis.profile",
+    "compare": "analysis.comparison",
+    "export": "analysis.exports",
+    "predict": "analysis.prediction",
+    "scaling": "analysis.scaling",
+    "select": "analysis.selection",
+    "tune": "experiment.tune",
     "Results": "records.results",
     "load": "records.results",
 }

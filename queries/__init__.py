@@ -12,6 +12,10 @@ WORKLOAD_VERSION = 1
 
 NUMBERS = range(1, 23)
 
+#: A subset that stands for all 22: its times, by these weights, add up to about their total.
+#: `mrbench select` chose it from SF1 in both formats, on two workers with default task counts.
+QUICK = {1: 1.0, 5: 3.09, 9: 1.0, 10: 8.39, 11: 4.08, 21: 2.31}
+
 
 @cache
 def load(number: int) -> Query:

@@ -33,6 +33,7 @@ class Ticket:
     id: str
     name: str
     where: tuple[str, ...] = ()  # options that name another cluster or schedd
+    driver: bool = False  # it runs mrbench itself, and not only workers
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,11 @@ import pandas as pd
 
 from mrbench.analysis import trace
 from mrbench.analysis.findings import Finding, find
+from mrbench.analysis.statistics import medians, middles
 from mrbench.analysis.words import point_name
 from mrbench.errors import UsageError
 from mrbench.files import atomically, expanded
-from mrbench.records.format import POINT, SPLIT
+from mrbench.records.format import POINT
 from mrbench.records.results import Results, Source, load
 
 
@@ -22,9 +23,9 @@ class Profile:
     def __init__(self, results: Results, timed: pd.DataFrame) -> None:
         self.results, self._timed = results, timed
         #: A row for each query at each point: the median time, and its split.
-        self.split = median_split(timed)
+        self.split = medians(timed)
         #: The median executions. Of two middle ones, the faster.
-        self.executions = _middles(timed).drop_duplicates([*POINT, "query"])
+        self.executions = middles(timed).drop_duplicates([*POINT, "query"])
 
     def __repr__(self) -> str:
         return "\n".join(
@@ -48,7 +49,7 @@ class Profile:
                 rows,
                 *(self.results.details(part, rows["execution"]) for part in ("stages", "tasks")),
             )
-            for _, rows in _middles(self._timed).groupby(list(POINT))
+            for _, rows in middles(self._timed).groupby(list(POINT))
         }
 
     def points(self) -> Iterator["Profile"]:
@@ -74,15 +75,3 @@ def profile(results: Source, **where: object) -> Profile:
     if timed.empty:
         raise UsageError(f"{results.folder} has no execution whose time counts")
     return Profile(results, timed)
-
-
-def median_split(timed: pd.DataFrame) -> pd.DataFrame:
-    """The median execution's parts add up to the median, as the parts' own medians would not."""
-    groups = _middles(timed).groupby([*POINT, "query"], as_index=False)
-    return groups[["seconds", *SPLIT]].mean()
-
-
-def _middles(timed: pd.DataFrame) -> pd.DataFrame:
-    ordered = timed.sort_values([*POINT, "query", "seconds"])
-    groups = ordered.groupby([*POINT, "query"])
-    return ordered[(groups.cumcount() - groups.cumcount(ascending=False)).abs() <= 1]

@@ -5,6 +5,8 @@ from typing import Any
 
 import pandas as pd
 
+SHARED_CORES = "The workers shared one machine's cores, so these times say nothing about scaling."
+
 
 def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * int(count != 1)}"
@@ -12,6 +14,12 @@ def counted(count: int, noun: str) -> str:
 
 def query_list(numbers: Iterable[int]) -> str:
     return ", ".join(f"Q{number}" for number in sorted(set(numbers)))
+
+
+def coverage(queries: list[int], left_out: list[int]) -> str:
+    covered = "all 22 queries" if len(queries) == 22 else query_list(queries) or "no query"
+    missing = f" Left out everywhere, for lacking a time somewhere: {query_list(left_out)}."
+    return f"Totals cover {covered}.{missing * bool(left_out)}"
 
 
 def point_name(executions: pd.DataFrame) -> str:

@@ -7,6 +7,8 @@ from typing import Any, NoReturn
 
 from mrbench.errors import UsageError
 
+_FLAG: dict[str, Any] = {"action": "store_true", "default": None}
+
 
 class _Parser(argparse.ArgumentParser):
     def error(self, message: str) -> NoReturn:
@@ -24,9 +26,15 @@ def parser() -> argparse.ArgumentParser:
     commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, summary, add_options in [
         ("run", "time and check queries, and store the results", _run),
-        ("submit", "the same as a batch job, which outlives your login", _submit),
+        ("submit", "the same as a batch job, which outlives your login", _run),
         ("cancel", "cancel the jobs of a run", _cancel),
         ("profile", "show where the time of a run went, and what limits the cluster", _profile),
+        ("scaling", "show speed-up, efficiency and node-hours", _scaling),
+        ("predict", "predict the time on more nodes or data", _predict),
+        ("tune", "search for the best task counts", _tune),
+        ("select", "class the queries, and find a few that stand for all", _select),
+        ("compare", "did it get slower? exits 1 if so", _compare),
+        ("export", "print results as CSV, as JSON or for Extra-P", _export),
         ("site", "describe a batch cluster, and try it", _site),
         ("generate", "write a data set", _generate),
         ("explain", "show a query's jobs or its reference SQL", _explain),
@@ -39,10 +47,20 @@ def parser() -> argparse.ArgumentParser:
 
 
 def _run(command: argparse.ArgumentParser) -> None:
-    command.epilog = "A comma list in --sf, --nodes, --maps or --reduces runs every combination."
+    add = command.add_argument_group(
+        "sweeps", "A comma list in --sf, --nodes, --maps or --reduces runs every combination."
+    ).add_argument
+    add("--weak", **_FLAG, help="grow the data with the nodes, from --sf at the fewest")
+    add("--preset", metavar="paper", help="the paper's three experiments; lists override its own")
+    add("--dry-run", action="store_true", help="only print the grid, and for submit the job script")
+    _measuring(command)
+
+
+def _measuring(command: argparse.ArgumentParser) -> None:
     add = command.add_argument_group("data").add_argument
     add("--sf", metavar="X", help="scale factor; 1 is about 1 GB of text (default: 0.1)")
     add("--format", metavar="tbl|parquet", help="format of generated data (default: tbl)")
+    add("--cold", **_FLAG, help="drop the files from each node's page cache before each execution")
     add("--data", metavar="DIR", help="use these tables instead; nothing is written there")
     add(
         "--cache",
@@ -52,7 +70,7 @@ def _run(command: argparse.ArgumentParser) -> None:
     )
 
     add = command.add_argument_group("queries").add_argument
-    add("--queries", metavar="LIST", help="such as 1,6,9-12 (default: all 22)")
+    add("--queries", metavar="LIST", help="such as 1,6,9-12, or quick (default: all 22)")
     _parameters(add)
     add(
         "--validate",
@@ -80,17 +98,13 @@ def _run(command: argparse.ArgumentParser) -> None:
     add("--reduces", metavar="R", help="reduce tasks of each keyed job (default: by size)")
 
     add = command.add_argument_group("results").add_argument
+    add("--timeout", metavar="TIME", help="give a query up after, say, 10m (default: never)")
     add("--repeat", metavar="K", help="timed executions of each query (default: 3)")
     add(
         "--out",
         metavar="DIR",
         help="where results go; the same command resumes there (default: a new folder in results/)",
     )
-
-
-def _submit(command: argparse.ArgumentParser) -> None:
-    command.add_argument("--dry-run", action="store_true", help="only print the job script")
-    _run(command)
 
 
 def _cancel(command: argparse.ArgumentParser) -> None:
@@ -106,6 +120,63 @@ def _profile(command: argparse.ArgumentParser) -> None:
     add = command.add_argument_group("in a sweep, only the points with").add_argument
     for name, metavar in [("sf", "X"), ("nodes", "N"), ("maps", "M"), ("reduces", "R")]:
         add(f"--{name}", metavar=metavar)
+
+
+def _scaling(command: argparse.ArgumentParser) -> None:
+    add = _folders(command)
+    add("--baseline", metavar="N", help="the node count to compare with (default: the smallest)")
+    add("--query", metavar="N", help="one query instead of the total")
+    _for_scripts(command)
+
+
+def _predict(command: argparse.ArgumentParser) -> None:
+    add = _folders(command)
+    add("--sf", metavar="LIST", help="sizes to predict for (default: the largest measured)")
+    add("--nodes", metavar="LIST", help="node counts to predict for (default: the most measured)")
+    add("--efficiency", metavar="E", help="find the most nodes that reach it (default: 0.5)")
+    _for_scripts(command)
+
+
+def _tune(command: argparse.ArgumentParser) -> None:
+    command.epilog = (
+        "Here --queries is by default quick, --repeat is the most passes for one setting (7), and "
+        "lists in --maps and --reduces limit the search."
+    )
+    command.add_argument("--budget", metavar="TIME", help="for timing queries (default: 10m)")
+    _for_scripts(command)
+    _measuring(command)
+
+
+def _select(command: argparse.ArgumentParser) -> None:
+    _folders(command)("--count", metavar="K", help="queries in the subset, up to 8 (default: 6)")
+    _for_scripts(command)
+
+
+def _compare(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("base", metavar="BASE", help="the earlier run's results folder")
+    add("new", metavar="NEW", help="the later one's")
+    add("--threshold", metavar="PERCENT", help="the least slowdown that matters (default: 10)")
+    add("--noise", metavar="PERCENT", help="the least that like runs differ by (default: 3)")
+    _for_scripts(command)
+
+
+def _export(command: argparse.ArgumentParser) -> None:
+    add = _folders(command)
+    add("--to", metavar="csv|json|extrap", help="(default: csv)")
+    add("--table", metavar="medians|queries|stages|tasks", help="(default: medians)")
+
+
+def _folders(command: argparse.ArgumentParser) -> Callable[..., object]:
+    command.add_argument("results", nargs="+", metavar="DIR", help="one results folder or several")
+    return command.add_argument
+
+
+def _for_scripts(command: argparse.ArgumentParser) -> None:
+    group = command.add_mutually_exclusive_group()
+    for name in ("csv", "json"):
+        help = f"print {name.upper()} instead"
+        group.add_argument(f"--{name}", dest="output", action="store_const", const=name, help=help)
 
 
 def _site(command: argparse.ArgumentParser) -> None:

@@ -1,5 +1,6 @@
 """What each command calls and prints. Each imports only what it needs, to start quickly."""
 
+import json
 import sys
 from typing import Any
 
@@ -10,17 +11,23 @@ Options = dict[str, Any]
 
 
 def _run(options: Options) -> int:
-    from mrbench.cli.table import show
+    from mrbench.cli.table import grid_of, show
     from mrbench.records.format import TIMED
 
+    if options.pop("dry_run"):
+        print(grid_of(mrbench.dry_run(**options)))
+        return 0
     results = mrbench.run(**options)
     show(results)
     return 0 if results.summary()["status"].isin(TIMED).all() else 1
 
 
 def _submit(options: Options) -> int:
+    from mrbench.cli.table import grid_of
+
     submission = mrbench.submit(**options)
     if submission.job_id is None:
+        print(grid_of(submission.grid.drop(columns="on")), file=sys.stderr)
         print(submission.script, end="")
     else:
         print(f"Submitted job {submission.job_id}\nResults: {submission.folder}")
@@ -43,6 +50,74 @@ def _profile(options: Options) -> int:
         print(f"Wrote {trace}", file=sys.stderr)
     show(profile, in_detail=bool(options["query"] or options["execution"]))
     return 0
+
+
+def _scaling(options: Options) -> int:
+    from mrbench.cli.experiments import show_scaling
+
+    output, found = options.pop("output"), mrbench.scaling(**options)
+    notes = found.notes + [f"{each.title}: {note}" for each in found.series for note in each.notes]
+    if not _printed_as(output, found.table, notes, node_hours=found.node_hours):
+        show_scaling(found)
+        if not found.series and not found.rankings:
+            print("For scaling, run a sweep, such as --nodes 1,2,4, or give several folders.")
+    return 0
+
+
+def _predict(options: Options) -> int:
+    from mrbench.cli.experiments import show_prediction
+
+    output, found = options.pop("output"), mrbench.predict(**options)
+    if not _printed_as(output, found.table, found.notes, efficient_nodes=found.efficient_nodes):
+        show_prediction(found)
+    return 0
+
+
+def _tune(options: Options) -> int:
+    from mrbench.cli.experiments import show_ranking
+
+    output, found = options.pop("output"), mrbench.tune(**options)
+    ranking = found.ranking
+    chosen = {"maps": ranking.maps, "reduces": ranking.reduces}
+    if not _printed_as(output, ranking.table, ranking.notes, **chosen):
+        show_ranking(ranking)
+    return int((found.results.queries["status"] == "wrong").any())
+
+
+def _select(options: Options) -> int:
+    from mrbench.cli.experiments import show_selection
+
+    output, found = options.pop("output"), mrbench.select(**options)
+    if not _printed_as(output, found.table, [], weights=found.weights, quick=found.quick):
+        show_selection(found)
+    return 0
+
+
+def _compare(options: Options) -> int:
+    from mrbench.cli.experiments import show_comparison
+
+    output, found = options.pop("output"), mrbench.compare(**options)
+    more = {"slower": found.slower, "differences": found.differences}
+    if not _printed_as(output, found.table, found.notes, **more):
+        show_comparison(found)
+    return int(found.slower)
+
+
+def _export(options: Options) -> int:
+    print(mrbench.export(**options), end="")
+    return 0
+
+
+def _printed_as(output: str | None, table: Any, notes: list[str], **more: Any) -> bool:
+    """For scripts. CSV has room only for the table, so its notes go to stderr."""
+    from mrbench.analysis.exports import csv, records
+
+    if output == "csv":
+        print(csv(table), end="")
+        sys.stderr.writelines(f"{note}\n" for note in notes)
+    elif output == "json":
+        print(json.dumps({"table": table, "notes": notes} | more, indent=1, default=records))
+    return bool(output)
 
 
 def _site(options: Options) -> int:
@@ -83,6 +158,12 @@ COMMANDS = {
     "submit": _submit,
     "cancel": _cancel,
     "profile": _profile,
+    "scaling": _scaling,
+    "predict": _predict,
+    "tune": _tune,
+    "select": _select,
+    "compare": _compare,
+    "export": _export,
     "site": _site,
     "generate": _generate,
     "explain": _explain,

@@ -1,5 +1,6 @@
 """How every command's tables and notes look."""
 
+import textwrap
 from collections.abc import Sequence
 from typing import Any
 
@@ -11,6 +12,7 @@ from rich.table import Table
 from mrbench import queries
 
 _WIDE = 100
+_UNBROKEN: dict[str, Any] = {"break_on_hyphens": False, "break_long_words": False}
 
 
 class Output:
@@ -24,6 +26,14 @@ class Output:
 
     def line(self, text: str = "") -> None:
         self._console.print(text, soft_wrap=True)
+
+    def notes(self, notes: Sequence[str], bullet: str = "") -> None:
+        for note in notes:
+            indents: dict[str, Any] = {
+                "initial_indent": bullet,
+                "subsequent_indent": " " * len(bullet),
+            }
+            self.line(textwrap.fill(note, self.width, **_UNBROKEN, **indents))
 
     def table(self, table: Table) -> None:
         """At its full width, since a figure cut short would be a wrong one."""
@@ -49,3 +59,7 @@ def grid(left: Sequence[str], right: Sequence[str], last: Sequence[str] = ()) ->
 
 def number(value: Any, layout: str) -> str:
     return "-" if pd.isna(value) else format(value, layout)
+
+
+def span(low: float, high: float, layout: str) -> str:
+    return "-" if pd.isna(low) else f"{low:{layout}} to {high:{layout}}"

@@ -1,14 +1,12 @@
 """Prints where the time went."""
 
-import textwrap
-
 import numpy as np
 import pandas as pd
 from rich.filesize import decimal as readable
 from rich.table import Table
 
 from mrbench.analysis.profile import Profile
-from mrbench.analysis.words import counted, point_name, query_list, stage_name
+from mrbench.analysis.words import SHARED_CORES, counted, point_name, query_list, stage_name
 from mrbench.cli.output import Output, grid, number
 from mrbench.records.format import COMPONENTS, POINT
 
@@ -31,9 +29,8 @@ def show(profile: Profile, in_detail: bool) -> None:
             _execution(point, out)
         out.heading("Findings")
         (findings,) = point.findings.values()
-        for finding in findings:
-            wrapped = textwrap.wrap(str(finding), out.width - 2, break_on_hyphens=False)
-            out.line("- " + "\n  ".join(wrapped))
+        out.notes([str(finding) for finding in findings], "- ")
+        out.notes([SHARED_CORES] * bool(point.executions["shared_cores"].any()))
 
 
 def _without_a_time(point: Profile) -> str:

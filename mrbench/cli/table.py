@@ -9,9 +9,12 @@ from rich.table import Table
 from rich.text import Text
 
 from mrbench import queries
-from mrbench.analysis.profile import median_split
-from mrbench.analysis.words import counted, point_name, query_list
-from mrbench.cli.output import Output, grid, number
+from mrbench.analysis.scaling import scaling
+from mrbench.analysis.selection import predicted_total
+from mrbench.analysis.statistics import DISAGREEMENT, medians, totals
+from mrbench.analysis.words import SHARED_CORES, counted, point_name, query_list
+from mrbench.cli.experiments import show_scaling
+from mrbench.cli.output import Output, grid, number, span
 from mrbench.records.format import COMPONENTS, POINT, TIMED
 from mrbench.records.results import Results
 
@@ -20,29 +23,38 @@ _STYLES = {"ok": "green", "unchecked": "yellow", "disturbed": "yellow"}
 
 def show(results: Results) -> None:
     out = Output()
-    summary = results.summary().merge(median_split(results.timed()), how="left")
+    summary = results.summary().merge(medians(results.timed()), how="left")
     summaries = dict(iter(summary.groupby(list(POINT))))
     for point, executions in results.queries.groupby(list(POINT)):
         out.heading(f"{point_name(executions)}, {counted(executions['repeat'].max(), 'repeat')}")
-        out.table(_table(summaries[point], out))
-        for note in filter(
-            None, [_coarse_splits(executions), _lost(executions), _empty(executions)]
-        ):
-            out.line(note)
+        out.table(_table(summaries[point], executions, out))
+        notes = [note(summaries[point]) for note in (_whole_suite, _disagreement)]
+        notes += [note(executions) for note in (_coarse_splits, _lost, _empty, _circumstances)]
+        out.notes([note for note in notes if note])
+    if len(summaries) > 1 and len(results.timed()):
+        show_scaling(scaling(results))
     if changed := _changed_parameters(results.settings):
         out.line(f"\nNot the standard parameters: {changed}")
     out.line("\nDerived from TPC-H; not comparable with published TPC-H results.")
     out.line(f"Results: {results.folder}")
 
 
-def _table(summary: pd.DataFrame, out: Output) -> Table:
-    figures = ["Median s", "Min s", "Max s", "Processing", "Data", "System", "Rows"]
+def grid_of(points: pd.DataFrame) -> str:
+    shown = points.astype(object).fillna("default").assign(sf=points["sf"].map("{:g}".format))
+    total = f"{counted(len(points), 'point')}, {counted(points['executions'].sum(), 'execution')}"
+    starts = ", then ".join(map(str, points["nodes"].unique()))
+    return f"{shown.to_string(index=False)}\n{total}. Workers start for {starts} nodes."
+
+
+def _table(summary: pd.DataFrame, executions: pd.DataFrame, out: Output) -> Table:
+    figures = ["Median s", "95% interval", "Processing", "Data", "System", "Rows"]
     table = grid(["Query"], figures, ["Answer"])
     for row in summary.to_dict("records"):
         mark = {"ok": "✓ ", "wrong": "✗ "}.get(row["status"], "") if out.unicode else ""
         table.add_row(
             out.query(row["query"]),
-            *(number(row[name], ".3f") for name in ("median_s", "min_s", "max_s")),
+            number(row["median_s"], ".3f"),
+            span(row["low"], row["high"], ".3f"),
             *_shares(row),
             number(row["rows"], ",.0f"),
             Text(mark + row["status"], style=_STYLES.get(row["status"], "bold red")),
@@ -51,7 +63,8 @@ def _table(summary: pd.DataFrame, out: Output) -> Table:
     # A total over fewer queries, or with repeats missing, would pass for the real one.
     if summary["status"].isin(TIMED).all():
         total = summary.sum(numeric_only=True)
-        table.add_row("Total", f"{total['median_s']:.3f}", "", "", *_shares(total))
+        low, high = totals(executions.assign(run=0)).table.iloc[0][["low", "high"]]
+        table.add_row("Total", f"{total['median_s']:.3f}", span(low, high, ".3f"), *_shares(total))
         table.add_row("Geometric mean", f"{geometric_mean(summary['median_s']):.3f}")
     else:
         table.add_row("Total", "-")
@@ -61,6 +74,25 @@ def _table(summary: pd.DataFrame, out: Output) -> Table:
 
 def _shares(row: Any) -> list[str]:
     return [number(row[name] / row["seconds"], ".0%") for name in COMPONENTS]
+
+
+def _whole_suite(summary: pd.DataFrame) -> str | None:
+    if set(summary["query"]) != queries.QUICK.keys() or not summary["status"].isin(TIMED).all():
+        return None
+    total = predicted_total(summary.set_index("query")["median_s"])
+    return f"Predicted from these, not measured: all 22 would take about {total:,.1f} s."
+
+
+def _disagreement(summary: pd.DataFrame) -> str | None:
+    noisy = query_list(summary["query"][summary["spread"] > DISAGREEMENT])
+    advice = "Look for other load, or raise --repeat or --sf."
+    return noisy and f"Warning: repeats disagree by over {DISAGREEMENT:.0%} for {noisy}. {advice}"
+
+
+def _circumstances(executions: pd.DataFrame) -> str | None:
+    cold = ["The page cache was emptied of the input before each execution."]
+    shared = [SHARED_CORES] * bool(executions["shared_cores"].any())
+    return " ".join(cold * bool(executions["cold"].any()) + shared)
 
 
 def _coarse_splits(executions: pd.DataFrame) -> str | None:

@@ -53,14 +53,14 @@ class Recipe:
         ours = self._manifest()
         return bool(ours) and ours == {name: _mark(path) for name, path in self._present().items()}
 
-    def require_space(self) -> None:
-        folder, needed = self.folder, int(self._bytes * _HEADROOM)
+    def require_space(self, beside: Sequence["Recipe"] = ()) -> None:
+        folder, needed = self.folder, int(sum(each._bytes for each in [self, *beside]) * _HEADROOM)
         with writing_to(folder):
             existing = next(path for path in [folder, *folder.absolute().parents] if path.exists())
             free = shutil.disk_usage(existing).free + sum(map(_size, folder.glob(f"{_DRAFT}*")))
         if free < needed:
             raise UsageError(
-                f"this data set needs about {readable(needed)} and {folder} has "
+                f"the data needs about {readable(needed)} and {folder} has "
                 f"{readable(free)} free: choose a smaller --sf or another folder"
             )
 

@@ -7,11 +7,13 @@ import socket
 import subprocess
 import time
 from collections.abc import Callable, Sequence
+from pathlib import Path
 from typing import Any, TypeVar
 
 import polars as pl
 import psutil
 import pyarrow as pa
+from dask.system import cpu_count
 from distributed import Client, KilledWorker, Worker
 
 from mrbench import queries
@@ -37,7 +39,7 @@ class Workers:
         self._count = count
         self.client, self._restore, self._progress = client, restore, progress
         self.details: dict[str, dict[str, Any]] = {}  # by address
-        self._warm: tuple[set[str], Dataset] | None = None
+        self._warm: list[Dataset] = []
         self._enlist()
 
     @property
@@ -52,7 +54,7 @@ class Workers:
         """Load libraries, open connections and grow heaps, unless these workers have done so."""
         for _ in range(_MOST_LOSSES):
             self._enlist()
-            if self._warm == (set(self.details), dataset):
+            if dataset in self._warm:
                 return
             # Q9 has the most stages and moves the most. A default split for each slot will do.
             sample = dataset.head(self.slots / default_maps(dataset.sf, self.slots))
@@ -60,7 +62,7 @@ class Workers:
             if outcome.workers == self.details.keys():
                 if outcome.error:
                     raise MrbenchError(f"the workers cannot run a small query: {outcome.error}")
-                self._warm = set(self.details), dataset
+                self._warm.append(dataset)
                 return
         raise MrbenchError(_UNSTEADY)
 
@@ -87,12 +89,24 @@ class Workers:
             raise MrbenchError(f"{title}: workers keep dying; see their logs in the results folder")
         return [results[at] for at in range(len(futures))]
 
+    def on_each_host(self, function: Callable[[T], None], argument: T) -> None:
+        chosen = {each["host"]: address for address, each in self.details.items()}
+        replies = self.client.run(function, argument, workers=[*chosen.values()], on_error="return")
+        for host, address in chosen.items():
+            reply = replies.get(address)
+            if isinstance(reply, MrbenchError):
+                raise reply
+            # A worker that has just left disturbs the execution anyway.
+            if isinstance(reply, Exception) and address in self.client.nthreads():
+                raise MrbenchError(f"on {host}: {reply}")
+
     def _enlist(self) -> None:
         for _ in range(_MOST_LOSSES):
             if self.details and self.client.nthreads().keys() == self.details.keys():
                 return
             self._restore()
             details = self.client.run(_describe, on_error="ignore")
+            self._warm = []
             self.details = details if len(details) == self._count else {}
         raise MrbenchError(_UNSTEADY)
 
@@ -100,10 +114,12 @@ class Workers:
 def _describe(dask_worker: Worker) -> dict[str, Any]:
     return {
         "host": socket.gethostname(),
+        "machine": _boot_id() or socket.gethostname(),
         "pid": os.getpid(),
         "platform": platform.platform(),
         "cpu": _cpu_model(),
         "host_cpus": psutil.cpu_count(),
+        "usable_cores": cpu_count(),
         "affinity": sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else None,
         "threads": dask_worker.state.nthreads,
         "arrow_threads": pa.cpu_count(),
@@ -111,6 +127,12 @@ def _describe(dask_worker: Worker) -> dict[str, Any]:
         "memory": dask_worker.memory_manager.memory_limit or psutil.virtual_memory().total,
         "scratch": dask_worker.local_directory,
     }
+
+
+def _boot_id() -> str | None:
+    """Containers and namespaces with names of their own have the same one as their machine."""
+    path = Path("/proc/sys/kernel/random/boot_id")
+    return path.read_text().strip() if path.exists() else None
 
 
 def _cpu_model() -> str:

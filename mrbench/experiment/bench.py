@@ -1,7 +1,7 @@
 """Warm workers, one data set and its reference answers: all that it takes to time a query."""
 
 import json
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from datetime import UTC, datetime
 from functools import partial
 from typing import Any
@@ -10,33 +10,24 @@ from pydantic_core import to_jsonable_python
 
 from mrbench import queries
 from mrbench.cluster.base import Cluster
+from mrbench.data import pagecache
 from mrbench.data.dataset import Dataset
 from mrbench.data.fingerprint import fingerprint
 from mrbench.engine import sizing
-from mrbench.engine.execute import Outcome, execute
+from mrbench.engine.execute import Limit, Outcome, execute
 from mrbench.engine.workers import Workers
 from mrbench.experiment import provenance
+from mrbench.experiment.grid import Trial
 from mrbench.experiment.settings import CHECKED_UP_TO_SF, Settings
 from mrbench.profiler.tables import tabulate
 from mrbench.progress import Progress
+from mrbench.records.environment import Environment, shares_cores
 from mrbench.records.format import SPLIT, TIMED, Status
 from mrbench.records.store import Execution
 from mrbench.validation.compare import difference
 from mrbench.validation.reference import Question, Reference, answer_on_worker
 
 _STANDSTILL_S = 5
-
-
-@dataclass(frozen=True)
-class Trial:
-    """One execution's place in the grid."""
-
-    query: int
-    sf: float
-    nodes: int
-    maps: int
-    reduces: int
-    repeat: int
 
 
 class Bench:
@@ -54,23 +45,15 @@ class Bench:
         self.fingerprint = fingerprint(dataset, settings.cache, hash_blocks)
         self.references: dict[int, Reference] = {}
 
-    def trials(self) -> list[Trial]:
-        """Repeats are outermost, so that drift in the machine favours no query or setting."""
-        settings, sf, slots = self.settings, self.dataset.sf, self.workers.slots
-        memory = self.workers.memory_per_slot
-        return [
-            Trial(query, sf, self.cluster.nodes, maps, reduces, repeat)
-            for repeat in range(1, settings.repeat + 1)
-            for maps in settings.maps or [sizing.default_maps(sf, slots)]
-            for reduces in settings.reduces or [sizing.default_reduces(sf, slots, memory)]
-            for query in settings.queries
-        ]
+    def default_counts(self) -> tuple[int, int]:
+        sf, slots, memory = self.dataset.sf, self.workers.slots, self.workers.memory_per_slot
+        return sizing.default_maps(sf, slots), sizing.default_reduces(sf, slots, memory)
 
-    def environment(self) -> provenance.Environment:
+    def environment(self) -> Environment:
         return provenance.environment(self.cluster, self.workers, self.dataset, self.fingerprint)
 
     def prepare(self) -> None:
-        """The one-off work, ahead of `measure`, so that it is not taken for the run's pace."""
+        self._cool()  # refused before the long work, if it cannot be done
         self._fetch_references()
         self.workers.warm_up(self.dataset)
 
@@ -102,8 +85,9 @@ class Bench:
         plan = queries.load(trial.query).plan(**parameters)
         largest = sizing.largest_table(plan, dataset)
         self.workers.warm_up(dataset)
-        started = datetime.now(UTC)
-        outcome = execute(self.workers.client, plan, dataset, trial.maps, trial.reduces)
+        self._cool()
+        started, limit = datetime.now(UTC), Limit(self.settings.timeout, self.cluster.is_ours)
+        outcome = execute(self.workers.client, plan, dataset, trial.maps, trial.reduces, limit)
         dataset.require_unchanged()
 
         status, reason = self._judge(trial, outcome)
@@ -120,6 +104,8 @@ class Bench:
             "rows": None if outcome.answer is None else len(outcome.answer),
             "hosts": len(set(hosts.values())),
             "slots": self.workers.slots,
+            "shared_cores": shares_cores(self.workers.details),
+            "cold": self.settings.cold,
             "map_tasks": len(dataset.splits(largest, trial.maps)),
             "workload": queries.WORKLOAD_VERSION,
             "format": dataset.format,
@@ -129,10 +115,16 @@ class Bench:
         }
         return Execution(row, tables.stages, tables.tasks, outcome.answer, self.environment())
 
+    def _cool(self) -> None:
+        if self.settings.cold:
+            self.workers.on_each_host(pagecache.evict, [file.path for file in self.dataset.files])
+
     def _judge(self, trial: Trial, outcome: Outcome) -> tuple[Status, str | None]:
         reference, answer = self.references.get(trial.query), outcome.answer
         if reference and answer is not None and (fault := difference(answer, reference)):
             return "wrong", fault
+        if outcome.timed_out and outcome.standstill <= _STANDSTILL_S:
+            return "failed", f"Timed out after {self.settings.timeout:g} s"
         if outcome.workers != self.workers.details.keys():
             return (
                 "disturbed",

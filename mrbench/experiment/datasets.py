@@ -1,9 +1,12 @@
 """The data that a run's settings ask for."""
 
+from collections.abc import Iterable
+
 from mrbench.data.dataset import Dataset
 from mrbench.data.discover import open_dataset
 from mrbench.data.generate import Recipe, Spread
-from mrbench.experiment.settings import Settings
+from mrbench.errors import UsageError
+from mrbench.experiment.settings import LARGEST_SF, Settings
 from mrbench.progress import Progress
 
 
@@ -11,22 +14,29 @@ class Datasets:
     """The user's own files, or a generated set in the cache for each scale factor."""
 
     def __init__(self, settings: Settings, progress: Progress) -> None:
-        """Refuses bad files and too little space, so that no node is asked for in vain."""
-        self._progress = progress
-        self._own = [open_dataset(settings.data)] if settings.data else []
-        self._recipes = [
-            Recipe(sf, settings.format, settings.cache / f"sf{sf:.15g}-{settings.format}", True)
-            for sf in ([] if settings.data else settings.sf)
-        ]
-        self._made: list[Dataset] = []
-        for recipe in self._recipes:
-            if not recipe.is_made():
-                recipe.require_space()
+        """Refuses bad files, so that no node is asked for in vain."""
+        self._settings, self._progress = settings, progress
+        self._own = open_dataset(settings.data) if settings.data else None
+        self._made: dict[float, Dataset] = {}
+        self.sizes = [self._own.sf] if self._own else settings.sf
 
-    def get(self, spread: Spread | None = None) -> list[Dataset]:
-        """What is missing is generated through `spread`, or else here."""
-        if not self._made:
-            self._made = self._own or [each.make(self._progress, spread) for each in self._recipes]
-            for dataset in self._made:
-                self._progress.note(f"Data: {dataset}")
-        return self._made
+    def require_space(self, sizes: Iterable[float]) -> None:
+        """For all the missing sets together."""
+        recipes = [self._recipe(sf) for sf in ([] if self._own else set(sizes))]
+        if any(recipe.sf > LARGEST_SF for recipe in recipes):
+            raise UsageError(f"--weak would grow the data past SF {LARGEST_SF}")
+        missing = [recipe for recipe in recipes if not recipe.is_made()]
+        for recipe in missing:
+            recipe.require_space(beside=[other for other in missing if other != recipe])
+
+    def get(self, sf: float | None = None, spread: Spread | None = None) -> Dataset:
+        """One that is missing is generated through `spread`, or else here."""
+        sf = sf or self.sizes[0]
+        if sf not in self._made:
+            self._made[sf] = self._own or self._recipe(sf).make(self._progress, spread)
+            self._progress.note(f"Data: {self._made[sf]}")
+        return self._made[sf]
+
+    def _recipe(self, sf: float) -> Recipe:
+        format = self._settings.format
+        return Recipe(sf, format, self._settings.cache / f"sf{sf:.15g}-{format}", True)

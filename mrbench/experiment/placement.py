@@ -11,6 +11,7 @@ from mrbench.cluster.batch import batch_cluster
 from mrbench.cluster.existing import existing_cluster
 from mrbench.cluster.launchers import QueueLauncher, StepLauncher, request_for
 from mrbench.cluster.local import local_cluster, usable_cores
+from mrbench.cluster.schedulers.base import clock
 from mrbench.cluster.site import Site
 from mrbench.errors import UsageError
 from mrbench.experiment.settings import Settings
@@ -26,6 +27,8 @@ class Placement:
     nodes: list[int]
     #: Starts that many nodes, given the results folder.
     start: Callable[[int, Path], Started]
+    #: What that many nodes are, in a few words.
+    describe: Callable[[int], str]
     #: Whether the driver may be on a login node, where no data should be generated.
     remote: bool = True
     #: Whether one walltime covers all the node counts.
@@ -36,7 +39,11 @@ def place(settings: Settings, progress: Progress) -> Placement:
     """Refuses what cannot work, and starts nothing."""
     if where := settings.client or settings.scheduler:
         with existing_cluster(where, settings.nodes[0] if settings.nodes else None) as cluster:
-            return Placement([cluster.nodes], lambda count, _: existing_cluster(where, count))
+            return Placement(
+                [cluster.nodes],
+                lambda count, _: existing_cluster(where, count),
+                lambda _: "the cluster that is up",
+            )
     site = settings.batch_site
     usable = settings.site is None or (site and site.scheduler == "slurm")
     allocation = Allocation.current() if usable else None
@@ -62,7 +69,10 @@ def through_queue(site: Site, nodes: list[int], progress: Progress) -> Placement
         progress.note(f"Asking {site.scheduler} for {count} x {site.cores} cores as {request.name}")
         return batch_cluster(site, QueueLauncher(site, request, folder), count, folder, progress)
 
-    return Placement(nodes, start)
+    def describe(count: int) -> str:
+        return f"{count} x {site.cores} cores from {site.scheduler}, for {clock(request.walltime)}"
+
+    return Placement(nodes, start, describe)
 
 
 def _in_allocation(
@@ -73,11 +83,14 @@ def _in_allocation(
         memory = settings.memory * site.workers if settings.memory else site.memory
         site = settings.with_scratch(site.model_copy(update={"memory": memory}))
 
+    def describe(count: int) -> str:
+        return f"{count} x {site.cores} cores of Slurm job {allocation.id}"
+
     def start(count: int, folder: Path) -> Started:
-        progress.note(f"Using {count} x {site.cores} cores of Slurm job {allocation.id}")
+        progress.note(f"Using {describe(count)}")
         return batch_cluster(site, StepLauncher(site, allocation, folder), count, folder, progress)
 
-    return Placement(nodes, start, one_walltime=True)
+    return Placement(nodes, start, describe, one_walltime=True)
 
 
 def _on_this_machine(settings: Settings, progress: Progress) -> Placement:
@@ -85,10 +98,12 @@ def _on_this_machine(settings: Settings, progress: Progress) -> Placement:
     if max(nodes) > _MOST_LOCAL_WORKERS:
         raise UsageError(f"--nodes must be at most {_MOST_LOCAL_WORKERS} without a --site")
 
+    def describe(count: int) -> str:
+        sharing = f", sharing {usable_cores()} cores" * (count > usable_cores())
+        return f"{count} one-core worker{'s' * (count > 1)} on this machine{sharing}"
+
     def start(count: int, folder: Path) -> Started:
-        progress.note(f"Starting {count} one-core worker{'s' * (count > 1)} on this machine")
-        if count > usable_cores():
-            progress.note(f"They share {usable_cores()} cores, so times will not show scaling")
+        progress.note(f"Starting {describe(count)}")
         return local_cluster(count, folder / "workers.log", settings.memory, settings.scratch)
 
-    return Placement(nodes, start, remote=False)
+    return Placement(nodes, start, describe, remote=False)

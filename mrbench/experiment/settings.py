@@ -2,10 +2,11 @@
 
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, TypeVar
+from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
 
+import numpy as np
 from distributed import Client
 from pydantic import (
     AfterValidator,
@@ -19,29 +20,30 @@ from pydantic import (
 from pydantic_core import to_jsonable_python
 
 from mrbench import queries as workload
-from mrbench.cluster.site import Site, Size
+from mrbench.cluster.site import Duration, Site, Size
 from mrbench.cluster.sitefile import load_site, parse_site
 from mrbench.cluster.worker import ENOUGH_MEMORY
 from mrbench.data.dataset import Format
 from mrbench.engine.partition import MAX_REDUCERS
 from mrbench.errors import UsageError
 from mrbench.files import expanded
+from mrbench.options import as_list
 from mrbench.plan import Parameters
 
 RESULTS = Path("results")
 DEFAULT_SF = 0.1
+LARGEST_SF = 100_000
+MOST_MAPS = 1_000_000
 CHECKED_UP_TO_SF = 10
-
-
-def _as_list(value: object) -> list[object]:
-    if isinstance(value, str):
-        return [item.strip() for item in value.split(",")]
-    return list(value) if isinstance(value, Iterable) else [value]
+_PAPER = {"sf": [1, 3], "nodes": [8, 16], "maps": [40, 60, 80, 100]}
 
 
 def _query_numbers(value: object) -> list[int]:
     numbers: list[int] = []
-    for item in _as_list(value):
+    for item in as_list(value):
+        if str(item).lower() == "quick":
+            numbers += workload.QUICK
+            continue
         match = re.fullmatch(r"q?(\d\d?)(?: *- *q?(\d\d?))?", str(item), re.IGNORECASE)
         if not match or int(match[1]) > int(match[2] or match[1]):
             raise ValueError(item)
@@ -72,7 +74,7 @@ T = TypeVar("T")
 Sweep = Annotated[
     list[T],
     Field(min_length=1),
-    BeforeValidator(_as_list),
+    BeforeValidator(as_list),
     AfterValidator(lambda values: list(dict.fromkeys(values))),
 ]
 
@@ -81,15 +83,18 @@ class Settings(BaseModel):
     """Each description completes the sentence "--option must be ..."."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", arbitrary_types_allowed=True)
+    verb: ClassVar[str] = "run"
 
-    sf: Sweep[Annotated[float, Field(ge=0.0001, le=100_000)]] = Field(
+    sf: Sweep[Annotated[float, Field(ge=0.0001, le=LARGEST_SF)]] = Field(
         [DEFAULT_SF], description="a scale factor from 0.0001 to 100000"
     )
     format: Format = Field("tbl", description="tbl or parquet")
     data: Folder | None = Field(None, description="a folder")
     queries: Annotated[
         Sweep[Annotated[int, Field(ge=1, le=22)]], BeforeValidator(_query_numbers)
-    ] = Field(list(workload.NUMBERS), description="numbers from 1 to 22, such as 1,6,9-12")
+    ] = Field(
+        list(workload.NUMBERS), description="numbers from 1 to 22, such as 1,6,9-12, or quick"
+    )
     params: dict[str, Any] = Field({}, description="a mapping such as {'q9.color': 'red'}")
     seed: int | None = Field(None, description="a whole number")
     site: Site | Literal["local"] | None = Field(None, description="a site file, or local")
@@ -100,12 +105,16 @@ class Settings(BaseModel):
     nodes: Sweep[Annotated[int, Field(ge=1, le=10_000)]] | None = Field(
         None, description="a count from 1 to 10000"
     )
-    maps: Sweep[Annotated[int, Field(ge=1, le=1_000_000)]] | None = Field(
+    maps: Sweep[Annotated[int, Field(ge=1, le=MOST_MAPS)]] | None = Field(
         None, description="a count from 1 to 1000000"
     )
     reduces: Sweep[Annotated[int, Field(ge=1, le=MAX_REDUCERS)]] | None = Field(
         None, description=f"a count from 1 to {MAX_REDUCERS}"
     )
+    weak: bool = Field(False, description="true or false")
+    preset: Literal["paper"] | None = Field(None, description="paper")
+    cold: bool = Field(False, description="true or false")
+    timeout: Duration | None = Field(None, description="a duration such as 90s or 10m")
     repeat: int = Field(3, ge=1, le=10_000, description="a count from 1 to 10000")
     validation: Literal["auto", "duckdb", "off"] = Field(
         "auto", alias="validate", description="auto, duckdb or off"
@@ -116,17 +125,27 @@ class Settings(BaseModel):
     scratch: Folder | None = Field(None, description="a folder")
     cache: Folder = Field(default_factory=_default_cache, description="a folder")
     out: Folder | None = Field(None, description="a folder")
+    _site_file: Path | None = None
 
     @classmethod
     def of(cls, **options: object) -> Self:
         """None stands for an option's default."""
         given = {name: value for name, value in options.items() if value is not None}
+        if given.get("preset") == "paper":
+            fixed = {
+                "sf": given.get("data"),
+                "nodes": given.get("client") or given.get("scheduler"),
+            }
+            given = {name: value for name, value in _PAPER.items() if not fixed.get(name)} | given
+        file = None
         if given.get("site") not in (None, "local", ""):
-            site = given["site"]
-            site = parse_site(site) if isinstance(site, Mapping) else load_site(expanded(str(site)))
+            if isinstance(site := given["site"], Mapping):
+                site = parse_site(site)
+            else:
+                site = load_site(file := expanded(str(site)))
             given = ({"cache": site.cache} if site.cache else {}) | given | {"site": site}
         try:
-            return cls.model_validate(given)
+            settings = cls.model_validate(given)
         except ValidationError as error:
             name = str(error.errors()[0]["loc"][0])
             fields = {field.alias or key: field for key, field in cls.model_fields.items()}
@@ -134,11 +153,15 @@ class Settings(BaseModel):
                 raise UsageError(f"no option {name}: the options are {', '.join(fields)}") from None
             wanted = fields[name].description
             raise UsageError(f"--{name} must be {wanted}, not {given[name]!r}") from None
+        settings._site_file = file
+        return settings
 
     @model_validator(mode="after")
     def _check(self) -> Self:
         if self.data and (clash := sorted(self.model_fields_set & {"sf", "format"})):
             raise UsageError(f"--data has its own size and format: leave out --{clash[0]}")
+        if self.weak and (self.data or self.preset or len(self.nodes or []) < 2):
+            raise UsageError("--weak needs a list of --nodes, and neither --data nor --preset")
         places = [name for name in ("site", "scheduler", "client") if getattr(self, name)]
         if len(places) > 1:
             raise UsageError(f"give either --{places[0]} or --{places[1]}")
@@ -174,7 +197,7 @@ class Settings(BaseModel):
 
     def identity(self) -> dict[str, Any]:
         """What makes two runs the same run, as JSON. Where files are kept does not."""
-        ignored = {"out", "cache", "scratch", "params", "site", "scheduler", "client"}
+        ignored = {"out", "cache", "scratch", "timeout", "params", "site", "scheduler", "client"}
         ignored |= {"sf", "format"} if self.data else set()
         # Not the walltime, say, which a run that was cut short will want to raise.
         shape = {"scheduler", "queue", "cores", "processes", "memory", "interface"}
@@ -188,14 +211,30 @@ class Settings(BaseModel):
         }
 
     def arguments(self) -> list[str]:
-        """The same settings for the command line, but for where it runs and where results go."""
-        given = (self.model_fields_set | {"cache"}) - {"site", "out", "params"}
+        """The same settings for the command line, but for the site and where results go."""
+        given = self.model_fields_set - {"site", "client", "out", "params"}
         values = self.model_dump(include=given, by_alias=True)
         return [
-            *(f"--{name}={_text(value)}" for name, value in values.items()),
+            *(f"--{name}{_text(value)}" for name, value in values.items() if value is not False),
             *(f"--param={label}={value}" for label, value in self.params.items()),
         ]
 
+    def command(self) -> list[str] | None:
+        """What gives these settings from any folder, if a command line can."""
+        if self.client or (self.batch_site and not self._site_file):
+            return None
+        site = self._site_file.absolute() if self._site_file else self.site
+        return ["mrbench", self.verb, *self.arguments(), *([f"--site={site}"] if site else [])]
+
 
 def _text(value: object) -> str:
-    return ",".join(map(str, value)) if isinstance(value, list) else str(value)
+    if value is True:
+        return ""
+    values = value if isinstance(value, list) else [value]
+    return "=" + ",".join(map(_word, values))
+
+
+def _word(value: object) -> str:
+    if isinstance(value, float):
+        return np.format_float_positional(value, trim="-")
+    return str(value.absolute() if isinstance(value, Path) else value)

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+import pandas as pd
 import yaml
 from pydantic_core import to_jsonable_python
 
@@ -13,7 +14,8 @@ from mrbench.cluster.launchers import request_for
 from mrbench.cluster.schedulers import SCHEDULERS
 from mrbench.cluster.scripts import driver_commands
 from mrbench.errors import UsageError
-from mrbench.experiment.run import checked
+from mrbench.experiment.placement import through_queue
+from mrbench.experiment.run import Sweep
 from mrbench.experiment.settings import RESULTS, Settings
 from mrbench.files import atomically, expanded
 from mrbench.progress import Progress
@@ -28,6 +30,7 @@ class Submission:
     script: str
     folder: Path
     job_id: str | None  # None for a dry run
+    grid: pd.DataFrame
 
 
 def submit(*, dry_run: bool = False, progress: bool = True, **options: object) -> Submission:
@@ -37,9 +40,10 @@ def submit(*, dry_run: bool = False, progress: bool = True, **options: object) -
     if site is None:
         raise UsageError("submit needs a batch cluster: give --site, from `mrbench site init`")
     nodes = settings.nodes or [1]
-    settings = settings.model_copy(update={"nodes": nodes})  # in its job, the default differs
+    # In its job, the defaults may differ.
+    settings = settings.model_copy(update={"nodes": nodes, "cache": settings.cache})
     request = request_for(site, max(nodes), reporter)
-    checked(settings, reporter)
+    sweep = Sweep.of(settings, reporter, through_queue(site, nodes, Progress(quiet=True)))
     # On Slurm the job holds every node, so a sweep queues once. Elsewhere it submits the workers.
     whole = site.scheduler == "slurm"
     request = replace(request, nodes=max(nodes) if whole else 1, driver_only=not whole)
@@ -50,13 +54,15 @@ def submit(*, dry_run: bool = False, progress: bool = True, **options: object) -
     commands = driver_commands(site, request.walltime, arguments)
     script = SCHEDULERS[site.scheduler].script(site, request, commands)
     if dry_run:
-        return Submission(script, folder, None)
+        return Submission(script, folder, None, sweep.table())
     for ticket in jobs.in_queue(folder, reporter):
         raise UsageError(f"job {ticket.id} is still to write to {folder}: wait, or cancel it first")
     # A copy, so that the job is what was submitted even if the file is edited while it waits.
     with open_store(folder, settings.identity()), atomically(folder / _SITE_COPY) as copy:
         copy.write_bytes(_site_text(options["site"]))
-    return Submission(script, folder, jobs.submit(site, request, commands, folder, "driver").id)
+    return Submission(
+        script, folder, jobs.submit(site, request, commands, folder, jobs.DRIVER).id, sweep.table()
+    )
 
 
 def _site_text(site: object) -> bytes:

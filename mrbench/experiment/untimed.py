@@ -63,7 +63,7 @@ def evaluate(query: int, **options: object) -> pd.DataFrame:
         raise UsageError(f"evaluate does not take {', '.join(sorted(others))}")
     settings = Settings.of(queries=query, **options)
     _require_single(settings, "queries", "sf", "maps", "reduces")
-    (dataset,) = Datasets(settings, Progress(quiet=True)).get()
+    dataset = Datasets(settings, Progress(quiet=True)).get()
     (number,), (maps,), (reduces,) = settings.queries, settings.maps or [1], settings.reduces or [1]
     plan = queries.load(number).plan(**settings.parameters(number))
     answer: pd.DataFrame = run_in_process(plan, dataset, maps, reduces).to_pandas()

@@ -32,7 +32,10 @@ class Results:
 
     def __init__(self, folder: Path) -> None:
         self.folder = folder.absolute()
-        self.settings: dict[str, Any] = read_manifest(folder)["settings"]
+        manifest = read_manifest(folder)
+        self.settings: dict[str, Any] = manifest["settings"]
+        #: What repeats the run. None if it had a client or a site that only Python can give.
+        self.command: str | None = manifest["command"]
         #: A row for each timed execution.
         self.queries = _frame("queries", sorted(self.folder.glob("queries/[0-9]*.parquet")))
 

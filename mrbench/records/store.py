@@ -31,7 +31,8 @@ class Execution:
 class Store:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
-        self._environment: tuple[int, dict[str, Any]] | None = None
+        self.added = 0
+        self._environments: dict[str, int] = {}
 
     def add(self, execution: Execution) -> None:
         """The row in `queries` goes last: until it is there, the execution does not exist."""
@@ -55,14 +56,15 @@ class Store:
             frame = frame.assign(**{name: row[name] for name in schema.names if name not in frame})
             table = pa.Table.from_pandas(frame, schema).replace_schema_metadata()
             _write_table(table, record_path(self.folder, part, number))
+        self.added += 1
 
     def _number(self, environment: dict[str, Any]) -> int:
-        """Stores the environment, unless it is still the last one stored."""
-        if self._environment is None or self._environment[1] != environment:
+        """Stores the environment, unless this run has already."""
+        if (text := json.dumps(environment)) not in self._environments:
             number = self._next("environments", ".json")
             _write_json(environment, record_path(self.folder, "environments", number, ".json"))
-            self._environment = number, environment
-        return self._environment[0]
+            self._environments[text] = number
+        return self._environments[text]
 
     def _next(self, part: str, suffix: str) -> int:
         paths = (self.folder / part).glob(f"[0-9]*{suffix}")
@@ -104,7 +106,9 @@ def new_folder(parent: Path) -> Path:
 
 
 @contextmanager
-def open_store(folder: Path, settings: dict[str, Any]) -> Iterator[Store]:
+def open_store(
+    folder: Path, settings: dict[str, Any], command: str | None = None
+) -> Iterator[Store]:
     with writing_to(folder):
         folder.mkdir(parents=True, exist_ok=True)
         try:
@@ -113,7 +117,8 @@ def open_store(folder: Path, settings: dict[str, Any]) -> Iterator[Store]:
             raise UsageError(f"another mrbench is writing to {folder}") from None
     with lock:
         require_usable(folder, settings)
-        _write_json({"format_version": FORMAT_VERSION, "settings": settings}, folder / MANIFEST)
+        manifest = {"format_version": FORMAT_VERSION, "settings": settings, "command": command}
+        _write_json(manifest, folder / MANIFEST)
         yield Store(folder)
 
 

@@ -30,7 +30,7 @@ def main():
     parser.add_argument("--format", default="tbl")
     parser.add_argument("--passes", type=int, default=4)
     arguments = parser.parse_args()
-    (data,) = Datasets(Settings.of(sf=arguments.sf, format=arguments.format), Progress()).get()
+    data = Datasets(Settings.of(sf=arguments.sf, format=arguments.format), Progress()).get()
     seconds = {True: [], False: []}
     with tempfile.TemporaryDirectory() as logs, local_cluster(2, Path(logs, "log")) as cluster:
         workers = Workers(cluster.client, 2, cluster.restore, Progress())

@@ -46,7 +46,7 @@ def main():
     parser.add_argument("--passes", type=int, default=3)
     arguments = parser.parse_args()
     options = {"sf": arguments.sf, "format": arguments.format, "nodes": arguments.cores}
-    (dataset,) = Datasets(Settings.of(**options), Progress()).get()
+    dataset = Datasets(Settings.of(**options), Progress()).get()
 
     passes = [
         (mrbench_pass(options), duckdb_pass(dataset, arguments.cores))

@@ -1,0 +1,188 @@
+"""Did it get slower?"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mrbench.analysis import significance, statistics
+from mrbench.analysis.runs import Runs, require_same_work
+from mrbench.analysis.words import counted, query_list, stage_name
+from mrbench.errors import UsageError
+from mrbench.options import number
+from mrbench.records.environment import description
+from mrbench.records.format import COMPONENTS, POINT
+from mrbench.records.results import Results, Source
+
+_THRESHOLD = 10
+_FIGURES = ["seconds", "repeats", "spread"]
+
+
+@dataclass(frozen=True)
+class Comparison:
+    base: Results
+    new: Results
+    #: A row for each query at each pair of points, and one with no `query` for their total.
+    table: pd.DataFrame
+    #: What is unlike in the two set-ups: `what`, `base` and `new`.
+    differences: pd.DataFrame
+    notes: list[str]
+
+    @property
+    def slower(self) -> bool:
+        """Past the threshold, and significantly."""
+        return bool((self.table["verdict"] == "slower").any())
+
+
+def compare(
+    base: Source, new: Source, *, threshold: object = None, noise: object = None
+) -> Comparison:
+    """`threshold` is the slowdown that matters, and `noise` the least between runs, in percent."""
+    limit = number("threshold", _percent(threshold, _THRESHOLD), 1, 1000) / 100
+    floor = number("noise", _percent(noise, 100 * statistics.RUN_NOISE), 0, 100) / 100
+    runs = Runs(base), Runs(new)
+    old, now = (each.results[0] for each in runs)
+    require_same_work(old, now)
+    timed = [statistics.sound(each.executions) for each in runs]
+    pairs = list(_pairs(*timed))
+    if not pairs:
+        found = (", ".join(f"{sf:g}" for sf in sorted(set(each["sf"]))) for each in timed)
+        raise UsageError(
+            f"{old.folder} and {now.folder} have no query timed on like data at like points: "
+            f"they have SF {' against '.join(found)}"
+        )
+    counts = [before["query"].nunique() for _, before, _ in pairs]
+    test = significance.Test(limit, sum(count + (count > 1) for count in counts))
+    drifts = [significance.drift(rows) for _, *sides in pairs for rows in sides]
+    between = max(floor, float(np.sqrt(np.mean(np.square(drifts)))))
+    table = pd.concat(
+        [
+            _point((old, before), (now, after), test, between).assign(**key)
+            for key, before, after in pairs
+        ],
+        ignore_index=True,
+    )
+    keys = list(pairs[0][0])
+    table = table[[*keys, *table.columns.drop(keys)]].astype({"query": "Int64"})
+    notes = [*_unpaired(runs, pairs), *_conclusions(table, limit, between)]
+    return Comparison(old, now, table, _differences(old, now, pairs, keys), notes)
+
+
+def _percent(value: object, default: float) -> object:
+    return default if value is None else str(value).removesuffix("%")
+
+
+Pair = tuple[dict[str, Any], pd.DataFrame, pd.DataFrame]
+
+
+def _pairs(base: pd.DataFrame, new: pd.DataFrame) -> Iterator[Pair]:
+    """Points pair by size and by what either run swept. Any other setting may be what changed."""
+    keys = ["sf"]
+    for name in ("nodes", "maps", "reduces"):
+        keys += [name] * any((rows.groupby(keys)[name].nunique() > 1).any() for rows in (base, new))
+    after = dict(iter(new.groupby(keys)))
+    for key, before in base.groupby(keys):
+        shared = set(before["query"]) & set(after[key]["query"]) if key in after else set()
+        if shared:
+            first, second = (rows[rows["query"].isin(shared)] for rows in (before, after[key]))
+            yield dict(zip(keys, key, strict=True)), first, second
+
+
+Side = tuple[Results, pd.DataFrame]
+
+
+def _point(base: Side, new: Side, test: significance.Test, noise: float) -> pd.DataFrame:
+    totals = [statistics.totals(rows) for _, rows in (base, new)]
+    each = _side_by_side(*(one.medians.set_index("query") for one in totals))
+    whole = _side_by_side(*(one.table for one in totals))
+    rows = test.judge(each, noise).reset_index()
+    if len(rows) > 1:
+        rows = pd.concat([rows, test.judge(whole, noise)], ignore_index=True)
+    changes = _stage_times(*new).sub(_stage_times(*base), fill_value=0)
+    moved = [_moved(changes, row) for _, row in rows.iterrows()]
+    return rows.drop(columns=["spread_base", "spread_new"]).join(pd.DataFrame(moved))
+
+
+def _side_by_side(base: pd.DataFrame, new: pd.DataFrame) -> pd.DataFrame:
+    rows = base[_FIGURES].join(new[_FIGURES], lsuffix="_base", rsuffix="_new")
+    return rows.assign(ratio=rows["seconds_new"] / rows["seconds_base"])
+
+
+def _stage_times(results: Results, timed: pd.DataFrame) -> pd.DataFrame:
+    """Each stage's median share of the wall time, by component."""
+    stages = results.details("stages", timed["execution"])
+    stages = stages.assign(stage=stages.apply(stage_name, axis=1))
+    return stages.groupby(["query", "stage"])[list(COMPONENTS)].median()
+
+
+def _moved(changes: pd.DataFrame, row: pd.Series) -> dict[str, object]:
+    """What changed most, in the direction of the whole."""
+    sign, whole = (1 if row["ratio"] >= 1 else -1), pd.isna(row["query"])
+    own = changes.sum().to_frame("").T if whole else pd.DataFrame(changes.xs(row["query"]))
+    parts = own.iloc[(sign * own.sum(axis="columns")).argmax()]
+    component = str((sign * parts).idxmax())
+    return {
+        "stage": parts.name,
+        "component": component.removesuffix("_s"),
+        "moved_s": parts[component],
+    }
+
+
+def _differences(old: Results, now: Results, pairs: list[Pair], keys: list[str]) -> pd.DataFrame:
+    def setup(results: Results, rows: pd.DataFrame) -> dict[str, object]:
+        row = rows.iloc[-1]
+        settings = {f"--{name}": row[name] for name in [*POINT, "cold"] if name not in keys}
+        settings["shared cores"] = row["shared_cores"]
+        return settings | description(results.environments[row["environment"]])
+
+    found = []
+    for _, before, after in pairs:
+        ours, theirs = setup(old, before), setup(now, after)
+        values = ((name, str(ours.get(name)), str(theirs.get(name))) for name in ours | theirs)
+        found += [each for each in values if each[1] != each[2]]
+    return pd.DataFrame(list(dict.fromkeys(found)), columns=["what", "base", "new"])
+
+
+def _unpaired(runs: tuple[Runs, Runs], pairs: list[Pair]) -> Iterator[str]:
+    for at, (name, run) in enumerate(zip(("the base", "the new run"), runs, strict=True)):
+        rows, cell = run.executions, statistics.CELL
+        paired = pd.concat([sides[at] for _, *sides in pairs])
+        alone = rows[~rows.set_index(cell).index.isin(paired.set_index(cell).index)]
+        for status, bad in alone[alone["status"].isin(["wrong", "failed"])].groupby("status"):
+            yield f"In {name}, {query_list(bad['query'])}: {status}."
+        if len(alone):
+            count = len(alone[cell].drop_duplicates())
+            yield (
+                f"Not compared, for want of a time on both sides: {counted(count, 'median')} of "
+                f"{name}, in {query_list(alone['query'])}."
+            )
+
+
+def _conclusions(table: pd.DataFrame, limit: float, noise: float) -> Iterator[str]:
+    def listed(rows: pd.DataFrame) -> str:
+        total = ["the total"] * bool(rows["query"].isna().any())
+        return " and ".join(filter(None, [query_list(rows["query"].dropna()), *total]))
+
+    yield (
+        f"Intervals hold together for all {counted(len(table), 'row')}, with at most a 5% chance "
+        f"of a false alarm, and allow for {noise:.1%} of noise between runs."
+    )
+    unclear = table[table["verdict"] == "unclear"]
+    curable = unclear["repeats_needed"].notna()
+    if curable.any():
+        yield (
+            f"Too few repeats to tell for {listed(unclear[curable])}: both runs need "
+            f"--repeat {unclear['repeats_needed'].max()}."
+        )
+    if not curable.all():
+        yield (
+            f"For {listed(unclear[~curable])} the noise is too large for 100 repeats to tell: "
+            "use a larger --sf or a quieter machine."
+        )
+    slower = table[table["verdict"] == "slower"]
+    if len(slower):
+        yield f"Slower by over {limit:.0%}: {listed(slower)}."
+    else:
+        yield f"No slowdown of over {limit:.0%} is shown."

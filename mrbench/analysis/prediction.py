@@ -1,0 +1,184 @@
+"""Times and node-hours at points that were not run."""
+
+import itertools
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from mrbench.analysis import statistics
+from mrbench.analysis.model import Model, determines
+from mrbench.analysis.runs import DEFAULT, Runs, Sources, counts_name
+from mrbench.analysis.words import SHARED_CORES, counted, coverage
+from mrbench.errors import UsageError
+from mrbench.options import as_list, number
+
+_MOST_NODES = 10_000
+_REACH = 16  # times the most nodes measured: no limit of efficiency is placed beyond that
+_POOR_FIT = 0.10
+
+
+@dataclass(frozen=True)
+class Prediction:
+    #: A row for each point asked for. Every figure's name starts with `predicted_`.
+    table: pd.DataFrame
+    #: The totals that the model was fitted to.
+    measured: pd.DataFrame
+    model: Model
+    #: At the largest size asked for, the most nodes that reach the efficiency, if that is known.
+    efficient_nodes: int | None
+    notes: list[str]
+
+
+def predict(
+    results: Sources, *, sf: object = None, nodes: object = None, efficiency: object = None
+) -> Prediction:
+    """The suite's total at each combination of `sf` and `nodes`, from one run or several like ones.
+
+    Raises MrbenchError, naming the points to run, if those stored do not determine it.
+    """
+    runs = Runs(results)
+    level = number("efficiency", 0.5 if efficiency is None else efficiency, 0.01, 0.99)
+    maps, reduces, executions = max(runs.by_asked_counts(), key=_breadth)
+    totals = statistics.totals(executions)
+    if not totals.queries:
+        raise UsageError("no query has a time at every point, so there is no total to fit")
+    sizes, counts = _targets(totals.table, sf, nodes)
+    measured = _usable(totals.table, counts)
+    most = _most_nodes(runs, measured, maps, reduces, max(counts))
+    targets = list(itertools.product(sizes, counts))
+    if missing := _points_to_run(measured, targets):
+        raise UsageError(
+            f"{counted(len(measured), 'measured point')} cannot support that prediction. Also run "
+            f"{missing} with the same other options, and give all the folders"
+        )
+
+    error = float(np.sqrt((measured["error"] ** 2).mean()))
+    model = Model(measured["sf"], measured["nodes"], measured["seconds"], error)
+    table = pd.DataFrame(targets, columns=["sf", "nodes"])
+    places = table["sf"], table["nodes"]
+    times = dict(
+        zip(["", "_low", "_high"], [model.seconds(*places), *model.range(*places)], strict=True)
+    )
+    base = int(measured["nodes"].min())
+    table = table.assign(
+        **{f"predicted_seconds{end}": each for end, each in times.items()},
+        **{f"predicted_node_hours{end}": each * places[1] / 3600 for end, each in times.items()},
+    )
+    notes = [
+        f"Predictions, not measurements. The model is fitted to {counted(len(measured), 'point')} "
+        f"with {counts_name(maps, reduces)}, and misses none by over {model.misfit:.1%}.",
+        coverage(totals.queries, totals.left_out),
+        *_cautions(measured, model, max(sizes), max(counts)),
+    ]
+    knee = None
+    tried = measured["sf"], measured["nodes"]
+    if all(determines(*tried, size, n) for size in sizes for n in (base, 2 * tried[1].max())):
+        costs = model.seconds(places[0], base) * base / (times[""] * places[1])
+        table["predicted_efficiency"] = costs
+        reach = min(most, _REACH * int(tried[1].max()))
+        knee, note = _limit_of_efficiency(model, max(sizes), base, reach, level)
+        notes.insert(1, note)
+    return Prediction(table, measured, model, knee, notes)
+
+
+def _breadth(series: tuple[int, int, pd.DataFrame]) -> tuple[int, bool]:
+    maps, reduces, rows = series
+    return len(rows[["sf", "nodes"]].drop_duplicates()), maps == reduces == DEFAULT
+
+
+def _targets(measured: pd.DataFrame, sf: object, nodes: object) -> tuple[list[float], list[int]]:
+    """By default, onwards along what was varied."""
+    largest, most = float(measured["sf"].max()), int(measured["nodes"].max())
+    if sf is None and nodes is None:
+        if measured["sf"].nunique() > measured["nodes"].nunique():
+            return [3 * largest, 10 * largest], [most]
+        return [largest], [2 * most, 4 * most]
+    sizes = [number("sf", each, 0.0001) for each in as_list(largest if sf is None else sf)]
+    given = as_list(most if nodes is None else nodes)
+    counts = [int(number("nodes", each, 1, _MOST_NODES, whole=True)) for each in given]
+    if not sizes or not counts:
+        raise UsageError("--sf and --nodes need at least one value")
+    return sizes, counts
+
+
+def _usable(measured: pd.DataFrame, counts: list[int]) -> pd.DataFrame:
+    """Points on shared cores can only speak for other sizes on as many nodes."""
+    shared = measured["nodes"][measured["shared_cores"]]
+    if len(set(counts)) == 1 and counts[0] in set(shared):
+        return measured[measured["nodes"] == counts[0]]
+    if max(counts) >= shared.min():
+        raise UsageError(
+            f"no prediction for {max(counts)} nodes. At {shared.min()}: {SHARED_CORES}"
+        )
+    return measured[~measured["shared_cores"]]
+
+
+def _most_nodes(runs: Runs, measured: pd.DataFrame, maps: int, reduces: int, asked: int) -> int:
+    """Past which the model is known not to hold."""
+    tried, slots = int(measured["nodes"].max()), (measured["slots"] / measured["nodes"]).max()
+    limits = {"that is the most that mrbench runs": _MOST_NODES}
+    if cores := runs.local_cores:
+        limits["these nodes are processes on one machine: measure a cluster with --site"] = cores
+    if maps or reduces:
+        tasks = min(count for count in (maps, reduces) if count)
+        limits[f"{tasks} tasks would leave workers idle: measure with the defaults"] = (
+            tasks // slots
+        )
+    reason = min(limits, key=limits.__getitem__)
+    most = max(tried, int(limits[reason]))
+    if asked > most:
+        raise UsageError(f"no prediction past {counted(most, 'node')}, since {reason}")
+    return most
+
+
+def _points_to_run(measured: pd.DataFrame, targets: list[tuple[float, int]]) -> str:
+    """The fewest and cheapest further points that would do, as options."""
+    tried = list(measured[["sf", "nodes"]].itertuples(index=False, name=None))
+
+    def suffices(points: list[tuple[float, int]]) -> bool:
+        sizes, counts = zip(*points, strict=True)
+        return all(determines(sizes, counts, *target) for target in targets)
+
+    if suffices(tried):
+        return ""
+    sf, nodes = max(size for size, _ in tried), max(count for _, count in tried)
+    sizes = {sf / 4, sf / 2, *(size for size, _ in tried)}
+    counts = {max(1, nodes // 4), max(1, nodes // 2), 2 * nodes, 4 * nodes, *(n for _, n in tried)}
+    points = sorted(
+        itertools.product(sizes, counts), key=lambda p: (max(p[1], nodes), -p[0], -p[1])
+    )
+    kept = [point for point in points if point not in tried]
+    for point in reversed(kept.copy()):
+        if suffices([*tried, *(each for each in kept if each != point)]):
+            kept.remove(point)
+    return " and ".join(
+        f"`--sf {size:g} --nodes {','.join(str(n) for each, n in sorted(kept) if each == size)}`"
+        for size in sorted({size for size, _ in kept})
+    )
+
+
+def _cautions(measured: pd.DataFrame, model: Model, sf: float, nodes: int) -> list[str]:
+    beyond = {"data": sf / measured["sf"].max(), "nodes": nodes / measured["nodes"].max()}
+    reach = " and ".join(
+        f"{times:.3g} times the {name}" for name, times in beyond.items() if times > 1
+    )
+    notes = [
+        f"This reaches to {reach} measured. The range cannot foresee a limit that the measured "
+        "points did not meet, such as memory, a switch or the file system."
+    ] * bool(reach)
+    notes += ["The model fits poorly, so trust the range and not the figure."] * (
+        model.misfit > _POOR_FIT
+    )
+    return notes + [SHARED_CORES] * bool(measured["shared_cores"].any())
+
+
+def _limit_of_efficiency(
+    model: Model, sf: float, base: int, reach: int, level: float
+) -> tuple[int | None, str]:
+    fitted, low, high = model.last_efficient(sf, base, reach, level)
+    lead = f"At SF {sf:g}, efficiency against {counted(base, 'node')} is predicted to"
+    if fitted >= reach:
+        return None, f"{lead} stay above {level:.0%} up to {reach} nodes (at least {low})."
+    upper = f"over {reach}" if high >= reach else high
+    return fitted, f"{lead} fall under {level:.0%} beyond {fitted} nodes (range {low} to {upper})."

@@ -1,0 +1,156 @@
+"""How the time changes with nodes and with data."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+
+from mrbench.analysis import statistics
+from mrbench.analysis.runs import Runs, Sources, counts_name
+from mrbench.analysis.statistics import Totals
+from mrbench.analysis.tuning import Ranking, rankings
+from mrbench.analysis.words import SHARED_CORES, counted, coverage, query_list
+from mrbench.errors import UsageError
+from mrbench.options import number
+from mrbench.records.format import COMPONENTS, TIMED
+
+
+@dataclass(frozen=True)
+class Series:
+    kind: Literal["strong", "weak", "size"]
+    title: str
+    #: A row for each point. Speed-up, efficiency and serial fraction are empty on shared cores.
+    table: pd.DataFrame
+    notes: list[str]
+
+
+@dataclass(frozen=True)
+class Scaling:
+    series: list[Series]
+    #: Task counts against each other, wherever several ran on the same data and nodes.
+    rankings: list[Ranking]
+    #: By node count: `measured` in timed executions, and `held` in all.
+    node_hours: pd.DataFrame
+    notes: list[str]
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """All the series together."""
+        tables = (each.table.assign(series=each.title) for each in self.series)
+        return pd.concat([pd.DataFrame({"series": []}, dtype=str), *tables], ignore_index=True)
+
+
+def scaling(
+    results: Sources, *, baseline: int | str | None = None, query: int | str | None = None
+) -> Scaling:
+    """Of one run or several like ones. The baseline is a node count, by default the smallest."""
+    runs = Runs(results)
+    base = None if baseline is None else int(number("baseline", baseline, 1, whole=True))
+    if base and base not in set(runs.executions["nodes"]):
+        counts = ", ".join(map(str, sorted(set(runs.executions["nodes"]))))
+        raise UsageError(f"--baseline must be one of the node counts that ran: {counts}")
+    hours = _node_hours(runs.executions)
+    if query is not None:
+        wanted = runs.results[0].timed(query=query)["query"].iloc[0]
+        runs.executions = runs.executions[runs.executions["query"] == wanted]
+    notes = ["Nodes are one-core worker processes on one host, so no network was measured."]
+    notes *= bool(runs.local_cores)
+    return Scaling(list(_all_series(runs, base)), rankings(runs.executions), hours, notes)
+
+
+def _all_series(runs: Runs, baseline: int | None) -> Iterator[Series]:
+    weak = any(each.settings["weak"] for each in runs.results)
+    for maps, reduces, rows in runs.by_asked_counts():
+        counts = counts_name(maps, reduces)
+        for sf, same in rows.groupby("sf"):
+            if same["nodes"].nunique() > 1:
+                yield _by_nodes("strong", f"Strong scaling at SF {sf:g}, {counts}", same, baseline)
+        for load, same in rows.groupby((rows["sf"] / rows["nodes"]).map("{:.4g}".format)):
+            if weak and same["nodes"].nunique() > 1:
+                title = f"Weak scaling at SF {load} for each node, {counts}"
+                yield _by_nodes("weak", title, same, baseline)
+        for nodes, same in rows.groupby("nodes"):
+            if same["sf"].nunique() > 1:
+                title = f"Data size on {counted(int(str(nodes)), 'node')}, {counts}"
+                yield _by_size(title, same)
+
+
+def _by_size(title: str, executions: pd.DataFrame) -> Series:
+    totals = statistics.totals(executions)
+    table = totals.table
+    growth = {
+        f"{name}_ratio": table[name] / table[name].head(1).sum() for name in ("sf", "seconds")
+    }
+    return Series("size", title, _with_hours(table.assign(**growth)), _notes(totals, executions))
+
+
+def _by_nodes(
+    kind: Literal["strong", "weak"], title: str, executions: pd.DataFrame, baseline: int | None
+) -> Series:
+    totals = statistics.totals(executions)
+    table = totals.table.sort_values("nodes", ignore_index=True)
+    notes = _notes(totals, executions)
+    if table.empty:
+        return Series(kind, title, table, notes)
+    base = table.iloc[int((table["nodes"] == baseline).argmax())]
+    sharing = table["shared_cores"] | base["shared_cores"]
+    times = (table["nodes"] / base["nodes"]).mask(sharing)
+    for name in ["seconds", *COMPONENTS]:
+        prefix = "" if name == "seconds" else name.removesuffix("s")
+        figures = _figures(kind, base[name] / table[name], times)
+        table = table.assign(**{prefix + figure: values for figure, values in figures.items()})
+    factor = statistics.ratio_interval(table, base).where(table["nodes"] != base["nodes"])
+    table = table.assign(
+        speedup_low=table["speedup"] / factor,
+        speedup_high=table["speedup"] * factor,
+        baseline=base["nodes"],
+    )
+    notes.insert(0, f"The baseline is {counted(base['nodes'], 'node')}.")
+    if sharing.any():
+        shared = ", ".join(map(str, table["nodes"][table["shared_cores"]]))
+        notes.append(f"At {shared} nodes: {SHARED_CORES}")
+    if kind == "strong" and len(totals.queries) > 3 and (~sharing).sum() > 1:
+        notes.append(_least_gains(totals, table["nodes"][~sharing]))
+    return Series(kind, title, _with_hours(table), notes)
+
+
+def _figures(kind: str, faster: pd.Series, times: pd.Series) -> dict[str, pd.Series]:
+    """`times` is the multiple of the baseline's nodes."""
+    more = times.where(times > 1)
+    if kind == "weak":  # Gustafson
+        speedup = faster * times
+        serial = (more - speedup) / (more - 1)
+    else:  # Karp and Flatt
+        speedup = faster.where(times.notna())
+        serial = (1 / speedup - 1 / more) / (1 - 1 / more)
+    figures = {"speedup": speedup, "efficiency": speedup / times, "serial_fraction": serial}
+    return {name: values.replace([np.inf, -np.inf], np.nan) for name, values in figures.items()}
+
+
+def _least_gains(totals: Totals, counts: pd.Series) -> str:
+    seconds = totals.medians.pivot_table("seconds", "query", "nodes")
+    gains = (seconds[counts.min()] / seconds[counts.max()]).nsmallest(3)
+    listed = ", ".join(f"Q{query} {gain:.2f}" for query, gain in gains.items())
+    return f"The least speed-ups from {counts.min()} to {counts.max()} nodes: {listed}."
+
+
+def _notes(totals: Totals, executions: pd.DataFrame) -> list[str]:
+    notes = [coverage(totals.queries, totals.left_out)]
+    tried = executions[["sf", "nodes"]].drop_duplicates()
+    for sf, nodes in tried.itertuples(index=False):
+        if totals.queries and totals.table.query(f"sf == {sf} and nodes == {nodes}").empty:
+            notes.append(f"No query has a time at SF {sf:g} on {counted(nodes, 'node')}.")
+    noisy = totals.medians["query"][totals.medians["spread"] > statistics.DISAGREEMENT]
+    return notes + [f"Repeats disagree for {query_list(noisy)}."] * bool(len(noisy))
+
+
+def _with_hours(table: pd.DataFrame) -> pd.DataFrame:
+    return table.assign(node_hours=table["seconds"] * table["nodes"] / 3600)
+
+
+def _node_hours(executions: pd.DataFrame) -> pd.DataFrame:
+    timed = executions["seconds"].where(executions["status"].isin(TIMED))
+    hours = pd.DataFrame({"measured": timed * executions["nodes"], "held": executions["held_s"]})
+    return (hours / 3600).groupby(executions["nodes"]).sum().reset_index()

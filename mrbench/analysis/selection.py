@@ -1,0 +1,86 @@
+"""What each query measures, and which few stand for all."""
+
+import itertools
+from collections.abc import Mapping
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from mrbench.analysis import statistics
+from mrbench.analysis.runs import Runs, Sources
+from mrbench.errors import UsageError
+from mrbench.options import number
+from mrbench.queries import NUMBERS, QUICK
+from mrbench.records.format import COMPONENTS, POINT
+
+BOUNDS = {
+    "scan": ["plan_s", "read_s", "parse_s"],
+    "shuffle": ["partition_s", "send_s", "wait_s", "spill_s"],
+    "compute": ["map_s", "combine_s", "reduce_s"],
+    "overhead": COMPONENTS["system_s"],
+}
+#: A query that leaves more than this share to the scheduler measures Dask, not the cluster.
+TOO_SMALL = 1 / 3
+_PLACE = ["folder", *POINT]
+
+
+@dataclass(frozen=True)
+class Selection:
+    #: A row for each query at each point: its shares, `bound`, `too_small` and `stand_in`.
+    table: pd.DataFrame
+    #: A subset for these runs. Its times, by these weights, stand for the total.
+    weights: dict[int, float]
+    #: By point with all 22 queries: the `seconds` measured, and those `predicted` by `quick`.
+    quick: pd.DataFrame
+
+
+def select(results: Sources, *, count: object = None) -> Selection:
+    """Classes the queries, and picks `count` whose profiles are nearest to all the others'."""
+    runs = Runs(results, alike=False)
+    size = int(number("count", len(QUICK) if count is None else count, 1, 8, whole=True))
+    sound = statistics.sound(runs.executions)
+    if sound.empty:
+        raise UsageError("no query has a time in every repeat")
+    rows = pd.concat(statistics.medians(each).assign(run=run) for run, each in sound.groupby("run"))
+    rows["folder"] = [str(runs.results[at].folder) for at in rows["run"]]
+    shares = {name: rows[parts].sum(axis=1) / rows["seconds"] for name, parts in BOUNDS.items()}
+    table = rows[[*_PLACE, "query", "seconds"]].assign(
+        **shares,
+        bound=pd.DataFrame(shares).idxmax(axis=1),
+        too_small=rows["graph_s"] + rows["schedule_s"] > TOO_SMALL * rows["seconds"],
+    )
+    wide = table.pivot(index="query", columns=_PLACE, values=["seconds", *BOUNDS])
+    stand_ins, weights = _medoids(wide.dropna(), size)
+    table = table.assign(stand_in=table["query"].map(stand_ins).astype("Int64"))
+
+    times = pd.DataFrame(wide["seconds"]).reindex(NUMBERS).dropna(axis="columns")
+    quick = pd.DataFrame({"seconds": times.sum(), "predicted": times.apply(predicted_total)})
+    return Selection(table.reset_index(drop=True), weights, quick.reset_index())
+
+
+def predicted_total(seconds: pd.Series, weights: Mapping[int, float] = QUICK) -> float:
+    """Of all 22, from times by query."""
+    return float(sum(seconds[query] * weight for query, weight in weights.items()))
+
+
+def _medoids(wide: pd.DataFrame, size: int) -> tuple[dict[int, int], dict[int, float]]:
+    """The subset that is nearest to the rest, each query counting by its share of the time."""
+    if wide.empty:
+        return {}, {}
+    seconds = pd.DataFrame(wide["seconds"])
+    importance = (seconds / seconds.sum()).mean(axis="columns").to_numpy()
+    profiles = wide[list(BOUNDS)].to_numpy()
+    distances = np.abs(profiles[:, None] - profiles[None]).sum(axis=2)
+    subsets = np.array(list(itertools.combinations(range(len(wide)), min(size, len(wide)))))
+    costs = sum(
+        share * row[subsets].min(axis=1) for share, row in zip(importance, distances, strict=True)
+    )
+    chosen = subsets[np.argmin(costs)]
+    nearest = chosen[distances[:, chosen].argmin(axis=1)]
+    nearest[chosen] = chosen
+    queries = [int(each) for each in wide.index]
+    weights = {
+        queries[at]: float(importance[nearest == at].sum() / importance[at]) for at in chosen
+    }
+    return {query: queries[at] for query, at in zip(queries, nearest, strict=True)}, weights

@@ -1,0 +1,82 @@
+"""Whether a ratio of two runs' times is more than noise. docs/comparing.md has the method."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy.special import stdtrit
+
+from mrbench.analysis.statistics import error_of_median
+
+_FALSE_ALARMS = 0.05  # for all the rows of a comparison together
+_BORROWED = 4  # degrees of freedom that a query's variance takes from the others'
+_ASSUMED_SPREAD = 0.05  # where there are no repeats, only to say how many are needed
+_EXCLUDED = 2.5  # "same" rules out a slowdown of this many thresholds
+_REPEATS = np.arange(3, 101)
+
+
+@dataclass(frozen=True)
+class Test:
+    threshold: float
+    rows: int  # tested together
+
+    def judge(self, pairs: pd.DataFrame, noise: float) -> pd.DataFrame:
+        """Adds `low`, `high`, `verdict` and `repeats_needed` to rows that have a `ratio`.
+
+        They also need `repeats_` and `spread_` of `base` and `new`. `noise` is between runs.
+        """
+        counts = pairs[["repeats_base", "repeats_new"]]
+        spread, freedom = _pooled(
+            counts.to_numpy(), pairs[["spread_base", "spread_new"]].to_numpy()
+        )
+        fewest = counts.min(axis="columns").to_numpy()
+        margin = self._margin(spread, counts["repeats_base"], counts["repeats_new"], freedom, noise)
+        margin = np.where(fewest > 1, margin, np.nan)
+
+        change, past = np.log(pairs["ratio"].to_numpy()), np.log1p(self.threshold)
+        # How narrow the interval must be: to confirm a slowdown, or else to rule a large one out.
+        room = np.where(change > past, change, np.log1p(_EXCLUDED * self.threshold) - change)
+        faster = (change < -past) & (margin < -change)
+        verdict = np.select(
+            [faster, ~(margin < room), change > past], ["faster", "unclear", "slower"], "same"
+        )
+
+        guess = np.nan_to_num(spread, nan=_ASSUMED_SPREAD)[:, None]
+        degrees = 2 * _REPEATS - 2 + _BORROWED * (len(pairs) > 1)
+        enough = self._margin(guess, _REPEATS, _REPEATS, degrees, noise) < room[:, None]
+        enough &= fewest[:, None] < _REPEATS
+        needed = pd.Series(_REPEATS[enough.argmax(axis=1)], pairs.index, dtype="Int64")
+        return pairs.assign(
+            low=pairs["ratio"] / np.exp(margin),
+            high=pairs["ratio"] * np.exp(margin),
+            verdict=verdict,
+            repeats_needed=needed.where((verdict == "unclear") & enough.any(axis=1)),
+        )
+
+    def _margin(self, spread: Any, base: Any, new: Any, freedom: Any, noise: float) -> Any:
+        within = error_of_median(spread, base) ** 2 + error_of_median(spread, new) ** 2 + 1e-12
+        variance = within + 2 * noise**2
+        # Satterthwaite, with the noise between runs taken as known; and Bonferroni.
+        degrees = freedom * (variance / within) ** 2
+        return stdtrit(degrees, 1 - _FALSE_ALARMS / self.rows) * np.sqrt(variance)
+
+
+def _pooled(repeats: Any, spreads: Any) -> tuple[Any, Any]:
+    """Each row's spread and its degrees of freedom. A few repeats alone would often flatter it."""
+    own = (repeats - 1).clip(0)
+    freedom, squares = own.sum(axis=1), np.nansum(own * spreads**2, axis=1)
+    borrowed = np.minimum(_BORROWED, freedom.sum() - freedom)
+    with np.errstate(invalid="ignore"):
+        typical = squares.sum() / freedom.sum()
+        return np.sqrt((squares + borrowed * typical) / (freedom + borrowed)), freedom + borrowed
+
+
+def drift(timed: pd.DataFrame) -> float:
+    """How much whole passes of one point differ, beyond their queries' own noise."""
+    logs = timed.pivot_table("seconds", "repeat", "query").dropna().apply(np.log)
+    passes, queries = logs.shape
+    if passes < 2 or queries < 2:
+        return 0.0
+    together, own = np.var(logs.mean(axis="columns"), ddof=1), logs.var().mean()
+    return float(np.sqrt(max(0, (together - own / queries) / (1 - 1 / queries))))

@@ -1,0 +1,143 @@
+"""One cluster's part of a run: it times trials, stores them, and knows which are stored."""
+
+import shlex
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from dataclasses import fields, replace
+from pathlib import Path
+from typing import Any
+
+from mrbench import signals
+from mrbench.cluster import jobs
+from mrbench.cluster.base import Cluster
+from mrbench.engine.workers import Workers
+from mrbench.errors import MrbenchError, UsageError
+from mrbench.experiment import provenance
+from mrbench.experiment.bench import Bench
+from mrbench.experiment.datasets import Datasets
+from mrbench.experiment.grid import Point, Trial
+from mrbench.experiment.settings import RESULTS, Settings
+from mrbench.progress import Progress
+from mrbench.records.results import Results
+from mrbench.records.store import Store, new_folder, open_store, require_usable
+
+_ATTEMPTS = 3  # at one execution, while workers come and go
+
+
+def require_folders(settings: Settings, progress: Progress) -> None:
+    """Refuses what it can before anything is started."""
+    written = {"out": settings.out or RESULTS, "cache": settings.cache, "scratch": settings.scratch}
+    for option, folder in written.items():
+        if _is_inside(folder, settings.data):
+            raise UsageError(
+                f"{folder} is inside --data, which is never written to: set --{option}"
+            )
+    if _is_inside(settings.cache, settings.out):
+        raise UsageError("--cache is inside --out, which holds one run's results alone")
+    if settings.out:
+        require_usable(settings.out, settings.identity())
+    for label in settings.idle_params():
+        progress.note(f"{label} has no effect, since that query is not among --queries")
+
+
+def _is_inside(folder: Path | None, other: Path | None) -> bool:
+    return bool(folder and other and folder.resolve().is_relative_to(other.resolve()))
+
+
+@contextmanager
+def resumable_store(settings: Settings, progress: Progress) -> Iterator[Store]:
+    """Says how to resume, at the start and if the run is cut short."""
+    folder, command = (settings.out or new_folder(RESULTS)).absolute(), settings.command()
+    resume = "To resume: " + (
+        shlex.join([*command, f"--out={folder}"])
+        if command
+        else f"repeat the call with out={str(folder)!r}"
+    )
+    with open_store(folder, settings.identity(), shlex.join(command) if command else None) as store:
+        progress.note(f"Results go to {folder}\n{resume}")
+        try:
+            if orphans := jobs.cancel_orphans(folder, progress):
+                progress.note(f"Cancelled {', '.join(orphans)}, which an earlier attempt left")
+            yield store
+        except (KeyboardInterrupt, signals.Terminated, MrbenchError) as ending:
+            if not isinstance(ending, MrbenchError) or (ending.exit_status == 1 and store.added):
+                ending.add_note(resume)
+            raise
+
+
+class Stored:
+    """What a folder holds already."""
+
+    def __init__(self, folder: Path) -> None:
+        self.results = Results(folder)
+        rows = self.results.queries
+        finished = rows[rows["status"] != "disturbed"][[field.name for field in fields(Trial)]]
+        self.done = {Trial(*row) for row in finished.itertuples(index=False)}
+        #: Default task counts by size and nodes. They stay as they were when the run began.
+        self.defaults: dict[tuple[float, int], tuple[int, int]] = {
+            (sf, nodes): (maps, reduces)
+            for sf, nodes, maps, reduces in rows[
+                ["sf", "nodes", "default_maps", "default_reduces"]
+            ].itertuples(index=False)
+        }
+
+    def trial(self, point: Point, query: int, repeat: int) -> Trial:
+        maps, reduces = self.defaults.get((point.sf, point.nodes), (0, 0))
+        counts = point.maps or maps, point.reduces or reduces
+        return Trial(query, point.sf, point.nodes, *counts, repeat)
+
+
+class Session:
+    def __init__(
+        self, settings: Settings, cluster: Cluster, store: Store, stored: Stored, progress: Progress
+    ) -> None:
+        self.cluster, self.stored = cluster, stored
+        self._settings, self._store, self._progress = settings, store, progress
+        self.workers = Workers(cluster.client, cluster.workers, cluster.restore, progress)
+        self._benches: dict[float, Bench] = {}
+        self._held = 0.0
+
+    def load(self, datasets: Datasets, sizes: Iterable[float]) -> None:
+        for sf in dict.fromkeys(sizes):
+            dataset = datasets.get(sf, self.workers.map)
+            bench = Bench(self._settings, self.cluster, self.workers, dataset, self._progress)
+            self._require_like_before(bench)
+            self.stored.defaults.setdefault((sf, self.cluster.nodes), bench.default_counts())
+            self._benches[sf] = bench
+
+    def prepare(self) -> None:
+        """The one-off work, so that it is not taken for the run's pace."""
+        for bench in self._benches.values():
+            bench.prepare()
+
+    def measure(self, trial: Trial) -> dict[str, Any]:
+        """Gives the row that was stored last."""
+        maps, reduces = self.stored.defaults[trial.sf, trial.nodes]
+        for _ in range(_ATTEMPTS):
+            execution = self._benches[trial.sf].measure(trial)
+            before, self._held = self._held, max(self._held, self.cluster.held())
+            row = execution.row | {"default_maps": maps, "default_reduces": reduces}
+            self._store.add(replace(execution, row=row | {"held_s": self._held - before}))
+            if row["reason"]:
+                label = f"Q{trial.query}, repeat {trial.repeat}"
+                self._progress.note(f"{label}: {row['status']}. {row['reason']}")
+            if row["status"] != "disturbed":
+                self.stored.done.add(trial)
+                break
+        return row
+
+    def _require_like_before(self, bench: Bench) -> None:
+        results = self.stored.results
+        rows = results.queries
+        # The user's folder may have changed its scale factor along with its contents.
+        same_data = rows if self._settings.data else rows[rows["sf"] == bench.dataset.sf]
+        if (same_data["fingerprint"] != bench.fingerprint).any():
+            raise UsageError(
+                f"the data has changed since {results.folder} began: use another --out"
+            )
+        # Those at this node count would enter the same medians, and the others the same speed-ups.
+        for number in set(rows["environment"]):
+            same_count = number in set(rows["environment"][rows["nodes"] == self.cluster.nodes])
+            earlier = results.environments[number]
+            if change := provenance.obstacle(earlier, bench.environment(), same_count):
+                raise UsageError(f"{results.folder} began with {change}: use another --out")

@@ -1,0 +1,146 @@
+"""Searches for the best task counts, by racing them on one cluster."""
+
+import math
+import time
+from dataclasses import dataclass
+from typing import Any, ClassVar, Self
+
+from pydantic import Field, model_validator
+
+from mrbench import signals
+from mrbench.analysis.tuning import Ranking, rank
+from mrbench.cluster.schedulers.base import clock
+from mrbench.cluster.site import Duration
+from mrbench.engine.partition import MAX_REDUCERS
+from mrbench.errors import MrbenchError, UsageError
+from mrbench.experiment.grid import Point, rotated
+from mrbench.experiment.run import Sweep
+from mrbench.experiment.session import Session, Stored, resumable_store
+from mrbench.experiment.settings import MOST_MAPS, Settings
+from mrbench.progress import Progress, Update
+from mrbench.records.results import Results
+
+_ROUNDS = 7
+_HOPELESS = 1.3  # times the best after one pass
+
+Counts = tuple[int, int]
+
+
+class _Settings(Settings):
+    verb: ClassVar[str] = "tune"
+    budget: Duration = Field(600, description="a duration such as 90s or 10m")
+
+    @model_validator(mode="after")
+    def _one_point(self) -> Self:
+        if len(self.sf) > 1 or len(self.nodes or []) > 1 or self.weak or self.preset:
+            raise UsageError("tune takes one --sf and one --nodes")
+        return self
+
+    def identity(self) -> dict[str, Any]:
+        # A larger budget carries the same search on.
+        return super().identity() | {"budget": None}
+
+
+@dataclass(frozen=True)
+class Tuning:
+    ranking: Ranking
+    results: Results
+
+    @property
+    def options(self) -> str:
+        return self.ranking.options
+
+
+def tune(*, progress: bool = True, **options: object) -> Tuning:
+    """Find the best M and R within `budget`, such as "10m". Takes `run`'s options for one point.
+
+    The queries are by default `quick`. Lists in maps and reduces limit the search to those.
+    """
+    given = {name: value for name, value in options.items() if value is not None}
+    settings = _Settings.of(**{"queries": "quick", "repeat": _ROUNDS} | given)
+    sweep = Sweep.of(settings, Progress(quiet=not progress))
+    point = sweep.points[0]
+    with signals.unwinding():
+        sweep.make_local_data()
+        with (
+            resumable_store(settings, sweep.progress) as store,
+            sweep.placement.start(point.nodes, store.folder) as cluster,
+        ):
+            session = Session(settings, cluster, store, Stored(store.folder), sweep.progress)
+            session.load(sweep.datasets, [point.sf])
+            session.prepare()
+            with sweep.progress.bar("Tuning", settings.budget) as update:
+                race = _Race(settings, session, point, update)
+                race.run()
+            ranking = race.ranking()
+            if ranking is None or len(ranking.table) < 2:
+                raise MrbenchError(
+                    f"no two settings got through the queries in {clock(settings.budget)}: "
+                    "raise --budget, or choose fewer --queries"
+                )
+    return Tuning(ranking, Results(store.folder))
+
+
+class _Race:
+    def __init__(self, settings: _Settings, session: Session, point: Point, update: Update) -> None:
+        self._settings, self._session, self._point, self._update = settings, session, point, update
+        self._default = session.stored.defaults[point.sf, point.nodes]
+        self._began = time.monotonic()
+        self._passes: dict[Counts, int] = {}
+
+    def run(self) -> None:
+        """Explores around the best so far, then repeats those that may still be the best."""
+        settings = self._settings
+        start = (settings.maps or self._default[:1])[0], (settings.reduces or self._default[1:])[0]
+        entrants = [start, *self._around(start)]
+        while entrants:
+            if not all(self._pass(counts) for counts in entrants) or not (
+                ranking := self.ranking()
+            ):
+                return
+            table = ranking.table
+            ranked: list[Counts] = list(zip(table["maps"], table["reduces"], strict=True))
+            alive = (table["verdict"] != "slower") & (table["ratio"] < _HOPELESS)
+            # The default stays in, since the answer is a gain over it.
+            racing = [
+                each for each, keep in zip(ranked, alive | table["default"], strict=True) if keep
+            ]
+            racing = [each for each in racing if self._passes.get(each, 0) < settings.repeat]
+            fewest = min((self._passes.get(each, 0) for each in racing), default=0)
+            behind = [each for each in racing if self._passes.get(each, 0) == fewest]
+            settled = alive.sum() == 1 and table["repeats"].iloc[0] >= 3
+            untried = [each for each in self._around(ranked[0]) if each not in self._passes]
+            entrants = untried or (rotated(behind, fewest) if behind and not settled else [])
+
+    def ranking(self) -> Ranking | None:
+        rows = Results(self._session.stored.results.folder).queries.assign(run=0)
+        # A pass that the budget cut short says nothing against its counts.
+        passes = rows.groupby(["maps", "reduces", "repeat"])["query"].transform("nunique")
+        whole = rows[passes == len(self._settings.queries)]
+        return rank(whole) if len(whole) else None
+
+    def _around(self, counts: Counts) -> list[Counts]:
+        """Half and twice each count, in whole waves; or all that were listed."""
+        slots = self._session.workers.slots
+
+        def steps(count: int, listed: list[int] | None, most: int) -> list[int]:
+            waves = (slots * math.ceil(each / slots) for each in (count / 2, count * 2))
+            return listed or [min(each, most) for each in waves]
+
+        maps = steps(counts[0], self._settings.maps, MOST_MAPS)
+        reduces = steps(counts[1], self._settings.reduces, MAX_REDUCERS)
+        near = [*((each, counts[1]) for each in maps), *((counts[0], each) for each in reduces)]
+        return [each for each in dict.fromkeys(near) if each != counts]
+
+    def _pass(self, counts: Counts) -> bool:
+        """False once the budget is spent."""
+        repeat = self._passes[counts] = self._passes.get(counts, 0) + 1
+        stored, point = self._session.stored, Point(self._point.sf, self._point.nodes, *counts)
+        for query in self._settings.queries:
+            trial, spent = stored.trial(point, query, repeat), time.monotonic() - self._began
+            if trial not in stored.done:
+                if spent >= self._settings.budget:
+                    return False
+                self._update(spent, f"M {counts[0]}, R {counts[1]}, pass {repeat}")
+                self._session.measure(trial)
+        return True
