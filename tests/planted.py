@@ -1,5 +1,6 @@
 """Known causes of slowness, for the profiler to find."""
 
+import _socket
 import io
 import socket
 import time
@@ -100,7 +101,7 @@ def named_hosts(client):
 
     def rename(names, dask_worker):
         name = names.get(dask_worker.address)
-        socket.gethostname = (lambda: name) if name else __import__("_socket").gethostname
+        socket.gethostname = (lambda: name) if name else _socket.gethostname
 
     client.run(rename, {address: f"h{at}" for at, address in enumerate(client.nthreads())})
     try:

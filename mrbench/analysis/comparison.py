@@ -95,7 +95,10 @@ Side = tuple[Results, pd.DataFrame]
 
 def _point(base: Side, new: Side, test: significance.Test, noise: float) -> pd.DataFrame:
     totals = [statistics.totals(rows) for _, rows in (base, new)]
-    each = _side_by_side(*(one.medians.set_index("query") for one in totals))
+    spreads = (rows.groupby("query")["seconds"].agg(significance.spread) for _, rows in (base, new))
+    each = _side_by_side(
+        *(one.medians.set_index("query").assign(spread=next(spreads)) for one in totals)
+    )
     whole = _side_by_side(*(one.table for one in totals))
     rows = test.judge(each, noise).reset_index()
     if len(rows) > 1:
@@ -106,7 +109,7 @@ def _point(base: Side, new: Side, test: significance.Test, noise: float) -> pd.D
 
 
 def _side_by_side(base: pd.DataFrame, new: pd.DataFrame) -> pd.DataFrame:
-    rows = base[_FIGURES].join(new[_FIGURES], lsuffix="_base", rsuffix="_new")
+    rows = base[_FIGURES].add_suffix("_base").join(new[_FIGURES].add_suffix("_new"))
     return rows.assign(ratio=rows["seconds_new"] / rows["seconds_base"])
 
 
@@ -172,9 +175,11 @@ def _conclusions(table: pd.DataFrame, limit: float, noise: float) -> Iterator[st
     unclear = table[table["verdict"] == "unclear"]
     curable = unclear["repeats_needed"].notna()
     if curable.any():
+        needed = unclear["repeats_needed"].dropna()
+        half = int(needed.quantile(0.5, interpolation="higher"))
         yield (
-            f"Too few repeats to tell for {listed(unclear[curable])}: both runs need "
-            f"--repeat {unclear['repeats_needed'].max()}."
+            f"Too few repeats to tell for {listed(unclear[curable])}: both runs need --repeat "
+            f"{needed.max()}{f', or {half} for half of them' * int(half < needed.max())}."
         )
     if not curable.all():
         yield (

@@ -1,8 +1,8 @@
 """What each query measures, and which few stand for all."""
 
 import itertools
-from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -55,13 +55,13 @@ def select(results: Sources, *, count: object = None) -> Selection:
     table = table.assign(stand_in=table["query"].map(stand_ins).astype("Int64"))
 
     times = pd.DataFrame(wide["seconds"]).reindex(NUMBERS).dropna(axis="columns")
-    quick = pd.DataFrame({"seconds": times.sum(), "predicted": times.apply(predicted_total)})
+    quick = pd.DataFrame({"seconds": times.sum(), "predicted": predicted_total(times)})
     return Selection(table.reset_index(drop=True), weights, quick.reset_index())
 
 
-def predicted_total(seconds: pd.Series, weights: Mapping[int, float] = QUICK) -> float:
-    """Of all 22, from times by query."""
-    return float(sum(seconds[query] * weight for query, weight in weights.items()))
+def predicted_total(seconds: pd.Series | pd.DataFrame) -> Any:
+    """Of all 22, from the times of the quick ones, in rows by query."""
+    return sum(seconds.loc[query] * weight for query, weight in QUICK.items())
 
 
 def _medoids(wide: pd.DataFrame, size: int) -> tuple[dict[int, int], dict[int, float]]:

@@ -1,10 +1,12 @@
 """Whether a ratio of two runs' times is more than noise. docs/comparing.md has the method."""
 
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
+from numpy.typing import ArrayLike
 from scipy.special import stdtrit
 
 from mrbench.analysis.statistics import error_of_median
@@ -13,6 +15,7 @@ _FALSE_ALARMS = 0.05  # for all the rows of a comparison together
 _BORROWED = 4  # degrees of freedom that a query's variance takes from the others'
 _ASSUMED_SPREAD = 0.05  # where there are no repeats, only to say how many are needed
 _EXCLUDED = 2.5  # "same" rules out a slowdown of this many thresholds
+_REPEATS_PER_OUTLIER = 5
 _REPEATS = np.arange(3, 101)
 
 
@@ -43,7 +46,9 @@ class Test:
         )
 
         guess = np.nan_to_num(spread, nan=_ASSUMED_SPREAD)[:, None]
-        degrees = 2 * _REPEATS - 2 + _BORROWED * (len(pairs) > 1)
+        degrees = 2 * (_REPEATS - 1 - _REPEATS // _REPEATS_PER_OUTLIER) + _BORROWED * (
+            len(pairs) > 1
+        )
         enough = self._margin(guess, _REPEATS, _REPEATS, degrees, noise) < room[:, None]
         enough &= fewest[:, None] < _REPEATS
         needed = pd.Series(_REPEATS[enough.argmax(axis=1)], pairs.index, dtype="Int64")
@@ -64,12 +69,30 @@ class Test:
 
 def _pooled(repeats: Any, spreads: Any) -> tuple[Any, Any]:
     """Each row's spread and its degrees of freedom. A few repeats alone would often flatter it."""
-    own = (repeats - 1).clip(0)
+    own = (repeats - 1 - repeats // _REPEATS_PER_OUTLIER).clip(0)
     freedom, squares = own.sum(axis=1), np.nansum(own * spreads**2, axis=1)
     borrowed = np.minimum(_BORROWED, freedom.sum() - freedom)
     with np.errstate(invalid="ignore"):
         typical = squares.sum() / freedom.sum()
         return np.sqrt((squares + borrowed * typical) / (freedom + borrowed)), freedom + borrowed
+
+
+def spread(seconds: ArrayLike) -> float:
+    """The standard deviation of the logs, unmoved by one outlier in five, as their median is."""
+    logs = np.log(np.asarray(seconds, float))
+    return float(_winsorised(logs) / _on_normal_noise(len(logs))) if len(logs) > 1 else np.nan
+
+
+def _winsorised(logs: Any) -> Any:
+    distances = np.sort(abs(logs - np.median(logs, axis=0)), axis=0)
+    farthest = distances[-1 - len(logs) // _REPEATS_PER_OUTLIER]
+    return np.sqrt((np.minimum(distances, farthest) ** 2).mean(axis=0))
+
+
+@cache
+def _on_normal_noise(repeats: int) -> float:
+    samples = np.random.default_rng(0).normal(size=(repeats, 100_000 // repeats))
+    return float(np.sqrt((_winsorised(samples) ** 2).mean()))
 
 
 def drift(timed: pd.DataFrame) -> float:

@@ -60,8 +60,12 @@ class Shuffle(_core.ShuffleSpec[int]):
         yield from range(self.reducers)
 
     def pick_worker(self, partition: int, workers: Sequence[str]) -> str:
-        # Of the execution's own workers: if those change, it is abandoned anyway.
-        return self.workers[partition * len(self.workers) // self.reducers]
+        # Blocks for a lost worker would wait out a timeout before the execution could be dropped.
+        own = self.worker_of(partition)
+        return own if own in workers else workers[0]
+
+    def worker_of(self, reducer: int) -> str:
+        return self.workers[reducer * len(self.workers) // self.reducers]
 
     def create_run_on_worker(
         self,
@@ -80,7 +84,7 @@ def reducers_workers(graph: Mapping[Any, Any]) -> dict[Key, str]:
     """
     specs = {key: t.spec for key, t in graph.items() if isinstance(t, _core.P2PBarrierTask)}
     return {
-        key: specs[barrier].pick_worker(key[-1], ())
+        key: specs[barrier].worker_of(key[-1])
         for key, task in graph.items()
         for barrier in task.dependencies
         if barrier in specs

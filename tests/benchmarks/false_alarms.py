@@ -29,7 +29,9 @@ def main():
 
     def run(name):
         out, options = arguments.folder / name, {"sf": arguments.sf, "repeat": arguments.repeat}
-        return mrbench.load(out) if out.exists() else mrbench.run(out=out, progress=False, **options)
+        return (
+            mrbench.load(out) if out.exists() else mrbench.run(out=out, progress=False, **options)
+        )
 
     runs = [run(f"same-{number:02}") for number in range(arguments.comparisons + 1)]
     comparisons = [mrbench.compare(base, new) for base, new in pairwise(runs)]
@@ -45,7 +47,9 @@ def main():
         slowed = run("slowed")
     tables = pd.concat(mrbench.compare(each, slowed).table for each in runs)
     rows = tables[tables["query"].isin(SLOWED)].assign(caught=lambda t: t["verdict"] == "slower")
-    rows["traced"] = rows["stage"].str.endswith("map lineitem") & (rows["component"] == "processing")
+    rows["traced"] = rows["stage"].str.endswith("map lineitem") & (
+        rows["component"] == "processing"
+    )
     print(f"\nA delay of 25% in the scan of lineitem, against each of the {len(runs)} runs:")
     print(rows.groupby("query").agg({"ratio": "median", "caught": "sum", "traced": "sum"}))
 

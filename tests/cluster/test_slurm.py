@@ -2,6 +2,7 @@
 
 import json
 import os
+import random
 import re
 import shlex
 import shutil
@@ -9,13 +10,14 @@ import signal
 import subprocess
 import sys
 import time
+from itertools import product
 from pathlib import Path
 
 import pytest
 import yaml
 
 import mrbench
-from tests.processes import wait_until
+from tests.processes import assert_full_grid, kill_at_random, wait_until
 
 MRBENCH = [sys.executable, "-m", "mrbench"]
 IMPATIENT = ["env", "DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT=8s"]
@@ -315,6 +317,19 @@ def test_a_resumed_sweep_does_not_queue_for_finished_node_counts(slurm, quick):
     done = slurm.mrbench("run", slurm.site(walltime="30"), "--nodes=2,1", *quick)
     assert re.findall(r"Asking slurm for (\d)", done.stderr) == ["1"]
     assert loaded(slurm).queries["nodes"].tolist() == [2, 1]
+
+
+def test_a_sweep_killed_at_random_resumes_to_the_full_grid(slurm, small):
+    options = [slurm.site(), f"--data={small.folder}", "--nodes=2,4", "--maps=4,6", "--out=out"]
+    options += ["--queries=6,14", "--repeat=3"]
+    draw = random.Random(3)
+    for _ in range(2):
+        kill_at_random(slurm.start(*MRBENCH, "run", *options), slurm.folder / "out", draw)
+    done = slurm.mrbench("run", *options)
+    assert_full_grid(slurm.folder / "out", product([0.01], [2, 4], [4, 6], [6, 14], [1, 2, 3]))
+    assert loaded(slurm).queries["shared_cores"].all()
+    assert "say nothing about scaling" in done.stdout
+    assert mrbench.scaling(loaded(slurm)).table["speedup"].isna().all()
 
 
 def test_cancel_ends_a_live_run(slurm, quick):

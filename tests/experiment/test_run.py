@@ -42,7 +42,7 @@ def test_a_broken_plan_is_caught_and_its_time_enters_no_summary(
     printed = capsys.readouterr()
     assert "got      1193053.2254" in printed.err
     assert "expected 1193053.2253" in printed.err
-    assert re.search(r"Q6 .* (- +){6}1 +✗ wrong", printed.out)
+    assert re.search(r"Q6 .* (- +){5}1 +✗ wrong", printed.out)
     assert re.search(r"Total +- ", printed.out)
 
     results = mrbench.load(tmp_path)

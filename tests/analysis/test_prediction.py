@@ -1,0 +1,95 @@
+import itertools
+import re
+
+import numpy as np
+import pytest
+
+import mrbench
+from mrbench.analysis.model import Model
+from mrbench.errors import UsageError
+from tests.runs import grid, made_up
+
+CURVES = {
+    "linear": lambda s, n: 100 * s / n,
+    "amdahl": lambda s, n: 2 + 95 * s / n + 5 * s,
+    "retrograde": lambda s, n: 100 * s * (1 + 0.02 * (n - 1)) / n + 0.3 * n,
+}
+
+
+def timed(curve):
+    return lambda row: CURVES[curve](row["sf"], row["nodes"])
+
+
+@pytest.mark.parametrize("curve", CURVES)
+@pytest.mark.parametrize(
+    ("sizes", "counts", "target"),
+    [
+        ([1], [1, 2, 4, 8, 16], (1, 32)),
+        ([0.5, 1, 2, 3], [2], (10, 2)),
+        ([1, 2, 4], [2, 4, 8], (8, 16)),
+    ],
+)
+def test_fits_recover_known_curves_under_noise(curve, sizes, counts, target):
+    sf, nodes = np.array(list(itertools.product(sizes, counts)), float).T
+    truth, random = CURVES[curve](*target), np.random.default_rng(1)
+    errors, covered = [], 0
+    for _ in range(12):
+        noisy = CURVES[curve](sf, nodes) * np.exp(random.normal(0, 0.03, len(sf)))
+        model = Model(sf, nodes, noisy, 0.03)
+        errors.append(abs(model.seconds(*target)[0] / truth - 1))
+        low, high = model.range(*target)
+        covered += low[0] < truth < high[0]
+    assert np.median(errors) < 0.08
+    assert covered >= 11
+
+
+def test_a_prediction_has_node_hours_a_range_and_the_limit_of_efficiency(tmp_path):
+    results = made_up(tmp_path, timed("amdahl"), grid([1], [1, 2, 4, 8]))
+    found = mrbench.predict(results, nodes="32", efficiency=0.6)
+    (row,) = found.table.to_dict("records")
+    seconds = CURVES["amdahl"](1, 32)
+    assert row["predicted_seconds"] == pytest.approx(seconds)
+    assert row["predicted_node_hours"] == pytest.approx(seconds * 32 / 3600)
+    assert row["predicted_seconds_low"] < seconds < row["predicted_seconds_high"]
+    assert all(name.startswith("predicted_") for name in row.keys() - {"sf", "nodes"})
+    assert found.efficient_nodes == 10  # 102 / (95 + 7 n) passes 0.6 at n = 10.7
+    assert found.notes[0].startswith("Predictions, not measurements.")
+
+
+@pytest.mark.parametrize(
+    ("points", "target"),
+    [
+        (grid([1], [1]), {"nodes": 8}),
+        (grid([1], [2, 4]), {"nodes": 8}),
+        (grid([1, 3], [2]), {"sf": 10}),
+        (grid([1], [1, 2, 4]), {"sf": 10, "nodes": 8}),
+        ([{"sf": n / 3, "nodes": n} for n in (1, 2, 4, 8)], {"sf": 1 / 3, "nodes": 8}),
+    ],
+)
+def test_too_few_points_are_refused_with_the_runs_that_would_do(tmp_path, points, target):
+    first = made_up(tmp_path / "first", timed("amdahl"), points, repeat=1)
+    with pytest.raises(UsageError, match="Also run") as refusal:
+        mrbench.predict(first, **target)
+    advised = re.findall(r"--sf (\S+) --nodes ([\d,]+)", str(refusal.value))
+    more = [p for sf, counts in advised for p in grid([sf], list(map(int, counts.split(","))))]
+    assert len(more) <= 2
+    second = made_up(tmp_path / "second", timed("amdahl"), more, repeat=1)
+    (row,) = mrbench.predict([first, second], **target).table.to_dict("records")
+    assert row["predicted_seconds"] == pytest.approx(CURVES["amdahl"](row["sf"], row["nodes"]))
+
+
+@pytest.mark.parametrize(
+    ("changes", "message"),
+    [
+        ({"shared_cores": True}, "shared one machine's cores"),
+        ({"environment": {"kind": "local"}}, "past 8 nodes, since these nodes are processes"),
+        ({"settings": {"maps": [12]}, "maps": 12}, "past 12 nodes, since 12 tasks would leave"),
+    ],
+)
+def test_there_is_no_prediction_where_the_model_cannot_hold(tmp_path, changes, message):
+    results = made_up(tmp_path, timed("amdahl"), grid([1, 2, 3], [1, 2, 4]), repeat=1, **changes)
+    with pytest.raises(UsageError, match=message):
+        mrbench.predict(results, nodes=16)
+    assert mrbench.predict(results, sf=9).table["predicted_seconds"][0] == pytest.approx(
+        CURVES["amdahl"](9, 4)
+    )

@@ -1,0 +1,122 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+import mrbench
+from mrbench.analysis import statistics
+from mrbench.errors import UsageError
+from mrbench.records.format import SPLIT
+from tests.runs import grid, made_up
+
+
+def amdahl(row):
+    return {"map_s": 90 * row["sf"] / row["nodes"], "wait_s": 6, "schedule_s": 4}
+
+
+@pytest.mark.parametrize("repeats", [2, 3, 5, 10])
+def test_intervals_hold_the_true_median_nineteen_times_in_twenty(repeats):
+    seconds = np.exp(np.random.default_rng(repeats).normal(0, 0.1, 4000 * repeats))
+    rows = pd.DataFrame({"seconds": seconds, "query": np.arange(len(seconds)) // repeats})
+    found = statistics.medians(
+        rows.assign(sf=1, nodes=1, maps=1, reduces=1, **dict.fromkeys(SPLIT, 0))
+    )
+    assert ((found["low"] < 1) & (found["high"] > 1)).mean() == pytest.approx(0.955, abs=0.02)
+
+
+def test_strong_scaling_recovers_the_serial_fraction_of_each_part(tmp_path):
+    found = mrbench.scaling(made_up(tmp_path, amdahl, grid([1], [1, 2, 10]), queries=[1, 6]))
+    (series,) = found.series
+    last = series.table.iloc[-1]
+    assert (series.kind, last["seconds"], last["baseline"]) == ("strong", 38, 1)
+    assert last[["speedup", "efficiency", "serial_fraction"]].tolist() == pytest.approx(
+        [100 / 19, 10 / 19, 0.1]
+    )
+    parts = [f"{name}_serial_fraction" for name in ("processing", "data", "system")]
+    assert last[parts].tolist() == pytest.approx([0, 1, 1])
+    assert last["node_hours"] == pytest.approx(380 / 3600)
+    assert found.node_hours.iloc[-1].tolist() == pytest.approx([10, 3 * 380 / 3600, 6 * 36 / 3600])
+
+
+def test_the_baseline_can_be_chosen_and_is_stated(tmp_path):
+    results = made_up(tmp_path, amdahl, grid([1], [1, 2, 10]))
+    (series,) = mrbench.scaling(results, baseline="2").series
+    assert series.table["speedup"].tolist() == pytest.approx([0.55, 1, 55 / 19])
+    assert series.notes[0] == "The baseline is 2 nodes."
+    with pytest.raises(UsageError, match="that ran: 1, 2, 10"):
+        mrbench.scaling(results, baseline=4)
+
+
+def test_weak_scaling_holds_the_time_to_the_baselines(tmp_path):
+    points = [{"sf": 0.1 * nodes, "nodes": nodes} for nodes in (1, 3)]
+    results = made_up(tmp_path, lambda row: 9 + row["nodes"], points, settings={"weak": True})
+    (series,) = mrbench.scaling(results).series
+    assert series.kind == "weak"
+    assert series.table.iloc[1][["efficiency", "speedup", "serial_fraction"]].tolist() == (
+        pytest.approx([10 / 12, 2.5, 0.25])
+    )
+
+
+def test_a_query_that_fails_once_is_left_out_at_every_point_and_named(tmp_path):
+    def seconds(row):
+        return (
+            None if (row["query"], row["nodes"], row["repeat"]) == (9, 1, 2) else 8 / row["nodes"]
+        )
+
+    (series,) = mrbench.scaling(made_up(tmp_path, seconds, grid([1], [1, 2]), [1, 9])).series
+    assert series.table["seconds"].tolist() == [8, 4]
+    assert "Totals cover Q1. Left out everywhere, for lacking a time somewhere: Q9." in series.notes
+
+
+def test_no_scaling_is_claimed_from_shared_cores(tmp_path):
+    points = [*grid([1], [1, 2]), {"sf": 1.0, "nodes": 4, "shared_cores": True}]
+    results = made_up(tmp_path, amdahl, points)
+    (series,) = mrbench.scaling(results).series
+    claims = series.table.filter(regex="speedup|efficiency|serial")
+    assert claims.iloc[2].isna().all()
+    assert claims["speedup"][1] == pytest.approx(100 / 55)
+    assert any(note.startswith("At 4 nodes: The workers shared") for note in series.notes)
+    assert mrbench.scaling(results, baseline=4).table["speedup"].isna().all()
+    with pytest.raises(UsageError, match="shared one machine's cores"):
+        mrbench.export(results, to="extrap")
+
+
+def test_like_runs_combine_and_unlike_ones_do_not(tmp_path):
+    one, two = (made_up(tmp_path / f"{n}", amdahl, grid([1], [n])) for n in (1, 2))
+    assert mrbench.scaling([one, two.folder, two]).table["repeats"].tolist() == [3, 3]
+    other = made_up(tmp_path / "other", amdahl, grid([1], [4]), environment={"cpu": "POWER9"})
+    with pytest.raises(UsageError, match="differ in CPUs"):
+        mrbench.scaling([one, other])
+
+
+def counts(*pairs):
+    return [{"sf": 1.0, "nodes": 2, "maps": maps, "reduces": reduces} for maps, reduces in pairs]
+
+
+def test_a_real_gain_is_recommended_and_noise_is_not(tmp_path):
+    points = counts((2, 2), (4, 2), (8, 2), (8, 4))
+    flat = made_up(tmp_path / "flat", lambda _: 10, points, repeat=5, noise=0.03)
+    (ranking,) = mrbench.scaling(flat).rankings
+    assert "The differences are only noise." in ranking.notes
+    assert ranking.options == "--maps 2 --reduces 2"
+
+    def seconds(row):
+        return None if row["reduces"] == 4 else 10 - 2 * (row["maps"] == 4)
+
+    (ranking,) = mrbench.scaling(made_up(tmp_path / "dip", seconds, points, noise=0.03)).rankings
+    assert ranking.options == "--maps 4 --reduces 2"
+    assert ranking.table["verdict"].tolist() == ["best", "slower", "slower"]
+    assert "Left out, lacking a time: M 8 with R 4." in ranking.notes
+
+
+def test_queries_are_classed_and_one_of_each_kind_stands_for_the_rest(tmp_path):
+    def seconds(row):
+        kind = ["read_s", "wait_s", "map_s", "schedule_s"][row["query"] % 4]
+        return {"map_s": 0.1 * row["query"]} | {kind: row["query"]}
+
+    found = mrbench.select(made_up(tmp_path, seconds, grid([1], [2]), range(1, 9), 1), count=4)
+    table = found.table.set_index("query")
+    assert table["bound"].tolist() == ["shuffle", "compute", "overhead", "scan"] * 2
+    assert table.index[table["too_small"]].tolist() == [3, 7]
+    assert (table["stand_in"] % 4 == table.index % 4).all()
+    predicted = sum(table["seconds"][query] * weight for query, weight in found.weights.items())
+    assert predicted == pytest.approx(table["seconds"].sum())

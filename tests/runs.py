@@ -1,0 +1,86 @@
+"""Results folders with made-up times, written by the real store."""
+
+from datetime import UTC, datetime
+
+import numpy as np
+import pandas as pd
+
+import mrbench
+from mrbench.records.format import SCHEMAS, SPLIT
+from mrbench.records.store import Execution, open_store
+
+
+def made_up(folder, seconds, points, queries=(1,), repeat=3, noise=0.0, seed=0, **changes):
+    """`seconds(row)` is a time, its activities, or None for a failure.
+
+    A point has `sf` and `nodes`, and any other columns. Each execution has two stages: `scan`
+    has the reading, and `join` all the rest.
+    """
+    random = np.random.default_rng(seed)
+    settings = {"maps": None, "reduces": None, "weak": False, "preset": None}
+    settings |= changes.pop("settings", {})
+    environment = _environment(**changes.pop("environment", {}))
+    with open_store(folder, settings) as store:
+        for point in points:
+            for query in queries:
+                for turn in range(1, repeat + 1):
+                    row = _row(point, query, turn) | changes | point
+                    row |= _times(seconds(row), np.exp(random.normal(0, noise)))
+                    tasks = SCHEMAS["tasks"].empty_table().to_pandas()
+                    store.add(Execution(row, _stages(row), tasks, None, environment))
+    return mrbench.load(folder)
+
+
+def grid(sizes, counts):
+    return [{"sf": float(sf), "nodes": nodes} for sf in sizes for nodes in counts]
+
+
+def _row(point, query, repeat):
+    counts = ["maps", "reduces", "default_maps", "default_reduces", "hosts", "slots", "map_tasks"]
+    return dict.fromkeys(counts, point["nodes"]) | {
+        "query": query,
+        "repeat": repeat,
+        "rows": 1,
+        "workload": 1,
+        "format": "tbl",
+        "fingerprint": f"data at {point['sf']}",
+        "parameters": '{"color": "green"}',
+        "shared_cores": False,
+        "cold": False,
+        "held_s": 36.0,
+        "started": datetime.now(UTC),
+    }
+
+
+def _times(spent, luck):
+    if spent is None:
+        return dict.fromkeys(["seconds", *SPLIT]) | {
+            "elapsed_s": 1,
+            "status": "failed",
+            "reason": "x",
+        }
+    spent = spent if isinstance(spent, dict) else {"map_s": spent}
+    times = dict.fromkeys(SPLIT, 0.0) | {name: value * luck for name, value in spent.items()}
+    times["processing_s"] = times["map_s"]
+    times["data_s"], times["system_s"] = times["read_s"] + times["wait_s"], times["schedule_s"]
+    whole = sum(spent.values()) * luck
+    return times | {"seconds": whole, "elapsed_s": whole, "status": "ok", "reason": None}
+
+
+def _stages(row):
+    blank = dict.fromkeys(SCHEMAS["stages"].names[8:], 0) | {"key": "", "input": ""}
+    scan = {"job": "scan", "kind": "map", "input": "part", "data_s": row["read_s"]}
+    join = {"job": "join", "kind": "shuffle", "data_s": row["wait_s"]}
+    join |= {name: row[name] for name in ("processing_s", "system_s")}
+    return pd.DataFrame([blank | scan, blank | join])
+
+
+def _environment(kind="jobs", cpu="POWER7", dask="1"):
+    worker = {"host": "n1", "threads": 1, "usable_cores": 8, "memory": 10**9, "platform": "AIX"}
+    return {
+        "versions": {"dask": dask},
+        "driver": {"host": "login"},
+        "cluster": {"kind": kind},
+        "workers": {"tls://n1": worker | {"cpu": cpu}},
+        "data": {"folder": "/data"},
+    }
