@@ -77,6 +77,25 @@ class BatchCluster(Cluster):
         ends = [self._launcher.deadline(node.waited_until) for node in self._nodes]
         self.deadline = min(filter(None, [*ends, self._own_end]), default=None)
 
+    def resize(self, nodes: int) -> None:
+        """If new nodes are not waited for to the end, they are given up."""
+        if 0 < self._launcher.reserved < nodes:
+            raise SiteError(f"this Slurm job has only {self._launcher.reserved} nodes")
+        kept = min(self.nodes, nodes)
+        try:
+            self._shrink_to(nodes)
+            self.restore()
+        except BaseException:
+            self._shrink_to(kept)
+            raise
+        super().restore()  # until the workers of those given back have left
+
+    def _shrink_to(self, nodes: int) -> None:
+        with signals.held():
+            self.nodes, self.workers = nodes, nodes * self._site.workers
+            self._launcher.stop([node.name for node in self._nodes[nodes:]])
+            del self._nodes[nodes:]
+
     def held(self) -> float:
         now = time.time()
         jobs = self._held_by_lost + sum(now - node.waited_until for node in self._nodes)

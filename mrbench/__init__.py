@@ -12,14 +12,18 @@ if TYPE_CHECKING:
     from mrbench.analysis.profile import profile
     from mrbench.analysis.scaling import scaling
     from mrbench.analysis.selection import select
+    from mrbench.display.report import report
+    from mrbench.experiment.placement import open_cluster
     from mrbench.experiment.run import dry_run, run
     from mrbench.experiment.submit import cancel, submit
     from mrbench.experiment.tune import tune
     from mrbench.experiment.untimed import evaluate, explain, generate
+    from mrbench.plan.own import Plan
     from mrbench.records.results import Results, load
 
 __all__ = [
     "MrbenchError",
+    "Plan",
     "Results",
     "cancel",
     "compare",
@@ -29,8 +33,10 @@ __all__ = [
     "export",
     "generate",
     "load",
+    "open_cluster",
     "predict",
     "profile",
+    "report",
     "run",
     "scaling",
     "select",
@@ -54,6 +60,9 @@ _HOMES = {
     "scaling": "analysis.scaling",
     "select": "analysis.selection",
     "tune": "experiment.tune",
+    "report": "display.report",
+    "open_cluster": "experiment.placement",
+    "Plan": "plan.own",
     "Results": "records.results",
     "load": "records.results",
 }

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from html import escape
+from importlib import import_module
 
 from rich import progress
 from rich.console import Console
@@ -12,14 +14,22 @@ Update = Callable[[float, str], None]  # how much is done, and a few words on it
 class Progress:
     def __init__(self, quiet: bool = False) -> None:
         self._console = Console(stderr=True, quiet=quiet, markup=False, highlight=False)
-        self._live = not quiet and (self._console.is_interactive or self._console.is_jupyter)
+        self._live = not quiet and self._console.is_interactive
+        self._notebook = not quiet and self._console.is_jupyter
 
     def note(self, text: str) -> None:
-        self._console.print(text, soft_wrap=True, emoji=False)
+        if self._notebook:  # where stderr is coloured as an error
+            print(text, flush=True)
+        else:
+            self._console.print(text, soft_wrap=True, emoji=False)
 
     @contextmanager
     def bar(self, title: str, total: float) -> Iterator[Update]:
-        """A bar on a terminal. In a job's log, a line whenever the words change."""
+        """On a terminal or in a notebook. In a job's log, a line whenever the words change."""
+        if self._notebook:
+            with _notebook_bar(title, total) as update:
+                yield update
+            return
         if not self._live:
             self.note(title)
             said = ""
@@ -44,3 +54,20 @@ class Progress:
         with display:
             task = display.add_task("", total=total)
             yield lambda done, words: display.update(task, completed=done, description=words)
+
+
+@contextmanager
+def _notebook_bar(title: str, total: float) -> Iterator[Update]:
+    """Plain HTML, which needs no widget extension."""
+
+    def drawn(done: float, words: str) -> dict[str, str]:
+        bar = f'<progress value="{done}" max="{total}"></progress>'
+        text = f"{done / total:.0%} {words}"
+        return {
+            "text/html": f"{escape(title)} {bar} {escape(text)}",
+            "text/plain": f"{title} {text}",
+        }
+
+    shown = import_module("IPython.display").display(drawn(0, ""), raw=True, display_id=True)
+    yield lambda done, words: shown.update(drawn(done, words), raw=True)
+    shown.update(drawn(total, ""), raw=True)

@@ -17,7 +17,7 @@ def made_up(folder, seconds, points, queries=(1,), repeat=3, noise=0.0, seed=0, 
     has the reading, and `join` all the rest.
     """
     random = np.random.default_rng(seed)
-    settings = {"maps": None, "reduces": None, "weak": False, "preset": None}
+    settings = {"maps": None, "reduces": None, "weak": False, "preset": None, "plans": {}}
     settings |= changes.pop("settings", {})
     environment = _environment(**changes.pop("environment", {}))
     with open_store(folder, settings) as store:
@@ -43,6 +43,7 @@ def _row(point, query, repeat):
         "rows": 1,
         "workload": 1,
         "format": "tbl",
+        "plan": "",
         "fingerprint": f"data at {point['sf']}",
         "parameters": '{"color": "green"}',
         "shared_cores": False,
@@ -62,7 +63,10 @@ def _times(spent, luck):
     spent = spent if isinstance(spent, dict) else {"map_s": spent}
     times = dict.fromkeys(SPLIT, 0.0) | {name: value * luck for name, value in spent.items()}
     times["processing_s"] = times["map_s"]
-    times["data_s"], times["system_s"] = times["read_s"] + times["wait_s"], times["schedule_s"]
+    times["data_s"], times["system_s"] = (
+        times["read_s"] + times["wait_s"],
+        times["schedule_s"] + times["graph_s"],
+    )
     whole = sum(spent.values()) * luck
     return times | {"seconds": whole, "elapsed_s": whole, "status": "ok", "reason": None}
 
@@ -71,16 +75,16 @@ def _stages(row):
     blank = dict.fromkeys(SCHEMAS["stages"].names[8:], 0) | {"key": "", "input": ""}
     scan = {"job": "scan", "kind": "map", "input": "part", "data_s": row["read_s"]}
     join = {"job": "join", "kind": "shuffle", "data_s": row["wait_s"]}
-    join |= {name: row[name] for name in ("processing_s", "system_s")}
+    join |= {"processing_s": row["processing_s"], "system_s": row["schedule_s"]}
     return pd.DataFrame([blank | scan, blank | join])
 
 
-def _environment(kind="jobs", cpu="POWER7", dask="1"):
+def _environment(kind="jobs", cpu="POWER7", dask="1", interface=None):
     worker = {"host": "n1", "threads": 1, "usable_cores": 8, "memory": 10**9, "platform": "AIX"}
     return {
         "versions": {"dask": dask},
         "driver": {"host": "login"},
-        "cluster": {"kind": kind},
+        "cluster": {"kind": kind, "site": {"interface": interface}},
         "workers": {"tls://n1": worker | {"cpu": cpu}},
         "data": {"folder": "/data"},
     }

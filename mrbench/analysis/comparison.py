@@ -1,7 +1,9 @@
 """Did it get slower?"""
 
+import os
 from collections.abc import Iterator
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -15,13 +17,14 @@ from mrbench.options import number
 from mrbench.records.environment import description
 from mrbench.records.format import COMPONENTS, POINT
 from mrbench.records.results import Results, Source
+from mrbench.shown import Shown
 
 _THRESHOLD = 10
 _FIGURES = ["seconds", "repeats", "spread"]
 
 
 @dataclass(frozen=True)
-class Comparison:
+class Comparison(Shown):
     base: Results
     new: Results
     #: A row for each query at each pair of points, and one with no `query` for their total.
@@ -34,6 +37,12 @@ class Comparison:
     def slower(self) -> bool:
         """Past the threshold, and significantly."""
         return bool((self.table["verdict"] == "slower").any())
+
+    def write_page(self, path: str | os.PathLike[str]) -> Path:
+        """One HTML file that opens offline."""
+        from mrbench.display.report import comparison_page
+
+        return comparison_page(self, path)
 
 
 def compare(
@@ -48,10 +57,10 @@ def compare(
     timed = [statistics.sound(each.executions) for each in runs]
     pairs = list(_pairs(*timed))
     if not pairs:
-        found = (", ".join(f"{sf:g}" for sf in sorted(set(each["sf"]))) for each in timed)
+        found = (", ".join(f"{sf:g}" for sf in sorted(set(each["sf"]))) or "none" for each in timed)
         raise UsageError(
             f"{old.folder} and {now.folder} have no query timed on like data at like points: "
-            f"they have SF {' against '.join(found)}"
+            f"their timed SFs are {' against '.join(found)}"
         )
     counts = [before["query"].nunique() for _, before, _ in pairs]
     test = significance.Test(limit, sum(count + (count > 1) for count in counts))
@@ -66,7 +75,11 @@ def compare(
     )
     keys = list(pairs[0][0])
     table = table[[*keys, *table.columns.drop(keys)]].astype({"query": "Int64"})
-    notes = [*_unpaired(runs, pairs), *_conclusions(table, limit, between)]
+    notes = [*_unpaired(runs, pairs), *_conclusions(table, limit, between, between == floor)]
+    lost = runs[1].executions.query("status in ['wrong', 'failed']")["query"]
+    notes[-1] += f" The new run has wrong or failed executions of {query_list(lost)}." * bool(
+        len(lost)
+    )
     return Comparison(old, now, table, _differences(old, now, pairs, keys), notes)
 
 
@@ -117,7 +130,9 @@ def _stage_times(results: Results, timed: pd.DataFrame) -> pd.DataFrame:
     """Each stage's median share of the wall time, by component."""
     stages = results.details("stages", timed["execution"])
     stages = stages.assign(stage=stages.apply(stage_name, axis=1))
-    return stages.groupby(["query", "stage"])[list(COMPONENTS)].median()
+    driver = timed.assign(stage="the driver", processing_s=0.0)
+    driver = driver.assign(data_s=timed["plan_s"], system_s=timed["graph_s"])
+    return pd.concat([stages, driver]).groupby(["query", "stage"])[list(COMPONENTS)].median()
 
 
 def _moved(changes: pd.DataFrame, row: pd.Series) -> dict[str, object]:
@@ -163,7 +178,7 @@ def _unpaired(runs: tuple[Runs, Runs], pairs: list[Pair]) -> Iterator[str]:
             )
 
 
-def _conclusions(table: pd.DataFrame, limit: float, noise: float) -> Iterator[str]:
+def _conclusions(table: pd.DataFrame, limit: float, noise: float, assumed: bool) -> Iterator[str]:
     def listed(rows: pd.DataFrame) -> str:
         total = ["the total"] * bool(rows["query"].isna().any())
         return " and ".join(filter(None, [query_list(rows["query"].dropna()), *total]))
@@ -182,9 +197,10 @@ def _conclusions(table: pd.DataFrame, limit: float, noise: float) -> Iterator[st
             f"{needed.max()}{f', or {half} for half of them' * int(half < needed.max())}."
         )
     if not curable.all():
+        cure = "lower --noise, if like runs differ by less" if assumed else "find a quieter machine"
         yield (
-            f"For {listed(unclear[~curable])} the noise is too large for 100 repeats to tell: "
-            "use a larger --sf or a quieter machine."
+            f"For {listed(unclear[~curable])} no count of repeats up to 100 would tell, given the "
+            f"noise between runs: {cure}."
         )
     slower = table[table["verdict"] == "slower"]
     if len(slower):

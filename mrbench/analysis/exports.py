@@ -68,7 +68,7 @@ def _extrap(runs: Runs) -> Iterator[dict[str, object]]:
         values = timed.groupby(varied)[name].nunique().max() if varied else timed[name].nunique()
         varied += [name] * bool(values > 1)
     if not varied:
-        raise UsageError("Extra-P needs a sweep, and this is one point")
+        raise UsageError("Extra-P needs a sweep with times at several points")
     queries = statistics.totals(timed).queries
     if not queries:
         raise UsageError("no query has a time at every point, which Extra-P needs")

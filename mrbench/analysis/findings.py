@@ -1,6 +1,6 @@
 """What limits a cluster at one point of a run, in plain sentences."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 
 import pandas as pd
@@ -27,13 +27,21 @@ class Finding:
 
 
 def find(executions: pd.DataFrame, stages: pd.DataFrame, tasks: pd.DataFrame) -> list[Finding]:
-    """The frames hold each query's one or two middle executions. The main bound comes first."""
+    """The frames hold each query's one or two middle executions. The costliest comes first."""
     weights = 1 / executions.set_index("execution").groupby("query")["query"].transform("size")
     point = _Point(*(_weighted(each, weights) for each in (executions, stages, tasks)))
-    faults = [*point.slow_hosts(), *point.skewed_reducers()]
-    faults += [*point.spilling(), *point.few_tasks(), *(() if faults else point.stragglers())]
-    costly = (each for each in faults if each.share >= FAULT_SHARE)
-    return [*point.bounds(), *sorted(costly, key=lambda each: -each.share)]
+    hosts, skews = _costly(point.slow_hosts()), _costly(point.skewed_reducers())
+    # A skewed reducer's share is of its own query, so it explains the stragglers of that alone.
+    explained = hosts or (skews and executions["query"].nunique() == 1)
+    others = _costly(
+        [*point.spilling(), *point.few_tasks(), *(() if explained else point.stragglers())]
+    )
+    bounds = list(point.bounds(outdone_by=max((each.share for each in hosts + others), default=0)))
+    return sorted([*bounds, *hosts, *others], key=lambda each: -each.share) + skews
+
+
+def _costly(faults: Iterable[Finding]) -> list[Finding]:
+    return [each for each in faults if each.share >= FAULT_SHARE]
 
 
 def _weighted(rows: pd.DataFrame, weights: pd.Series) -> pd.DataFrame:
@@ -48,7 +56,7 @@ class _Point:
         self.first, self.total = executions.iloc[0], executions.sum(numeric_only=True)
         self.slots, self.wall = int(self.first["slots"]), float(self.total["seconds"])
 
-    def bounds(self) -> Iterator[Finding]:
+    def bounds(self, outdone_by: float) -> Iterator[Finding]:
         crossed = int(self.stages["bytes_crossed"].sum())
         shuffling = ["partition_s", "send_s", *([] if crossed else ["wait_s"])]
         candidates = [
@@ -61,9 +69,10 @@ class _Point:
         candidates.sort(key=lambda each: -self.total[each[2]].sum())
         for rank, (kind, name, activities, explain) in enumerate(candidates):
             seconds = float(self.total[activities].sum())
-            if seconds >= BOUND_SHARE * self.wall or rank == 0:
+            leads = rank == 0 and seconds >= outdone_by * self.wall
+            if seconds >= BOUND_SHARE * self.wall or leads:
                 subject, detail, advice = explain()
-                lead = f"{'Also held back' if rank else 'Bound'} by {name}"
+                lead = f"{'Bound' if leads else 'Also held back'} by {name}"
                 evidence = f"{lead}: {subject} {self._cost(seconds)}{detail}."
                 yield Finding(kind, seconds / self.wall, evidence, advice)
 

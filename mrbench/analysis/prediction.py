@@ -9,9 +9,10 @@ import pandas as pd
 from mrbench.analysis import statistics
 from mrbench.analysis.model import Model, determines
 from mrbench.analysis.runs import DEFAULT, Runs, Sources, counts_name
-from mrbench.analysis.words import SHARED_CORES, counted, coverage
+from mrbench.analysis.words import SHARED_CORES, counted, coverage, query_list
 from mrbench.errors import UsageError
 from mrbench.options import as_list, number
+from mrbench.shown import Shown
 
 _MOST_NODES = 10_000
 _REACH = 16  # times the most nodes measured: no limit of efficiency is placed beyond that
@@ -19,7 +20,7 @@ _POOR_FIT = 0.10
 
 
 @dataclass(frozen=True)
-class Prediction:
+class Prediction(Shown):
     #: A row for each point asked for. Every figure's name starts with `predicted_`.
     table: pd.DataFrame
     #: The totals that the model was fitted to.
@@ -43,14 +44,14 @@ def predict(
     totals = statistics.totals(executions)
     if not totals.queries:
         raise UsageError("no query has a time at every point, so there is no total to fit")
-    sizes, counts = _targets(totals.table, sf, nodes)
+    targets = _targets(totals.table, sf, nodes, weak=all(r.settings["weak"] for r in runs.results))
+    sizes, counts = [size for size, _ in targets], [count for _, count in targets]
     measured = _usable(totals.table, counts)
     most = _most_nodes(runs, measured, maps, reduces, max(counts))
-    targets = list(itertools.product(sizes, counts))
     if missing := _points_to_run(measured, targets):
         raise UsageError(
             f"{counted(len(measured), 'measured point')} cannot support that prediction. Also run "
-            f"{missing} with the same other options, and give all the folders"
+            f"{missing} with the same site and queries, and give all the folders"
         )
 
     error = float(np.sqrt((measured["error"] ** 2).mean()))
@@ -65,6 +66,7 @@ def predict(
         **{f"predicted_seconds{end}": each for end, each in times.items()},
         **{f"predicted_node_hours{end}": each * places[1] / 3600 for end, each in times.items()},
     )
+    table = table.assign(queries=len(totals.queries), left_out=query_list(totals.left_out))
     notes = [
         f"Predictions, not measurements. The model is fitted to {counted(len(measured), 'point')} "
         f"with {counts_name(maps, reduces)}, and misses none by over {model.misfit:.1%}.",
@@ -87,19 +89,23 @@ def _breadth(series: tuple[int, int, pd.DataFrame]) -> tuple[int, bool]:
     return len(rows[["sf", "nodes"]].drop_duplicates()), maps == reduces == DEFAULT
 
 
-def _targets(measured: pd.DataFrame, sf: object, nodes: object) -> tuple[list[float], list[int]]:
-    """By default, onwards along what was varied."""
+def _targets(
+    measured: pd.DataFrame, sf: object, nodes: object, weak: bool
+) -> list[tuple[float, int]]:
+    """By default, onwards along what was varied. In a weak sweep, the size follows the nodes."""
     largest, most = float(measured["sf"].max()), int(measured["nodes"].max())
     if sf is None and nodes is None:
-        if measured["sf"].nunique() > measured["nodes"].nunique():
-            return [3 * largest, 10 * largest], [most]
-        return [largest], [2 * most, 4 * most]
+        if measured["sf"].nunique() > measured["nodes"].nunique() and not weak:
+            return [(3 * largest, most), (10 * largest, most)]
+        nodes = [2 * most, 4 * most]
     sizes = [number("sf", each, 0.0001) for each in as_list(largest if sf is None else sf)]
     given = as_list(most if nodes is None else nodes)
     counts = [int(number("nodes", each, 1, _MOST_NODES, whole=True)) for each in given]
     if not sizes or not counts:
         raise UsageError("--sf and --nodes need at least one value")
-    return sizes, counts
+    if weak and sf is None:
+        return [(largest * count / most, count) for count in counts]
+    return list(itertools.product(sizes, counts))
 
 
 def _usable(measured: pd.DataFrame, counts: list[int]) -> pd.DataFrame:

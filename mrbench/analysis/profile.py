@@ -9,15 +9,16 @@ import pandas as pd
 
 from mrbench.analysis import trace
 from mrbench.analysis.findings import Finding, find
-from mrbench.analysis.statistics import medians, middles
+from mrbench.analysis.statistics import medians, middles, sound
 from mrbench.analysis.words import point_name
 from mrbench.errors import UsageError
 from mrbench.files import atomically, expanded
 from mrbench.records.format import POINT
 from mrbench.records.results import Results, Source, load
+from mrbench.shown import Shown
 
 
-class Profile:
+class Profile(Shown):
     """Each query at each point is represented by its median execution."""
 
     def __init__(self, results: Results, timed: pd.DataFrame) -> None:
@@ -72,6 +73,8 @@ def profile(results: Source, **where: object) -> Profile:
     """
     results = load(results)
     timed = results.timed(**where)
+    if where.get("execution") is None:
+        timed = timed[timed["execution"].isin(sound(results.queries.assign(run=0))["execution"])]
     if timed.empty:
-        raise UsageError(f"{results.folder} has no execution whose time counts")
+        raise UsageError(f"{results.folder} has no such query with a time in every repeat")
     return Profile(results, timed)

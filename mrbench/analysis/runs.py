@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from mrbench.errors import UsageError
-from mrbench.records.environment import traits
+from mrbench.records.environment import SITE_SHAPE, traits
 from mrbench.records.results import Results, Source, load
 
 Sources = Source | Sequence[Source]
@@ -18,6 +18,7 @@ _WORK: dict[str, tuple[str, list[str]]] = {
     "workload versions": ("workload", []),
     "data formats": ("format", []),
     "data": ("fingerprint", ["sf"]),
+    "plans": ("plan", ["query"]),
     "parameters": ("parameters", ["query"]),
 }
 
@@ -89,11 +90,16 @@ def _require_same_setup(first: Results, second: Results) -> None:
     def setup(results: Results) -> dict[str, object]:
         row = results.queries.iloc[0]
         environment = results.environments[row["environment"]]
-        return traits(environment) | {
-            "--cold": bool(row["cold"]),
-            "workers on a node": row["slots"] / row["nodes"],
-            "nodes being local processes": environment["cluster"]["kind"] == "local",
-        }
+        site = environment["cluster"].get("site", {})
+        return (
+            traits(environment)
+            | {f"the site's {key}": site.get(key) for key in SITE_SHAPE}
+            | {
+                "--cold": bool(row["cold"]),
+                "workers on a node": row["slots"] / row["nodes"],
+                "nodes being local processes": environment["cluster"]["kind"] == "local",
+            }
+        )
 
     ours, theirs = setup(first), setup(second)
     for name in (name for name in ours if ours[name] != theirs.get(name)):

@@ -15,6 +15,7 @@ from mrbench.analysis.words import SHARED_CORES, counted, coverage, query_list
 from mrbench.errors import UsageError
 from mrbench.options import number
 from mrbench.records.format import COMPONENTS, TIMED
+from mrbench.shown import Shown
 
 
 @dataclass(frozen=True)
@@ -27,7 +28,7 @@ class Series:
 
 
 @dataclass(frozen=True)
-class Scaling:
+class Scaling(Shown):
     series: list[Series]
     #: Task counts against each other, wherever several ran on the same data and nodes.
     rankings: list[Ranking]
@@ -35,10 +36,16 @@ class Scaling:
     node_hours: pd.DataFrame
     notes: list[str]
 
+    def claims(self, kind: str) -> list[Series]:
+        """The strong or weak series that have a speed-up."""
+        found = (each for each in self.series if each.kind == kind and "speedup" in each.table)
+        return [each for each in found if each.table["speedup"].count() > 1]
+
     @property
     def table(self) -> pd.DataFrame:
-        """All the series together."""
-        tables = (each.table.assign(series=each.title) for each in self.series)
+        """All the series and rankings together."""
+        tables = [each.table.assign(series=each.title) for each in self.series]
+        tables += [each.table.assign(series=each.title) for each in self.rankings]
         return pd.concat([pd.DataFrame({"series": []}, dtype=str), *tables], ignore_index=True)
 
 
@@ -53,8 +60,10 @@ def scaling(
         raise UsageError(f"--baseline must be one of the node counts that ran: {counts}")
     hours = _node_hours(runs.executions)
     if query is not None:
-        wanted = runs.results[0].timed(query=query)["query"].iloc[0]
+        wanted = number("query", str(query).lower().removeprefix("q"), 1, whole=True)
         runs.executions = runs.executions[runs.executions["query"] == wanted]
+        if runs.executions.empty:
+            raise UsageError(f"Q{wanted:g} did not run")
     notes = ["Nodes are one-core worker processes on one host, so no network was measured."]
     notes *= bool(runs.local_cores)
     return Scaling(list(_all_series(runs, base)), rankings(runs.executions), hours, notes)

@@ -13,6 +13,7 @@ from mrbench.errors import UsageError
 from mrbench.options import number
 from mrbench.queries import NUMBERS, QUICK
 from mrbench.records.format import COMPONENTS, POINT
+from mrbench.shown import Shown
 
 BOUNDS = {
     "scan": ["plan_s", "read_s", "parse_s"],
@@ -26,13 +27,14 @@ _PLACE = ["folder", *POINT]
 
 
 @dataclass(frozen=True)
-class Selection:
+class Selection(Shown):
     #: A row for each query at each point: its shares, `bound`, `too_small` and `stand_in`.
     table: pd.DataFrame
     #: A subset for these runs. Its times, by these weights, stand for the total.
     weights: dict[int, float]
     #: By point with all 22 queries: the `seconds` measured, and those `predicted` by `quick`.
     quick: pd.DataFrame
+    titles: dict[int, str]  # of the user's own plans
 
 
 def select(results: Sources, *, count: object = None) -> Selection:
@@ -56,7 +58,8 @@ def select(results: Sources, *, count: object = None) -> Selection:
 
     times = pd.DataFrame(wide["seconds"]).reindex(NUMBERS).dropna(axis="columns")
     quick = pd.DataFrame({"seconds": times.sum(), "predicted": predicted_total(times)})
-    return Selection(table.reset_index(drop=True), weights, quick.reset_index())
+    titles = {number: title for each in runs.results for number, title in each.titles.items()}
+    return Selection(table.reset_index(drop=True), weights, quick.reset_index(), titles)
 
 
 def predicted_total(seconds: pd.Series | pd.DataFrame) -> Any:

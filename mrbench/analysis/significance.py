@@ -38,11 +38,13 @@ class Test:
         margin = np.where(fewest > 1, margin, np.nan)
 
         change, past = np.log(pairs["ratio"].to_numpy()), np.log1p(self.threshold)
-        # How narrow the interval must be: to confirm a slowdown, or else to rule a large one out.
-        room = np.where(change > past, change, np.log1p(_EXCLUDED * self.threshold) - change)
-        faster = (change < -past) & (margin < -change)
+        # How narrow the interval must be: to confirm a change, or to rule a large slowdown out.
+        large = np.log1p(_EXCLUDED * self.threshold)
+        room = np.where(abs(change) > past, abs(change), large - change)
         verdict = np.select(
-            [faster, ~(margin < room), change > past], ["faster", "unclear", "slower"], "same"
+            [~(margin < room), change > past, change < -past],
+            ["unclear", "slower", "faster"],
+            "same",
         )
 
         guess = np.nan_to_num(spread, nan=_ASSUMED_SPREAD)[:, None]
@@ -77,22 +79,25 @@ def _pooled(repeats: Any, spreads: Any) -> tuple[Any, Any]:
         return np.sqrt((squares + borrowed * typical) / (freedom + borrowed)), freedom + borrowed
 
 
-def spread(seconds: ArrayLike) -> float:
+def spread(seconds: ArrayLike, outliers: int | None = None) -> float:
     """The standard deviation of the logs, unmoved by one outlier in five, as their median is."""
     logs = np.log(np.asarray(seconds, float))
-    return float(_winsorised(logs) / _on_normal_noise(len(logs))) if len(logs) > 1 else np.nan
+    pulled = len(logs) // _REPEATS_PER_OUTLIER if outliers is None else outliers
+    if len(logs) < 2:
+        return np.nan
+    return float(_winsorised(logs, pulled) / _on_normal_noise(len(logs), pulled))
 
 
-def _winsorised(logs: Any) -> Any:
+def _winsorised(logs: Any, outliers: int) -> Any:
     distances = np.sort(abs(logs - np.median(logs, axis=0)), axis=0)
-    farthest = distances[-1 - len(logs) // _REPEATS_PER_OUTLIER]
+    farthest = distances[-1 - outliers]
     return np.sqrt((np.minimum(distances, farthest) ** 2).mean(axis=0))
 
 
 @cache
-def _on_normal_noise(repeats: int) -> float:
+def _on_normal_noise(repeats: int, outliers: int) -> float:
     samples = np.random.default_rng(0).normal(size=(repeats, 100_000 // repeats))
-    return float(np.sqrt((_winsorised(samples) ** 2).mean()))
+    return float(np.sqrt((_winsorised(samples, outliers) ** 2).mean()))
 
 
 def drift(timed: pd.DataFrame) -> float:
@@ -101,5 +106,8 @@ def drift(timed: pd.DataFrame) -> float:
     passes, queries = logs.shape
     if passes < 2 or queries < 2:
         return 0.0
-    together, own = np.var(logs.mean(axis="columns"), ddof=1), logs.var().mean()
-    return float(np.sqrt(max(0, (together - own / queries) / (1 - 1 / queries))))
+    levels = logs.mean(axis="columns")
+    # One slow pass, as with a cold cache, leaves the medians where they are.
+    together = spread(np.exp(levels), outliers=(passes - 1) // 2) ** 2
+    own = logs.sub(levels, axis="index").var().mean() / (queries - 1)
+    return float(np.sqrt(max(0, together - own)))

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
+from mrbench.analysis.words import query_list
 from mrbench.records.format import POINT, SPLIT, TIMED
 
 #: Repeats disagree where their standard deviation passes this share of their time.
@@ -80,7 +81,8 @@ def totals(executions: pd.DataFrame) -> Totals:
         hosts=("hosts", "first"), slots=("slots", "first"), shared_cores=("shared_cores", "any")
     )
     left_out = sorted(set(map(int, executions["query"])) - set(queries))
-    return Totals(rows.join(about).reset_index(), queries, left_out, each)
+    rows = rows.join(about).assign(queries=len(queries), left_out=query_list(left_out))
+    return Totals(rows.reset_index(), queries, left_out, each)
 
 
 def ratio_interval(rows: pd.DataFrame, base: pd.Series) -> pd.Series:

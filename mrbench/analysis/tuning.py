@@ -7,15 +7,19 @@ import pandas as pd
 from scipy.special import stdtrit
 
 from mrbench.analysis import statistics
-from mrbench.analysis.words import counted, coverage
+from mrbench.analysis.words import SHARED_CORES, counted, coverage
+from mrbench.records.results import Results
+from mrbench.shown import Shown
 
+#: Times the best. Even a single pass is enough to give up on what is further behind.
+HOPELESS = 1.3
 _COUNTS = ["maps", "reduces"]
 
 
 @dataclass(frozen=True)
 class Ranking:
     title: str
-    #: Fastest first, with `ratio` to the best, `default`, and `verdict`: best, noise or slower.
+    #: Fastest first, with `ratio`, `default` and `verdict`: best, noise, slower or unclear.
     table: pd.DataFrame
     maps: int
     reduces: int
@@ -24,6 +28,16 @@ class Ranking:
     @property
     def options(self) -> str:
         return f"--maps {self.maps} --reduces {self.reduces}"
+
+
+@dataclass(frozen=True)
+class Tuning(Shown):
+    ranking: Ranking
+    results: Results
+
+    @property
+    def options(self) -> str:
+        return self.ranking.options
 
 
 def rankings(executions: pd.DataFrame) -> list[Ranking]:
@@ -44,10 +58,12 @@ def rank(executions: pd.DataFrame) -> Ranking | None:
     table["default"] = (table[_COUNTS] == list(first[["default_maps", "default_reduces"]])).all(
         axis=1
     )
-    table["verdict"] = np.where(np.log(table["ratio"]) > _margins(table), "slower", "noise")
+    behind, margins = np.log(table["ratio"]), _margins(table)
+    table["verdict"] = np.select([margins.isna(), behind > margins], ["unclear", "slower"], "noise")
     table.loc[0, "verdict"] = "best"
 
-    tied = table[table["verdict"] != "slower"]
+    hopeless = (table["verdict"] == "unclear") & (table["ratio"] > HOPELESS)
+    tied = table[(table["verdict"] != "slower") & ~hopeless]
     repeated = table["repeats"].max() > 1
     # No evidence is no reason to leave the default.
     chosen = tied.iloc[int(tied["default"].argmax())]
@@ -56,6 +72,7 @@ def rank(executions: pd.DataFrame) -> Ranking | None:
     notes = [coverage(totals.queries, sorted(set(executions["query"]) - set(totals.queries)))]
     notes += [f"Left out, lacking a time: M {maps} with R {reduces}." for maps, reduces in lost]
     notes += _verdict(table, len(tied)) if repeated else ["One pass cannot tell noise from a gain."]
+    notes += [SHARED_CORES] * bool(table["shared_cores"].any())
     title = f"Task counts at SF {first['sf']:g} on {counted(first['nodes'], 'node')}"
     return Ranking(title, table, int(chosen["maps"]), int(chosen["reduces"]), notes)
 

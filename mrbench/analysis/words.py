@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+PARTS = {"processing_s": "Processing", "data_s": "Data management", "system_s": "System management"}
 SHARED_CORES = "The workers shared one machine's cores, so these times say nothing about scaling."
 
 

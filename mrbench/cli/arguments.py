@@ -29,6 +29,7 @@ def parser() -> argparse.ArgumentParser:
         ("submit", "the same as a batch job, which outlives your login", _run),
         ("cancel", "cancel the jobs of a run", _cancel),
         ("profile", "show where the time of a run went, and what limits the cluster", _profile),
+        ("report", "write report.html and figures/", _report),
         ("scaling", "show speed-up, efficiency and node-hours", _scaling),
         ("predict", "predict the time on more nodes or data", _predict),
         ("tune", "search for the best task counts", _tune),
@@ -71,6 +72,13 @@ def _measuring(command: argparse.ArgumentParser) -> None:
 
     add = command.add_argument_group("queries").add_argument
     add("--queries", metavar="LIST", help="such as 1,6,9-12, or quick (default: all 22)")
+    add(
+        "--plan",
+        dest="plans",
+        action="append",
+        metavar="FILE",
+        help="a job of your own; repeatable",
+    )
     _parameters(add)
     add(
         "--validate",
@@ -98,6 +106,7 @@ def _measuring(command: argparse.ArgumentParser) -> None:
     add("--reduces", metavar="R", help="reduce tasks of each keyed job (default: by size)")
 
     add = command.add_argument_group("results").add_argument
+    add("--label", metavar="TEXT", help="a title for the report")
     add("--timeout", metavar="TIME", help="give a query up after, say, 10m (default: never)")
     add("--repeat", metavar="K", help="timed executions of each query (default: 3)")
     add(
@@ -117,7 +126,20 @@ def _profile(command: argparse.ArgumentParser) -> None:
     add("--query", metavar="N", help="one query, with its stages, critical path and timeline")
     add("--execution", metavar="E", help="the same for this execution instead of the median one")
     add("--trace", metavar="FILE", help="write Chrome trace JSON, which Perfetto opens")
-    add = command.add_argument_group("in a sweep, only the points with").add_argument
+    _point(command.add_argument_group("in a sweep, only the points with").add_argument)
+
+
+def _report(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
+    add("results", metavar="DIR", help="the run's results folder")
+    add("--query", metavar="N", help="the query whose figures are saved (default: the slowest)")
+    add("--out", metavar="DIR", help="where to write (default: the results folder)")
+    _point(
+        command.add_argument_group("the point shown in detail (default: the largest)").add_argument
+    )
+
+
+def _point(add: Callable[..., object]) -> None:
     for name, metavar in [("sf", "X"), ("nodes", "N"), ("maps", "M"), ("reduces", "R")]:
         add(f"--{name}", metavar=metavar)
 
@@ -157,6 +179,7 @@ def _compare(command: argparse.ArgumentParser) -> None:
     add("base", metavar="BASE", help="the earlier run's results folder")
     add("new", metavar="NEW", help="the later one's")
     add("--threshold", metavar="PERCENT", help="the least slowdown that matters (default: 10)")
+    add("--html", metavar="FILE", help="also write a page with a chart")
     add("--noise", metavar="PERCENT", help="the least that like runs differ by (default: 3)")
     _for_scripts(command)
 
@@ -206,7 +229,7 @@ def _generate(command: argparse.ArgumentParser) -> None:
 
 def _explain(command: argparse.ArgumentParser) -> None:
     add = command.add_argument
-    add("query", metavar="N", help="1 to 22")
+    add("query", metavar="N", help="1 to 22, or a .py file with a plan")
     add("--sql", action="store_true", help="print only the reference SQL")
     _parameters(add)
 

@@ -11,19 +11,19 @@ Options = dict[str, Any]
 
 
 def _run(options: Options) -> int:
-    from mrbench.cli.table import grid_of, show
+    from mrbench.display.run import grid_of, show_run
     from mrbench.records.format import TIMED
 
     if options.pop("dry_run"):
         print(grid_of(mrbench.dry_run(**options)))
         return 0
     results = mrbench.run(**options)
-    show(results)
+    show_run(results, _terminal())
     return 0 if results.summary()["status"].isin(TIMED).all() else 1
 
 
 def _submit(options: Options) -> int:
-    from mrbench.cli.table import grid_of
+    from mrbench.display.run import grid_of
 
     submission = mrbench.submit(**options)
     if submission.job_id is None:
@@ -41,71 +41,86 @@ def _cancel(options: Options) -> int:
 
 
 def _profile(options: Options) -> int:
-    from mrbench.cli.profile import show
+    from mrbench.display.profile import show_profile
 
     trace = options.pop("trace")
     profile = mrbench.profile(**options)
     if trace is not None:
         profile.write_trace(trace)
         print(f"Wrote {trace}", file=sys.stderr)
-    show(profile, in_detail=bool(options["query"] or options["execution"]))
+    show_profile(profile, _terminal(), in_detail=bool(options["query"] or options["execution"]))
     return 0
 
 
 def _scaling(options: Options) -> int:
-    from mrbench.cli.experiments import show_scaling
+    from mrbench.display.experiments import show_scaling
 
     output, found = options.pop("output"), mrbench.scaling(**options)
     notes = found.notes + [f"{each.title}: {note}" for each in found.series for note in each.notes]
+    notes += [f"{r.title}: {note}" for r in found.rankings for note in [*r.notes, r.options]]
     if not _printed_as(output, found.table, notes, node_hours=found.node_hours):
-        show_scaling(found)
+        show_scaling(found, _terminal())
         if not found.series and not found.rankings:
             print("For scaling, run a sweep, such as --nodes 1,2,4, or give several folders.")
     return 0
 
 
 def _predict(options: Options) -> int:
-    from mrbench.cli.experiments import show_prediction
+    from mrbench.display.experiments import show_prediction
 
     output, found = options.pop("output"), mrbench.predict(**options)
     if not _printed_as(output, found.table, found.notes, efficient_nodes=found.efficient_nodes):
-        show_prediction(found)
+        show_prediction(found, _terminal())
     return 0
 
 
 def _tune(options: Options) -> int:
-    from mrbench.cli.experiments import show_ranking
+    from mrbench.display.experiments import show_ranking
 
     output, found = options.pop("output"), mrbench.tune(**options)
     ranking = found.ranking
     chosen = {"maps": ranking.maps, "reduces": ranking.reduces}
     if not _printed_as(output, ranking.table, ranking.notes, **chosen):
-        show_ranking(ranking)
+        show_ranking(ranking, _terminal())
     return int((found.results.queries["status"] == "wrong").any())
 
 
 def _select(options: Options) -> int:
-    from mrbench.cli.experiments import show_selection
+    from mrbench.display.experiments import show_selection
 
     output, found = options.pop("output"), mrbench.select(**options)
     if not _printed_as(output, found.table, [], weights=found.weights, quick=found.quick):
-        show_selection(found)
+        show_selection(found, _terminal())
     return 0
 
 
 def _compare(options: Options) -> int:
-    from mrbench.cli.experiments import show_comparison
+    from mrbench.display.experiments import show_comparison
 
-    output, found = options.pop("output"), mrbench.compare(**options)
+    output, page = options.pop("output"), options.pop("html")
+    found = mrbench.compare(**options)
+    if page is not None:
+        print(f"Wrote {found.write_page(page)}", file=sys.stderr)
     more = {"slower": found.slower, "differences": found.differences}
     if not _printed_as(output, found.table, found.notes, **more):
-        show_comparison(found)
+        show_comparison(found, _terminal())
     return int(found.slower)
 
 
 def _export(options: Options) -> int:
     print(mrbench.export(**options), end="")
     return 0
+
+
+def _report(options: Options) -> int:
+    print(mrbench.report(**options))
+    return 0
+
+
+def _terminal() -> Any:
+    from mrbench.display.output import Terminal
+
+    return Terminal()
 
 
 def _printed_as(output: str | None, table: Any, notes: list[str], **more: Any) -> bool:
@@ -158,6 +173,7 @@ COMMANDS = {
     "submit": _submit,
     "cancel": _cancel,
     "profile": _profile,
+    "report": _report,
     "scaling": _scaling,
     "predict": _predict,
     "tune": _tune,

@@ -29,6 +29,7 @@ class Limit:
 
 
 _NO_LIMIT = Limit()
+_interrupted: set[str] = set()
 
 
 @dataclass
@@ -45,6 +46,7 @@ def execute(
     client: Client, plan: Job, dataset: Dataset, maps: int, reduces: int, limit: Limit = _NO_LIMIT
 ) -> Outcome:
     """The clock runs from before the files are split until the answer is on the driver."""
+    _clear_up(client)
     execution, outcome = uuid.uuid4().hex, Outcome()
     evidence, errors = outcome.evidence, clock_errors(client)
     if not errors:
@@ -66,7 +68,8 @@ def execute(
             outcome.answer = pa.concat_tables(tables)
     except _OutOfTime:
         outcome.timed_out = True
-    except MrbenchError:
+    except (MrbenchError, KeyboardInterrupt):
+        _interrupted.add(execution)
         raise
     except Exception as raised:
         outcome.error = _describe(raised)
@@ -84,6 +87,15 @@ def execute(
     if ended and errors.keys() == journals.keys() == evidence.journals.keys():
         outcome.workers = set(errors)
     return outcome
+
+
+def _clear_up(client: Client) -> None:
+    """Workers outlive an interrupt where a cluster is held open, and so would its tasks."""
+    for execution in _interrupted.copy():
+        _settle(client, execution, restart=False)
+        client.run(watch.stop_pulse, execution, on_error="ignore")
+        client.run(journal.drain, execution, on_error="ignore")
+        _interrupted.discard(execution)
 
 
 def _begin(execution: str, zero: float, errors: dict[str, float], dask_worker: Worker) -> None:

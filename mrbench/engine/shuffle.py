@@ -82,7 +82,9 @@ def reducers_workers(graph: Mapping[Any, Any]) -> dict[Key, str]:
 
     Left to itself, Dask queues it on any worker, and moves it only when its turn comes there.
     """
-    specs = {key: t.spec for key, t in graph.items() if isinstance(t, _core.P2PBarrierTask)}
+    specs: dict[Key, Any] = {
+        key: task.spec for key, task in graph.items() if isinstance(task, _core.P2PBarrierTask)
+    }
     return {
         key: specs[barrier].worker_of(key[-1])
         for key, task in graph.items()

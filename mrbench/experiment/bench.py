@@ -66,8 +66,9 @@ class Bench:
                     f"Above SF {CHECKED_UP_TO_SF}, only --validate duckdb checks answers"
                 )
             return
-        for number in settings.queries:
-            sql = queries.load(number).sql(settings.parameters(number))
+        for number in settings.numbers:
+            if not (sql := settings.query(number).sql(settings.parameters(number))):
+                continue
             question = Question(sql, self.dataset, self.fingerprint)
             if reference := question.cached(settings.cache):
                 self.references[number] = reference
@@ -82,7 +83,7 @@ class Bench:
 
     def measure(self, trial: Trial) -> Execution:
         dataset, parameters = self.dataset, self.settings.parameters(trial.query)
-        plan = queries.load(trial.query).plan(**parameters)
+        plan = self.settings.query(trial.query).plan(**parameters)
         largest = sizing.largest_table(plan, dataset)
         self.workers.warm_up(dataset)
         self._cool()
@@ -111,6 +112,7 @@ class Bench:
             "format": dataset.format,
             "fingerprint": self.fingerprint,
             "parameters": json.dumps(to_jsonable_python(parameters)),
+            "plan": self.settings.digests.get(trial.query, ""),
             "started": started,
         }
         return Execution(row, tables.stages, tables.tasks, outcome.answer, self.environment())

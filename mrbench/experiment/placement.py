@@ -1,7 +1,7 @@
 """Where a run's settings put its workers."""
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,13 +9,15 @@ from mrbench.cluster.allocation import Allocation
 from mrbench.cluster.base import Cluster
 from mrbench.cluster.batch import batch_cluster
 from mrbench.cluster.existing import existing_cluster
+from mrbench.cluster.held import HeldCluster
 from mrbench.cluster.launchers import QueueLauncher, StepLauncher, request_for
 from mrbench.cluster.local import local_cluster, usable_cores
 from mrbench.cluster.schedulers.base import clock
 from mrbench.cluster.site import Site
 from mrbench.errors import UsageError
-from mrbench.experiment.settings import Settings
+from mrbench.experiment.settings import RESULTS, Settings
 from mrbench.progress import Progress
+from mrbench.records.store import new_folder
 
 _MOST_LOCAL_WORKERS = 256
 
@@ -37,6 +39,8 @@ class Placement:
 
 def place(settings: Settings, progress: Progress) -> Placement:
     """Refuses what cannot work, and starts nothing."""
+    if own := settings.cluster:
+        return _on_held(own, settings.nodes or [own.nodes], progress)
     if where := settings.client or settings.scheduler:
         with existing_cluster(where, settings.nodes[0] if settings.nodes else None) as cluster:
             return Placement(
@@ -60,6 +64,40 @@ def place(settings: Settings, progress: Progress) -> Placement:
             "ask sbatch for more, or count processes on this node with --site local"
         )
     return _on_this_machine(settings, progress)
+
+
+def open_cluster(*, progress: bool = True, **options: object) -> HeldCluster:
+    """Start nodes, and hold them until `close()`. Takes `run`'s site, nodes, memory and scratch."""
+    if others := options.keys() - {"site", "nodes", "memory", "scratch"}:
+        raise UsageError(f"open_cluster does not take {', '.join(sorted(others))}")
+    reporter, settings = Progress(quiet=not progress), Settings.of(**options)
+
+    def placed(nodes: object) -> Placement:
+        placement = place(Settings.of(**options | {"nodes": nodes}), reporter)
+        if len(placement.nodes) > 1:
+            raise UsageError("a cluster has one size: give a run on it the list of nodes")
+        return placement
+
+    def starter(nodes: int) -> Started:
+        placement = placed(nodes)
+        return placement.start(placement.nodes[0], folder)
+
+    (first,), folder = placed(settings.nodes).nodes, new_folder(RESULTS / "clusters").absolute()
+    return HeldCluster(starter, first, folder, settings.cache)
+
+
+def _on_held(held: HeldCluster, nodes: list[int], progress: Progress) -> Placement:
+    if max(nodes) > held.nodes:
+        raise UsageError(f"the cluster has {held.nodes} nodes: resize it to {max(nodes)} first")
+
+    def describe(count: int) -> str:
+        return f"{count} of the {held.nodes} nodes that are held"
+
+    def start(count: int, _: Path) -> Started:
+        progress.note(f"Using {describe(count)}")
+        return nullcontext(held.part(count))
+
+    return Placement(nodes, start, describe, one_walltime=True)
 
 
 def through_queue(site: Site, nodes: list[int], progress: Progress) -> Placement:

@@ -23,9 +23,10 @@ def run(*, progress: bool = True, **options: object) -> Results:
     """Time and check queries, store the results and return them.
 
     Takes the options of `mrbench run`: sf, format, data, queries, seed, site, scheduler, nodes,
-    maps, reduces, weak, preset, cold, timeout, repeat, validate, memory, scratch, cache and out;
-    `params={"q9.color": "red"}`; and `client=` for a Dask cluster of your own. A list in sf,
-    nodes, maps or reduces runs every combination.
+    maps, reduces, weak, preset, cold, timeout, repeat, validate, memory, scratch, cache, label and
+    out; `params={"q9.color": "red"}`; `plans=` for jobs of your own; `cluster=` for one from
+    `open_cluster`; and `client=` for a Dask cluster of your own. A list in sf, nodes, maps or
+    reduces runs every combination.
 
     Bad options, data or sites raise MrbenchError. A wrong answer or a failed query does not: it
     is a row of `results.queries` with that status and no time.
@@ -66,7 +67,7 @@ class Sweep:
 
     def table(self) -> pd.DataFrame:
         rows = pd.DataFrame(map(asdict, self.points)).astype({"maps": "Int64", "reduces": "Int64"})
-        executions = len(self.settings.queries) * self.settings.repeat
+        executions = len(self.settings.numbers) * self.settings.repeat
         return rows.assign(executions=executions, on=rows["nodes"].map(self.placement.describe))
 
     def make_local_data(self) -> None:
@@ -95,7 +96,7 @@ class Sweep:
 
     def _steps(self, nodes: int) -> list[tuple[Point, int, int]]:
         points = [point for point in self.points if point.nodes == nodes]
-        return list(grid.interleaved(points, self.settings.queries, self.settings.repeat))
+        return list(grid.interleaved(points, self.settings.numbers, self.settings.repeat))
 
     def _time(self, session: Session, steps: list[tuple[Point, int, int]], pace: Pace) -> None:
         with self.progress.bar("Timing queries", pace.total) as update:

@@ -53,7 +53,8 @@ def resumable_store(settings: Settings, progress: Progress) -> Iterator[Store]:
         if command
         else f"repeat the call with out={str(folder)!r}"
     )
-    with open_store(folder, settings.identity(), shlex.join(command) if command else None) as store:
+    line = shlex.join(command) if command else None
+    with open_store(folder, settings.identity(), line, settings.label) as store:
         progress.note(f"Results go to {folder}\n{resume}")
         try:
             if orphans := jobs.cancel_orphans(folder, progress):
@@ -61,6 +62,7 @@ def resumable_store(settings: Settings, progress: Progress) -> Iterator[Store]:
             yield store
         except (KeyboardInterrupt, signals.Terminated, MrbenchError) as ending:
             if not isinstance(ending, MrbenchError) or (ending.exit_status == 1 and store.added):
+                ending.add_note(f"Results so far are kept in {folder}")
                 ending.add_note(resume)
             raise
 

@@ -3,6 +3,7 @@
 import os
 import re
 from collections.abc import Mapping
+from functools import cached_property
 from pathlib import Path
 from typing import Annotated, Any, ClassVar, Literal, Self, TypeVar
 
@@ -14,12 +15,14 @@ from pydantic import (
     BeforeValidator,
     ConfigDict,
     Field,
+    InstanceOf,
     ValidationError,
     model_validator,
 )
 from pydantic_core import to_jsonable_python
 
 from mrbench import queries as workload
+from mrbench.cluster.held import HeldCluster
 from mrbench.cluster.site import Duration, Site, Size
 from mrbench.cluster.sitefile import load_site, parse_site
 from mrbench.cluster.worker import ENOUGH_MEMORY
@@ -28,7 +31,9 @@ from mrbench.engine.partition import MAX_REDUCERS
 from mrbench.errors import UsageError
 from mrbench.files import expanded
 from mrbench.options import as_list
-from mrbench.plan import Parameters
+from mrbench.plan import Parameters, Query
+from mrbench.plan.own import FIRST_NUMBER, Plan, as_plan
+from mrbench.records.environment import SITE_SHAPE
 
 RESULTS = Path("results")
 DEFAULT_SF = 0.1
@@ -51,6 +56,10 @@ def _query_numbers(value: object) -> list[int]:
     return numbers
 
 
+def _plans(value: object) -> list[Plan]:
+    return [as_plan(each) for each in (value if isinstance(value, list | tuple) else [value])]
+
+
 def _folder(value: object) -> object:
     if value == "":  # an unset shell variable, which would mean the current folder
         raise ValueError(value)
@@ -58,8 +67,8 @@ def _folder(value: object) -> object:
 
 
 def _parameter(label: str) -> tuple[int, str]:
-    match = re.fullmatch(r"q(\d\d?)\.(\w+)", label.strip().lower())
-    if not match or int(match[1]) not in workload.NUMBERS:
+    match = re.fullmatch(r"q(\d{1,3})\.(\w+)", label.strip().lower())
+    if not match:
         raise UsageError(f"no parameter {label!r}: names look like q9.color")
     return int(match[1]), match[2]
 
@@ -95,6 +104,7 @@ class Settings(BaseModel):
     ] = Field(
         list(workload.NUMBERS), description="numbers from 1 to 22, such as 1,6,9-12, or quick"
     )
+    plans: Annotated[list[InstanceOf[Plan]], BeforeValidator(_plans)] = []
     params: dict[str, Any] = Field({}, description="a mapping such as {'q9.color': 'red'}")
     seed: int | None = Field(None, description="a whole number")
     site: Site | Literal["local"] | None = Field(None, description="a site file, or local")
@@ -102,6 +112,7 @@ class Settings(BaseModel):
         None, description="a Dask scheduler's address or file"
     )
     client: Client | None = Field(None, description="a distributed.Client")
+    cluster: HeldCluster | None = Field(None, description="what mrbench.open_cluster gave")
     nodes: Sweep[Annotated[int, Field(ge=1, le=10_000)]] | None = Field(
         None, description="a count from 1 to 10000"
     )
@@ -125,6 +136,9 @@ class Settings(BaseModel):
     scratch: Folder | None = Field(None, description="a folder")
     cache: Folder = Field(default_factory=_default_cache, description="a folder")
     out: Folder | None = Field(None, description="a folder")
+    label: Annotated[str, Field(min_length=1, max_length=200)] | None = Field(
+        None, description="1 to 200 characters"
+    )
     _site_file: Path | None = None
 
     @classmethod
@@ -137,6 +151,8 @@ class Settings(BaseModel):
                 "nodes": given.get("client") or given.get("scheduler"),
             }
             given = {name: value for name, value in _PAPER.items() if not fixed.get(name)} | given
+        if isinstance(held := given.get("cluster"), HeldCluster):
+            given = {"cache": held.cache} | given
         file = None
         if given.get("site") not in (None, "local", ""):
             if isinstance(site := given["site"], Mapping):
@@ -162,17 +178,25 @@ class Settings(BaseModel):
             raise UsageError(f"--data has its own size and format: leave out --{clash[0]}")
         if self.weak and (self.data or self.preset or len(self.nodes or []) < 2):
             raise UsageError("--weak needs a list of --nodes, and neither --data nor --preset")
-        places = [name for name in ("site", "scheduler", "client") if getattr(self, name)]
+        places = [
+            name for name in ("site", "scheduler", "client", "cluster") if getattr(self, name)
+        ]
         if len(places) > 1:
             raise UsageError(f"give either --{places[0]} or --{places[1]}")
         if self.memory and self.batch_site:
             raise UsageError("with --site, memory is set in the site file")
+        if self.cluster and (self.memory or self.scratch):
+            raise UsageError("give memory and scratch to open_cluster")
         if (self.scheduler or self.client) and (
             self.memory or self.scratch or len(self.nodes or []) > 1
         ):
             raise UsageError("a cluster that is already up has its own memory, scratch and nodes")
         for label in self.params:  # a bad --param is refused before any work
-            self.parameters(_parameter(label)[0])
+            number = _parameter(label)[0]
+            if number not in (*workload.NUMBERS, *self._own):
+                raise UsageError(f"no parameter {label!r}: names look like q9.color")
+            self.parameters(number)
+        self.digests  # noqa: B018 - and so is a plan that cannot be built
         return self
 
     @property
@@ -184,13 +208,30 @@ class Settings(BaseModel):
             update={"local_directory": str(self.scratch)} if self.scratch else {}
         )
 
+    @property
+    def _own(self) -> dict[int, Plan]:
+        return dict(enumerate(self.plans, start=FIRST_NUMBER))
+
+    @property
+    def numbers(self) -> list[int]:
+        """Of all that is to run. Beside plans, queries run only if they are asked for."""
+        asked = "queries" in self.model_fields_set or not self.plans
+        return [*self.queries * asked, *self._own]
+
+    @cached_property
+    def digests(self) -> dict[int, str]:
+        return {number: plan.digest(self.parameters(number)) for number, plan in self._own.items()}
+
+    def query(self, number: int) -> Query:
+        return self._own[number].query(number) if number in self._own else workload.load(number)
+
     def parameters(self, number: int) -> Parameters:
         named = ((*_parameter(label), value) for label, value in self.params.items())
         overrides = {name: value for query, name, value in named if query == number}
-        return workload.load(number).parameters(self.seed, overrides)
+        return self.query(number).parameters(self.seed, overrides)
 
     def idle_params(self) -> list[str]:
-        return [label for label in self.params if _parameter(label)[0] not in self.queries]
+        return [label for label in self.params if _parameter(label)[0] not in self.numbers]
 
     def checks(self, sf: float) -> bool:
         return self.validation == "duckdb" or (self.validation == "auto" and sf <= CHECKED_UP_TO_SF)
@@ -198,30 +239,37 @@ class Settings(BaseModel):
     def identity(self) -> dict[str, Any]:
         """What makes two runs the same run, as JSON. Where files are kept does not."""
         ignored = {"out", "cache", "scratch", "timeout", "params", "site", "scheduler", "client"}
+        ignored |= {"cluster", "label", "plans"}
         ignored |= {"sf", "format"} if self.data else set()
-        # Not the walltime, say, which a run that was cut short will want to raise.
-        shape = {"scheduler", "queue", "cores", "processes", "memory", "interface"}
         identity = self.model_dump(mode="json", by_alias=True, exclude=ignored)
-        parameters = {f"q{number}": self.parameters(number) for number in self.queries}
+        parameters = {f"q{number}": self.parameters(number) for number in self.numbers}
         return identity | {
             "data": self.data and str(self.data.resolve()),
-            "site": self.batch_site and self.batch_site.model_dump(include=shape),
+            "site": self.batch_site and self.batch_site.model_dump(include=set(SITE_SHAPE)),
+            "queries": self.numbers,
+            "plans": {
+                str(number): {"title": self.query(number).title, "digest": digest}
+                for number, digest in self.digests.items()
+            },
             "parameters": to_jsonable_python(parameters),
             "workload": workload.WORKLOAD_VERSION,
         }
 
     def arguments(self) -> list[str]:
         """The same settings for the command line, but for the site and where results go."""
-        given = self.model_fields_set - {"site", "client", "out", "params"}
+        given = self.model_fields_set - {"site", "client", "cluster", "out", "params", "plans"}
         values = self.model_dump(include=given, by_alias=True)
         return [
             *(f"--{name}{_text(value)}" for name, value in values.items() if value is not False),
+            *(f"--plan={plan.file}" for plan in self.plans),
             *(f"--param={label}={value}" for label, value in self.params.items()),
         ]
 
     def command(self) -> list[str] | None:
         """What gives these settings from any folder, if a command line can."""
-        if self.client or (self.batch_site and not self._site_file):
+        if self.client or self.cluster or (self.batch_site and not self._site_file):
+            return None
+        if not all(plan.file for plan in self.plans):
             return None
         site = self._site_file.absolute() if self._site_file else self.site
         return ["mrbench", self.verb, *self.arguments(), *([f"--site={site}"] if site else [])]

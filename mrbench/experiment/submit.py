@@ -39,6 +39,8 @@ def submit(*, dry_run: bool = False, progress: bool = True, **options: object) -
     site = settings.batch_site
     if site is None:
         raise UsageError("submit needs a batch cluster: give --site, from `mrbench site init`")
+    if not all(plan.file for plan in settings.plans):
+        raise UsageError("a submitted run cannot see this process: give each plan as a file")
     nodes = settings.nodes or [1]
     # In its job, the defaults may differ.
     settings = settings.model_copy(update={"nodes": nodes, "cache": settings.cache})

@@ -2,13 +2,12 @@
 
 import math
 import time
-from dataclasses import dataclass
 from typing import Any, ClassVar, Self
 
 from pydantic import Field, model_validator
 
 from mrbench import signals
-from mrbench.analysis.tuning import Ranking, rank
+from mrbench.analysis.tuning import HOPELESS, Ranking, Tuning, rank
 from mrbench.cluster.schedulers.base import clock
 from mrbench.cluster.site import Duration
 from mrbench.engine.partition import MAX_REDUCERS
@@ -21,7 +20,6 @@ from mrbench.progress import Progress, Update
 from mrbench.records.results import Results
 
 _ROUNDS = 7
-_HOPELESS = 1.3  # times the best after one pass
 
 Counts = tuple[int, int]
 
@@ -41,23 +39,14 @@ class _Settings(Settings):
         return super().identity() | {"budget": None}
 
 
-@dataclass(frozen=True)
-class Tuning:
-    ranking: Ranking
-    results: Results
-
-    @property
-    def options(self) -> str:
-        return self.ranking.options
-
-
 def tune(*, progress: bool = True, **options: object) -> Tuning:
     """Find the best M and R within `budget`, such as "10m". Takes `run`'s options for one point.
 
     The queries are by default `quick`. Lists in maps and reduces limit the search to those.
     """
     given = {name: value for name, value in options.items() if value is not None}
-    settings = _Settings.of(**{"queries": "quick", "repeat": _ROUNDS} | given)
+    defaults = {"queries": None if given.get("plans") else "quick", "repeat": _ROUNDS}
+    settings = _Settings.of(**defaults | given)
     sweep = Sweep.of(settings, Progress(quiet=not progress))
     point = sweep.points[0]
     with signals.unwinding():
@@ -100,7 +89,7 @@ class _Race:
                 return
             table = ranking.table
             ranked: list[Counts] = list(zip(table["maps"], table["reduces"], strict=True))
-            alive = (table["verdict"] != "slower") & (table["ratio"] < _HOPELESS)
+            alive = (table["verdict"] != "slower") & (table["ratio"] < HOPELESS)
             # The default stays in, since the answer is a gain over it.
             racing = [
                 each for each, keep in zip(ranked, alive | table["default"], strict=True) if keep
@@ -116,7 +105,7 @@ class _Race:
         rows = Results(self._session.stored.results.folder).queries.assign(run=0)
         # A pass that the budget cut short says nothing against its counts.
         passes = rows.groupby(["maps", "reduces", "repeat"])["query"].transform("nunique")
-        whole = rows[passes == len(self._settings.queries)]
+        whole = rows[passes == len(self._settings.numbers)]
         return rank(whole) if len(whole) else None
 
     def _around(self, counts: Counts) -> list[Counts]:
@@ -136,7 +125,7 @@ class _Race:
         """False once the budget is spent."""
         repeat = self._passes[counts] = self._passes.get(counts, 0) + 1
         stored, point = self._session.stored, Point(self._point.sf, self._point.nodes, *counts)
-        for query in self._settings.queries:
+        for query in self._settings.numbers:
             trial, spent = stored.trial(point, query, repeat), time.monotonic() - self._began
             if trial not in stored.done:
                 if spent >= self._settings.budget:

@@ -1,16 +1,19 @@
 """What the API offers beside timed runs."""
 
 import os
+from html import escape
+from numbers import Integral
+from typing import Self
 
 import pandas as pd
 
-from mrbench import queries
 from mrbench.data.dataset import Dataset
 from mrbench.data.generate import Recipe
 from mrbench.engine.inprocess import run_in_process
 from mrbench.errors import UsageError
 from mrbench.experiment.datasets import Datasets
 from mrbench.experiment.settings import Settings
+from mrbench.plan import Job
 from mrbench.plan.describe import describe
 from mrbench.progress import Progress
 
@@ -27,26 +30,49 @@ def generate(
 
 
 def explain(
-    query: int | str,
+    query: object,
     *,
     sql: bool = False,
     params: dict[str, object] | None = None,
     seed: int | str | None = None,
 ) -> str:
-    """A query's jobs, or with `sql` its reference statement, as text."""
-    settings = Settings.of(queries=query, params=params, seed=seed)
-    _require_single(settings, "queries")
-    chosen = queries.load(settings.queries[0])
+    """The jobs of a query or a plan, or with `sql` its reference statement, as text."""
+    settings = Settings.of(**_chosen(query), params=params, seed=seed)
+    _require_single(settings, "numbers")
+    chosen = settings.query(settings.numbers[0])
     parameters = settings.parameters(chosen.number)
     if sql:
         return chosen.sql(parameters)
     given = (f"{name}={value}" for name, value in parameters.items() if value is not None)
     heading = f"Q{chosen.number}: {chosen.title}\nParameters: {', '.join(given)}"
-    return f"{heading}\n\n{describe(chosen.plan(**parameters))}"
+    return _Explanation(heading, chosen.plan(**parameters))
 
 
-def evaluate(query: int, **options: object) -> pd.DataFrame:
-    """A query's answer from this one thread, untimed and unchecked, so a debugger can follow.
+class _Explanation(str):
+    """Text that a notebook shows below the plan's diagram."""
+
+    _plan: Job
+
+    def __new__(cls, heading: str, plan: Job) -> Self:
+        text = super().__new__(cls, f"{heading}\n\n{describe(plan)}")
+        text._plan = plan
+        return text
+
+    def __reduce__(self) -> tuple[type[str], tuple[str]]:
+        return str, (str(self),)
+
+    def _repr_html_(self) -> str:
+        return f"{self._plan._repr_svg_()}<pre>{escape(self)}</pre>"
+
+
+def _chosen(query: object) -> dict[str, object]:
+    """A number names a query, and anything else is a plan or its file."""
+    numbered = isinstance(query, Integral) or (isinstance(query, str) and not query.endswith(".py"))
+    return {"queries" if numbered else "plans": query}
+
+
+def evaluate(query: object, **options: object) -> pd.DataFrame:
+    """A query's or plan's answer from this one thread, untimed and unchecked, for a debugger.
 
     Takes `run`'s sf, format, data, cache, params, seed, maps and reduces.
     """
@@ -61,11 +87,11 @@ def evaluate(query: int, **options: object) -> pd.DataFrame:
         "reduces",
     }:
         raise UsageError(f"evaluate does not take {', '.join(sorted(others))}")
-    settings = Settings.of(queries=query, **options)
-    _require_single(settings, "queries", "sf", "maps", "reduces")
+    settings = Settings.of(**_chosen(query), **options)
+    _require_single(settings, "numbers", "sf", "maps", "reduces")
     dataset = Datasets(settings, Progress(quiet=True)).get()
-    (number,), (maps,), (reduces,) = settings.queries, settings.maps or [1], settings.reduces or [1]
-    plan = queries.load(number).plan(**settings.parameters(number))
+    (number,), (maps,), (reduces,) = settings.numbers, settings.maps or [1], settings.reduces or [1]
+    plan = settings.query(number).plan(**settings.parameters(number))
     answer: pd.DataFrame = run_in_process(plan, dataset, maps, reduces).to_pandas()
     return answer
 
@@ -73,4 +99,5 @@ def evaluate(query: int, **options: object) -> pd.DataFrame:
 def _require_single(settings: Settings, *options: str) -> None:
     for option in options:
         if len(getattr(settings, option) or []) > 1:
-            raise UsageError(f"only `run` takes a list of {option}: give one value")
+            name = "queries" if option == "numbers" else option
+            raise UsageError(f"only `run` takes a list of {name}: give one value")

@@ -1,5 +1,6 @@
 """A plan as text."""
 
+import re
 import textwrap
 from collections.abc import Iterator
 from itertools import groupby
@@ -46,4 +47,5 @@ def _line(label: str, text: str, indent: int) -> str:
 
 
 def _name(function: TableFunction) -> str:
-    return getattr(function, "__name__", str(function))
+    # An address would make each start look like another plan.
+    return re.sub(" at 0x[0-9a-f]+", "", getattr(function, "__name__", str(function)))

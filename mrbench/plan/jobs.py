@@ -103,6 +103,11 @@ class Job(Rows):
     def as_map(self) -> Map:
         return Map(self)
 
+    def _repr_svg_(self) -> str:
+        from mrbench.plan.diagram import boxes, draw
+
+        return draw(boxes(self))
+
     @property
     def fixed_size(self) -> bool:
         return not self.maps[0].key

@@ -57,6 +57,9 @@ class Query:
     ) -> Parameters:
         """The validation values, or those drawn from the seed, with the overrides on top."""
         declared = inspect.signature(self.plan).parameters
+        for name, each in declared.items():
+            if each.default is each.empty:
+                raise UsageError(f"{self.title}: parameter {name} needs a default value")
         values = {name: each.default for name, each in declared.items()}
         if seed is not None:
             # A generator for each query, so that a draw does not depend on which others run.
@@ -65,7 +68,10 @@ class Query:
             label = f"q{self.number}.{name}"
             if name not in declared:
                 raise UsageError(f"no parameter {label}: Q{self.number} has {', '.join(declared)}")
-            kind, in_words = _KINDS[declared[name].annotation]
+            kinds = _KINDS.get(declared[name].annotation) or _KINDS.get(type(values[name]))
+            if kinds is None:
+                raise UsageError(f"{label} can be set only if it is an int, Decimal, date or str")
+            kind, in_words = kinds
             try:
                 values[name] = TypeAdapter(kind).validate_python(value)
             except ValidationError:

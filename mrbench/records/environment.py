@@ -5,6 +5,9 @@ from typing import Any
 
 Environment = dict[str, Any]
 
+#: The keys of a site that change times. Not the walltime, say, which a resumed run may raise.
+SITE_SHAPE = ("scheduler", "queue", "cores", "processes", "memory", "interface")
+
 
 def shares_cores(workers: dict[str, dict[str, Any]]) -> bool:
     """Whether the workers outnumber a machine's cores, or hosts are one machine's same cores."""

@@ -59,7 +59,7 @@ SCHEMAS = {
         | dict.fromkeys(["default_maps", "default_reduces"], _INT)
         | dict.fromkeys(["shared_cores", "cold"], pa.bool_())
         | dict.fromkeys(["rows", "hosts", "slots", "map_tasks", "workload", "environment"], _INT)
-        | dict.fromkeys(["format", "fingerprint", "parameters", "reason"], _TEXT)
+        | dict.fromkeys(["format", "fingerprint", "parameters", "plan", "reason"], _TEXT)
         | {"started": pa.timestamp("us", "UTC")}
     ),
     "stages": pa.schema([*_EXECUTION.items(), *STAGE]),

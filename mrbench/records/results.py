@@ -5,7 +5,7 @@ import os
 from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 import pyarrow as pa
@@ -22,12 +22,16 @@ from mrbench.records.format import (
     read_manifest,
     record_path,
 )
+from mrbench.shown import Shown
+
+if TYPE_CHECKING:
+    from mrbench.display.figures import Figures
 
 _WORST_FIRST = ["wrong", "failed", "disturbed", "unchecked", "ok"]
 _SELECTORS = ["query", *POINT, "execution"]
 
 
-class Results:
+class Results(Shown):
     """The executions that a folder held when it was opened."""
 
     def __init__(self, folder: Path) -> None:
@@ -36,6 +40,9 @@ class Results:
         self.settings: dict[str, Any] = manifest["settings"]
         #: What repeats the run. None if it had a client or a site that only Python can give.
         self.command: str | None = manifest["command"]
+        self.label: str | None = manifest["label"]
+        #: Of the user's own plans, by their numbers in `query`.
+        self.titles = {int(n): each["title"] for n, each in self.settings["plans"].items()}
         #: A row for each timed execution.
         self.queries = _frame("queries", sorted(self.folder.glob("queries/[0-9]*.parquet")))
 
@@ -57,6 +64,13 @@ class Results:
         """Versions, hosts and data, by the number in `queries.environment`."""
         paths = sorted(self.folder.glob("environments/[0-9]*.json"))
         return {int(path.stem): json.loads(path.read_bytes()) for path in paths}
+
+    @cached_property
+    def figures(self) -> "Figures":
+        """The report's figures, a method each. `figures(sf=1)` shows another point."""
+        from mrbench.display.figures import Figures
+
+        return Figures(self)
 
     def answer(
         self, query: int, *, sf: float | None = None, execution: int | None = None

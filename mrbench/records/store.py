@@ -107,7 +107,7 @@ def new_folder(parent: Path) -> Path:
 
 @contextmanager
 def open_store(
-    folder: Path, settings: dict[str, Any], command: str | None = None
+    folder: Path, settings: dict[str, Any], command: str | None = None, label: str | None = None
 ) -> Iterator[Store]:
     with writing_to(folder):
         folder.mkdir(parents=True, exist_ok=True)
@@ -117,7 +117,12 @@ def open_store(
             raise UsageError(f"another mrbench is writing to {folder}") from None
     with lock:
         require_usable(folder, settings)
-        manifest = {"format_version": FORMAT_VERSION, "settings": settings, "command": command}
+        manifest = {
+            "format_version": FORMAT_VERSION,
+            "settings": settings,
+            "command": command,
+            "label": label,
+        }
         _write_json(manifest, folder / MANIFEST)
         yield Store(folder)
 
@@ -129,4 +134,4 @@ def _write_json(content: dict[str, Any], path: Path) -> None:
 
 def _write_table(table: pa.Table, path: Path) -> None:
     with atomically(path) as draft:
-        pq.write_table(table, draft, compression="zstd")
+        pq.write_table(table, draft, compression="zstd", write_statistics=False)

@@ -19,7 +19,7 @@ from mrbench.schema import TABLES
 RANK = "mrbench_rank"
 
 _ENDING = re.compile(
-    r"(?P<body>.*)\border by\s(?P<order>[\w\s,]+?)(?:\slimit\s+(?P<limit>\d+))?\s*", re.S
+    r"(?P<body>.*)\border by\s(?P<order>[\w\s,]+?)(?:\slimit\s+(?P<limit>\d+))?\s*", re.S | re.I
 )
 
 
@@ -121,7 +121,7 @@ def _ranked(sql: str) -> tuple[str, int | None]:
     """The statement rewritten to number its rows and keep every tie at its limit; and the limit."""
     ending = _ENDING.fullmatch(sql)
     if ending is None:
-        return f"select *, 1 as {RANK} from ({sql})", None
+        return f"select *, 1 as {RANK} from ({sql}\n)", None
     limit = int(ending["limit"]) if ending["limit"] else None
     rank = f"rank() over (order by {ending['order']})"
     within = "" if limit is None else f"qualify {RANK} <= {limit}"

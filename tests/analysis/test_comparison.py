@@ -89,12 +89,12 @@ def test_the_repeats_asked_for_are_just_enough():
     assert [judged(n)["verdict"] for n in (needed - 1, needed)] == ["unclear", "slower"]
 
 
-def test_passes_that_drift_together_count_as_noise_between_runs(tmp_path):
-    def drifting(row):
-        return np.exp(0.2 * (row["repeat"] - 2))
-
-    rows = made_up(tmp_path, drifting, POINT, queries=[1, 6]).queries
-    assert significance.drift(rows) == pytest.approx(0.2)
+def test_passes_that_drift_together_count_as_noise_between_runs():
+    random = np.random.default_rng(0)
+    rows = pd.DataFrame({"repeat": np.arange(8000) // 4, "query": np.arange(8000) % 4})
+    own, shared = random.normal(0, 0.2, 8000), random.normal(0, 0.2, 2000).repeat(4)
+    assert significance.drift(rows.assign(seconds=np.exp(own + shared))) == pytest.approx(0.2, 0.1)
+    assert significance.drift(rows.assign(seconds=np.exp(own))) < 0.04
 
 
 @pytest.mark.parametrize(
@@ -104,7 +104,7 @@ def test_passes_that_drift_together_count_as_noise_between_runs(tmp_path):
         ({"format": "parquet"}, "unlike data formats: tbl against parquet"),
         ({"parameters": '{"color": "red"}'}, "color=green against color=red"),
         ({"workload": 2}, "unlike workload versions: 1 against 2"),
-        ({"points": grid([3], [2])}, "SF 1 against 3"),
+        ({"points": grid([3], [2])}, "SFs are 1 against 3"),
     ],
 )
 def test_unlike_work_is_refused(compared, changes, message):
@@ -142,3 +142,21 @@ def test_extra_p_gets_every_query_at_every_point_of_what_was_varied(tmp_path):
         {"params": {"nodes": nodes}, "callpath": "Q1", "metric": "time", "value": 8 / nodes}
         for nodes in (2, 4)
     ]
+
+
+def test_one_slow_pass_is_no_drift(tmp_path):
+    def cold_start(row):
+        return 1.3 if row["repeat"] == 1 else 1
+
+    rows = made_up(tmp_path, cold_start, POINT, queries=[1, 6, 9], noise=0.005).queries
+    assert significance.drift(rows) < 0.03
+
+
+def test_a_slowdown_on_the_driver_is_traced_there(compared):
+    assert "s in the driver" in compared(lambda row: usual(row) | {"graph_s": 2}, status=1)
+
+
+def test_an_uncertain_gain_is_not_called_the_same():
+    counts = dict.fromkeys(["repeats_base", "repeats_new"], 3)
+    rows = pd.DataFrame(counts | {"spread_base": 0.15, "spread_new": 0.15, "ratio": [0.75]})
+    assert significance.Test(0.1, 1).judge(rows, 0.03)["verdict"][0] == "unclear"

@@ -108,3 +108,10 @@ def test_a_host_is_held_to_the_median_of_the_others_for_each_byte(paces, ratios)
     tasks = tasks.assign(execution=1, job="j", kind="map", input="part", kept_idle_s=0)
     tasks = tasks.assign(**{f"{work}_s": 0 for work in WORK} | {"map_s": tasks["bytes_in"] * paces})
     assert host_speeds(tasks)["ratio"].tolist() == pytest.approx(ratios)
+
+
+def test_the_costliest_finding_leads_and_harmless_skew_hides_none(profile):
+    run = profile(queries=[1, 14], reduces=8)
+    waiting = run.executions.assign(seconds=10.0, straggler_s=8.0)
+    (finding,) = find(waiting, run.stages, run.tasks)
+    assert finding.kind == "stragglers"

@@ -51,7 +51,10 @@ def test_a_prediction_has_node_hours_a_range_and_the_limit_of_efficiency(tmp_pat
     assert row["predicted_seconds"] == pytest.approx(seconds)
     assert row["predicted_node_hours"] == pytest.approx(seconds * 32 / 3600)
     assert row["predicted_seconds_low"] < seconds < row["predicted_seconds_high"]
-    assert all(name.startswith("predicted_") for name in row.keys() - {"sf", "nodes"})
+    assert all(
+        name.startswith("predicted_")
+        for name in row.keys() - {"sf", "nodes", "queries", "left_out"}
+    )
     assert found.efficient_nodes == 10  # 102 / (95 + 7 n) passes 0.6 at n = 10.7
     assert found.notes[0].startswith("Predictions, not measurements.")
 
@@ -93,3 +96,11 @@ def test_there_is_no_prediction_where_the_model_cannot_hold(tmp_path, changes, m
     assert mrbench.predict(results, sf=9).table["predicted_seconds"][0] == pytest.approx(
         CURVES["amdahl"](9, 4)
     )
+
+
+def test_a_weak_sweep_predicts_along_its_own_line(tmp_path):
+    points = [{"sf": n / 2, "nodes": n} for n in (1, 2, 4)]
+    results = made_up(tmp_path, timed("retrograde"), points, settings={"weak": True})
+    row = mrbench.predict(results).table.iloc[0]
+    assert (row["sf"], row["nodes"]) == (4, 8)
+    assert row["predicted_seconds"] == pytest.approx(CURVES["retrograde"](4, 8))

@@ -120,3 +120,27 @@ def test_queries_are_classed_and_one_of_each_kind_stands_for_the_rest(tmp_path):
     assert (table["stand_in"] % 4 == table.index % 4).all()
     predicted = sum(table["seconds"][query] * weight for query, weight in found.weights.items())
     assert predicted == pytest.approx(table["seconds"].sum())
+
+
+def test_a_single_pass_calls_nothing_noise_and_drops_a_hopeless_default(tmp_path):
+    results = made_up(tmp_path, lambda row: 60 / row["maps"], counts((2, 2), (6, 2)), repeat=1)
+    found = mrbench.scaling(results)
+    assert found.table["verdict"].tolist() == ["best", "unclear"]
+    assert found.rankings[0].maps == 6
+
+
+def test_runs_on_other_networks_do_not_combine(tmp_path):
+    runs = [
+        made_up(tmp_path / name, amdahl, grid([1], [nodes]), environment={"interface": name})
+        for nodes, name in [(1, "eth0"), (4, "ib0")]
+    ]
+    with pytest.raises(UsageError, match="the site's interface, eth0 against ib0"):
+        mrbench.scaling(runs)
+
+
+def test_a_profile_leaves_out_a_query_whose_slowest_repeat_failed(tmp_path):
+    def seconds(row):
+        return None if (row["query"], row["repeat"]) == (9, 3) else 1
+
+    results = made_up(tmp_path, seconds, grid([1], [1]), queries=[1, 9])
+    assert mrbench.profile(results).split["query"].tolist() == [1]

@@ -1,0 +1,198 @@
+"""Each figure of a run, from the part of its grid that shows it best."""
+
+from collections.abc import Iterable
+from contextlib import suppress
+from functools import cached_property
+
+import pandas as pd
+
+from mrbench.analysis import statistics
+from mrbench.analysis.culprits import host_speeds
+from mrbench.analysis.prediction import Prediction, predict
+from mrbench.analysis.profile import Profile
+from mrbench.analysis.runs import DEFAULT, Runs, counts_name
+from mrbench.analysis.scaling import Scaling, scaling
+from mrbench.analysis.words import SHARED_CORES, counted, coverage, point_name
+from mrbench.display import query_charts, sweep_charts
+from mrbench.display.figure import Figure
+from mrbench.errors import UsageError
+from mrbench.records.format import POINT
+from mrbench.records.results import Results
+
+
+class Lacking(UsageError):
+    """The run does not have what a figure shows."""
+
+
+class Figures:
+    """Those of one point show the largest, unless sf, nodes, maps or reduces choose another."""
+
+    def __init__(self, results: Results, **where: object) -> None:
+        self._results, self._where = results, where
+
+    def __call__(self, **where: object) -> "Figures":
+        return Figures(self._results, **where)
+
+    def runtime_by_size(self) -> Figure:
+        return self._runtimes("sf", *self._along("sf"))
+
+    def runtime_by_nodes(self) -> Figure:
+        return self._runtimes("nodes", *self._along("nodes"))
+
+    def runtime_by_maps(self) -> Figure:
+        slices = (rows for _, rows in self._runs.executions.groupby(["sf", "nodes", "reduces"]))
+        rows = _widest(slices, "maps")
+        first = rows.iloc[0]
+        place = f"SF {first['sf']:g} on {counted(first['nodes'], 'node')}"
+        return self._runtimes("maps", rows, f"{place}, {counted(first['reduces'], 'reduce')}")
+
+    def strong_scaling(self) -> Figure:
+        return self._against_ideal("strong", "speedup")
+
+    def efficiency(self) -> Figure:
+        return self._against_ideal("strong", "efficiency")
+
+    def weak_scaling(self) -> Figure:
+        return self._against_ideal("weak", "weak")
+
+    def model(self) -> Figure:
+        axis, ahead = self.prediction
+        other = "sf" if axis == "nodes" else "nodes"
+        fixed = ahead.table[other].iloc[0]
+        values = sorted({*ahead.measured[axis][ahead.measured[other] == fixed], *ahead.table[axis]})
+        whole = predict(self._results, **{axis: values, other: fixed})
+        place = f"At SF {fixed:g}." if other == "sf" else f"On {counted(fixed, 'node')}."
+        return sweep_charts.model(whole, axis, place)
+
+    def split_by_query(self) -> Figure:
+        return sweep_charts.split(self.profile.split, "query", self._place)
+
+    def split_by_nodes(self) -> Figure:
+        rows, place = self._along("nodes")
+        totals = statistics.totals(rows)
+        subtitle = f"{place}. {coverage(totals.queries, totals.left_out)}{_sharing(rows)}"
+        return sweep_charts.split(
+            _some(totals.table, "a query timed at every node count"), "nodes", subtitle
+        )
+
+    def task_counts(self) -> Figure:
+        """A heat map of M by R."""
+        maps = [
+            each
+            for each in self.scaling.rankings
+            if each.table[["maps", "reduces"]].nunique().min() > 1
+        ]
+        if not maps:
+            raise Lacking("this figure needs a sweep of both --maps and --reduces")
+        ranking = max(reversed(maps), key=lambda each: len(each.table))
+        return sweep_charts.heat_map(ranking.table, f"{ranking.title}. {ranking.notes[0]}")
+
+    def hosts(self) -> Figure:
+        speeds = _some(host_speeds(self.profile.tasks), "a stage that ran on several hosts")
+        return sweep_charts.hosts(speeds, self._place)
+
+    def plan(self, query: int) -> Figure:
+        row = self.execution(query)
+        return query_charts.plan(_of(row, self.profile.stages), self._caption(row))
+
+    def timeline(self, query: int) -> Figure:
+        row = self.execution(query)
+        tasks = _of(row, self.profile.tasks)
+        return query_charts.timeline(tasks, float(row["seconds"]), self._caption(row))
+
+    def skew(self, query: int) -> Figure:
+        row = self.execution(query)
+        if figure := query_charts.skew(_of(row, self.profile.tasks), self._caption(row)):
+            return figure
+        raise Lacking(f"no job of Q{query} had several reducers")
+
+    @cached_property
+    def profile(self) -> Profile:
+        """Of the chosen point. Among like ones, the default task counts come first."""
+        timed = self._results.timed(**self._where)
+        whole = statistics.sound(self._results.queries.assign(run=0))["execution"]
+        timed = _some(timed[timed["execution"].isin(whole)], "a query with a time in every repeat")
+        usual = (timed["maps"] == timed["default_maps"]) & (
+            timed["reduces"] == timed["default_reduces"]
+        )
+        covered = timed.groupby(list(POINT))["query"].transform("nunique")
+        ranked = timed.assign(usual=usual, covered=covered)
+        best = ranked.sort_values(["covered", "nodes", "sf", "usual"], kind="stable").tail(1)
+        return Profile(self._results, timed.merge(best[list(POINT)]))
+
+    @cached_property
+    def scaling(self) -> Scaling:
+        return scaling(self._results)
+
+    @cached_property
+    def prediction(self) -> tuple[str, Prediction]:
+        """Onwards in nodes where the points allow that, or else in size."""
+        rows = self._runs.executions
+        for axis, steps in (("nodes", (2, 4)), ("nodes", (2,)), ("sf", (2, 5, 10))):
+            with suppress(UsageError):
+                return axis, predict(self._results, **{axis: [rows[axis].max() * s for s in steps]})
+        raise Lacking("the model needs three sizes or node counts: see `mrbench predict`")
+
+    def execution(self, query: int) -> pd.Series:
+        rows = self.profile.executions
+        return _some(rows[rows["query"] == query], f"a time for Q{query} at {self._place}").iloc[0]
+
+    @cached_property
+    def _runs(self) -> Runs:
+        return Runs(self._results)
+
+    @property
+    def _place(self) -> str:
+        return point_name(self.profile.executions)
+
+    def _caption(self, row: pd.Series) -> str:
+        return f"{self._place}; the median execution, of {row['seconds']:.3f} s"
+
+    def _along(self, axis: str) -> tuple[pd.DataFrame, str]:
+        other = "sf" if axis == "nodes" else "nodes"
+        series = sorted(
+            self._runs.by_asked_counts(), key=lambda each: each[:2] == (DEFAULT, DEFAULT)
+        )
+        slices = (
+            rows.assign(counts=counts_name(maps, reduces))
+            for maps, reduces, asked in series
+            for _, rows in asked.groupby(other)
+        )
+        rows = _widest(slices, axis)
+        first = rows.iloc[0]
+        place = f"SF {first['sf']:g}" if other == "sf" else counted(first["nodes"], "node")
+        return rows, f"{place}, {first['counts']}"
+
+    def _runtimes(self, axis: str, rows: pd.DataFrame, place: str) -> Figure:
+        medians = statistics.medians(statistics.sound(rows))
+        return sweep_charts.runtimes(medians, axis, place + _sharing(rows) * (axis == "nodes"))
+
+    def _against_ideal(self, kind: str, figure: str) -> Figure:
+        if series := self.scaling.claims(kind):
+            return sweep_charts.against_ideal(series, figure)
+        raise Lacking(f"this figure needs {kind} scaling over nodes that do not share cores")
+
+
+def _widest(slices: Iterable[pd.DataFrame], axis: str) -> pd.DataFrame:
+    """The last of those with the most values along the axis."""
+    width, widest = 2, None
+    for rows in slices:
+        if (found := statistics.sound(rows)[axis].nunique()) >= width:
+            width, widest = found, rows
+    if widest is None:
+        raise Lacking(f"this figure needs a sweep of --{axis}")
+    return widest
+
+
+def _some(rows: pd.DataFrame, needed: str) -> pd.DataFrame:
+    if rows.empty:
+        raise Lacking(f"this figure needs {needed}")
+    return rows
+
+
+def _of(execution: pd.Series, rows: pd.DataFrame) -> pd.DataFrame:
+    return rows[rows["execution"] == execution["execution"]]
+
+
+def _sharing(rows: pd.DataFrame) -> str:
+    return f"\n{SHARED_CORES}" * bool(rows["shared_cores"].any())

@@ -1,0 +1,49 @@
+"""How each of the API's objects looks as the value of a notebook cell."""
+
+from contextlib import suppress
+
+from mrbench.analysis.comparison import Comparison
+from mrbench.analysis.prediction import Prediction
+from mrbench.analysis.profile import Profile
+from mrbench.analysis.scaling import Scaling
+from mrbench.analysis.selection import Selection
+from mrbench.analysis.tuning import Tuning
+from mrbench.display import experiments, overview, report, sweep_charts
+from mrbench.display.figures import Figures, Lacking
+from mrbench.display.html import Html
+from mrbench.display.profile import show_profile
+from mrbench.display.run import show_points
+from mrbench.records.results import Results
+
+
+def as_html(shown: object) -> str:
+    out = Html(live=False)
+    match shown:
+        case Results():
+            _results(shown, out)
+        case Profile():
+            show_profile(shown, out, in_detail=len(shown.executions) == 1)
+        case Scaling():
+            for kind, figure in (("strong", "speedup"), ("weak", "weak")):
+                if series := shown.claims(kind):
+                    out.figure(sweep_charts.against_ideal(series, figure))
+            experiments.show_scaling(shown, out)
+        case Prediction():
+            experiments.show_prediction(shown, out)
+        case Selection():
+            experiments.show_selection(shown, out)
+        case Tuning():
+            experiments.show_ranking(shown.ranking, out)
+        case Comparison():
+            report.show_comparison(shown, out)
+    return out.fragment()
+
+
+def _results(results: Results, out: Html) -> None:
+    overview.show_overview(results, out)
+    with suppress(Lacking):
+        out.figure(Figures(results).split_by_query())
+    with out.folded("Each query at each point"):
+        show_points(results, out)
+    overview.show_faults(results, out)
+    out.notes([f"Stored in {results.folder}"])

@@ -1,0 +1,131 @@
+"""The answer in brief: what ran where, whether it was right, and how long it took."""
+
+import pandas as pd
+from rich.filesize import decimal as readable
+
+from mrbench.analysis import statistics
+from mrbench.analysis.words import SHARED_CORES, counted, coverage, query_list
+from mrbench.display.html import Html
+from mrbench.display.output import grid, span
+from mrbench.display.run import changed_parameters
+from mrbench.records.environment import description
+from mrbench.records.format import COMPONENTS, POINT
+from mrbench.records.results import Results
+
+_MOST_FAULTS = 200
+
+
+def show_overview(results: Results, out: Html) -> None:
+    rows = results.queries
+    if rows.empty:
+        out.verdict("No execution is stored yet.", good=False)
+        return
+    out.notes([_what_ran(results)])
+    _verdict(results, out)
+    if changed := changed_parameters(results.settings):
+        out.notes([f"Not the standard parameters: {changed}."])
+    totals = statistics.totals(rows.assign(run=0))
+    if totals.queries:
+        parts = ["Processing", "Data", "System"]
+        table = grid([], ["SF", "Nodes", "Maps", "Reduces", "Total s", "95% interval", *parts])
+        for row in totals.table.to_dict("records"):
+            times = f"{row['seconds']:,.2f}", span(row["low"], row["high"], ",.2f")
+            shares = (f"{row[name] / row['seconds']:.0%}" for name in COMPONENTS)
+            table.add_row(*(f"{row[name]:g}" for name in POINT), *times, *shares)
+        out.table(table)
+    notes = [f"A total is the sum of the medians. {coverage(totals.queries, totals.left_out)}"]
+    if noisy := query_list(
+        totals.medians["query"][totals.medians["spread"] > statistics.DISAGREEMENT]
+    ):
+        notes.append(
+            f"Repeats disagree by over {statistics.DISAGREEMENT:.0%} somewhere for {noisy}."
+        )
+    if shared := _listed(rows["nodes"][rows["shared_cores"]]):
+        notes.append(f"At {shared} nodes: {SHARED_CORES}")
+    out.notes(notes)
+
+
+def _what_ran(results: Results) -> str:
+    rows = results.queries
+    environment = results.environments[rows["environment"].iloc[rows["nodes"].argmax()]]
+    cluster, workers = environment["cluster"], environment["workers"].values()
+    counts, cpus = _listed(rows["nodes"]), ", ".join(sorted({each["cpu"] for each in workers}))
+    if cluster["kind"] == "local":
+        where = f"{counts} one-core worker process{'es' * (counts != '1')} on one machine"
+    else:
+        site = cluster.get("site", {})
+        queue = f", queue {site['queue']}" if site.get("queue") else ""
+        each = counted(int(rows["slots"].max() // rows["nodes"].max()), "worker")
+        where = f"{counts} node{'s' * (counts != '1')} of {each}"
+        where += f" under {site.get('scheduler', 'Dask')}{queue}"
+    count, cache = rows["query"].nunique(), "emptied" if rows["cold"].any() else "left alone"
+    return (
+        f"{count} {'query' if count == 1 else 'queries'} at SF {_listed(rows['sf'])}, from "
+        f"{'text' if rows['format'].iloc[0] == 'tbl' else 'Parquet'} with the page cache {cache}, "
+        f"on {where} ({cpus}). {counted(len(rows), 'execution')}, begun "
+        f"{rows['started'].min():%Y-%m-%d %H:%M} UTC."
+    )
+
+
+def _listed(values: pd.Series) -> str:
+    words = [f"{each:g}" for each in sorted(set(values))]
+    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+
+
+def _verdict(results: Results, out: Html) -> None:
+    summary, rows, settings = results.summary(), results.queries, results.settings
+    words = {"wrong": "Wrong answers", "failed": "Failed", "disturbed": "Disturbed every time"}
+    words["unchecked"] = "Answers not checked"
+    faults = [
+        f"{word}: {listed}."
+        for status, word in words.items()
+        if (listed := query_list(summary["query"][summary["status"] == status]))
+    ]
+    out.verdict(
+        " ".join(faults) or "Every answer was checked against DuckDB, and was right.", not faults
+    )
+    tried = rows.drop_duplicates([*POINT, "query", "repeat"]).groupby(list(POINT)).size()
+    short = (tried < len(settings["parameters"]) * settings["repeat"]).any()
+    unreached = set(settings["nodes"] or []) - set(rows["nodes"])
+    if (short or unreached) and "budget" not in settings:
+        out.verdict("The run is unfinished: some of its executions are missing.", good=False)
+
+
+def show_faults(results: Results, out: Html) -> None:
+    rows = results.queries[results.queries["reason"].notna()]
+    if rows.empty:
+        return
+    out.section("Wrong, failed and disturbed executions")
+    out.notes(["None of these enters any time above."])
+    table = grid(["Query"], ["SF", "Nodes", "Maps", "Reduces", "Repeat"], ["Status", "Reason"])
+    for row in rows.head(_MOST_FAULTS).to_dict("records"):
+        place = (f"{row[name]:g}" for name in [*POINT, "repeat"])
+        table.add_row(f"Q{row['query']}", *place, row["status"], row["reason"][:500])
+    out.table(table)
+    out.notes([f"The first {_MOST_FAULTS} of {len(rows):,}."] * (len(rows) > _MOST_FAULTS))
+
+
+def show_provenance(results: Results, out: Html) -> None:
+    out.section("Provenance")
+    out.notes(
+        ["To repeat the run:" if results.command else "The run was started from Python, with:"]
+    )
+    given = {name: value for name, value in results.settings.items() if value}
+    options = ", ".join(
+        f"{k}={v!r}" for k, v in given.items() if k not in ("parameters", "workload")
+    )
+    out.code(results.command or options)
+    table = grid(["Data"], ["Size"], ["Fingerprint"])
+    for data in {e["data"]["sf"]: e["data"] for e in results.environments.values()}.values():
+        size = readable(sum(data["bytes"].values()))
+        table.add_row(f"SF {data['sf']:g} {data['format']}", size, data["fingerprint"][:16])
+    if results.environments:
+        out.table(table)
+        described = pd.DataFrame(map(description, results.environments.values()), dtype=object)
+        table = grid(["Set-up", "Values"], [])
+        table.add_row("workload version", str(results.settings["workload"]))
+        for name, values in described.items():
+            if found := [str(value) for value in values if value not in (None, [], {})]:
+                table.add_row(str(name), "; ".join(dict.fromkeys(found)))
+        out.table(table)
+    out.notes(["Derived from TPC-H; not comparable with published TPC-H results."])

@@ -1,0 +1,140 @@
+"""Where the time went, as tables."""
+
+import numpy as np
+import pandas as pd
+from rich.filesize import decimal as readable
+from rich.table import Table
+
+from mrbench.analysis.profile import Profile
+from mrbench.analysis.words import PARTS, SHARED_CORES, counted, point_name, query_list, stage_name
+from mrbench.display.output import Output, grid, number, query_name
+from mrbench.records.format import COMPONENTS, POINT
+
+_MOST_ROWS = 32  # of the timeline
+_ON_THE_PATH = 0.05  # a stage with less of the wall time is left out of the path's summary
+
+
+def show_profile(profile: Profile, out: Output, in_detail: bool) -> None:
+    for point in profile.points():
+        out.heading(point_name(point.executions))
+        out.table(_split(point, out))
+        if not in_detail and (missing := _without_a_time(point)):
+            out.line(f"Left out, for a repeat without a time: {missing}.")
+        out.line()
+        out.table(_activities(point.split))
+        if in_detail:
+            _execution(point, out)
+        show_findings(point, out)
+
+
+def show_findings(point: Profile, out: Output, named: bool = False) -> None:
+    ((name, findings),) = point.findings.items()
+    out.heading(f"Findings at {name}" if named else "Findings")
+    out.notes([str(finding) for finding in findings], "- ")
+    out.notes([SHARED_CORES] * bool(point.executions["shared_cores"].any()))
+
+
+def _without_a_time(point: Profile) -> str:
+    tried = point.results.queries.merge(point.split[list(POINT)].head(1))
+    return query_list(set(tried["query"]) - set(point.split["query"]))
+
+
+def _split(point: Profile, out: Output) -> Table:
+    split = point.split
+    table = grid(["Query"], ["Median s", "Processing s", "", "Data s", "", "System s", ""])
+
+    def add(title: str, row: pd.Series) -> None:
+        parts = ((f"{row[name]:.3f}", f"{row[name] / row['seconds']:.0%}") for name in COMPONENTS)
+        table.add_row(title, f"{row['seconds']:.3f}", *(cell for part in parts for cell in part))
+
+    for _, row in split.iterrows():
+        add(query_name(int(row["query"]), point.results.titles, out.width), row)
+    if len(split) > 1:
+        table.add_section()
+        add(f"Total of {len(split)}", split.sum())
+    return table
+
+
+def _activities(split: pd.DataFrame) -> Table:
+    shares, table = split.sum() / split["seconds"].sum(), grid(["Part"], ["Share"], ["Of which"])
+    for name, activities in COMPONENTS.items():
+        parts = (f"{each[:-2]} {shares[each]:.0%}" for each in activities if shares[each] >= 0.005)
+        table.add_row(PARTS[name], f"{shares[name]:.0%}", ", ".join(parts))
+    return table
+
+
+def _execution(point: Profile, out: Output) -> None:
+    row, stages = point.executions.iloc[0], point.stages
+    out.heading(f"Stages of execution {row['execution']}, {row['seconds']:.3f} s")
+    out.table(stages_table(stages))
+    if retried := stages["retried"].sum():
+        out.line(f"Retried, and counted once: {counted(retried, 'task')}.")
+
+    out.heading("Critical path")
+    on_path = point.tasks.dropna(subset="critical_s")
+    names = on_path.apply(stage_name, axis=1)
+    seconds = on_path["critical_s"].groupby(names, sort=False).sum()
+    major = seconds[seconds >= _ON_THE_PATH * row["seconds"]]
+    rest = {"other stages": seconds.sum() - major.sum(), "driver": row["seconds"] - seconds.sum()}
+    path = grid(["Stage"], ["Seconds", "Share"])
+    for name, spent in [*major.items(), *rest.items()]:
+        path.add_row(str(name), f"{spent:.3f}", f"{spent / row['seconds']:.0%}")
+    out.table(path)
+
+    out.heading("Timeline")
+    out.code("\n".join(_timeline(point.tasks, row["seconds"], row["slots"], out.width)))
+
+
+def stages_table(stages: pd.DataFrame) -> Table:
+    figures = ["Tasks", "Start", "Wall s", "Path s", "Rows out", "Bytes out", "Crossed", "Skew"]
+    spills = ["Spilled"] * bool(stages["bytes_spilled"].any())
+    table = grid(["Step", "Stage"], [*figures, "Peak", *spills])
+    for _, job in stages.groupby(["step", "job"], sort=False):
+        for _, stage in job.sort_values("kind", key=_in_order, kind="stable").iterrows():
+            table.add_row(
+                str(stage["step"]),
+                stage_name(stage),
+                f"{stage['tasks']:,}",
+                *(f"{stage[name]:.3f}" for name in ("start", "seconds")),
+                number(stage["critical_s"] or None, ".3f"),
+                f"{stage['rows_out']:,}",
+                _bytes(stage["bytes_out"]),
+                number(stage["crossed_share"], ".0%"),
+                number(stage["skew"], ".2f"),
+                *(
+                    _bytes(stage[name])
+                    for name in ["peak_memory", "bytes_spilled"][: 1 + len(spills)]
+                ),
+            )
+    return table
+
+
+def _bytes(count: int) -> str:
+    return readable(count).replace("bytes", "B")
+
+
+def _in_order(kinds: pd.Series) -> pd.Series:
+    return kinds.map(["map", "shuffle", "reduce"].index)
+
+
+def _timeline(tasks: pd.DataFrame, seconds: float, slots: int, width: int) -> list[str]:
+    """Each column shows what the slot was doing at its middle."""
+    tracks = [rows for _, rows in tasks.groupby(["host", "worker", "slot"])]
+    labels = [rows["host"].iloc[0].partition(".")[0][:16] for rows in tracks]
+    margin = max(map(len, labels)) + 1
+    columns = max(20, width - margin)
+    moments = (np.arange(columns) + 0.5) * seconds / columns
+    lines = []
+    for label, rows in list(zip(labels, tracks, strict=True))[:_MOST_ROWS]:
+        letters = rows["kind"].str[0].mask(rows["phase"] == "barrier", "b")
+        letters = letters.mask(rows["critical_s"].notna(), letters.str.upper())
+        at = rows["start"].searchsorted(moments, "right") - 1
+        busy = (at >= 0) & (moments < rows["end"].to_numpy()[at])
+        lines.append(f"{label:{margin}}{''.join(np.where(busy, letters.iloc[at], '.'))}")
+    lines.append(f"{'':{margin}}0{f'{seconds:.2f} s':>{columns - 1}}")
+    lines.append("m map, s shuffle, b barrier, r reduce, . idle; capitals are on the critical path")
+    if len(tracks) > _MOST_ROWS:
+        lines.append(f"The first {_MOST_ROWS} of {len(tracks)} workers: --trace writes them all.")
+    if len(tracks) < slots:
+        lines.append(f"{counted(slots - len(tracks), 'worker')} ran no task.")
+    return lines

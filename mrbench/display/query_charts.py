@@ -1,0 +1,142 @@
+"""Pictures of one execution."""
+
+import re
+
+import numpy as np
+import pandas as pd
+from rich.filesize import decimal as readable
+
+from mrbench.analysis.words import counted
+from mrbench.display.figure import BLUE, GREY, PALETTE, Figure, amount, category, hover, layer
+from mrbench.plan.diagram import Box, draw
+from mrbench.records.format import COMPONENTS, VOLUME
+
+_MOST_MARKS = 2_000
+_MOST_WORKERS = 64
+_MOST_REDUCERS = 100  # drawn for each job
+_DOING = {"map": "map", "send": "shuffle", "receive": "shuffle", "reduce": "reduce"}
+
+
+def plan(stages: pd.DataFrame, subtitle: str) -> Figure:
+    """Seconds are shares of the wall time. A job's include its maps over earlier jobs."""
+    stages = stages.assign(share_s=stages[list(COMPONENTS)].sum(axis=1))
+    jobs: dict[str, Box] = {}
+    for _, rows in stages.groupby(["step", "job"]):
+        reduce, inputs = rows[rows["kind"] == "reduce"].iloc[0], []
+        seconds = rows["share_s"].sum()
+        for row in rows[rows["kind"] == "map"].to_dict("records"):
+            name = re.sub(r" \(\d+\)$", "", row["input"])
+            source = None if row["read_s"] else jobs.get(name)
+            if source is None:
+                cost = f"{row['share_s']:.3f} s, {counted(row['tasks'], 'task')}"
+                source = Box([name, _volume(row["rows_in"], row["bytes_in"]), cost])
+                seconds -= row["share_s"]
+            inputs.append((source, _volume(row["rows_out"], row["bytes_out"])))
+        lines = [reduce["job"], _volume(reduce["rows_out"], reduce["bytes_out"])]
+        lines.append(f"{seconds:.3f} s, {counted(reduce['tasks'], 'reducer')}")
+        jobs[reduce["job"]] = last = Box(lines, int(reduce["step"]), inputs)
+    data = stages[["step", "job", "kind", "input", "tasks", *VOLUME, "seconds", "share_s"]]
+    subtitle += (
+        "\nTables show what was read, lines what each map passed on, and jobs their output. "
+    )
+    subtitle += "Seconds are shares of the wall time."
+    return Figure(_name(stages, "plan"), _title(stages, "plan"), data, draw(last), subtitle)
+
+
+def _volume(rows: int, size: int) -> str:
+    count = (
+        f"{rows / 1e9:.3g} G"
+        if rows >= 1e9
+        else f"{rows / 1e6:.3g} M"
+        if rows >= 1e6
+        else f"{rows:,}"
+    )
+    return f"{count} row{'s' * int(rows != 1)}, {readable(size).replace('bytes', 'B')}"
+
+
+def timeline(tasks: pd.DataFrame, seconds: float, subtitle: str) -> Figure:
+    tracks = [rows for _, rows in tasks.groupby(["host", "worker", "slot"])]
+    hosts = pd.Series([rows["host"].iloc[0] for rows in tracks])
+    labels = hosts + " #" + (hosts.groupby(hosts).cumcount() + 1).astype(str)
+    shown = np.unique(np.linspace(0, len(tracks) - 1, _MOST_WORKERS).round().astype(int))
+    if len(shown) < len(tracks):
+        subtitle += f"\n{len(shown)} of {len(tracks):,} workers, evenly spread."
+    data = pd.concat([tracks[at].assign(worker=labels[at]) for at in shown], ignore_index=True)
+    data["phase"] = data["phase"].map(_DOING).fillna("barrier")
+    data = data[["worker", "phase", "job", "start", "end"]]
+    if len(data) > _MOST_MARKS:
+        columns = 512
+        while len(coarse := _sampled(data, seconds, columns)) > _MOST_MARKS:
+            columns = columns * 3 // 4
+        data = coarse
+        subtitle += f"\nToo many tasks to draw each: sampled every {seconds / columns:.2g} s."
+    phases = {"domain": ["map", "shuffle", "reduce", "barrier"], "range": PALETTE}
+    bars = layer(
+        "bar",
+        {"stroke": "white", "strokeWidth": 0.3},
+        x=amount("start", "Time (s)", scale={"domain": [0, seconds], "nice": False}),
+        x2={"field": "end"},
+        y=category("worker", "Worker"),
+        color=category("phase", None, scale=phases),
+        tooltip=hover("worker", "job", "phase", start="From (s)", end="To (s)"),
+    )
+    drawing = bars | {"height": {"step": 28 if len(shown) <= 8 else 12}}
+    return Figure(_name(tasks, "timeline"), _title(tasks, "tasks"), data, drawing, subtitle)
+
+
+def _sampled(tasks: pd.DataFrame, seconds: float, columns: int) -> pd.DataFrame:
+    """What each worker did at the middle of each column, with like neighbours joined."""
+    edges, pieces = np.linspace(0, seconds, columns + 1), []
+    for _, rows in tasks.groupby("worker", sort=False):
+        middles = (edges[:-1] + edges[1:]) / 2
+        at = rows["start"].searchsorted(middles, "right") - 1
+        busy = (at >= 0) & (middles < rows["end"].to_numpy()[at])
+        pieces.append(rows.iloc[at].assign(start=edges[:-1], end=edges[1:])[busy])
+    cells, kind = pd.concat(pieces, ignore_index=True), ["worker", "phase", "job"]
+    breaks = (cells[kind] != cells[kind].shift()).any(axis=1) | (
+        cells["start"] != cells["end"].shift()
+    )
+    return cells.groupby(breaks.cumsum()).agg(
+        dict.fromkeys([*kind, "start"], "first") | {"end": "last"}
+    )
+
+
+def skew(tasks: pd.DataFrame, subtitle: str) -> Figure | None:
+    reducers = tasks[(tasks["phase"] == "reduce") & ~tasks["retried"]].sort_values(
+        ["step", "job", "rows_in"]
+    )
+    jobs = reducers.groupby("job")["rows_in"]
+    reducers = reducers.assign(ratio=reducers["rows_in"] / jobs.transform("mean"))
+    count = jobs.transform("size")
+    # Counted from the largest, which must not be the one left out.
+    drawn = jobs.cumcount(ascending=False) % np.ceil(count / _MOST_REDUCERS) == 0
+    data = reducers[(count > 1) & drawn][
+        ["job", "index", "host", "rows_in", "ratio", "seconds"]
+    ].dropna()
+    if data.empty:
+        return None
+    unit = "Rows of a reducer, over the job's mean"
+    tips = hover(
+        "job", "host", index="Reducer", rows_in="Rows", ratio="Over the mean", seconds="Seconds"
+    )
+    x = amount("ratio", unit, scale={"domain": [0, max(2.0, float(data["ratio"].max()))]})
+    layers = [
+        layer("rule", {"strokeDash": [5, 4], "color": GREY}, x={"datum": 1}),
+        layer(
+            "circle",
+            {"color": BLUE, "size": 70, "opacity": 0.5},
+            x=x,
+            y=category("job", "Job"),
+            tooltip=tips,
+        ),
+    ]
+    drawing = {"layer": layers, "height": {"step": 24}, "width": 520}
+    return Figure(_name(tasks, "skew"), _title(tasks, "reducer skew"), data, drawing, subtitle)
+
+
+def _name(rows: pd.DataFrame, what: str) -> str:
+    return f"q{rows['query'].iloc[0]:02}-{what}"
+
+
+def _title(rows: pd.DataFrame, what: str) -> str:
+    return f"Q{rows['query'].iloc[0]}'s {what}"

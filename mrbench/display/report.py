@@ -1,0 +1,127 @@
+"""A run's report: one page that opens offline, and its figures as files."""
+
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from functools import partial
+from pathlib import Path
+
+from mrbench.analysis import statistics
+from mrbench.analysis.comparison import Comparison
+from mrbench.display import experiments, overview, sweep_charts
+from mrbench.display.figure import Figure
+from mrbench.display.figures import Figures, Lacking
+from mrbench.display.html import Html
+from mrbench.display.output import query_name
+from mrbench.display.profile import show_findings, stages_table
+from mrbench.display.run import show_points
+from mrbench.files import atomically, expanded
+from mrbench.records.results import Results, Source, load
+
+
+def report(
+    results: Source,
+    *,
+    query: int | str | None = None,
+    out: str | os.PathLike[str] | None = None,
+    **where: object,
+) -> Path:
+    """Write report.html and figures/ to `out`, by default the results folder. Gives the page.
+
+    The page opens on `query`, by default the slowest, whose figures are also saved. Any of sf,
+    nodes, maps and reduces chooses the point that is shown in detail.
+    """
+    run = load(results)
+    folder = expanded(out) if out else run.folder
+    run.require_not_a_record(folder / "figures")
+    timed = run.timed(query=query, **where)
+    page = _Page(run, Figures(run, **where))
+    overview.show_overview(run, page.out)
+    if len(statistics.sound(run.queries.assign(run=0))):
+        page.body(None if query is None else int(timed["query"].iloc[0]))
+    overview.show_faults(run, page.out)
+    overview.show_provenance(run, page.out)
+    for figure in page.saved:
+        for suffix in ("svg", "pdf", "csv"):
+            figure.save(folder / "figures" / f"{figure.name}.{suffix}")
+    return _write(
+        page.out, run.label or f"mrbench report: {run.folder.name}", folder / "report.html"
+    )
+
+
+def comparison_page(comparison: Comparison, path: str | os.PathLike[str]) -> Path:
+    target, out = expanded(path), Html(live=True)
+    for run in (comparison.base, comparison.new):
+        run.require_not_a_record(target)
+    show_comparison(comparison, out)
+    return _write(out, "mrbench: did it get slower?", target)
+
+
+def show_comparison(comparison: Comparison, out: Html) -> None:
+    faulty = comparison.new.queries["status"].isin(["wrong", "failed"]).any()
+    out.verdict(comparison.notes[-1], good=not (comparison.slower or faulty))
+    out.figure(sweep_charts.ratios(comparison))
+    experiments.show_comparison(comparison, out)
+
+
+def _write(out: Html, title: str, path: Path) -> Path:
+    with atomically(path) as draft:
+        draft.write_text(out.page(title), encoding="utf-8")
+    return path
+
+
+class _Page:
+    def __init__(self, results: Results, figures: Figures) -> None:
+        self.out, self._results, self._figures = Html(live=True), results, figures
+        self.saved: list[Figure] = []
+
+    def body(self, query: int | None) -> None:
+        out, figures = self.out, self._figures
+        show_findings(figures.profile, out, named=True)
+        with out.folded("Each query at each point"):
+            show_points(self._results, out)
+        self._part(
+            "Runtime of each query",
+            figures.runtime_by_size,
+            figures.runtime_by_nodes,
+            figures.runtime_by_maps,
+        )
+        out.section("Scaling and cost" if figures.scaling.series else "Cost")
+        self._part(None, figures.strong_scaling, figures.efficiency, figures.weak_scaling)
+        experiments.show_scaling(figures.scaling, out)
+        if self._part("Predictions", figures.model):
+            experiments.show_prediction(figures.prediction[1], out)
+        self._part("Where the time goes", figures.split_by_query, figures.split_by_nodes)
+        self._queries(query)
+        self._part("Hosts", figures.hosts)
+        self._part("Task counts", figures.task_counts)
+
+    def _queries(self, chosen: int | None) -> None:
+        out, figures = self.out, self._figures
+        rows, stages = figures.profile.executions, figures.profile.stages
+        chosen = chosen or int(rows["query"].iloc[rows["seconds"].argmax()])
+        figures.execution(chosen)  # refuses one that has no time here
+        out.section("One query in detail")
+        out.chooser(
+            "Query", {n: query_name(n, self._results.titles) for n in rows["query"]}, chosen
+        )
+        for query, execution in zip(rows["query"], rows["execution"], strict=True):
+            with out.choice(query):
+                makers = (
+                    partial(make, query) for make in (figures.plan, figures.timeline, figures.skew)
+                )
+                self._part(None, *makers, save=query == chosen)
+                out.table(stages_table(stages[stages["execution"] == execution]))
+
+    def _part(self, title: str | None, *makers: Callable[[], Figure], save: bool = True) -> bool:
+        """Those figures that the run has the data for, and no title if there are none."""
+        made = []
+        for make in makers:
+            with suppress(Lacking):
+                made.append(make())
+        if title and made:
+            self.out.section(title)
+        for figure in made:
+            self.out.figure(figure)
+        self.saved += made * save
+        return bool(made)

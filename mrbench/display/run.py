@@ -1,0 +1,136 @@
+"""A run's own tables."""
+
+from statistics import geometric_mean
+from typing import Any
+
+import pandas as pd
+from pydantic_core import to_jsonable_python
+from rich.table import Table
+from rich.text import Text
+
+from mrbench import queries
+from mrbench.analysis.scaling import scaling
+from mrbench.analysis.selection import predicted_total
+from mrbench.analysis.statistics import DISAGREEMENT, medians, totals
+from mrbench.analysis.words import SHARED_CORES, counted, point_name, query_list
+from mrbench.display.experiments import show_scaling
+from mrbench.display.output import Output, grid, number, query_name, span
+from mrbench.records.format import COMPONENTS, POINT, TIMED
+from mrbench.records.results import Results
+
+_STYLES = {"ok": "green", "unchecked": "yellow", "disturbed": "yellow"}
+
+
+def show_run(results: Results, out: Output) -> None:
+    show_points(results, out)
+    if len(results.timed().groupby(list(POINT))) > 1:
+        show_scaling(scaling(results), out)
+    if changed := changed_parameters(results.settings):
+        out.line(f"\nNot the standard parameters: {changed}")
+    out.line("\nDerived from TPC-H; not comparable with published TPC-H results.")
+    out.line(f"Results: {results.folder}")
+
+
+def show_points(results: Results, out: Output) -> None:
+    summary = results.summary().merge(medians(results.timed()), how="left")
+    summary["name"] = [query_name(each, results.titles, out.width) for each in summary["query"]]
+    summaries = dict(iter(summary.groupby(list(POINT))))
+    for point, executions in results.queries.groupby(list(POINT)):
+        out.heading(f"{point_name(executions)}, {counted(executions['repeat'].max(), 'repeat')}")
+        out.table(_table(summaries[point], executions, out))
+        notes = [note(summaries[point]) for note in (_whole_suite, _disagreement)]
+        notes += [note(executions) for note in (_coarse_splits, _lost, _empty, _circumstances)]
+        out.notes([note for note in notes if note])
+
+
+def grid_of(points: pd.DataFrame) -> str:
+    shown = points.astype(object).fillna("default").assign(sf=points["sf"].map("{:g}".format))
+    total = f"{counted(len(points), 'point')}, {counted(points['executions'].sum(), 'execution')}"
+    starts = ", then ".join(map(str, points["nodes"].unique()))
+    return f"{shown.to_string(index=False)}\n{total}. Workers start for {starts} nodes."
+
+
+def _table(summary: pd.DataFrame, executions: pd.DataFrame, out: Output) -> Table:
+    figures = ["Median s", "95% interval", "Processing", "Data", "System", "Rows"]
+    table = grid(["Query"], figures, ["Answer"])
+    for row in summary.to_dict("records"):
+        mark = {"ok": "✓ ", "wrong": "✗ "}.get(row["status"], "") if out.unicode else ""
+        table.add_row(
+            row["name"],
+            number(row["median_s"], ".3f"),
+            span(row["low"], row["high"], ".3f"),
+            *_shares(row),
+            number(row["rows"], ",.0f"),
+            Text(mark + row["status"], style=_STYLES.get(row["status"], "bold red")),
+        )
+    table.add_section()
+    # A total over fewer queries, or with repeats missing, would pass for the real one.
+    if summary["status"].isin(TIMED).all():
+        total = summary.sum(numeric_only=True)
+        low, high = totals(executions.assign(run=0)).table.iloc[0][["low", "high"]]
+        table.add_row("Total", f"{total['median_s']:.3f}", span(low, high, ".3f"), *_shares(total))
+        table.add_row("Geometric mean", f"{geometric_mean(summary['median_s']):.3f}")
+    else:
+        table.add_row("Total", "-")
+        table.add_row("Geometric mean", "-")
+    return table
+
+
+def _shares(row: Any) -> list[str]:
+    return [number(row[name] / row["seconds"], ".0%") for name in COMPONENTS]
+
+
+def _whole_suite(summary: pd.DataFrame) -> str | None:
+    if set(summary["query"]) != queries.QUICK.keys() or not summary["status"].isin(TIMED).all():
+        return None
+    total = predicted_total(summary.set_index("query")["median_s"])
+    return f"Predicted from these, not measured: all 22 would take about {total:,.1f} s."
+
+
+def _disagreement(summary: pd.DataFrame) -> str | None:
+    noisy = query_list(summary["query"][summary["spread"] > DISAGREEMENT])
+    advice = "Look for other load, or raise --repeat or --sf."
+    return noisy and f"Warning: repeats disagree by over {DISAGREEMENT:.0%} for {noisy}. {advice}"
+
+
+def _circumstances(executions: pd.DataFrame) -> str | None:
+    cold = ["The page cache was emptied of the input before each execution."]
+    shared = [SHARED_CORES] * bool(executions["shared_cores"].any())
+    return " ".join(cold * bool(executions["cold"].any()) + shared)
+
+
+def _coarse_splits(executions: pd.DataFrame) -> str | None:
+    short = executions[executions["map_tasks"] < executions["maps"]]
+    if short.empty:
+        return None
+    counts = (
+        f"{tasks} for {query_list(rows['query'])}" for tasks, rows in short.groupby("map_tasks")
+    )
+    return (
+        f"Parquet splits only between row groups, so there were fewer map tasks than "
+        f"{short['maps'].iloc[0]}: {'; '.join(counts)}."
+    )
+
+
+def _lost(executions: pd.DataFrame) -> str | None:
+    count = (executions["status"] == "disturbed").sum()
+    return f"Left out as disturbed: {counted(count, 'execution')}." if count else None
+
+
+def _empty(executions: pd.DataFrame) -> str | None:
+    """A filter that matches nothing looks like a fast cluster."""
+    empty = query_list(executions["query"][executions["rows"] == 0])
+    return f"No rows from {empty}, so later steps had little to do." if empty else None
+
+
+def changed_parameters(settings: dict[str, Any]) -> str:
+    seed = settings["seed"]
+    changes = [] if seed is None else [f"seed {seed}"]
+    for label, values in settings["parameters"].items():
+        if int(label[1:]) not in queries.NUMBERS:  # the user's own plan has no standard
+            continue
+        usual = to_jsonable_python(queries.load(int(label[1:])).parameters(seed))
+        changes += [
+            f"{label}.{name}={value}" for name, value in values.items() if value != usual[name]
+        ]
+    return ", ".join(changes)

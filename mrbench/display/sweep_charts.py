@@ -1,0 +1,262 @@
+"""Charts of times across queries and points."""
+
+from typing import Any
+
+import pandas as pd
+
+from mrbench.analysis.comparison import Comparison
+from mrbench.analysis.prediction import Prediction
+from mrbench.analysis.scaling import Series
+from mrbench.analysis.words import PARTS
+from mrbench.display.figure import (
+    BLUE,
+    GREY,
+    ORANGE,
+    RAMP,
+    VERMILION,
+    Figure,
+    Spec,
+    amount,
+    category,
+    colours,
+    hover,
+    layer,
+)
+from mrbench.records.format import POINT
+
+AXES = {"sf": "Scale factor", "nodes": "Nodes", "maps": "Map tasks", "reduces": "Reduce tasks"}
+_LEVEL = {"labelAngle": 0}
+_INTERVAL = {"low": "95% interval from", "high": "to"}
+_DASHED = {"strokeDash": [5, 4], "color": GREY}
+
+
+def runtimes(medians: pd.DataFrame, axis: str, subtitle: str) -> Figure:
+    """One of the paper's figures."""
+    data = medians.sort_values(["query", axis])[
+        ["query", axis, "seconds", "low", "high", "repeats"]
+    ]
+    data = data.assign(query=data["query"].map("Q{}".format))
+    # Two repeats give intervals that would flatten every bar.
+    top = min(data[["seconds", "high"]].max().max(), 1.5 * data["seconds"].max())
+    scale = {"domain": [0, float(top)], "clamp": True, "nice": True}
+    place = {"x": category("query", "Query", axis=_LEVEL)}
+    place["xOffset"] = category(axis, None, sort="ascending")
+    bars = layer(
+        "bar",
+        y=amount("seconds", "Median runtime (s)", scale=scale),
+        color=colours(data[axis].sort_values(), AXES[axis]),
+        tooltip=hover("query", **{axis: AXES[axis]}, seconds="Median (s)", **_INTERVAL),
+        **place,
+    )
+    whiskers = layer(
+        "rule",
+        {"color": "#222"},
+        y=amount("low", "Median runtime (s)"),
+        y2={"field": "high"},
+        **place,
+    )
+    marked = data["low"].notna().any()
+    subtitle += (
+        "\nLines are 95% intervals, cut at the top." if marked else "\nOne repeat: no intervals."
+    )
+    name = {"sf": "data size", "nodes": "node count", "maps": "map tasks"}[axis]
+    drawing = {"layer": [bars, whiskers] if marked else [bars]}
+    return Figure(f"runtime-by-{axis}", f"Runtime by {name}", data, drawing, subtitle)
+
+
+def split(rows: pd.DataFrame, by: str, subtitle: str) -> Figure:
+    labels = rows[by].map("Q{}".format) if by == "query" else rows[by]
+    data = rows.assign(**{by: labels}, total=rows["seconds"])[[by, "total", *PARTS]]
+    data = data.rename(columns=PARTS).melt([by, "total"], var_name="part", value_name="seconds")
+    data = data.assign(percent=100 * data["seconds"] / data["total"]).drop(columns="total")
+    bars = layer(
+        "bar",
+        x=category(by, by.capitalize(), axis=_LEVEL),
+        y=amount("seconds", "Median runtime (s)" if by == "query" else "Total runtime (s)"),
+        color=colours(data["part"], None),
+        order={"field": "rank"},
+        tooltip=hover(by, "part", seconds="Seconds", percent="Percent"),
+    )
+    bars["transform"] = [{"calculate": f"indexof({[*PARTS.values()]}, datum.part)", "as": "rank"}]
+    bars["width"] = min(720, 90 * len(rows) + 150)
+    title = f"Where the time goes, by {'query' if by == 'query' else 'node count'}"
+    return Figure(f"split-by-{by}", title, data, bars, subtitle)
+
+
+def _counts(values: pd.Series, field: str = "nodes") -> Spec:
+    """A logarithmic axis, marked where there are points."""
+    ticks = sorted(set(values.tolist()))
+    scale = {"type": "log", "base": 2, "nice": False, "padding": 24}
+    axis = {"values": ticks, "format": "~g", "labelOverlap": "greedy"}
+    return amount(field, AXES[field], scale=scale, axis=axis)
+
+
+def against_ideal(series: list[Series], kind: str) -> Figure:
+    """`kind` is speedup, efficiency or weak."""
+    tables = (each.table.assign(series=each.title.partition(" at ")[2]) for each in series)
+    rows = pd.concat(tables).dropna(subset="speedup")
+    times = rows["nodes"] / rows["baseline"]
+    speedups = rows["speedup"], rows["speedup_low"], rows["speedup_high"]
+    ideal: Any
+    title, unit, figures, ideal = {
+        "speedup": ("Strong scaling", "Speed-up", speedups, times),
+        "efficiency": ("Efficiency", "Efficiency (%)", [100 * s / times for s in speedups], 100),
+        "weak": (
+            "Weak scaling",
+            "Total runtime (s)",
+            (rows["seconds"], rows["low"], rows["high"]),
+            rows["seconds"] * rows["efficiency"],
+        ),
+    }[kind]
+    data = rows[["series", "sf", "nodes", "baseline"]].assign(
+        **dict(zip(["value", "low", "high"], figures, strict=True)), ideal=ideal
+    )
+    x, colour = _counts(data["nodes"]), colours(data["series"], None)
+    top = 1.1 * float(data[["value", "ideal"]].max().max())
+    scale = {"domain": [0, top], "clamp": True}
+    if kind == "speedup":  # so that the ideal is a straight line
+        x = amount(
+            "nodes", "Nodes", axis=x["axis"], scale={"zero": False, "nice": False, "padding": 24}
+        )
+    tips = hover("series", nodes="Nodes", value=unit, **_INTERVAL, ideal="Ideal")
+    layers = [
+        layer(
+            "line", _DASHED, x=x, y=amount("ideal", unit, scale=scale), detail={"field": "series"}
+        ),
+        layer(
+            "line",
+            {"point": {"size": 60}},
+            x=x,
+            y=amount("value", unit),
+            color=colour,
+            tooltip=tips,
+        ),
+        layer("rule", x=x, y=amount("low", unit), y2={"field": "high"}, color=colour),
+    ]
+    bases = " and ".join(map(str, sorted(set(data["baseline"]))))
+    subtitle = f"Against a baseline of {bases} node{'s' * (bases != '1')}. "
+    subtitle += "The dashed line is the ideal, and upright lines are 95% intervals."
+    name = {"speedup": "strong-scaling", "weak": "weak-scaling"}.get(kind, kind)
+    return Figure(name, title, data, {"layer": layers, "width": 520}, subtitle)
+
+
+def model(prediction: Prediction, axis: str, subtitle: str) -> Figure:
+    fitted = prediction.table.rename(columns=lambda name: name.removeprefix("predicted_"))
+    fitted = fitted.rename(columns={"seconds_low": "low", "seconds_high": "high"})
+    other = "sf" if axis == "nodes" else "nodes"
+    measured = prediction.measured[prediction.measured[other].isin(fitted[other])]
+    edge = float(measured[axis].max())
+    kinds = (fitted[axis] > edge).map({True: "Predicted", False: "Fitted"})
+    data = pd.concat([measured.assign(kind="Measured"), fitted.assign(kind=kinds)])
+    data = data[["kind", "sf", "nodes", "seconds", "low", "high"]]
+    unit, x = "Total runtime (s)", _counts(data[axis], axis)
+    y = amount("seconds", unit, scale={"type": "log", "nice": False, "padding": 16})
+    shades = {"domain": ["Measured", "Fitted", "Predicted"], "range": [BLUE, GREY, ORANGE]}
+    ahead = f"datum.kind != 'Measured' && datum.{axis} >= {edge}"
+    tips = hover("kind", sf="Scale factor", nodes="Nodes", seconds="Seconds", low="From", high="To")
+    layers = [
+        layer(
+            "area",
+            {"color": ORANGE, "opacity": 0.2},
+            ahead,
+            x=x,
+            y=amount("low", unit),
+            y2={"field": "high"},
+        ),
+        layer("line", {"color": GREY}, "datum.kind == 'Fitted'", x=x, y=y),
+        layer("line", _DASHED | {"color": ORANGE}, ahead, x=x, y=y),
+        layer(
+            "point",
+            {"size": 70, "filled": True, "opacity": 1},
+            "datum.kind != 'Fitted'",
+            x=x,
+            y=y,
+            color=category("kind", None, scale=shades),
+            shape=category(
+                "kind",
+                None,
+                scale={"domain": shades["domain"], "range": ["circle", "stroke", "diamond"]},
+            ),
+            tooltip=tips,
+        ),
+    ]
+    subtitle += "\nThe dashed line is a prediction, and the band its 90% range."
+    return Figure("model", "The fitted model", data, {"layer": layers, "width": 520}, subtitle)
+
+
+def heat_map(totals: pd.DataFrame, subtitle: str) -> Figure:
+    data = totals[["maps", "reduces", "seconds", "low", "high", "ratio"]]
+    place = {"x": category("maps", AXES["maps"], sort="ascending", axis=_LEVEL)}
+    place["y"] = category("reduces", AXES["reduces"], sort="descending")
+    tips = hover(
+        maps="Maps", reduces="Reduces", seconds="Total (s)", **_INTERVAL, ratio="To the best"
+    )
+    dark = f"datum.seconds > {0.65 * data['seconds'].min() + 0.35 * data['seconds'].max()}"
+    ink = {"condition": {"test": dark, "value": "white"}, "value": "black"}
+    layers = [
+        layer(
+            "rect",
+            color=amount("seconds", "Total (s)", scale={"range": RAMP}),
+            tooltip=tips,
+            **place,
+        ),
+        layer("text", text=amount("seconds", None, format=".3r"), color=ink, tooltip=tips, **place),
+    ]
+    drawing = {"layer": layers, "width": {"step": 64}, "height": {"step": 40}}
+    return Figure("task-counts", "Total runtime by task counts", data, drawing, subtitle)
+
+
+def hosts(speeds: pd.DataFrame, subtitle: str) -> Figure:
+    data = speeds.reset_index()[["host", "ratio", "tasks", "work", "bytes_in"]]
+    data = data.rename(columns={"work": "work_s"})
+    unit = "Time for each input byte, over its peers'"
+    tips = hover("host", ratio="Ratio", tasks="Tasks", work_s="Work (s)", bytes_in="Input bytes")
+    axis = {"labelAngle": -90 if len(data) > 8 else 0, "labelOverlap": len(data) > 70}
+    layers = [
+        layer(
+            "bar",
+            {"color": BLUE},
+            x=category("host", "Host", axis=axis),
+            y=amount("ratio", unit),
+            tooltip=tips,
+        ),
+        layer("rule", _DASHED | {"color": "#222"}, y={"datum": 1}),
+    ]
+    drawing = {"layer": layers, "width": min(840, 80 * len(data) + 120)}
+    return Figure("hosts", "Hosts side by side", data, drawing, f"{subtitle}\nHigher is slower.")
+
+
+def ratios(comparison: Comparison) -> Figure:
+    table = comparison.table
+    keys = [name for name in POINT if name in table]
+    data = table[["ratio", "low", "high", "verdict"]].assign(
+        query=table["query"].map(lambda number: "Total" if pd.isna(number) else f"Q{number:.0f}"),
+        point=table[keys].apply(
+            lambda row: ", ".join(f"{k} {v:g}" for k, v in row.items()), axis=1
+        ),
+    )
+    reach = 1.25 * max(1.2, data["ratio"].max(), 1 / data["ratio"].min())
+    scale = {"type": "log", "domain": [1 / reach, reach], "clamp": True, "nice": False}
+    shades = {
+        "domain": ["slower", "faster", "same", "unclear"],
+        "range": [VERMILION, BLUE, GREY, ORANGE],
+    }
+    place = {"x": category("query", "Query", axis=_LEVEL), "xOffset": category("point", None)}
+    place["color"] = category("verdict", "Verdict", scale=shades)
+    unit, tips = (
+        "New time over base time",
+        hover("query", "point", "verdict", ratio="Ratio", low="From", high="To"),
+    )
+    layers = [
+        layer("rule", _DASHED, y={"datum": 1}),
+        layer("rule", y=amount("low", unit), y2={"field": "high"}, **place),
+        layer(
+            "circle",
+            {"size": 60, "opacity": 1},
+            y=amount("ratio", unit, scale=scale, axis={"format": ".2~f"}),
+            tooltip=tips,
+            **place,
+        ),
+    ]
+    subtitle = "Above the dashed line is slower. Upright lines are intervals, cut at the edges."
+    return Figure("comparison", "New against base", data, {"layer": layers}, subtitle)

@@ -1,0 +1,103 @@
+"""Plans that users write, in a notebook or a file."""
+
+import hashlib
+import inspect
+import os
+import runpy
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import jinja2
+
+from mrbench.errors import MrbenchError, UsageError
+from mrbench.files import expanded
+from mrbench.plan.describe import describe
+from mrbench.plan.jobs import Job, Map
+from mrbench.plan.query import Parameters, Query
+
+#: Users' plans are Q101, Q102 and so on, in the order given.
+FIRST_NUMBER = 101
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A Job, or a function from parameters to one. With SQL, its answer is checked."""
+
+    job: Job | Callable[..., Job]
+    sql: str | None = None
+    title: str | None = None
+    file: Path | None = None
+
+    def _repr_svg_(self) -> str:
+        return self.build(self.query(FIRST_NUMBER).parameters())._repr_svg_()
+
+    def query(self, number: int) -> Query:
+        job = self.job
+        function = (lambda: job) if isinstance(job, Job) else job
+        name = job.name if isinstance(job, Job) else getattr(job, "__name__", "plan")
+        template = (self.sql or "").strip().rstrip(";")
+        return Query(
+            number, " ".join(str(self.title or name).split()), function, lambda _: {}, template
+        )
+
+    def build(self, parameters: Parameters) -> Job:
+        """With its faults named, before any worker is started."""
+        query = self.query(FIRST_NUMBER)
+        try:
+            job = query.plan(**parameters)
+            if not isinstance(job, Job):
+                raise TypeError(f"it gives a {type(job).__name__}, and must give a Job")
+            job.jobs  # noqa: B018 - refuses two of one name
+            query.sql(parameters)
+        except (TypeError, ValueError, KeyError, AttributeError, jinja2.TemplateError) as error:
+            raise UsageError(f"plan {self.file or query.title}: {error}") from error
+        return job
+
+    def digest(self, parameters: Parameters) -> str:
+        """Changes with its jobs, its SQL, its file and the source of its own functions."""
+        job = self.build(parameters)
+        parts = [describe(job), self.sql or "", self.file.read_text("utf-8") if self.file else ""]
+        for function in _functions(job):
+            with suppress(TypeError, OSError):  # ours print themselves, and are described above
+                parts.append(inspect.getsource(function))
+        return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
+
+
+def _functions(plan: Job) -> Iterator[Any]:
+    def of(rows: Map) -> Iterator[Any]:
+        yield rows.combiner
+        for mapper in rows.mappers:
+            yield from (mapper.function, *(of(mapper.side) if mapper.side else ()))
+
+    for job in plan.jobs:
+        yield from (job.reducer, *(each for rows in job.maps for each in of(rows)))
+
+
+def as_plan(source: object) -> Plan:
+    if isinstance(source, Plan):
+        return source
+    if isinstance(source, str | os.PathLike):
+        return _from_file(expanded(source).absolute())
+    if isinstance(source, Job) or callable(source):
+        return Plan(source)
+    raise UsageError(f"a plan must be a Job, a function that gives one, or a file: not {source!r}")
+
+
+def _from_file(path: Path) -> Plan:
+    """Its functions belong to no module, so they travel to the workers whole."""
+    if not path.is_file():
+        raise UsageError(f"no plan file {path}")
+    try:
+        names = runpy.run_path(str(path))
+        beside = path.with_suffix(".sql")
+        sql = names.get("SQL") or (beside.read_text("utf-8-sig") if beside.exists() else None)
+    except MrbenchError:
+        raise
+    except Exception as error:
+        raise UsageError(f"cannot load {path}: {type(error).__name__}: {error}") from error
+    if not (isinstance(plan := names.get("plan"), Job) or callable(plan)):
+        raise UsageError(f"{path} must define `plan`: a Job, or a function that gives one")
+    return Plan(plan, sql, names.get("TITLE", path.stem), path)

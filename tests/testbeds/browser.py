@@ -1,0 +1,134 @@
+"""Chromium and Jupyter, in a network namespace that has nothing but loopback.
+
+    python -m tests.testbeds.browser page FILE [SCREENSHOT]
+    python -m tests.testbeds.browser lab NOTEBOOK [SCREENSHOT]
+
+Each prints what it saw as JSON. `isolated` starts them.
+"""
+
+import json
+import os
+import secrets
+import shutil
+import subprocess
+import sys
+import tempfile
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).parents[2]
+_OFFLINE = ["unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
+
+
+def isolated(*arguments, cwd=None):
+    if os.geteuid() != 0 or not shutil.which("chromium"):
+        pytest.skip("the browser tests need root and Debian's chromium")
+    path = f"{Path(sys.executable).parent}:{os.environ['PATH']}:/usr/sbin:/sbin"
+    command = [*_OFFLINE, sys.executable, "-m", *map(str, arguments)]
+    environment = os.environ | {"PYTHONPATH": str(ROOT), "PATH": path}
+    done = subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr[-5000:]
+    return done.stdout
+
+
+def look(*arguments):
+    return json.loads(isolated("tests.testbeds.browser", *arguments))
+
+
+@contextmanager
+def _tab(height):
+    from playwright.sync_api import sync_playwright
+
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        yield browser.new_page(viewport={"width": 1200, "height": height})
+        browser.close()
+
+
+def page(file, screenshot=None):
+    seen = {"complaints": [], "requests": [], "charts": {}}
+    with _tab(900) as tab:
+        tab.on("console", lambda message: seen["complaints"].append(message.text))
+        tab.on("pageerror", lambda error: seen["complaints"].append(str(error)))
+        tab.on("request", lambda request: seen["requests"].append(request.url))
+        tab.goto(Path(file).absolute().as_uri())
+
+        def drawn():
+            """Each visible figure's count of marks."""
+            tab.wait_for_function(
+                "() => [...document.querySelectorAll('figure')]"
+                ".every(f => f.closest('[hidden]') || f.querySelector('svg path'))"
+            )
+            marks = ".role-mark path, svg:not(.marks) rect"
+            figures = tab.locator("figure:visible").all()
+            return {each.get_attribute("id"): each.locator(marks).count() for each in figures}
+
+        seen["charts"] = drawn()
+        if screenshot:
+            tab.screenshot(path=screenshot, full_page=True)
+        marks = tab.locator("figure:visible .role-mark.mark-rect path, figure:visible .role-mark.mark-symbol path")
+        if marks.count():
+            marks.first.hover(force=True)
+            seen["hover"] = tab.locator("#vg-tooltip-element").inner_text()
+        if tab.locator("#chooser").count():
+            tab.select_option("#chooser", index=0)
+            seen["after_choosing"] = drawn()
+        seen["text"] = tab.locator("body").inner_text()
+    return seen
+
+
+@contextmanager
+def _jupyter(folder):
+    """Under a base path, as on a hub."""
+    token = secrets.token_hex()
+    with tempfile.TemporaryDirectory() as home:
+        options = ["--no-browser", "--allow-root", "--ip=127.0.0.1", "--port=8888"]
+        options += ["--ServerApp.base_url=/user/me/", "--LabApp.news_url=", "--LabApp.extension_manager=readonly"]
+        places = ["JUPYTER_CONFIG_DIR", "JUPYTER_RUNTIME_DIR", "JUPYTERLAB_WORKSPACES_DIR"]
+        server = subprocess.Popen(
+            [sys.executable, "-m", "jupyterlab", *options],
+            cwd=folder,
+            env=os.environ | dict.fromkeys(places, home) | {"JUPYTER_TOKEN": token},
+            stderr=subprocess.PIPE,
+            text=True,
+        )
+        try:
+            next(line for line in server.stderr if "Control-C" in line)
+            yield "http://127.0.0.1:8888", token
+        finally:
+            server.terminate()
+            server.communicate()
+
+
+def lab(notebook, screenshot=None):
+    """Runs each cell in turn, and follows a link to the dashboard while its cluster is open."""
+    notebook, seen = Path(notebook).absolute(), {"progress": False}
+    with _jupyter(notebook.parent) as (origin, token), _tab(7000 if screenshot else 5000) as tab:
+        tab.set_default_timeout(200_000)
+        tab.goto(f"{origin}/user/me/doc/tree/{notebook.name}?token={token}")
+        tab.get_by_text("| Idle").wait_for()
+        for number, cell in enumerate(tab.locator(".jp-CodeCell").all(), start=1):
+            cell.locator(".jp-InputPrompt").click()
+            tab.keyboard.press("Control+Enter")
+            while f"[{number}]" not in cell.locator(".jp-InputPrompt").inner_text():
+                values = cell.locator("progress").evaluate_all("bars => bars.map(b => b.position)")
+                seen["progress"] |= any(0 < value < 1 for value in values)
+                tab.wait_for_timeout(200)
+            if (link := cell.get_by_role("link", name="Dask dashboard")).count():
+                with tab.context.expect_page() as opened:
+                    link.click()
+                opened.value.locator("canvas").first.wait_for(state="attached")
+                seen["dashboard"] = opened.value.url.removeprefix(origin)
+                opened.value.close()
+        tab.locator(".jp-OutputArea .vega-embed").last.locator("canvas, svg").first.wait_for()
+        seen["errors"] = tab.locator("[data-mime-type$='stderr']").all_inner_texts()
+        seen["text"] = " ".join(tab.locator(".jp-OutputArea").all_inner_texts())
+        if screenshot:
+            tab.screenshot(path=screenshot)
+    return seen
+
+
+if __name__ == "__main__":
+    print(json.dumps({"page": page, "lab": lab}[sys.argv[1]](*sys.argv[2:])))
