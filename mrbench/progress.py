@@ -70,4 +70,4 @@ def _notebook_bar(title: str, total: float) -> Iterator[Update]:
 
     shown = import_module("IPython.display").display(drawn(0, ""), raw=True, display_id=True)
     yield lambda done, words: shown.update(drawn(done, words), raw=True)
-    shown.update(drawn(total, ""), raw=True)
+    shown.update({"text/plain": "", "text/html": ""}, raw=True)

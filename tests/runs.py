@@ -17,7 +17,15 @@ def made_up(folder, seconds, points, queries=(1,), repeat=3, noise=0.0, seed=0, 
     has the reading, and `join` all the rest.
     """
     random = np.random.default_rng(seed)
-    settings = {"maps": None, "reduces": None, "weak": False, "preset": None, "plans": {}}
+    settings = {
+        "maps": None,
+        "reduces": None,
+        "weak": False,
+        "preset": None,
+        "plans": {},
+        "seed": None,
+    }
+    settings |= {"parameters": {}, "repeat": repeat, "nodes": None, "workload": 1}
     settings |= changes.pop("settings", {})
     environment = _environment(**changes.pop("environment", {}))
     with open_store(folder, settings) as store:
@@ -86,5 +94,44 @@ def _environment(kind="jobs", cpu="POWER7", dask="1", interface=None):
         "driver": {"host": "login"},
         "cluster": {"kind": kind, "site": {"interface": interface}},
         "workers": {"tls://n1": worker | {"cpu": cpu}},
-        "data": {"folder": "/data"},
+        "data": {"folder": "/data", "sf": 1, "format": "tbl", "bytes": {}, "fingerprint": ""},
     }
+
+
+def enlarged(source, folder, host="node{:02}".format, label=None, job=None):
+    """22 queries on up to 64 nodes of four workers, with 200,000 tasks at the largest point.
+
+    The real Q9 of `source`, copied onto more workers, at times that follow Amdahl's law.
+    """
+    real = mrbench.profile(source, query=9, sf=1, nodes=2, maps=12)
+    row, stages, tasks = real.executions.iloc[0].to_dict(), real.stages, real.tasks
+    stages, tasks = (
+        each.drop(columns=SCHEMAS["queries"].names[:8]).replace({"sales": job or "sales"})
+        for each in (stages, tasks)
+    )
+    copies = [
+        tasks.assign(
+            host=host(at // 2), worker=tasks["worker"] + f"/{at}", index=tasks["index"] + 12 * at
+        )
+        for at in range(128)
+    ]
+    settings = source.settings | {
+        "preset": None,
+        "maps": None,
+        "nodes": [8, 16, 32, 64],
+        "repeat": 1,
+    }
+    with open_store(folder, settings, source.command, label) as store:
+        environment = source.environments[row["environment"]] | {"cluster": {"kind": "jobs"}}
+        for nodes in settings["nodes"]:
+            for query in range(1, 23):
+                factor = (0.2 + 51.2 / nodes) * (0.3 + query % 5 / 4)
+                place = dict.fromkeys(["nodes", "hosts"], nodes) | {
+                    "slots": 4 * nodes,
+                    "query": query,
+                }
+                times = {name: row[name] * factor for name in ["seconds", *SPLIT]}
+                many = pd.concat(copies[: 128 if nodes == 64 else 1])
+                many[["start", "end"]] *= factor
+                store.add(Execution(row | place | times, stages, many, None, environment))
+    return mrbench.load(folder)

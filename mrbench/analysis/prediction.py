@@ -9,7 +9,7 @@ import pandas as pd
 from mrbench.analysis import statistics
 from mrbench.analysis.model import Model, determines
 from mrbench.analysis.runs import DEFAULT, Runs, Sources, counts_name
-from mrbench.analysis.words import SHARED_CORES, counted, coverage, query_list
+from mrbench.analysis.words import SHARED_CORES, counted, query_list
 from mrbench.errors import UsageError
 from mrbench.options import as_list, number
 from mrbench.shown import Shown
@@ -29,6 +29,7 @@ class Prediction(Shown):
     #: At the largest size asked for, the most nodes that reach the efficiency, if that is known.
     efficient_nodes: int | None
     notes: list[str]
+    coverage: str  # which queries the totals cover; also among the notes
 
 
 def predict(
@@ -70,7 +71,7 @@ def predict(
     notes = [
         f"Predictions, not measurements. The model is fitted to {counted(len(measured), 'point')} "
         f"with {counts_name(maps, reduces)}, and misses none by over {model.misfit:.1%}.",
-        coverage(totals.queries, totals.left_out),
+        totals.coverage,
         *_cautions(measured, model, max(sizes), max(counts)),
     ]
     knee = None
@@ -81,7 +82,7 @@ def predict(
         reach = min(most, _REACH * int(tried[1].max()))
         knee, note = _limit_of_efficiency(model, max(sizes), base, reach, level)
         notes.insert(1, note)
-    return Prediction(table, measured, model, knee, notes)
+    return Prediction(table, measured, model, knee, notes, totals.coverage)
 
 
 def _breadth(series: tuple[int, int, pd.DataFrame]) -> tuple[int, bool]:

@@ -55,6 +55,10 @@ class Runs:
             for maps, reduces in itertools.product(asked, settings["reduces"] or [DEFAULT]):
                 wanted = rows["maps"] == (maps or rows["default_maps"])
                 wanted &= rows["reduces"] == (reduces or rows["default_reduces"])
+                if maps and settings["preset"]:  # elsewhere it is only the default by chance
+                    wanted &= (rows["sf"] == rows["sf"].max()) & (
+                        rows["nodes"] == rows["nodes"].max()
+                    )
                 chosen.setdefault((maps, reduces), []).append(rows[wanted])
         return ((*counts, pd.concat(frames)) for counts, frames in chosen.items())
 

@@ -11,7 +11,7 @@ from mrbench.analysis import statistics
 from mrbench.analysis.runs import Runs, Sources, counts_name
 from mrbench.analysis.statistics import Totals
 from mrbench.analysis.tuning import Ranking, rankings
-from mrbench.analysis.words import SHARED_CORES, counted, coverage, query_list
+from mrbench.analysis.words import SHARED_CORES, counted, query_list
 from mrbench.errors import UsageError
 from mrbench.options import number
 from mrbench.records.format import COMPONENTS, TIMED
@@ -25,6 +25,7 @@ class Series:
     #: A row for each point. Speed-up, efficiency and serial fraction are empty on shared cores.
     table: pd.DataFrame
     notes: list[str]
+    coverage: str  # which queries the totals cover; also among the notes
 
 
 @dataclass(frozen=True)
@@ -92,7 +93,13 @@ def _by_size(title: str, executions: pd.DataFrame) -> Series:
     growth = {
         f"{name}_ratio": table[name] / table[name].head(1).sum() for name in ("sf", "seconds")
     }
-    return Series("size", title, _with_hours(table.assign(**growth)), _notes(totals, executions))
+    return Series(
+        "size",
+        title,
+        _with_hours(table.assign(**growth)),
+        _notes(totals, executions),
+        totals.coverage,
+    )
 
 
 def _by_nodes(
@@ -102,7 +109,7 @@ def _by_nodes(
     table = totals.table.sort_values("nodes", ignore_index=True)
     notes = _notes(totals, executions)
     if table.empty:
-        return Series(kind, title, table, notes)
+        return Series(kind, title, table, notes, totals.coverage)
     base = table.iloc[int((table["nodes"] == baseline).argmax())]
     sharing = table["shared_cores"] | base["shared_cores"]
     times = (table["nodes"] / base["nodes"]).mask(sharing)
@@ -122,7 +129,7 @@ def _by_nodes(
         notes.append(f"At {shared} nodes: {SHARED_CORES}")
     if kind == "strong" and len(totals.queries) > 3 and (~sharing).sum() > 1:
         notes.append(_least_gains(totals, table["nodes"][~sharing]))
-    return Series(kind, title, _with_hours(table), notes)
+    return Series(kind, title, _with_hours(table), notes, totals.coverage)
 
 
 def _figures(kind: str, faster: pd.Series, times: pd.Series) -> dict[str, pd.Series]:
@@ -146,7 +153,7 @@ def _least_gains(totals: Totals, counts: pd.Series) -> str:
 
 
 def _notes(totals: Totals, executions: pd.DataFrame) -> list[str]:
-    notes = [coverage(totals.queries, totals.left_out)]
+    notes = [totals.coverage]
     tried = executions[["sf", "nodes"]].drop_duplicates()
     for sf, nodes in tried.itertuples(index=False):
         if totals.queries and totals.table.query(f"sf == {sf} and nodes == {nodes}").empty:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
-from mrbench.analysis.words import query_list
+from mrbench.analysis.words import coverage, query_list
 from mrbench.records.format import POINT, SPLIT, TIMED
 
 #: Repeats disagree where their standard deviation passes this share of their time.
@@ -62,6 +62,10 @@ class Totals:
     queries: list[int]
     left_out: list[int]  # those that lack a time at some point
     medians: pd.DataFrame
+
+    @property
+    def coverage(self) -> str:
+        return coverage(self.queries, self.left_out)
 
 
 def totals(executions: pd.DataFrame) -> Totals:

@@ -1,6 +1,7 @@
 """A figure and its data. Charts are Vega-Lite, which one renderer turns into every format."""
 
 import os
+import textwrap
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -14,7 +15,6 @@ from mrbench.files import atomically, expanded
 
 Spec = dict[str, Any]
 
-VEGA_LITE = "5.21"  # JupyterLab draws version 5 itself, without a network
 WIDTH = 720
 #: Okabe and Ito's colours, which people with any common colour blindness can tell apart.
 BLUE, ORANGE, GREEN, PURPLE, SKY, VERMILION, YELLOW = PALETTE = (
@@ -50,8 +50,14 @@ class Figure:
         if isinstance(self.drawing, str):
             return None
         return {
-            "$schema": "https://vega.github.io/schema/vega-lite/v5.json",
-            "title": {"text": self.title, "subtitle": self.subtitle.splitlines()},
+            "title": {
+                "text": self.title,
+                "subtitle": [
+                    piece
+                    for line in self.subtitle.splitlines()
+                    for piece in textwrap.wrap(line, 130)
+                ],
+            },
             "data": {"values": records(self.data.round(6))},
             "width": WIDTH,
             "height": 260,
@@ -62,7 +68,7 @@ class Figure:
     @cached_property
     def svg(self) -> str:
         if spec := self.spec:
-            return vl_convert.vegalite_to_svg(spec, VEGA_LITE, allowed_base_urls=[])
+            return vl_convert.vegalite_to_svg(spec, allowed_base_urls=[])
         return str(self.drawing)
 
     def save(self, path: str | os.PathLike[str]) -> None:
@@ -80,6 +86,7 @@ class Figure:
             draft.write_bytes(formats[target.suffix]())
 
     def _repr_mimebundle_(self, **_: object) -> dict[str, object]:
+        # JupyterLab draws this itself, with hover values and without a network.
         live = {"application/vnd.vegalite.v5+json": spec} if (spec := self.spec) else {}
         return {"image/svg+xml": self.svg, **live}
 

@@ -12,7 +12,7 @@ from mrbench.analysis.prediction import Prediction, predict
 from mrbench.analysis.profile import Profile
 from mrbench.analysis.runs import DEFAULT, Runs, counts_name
 from mrbench.analysis.scaling import Scaling, scaling
-from mrbench.analysis.words import SHARED_CORES, counted, coverage, point_name
+from mrbench.analysis.words import SHARED_CORES, counted, point_name
 from mrbench.display import query_charts, sweep_charts
 from mrbench.display.figure import Figure
 from mrbench.errors import UsageError
@@ -57,12 +57,18 @@ class Figures:
 
     def model(self) -> Figure:
         axis, ahead = self.prediction
-        other = "sf" if axis == "nodes" else "nodes"
-        fixed = ahead.table[other].iloc[0]
-        values = sorted({*ahead.measured[axis][ahead.measured[other] == fixed], *ahead.table[axis]})
-        whole = predict(self._results, **{axis: values, other: fixed})
-        place = f"At SF {fixed:g}." if other == "sf" else f"On {counted(fixed, 'node')}."
-        return sweep_charts.model(whole, axis, place)
+        values = sorted({*ahead.measured[axis], *ahead.table[axis]})
+        whole = predict(self._results, **{axis: values})
+        sizes, counts = whole.table["sf"], whole.table["nodes"]
+        if axis == "sf":
+            place = f"On {counted(counts.iloc[0], 'node')}."
+        elif sizes.nunique() == 1:
+            place = f"At SF {sizes.iloc[0]:g}."
+        else:
+            place = f"At SF {sizes.iloc[0] / counts.iloc[0]:.4g} for each node."
+        return sweep_charts.model(
+            whole, axis, "\n".join([f"{place} {whole.coverage}", *self.scaling.notes])
+        )
 
     def split_by_query(self) -> Figure:
         return sweep_charts.split(self.profile.split, "query", self._place)
@@ -70,7 +76,7 @@ class Figures:
     def split_by_nodes(self) -> Figure:
         rows, place = self._along("nodes")
         totals = statistics.totals(rows)
-        subtitle = f"{place}. {coverage(totals.queries, totals.left_out)}{_sharing(rows)}"
+        subtitle = f"{place}. {totals.coverage}{self._caveats(rows)}"
         return sweep_charts.split(
             _some(totals.table, "a query timed at every node count"), "nodes", subtitle
         )
@@ -165,11 +171,16 @@ class Figures:
 
     def _runtimes(self, axis: str, rows: pd.DataFrame, place: str) -> Figure:
         medians = statistics.medians(statistics.sound(rows))
-        return sweep_charts.runtimes(medians, axis, place + _sharing(rows) * (axis == "nodes"))
+        return sweep_charts.runtimes(medians, axis, place + self._caveats(rows) * (axis == "nodes"))
+
+    def _caveats(self, rows: pd.DataFrame) -> str:
+        """A figure travels without its report, so it must say what its nodes were."""
+        notes = self.scaling.notes + [SHARED_CORES] * bool(rows["shared_cores"].any())
+        return "".join(f"\n{note}" for note in notes)
 
     def _against_ideal(self, kind: str, figure: str) -> Figure:
         if series := self.scaling.claims(kind):
-            return sweep_charts.against_ideal(series, figure)
+            return sweep_charts.against_ideal(series, figure, self.scaling.notes)
         raise Lacking(f"this figure needs {kind} scaling over nodes that do not share cores")
 
 
@@ -191,8 +202,4 @@ def _some(rows: pd.DataFrame, needed: str) -> pd.DataFrame:
 
 
 def _of(execution: pd.Series, rows: pd.DataFrame) -> pd.DataFrame:
-    return rows[rows["execution"] == execution["execution"]]
-
-
-def _sharing(rows: pd.DataFrame) -> str:
-    return f"\n{SHARED_CORES}" * bool(rows["shared_cores"].any())
+    return rows[rows["execution"] == int(execution["execution"])]

@@ -10,7 +10,7 @@ from jinja2.utils import htmlsafe_json_dumps
 from markupsafe import Markup
 from rich.table import Table
 
-from mrbench.display.figure import VEGA_LITE, Figure
+from mrbench.display.figure import Figure
 from mrbench.display.output import WIDE
 
 
@@ -96,7 +96,7 @@ class Html:
 
     def page(self, title: str) -> str:
         scripts = (
-            vl_convert.javascript_bundle("window.vegaEmbed = vegaEmbed;", VEGA_LITE),
+            vl_convert.javascript_bundle("window.vegaEmbed = vegaEmbed;"),
             _asset("page.js"),
         )
         trusted = map(Markup, (_asset("style.css"), *scripts))

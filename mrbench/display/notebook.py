@@ -26,7 +26,7 @@ def as_html(shown: object) -> str:
         case Scaling():
             for kind, figure in (("strong", "speedup"), ("weak", "weak")):
                 if series := shown.claims(kind):
-                    out.figure(sweep_charts.against_ideal(series, figure))
+                    out.figure(sweep_charts.against_ideal(series, figure, shown.notes))
             experiments.show_scaling(shown, out)
         case Prediction():
             experiments.show_prediction(shown, out)

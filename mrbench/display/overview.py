@@ -4,7 +4,7 @@ import pandas as pd
 from rich.filesize import decimal as readable
 
 from mrbench.analysis import statistics
-from mrbench.analysis.words import SHARED_CORES, counted, coverage, query_list
+from mrbench.analysis.words import SHARED_CORES, counted, query_list
 from mrbench.display.html import Html
 from mrbench.display.output import grid, span
 from mrbench.display.run import changed_parameters
@@ -33,7 +33,7 @@ def show_overview(results: Results, out: Html) -> None:
             shares = (f"{row[name] / row['seconds']:.0%}" for name in COMPONENTS)
             table.add_row(*(f"{row[name]:g}" for name in POINT), *times, *shares)
         out.table(table)
-    notes = [f"A total is the sum of the medians. {coverage(totals.queries, totals.left_out)}"]
+    notes = [f"A total is the sum of the medians. {totals.coverage}"]
     if noisy := query_list(
         totals.medians["query"][totals.medians["spread"] > statistics.DISAGREEMENT]
     ):

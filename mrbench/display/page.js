@@ -4,7 +4,7 @@ function drawVisible() {
     if (!source.closest("[hidden]")) {
       const target = document.createElement("div");
       source.replaceWith(target);
-      vegaEmbed(target, JSON.parse(source.textContent), { renderer: "svg", actions: false });
+      vegaEmbed(target, JSON.parse(source.textContent), { mode: "vega-lite", renderer: "svg", actions: false });
     }
   }
 }

@@ -127,10 +127,13 @@ def changed_parameters(settings: dict[str, Any]) -> str:
     seed = settings["seed"]
     changes = [] if seed is None else [f"seed {seed}"]
     for label, values in settings["parameters"].items():
-        if int(label[1:]) not in queries.NUMBERS:  # the user's own plan has no standard
-            continue
-        usual = to_jsonable_python(queries.load(int(label[1:])).parameters(seed))
+        query = int(label[1:])  # the user's own plans have no standard
+        usual = (
+            to_jsonable_python(queries.load(query).parameters(seed))
+            if query in queries.NUMBERS
+            else {}
+        )
         changes += [
-            f"{label}.{name}={value}" for name, value in values.items() if value != usual[name]
+            f"{label}.{name}={value}" for name, value in values.items() if value != usual.get(name)
         ]
     return ", ".join(changes)

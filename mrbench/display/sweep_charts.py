@@ -55,10 +55,9 @@ def runtimes(medians: pd.DataFrame, axis: str, subtitle: str) -> Figure:
         y2={"field": "high"},
         **place,
     )
+    cut = ", cut at the top" * bool(data["high"].max() > top)
     marked = data["low"].notna().any()
-    subtitle += (
-        "\nLines are 95% intervals, cut at the top." if marked else "\nOne repeat: no intervals."
-    )
+    subtitle += f"\nLines are 95% intervals{cut}." if marked else "\nOne repeat: no intervals."
     name = {"sf": "data size", "nodes": "node count", "maps": "map tasks"}[axis]
     drawing = {"layer": [bars, whiskers] if marked else [bars]}
     return Figure(f"runtime-by-{axis}", f"Runtime by {name}", data, drawing, subtitle)
@@ -87,11 +86,11 @@ def _counts(values: pd.Series, field: str = "nodes") -> Spec:
     """A logarithmic axis, marked where there are points."""
     ticks = sorted(set(values.tolist()))
     scale = {"type": "log", "base": 2, "nice": False, "padding": 24}
-    axis = {"values": ticks, "format": "~g", "labelOverlap": "greedy"}
+    axis = {"values": ticks, "labelExpr": "datum.value", "labelOverlap": "greedy"}
     return amount(field, AXES[field], scale=scale, axis=axis)
 
 
-def against_ideal(series: list[Series], kind: str) -> Figure:
+def against_ideal(series: list[Series], kind: str, notes: list[str]) -> Figure:
     """`kind` is speedup, efficiency or weak."""
     tables = (each.table.assign(series=each.title.partition(" at ")[2]) for each in series)
     rows = pd.concat(tables).dropna(subset="speedup")
@@ -131,11 +130,14 @@ def against_ideal(series: list[Series], kind: str) -> Figure:
             color=colour,
             tooltip=tips,
         ),
-        layer("rule", x=x, y=amount("low", unit), y2={"field": "high"}, color=colour),
     ]
+    if data["low"].notna().any():
+        layers.append(layer("rule", x=x, y=amount("low", unit), y2={"field": "high"}, color=colour))
     bases = " and ".join(map(str, sorted(set(data["baseline"]))))
     subtitle = f"Against a baseline of {bases} node{'s' * (bases != '1')}. "
-    subtitle += "The dashed line is the ideal, and upright lines are 95% intervals."
+    subtitle += "The dashed line is the ideal."
+    subtitle += " Upright lines are 95% intervals." * bool(data["low"].notna().any())
+    subtitle = "\n".join([subtitle, *dict.fromkeys(each.coverage for each in series), *notes])
     name = {"speedup": "strong-scaling", "weak": "weak-scaling"}.get(kind, kind)
     return Figure(name, title, data, {"layer": layers, "width": 520}, subtitle)
 
@@ -143,15 +145,16 @@ def against_ideal(series: list[Series], kind: str) -> Figure:
 def model(prediction: Prediction, axis: str, subtitle: str) -> Figure:
     fitted = prediction.table.rename(columns=lambda name: name.removeprefix("predicted_"))
     fitted = fitted.rename(columns={"seconds_low": "low", "seconds_high": "high"})
-    other = "sf" if axis == "nodes" else "nodes"
-    measured = prediction.measured[prediction.measured[other].isin(fitted[other])]
-    edge = float(measured[axis].max())
+    places = [rows[["sf", "nodes"]].map("{:.4g}".format) for rows in (prediction.measured, fitted)]
+    on_the_curve = pd.MultiIndex.from_frame(places[0]).isin(pd.MultiIndex.from_frame(places[1]))
+    measured = prediction.measured[on_the_curve]
+    edge = float(prediction.measured[axis].max())
     kinds = (fitted[axis] > edge).map({True: "Predicted", False: "Fitted"})
     data = pd.concat([measured.assign(kind="Measured"), fitted.assign(kind=kinds)])
     data = data[["kind", "sf", "nodes", "seconds", "low", "high"]]
     unit, x = "Total runtime (s)", _counts(data[axis], axis)
     y = amount("seconds", unit, scale={"type": "log", "nice": False, "padding": 16})
-    shades = {"domain": ["Measured", "Fitted", "Predicted"], "range": [BLUE, GREY, ORANGE]}
+    shades = {"domain": ["Measured", "Predicted"], "range": [BLUE, ORANGE]}
     ahead = f"datum.kind != 'Measured' && datum.{axis} >= {edge}"
     tips = hover("kind", sf="Scale factor", nodes="Nodes", seconds="Seconds", low="From", high="To")
     layers = [
@@ -175,12 +178,14 @@ def model(prediction: Prediction, axis: str, subtitle: str) -> Figure:
             shape=category(
                 "kind",
                 None,
-                scale={"domain": shades["domain"], "range": ["circle", "stroke", "diamond"]},
+                scale={"domain": shades["domain"], "range": ["circle", "diamond"]},
             ),
             tooltip=tips,
         ),
     ]
-    subtitle += "\nThe dashed line is a prediction, and the band its 90% range."
+    subtitle += (
+        "\nThe grey line is the fit, the dashed one a prediction, and the band its 90% range."
+    )
     return Figure("model", "The fitted model", data, {"layer": layers, "width": 520}, subtitle)
 
 
@@ -258,5 +263,7 @@ def ratios(comparison: Comparison) -> Figure:
             **place,
         ),
     ]
+    if data["low"].isna().all():
+        del layers[1]
     subtitle = "Above the dashed line is slower. Upright lines are intervals, cut at the edges."
     return Figure("comparison", "New against base", data, {"layer": layers}, subtitle)

@@ -10,7 +10,7 @@ from dask._task_spec import cull, fuse_linear_task_spec, resolve_aliases
 from dask.bag.core import Bag
 from dask.core import flatten, reverse_dict
 from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
-from dask.task_spec import Alias, List, Task, TaskRef
+from dask.task_spec import List, Task, TaskRef
 
 from mrbench.data import scan
 from mrbench.data.dataset import Dataset, Split
@@ -30,19 +30,20 @@ class Stage(Bag):
         wanted = set(flatten(keys))
         fused = fuse_linear_task_spec(cull(dict(graph), wanted), wanted)
         dependents = reverse_dict({key: task.dependencies for key, task in fused.items()})
-        # Fusing renames tasks, and would drop what their layers say of them.
-        priorities = {
-            fused[key].target if isinstance(fused[key], Alias) else key: layer.annotations[
-                "priority"
-            ]
+        tasks = resolve_aliases(fused, wanted, dependents)
+        # A fused task has the key of its last link, but not what that link's layer says of it.
+        scans = {
+            key: layer.annotations["priority"]
             for layer in graph.layers.values()
             if "priority" in (layer.annotations or {})
             for key in layer
         }
-        tasks = resolve_aliases(fused, wanted, dependents)
+        for key in scans:
+            # Dask hands these out as workers come free. Others may all land on one at the start.
+            tasks[key]._data_producer = True
         hints: dict[str, Any] = {
             "workers": shuffle.reducers_workers(tasks).get,
-            "priority": priorities.get,
+            "priority": scans.get,
         }
         return HighLevelGraph({"all": MaterializedLayer(tasks, hints)}, {"all": set()})
 
@@ -101,7 +102,7 @@ class _Builder:
         work = _MapWork(place, columns, [m.function for m in rows.mappers], rows.combiner)
         side_tables = [_refs(side)[0] if side else List() for side in sides]
         calls = ((work, i, each, *side_tables) for i, each in enumerate(inputs))
-        return self._stage(place, calls, parents, scans=not isinstance(rows.source, Job))
+        return self._stage(place, calls, parents)
 
     def _input_name(self, job: Job, source: str) -> str:
         """A job that reads one source twice records the second as `nation (2)`."""
@@ -147,13 +148,11 @@ class _Builder:
         calls: Iterable[tuple[Any, ...]],
         parents: list[Stage],
         *others: Task,
-        scans: bool = False,
     ) -> Stage:
         link = self.links[place.link]
         name = f"{link.phase}-{link.input or link.job}-{place.link}-{self.execution}"
         self.link_of[name] = place.link
-        # Dask hands producers out as workers come free. Others may all land on one at the start.
-        tasks = [Task((name, at), *call, _data_producer=scans) for at, call in enumerate(calls)]
+        tasks = [Task((name, at), *call) for at, call in enumerate(calls)]
         layer = {task.key: task for task in [*tasks, *others]}
         graph = HighLevelGraph.from_collections(name, layer, parents)  # type: ignore[arg-type]
         return Stage(graph, name, len(tasks))

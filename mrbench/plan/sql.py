@@ -28,6 +28,8 @@ def _literal(value: object) -> str:
     match value:
         case _Sql():
             return value
+        case jinja2.Undefined():
+            return str(value)  # raises, with the name
         case str():
             return "'" + value.replace("'", "''") + "'"
         case date():

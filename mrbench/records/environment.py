@@ -3,6 +3,8 @@
 from collections import defaultdict
 from typing import Any
 
+from rich.filesize import decimal as readable
+
 Environment = dict[str, Any]
 
 #: The keys of a site that change times. Not the walltime, say, which a resumed run may raise.
@@ -56,7 +58,10 @@ def description(environment: Environment) -> dict[str, object]:
         dict(environment["versions"])
         | {"cluster": cluster["kind"], "hosts": listed("host"), "workers": len(workers)}
         | {"threads of a worker": listed("threads"), "usable cores": listed("usable_cores")}
-        | {"bytes of a worker's memory": listed("memory"), "CPU": listed("cpu")}
+        | {
+            "a worker's memory": ", ".join(sorted({readable(w["memory"]) for w in workers})),
+            "CPU": listed("cpu"),
+        }
         | {"platform": listed("platform"), "driver": environment["driver"]["host"]}
         | {"data folder": environment["data"]["folder"]}
         | site

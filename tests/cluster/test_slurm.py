@@ -332,6 +332,21 @@ def test_a_sweep_killed_at_random_resumes_to_the_full_grid(slurm, small):
     assert mrbench.scaling(loaded(slurm)).table["speedup"].isna().all()
 
 
+def test_a_notebook_holds_nodes_across_cells_and_an_interrupt_cancels_what_waits(slurm, small):
+    slurm.site()
+    done = slurm.run(
+        "env", STALLING[1], sys.executable, "-m", "tests.testbeds.kernel", small.folder
+    )
+    seen = json.loads(done.stdout)
+    assert len(seen["opened"]) == 3
+    assert seen["after a sweep"] == seen["opened"]
+    assert seen["hosts"] == [1, 3, 2]
+    assert seen["shrunk"] == seen["after an interrupted resize"] == seen["opened"][:1]
+    assert (len(seen["grown"]), seen["hosts when grown"]) == (2, 2)
+    assert seen["closed"] == seen["after an interrupted run"] == []
+    assert set(loaded(slurm).queries["status"]) == {"ok"}
+
+
 def test_cancel_ends_a_live_run(slurm, quick):
     process = stalled(slurm, slurm.site(), *quick)
     slurm.mrbench("cancel", "out")

@@ -5,6 +5,7 @@ import uuid
 import dask.bag
 import pyarrow as pa
 import pytest
+from distributed import SchedulerPlugin
 
 from mrbench import queries
 from mrbench.engine import shuffle, stages
@@ -146,3 +147,26 @@ def test_a_tables_tasks_spread_over_the_workers_and_reducers_start_where_their_d
         tasks = tabulate(evidence, {}, 2).tasks.query("phase == 'map' and input == 'lineitem'")
         assert tasks["worker"].nunique() == 2
     assert workers.client.run_on_scheduler(rescheduled) == 0
+
+
+def test_the_scheduler_queues_scans_and_takes_the_smallest_table_first(small, workers):
+    class Spy(SchedulerPlugin):
+        name = "spy"
+
+        def update_graph(self, scheduler, *, tasks, **_):
+            queued = (
+                scheduler.tasks[key] for key in tasks if scheduler.is_rootish(scheduler.tasks[key])
+            )
+            self.order = [
+                task.key[0].split("-")[1] for task in sorted(queued, key=lambda t: t.priority)
+            ]
+
+    workers.client.register_plugin(Spy())
+    try:
+        execute(workers.client, queries.load(3).plan(), small, 2, 2)
+        order = workers.client.run_on_scheduler(
+            lambda dask_scheduler: dask_scheduler.plugins["spy"].order
+        )
+    finally:
+        workers.client.unregister_scheduler_plugin("spy")
+    assert order == ["customer", "orders", "lineitem", "lineitem"]

@@ -68,7 +68,9 @@ def page(file, screenshot=None):
         seen["charts"] = drawn()
         if screenshot:
             tab.screenshot(path=screenshot, full_page=True)
-        marks = tab.locator("figure:visible .role-mark.mark-rect path, figure:visible .role-mark.mark-symbol path")
+        marks = tab.locator(
+            "figure:visible .role-mark.mark-rect path, figure:visible .role-mark.mark-symbol path"
+        )
         if marks.count():
             marks.first.hover(force=True)
             seen["hover"] = tab.locator("#vg-tooltip-element").inner_text()
@@ -85,7 +87,11 @@ def _jupyter(folder):
     token = secrets.token_hex()
     with tempfile.TemporaryDirectory() as home:
         options = ["--no-browser", "--allow-root", "--ip=127.0.0.1", "--port=8888"]
-        options += ["--ServerApp.base_url=/user/me/", "--LabApp.news_url=", "--LabApp.extension_manager=readonly"]
+        options += [
+            "--ServerApp.base_url=/user/me/",
+            "--LabApp.news_url=",
+            "--LabApp.extension_manager=readonly",
+        ]
         places = ["JUPYTER_CONFIG_DIR", "JUPYTER_RUNTIME_DIR", "JUPYTERLAB_WORKSPACES_DIR"]
         server = subprocess.Popen(
             [sys.executable, "-m", "jupyterlab", *options],

@@ -1,0 +1,148 @@
+import io
+import re
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pandas as pd
+import pytest
+
+import mrbench
+from mrbench.cli.main import main
+from mrbench.errors import UsageError
+from tests.runs import enlarged, grid, made_up
+from tests.testbeds.browser import look
+
+MARKUP = "=1+1</script><img src=x onerror=console.error(1)>{0}"
+
+
+@pytest.fixture(scope="module")
+def reference():
+    return mrbench.load(Path(__file__).parents[2] / "results/reference")
+
+
+def test_the_reference_run_is_the_papers_preset_and_says_that_it_is_scaled_down(reference):
+    assert reference.settings["preset"] == "paper"
+    assert "scaled down" in reference.label
+    assert reference.summary()[["status", "timed"]].drop_duplicates().to_numpy().tolist() == [
+        ["ok", 3]
+    ]
+    assert len(reference.tasks) == reference.stages["tasks"].sum()
+    assert len(reference.answer(9, sf=1)) == 175
+
+
+def test_the_report_draws_offline_and_another_query_can_be_chosen(reference, tmp_path, capsys):
+    assert main(["report", str(reference.folder), f"--out={tmp_path}"]) == 0
+    page = tmp_path / "report.html"
+    assert capsys.readouterr().out == f"{page}\n"
+    seen = look("page", page)
+    assert (seen["complaints"], seen["requests"]) == ([], [page.as_uri()])
+    assert all(seen["charts"].values())
+    bars = [seen["charts"][f"runtime-by-{axis}"] for axis in ("sf", "nodes", "maps")]
+    assert bars == [6 * 2, 6 * 2, 6 * 5]
+    assert "Median (s)" in seen["hover"]
+    added = seen["after_choosing"].keys() - seen["charts"].keys()
+    assert added == {"q01-plan", "q01-timeline", "q01-skew"}
+    assert "q09-plan" in seen["charts"].keys() - seen["after_choosing"].keys()
+
+    text = seen["text"]
+    assert text.index("was right") < text.index("Findings") < text.index("Runtime of each query")
+    assert reference.command in text
+    assert not re.search("Hosts|Predictions|Weak|disturbed|unfinished", text)
+    files = {path.name for path in (tmp_path / "figures").iterdir()}
+    assert files == {f"{name}.{kind}" for name in seen["charts"] for kind in ("svg", "pdf", "csv")}
+    assert (tmp_path / "figures/efficiency.pdf").read_bytes().startswith(b"%PDF")
+
+
+def test_figures_show_the_stored_numbers(reference):
+    rows = reference.queries.query("sf == 1 and maps == 12 and query == 9")
+    medians = rows.groupby("nodes")["seconds"].median().tolist()
+    by_nodes = reference.figures.runtime_by_nodes().data.query("query == 'Q9'")
+    assert by_nodes["seconds"].tolist() == medians
+    parts = reference.figures.split_by_query().data.query("query == 'Q9'")
+    assert parts["seconds"].sum() == pytest.approx(medians[1])
+    plan = reference.figures(nodes=1).plan(9).svg
+    assert "6 M rows, 759.9 MB" in plan
+    seconds = sum(map(float, re.findall(r"<title>([\d.]+) s,", plan)))
+    assert seconds == pytest.approx(medians[0], abs=0.03)  # all but the driver's
+    with pytest.raises(UsageError, match="needs a sweep of both"):
+        reference.figures.task_counts()
+
+
+def test_a_large_run_stays_small_and_its_text_stays_text(reference, tmp_path):
+    def host(number):
+        return f"{MARKUP}{number}"
+
+    results = enlarged(reference, tmp_path / "run", host, label=MARKUP, job=MARKUP)
+    assert (results.tasks["nodes"] == 64).sum() > 200_000
+    page = mrbench.report(results, query=4)
+    assert page.stat().st_size < 15e6
+    seen = look("page", page)
+    assert (seen["complaints"], len(seen["requests"])) == ([], 1)
+    assert seen["text"].startswith(MARKUP)
+    assert seen["charts"]["hosts"] == 64
+    assert "Predictions, not measurements" in seen["text"]
+    for path in (page.parent / "figures").glob("*.svg"):
+        assert not ElementTree.parse(path).findall(".//{*}img")
+    for name, column in [("hosts", "host"), ("q04-plan", "job"), ("q04-timeline", "worker")]:
+        cells = pd.read_csv(page.parent / f"figures/{name}.csv")[column]
+        assert (cells.str.startswith("'=1+1").any(), cells.str.startswith("=").any()) == (
+            True,
+            False,
+        )
+
+
+def test_a_run_with_nothing_but_failures_still_gets_its_report(tmp_path):
+    text = mrbench.report(made_up(tmp_path, lambda _: None, grid([1], [1]))).read_text()
+    assert "Failed: Q1." in text
+    assert "Wrong, failed and disturbed executions" in text
+    assert "was right" not in text
+    assert not (tmp_path / "figures").exists()
+
+
+def test_shared_cores_get_no_scaling_figure_and_a_weak_sweep_its_own(tmp_path):
+    points = [{"sf": float(n), "nodes": n} for n in (1, 2, 4)]
+    weak = made_up(tmp_path / "weak", lambda row: 9 + row["nodes"], points, settings={"weak": True})
+    data = weak.figures.weak_scaling().data
+    assert (data["value"].tolist(), data["ideal"].tolist()) == (
+        [10, 11, 13],
+        pytest.approx([10] * 3),
+    )
+    assert "Predicted" in weak.figures.model().svg
+
+    shared = made_up(tmp_path / "shared", lambda _: 1, grid([1], [1, 2, 4]), shared_cores=True)
+    assert "say nothing about scaling" in shared.figures.runtime_by_nodes().svg
+    for figure in (shared.figures.strong_scaling, shared.figures.efficiency, shared.figures.model):
+        with pytest.raises(UsageError):
+            figure()
+
+
+def test_compare_writes_a_page_and_shows_itself(tmp_path):
+    runs = [
+        made_up(
+            tmp_path / name, lambda row, by=by: by ** (row["query"] == 9), grid([1], [2]), [1, 9]
+        )
+        for name, by in [("base", 1), ("new", 2)]
+    ]
+    page = tmp_path / "page.html"
+    assert main(["compare", *(str(each.folder) for each in runs), f"--html={page}"]) == 1
+    seen = look("page", page)
+    assert (seen["complaints"], seen["charts"]) == ([], {"comparison": 3})
+    assert "Slower by over 10%: Q9 and the total." in seen["text"]
+    assert "<img" in mrbench.compare(*runs)._repr_html_()
+
+
+def test_every_answer_shows_itself_as_tables(reference):
+    shown = [reference, *(each(reference) for each in (mrbench.scaling, mrbench.select))]
+    for each in [*shown, mrbench.profile(reference, query=9, nodes=1)]:
+        assert each._repr_html_().count("<table>") > 1
+
+
+@pytest.mark.parametrize("number", range(1, 23))
+def test_a_plans_diagram_has_every_job_and_no_box_on_another(number):
+    html = mrbench.explain(number)._repr_html_()
+    svg = ElementTree.parse(io.StringIO(html[: html.index("<pre>")]))
+    boxes = [(float(r.get("y")), float(r.get("x"))) for r in svg.findall("{*}rect[@rx]")]
+    assert all(y != y2 or abs(x - x2) > 146 for y, x in boxes for y2, x2 in set(boxes) - {(y, x)})
+    assert len(set(boxes)) == len(boxes)
+    jobs = re.findall(r"^  (\w+) \(", mrbench.explain(number), re.MULTILINE)
+    assert set(jobs) <= {each.text for each in svg.findall(".//{*}title")}
