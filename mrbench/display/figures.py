@@ -12,7 +12,7 @@ from mrbench.analysis.prediction import Prediction, predict
 from mrbench.analysis.profile import Profile
 from mrbench.analysis.runs import DEFAULT, Runs, counts_name
 from mrbench.analysis.scaling import Scaling, scaling
-from mrbench.analysis.words import SHARED_CORES, counted, point_name
+from mrbench.analysis.words import SHARED_CORES, counted, point_name, query_list
 from mrbench.display import query_charts, sweep_charts
 from mrbench.display.figure import Figure
 from mrbench.errors import UsageError
@@ -25,10 +25,11 @@ class Lacking(UsageError):
 
 
 class Figures:
-    """Those of one point show the largest, unless sf, nodes, maps or reduces choose another."""
+    """They show the largest point that they can, unless sf, nodes, maps or reduces say else."""
 
     def __init__(self, results: Results, **where: object) -> None:
         self._results, self._where = results, where
+        results.timed(**where)  # refuses a value that did not run
 
     def __call__(self, **where: object) -> "Figures":
         return Figures(self._results, **where)
@@ -40,7 +41,8 @@ class Figures:
         return self._runtimes("nodes", *self._along("nodes"))
 
     def runtime_by_maps(self) -> Figure:
-        slices = (rows for _, rows in self._runs.executions.groupby(["sf", "nodes", "reduces"]))
+        chosen = self._narrowed(self._runs.executions, "maps")
+        slices = (rows for _, rows in chosen.groupby(["sf", "nodes", "reduces"]))
         rows = _widest(slices, "maps")
         first = rows.iloc[0]
         place = f"SF {first['sf']:g} on {counted(first['nodes'], 'node')}"
@@ -71,7 +73,10 @@ class Figures:
         )
 
     def split_by_query(self) -> Figure:
-        return sweep_charts.split(self.profile.split, "query", self._place)
+        tried = self._results.queries.merge(self.profile.split[list(POINT)].head(1))
+        return sweep_charts.split(
+            self.profile.split, "query", self._place + _gaps(tried.assign(run=0))
+        )
 
     def split_by_nodes(self) -> Figure:
         rows, place = self._along("nodes")
@@ -140,6 +145,7 @@ class Figures:
         raise Lacking("the model needs three sizes or node counts: see `mrbench predict`")
 
     def execution(self, query: int) -> pd.Series:
+        query = int(self._results.timed(query=query)["query"].iloc[0])
         rows = self.profile.executions
         return _some(rows[rows["query"] == query], f"a time for Q{query} at {self._place}").iloc[0]
 
@@ -162,16 +168,21 @@ class Figures:
         slices = (
             rows.assign(counts=counts_name(maps, reduces))
             for maps, reduces, asked in series
-            for _, rows in asked.groupby(other)
+            for _, rows in self._narrowed(asked, axis).groupby(other)
         )
         rows = _widest(slices, axis)
         first = rows.iloc[0]
         place = f"SF {first['sf']:g}" if other == "sf" else counted(first["nodes"], "node")
         return rows, f"{place}, {first['counts']}"
 
+    def _narrowed(self, rows: pd.DataFrame, axis: str) -> pd.DataFrame:
+        """To the chosen point, but for the axis that a figure runs along."""
+        fixed = [name for name in POINT if name != axis and self._where.get(name) is not None]
+        return rows.merge(self._results.timed(**self._where)[fixed].head(1)) if fixed else rows
+
     def _runtimes(self, axis: str, rows: pd.DataFrame, place: str) -> Figure:
         medians = statistics.medians(statistics.sound(rows))
-        return sweep_charts.runtimes(medians, axis, place + self._caveats(rows) * (axis == "nodes"))
+        return sweep_charts.runtimes(medians, axis, place + _gaps(rows, axis) + self._caveats(rows))
 
     def _caveats(self, rows: pd.DataFrame) -> str:
         """A figure travels without its report, so it must say what its nodes were."""
@@ -193,6 +204,14 @@ def _widest(slices: Iterable[pd.DataFrame], axis: str) -> pd.DataFrame:
     if widest is None:
         raise Lacking(f"this figure needs a sweep of --{axis}")
     return widest
+
+
+def _gaps(rows: pd.DataFrame, axis: str | None = None) -> str:
+    """Names what was tried and has no bar."""
+    cell = ["query", axis] if axis else ["query"]
+    drawn = set(statistics.sound(rows)[cell].itertuples(index=False))
+    missing = query_list(each[0] for each in set(rows[cell].itertuples(index=False)) - drawn)
+    return missing and f"\nNo bar where a repeat was wrong or failed: {missing}."
 
 
 def _some(rows: pd.DataFrame, needed: str) -> pd.DataFrame:

@@ -63,10 +63,7 @@ class Html:
             picture = base64.b64encode(figure.svg.encode()).decode()
             self._add('<img alt="{}" src="data:image/svg+xml;base64,{}">', figure.title, picture)
         else:  # a diagram, whose own serialiser has escaped its text
-            caption = Markup("<figcaption><b>{}</b><br>{}</figcaption>").format(
-                figure.title, Markup("<br>").join(figure.subtitle.splitlines())
-            )
-            self._add('<figure id="{}">{}{}</figure>', figure.name, caption, Markup(figure.svg))
+            self._add('<figure id="{}">{}</figure>', figure.name, Markup(figure.svg))
 
     @contextmanager
     def folded(self, title: str) -> Iterator[None]:

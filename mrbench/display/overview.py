@@ -1,5 +1,8 @@
 """The answer in brief: what ran where, whether it was right, and how long it took."""
 
+import math
+from typing import Any
+
 import pandas as pd
 from rich.filesize import decimal as readable
 
@@ -86,9 +89,15 @@ def _verdict(results: Results, out: Html) -> None:
     )
     tried = rows.drop_duplicates([*POINT, "query", "repeat"]).groupby(list(POINT)).size()
     short = (tried < len(settings["parameters"]) * settings["repeat"]).any()
-    unreached = set(settings["nodes"] or []) - set(rows["nodes"])
+    unreached = any(set(settings.get(name) or []) - set(rows[name]) for name in POINT) or (
+        not (settings["preset"] or settings["weak"]) and len(tried) < _points(settings)
+    )
     if (short or unreached) and "budget" not in settings:
         out.verdict("The run is unfinished: some of its executions are missing.", good=False)
+
+
+def _points(settings: dict[str, Any]) -> int:
+    return math.prod(len(settings.get(name) or [None]) for name in POINT)
 
 
 def show_faults(results: Results, out: Html) -> None:
@@ -110,9 +119,17 @@ def show_provenance(results: Results, out: Html) -> None:
     out.notes(
         ["To repeat the run:" if results.command else "The run was started from Python, with:"]
     )
-    given = {name: value for name, value in results.settings.items() if value}
+    given = {name: value for name, value in results.settings.items() if value or value == 0}
+    given["params"] = {
+        f"{query}.{name}": value
+        for query, values in given.pop("parameters", {}).items()
+        for name, value in values.items()
+        if value is not None
+    }
+    given["queries"] = [each for each in given.get("queries", []) if each not in results.titles]
+    given["plans"] = list(results.titles.values())
     options = ", ".join(
-        f"{k}={v!r}" for k, v in given.items() if k not in ("parameters", "workload")
+        f"{k}={v!r}" for k, v in given.items() if k != "workload" and v not in ([], {})
     )
     out.code(results.command or options)
     table = grid(["Data"], ["Size"], ["Fingerprint"])

@@ -36,11 +36,10 @@ def plan(stages: pd.DataFrame, subtitle: str) -> Figure:
         lines.append(f"{seconds:.3f} s, {counted(reduce['tasks'], 'reducer')}")
         jobs[reduce["job"]] = last = Box(lines, int(reduce["step"]), inputs)
     data = stages[["step", "job", "kind", "input", "tasks", *VOLUME, "seconds", "share_s"]]
-    subtitle += (
-        "\nTables show what was read, lines what each map passed on, and jobs their output. "
-    )
-    subtitle += "Seconds are shares of the wall time."
-    return Figure(_name(stages, "plan"), _title(stages, "plan"), data, draw(last), subtitle)
+    subtitle += "\nTables show what was read, lines what each map passed on, and jobs their output."
+    subtitle += "\nSeconds are shares of the wall time."
+    picture = draw(last, [_title(stages, "plan"), *subtitle.splitlines()])
+    return Figure(_name(stages, "plan"), _title(stages, "plan"), data, picture, subtitle)
 
 
 def _volume(rows: int, size: int) -> str:

@@ -41,12 +41,24 @@ def report(
         page.body(None if query is None else int(timed["query"].iloc[0]))
     overview.show_faults(run, page.out)
     overview.show_provenance(run, page.out)
-    for figure in page.saved:
-        for suffix in ("svg", "pdf", "csv"):
-            figure.save(folder / "figures" / f"{figure.name}.{suffix}")
+    _save(page.saved, folder / "figures")
     return _write(
         page.out, run.label or f"mrbench report: {run.folder.name}", folder / "report.html"
     )
+
+
+def _save(figures: list[Figure], folder: Path) -> None:
+    """In place of an earlier report's, which would pass for this one's. Other files stay."""
+    files = {f"{each.name}.{suffix}": each for each in figures for suffix in ("svg", "pdf", "csv")}
+    listing = folder / ".written"
+    earlier = listing.read_text().split() if listing.exists() else []
+    for name, figure in files.items():
+        figure.save(folder / name)
+    for name in set(earlier) - files.keys():
+        (folder / Path(name).name).unlink(missing_ok=True)
+    if files or earlier:
+        with atomically(listing) as draft:
+            draft.write_text("\n".join(files))
 
 
 def comparison_page(comparison: Comparison, path: str | os.PathLike[str]) -> Path:

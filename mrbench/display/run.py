@@ -37,7 +37,7 @@ def show_points(results: Results, out: Output) -> None:
     summaries = dict(iter(summary.groupby(list(POINT))))
     for point, executions in results.queries.groupby(list(POINT)):
         out.heading(f"{point_name(executions)}, {counted(executions['repeat'].max(), 'repeat')}")
-        out.table(_table(summaries[point], executions, out))
+        out.table(_table(summaries[point], executions, len(results.settings["parameters"]), out))
         notes = [note(summaries[point]) for note in (_whole_suite, _disagreement)]
         notes += [note(executions) for note in (_coarse_splits, _lost, _empty, _circumstances)]
         out.notes([note for note in notes if note])
@@ -50,7 +50,7 @@ def grid_of(points: pd.DataFrame) -> str:
     return f"{shown.to_string(index=False)}\n{total}. Workers start for {starts} nodes."
 
 
-def _table(summary: pd.DataFrame, executions: pd.DataFrame, out: Output) -> Table:
+def _table(summary: pd.DataFrame, executions: pd.DataFrame, asked: int, out: Output) -> Table:
     figures = ["Median s", "95% interval", "Processing", "Data", "System", "Rows"]
     table = grid(["Query"], figures, ["Answer"])
     for row in summary.to_dict("records"):
@@ -65,7 +65,7 @@ def _table(summary: pd.DataFrame, executions: pd.DataFrame, out: Output) -> Tabl
         )
     table.add_section()
     # A total over fewer queries, or with repeats missing, would pass for the real one.
-    if summary["status"].isin(TIMED).all():
+    if summary["status"].isin(TIMED).sum() >= max(asked, len(summary)):
         total = summary.sum(numeric_only=True)
         low, high = totals(executions.assign(run=0)).table.iloc[0][["low", "high"]]
         table.add_row("Total", f"{total['median_s']:.3f}", span(low, high, ".3f"), *_shares(total))

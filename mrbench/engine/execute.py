@@ -3,6 +3,7 @@
 import math
 import time
 import uuid
+import warnings
 from dataclasses import dataclass, field
 
 import pyarrow as pa
@@ -60,7 +61,9 @@ def execute(
         splits = plan_splits(plan, dataset, maps)
         evidence.planned = time.perf_counter() - start
         graph = stages.build(plan, dataset, splits, reduces, execution, sorted(errors))
-        evidence.links, futures = graph.links, futures_of(client.persist(graph.answer))
+        with warnings.catch_warnings():  # its advice is about data in a graph, and ours has none
+            warnings.filterwarnings("ignore", "Sending large graph")
+            evidence.links, futures = graph.links, futures_of(client.persist(graph.answer))
         evidence.submitted = time.perf_counter() - start
         if _finishes(client, futures, set(errors), start + (limit.seconds or math.inf)):
             evidence.done = time.perf_counter() - start

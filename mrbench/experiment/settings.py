@@ -34,6 +34,7 @@ from mrbench.options import as_list
 from mrbench.plan import Parameters, Query
 from mrbench.plan.own import FIRST_NUMBER, Plan, as_plan
 from mrbench.records.environment import SITE_SHAPE
+from mrbench.validation.ranking import ranked
 
 RESULTS = Path("results")
 DEFAULT_SF = 0.1
@@ -57,6 +58,8 @@ def _query_numbers(value: object) -> list[int]:
 
 
 def _plans(value: object) -> list[Plan]:
+    if value in ([], ()):  # a pattern that matched no file must not start all 22
+        raise UsageError("plans is empty: give at least one, or leave it out")
     return [as_plan(each) for each in (value if isinstance(value, list | tuple) else [value])]
 
 
@@ -196,7 +199,10 @@ class Settings(BaseModel):
             if number not in (*workload.NUMBERS, *self._own):
                 raise UsageError(f"no parameter {label!r}: names look like q9.color")
             self.parameters(number)
-        self.digests  # noqa: B018 - and so is a plan that cannot be built
+        self.digests  # noqa: B018 - and so is a plan that cannot be built, or checked
+        for number, plan in self._own.items():
+            if plan.sql:
+                ranked(self.query(number).sql(self.parameters(number)))
         return self
 
     @property

@@ -41,6 +41,8 @@ def explain(
     _require_single(settings, "numbers")
     chosen = settings.query(settings.numbers[0])
     parameters = settings.parameters(chosen.number)
+    if sql and not chosen.template:
+        raise UsageError(f"{chosen.title} has no SQL")
     if sql:
         return chosen.sql(parameters)
     given = (f"{name}={value}" for name, value in parameters.items() if value is not None)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
 from xml.etree.ElementTree import Element, SubElement, tostring
@@ -39,18 +39,24 @@ def boxes(plan: Job) -> Box:
     return made[plan]
 
 
-def draw(last: Box) -> str:
+def draw(last: Box, caption: Sequence[str] = ()) -> str:
+    """The first line of the caption is a title."""
+    head = (len(caption) + 1) * _LINE * bool(caption)
     places = _layout(last)
     height = _LINE * max(len(box.lines) for box in places) + 10
     corners = {
-        box: (_MARGIN + column * _COLUMN, _MARGIN + row * (height + _GAP))
+        box: (_MARGIN + column * _COLUMN, _MARGIN + head + row * (height + _GAP))
         for box, (column, row) in places.items()
     }
     wide = max(x for x, _ in corners.values()) + _WIDTH + _MARGIN
+    wide = max(wide, 6 * max(map(len, caption), default=0))
     high = corners[last][1] + height + _MARGIN
     svg = Element("svg", xmlns="http://www.w3.org/2000/svg", viewBox=f"0 0 {wide:g} {high:g}")
     _set(svg, width=wide, height=high, font_family="sans-serif", font_size=11, text_anchor="middle")
     _add(svg, "rect", width=wide, height=high, fill="white")
+    for at, line in enumerate(caption):
+        style = {"fill": "#444"} if at else {"font_weight": "bold", "font_size": 14}
+        _add(svg, "text", x=_MARGIN, y=16 + at * _LINE, text_anchor="start", **style).text = line
     lines, labels, uses = SubElement(svg, "g"), SubElement(svg, "g"), Counter[Box]()
     for box, (x, y) in corners.items():
         for source, label in box.inputs:

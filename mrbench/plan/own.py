@@ -10,8 +10,6 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import jinja2
-
 from mrbench.errors import MrbenchError, UsageError
 from mrbench.files import expanded
 from mrbench.plan.describe import describe
@@ -38,7 +36,7 @@ class Plan:
         job = self.job
         function = (lambda: job) if isinstance(job, Job) else job
         name = job.name if isinstance(job, Job) else getattr(job, "__name__", "plan")
-        template = (self.sql or "").strip().rstrip(";")
+        template = (self.sql or "").strip()
         return Query(
             number, " ".join(str(self.title or name).split()), function, lambda _: {}, template
         )
@@ -52,7 +50,7 @@ class Plan:
                 raise TypeError(f"it gives a {type(job).__name__}, and must give a Job")
             job.jobs  # noqa: B018 - refuses two of one name
             query.sql(parameters)
-        except (TypeError, ValueError, KeyError, AttributeError, jinja2.TemplateError) as error:
+        except Exception as error:
             raise UsageError(f"plan {self.file or query.title}: {error}") from error
         return job
 

@@ -9,7 +9,8 @@ from typing import Any
 
 import pyarrow as pa
 
-from mrbench.validation.reference import RANK, Reference
+from mrbench.validation.ranking import RANK
+from mrbench.validation.reference import Reference
 
 Row = tuple[Any, ...]
 

@@ -15,12 +15,7 @@ from mrbench.data.dataset import Dataset
 from mrbench.errors import DataError, MrbenchError
 from mrbench.files import atomically
 from mrbench.schema import TABLES
-
-RANK = "mrbench_rank"
-
-_ENDING = re.compile(
-    r"(?P<body>.*)\border by\s(?P<order>[\w\s,]+?)(?:\slimit\s+(?P<limit>\d+))?\s*", re.S | re.I
-)
+from mrbench.validation.ranking import OFFLINE, ranked
 
 
 @dataclass(frozen=True)
@@ -41,7 +36,7 @@ class Question:
 
     def cached(self, cache: Path) -> Reference | None:
         try:
-            return Reference(pq.ParquetFile(self._path(cache)).read(), _ranked(self.sql)[1])
+            return Reference(pq.ParquetFile(self._path(cache)).read(), ranked(self.sql)[1])
         except (OSError, pa.ArrowInvalid):
             return None
 
@@ -51,7 +46,7 @@ class Question:
             pq.write_table(reference.rows, draft)
 
     def _path(self, cache: Path) -> Path:
-        identity = f"{duckdb.__version__} {self.fingerprint} {_ranked(self.sql)}"
+        identity = f"{duckdb.__version__} {self.fingerprint} {ranked(self.sql)}"
         return cache / "references" / f"{hashlib.sha256(identity.encode()).hexdigest()}.parquet"
 
 
@@ -71,8 +66,8 @@ def answer_on_worker(question: Question) -> Reference:
 
 
 def answer(connection: duckdb.DuckDBPyConnection, sql: str) -> Reference:
-    ranked, limit = _ranked(sql)
-    return Reference(connection.sql(ranked).to_arrow_table(), limit)
+    statement, limit = ranked(sql)
+    return Reference(connection.sql(statement).to_arrow_table(), limit)
 
 
 def connect(
@@ -82,8 +77,7 @@ def connect(
     config: dict[str, str | bool | int | float | list[str]] = {
         "threads": threads,
         "temp_directory": str(scratch),
-        "autoinstall_known_extensions": False,  # compute nodes have no internet
-        "autoload_known_extensions": False,
+        **OFFLINE,
     }
     if memory:
         config["memory_limit"] = f"{memory}B"
@@ -115,17 +109,6 @@ def _sql_type(kind: pa.DataType) -> str:
     if pa.types.is_integer(kind):
         return "bigint"
     return "date" if pa.types.is_date(kind) else "varchar"
-
-
-def _ranked(sql: str) -> tuple[str, int | None]:
-    """The statement rewritten to number its rows and keep every tie at its limit; and the limit."""
-    ending = _ENDING.fullmatch(sql)
-    if ending is None:
-        return f"select *, 1 as {RANK} from ({sql}\n)", None
-    limit = int(ending["limit"]) if ending["limit"] else None
-    rank = f"rank() over (order by {ending['order']})"
-    within = "" if limit is None else f"qualify {RANK} <= {limit}"
-    return f"select *, {rank} as {RANK} from ({ending['body']}) {within} order by {RANK}", limit
 
 
 def _explained(error: duckdb.Error, dataset: Dataset) -> MrbenchError:

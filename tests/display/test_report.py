@@ -1,5 +1,6 @@
 import io
 import re
+import shutil
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -8,6 +9,8 @@ import pytest
 
 import mrbench
 from mrbench.cli.main import main
+from mrbench.display import overview
+from mrbench.display.html import Html
 from mrbench.errors import UsageError
 from tests.runs import enlarged, grid, made_up
 from tests.testbeds.browser import look
@@ -48,7 +51,7 @@ def test_the_report_draws_offline_and_another_query_can_be_chosen(reference, tmp
     assert text.index("was right") < text.index("Findings") < text.index("Runtime of each query")
     assert reference.command in text
     assert not re.search("Hosts|Predictions|Weak|disturbed|unfinished", text)
-    files = {path.name for path in (tmp_path / "figures").iterdir()}
+    files = {path.name for path in (tmp_path / "figures").glob("[!.]*")}
     assert files == {f"{name}.{kind}" for name in seen["charts"] for kind in ("svg", "pdf", "csv")}
     assert (tmp_path / "figures/efficiency.pdf").read_bytes().startswith(b"%PDF")
 
@@ -146,3 +149,44 @@ def test_a_plans_diagram_has_every_job_and_no_box_on_another(number):
     assert len(set(boxes)) == len(boxes)
     jobs = re.findall(r"^  (\w+) \(", mrbench.explain(number), re.MULTILINE)
     assert set(jobs) <= {each.text for each in svg.findall(".//{*}title")}
+
+
+def test_figures_say_what_their_nodes_were_and_follow_the_chosen_point(reference):
+    figures = reference.figures
+    for figure in (figures.runtime_by_size(), figures.runtime_by_maps(), figures.efficiency()):
+        assert "worker processes on one host" in figure.subtitle
+    assert "Seconds are shares of the wall time" in figures.plan("Q9").svg
+    with pytest.raises(UsageError, match="needs a sweep of --nodes"):
+        figures(sf=0.33).runtime_by_nodes()
+    with pytest.raises(UsageError, match="no timed execution with --sf 77"):
+        figures(sf=77)
+
+
+def test_an_unfinished_run_says_so_and_has_no_total_over_fewer_queries(reference, tmp_path):
+    folder = shutil.copytree(reference.folder, tmp_path / "run")
+    for path in sorted(folder.glob("queries/*"))[20:]:
+        path.unlink()
+    text = mrbench.load(folder)._repr_html_()
+    assert "The run is unfinished" in text
+    totals = re.findall(r'>Total</td><td class="right">([^<]+)', text)
+    assert sorted(totals) == ["-", "-", "14.800"]
+
+
+def test_a_missing_point_and_a_missing_bar_are_named(tmp_path):
+    def seconds(row):
+        return None if (row["query"], row["nodes"]) == (9, 2) else 1
+
+    asked = {"sf": [1, 2], "nodes": [1, 2]}
+    results = made_up(tmp_path, seconds, grid([1, 2], [1, 2])[:3], [1, 9], 1, settings=asked)
+    assert results.figures.runtime_by_nodes().subtitle.count("wrong or failed: Q9.") == 1
+    overview.show_overview(results, out := Html(live=False))
+    assert "The run is unfinished" in out.fragment()
+
+
+def test_a_new_report_removes_the_old_figures_and_nothing_else(reference, tmp_path):
+    mrbench.report(reference, out=tmp_path / "out")
+    (tmp_path / "out/figures/mine.svg").touch()
+    mrbench.report(
+        made_up(tmp_path / "failed", lambda _: None, grid([1], [1])), out=tmp_path / "out"
+    )
+    assert [path.name for path in tmp_path.glob("out/figures/[!.]*")] == ["mine.svg"]

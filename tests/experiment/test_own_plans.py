@@ -97,6 +97,11 @@ def test_a_changed_plan_neither_resumes_nor_compares(run, tmp_path):
     ("plan", "message"),
     [
         ("missing.py", "no plan file"),
+        (lambda: 1 / 0, "division by zero"),
+        (mrbench.Plan(PARTS, "select p_sise from part"), "DuckDB rejects the SQL"),
+        (mrbench.Plan(PARTS, "select p_name from part order by p_size"), "columns that it selects"),
+        (mrbench.Plan(PARTS, "select 1 from part limit 3 offset 2"), "OFFSET"),
+        (mrbench.Plan(PARTS, "drop table part"), "must be one select"),
         (7, "must be a Job"),
         (lambda: Scan("part"), "it gives a Scan, and must give a Job"),
         (lambda size: PARTS, "size needs a default"),
