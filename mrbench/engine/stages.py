@@ -125,9 +125,11 @@ class _Builder:
             )
             sent.append(self._stage(place, sends, [stage]))
             if not isinstance(rows.source, Job):
-                # One table after another, or two tasks of the largest may queue on one worker.
+                # The largest table first, or two of its tasks may queue on one worker.
                 rank = sorted(self.splits, key=self.dataset.size).index(rows.source.name)
-                sent[-1].dask.layers[sent[-1].name].annotations = {"priority": -1 - rank}
+                sent[-1].dask.layers[sent[-1].name].annotations = {
+                    "priority": rank - len(self.splits)
+                }
         gate = self._link(job, "barrier", 1, sent)
         barrier = spec.barrier(gate, [ref for stage in sent for ref in _refs(stage)])
         place = self._link(job, "receive", reducers, [gate.link])

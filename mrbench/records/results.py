@@ -42,7 +42,7 @@ class Results(Shown):
         self.command: str | None = manifest["command"]
         self.label: str | None = manifest["label"]
         #: Of the user's own plans, by their numbers in `query`.
-        self.titles = {int(n): each["title"] for n, each in self.settings["plans"].items()}
+        self.titles = {int(n): each["title"] for n, each in self.settings.get("plans", {}).items()}
         #: A row for each timed execution.
         self.queries = _frame("queries", sorted(self.folder.glob("queries/[0-9]*.parquet")))
 

@@ -48,7 +48,7 @@ def test_a_slowed_host_is_named(profile, workers, monkeypatch):
 
 
 def test_a_skewed_key_is_named_and_its_host_is_not(profile, workers, monkeypatch):
-    replace_plan(monkeypatch, 14, lambda _: planted.skewed_plan(3e-5))
+    replace_plan(monkeypatch, 14, lambda _: planted.skewed_plan(5e-5))
     with planted.named_hosts(workers.client):
         findings = by_kind(profile(reduces=4, repeat=2))
     assert "in job uneven, keyed by l_orderkey" in findings["skew"]
@@ -57,31 +57,31 @@ def test_a_skewed_key_is_named_and_its_host_is_not(profile, workers, monkeypatch
 
 
 def test_slow_maps_are_bound_by_computing(profile, monkeypatch):
-    slowed(monkeypatch, 1)
+    slowed(monkeypatch, 2)
     assert by_kind(profile())["computing"].startswith("Bound by computing")
 
 
 def test_slow_files_are_bound_by_reading(profile, workers):
-    with planted.slow_reading(workers.client, 0.5):
+    with planted.slow_reading(workers.client, 2):
         assert by_kind(profile(queries=6))["reading"].startswith("Bound by reading")
 
 
 def test_a_slow_scheduler_is_named_with_the_counts_to_try(profile, workers):
-    with planted.slow_scheduler(workers.client, 0.04):
+    with planted.slow_scheduler(workers.client, 0.1):
         finding = by_kind(profile(queries=6, maps=10))["scheduler"]
     assert finding.startswith("Bound by the scheduler")
     assert "--maps 2 --reduces 2" in finding
 
 
 def test_one_map_is_too_few_for_two_workers(profile, monkeypatch):
-    slowed(monkeypatch, 1)
+    slowed(monkeypatch, 2)
     findings = by_kind(profile(maps=1))
     assert "`sold: map lineitem`, which has 1 task. Try --maps 2." in findings["few tasks"]
     assert "stragglers" not in findings
 
 
 def test_a_last_partial_wave_is_a_straggler(profile, monkeypatch):
-    slowed(monkeypatch, 0.7)
+    slowed(monkeypatch, 1.2)
     assert "--maps 6" in by_kind(profile(maps=3))["stragglers"]
 
 

@@ -149,7 +149,7 @@ def test_a_tables_tasks_spread_over_the_workers_and_reducers_start_where_their_d
     assert workers.client.run_on_scheduler(rescheduled) == 0
 
 
-def test_the_scheduler_queues_scans_and_takes_the_smallest_table_first(small, workers):
+def test_the_scheduler_queues_scans_and_takes_the_largest_table_first(small, workers):
     class Spy(SchedulerPlugin):
         name = "spy"
 
@@ -169,4 +169,4 @@ def test_the_scheduler_queues_scans_and_takes_the_smallest_table_first(small, wo
         )
     finally:
         workers.client.unregister_scheduler_plugin("spy")
-    assert order == ["customer", "orders", "lineitem", "lineitem"]
+    assert order == ["lineitem", "lineitem", "orders", "customer"]

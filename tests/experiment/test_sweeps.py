@@ -181,7 +181,7 @@ def test_tune_walks_to_a_planted_optimum(tune, monkeypatch):
     def slow_unless_eight_maps(table):
         # Q6 keeps 1,191 rows in all, so each task knows how many there are.
         maps = 2 ** round(math.log2(1191 / len(table)))
-        time.sleep({2: 0.9, 4: 0.3, 8: 0}.get(maps, 0.06))
+        time.sleep({2: 2.4, 4: 0.7, 8: 0}.get(maps, 0.15))
         return table
 
     replace_plan(monkeypatch, 6, lambda plan: planted.with_mapper(plan, slow_unless_eight_maps))

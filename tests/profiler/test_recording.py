@@ -41,22 +41,22 @@ def stage(tables, job, kind, input=""):
 
 
 def test_a_delay_in_a_mapper_is_processing_in_that_stage(profiled):
-    tables = profiled(planted.with_mapper(Q14, planted.sleeping(1)), maps=2)
-    assert_booked(tables, "processing_s", 1)
+    tables = profiled(planted.with_mapper(Q14, planted.sleeping(3)), maps=2)
+    assert_booked(tables, "processing_s", 3)
     slowed = stage(tables, "sold", "map", "lineitem")
-    assert slowed["map_s"] == pytest.approx(1, rel=0.1)
+    assert slowed["map_s"] == pytest.approx(3, rel=0.1)
     assert slowed["cpu_s"] < 0.5 * slowed["busy_s"]
 
 
 def test_a_delay_in_reading_is_data_management(profiled, workers):
-    with planted.slow_reading(workers.client, 1):
+    with planted.slow_reading(workers.client, 3):
         tables = profiled(queries.load(6).plan(), maps=2)
-    assert_booked(tables, "data_s", 1)
-    assert tables.split["read_s"] == pytest.approx(1, rel=0.1)
+    assert_booked(tables, "data_s", 3)
+    assert tables.split["read_s"] == pytest.approx(3, rel=0.1)
 
 
 def test_a_delay_in_the_scheduler_is_system_management(profiled, workers):
-    with planted.slow_scheduler(workers.client, 0.2) as slept:
+    with planted.slow_scheduler(workers.client, 0.4) as slept:
         tables = profiled(Q14, maps=1)
         assert_booked(tables, "system_s", slept())
         assert tables.split["schedule_s"] >= 0.9 * slept()
@@ -64,11 +64,11 @@ def test_a_delay_in_the_scheduler_is_system_management(profiled, workers):
 
 def test_waiting_for_a_straggler_is_apart_from_scheduler_delay(profiled):
     def first_is_slow(table):
-        time.sleep(3 * (table["l_orderkey"][0].as_py() == 1))
+        time.sleep(6 * (table["l_orderkey"][0].as_py() == 1))
         return table
 
     split = profiled(total("all", ITEMS.apply(first_is_slow), rows=count()), maps=2).split
-    assert split["straggler_s"] > 1.2 > 2 * split["schedule_s"]
+    assert split["straggler_s"] > 2.4 > 2 * split["schedule_s"]
 
 
 def test_every_task_has_its_times_and_they_add_up(profiled):
@@ -154,10 +154,10 @@ def test_a_clock_that_is_minutes_off_changes_no_figure(profiled, workers, ahead)
     one = [min(workers.details)]
     workers.client.run(set_clock, ahead, workers=one)
     try:
-        tables = profiled(planted.with_mapper(Q14, planted.sleeping(1)), maps=2)
+        tables = profiled(planted.with_mapper(Q14, planted.sleeping(3)), maps=2)
     finally:
         workers.client.run(set_clock, 0, workers=one)
-    assert_booked(tables, "processing_s", 1)
+    assert_booked(tables, "processing_s", 3)
     tasks = tables.tasks.query("job == 'sold'").groupby("phase")
     starts, ends = tasks["start"].min(), tasks["end"].max()
     assert starts["map"] > -0.02

@@ -16,6 +16,7 @@ def test_duckdb_stays_within_the_workers_means_and_off_the_network(small, worker
     address, details = min(workers.details.items())
     future = workers.client.submit(answer_on_worker, Question(sql, small, ""), workers=[address])
     (found,) = future.result().rows.to_pylist()
+    future.cancel()
     assert found["threads"] == 1
     assert parse_bytes(found["memory_limit"]) <= details["memory"] / 2
     assert found["temp_directory"].startswith(details["scratch"])
@@ -29,7 +30,7 @@ def test_a_fault_in_columns_that_we_skip_is_found_by_duckdb(small, workers, tmp_
         file.write(line)
     question = Question("select max(o_orderkey) from orders", open_dataset(tmp_path), "")
     with pytest.raises(DataError, match=r"orders\.tbl.*Line: 15001"):
-        workers.client.submit(answer_on_worker, question).result()
+        workers.map(answer_on_worker, [question], "")
 
 
 @pytest.mark.parametrize("form", SAVED_AS)
