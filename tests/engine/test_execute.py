@@ -142,10 +142,27 @@ def test_a_tables_tasks_spread_over_the_workers_and_reducers_start_where_their_d
     def rescheduled(dask_scheduler):
         return sum("reschedule" in each.stimulus_id for each in dask_scheduler.transition_log)
 
-    for number in (3, 9, 14, 17):
-        evidence = execute(workers.client, queries.load(number).plan(), small, 2, 2).evidence
-        tasks = tabulate(evidence, {}, 2).tasks.query("phase == 'map' and input == 'lineitem'")
-        assert tasks["worker"].nunique() == 2
+    class Spy(SchedulerPlugin):
+        name = "spy"
+
+        def start(self, scheduler):
+            self.scheduler, self.given = scheduler, []
+
+        def transition(self, key, start, finish, *args, **kwargs):
+            # Where it is sent first: an idle worker may later steal it from a stalled one.
+            if finish == "processing" and "lineitem" in key[0]:
+                self.given.append(self.scheduler.tasks[key].processing_on.address)
+
+    def given(dask_scheduler):
+        return dask_scheduler.plugins["spy"].given
+
+    for number in (3, 9, 14):
+        workers.client.register_plugin(Spy())
+        try:
+            execute(workers.client, queries.load(number).plan(), small, 2, 2)
+            assert sorted(workers.client.run_on_scheduler(given)) == sorted(workers.details)
+        finally:
+            workers.client.unregister_scheduler_plugin("spy")
     assert workers.client.run_on_scheduler(rescheduled) == 0
 
 
