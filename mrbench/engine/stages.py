@@ -32,17 +32,17 @@ class Stage(Bag):
         dependents = reverse_dict({key: task.dependencies for key, task in fused.items()})
         tasks = resolve_aliases(fused, wanted, dependents)
         # A fused task has the key of its last link, but not what that link's layer says of it.
-        scans = {
-            key: layer.annotations["priority"]
-            for layer in graph.layers.values()
-            if "priority" in (layer.annotations or {})
-            for key in layer
-        }
+        scans: dict[Any, int] = {}
+        pins = shuffle.reducers_workers(tasks)
+        for layer in graph.layers.values():
+            if "pins" in (layer.annotations or {}):
+                scans |= dict.fromkeys(layer, layer.annotations["priority"])
+                pins |= layer.annotations["pins"]
         for key in scans:
             # Dask hands these out as workers come free. Others may all land on one at the start.
             tasks[key]._data_producer = True
         hints: dict[str, Any] = {
-            "workers": shuffle.reducers_workers(tasks).get,
+            "workers": pins.get,
             "priority": scans.get,
         }
         return HighLevelGraph({"all": MaterializedLayer(tasks, hints)}, {"all": set()})
@@ -125,16 +125,18 @@ class _Builder:
             )
             sent.append(self._stage(place, sends, [stage]))
             if not isinstance(rows.source, Job):
-                # The largest table first, or two of its tasks may queue on one worker.
-                rank = sorted(self.splits, key=self.dataset.size).index(rows.source.name)
-                sent[-1].dask.layers[sent[-1].name].annotations = {
-                    "priority": rank - len(self.splits)
-                }
+                self._order_scan(sent[-1], rows.source.name)
         gate = self._link(job, "barrier", 1, sent)
         barrier = spec.barrier(gate, [ref for stage in sent for ref in _refs(stage)])
         place = self._link(job, "receive", reducers, [gate.link])
         calls = ((shuffle.receive, place, spec, r, barrier.ref()) for r in range(reducers))
         return self._stage(place, calls, sent, barrier)
+
+    def _order_scan(self, stage: Stage, table: str) -> None:
+        """Dask deals the first tasks in any order, so one worker could get two of the largest."""
+        behind = sorted(self.splits, key=self.dataset.size, reverse=True).index(table)
+        first = dict(zip(stage.__dask_keys__(), [] if behind else self.workers, strict=False))
+        stage.dask.layers[stage.name].annotations = {"priority": -1 - behind, "pins": first}
 
     def _link(
         self, job: Job, phase: Phase, tasks: int, parents: Sequence[Stage | int], input: str = ""

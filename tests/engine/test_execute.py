@@ -180,10 +180,10 @@ def test_the_scheduler_queues_scans_and_takes_the_largest_table_first(small, wor
 
     workers.client.register_plugin(Spy())
     try:
-        execute(workers.client, queries.load(3).plan(), small, 2, 2)
+        execute(workers.client, queries.load(3).plan(), small, 4, 2)
         order = workers.client.run_on_scheduler(
             lambda dask_scheduler: dask_scheduler.plugins["spy"].order
         )
     finally:
         workers.client.unregister_scheduler_plugin("spy")
-    assert order == ["lineitem", "lineitem", "orders", "customer"]
+    assert order == ["lineitem", "lineitem", "orders", "customer"]  # after the first wave
