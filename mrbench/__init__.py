@@ -8,13 +8,16 @@ from mrbench.errors import MrbenchError
 if TYPE_CHECKING:
     from mrbench.analysis.comparison import compare
     from mrbench.analysis.exports import export
+    from mrbench.analysis.peers import baselines
     from mrbench.analysis.prediction import predict
     from mrbench.analysis.profile import profile
     from mrbench.analysis.scaling import scaling
     from mrbench.analysis.selection import select
+    from mrbench.analysis.throughput import throughput
     from mrbench.display.report import report
     from mrbench.experiment.placement import open_cluster
     from mrbench.experiment.run import dry_run, run
+    from mrbench.experiment.streams import streams
     from mrbench.experiment.submit import cancel, submit
     from mrbench.experiment.tune import tune
     from mrbench.experiment.untimed import evaluate, explain, generate
@@ -25,6 +28,7 @@ __all__ = [
     "MrbenchError",
     "Plan",
     "Results",
+    "baselines",
     "cancel",
     "compare",
     "dry_run",
@@ -40,7 +44,9 @@ __all__ = [
     "run",
     "scaling",
     "select",
+    "streams",
     "submit",
+    "throughput",
     "tune",
 ]
 
@@ -59,6 +65,9 @@ _HOMES = {
     "predict": "analysis.prediction",
     "scaling": "analysis.scaling",
     "select": "analysis.selection",
+    "streams": "experiment.streams",
+    "throughput": "analysis.throughput",
+    "baselines": "analysis.peers",
     "tune": "experiment.tune",
     "report": "display.report",
     "open_cluster": "experiment.placement",

@@ -25,5 +25,9 @@ class DataError(MrbenchError):
     exit_status = 2
 
 
+class NoRoom(Exception):
+    """Memory or scratch that is too small for a query, which fails. The run goes on."""
+
+
 def root_cause(error: BaseException) -> BaseException:
     return root_cause(error.__cause__) if error.__cause__ else error

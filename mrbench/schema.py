@@ -48,5 +48,26 @@ TABLES: dict[str, pa.Schema] = {
 # fmt: on
 
 FIXED_SIZE = {"region": 5, "nation": 25}  # rows
-SUPPLIERS_PER_SF = 10_000
-LINEITEMS_PER_SF = 6_000_000
+ROWS_PER_SF = {"supplier": 10_000, "customer": 150_000, "part": 200_000, "partsupp": 800_000}
+ROWS_PER_SF |= {"orders": 1_500_000, "lineitem": 6_000_000}  # the last on average
+
+FEW_VALUES = {"c_mktsegment", "p_mfgr", "p_brand", "p_type", "p_container", "o_orderstatus"}
+FEW_VALUES |= {"o_orderpriority", "l_returnflag", "l_linestatus", "l_shipinstruct", "l_shipmode"}
+#: Text that never starts or ends with a blank of its own, as an address or a comment may.
+CODES = FEW_VALUES | {
+    "r_name",
+    "n_name",
+    "s_name",
+    "c_name",
+    "p_name",
+    "s_phone",
+    "c_phone",
+    "o_clerk",
+}
+
+#: What a plan can scan: the tables, and the three files of an update set.
+INPUTS = TABLES | {
+    "new_orders": TABLES["orders"],
+    "new_lineitem": TABLES["lineitem"],
+    "old_orders": _table("o", orderkey=KEY),
+}

@@ -18,12 +18,14 @@ def plan(size: int = 15, type: str = "BRASS", region: str = "EUROPE") -> Job:
         "s_suppkey", "s_nationkey", "s_acctbal", "s_name", "s_address", "s_phone", "s_comment"
     ).lookup(nations_in(region), "s_nationkey")
 
-    offers = join("offers", parts.by("p_partkey"), costs.by("ps_partkey"))
-    regional = join("regional", offers.by("ps_suppkey"), suppliers.by("s_suppkey"))
+    offers = join("offers", parts.by("p_partkey", small=True), costs.by("ps_partkey"))
+    regional = join("regional", offers.by("ps_suppkey", small=True), suppliers.by("s_suppkey"))
     lowest = group("lowest", regional, by=["p_partkey"], cost=min_of(col.ps_supplycost))
     # A join, because every supplier that ties for the lowest cost counts.
     cheapest = join(
-        "cheapest", regional.by("p_partkey", "ps_supplycost"), lowest.by("p_partkey", "cost")
+        "cheapest",
+        regional.by("p_partkey", "ps_supplycost"),
+        lowest.by("p_partkey", "cost", small=True),
     ).select(
         "s_acctbal", "s_name", "n_name", "p_partkey", "p_mfgr", "s_address", "s_phone", "s_comment"
     )

@@ -16,10 +16,10 @@ def plan(segment: str = "BUILDING", date: Date = Date(1995, 3, 15)) -> Job:
     )
     items = LINEITEM.select("l_orderkey", price=DISCOUNTED_PRICE, where=col.l_shipdate > date)
 
-    placed = join("placed", orders.by("o_custkey"), customers.by("c_custkey")).select(
+    placed = join("placed", orders.by("o_custkey"), customers.by("c_custkey", small=True)).select(
         "o_orderkey", "o_orderdate", "o_shippriority"
     )
-    unshipped = join("unshipped", items.by("l_orderkey"), placed.by("o_orderkey"))
+    unshipped = join("unshipped", items.by("l_orderkey"), placed.by("o_orderkey", small=True))
     revenues = group(
         "revenues",
         unshipped,

@@ -28,14 +28,16 @@ def plan(region: str = "ASIA", date: Date = Date(1994, 1, 1)) -> Job:
     items = LINEITEM.select("l_orderkey", "l_suppkey", price=DISCOUNTED_PRICE)
     suppliers = SUPPLIER.select("s_suppkey", "s_nationkey")
 
-    placed = join("placed", orders.by("o_custkey"), customers.by("c_custkey")).select(
+    placed = join("placed", orders.by("o_custkey"), customers.by("c_custkey", small=True)).select(
         "o_orderkey", "c_nationkey", "n_name"
     )
-    sold = join("sold", items.by("l_orderkey"), placed.by("o_orderkey")).select(
+    sold = join("sold", items.by("l_orderkey"), placed.by("o_orderkey", small=True)).select(
         "l_suppkey", "c_nationkey", "n_name", "price"
     )
     local = join(
-        "local", sold.by("l_suppkey", "c_nationkey"), suppliers.by("s_suppkey", "s_nationkey")
+        "local",
+        sold.by("l_suppkey", "c_nationkey"),
+        suppliers.by("s_suppkey", "s_nationkey", small=True),
     )
     revenues = group("revenues", local, by=["n_name"], revenue=sum_of(col.price))
     return order("report", revenues, by=["revenue desc"])

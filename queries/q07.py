@@ -24,13 +24,13 @@ def plan(nation1: str = "FRANCE", nation2: str = "GERMANY") -> Job:
         where=col.l_shipdate.between(Date(1995, 1, 1), Date(1996, 12, 31)),
     )
 
-    sent = join("sent", items.by("l_suppkey"), suppliers.by("s_suppkey")).select(
+    sent = join("sent", items.by("l_suppkey"), suppliers.by("s_suppkey", small=True)).select(
         "l_orderkey", "supp_nation", "l_year", "volume"
     )
-    placed = join("placed", orders.by("o_custkey"), customers.by("c_custkey")).select(
+    placed = join("placed", orders.by("o_custkey"), customers.by("c_custkey", small=True)).select(
         "o_orderkey", "cust_nation"
     )
-    traded = join("traded", sent.by("l_orderkey"), placed.by("o_orderkey")).select(
+    traded = join("traded", sent.by("l_orderkey"), placed.by("o_orderkey", small=True)).select(
         "supp_nation",
         "cust_nation",
         "l_year",

@@ -36,14 +36,14 @@ def plan(
     )
     suppliers = SUPPLIER.select("s_suppkey", "s_nationkey").lookup(NATION_NAMES, "s_nationkey")
 
-    sold = join("sold", items.by("l_partkey"), parts.by("p_partkey"))
+    sold = join("sold", items.by("l_partkey"), parts.by("p_partkey", small=True))
     placed = join(
-        "placed", orders.by("o_custkey"), customers.select("c_custkey").by("c_custkey")
+        "placed", orders.by("o_custkey"), customers.select("c_custkey").by("c_custkey", small=True)
     ).select("o_orderkey", "o_year")
-    market = join("market", sold.by("l_orderkey"), placed.by("o_orderkey")).select(
+    market = join("market", sold.by("l_orderkey", small=True), placed.by("o_orderkey")).select(
         "l_suppkey", "o_year", "volume"
     )
-    supplied = join("supplied", market.by("l_suppkey"), suppliers.by("s_suppkey"))
+    supplied = join("supplied", market.by("l_suppkey"), suppliers.by("s_suppkey", small=True))
     national = sum_of(col.volume.only_if(col.n_name == nation)).fill_null(0)
     shares = group("shares", supplied, by=["o_year"], mkt_share=national / sum_of(col.volume))
     return order("report", shares, by=["o_year"])

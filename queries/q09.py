@@ -31,19 +31,23 @@ def plan(color: str = "green") -> Job:
     orders = ORDERS.select("o_orderkey", o_year=col.o_orderdate.year())
 
     # Step 1. Nation is small enough for a side input, but the paper shuffles it.
-    offers = join("offers", costs.by("ps_partkey"), parts.by("p_partkey"))
-    origins = join("origins", suppliers.by("s_nationkey"), nations.by("n_nationkey"))
+    offers = join("offers", costs.by("ps_partkey"), parts.by("p_partkey", small=True))
+    origins = join("origins", suppliers.by("s_nationkey"), nations.by("n_nationkey", small=True))
     sales = join("sales", items.by("l_orderkey"), orders.by("o_orderkey"))
 
     # Step 2
     supplies = join(
-        "supplies", offers.by("ps_suppkey"), origins.select("s_suppkey", "nation").by("s_suppkey")
+        "supplies",
+        offers.by("ps_suppkey"),
+        origins.select("s_suppkey", "nation").by("s_suppkey", small=True),
     )
 
     # Step 3
     sold = sales.select("l_partkey", "l_suppkey", "l_quantity", "price", "o_year")
     margins = join(
-        "margins", supplies.by("ps_partkey", "ps_suppkey"), sold.by("l_partkey", "l_suppkey")
+        "margins",
+        supplies.by("ps_partkey", "ps_suppkey", small=True),
+        sold.by("l_partkey", "l_suppkey"),
     )
 
     # Step 4

@@ -18,9 +18,9 @@ def plan(date: Date = Date(1993, 10, 1)) -> Job:
         "c_custkey", "c_name", "c_acctbal", "c_nationkey", "c_address", "c_phone", "c_comment"
     )
 
-    returns = join("returns", items.by("l_orderkey"), orders.by("o_orderkey"))
+    returns = join("returns", items.by("l_orderkey"), orders.by("o_orderkey", small=True))
     losses = group("losses", returns, by=["o_custkey"], revenue=sum_of(col.price))
-    named = join("named", customers.by("c_custkey"), losses.by("o_custkey"))
+    named = join("named", customers.by("c_custkey"), losses.by("o_custkey", small=True))
     details = named.lookup(NATION_NAMES, "c_nationkey").select(
         "c_custkey", "c_name", "revenue", "c_acctbal", "n_name", "c_address", "c_phone", "c_comment"
     )

@@ -20,7 +20,9 @@ def plan(nation: str = "GERMANY", fraction: Decimal | None = None) -> Job:
         nation_called(nation), "s_nationkey"
     )
 
-    held = join("held", stock.by("ps_suppkey"), suppliers.select("s_suppkey").by("s_suppkey"))
+    held = join(
+        "held", stock.by("ps_suppkey"), suppliers.select("s_suppkey").by("s_suppkey", small=True)
+    )
     values = group("values", held, by=["ps_partkey"], value=sum_of(col.worth))
     shares = values.attach(total("whole", held, whole=sum_of(col.worth)))
     if fraction is None:

@@ -22,7 +22,7 @@ def plan(shipmode1: str = "MAIL", shipmode2: str = "SHIP", date: Date = Date(199
     )
     orders = ORDERS.select("o_orderkey", urgent=col.o_orderpriority.is_in(["1-URGENT", "2-HIGH"]))
 
-    late = join("late", items.by("l_orderkey"), orders.by("o_orderkey"))
+    late = join("late", items.by("l_orderkey", small=True), orders.by("o_orderkey"))
     counts = group(
         "counts",
         late,

@@ -15,7 +15,7 @@ def plan(date: Date = Date(1995, 9, 1)) -> Job:
     )
     parts = PART.select("p_partkey", promoted=col.p_type.starts_with("PROMO"))
 
-    sold = join("sold", items.by("l_partkey"), parts.by("p_partkey"))
+    sold = join("sold", items.by("l_partkey", small=True), parts.by("p_partkey"))
     promoted = sum_of(col.price.only_if(col.promoted)).fill_null(0)
     return total("share", sold, promo_revenue=100 * promoted / sum_of(col.price))
 

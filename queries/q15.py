@@ -23,7 +23,7 @@ def plan(date: Date = Date(1996, 1, 1)) -> Job:
     winners = revenue.attach(highest).select(
         "l_suppkey", "total_revenue", where=col.total_revenue == col.highest
     )
-    named = join("named", suppliers.by("s_suppkey"), winners.by("l_suppkey"))
+    named = join("named", suppliers.by("s_suppkey"), winners.by("l_suppkey", small=True))
     return order("report", named, by=["s_suppkey"])
 
 

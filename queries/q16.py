@@ -36,10 +36,10 @@ def plan(
         "s_suppkey", where=col.s_comment.contains("Customer", "Complaints")
     )
 
-    offers = join("offers", sources.by("ps_partkey"), parts.by("p_partkey")).select(
+    offers = join("offers", sources.by("ps_partkey"), parts.by("p_partkey", small=True)).select(
         "ps_suppkey", *kind
     )
-    trusted = anti_join("trusted", offers.by("ps_suppkey"), criticised.by("s_suppkey"))
+    trusted = anti_join("trusted", offers.by("ps_suppkey"), criticised.by("s_suppkey", small=True))
     suppliers = count_distinct(
         "suppliers", trusted, by=kind, of="ps_suppkey", called="supplier_cnt"
     )

@@ -16,8 +16,8 @@ def plan(quantity: Decimal = Decimal(300)) -> Job:
 
     volumes = group("volumes", items, by=["l_orderkey"], sum_qty=sum_of(col.l_quantity))
     large = volumes.select("l_orderkey", "sum_qty", where=col.sum_qty > quantity)
-    placed = join("placed", orders.by("o_orderkey"), large.by("l_orderkey"))
-    named = join("named", customers.by("c_custkey"), placed.by("o_custkey")).select(
+    placed = join("placed", orders.by("o_orderkey"), large.by("l_orderkey", small=True))
+    named = join("named", customers.by("c_custkey"), placed.by("o_custkey", small=True)).select(
         "c_name", "c_custkey", "o_orderkey", "o_orderdate", "o_totalprice", "sum_qty"
     )
     return order("top", named, by=["o_totalprice desc", "o_orderdate"], limit=100)

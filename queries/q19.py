@@ -33,7 +33,7 @@ def plan(
         & (col.l_shipinstruct == "DELIVER IN PERSON"),
     )
 
-    sold = join("sold", items.by("l_partkey"), parts.by("p_partkey")).select(
+    sold = join("sold", items.by("l_partkey"), parts.by("p_partkey", small=True)).select(
         "price",
         where=(small & col.l_quantity.between(quantity1, quantity1 + 10))
         | (medium & col.l_quantity.between(quantity2, quantity2 + 10))

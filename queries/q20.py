@@ -21,13 +21,15 @@ def plan(color: str = "forest", date: Date = Date(1994, 1, 1), nation: str = "CA
         nation_called(nation), "s_nationkey"
     )
 
-    sold = semi_join("sold", items.by("l_partkey"), parts.by("p_partkey"))
+    sold = semi_join("sold", items.by("l_partkey"), parts.by("p_partkey", small=True))
     shipped = group("shipped", sold, by=["l_partkey", "l_suppkey"], shipped=sum_of(col.l_quantity))
     # An inner join: SQL's comparison with a sum of no rows is not true either.
     surplus = join(
-        "compared", stock.by("ps_partkey", "ps_suppkey"), shipped.by("l_partkey", "l_suppkey")
+        "compared",
+        stock.by("ps_partkey", "ps_suppkey"),
+        shipped.by("l_partkey", "l_suppkey", small=True),
     ).select("ps_suppkey", where=2 * col.ps_availqty > col.shipped)
-    holders = semi_join("holders", suppliers.by("s_suppkey"), surplus.by("ps_suppkey"))
+    holders = semi_join("holders", suppliers.by("s_suppkey"), surplus.by("ps_suppkey", small=True))
     return order("report", holders.select("s_name", "s_address"), by=["s_name"])
 
 

@@ -36,7 +36,7 @@ def plan(nation: str = "SAUDI ARABIA") -> Job:
     waits = join("waits", delayed.by("l_orderkey"), finished.by("o_orderkey")).select(
         "culprit", "late_items"
     )
-    blamed = join("blamed", waits.by("culprit"), suppliers.by("s_suppkey"))
+    blamed = join("blamed", waits.by("culprit"), suppliers.by("s_suppkey", small=True))
     counts = group("counts", blamed, by=["s_name"], numwait=sum_of(col.late_items).as_integer())
     return order("top", counts, by=["numwait desc", "s_name"], limit=100)
 

@@ -38,6 +38,12 @@ def small(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
+def least(tmp_path_factory):
+    """SF0.002 text, for tests that write many data sets."""
+    return mrbench.generate(sf=0.002, out=tmp_path_factory.mktemp("least"), progress=False)
+
+
+@pytest.fixture(scope="session")
 def samples(tmp_path_factory):
     """SF0.05 in both formats, with orders large enough for Q18, so every query returns rows."""
     source = mrbench.generate(sf=0.05, out=tmp_path_factory.mktemp("source"), progress=False)

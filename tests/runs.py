@@ -24,6 +24,8 @@ def made_up(folder, seconds, points, queries=(1,), repeat=3, noise=0.0, seed=0, 
         "preset": None,
         "plans": {},
         "seed": None,
+        "baseline": [],
+        "validate": "auto",
     }
     settings |= {"parameters": {}, "repeat": repeat, "nodes": None, "workload": 1}
     settings |= changes.pop("settings", {})
@@ -52,6 +54,7 @@ def _row(point, query, repeat):
         "workload": 1,
         "format": "tbl",
         "plan": "",
+        "joins": "shuffle",
         "fingerprint": f"data at {point['sf']}",
         "parameters": '{"color": "green"}',
         "shared_cores": False,

@@ -10,8 +10,9 @@ from mrbench import queries
 from mrbench.data import scan
 from mrbench.data.discover import open_dataset
 from mrbench.engine.inprocess import run_in_process
+from mrbench.plan.broadcast import broadcast
 from mrbench.schema import FIXED_SIZE, TABLES
-from mrbench.validation import reference
+from mrbench.validation import reference, views
 from mrbench.validation.compare import difference
 
 
@@ -20,9 +21,13 @@ def read_table(dataset, name):
     return scan.read(whole, TABLES[name].names).table
 
 
-def write_text(table, path):
+def dbgen(table):
     lines = pc.binary_join_element_wise(*(each.cast("string") for each in table.columns), "\n", "|")
-    path.write_text("".join(lines.to_pylist()))
+    return "".join(lines.to_pylist()).encode()
+
+
+def write_text(table, path):
+    path.write_bytes(dbgen(table))
 
 
 def tiny(folder, **tables):
@@ -50,7 +55,7 @@ def _default(kind):
 def reference_for(dataset, sql):
     with (
         tempfile.TemporaryDirectory() as scratch,
-        reference.connect(dataset, Path(scratch), threads=1) as connection,
+        views.connect(dataset, Path(scratch), threads=1) as connection,
     ):
         return reference.answer(connection, sql)
 
@@ -61,4 +66,5 @@ def answer(dataset, number, maps=3, reduces=4, **overrides):
     parameters = query.parameters(overrides=overrides)
     table = run_in_process(query.plan(**parameters), dataset, maps, reduces)
     assert difference(table, reference_for(dataset, query.sql(parameters))) is None
+    assert run_in_process(broadcast(query.plan(**parameters)), dataset, maps, reduces) == table
     return [tuple(row.values()) for row in table.to_pylist()]

@@ -151,7 +151,9 @@ def _moved(changes: pd.DataFrame, row: pd.Series) -> dict[str, object]:
 def _differences(old: Results, now: Results, pairs: list[Pair], keys: list[str]) -> pd.DataFrame:
     def setup(results: Results, rows: pd.DataFrame) -> dict[str, object]:
         row = rows.iloc[-1]
-        settings = {f"--{name}": row[name] for name in [*POINT, "cold"] if name not in keys}
+        settings = {
+            f"--{name}": row[name] for name in [*POINT, "cold", "joins"] if name not in keys
+        }
         settings["shared cores"] = row["shared_cores"]
         return settings | description(results.environments[row["environment"]])
 

@@ -11,7 +11,7 @@ from mrbench.analysis.words import SHARED_CORES
 from mrbench.errors import UsageError
 from mrbench.records.format import COMPONENTS
 
-_TABLES = ("medians", "queries", "stages", "tasks")
+_TABLES = ("medians", "queries", "stages", "tasks", "modifications", "baselines")
 
 
 def csv(table: pd.DataFrame) -> str:
@@ -30,7 +30,7 @@ def records(table: pd.DataFrame) -> list[dict[str, object]]:
 
 
 def export(results: Sources, *, to: str | None = None, table: str | None = None) -> str:
-    """`to` is csv, json or extrap. `table` is medians, queries, stages or tasks."""
+    """`to` is csv, json or extrap. `table` is medians, or a frame of the results."""
     if (to := to or "csv") not in ("csv", "json", "extrap"):
         raise UsageError(f"--to must be csv, json or extrap, not {to!r}")
     if to == "extrap":

@@ -7,7 +7,7 @@ import pandas as pd
 from rich.filesize import decimal as readable
 
 from mrbench.analysis import culprits
-from mrbench.analysis.words import counted, stage_name
+from mrbench.analysis.words import COARSE, counted, label, stage_name
 
 #: The share of the wall time that a fault must cost, or a second bound take, to be named.
 FAULT_SHARE = 0.10
@@ -16,7 +16,8 @@ BOUND_SHARE = 0.20
 
 @dataclass(frozen=True)
 class Finding:
-    #: computing, reading, shuffle, network, scheduler, spill, few tasks, stragglers, skew or host
+    #: computing, reading, shuffle, network, contention, scheduler, spill, few tasks, stragglers,
+    #: skew or host
     kind: str
     share: float  # of the wall time
     evidence: str
@@ -64,6 +65,7 @@ class _Point:
             ("reading", "reading", ["read_s"], self._reading),
             ("shuffle", "the shuffle", shuffling, self._shuffle),
             ("network", "the network", ["wait_s"] if crossed else [], self._network),
+            ("contention", "other streams", ["contention_s"], self._contention),
             ("scheduler", "the scheduler", ["graph_s", "schedule_s"], self._scheduler),
         ]
         candidates.sort(key=lambda each: -self.total[each[2]].sum())
@@ -81,7 +83,7 @@ class _Point:
         parts |= {"reduce_s": "reducers"}
         most = max(parts, key=lambda name: float(self.total[name]))
         advice = "Try more --nodes"
-        if most == "parse_s" and self.first["format"] == "tbl":
+        if most == "parse_s" and self.first["format"] != "parquet":
             advice += ", or --format parquet, which is quicker to parse"
         detail = f", and {parts[most]} alone {self.total[most] / self.wall:.0%}"
         return "processing takes", detail, f"{advice}."
@@ -91,7 +93,7 @@ class _Point:
         rate = scans["bytes_in"].sum() / (self.total["read_s"] * self.slots)
         advice = "Try a faster file system for --data or --cache"
         advice += (
-            ", or --format parquet, which reads less." * (self.first["format"] == "tbl") or "."
+            ", or --format parquet, which reads less." * (self.first["format"] != "parquet") or "."
         )
         return "reading files takes", f", at {readable(int(rate))}/s for each worker", advice
 
@@ -107,6 +109,9 @@ class _Point:
         detail = f", while {readable(crossed)} crosses between hosts, {rate}/s from each on average"
         advice = "Try a faster `interface` in the site file, such as ib0."
         return "waiting for shuffle data takes", detail, advice
+
+    def _contention(self) -> tuple[str, str, str]:
+        return "their tasks take", "", "Try fewer --streams, or more --nodes."
 
     def _scheduler(self) -> tuple[str, str, str]:
         # Dask fuses nearly all other phases into these.
@@ -137,7 +142,7 @@ class _Point:
         if options:
             advice = f"Try {' '.join(options)}."
         elif (self.executions["map_tasks"] < slots).any():
-            advice = "Parquet splits only between row groups: try a larger --sf, or --format tbl."
+            advice = f"{COARSE}: try a larger --sf, or --format tbl."
         elif self._is_scan(worst):
             advice = f"Try --maps {2 * first['maps']}, which also splits the smaller tables finer."
         else:
@@ -169,7 +174,7 @@ class _Point:
             stage, task = skew.stage, skew.task
             share = skew.slot_seconds / self.slots / walls[stage["execution"]]
             evidence = (
-                f"A skewed reducer costs {share:.0%} of Q{stage['query']}'s time: in job "
+                f"A skewed reducer costs {share:.0%} of {label(stage['query'])}'s time: in job "
                 f"{stage['job']}, keyed by {stage['key']}, reducer {task['index']} gets "
                 f"{task['rows_in']:,} rows, {stage['skew']:.1f} times the mean."
             )
@@ -201,4 +206,4 @@ class _Point:
         return bool(stage["read_s"] > 0)
 
     def _place(self, stage: pd.Series) -> str:
-        return f"Q{stage['query']}'s stage `{stage_name(stage)}`"
+        return f"{label(stage['query'])}'s stage `{stage_name(stage)}`"

@@ -13,6 +13,7 @@ from mrbench.analysis.statistics import medians, middles, sound
 from mrbench.analysis.words import point_name
 from mrbench.errors import UsageError
 from mrbench.files import atomically, expanded
+from mrbench.options import number
 from mrbench.records.format import POINT
 from mrbench.records.results import Results, Source, load
 from mrbench.shown import Shown
@@ -66,15 +67,22 @@ class Profile(Shown):
             draft.write_text(json.dumps(content, allow_nan=False))
 
 
-def profile(results: Source, **where: object) -> Profile:
+def profile(results: Source, *, stream: object = None, **where: object) -> Profile:
     """Of a results folder, or what `run` returned.
 
     Any of query, sf, nodes, maps, reduces and execution narrows it to executions with that value.
+    Of a streams run it shows one `stream`, by default the one that ran alone.
     """
     results = load(results)
+    if results.has_streams or stream is not None:
+        rows = results.executions
+        own = rows["stream"][rows["execution"].astype(str) == str(where.get("execution"))]
+        results = results.stream(
+            int(number("stream", stream or max(own, default=0), 0, whole=True))
+        )
     timed = results.timed(**where)
     if where.get("execution") is None:
-        timed = timed[timed["execution"].isin(sound(results.queries.assign(run=0))["execution"])]
+        timed = timed[timed["execution"].isin(sound(results.queries)["execution"])]
     if timed.empty:
         raise UsageError(f"{results.folder} has no such query with a time in every repeat")
     return Profile(results, timed)

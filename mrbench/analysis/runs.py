@@ -100,6 +100,7 @@ def _require_same_setup(first: Results, second: Results) -> None:
             | {f"the site's {key}": site.get(key) for key in SITE_SHAPE}
             | {
                 "--cold": bool(row["cold"]),
+                "--joins": row["joins"],
                 "workers on a node": row["slots"] / row["nodes"],
                 "nodes being local processes": environment["cluster"]["kind"] == "local",
             }

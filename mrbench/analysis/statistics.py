@@ -50,6 +50,7 @@ def sound(executions: pd.DataFrame) -> pd.DataFrame:
 
     Where one timed out, say, the others would give too low a median.
     """
+    executions = executions if "run" in executions else executions.assign(run=0)
     last = executions.drop_duplicates([*CELL, "run", "repeat"], keep="last")
     timed = last["status"].isin(TIMED)
     return last[timed.groupby([last[name] for name in CELL]).transform("all")]

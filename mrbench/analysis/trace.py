@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from mrbench.analysis.words import point_name
+from mrbench.analysis.words import label, point_name
 from mrbench.records.format import IN_TASKS, VOLUME
 
 _DETAILS = ["step", "index", "retried", "cpu_s", "critical_s", "peak_memory", *VOLUME, *IN_TASKS]
@@ -21,7 +21,7 @@ def events(executions: pd.DataFrame, tasks: pd.DataFrame) -> Iterator[Event]:
         offsets[row["execution"]], whole = clock, row["seconds"]
         details = {"point": point_name(row.to_frame().T), "execution": row["execution"]}
         track = {"pid": 1, "tid": 1}
-        yield _slice(f"Q{row['query']}", clock, clock + whole, args=details, **track)
+        yield _slice(label(row["query"]), clock, clock + whole, args=details, **track)
         submitted = clock + row["plan_s"] + row["graph_s"]
         yield _slice("plan and submit", clock, submitted, **track)
         clock += whole

@@ -5,7 +5,10 @@ from typing import Any
 
 import pandas as pd
 
+from mrbench.records.format import MODIFICATIONS
+
 PARTS = {"processing_s": "Processing", "data_s": "Data management", "system_s": "System management"}
+COARSE = "Parquet splits only between row groups, and compressed text only between files"
 SHARED_CORES = "The workers shared one machine's cores, so these times say nothing about scaling."
 
 
@@ -13,8 +16,12 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * int(count != 1)}"
 
 
+def label(query: Any) -> str:
+    return MODIFICATIONS.get(query, f"Q{query}")
+
+
 def query_list(numbers: Iterable[int]) -> str:
-    return ", ".join(f"Q{number}" for number in sorted(set(numbers)))
+    return ", ".join(map(label, sorted(set(numbers))))
 
 
 def coverage(queries: list[int], left_out: list[int]) -> str:
@@ -29,7 +36,7 @@ def point_name(executions: pd.DataFrame) -> str:
         f"SF {first['sf']:g} {first['format']}, {counted(first['slots'], 'worker')} on "
         f"{counted(first['hosts'], 'host')}, {counted(first['maps'], 'map')}, "
         f"{counted(first['reduces'], 'reduce')}"
-    )
+    ) + ", broadcast joins" * bool(first["joins"] == "broadcast")
 
 
 def stage_name(stage: Any) -> str:

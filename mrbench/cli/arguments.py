@@ -26,7 +26,8 @@ def parser() -> argparse.ArgumentParser:
     commands = top.add_subparsers(dest="command", required=True, metavar="COMMAND")
     for name, summary, add_options in [
         ("run", "time and check queries, and store the results", _run),
-        ("submit", "the same as a batch job, which outlives your login", _run),
+        ("submit", "the same as a batch job, which outlives your login", _submit),
+        ("streams", "time concurrent query streams beside inserts and deletes", _streams),
         ("cancel", "cancel the jobs of a run", _cancel),
         ("profile", "show where the time of a run went, and what limits the cluster", _profile),
         ("report", "write report.html and figures/", _report),
@@ -55,6 +56,35 @@ def _run(command: argparse.ArgumentParser) -> None:
     add("--preset", metavar="paper", help="the paper's three experiments; lists override its own")
     add("--dry-run", action="store_true", help="only print the grid, and for submit the job script")
     _measuring(command)
+    command.add_argument_group("peers").add_argument(
+        "--baseline",
+        metavar="duckdb,spark",
+        help="also time the reference SQL in these, on one node",
+    )
+
+
+def _submit(command: argparse.ArgumentParser) -> None:
+    help = "what to submit (default: streams if one of its options is given, else run)"
+    command.add_argument("verb", nargs="?", metavar="run|streams", help=help)
+    _run(command)
+    _of_streams(command)
+
+
+def _streams(command: argparse.ArgumentParser) -> None:
+    command.epilog = "Here --repeat counts rounds (default: 1), and --plan and --cold are refused."
+    _of_streams(command)
+    _for_scripts(command)
+    _measuring(command)
+
+
+def _of_streams(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument_group("streams").add_argument
+    add(
+        "--streams",
+        metavar="S",
+        help="concurrent query streams (default: TPC-H's least for the size)",
+    )
+    add("--updates", metavar="DIR", help="update sets from `dbgen -U` (default: generated)")
 
 
 def _measuring(command: argparse.ArgumentParser) -> None:
@@ -82,8 +112,9 @@ def _measuring(command: argparse.ArgumentParser) -> None:
     _parameters(add)
     add(
         "--validate",
-        metavar="auto|duckdb|off",
-        help="check answers up to SF 10, at any size, or not at all (default: auto)",
+        metavar="auto|duckdb|off|URL",
+        help="check answers up to SF 10, at any size, not at all, or against the server at "
+        "postgresql://... (default: auto)",
     )
 
     add = command.add_argument_group("workers and tasks").add_argument
@@ -125,6 +156,7 @@ def _profile(command: argparse.ArgumentParser) -> None:
     add("results", metavar="DIR", help="the run's results folder")
     add("--query", metavar="N", help="one query, with its stages, critical path and timeline")
     add("--execution", metavar="E", help="the same for this execution instead of the median one")
+    add("--stream", metavar="S", help="of a streams run (default: 0, which ran alone)")
     add("--trace", metavar="FILE", help="write Chrome trace JSON, which Perfetto opens")
     _point(command.add_argument_group("in a sweep, only the points with").add_argument)
 
@@ -187,7 +219,11 @@ def _compare(command: argparse.ArgumentParser) -> None:
 def _export(command: argparse.ArgumentParser) -> None:
     add = _folders(command)
     add("--to", metavar="csv|json|extrap", help="(default: csv)")
-    add("--table", metavar="medians|queries|stages|tasks", help="(default: medians)")
+    add(
+        "--table",
+        metavar="NAME",
+        help="medians, queries, stages, tasks, modifications or baselines (default: medians)",
+    )
 
 
 def _folders(command: argparse.ArgumentParser) -> Callable[..., object]:
@@ -241,6 +277,11 @@ def _parameters(add: Callable[..., object]) -> None:
         action=_Assignment,
         metavar="qN.NAME=VALUE",
         help="set a parameter, such as q9.color=red; repeatable",
+    )
+    add(
+        "--joins",
+        metavar="shuffle|broadcast",
+        help="broadcast copies small sides to every worker (default: shuffle)",
     )
     add("--seed", metavar="S", help="draw parameters at random (default: the validation values)")
 

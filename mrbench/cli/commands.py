@@ -19,13 +19,27 @@ def _run(options: Options) -> int:
         return 0
     results = mrbench.run(**options)
     show_run(results, _terminal())
-    return 0 if results.summary()["status"].isin(TIMED).all() else 1
+    statuses = [*results.summary()["status"], *results.baselines["status"]]
+    return 0 if set(statuses) <= set(TIMED) else 1
+
+
+def _streams(options: Options) -> int:
+    from mrbench.display.run import show_closing
+    from mrbench.display.streams import show_streams, verdict
+
+    output, found = options.pop("output"), mrbench.throughput(mrbench.streams(**options))
+    words, well = verdict(found)
+    if not _printed_as(output, found.rounds, [words], queries=found.queries, streams=found.streams):
+        show_streams(found, out := _terminal())
+        out.notes([words])
+        show_closing(found.results, out)
+    return 0 if well else 1
 
 
 def _submit(options: Options) -> int:
     from mrbench.display.run import grid_of
 
-    submission = mrbench.submit(**options)
+    submission = mrbench.submit(options.pop("verb"), **options)
     if submission.job_id is None:
         print(grid_of(submission.grid.drop(columns="on")), file=sys.stderr)
         print(submission.script, end="")
@@ -171,6 +185,7 @@ def _explain(options: Options) -> int:
 COMMANDS = {
     "run": _run,
     "submit": _submit,
+    "streams": _streams,
     "cancel": _cancel,
     "profile": _profile,
     "report": _report,

@@ -1,6 +1,7 @@
 """Runs a command, and turns how it ended into an exit status."""
 
 import os
+import re
 import signal
 import sys
 from collections.abc import Sequence
@@ -10,6 +11,9 @@ from mrbench import signals
 from mrbench.cli.arguments import parser
 from mrbench.cli.commands import COMMANDS
 from mrbench.errors import MrbenchError
+
+# A message may repeat a server's URL that was given to the wrong option.
+_PASSWORD, _HIDDEN = re.compile(r"(postgres\w*:/+[^:@\s]*:)\S*(?=@)|(password=)[^&\s]*"), r"\1\2..."
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -33,4 +37,4 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _report(text: str, ending: BaseException) -> None:
     for line in [text, *getattr(ending, "__notes__", [])]:
-        print(f"mrbench: {line}", file=sys.stderr)
+        print(f"mrbench: {_PASSWORD.sub(_HIDDEN, line)}", file=sys.stderr)

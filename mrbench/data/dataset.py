@@ -14,7 +14,22 @@ from rich.filesize import decimal as readable
 
 from mrbench.errors import DataError
 
+#: Of generated data.
 Format = Literal["tbl", "parquet"]
+#: Most builds of dbgen end each line with a pipe, which reads as one more column.
+END = "(end)"
+
+
+@dataclass(frozen=True)
+class Dialect:
+    """How a text file is written."""
+
+    separator: str
+    quoted: bool
+    #: The lines before its rows, such as a header; and their bytes.
+    skipped: int
+    start: int
+    compression: str | None
 
 
 @dataclass(frozen=True)
@@ -23,7 +38,29 @@ class TableFile:
     path: Path
     size: int
     stamp: str
-    extent: int  # what splits range over: bytes of text, or row groups of Parquet
+    #: What splits range over: bytes of text, row groups of Parquet, or 1 if it is compressed text.
+    extent: int = 1
+    names: tuple[str, ...] = ()  # its columns, as it spells them
+    dialect: Dialect | None = None  # None for Parquet
+    #: Columns that are not in the file, and the values that folders named `column=value` give.
+    constants: tuple[tuple[str, str], ...] = ()
+    padded: tuple[str, ...] = ()  # columns whose values are filled up with blanks
+
+    @property
+    def format(self) -> str:
+        if self.dialect is None:
+            return "parquet"
+        kind = "tbl" if self.dialect.separator == "|" else "csv"
+        return f"{kind}.{self.dialect.compression}" if self.dialect.compression else kind
+
+    @property
+    def splits_anywhere(self) -> bool:
+        return self.dialect is not None and not self.dialect.compression
+
+    def spelled(self, columns: Sequence[str]) -> list[str]:
+        """Its own names for those of the columns that it holds."""
+        spellings = {name.lower(): name for name in self.names}
+        return [spellings[name] for name in columns if name in spellings]
 
 
 def size_and_stamp(path: Path) -> tuple[int, str]:
@@ -43,11 +80,21 @@ class Piece:
 
 
 @dataclass(frozen=True)
+class Removed:
+    """A Parquet file of the keys of deleted orders, and their range."""
+
+    path: Path
+    least: int
+    most: int
+
+
+@dataclass(frozen=True)
 class Split:
     """One map task's share of a table."""
 
     table: str
     pieces: tuple[Piece, ...]
+    removed: tuple[Removed, ...] | None = None  # None where orders are never deleted
 
 
 def divide(files: Sequence[TableFile], bounds: Sequence[int]) -> Iterator[Split]:
@@ -65,13 +112,16 @@ def divide(files: Sequence[TableFile], bounds: Sequence[int]) -> Iterator[Split]
 @dataclass(frozen=True)
 class Dataset:
     folder: Path
-    format: Format
     sf: float
     tables: dict[str, tuple[TableFile, ...]]
 
     def __str__(self) -> str:
         size = readable(sum(map(self.size, self.tables)))
         return f"SF {self.sf:g} {self.format}, {size} in {self.folder}"
+
+    @property
+    def format(self) -> str:
+        return "+".join(sorted({files[0].format for files in self.tables.values()}))
 
     @property
     def files(self) -> list[TableFile]:
@@ -81,10 +131,11 @@ class Dataset:
         return sum(file.size for file in self.tables[table])
 
     def splits(self, table: str, count: int) -> list[Split]:
-        """Exactly `count` splits of text. Of Parquet, no more than it has row groups."""
-        extent = sum(file.extent for file in self.tables[table])
-        count = min(count, extent) if self.format == "parquet" else count
-        return list(divide(self.tables[table], [extent * at // count for at in range(count + 1)]))
+        """Exactly `count` splits of plain text. Of others, no more than row groups or files."""
+        files = self.tables[table]
+        extent = sum(file.extent for file in files)
+        count = count if files[0].splits_anywhere else min(count, extent)
+        return list(divide(files, [extent * at // count for at in range(count + 1)]))
 
     def head(self, share: float) -> Dataset:
         """About this share of each table, from its start."""

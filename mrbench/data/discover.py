@@ -1,89 +1,139 @@
 """Opens a folder as a data set, refusing what a cheap look shows to be wrong."""
 
-import re
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
-from typing import get_args
 
-from mrbench.data import scan
-from mrbench.data.dataset import Dataset, Format, TableFile, size_and_stamp
+import pyarrow.compute as pc
+
+from mrbench.data import layout, parquet, proportions, scan, strict, text
+from mrbench.data.canonical import canonical
+from mrbench.data.dataset import Dataset, Piece, TableFile, size_and_stamp
 from mrbench.errors import DataError
-from mrbench.schema import FIXED_SIZE, SUPPLIERS_PER_SF, TABLES
+from mrbench.plan.expressions import decoded
+from mrbench.schema import CODES, FIXED_SIZE, INPUTS, ROWS_PER_SF
+
+_SAMPLE = 16 << 10  # bytes of text
 
 
-def open_dataset(folder: Path) -> Dataset:
+def open_dataset(folder: Path, sf: float | None = None) -> Dataset:
+    """`sf` is given for data that we have generated, whose rows need no counting."""
     folder = folder.absolute()
     try:
-        format, paths = _find(folder)
-        tables = {name: tuple(_open(name, path) for path in paths[name]) for name in TABLES}
-        suppliers = sum(map(scan.READERS[f".{format}"].count_rows, tables["supplier"]))
+        tables = {
+            name: open_table(
+                name, {p: layout.folder_values(p, folder, name) for p in paths}, not sf
+            )
+            for name, paths in layout.table_paths(folder).items()
+        }
+        if sf:
+            return Dataset(folder, sf, tables)
+        dataset = Dataset(folder, _count(tables["supplier"]) / ROWS_PER_SF["supplier"], tables)
+        for name in FIXED_SIZE:
+            _require_each_once(dataset, name)
+        counted = {name: _count(files) for name, files in tables.items() if not files[0].dialect}
+        guessed = {
+            name: _guess(files) for name, files in tables.items() if files[0].splits_anywhere
+        }
     except OSError as error:
         raise DataError(f"cannot read {error.filename}: {error.strerror}") from error
-    dataset = Dataset(folder, format, suppliers / SUPPLIERS_PER_SF, tables)
-    for name in FIXED_SIZE:
-        _check_names(dataset, name)
+    proportions.require_roughly(dataset, guessed | counted)
+    if counted.keys() == tables.keys():
+        proportions.require_exactly(dataset, counted)
     return dataset
 
 
-def table_paths(folder: Path, table: str, format: str) -> list[Path]:
-    """`orders.tbl`, or the parts `orders/orders.1.tbl` and so on, as tpchgen-cli writes them."""
-    parts = [
-        (int(match[1]), path)
-        for path in (folder / table).glob("*")
-        if (match := re.fullmatch(rf"{table}\.(\d+)\.{format}", path.name))
-    ]
-    whole = folder / f"{table}.{format}"
-    return [whole] * (whole.exists() or whole.is_symlink()) + [path for _, path in sorted(parts)]
+def open_table(
+    table: str, paths: Mapping[Path, dict[str, str]], look: bool = True
+) -> tuple[TableFile, ...]:
+    """Each path comes with what its folders say of columns. Files without rows are left out."""
+    files = [file for path in paths if (file := _described(table, path, paths[path])).extent]
+    if not files:
+        raise DataError(f"{next(iter(paths))} has no rows")
+    for file in files:
+        if file.format != files[0].format:
+            raise DataError(f"{table} is in two formats: see {files[0].path} and {file.path}")
+    if not look:
+        return tuple(files)
+    padded = _padded(files[0])
+    files = [replace(file, padded=padded) for file in files]
+    for file in files:
+        _look_at(file)
+    return tuple(files)
 
 
-def _find(folder: Path) -> tuple[Format, dict[str, list[Path]]]:
-    next(folder.iterdir(), None)  # says why, if the folder cannot be read
-    found: dict[Format, dict[str, list[Path]]] = {
-        format: {name: paths for name in TABLES if (paths := table_paths(folder, name, format))}
-        for format in get_args(Format)
-    }
-    if all(len(tables) == len(TABLES) for tables in found.values()):
-        raise DataError(f"{folder} holds both .tbl and .parquet tables: give each its own folder")
-    format = max(found, key=lambda each: len(found[each]))
-    if not found[format]:
-        raise DataError(f"{folder} has no tables: it needs lineitem.tbl or .parquet, and so on")
-    if missing := [f"{name}.{format}" for name in TABLES if name not in found[format]]:
-        raise DataError(f"{folder} has no {', '.join(missing)}")
-    _check_parts(folder, format, found[format])
-    return format, found[format]
-
-
-def _check_parts(folder: Path, format: Format, tables: dict[str, list[Path]]) -> None:
-    most = max(map(len, tables.values()))
-    for name, paths in tables.items():
-        if paths[0].parent == folder and len(paths) > 1:
-            raise DataError(f"{folder} has {name} twice: as {paths[0].name} and in {name}/")
-    for name, paths in tables.items():
-        if paths[0].parent != folder:
-            wanted = (
-                f"{name}.{at + 1}.{format}" for at in range(1 if name in FIXED_SIZE else most)
-            )
-            if gaps := sorted(set(wanted) - {path.name for path in paths}):
-                raise DataError(f"{folder / name} has no {gaps[0]}")
-
-
-def _open(table: str, path: Path) -> TableFile:
-    size, stamp = size_and_stamp(path)
-    if not size:
+def _described(table: str, path: Path, values: dict[str, str]) -> TableFile:
+    if path.exists() and not path.is_file():  # opening a pipe would wait for ever
+        raise DataError(f"{path} is not a regular file")
+    file = TableFile(table, path, *size_and_stamp(path), constants=tuple(values.items()))
+    if not file.size:
+        if path.name.startswith("part-") and path.suffix != ".parquet":  # as Spark leaves them
+            return replace(file, extent=0)
         raise DataError(f"{path} is empty")
-    file = TableFile(table, path, size, stamp, extent=size)
-    reader = scan.READERS[path.suffix]
-    reader.check(file)
-    return replace(file, extent=reader.extent(file))
+    with path.open("rb") as source:
+        is_parquet = source.read(4) == b"PAR1" or path.suffix.lower() == ".parquet"
+    file = parquet.described(file) if is_parquet else text.described(file)
+    held = [name.lower() for name in file.names]
+    for name in INPUTS[table].names:
+        if held.count(name) > 1:
+            raise DataError(f"{path} has the column {name} twice")
+        if name not in held and name not in values:
+            raise DataError(f"{path} has no column {name}")
+    return replace(file, constants=tuple(each for each in file.constants if each[0] not in held))
 
 
-def _check_names(dataset: Dataset, table: str) -> None:
-    """DuckDB would make the same mistakes with these faults, so validation cannot catch them."""
-    (whole,), path = dataset.splits(table, 1), dataset.tables[table][0].path
-    keys, names = scan.read(whole, TABLES[table].names[:2]).table.to_pydict().values()
-    if len(set(keys)) < len(keys):
-        raise DataError(f"{path} repeats its rows, which would multiply every sum")
-    if len(keys) != FIXED_SIZE[table]:
-        raise DataError(f"{path} has {len(keys)} rows, where TPC-H has {FIXED_SIZE[table]}")
-    if any(name != name.strip() for name in names):
-        raise DataError(f"{path} pads its names with blanks, so no filter would match them")
+def _padded(file: TableFile) -> tuple[str, ...]:
+    """As a database writes CHAR columns. Left so, they would match no filter."""
+    codes = [name for name in INPUTS[file.table].names if name in CODES]
+    with scan.opened(file.path) as source:
+        if file.dialect:
+            head = next(text.blocks(source, Piece(file, 0, file.extent), _SAMPLE))
+            rows = strict.of_text(*head, replace(file, padded=tuple(codes)), raw=True)
+        else:
+            rows = parquet.sample(file, codes)
+        # NULLs are for a check that can name their row.
+        rows = canonical(rows.drop_null(), file, codes)
+    # All of them, since a sample need not show a short value in each.
+    blanks = (pc.match_substring_regex(decoded(values), "^ | $") for values in rows.columns)
+    return tuple(codes) if any(pc.any(each).as_py() for each in blanks) else ()
+
+
+def _look_at(file: TableFile) -> None:
+    """A Parquet file's types; or the first lines of text, and the last, where it may be cut off."""
+    with scan.opened(file.path) as source:
+        if not file.dialect:
+            canonical(parquet.types_of(file), file, INPUTS[file.table].names)
+            return
+        strict.of_text(*next(text.blocks(source, Piece(file, 0, file.extent), _SAMPLE)), file)
+        if file.splits_anywhere:
+            for block in text.blocks(source, Piece(file, max(0, file.size - 1024), file.size)):
+                strict.of_text(*block, file)
+
+
+def _count(files: Sequence[TableFile]) -> int:
+    return sum((text if file.dialect else parquet).count_rows(file) for file in files)
+
+
+def _guess(files: Sequence[TableFile]) -> int:
+    """Rows of text, by the length of the first lines."""
+    file = max(files, key=lambda each: each.size)
+    with scan.opened(file.path) as source:
+        _, head = next(text.blocks(source, Piece(file, 0, file.extent), _SAMPLE))
+    size = sum(each.size - text.dialect_of(each).start for each in files)
+    return round(size * sum(map(bool, head.splitlines())) / len(head))
+
+
+def _require_each_once(dataset: Dataset, table: str) -> None:
+    """Each process of a parallel dbgen writes nation and region whole."""
+    files, schema = dataset.tables[table], INPUTS[table]
+    whole = (rows for file in files for rows in strict.read(Piece(file, 0, file.extent)))
+    seen: set[int] = set()
+    for rows in whole:
+        keys = rows[schema.names[0]].to_pylist()
+        if seen & set(keys) or len(set(keys)) < len(keys):
+            where = proportions.place_of(dataset, table)
+            raise DataError(f"{where} repeats its rows, which would multiply every sum")
+        seen.update(keys)
+    if len(seen) != FIXED_SIZE[table]:
+        where = proportions.place_of(dataset, table)
+        raise DataError(f"{where} has {len(seen)} rows, where TPC-H has {FIXED_SIZE[table]}")

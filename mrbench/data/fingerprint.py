@@ -40,6 +40,7 @@ def _blocks(dataset: Dataset) -> Iterator[Split]:
 def _hash_block(block: Split) -> str:
     digest = hashlib.sha256(block.table.encode())
     for piece in block.pieces:
+        digest.update("".join(map(ascii, piece.file.constants)).encode())
         try:
             with piece.file.path.open("rb") as file:
                 file.seek(piece.start)

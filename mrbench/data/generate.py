@@ -14,18 +14,18 @@ from dataclasses import dataclass, replace
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
-from typing import Any, get_args
+from typing import Any
 
 from filelock import FileLock, Timeout
 from rich.filesize import decimal as readable
 
 from mrbench.data.dataset import Dataset, Format
-from mrbench.data.discover import open_dataset, table_paths
+from mrbench.data.discover import open_dataset
+from mrbench.data.layout import candidates
 from mrbench.data.tpchgen import Part, write_part
 from mrbench.errors import UsageError
 from mrbench.files import atomically, publish, writing_to
 from mrbench.progress import Progress
-from mrbench.schema import TABLES
 
 _MANIFEST = "mrbench-data.json"
 _DRAFT = ".mrbench-draft-"
@@ -72,7 +72,7 @@ class Recipe:
                 if not self.is_made():  # another run may have written it meanwhile
                     self._clear()
                     self._write(progress, spread)
-        return replace(open_dataset(self.folder), sf=self.sf)
+        return open_dataset(self.folder, self.sf)
 
     @property
     def _bytes(self) -> float:
@@ -91,7 +91,7 @@ class Recipe:
             return {}
 
     def _present(self) -> dict[str, Path]:
-        found = (table_paths(self.folder, t, format) for t in TABLES for format in get_args(Format))
+        found = candidates(self.folder).values() if self.folder.is_dir() else ()
         return {str(path.relative_to(self.folder)): path for paths in found for path in paths}
 
     def _clear(self) -> None:

@@ -2,28 +2,24 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from typing import BinaryIO
+from dataclasses import replace
+from typing import Any, BinaryIO
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from mrbench.data.dataset import Piece, TableFile
 from mrbench.errors import DataError
-from mrbench.schema import TABLES
+from mrbench.schema import FEW_VALUES
 
-# A column may have any type of the schema's family, since those casts cannot change a value.
-_FAMILIES = (
-    pa.types.is_integer,
-    pa.types.is_decimal,
-    pa.types.is_date,
-    lambda kind: kind in (pa.string(), pa.large_string(), pa.string_view()),
-)
+_BATCH = 1 << 20  # rows, so that a task can stop before a huge row group fills its memory
+_SAMPLE = 1_000
 
 
-def extent(file: TableFile) -> int:
-    """How far splits range: the file's row groups."""
+def described(file: TableFile) -> TableFile:
     with _opened(file) as parquet:
-        return int(parquet.num_row_groups)
+        groups = parquet.num_row_groups if parquet.metadata.num_rows else 0
+        return replace(file, extent=groups, names=tuple(parquet.schema_arrow.names))
 
 
 def count_rows(file: TableFile) -> int:
@@ -31,29 +27,42 @@ def count_rows(file: TableFile) -> int:
         return int(parquet.metadata.num_rows)
 
 
-def check(file: TableFile) -> None:
+def types_of(file: TableFile) -> pa.Table:
+    """A table with no rows."""
     with _opened(file) as parquet:
-        found, rows = parquet.schema_arrow, parquet.metadata.num_rows
-    if not rows:
-        raise DataError(f"{file.path} has no rows")
-    for wanted in TABLES[file.table]:
-        if wanted.name not in found.names:
-            raise DataError(f"{file.path} has no column {wanted.name}")
-        kind = found.field(wanted.name).type
-        if not any(family(kind) and family(wanted.type) for family in _FAMILIES):
-            raise DataError(f"{file.path} stores {wanted.name} as {kind}: it must be {wanted.type}")
+        return parquet.schema_arrow.empty_table()
 
 
-def read(source: BinaryIO, piece: Piece, columns: Sequence[str]) -> list[pa.Table]:
-    with _opened(piece.file, source) as parquet:
-        return [parquet.read_row_groups(range(piece.start, piece.stop), columns, use_threads=False)]
+def sample(file: TableFile, columns: Sequence[str]) -> pa.Table:
+    with _opened(file, buffer_size=1 << 16) as parquet:
+        batches = parquet.iter_batches(_SAMPLE, columns=file.spelled(columns), use_threads=False)
+        return pa.table(next(batches))
+
+
+def read(
+    source: BinaryIO, piece: Piece, columns: Sequence[str], coded: bool, verify: bool = False
+) -> Iterator[pa.Table]:
+    """With `coded`, columns with few values come as dictionaries, which is ten times as fast."""
+    file, groups = piece.file, range(piece.start, piece.stop)
+    few = file.spelled([name for name in columns if coded and name in FEW_VALUES])
+    with _opened(file, source, read_dictionary=few, page_checksum_verification=verify) as parquet:
+        batches = parquet.iter_batches(_BATCH, groups, file.spelled(columns), use_threads=False)
+        yield from (pa.Table.from_batches([batch]) for batch in batches)
+
+
+def first_row(piece: Piece) -> int:
+    with _opened(piece.file) as parquet:
+        return sum(parquet.metadata.row_group(at).num_rows for at in range(piece.start))
 
 
 @contextmanager
-def _opened(file: TableFile, source: BinaryIO | None = None) -> Iterator[pq.ParquetFile]:
+def _opened(
+    file: TableFile, source: BinaryIO | None = None, **options: Any
+) -> Iterator[pq.ParquetFile]:
     try:
         # Pre-buffering would read on Arrow's own threads, outside the worker's one slot.
-        with pq.ParquetFile(source or file.path, pre_buffer=False) as parquet:
+        with pq.ParquetFile(source or file.path, pre_buffer=False, **options) as parquet:
             yield parquet
-    except (OSError, pa.ArrowInvalid) as error:
-        raise DataError(f"cannot read {file.path} as Parquet: {error}") from error
+    except (OSError, pa.ArrowInvalid, pa.ArrowNotImplementedError, UnicodeError) as error:
+        cause = " ".join(str(error).split())
+        raise DataError(f"cannot read {file.path} as Parquet: {cause}") from None

@@ -2,20 +2,21 @@
 
 import io
 import socket
-from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
+import pyarrow.parquet as pq
 
 from mrbench.data import parquet, text
-from mrbench.data.dataset import Piece, Split
+from mrbench.data.canonical import Fault, canonical
+from mrbench.data.dataset import Removed, Split
 from mrbench.errors import DataError
-from mrbench.schema import KEY, TABLES
-
-READERS = {".tbl": text, ".parquet": parquet}
+from mrbench.plan.expressions import decoded
+from mrbench.schema import INPUTS
 
 #: Entered while waiting for the file system, as against parsing.
 Timer = Callable[[], AbstractContextManager[object]]
@@ -27,32 +28,54 @@ class Scanned:
     bytes_read: int
 
 
-def read(split: Split, columns: Sequence[str], reading: Timer = nullcontext) -> Scanned:
-    schema = pa.schema(TABLES[split.table].field(name) for name in columns)
-    pieces = [_read(piece, schema, reading) for piece in split.pieces]
-    table = pa.concat_tables([each.table for each in pieces] or [schema.empty_table()])
-    return Scanned(table, sum(p.bytes_read for p in pieces))
+def read(
+    split: Split,
+    columns: Sequence[str],
+    reading: Timer = nullcontext,
+    coded: bool = False,
+    fit: Callable[[int], None] = lambda size: None,
+) -> Scanned:
+    """`coded` allows dictionaries of text. `fit` hears of the size so far, and may refuse it."""
+    if split.removed is not None:
+        # Also before the first delete, so that a scan costs the same in every version.
+        key = INPUTS[split.table].names[0]
+        found = read(
+            Split(split.table, split.pieces),
+            [*{key: 0, **dict.fromkeys(columns)}],
+            reading,
+            coded,
+            fit,
+        )
+        return Scanned(
+            _without(found.table, split.removed, reading).select(columns), found.bytes_read
+        )
+    blocks, size, bytes_read = [], 0, 0
+    for piece in split.pieces:
+        file = piece.file
+        with opened(file.path, reading) as source:
+            for block in (text if file.dialect else parquet).read(source, piece, columns, coded):
+                blocks.append(canonical(block, file, columns))
+                fit(size := size + blocks[-1].get_total_buffer_size())
+        bytes_read += source.bytes_read
+    schema = pa.schema(INPUTS[split.table].field(name) for name in columns)
+    if not coded or any(block.schema != blocks[0].schema for block in blocks):
+        blocks = [pa.table([*map(decoded, block.columns)], schema) for block in blocks]
+    return Scanned(pa.concat_tables(blocks or [schema.empty_table()]), bytes_read)
 
 
-def _read(piece: Piece, schema: pa.Schema, reading: Timer) -> Scanned:
-    path = piece.file.path
-    try:
-        with _MeteredFile(path, reading) as source:
-            blocks = READERS[path.suffix].read(source, piece, schema.names)
-        table = pa.concat_tables([block.cast(schema) for block in blocks] or [schema.empty_table()])
-    except OSError as error:
-        raise DataError(
-            f"cannot read {path} on {socket.gethostname()}: {error.strerror}"
-        ) from error
-    except pa.ArrowInvalid as error:
-        raise DataError(f"cannot read {path}: {error}") from error
-    for name, values in zip(schema.names, table.columns, strict=True):
-        # The plans rely on this: NOT IN is an anti join only where nothing is NULL.
-        if values.null_count:
-            raise DataError(f"{path} has an empty or NULL {name}, which TPC-H data never has")
-        if values.type == KEY and len(values) and (least := pc.min(values).as_py()) < 0:
-            raise DataError(f"{path} has {name} {least}: were its keys written as 32-bit integers?")
-    return Scanned(table, source.bytes_read)
+def _without(table: pa.Table, removed: Sequence[Removed], reading: Timer) -> pa.Table:
+    """The table's first column has the keys."""
+    least, most = pc.min_max(table.column(0)).as_py().values()
+    gone = []
+    for each in removed:
+        if len(table) and each.least <= most and least <= each.most:
+            with opened(each.path, reading) as source:
+                gone += pq.ParquetFile(source, pre_buffer=False).read(use_threads=False)[0].chunks
+    return (
+        table.filter(pc.invert(pc.is_in(table.column(0), pa.chunked_array(gone))))
+        if gone
+        else table
+    )
 
 
 class _MeteredFile(io.BufferedReader):
@@ -70,3 +93,15 @@ class _MeteredFile(io.BufferedReader):
     def readline(self, size: int | None = -1, /) -> bytes:
         with self._reading():
             return super().readline(size)
+
+
+@contextmanager
+def opened(path: Path, reading: Timer = nullcontext) -> Iterator[_MeteredFile]:
+    """What goes wrong while it is open is reported with its name."""
+    try:
+        with _MeteredFile(path, reading) as source:
+            yield source
+    except OSError as error:
+        raise DataError(f"cannot read {path} on {socket.gethostname()}: {error.strerror}") from None
+    except Fault as fault:
+        raise DataError(f"{path}: {fault}") from None

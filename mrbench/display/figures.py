@@ -12,7 +12,7 @@ from mrbench.analysis.prediction import Prediction, predict
 from mrbench.analysis.profile import Profile
 from mrbench.analysis.runs import DEFAULT, Runs, counts_name
 from mrbench.analysis.scaling import Scaling, scaling
-from mrbench.analysis.words import SHARED_CORES, counted, point_name, query_list
+from mrbench.analysis.words import SHARED_CORES, counted, label, point_name, query_list
 from mrbench.display import query_charts, sweep_charts
 from mrbench.display.figure import Figure
 from mrbench.errors import UsageError
@@ -74,9 +74,7 @@ class Figures:
 
     def split_by_query(self) -> Figure:
         tried = self._results.queries.merge(self.profile.split[list(POINT)].head(1))
-        return sweep_charts.split(
-            self.profile.split, "query", self._place + _gaps(tried.assign(run=0))
-        )
+        return sweep_charts.split(self.profile.split, "query", self._place + _gaps(tried))
 
     def split_by_nodes(self) -> Figure:
         rows, place = self._along("nodes")
@@ -115,13 +113,13 @@ class Figures:
         row = self.execution(query)
         if figure := query_charts.skew(_of(row, self.profile.tasks), self._caption(row)):
             return figure
-        raise Lacking(f"no job of Q{query} had several reducers")
+        raise Lacking(f"no job of {label(query)} had several reducers")
 
     @cached_property
     def profile(self) -> Profile:
         """Of the chosen point. Among like ones, the default task counts come first."""
         timed = self._results.timed(**self._where)
-        whole = statistics.sound(self._results.queries.assign(run=0))["execution"]
+        whole = statistics.sound(self._results.queries)["execution"]
         timed = _some(timed[timed["execution"].isin(whole)], "a query with a time in every repeat")
         usual = (timed["maps"] == timed["default_maps"]) & (
             timed["reduces"] == timed["default_reduces"]
@@ -147,7 +145,9 @@ class Figures:
     def execution(self, query: int) -> pd.Series:
         query = int(self._results.timed(query=query)["query"].iloc[0])
         rows = self.profile.executions
-        return _some(rows[rows["query"] == query], f"a time for Q{query} at {self._place}").iloc[0]
+        return _some(
+            rows[rows["query"] == query], f"a time for {label(query)} at {self._place}"
+        ).iloc[0]
 
     @cached_property
     def _runs(self) -> Runs:

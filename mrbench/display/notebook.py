@@ -3,14 +3,17 @@
 from contextlib import suppress
 
 from mrbench.analysis.comparison import Comparison
+from mrbench.analysis.peers import Baselines, baselines
 from mrbench.analysis.prediction import Prediction
 from mrbench.analysis.profile import Profile
 from mrbench.analysis.scaling import Scaling
 from mrbench.analysis.selection import Selection
+from mrbench.analysis.throughput import Throughput, throughput
 from mrbench.analysis.tuning import Tuning
-from mrbench.display import experiments, overview, report, sweep_charts
+from mrbench.display import experiments, overview, report, streams, sweep_charts
 from mrbench.display.figures import Figures, Lacking
 from mrbench.display.html import Html
+from mrbench.display.peers import show_baselines
 from mrbench.display.profile import show_profile
 from mrbench.display.run import show_points
 from mrbench.records.results import Results
@@ -21,6 +24,10 @@ def as_html(shown: object) -> str:
     match shown:
         case Results():
             _results(shown, out)
+        case Throughput():
+            _streams(shown, out)
+        case Baselines():
+            show_baselines(shown, out)
         case Profile():
             show_profile(shown, out, in_detail=len(shown.executions) == 1)
         case Scaling():
@@ -39,11 +46,22 @@ def as_html(shown: object) -> str:
     return out.fragment()
 
 
+def _streams(found: Throughput, out: Html) -> None:
+    for figure in streams.figures(found):
+        out.figure(figure)
+    streams.show_streams(found, out)
+
+
 def _results(results: Results, out: Html) -> None:
     overview.show_overview(results, out)
-    with suppress(Lacking):
-        out.figure(Figures(results).split_by_query())
-    with out.folded("Each query at each point"):
-        show_points(results, out)
+    if results.has_streams:
+        _streams(throughput(results), out)
+    else:
+        with suppress(Lacking):
+            out.figure(Figures(results).split_by_query())
+        with out.folded("Each query at each point"):
+            show_points(results, out)
+        if results.settings["baseline"]:
+            show_baselines(baselines(results), out)
     overview.show_faults(results, out)
     out.notes([f"Stored in {results.folder}"])

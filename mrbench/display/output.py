@@ -10,6 +10,7 @@ from rich.console import Console
 from rich.table import Table
 
 from mrbench import queries
+from mrbench.records.format import MODIFICATIONS
 
 WIDE = 100
 
@@ -56,6 +57,8 @@ class Terminal:
 
 def query_name(number: int, titles: Mapping[int, str], width: int = WIDE) -> str:
     """`titles` has those of the user's own plans."""
+    if number in MODIFICATIONS:
+        return MODIFICATIONS[number]
     title = titles.get(number) or queries.load(number).title
     return f"Q{number:<2} {title if width >= WIDE else ''}"
 

@@ -7,7 +7,9 @@ import pandas as pd
 from rich.filesize import decimal as readable
 
 from mrbench.analysis import statistics
-from mrbench.analysis.words import SHARED_CORES, counted, query_list
+from mrbench.analysis.throughput import throughput
+from mrbench.analysis.words import SHARED_CORES, counted, label, query_list
+from mrbench.display import streams
 from mrbench.display.html import Html
 from mrbench.display.output import grid, span
 from mrbench.display.run import changed_parameters
@@ -24,10 +26,18 @@ def show_overview(results: Results, out: Html) -> None:
         out.verdict("No execution is stored yet.", good=False)
         return
     out.notes([_what_ran(results)])
-    _verdict(results, out)
+    if results.has_streams:
+        out.verdict(*streams.verdict(throughput(results)))
+    else:
+        _verdict(results, out)
     if changed := changed_parameters(results.settings):
         out.notes([f"Not the standard parameters: {changed}."])
-    totals = statistics.totals(rows.assign(run=0))
+    if not results.has_streams:
+        _totals(rows, out)
+
+
+def _totals(rows: pd.DataFrame, out: Html) -> None:
+    totals = statistics.totals(rows)
     if totals.queries:
         parts = ["Processing", "Data", "System"]
         table = grid([], ["SF", "Nodes", "Maps", "Reduces", "Total s", "95% interval", *parts])
@@ -62,9 +72,11 @@ def _what_ran(results: Results) -> str:
         where = f"{counts} node{'s' * (counts != '1')} of {each}"
         where += f" under {site.get('scheduler', 'Dask')}{queue}"
     count, cache = rows["query"].nunique(), "emptied" if rows["cold"].any() else "left alone"
+    format = {"tbl": "text", "parquet": "Parquet"}.get(name := rows["format"].iloc[0], name)
+    joins = " and with broadcast joins" * (rows["joins"].iloc[0] == "broadcast")
     return (
         f"{count} {'query' if count == 1 else 'queries'} at SF {_listed(rows['sf'])}, from "
-        f"{'text' if rows['format'].iloc[0] == 'tbl' else 'Parquet'} with the page cache {cache}, "
+        f"{format} with the page cache {cache}{joins}, "
         f"on {where} ({cpus}). {counted(len(rows), 'execution')}, begun "
         f"{rows['started'].min():%Y-%m-%d %H:%M} UTC."
     )
@@ -84,8 +96,10 @@ def _verdict(results: Results, out: Html) -> None:
         for status, word in words.items()
         if (listed := query_list(summary["query"][summary["status"] == status]))
     ]
+    witness = "PostgreSQL" if settings["validate"].startswith("postgres") else "DuckDB"
     out.verdict(
-        " ".join(faults) or "Every answer was checked against DuckDB, and was right.", not faults
+        " ".join(faults) or f"Every answer was checked against {witness}, and was right.",
+        not faults,
     )
     tried = rows.drop_duplicates([*POINT, "query", "repeat"]).groupby(list(POINT)).size()
     short = (tried < len(settings["parameters"]) * settings["repeat"]).any()
@@ -101,7 +115,7 @@ def _points(settings: dict[str, Any]) -> int:
 
 
 def show_faults(results: Results, out: Html) -> None:
-    rows = results.queries[results.queries["reason"].notna()]
+    rows = results.executions[results.executions["reason"].notna()]
     if rows.empty:
         return
     out.section("Wrong, failed and disturbed executions")
@@ -109,7 +123,7 @@ def show_faults(results: Results, out: Html) -> None:
     table = grid(["Query"], ["SF", "Nodes", "Maps", "Reduces", "Repeat"], ["Status", "Reason"])
     for row in rows.head(_MOST_FAULTS).to_dict("records"):
         place = (f"{row[name]:g}" for name in [*POINT, "repeat"])
-        table.add_row(f"Q{row['query']}", *place, row["status"], row["reason"][:500])
+        table.add_row(label(row["query"]), *place, row["status"], row["reason"][:500])
     out.table(table)
     out.notes([f"The first {_MOST_FAULTS} of {len(rows):,}."] * (len(rows) > _MOST_FAULTS))
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from rich.filesize import decimal as readable
 
-from mrbench.analysis.words import counted
+from mrbench.analysis.words import counted, label
 from mrbench.display.figure import BLUE, GREY, PALETTE, Figure, amount, category, hover, layer
 from mrbench.plan.diagram import Box, draw
 from mrbench.records.format import COMPONENTS, VOLUME
@@ -138,4 +138,4 @@ def _name(rows: pd.DataFrame, what: str) -> str:
 
 
 def _title(rows: pd.DataFrame, what: str) -> str:
-    return f"Q{rows['query'].iloc[0]}'s {what}"
+    return f"{label(rows['query'].iloc[0])}'s {what}"

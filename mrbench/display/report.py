@@ -8,11 +8,14 @@ from pathlib import Path
 
 from mrbench.analysis import statistics
 from mrbench.analysis.comparison import Comparison
-from mrbench.display import experiments, overview, sweep_charts
+from mrbench.analysis.peers import baselines
+from mrbench.analysis.throughput import throughput
+from mrbench.display import experiments, overview, streams, sweep_charts
 from mrbench.display.figure import Figure
 from mrbench.display.figures import Figures, Lacking
 from mrbench.display.html import Html
 from mrbench.display.output import query_name
+from mrbench.display.peers import show_baselines
 from mrbench.display.profile import show_findings, stages_table
 from mrbench.display.run import show_points
 from mrbench.files import atomically, expanded
@@ -34,11 +37,12 @@ def report(
     run = load(results)
     folder = expanded(out) if out else run.folder
     run.require_not_a_record(folder / "figures")
-    timed = run.timed(query=query, **where)
-    page = _Page(run, Figures(run, **where))
+    page = _Page()
     overview.show_overview(run, page.out)
-    if len(statistics.sound(run.queries.assign(run=0))):
-        page.body(None if query is None else int(timed["query"].iloc[0]))
+    if run.has_streams:
+        page.streams(run, query, where)
+    elif len(timed := run.timed(query=query, **where)) and len(statistics.sound(run.queries)):
+        page.body(Figures(run, **where), None if query is None else int(timed["query"].iloc[0]))
     overview.show_faults(run, page.out)
     overview.show_provenance(run, page.out)
     _save(page.saved, folder / "figures")
@@ -83,15 +87,32 @@ def _write(out: Html, title: str, path: Path) -> Path:
 
 
 class _Page:
-    def __init__(self, results: Results, figures: Figures) -> None:
-        self.out, self._results, self._figures = Html(live=True), results, figures
+    def __init__(self) -> None:
+        self.out = Html(live=True)
         self.saved: list[Figure] = []
 
-    def body(self, query: int | None) -> None:
-        out, figures = self.out, self._figures
+    def streams(self, results: Results, query: object, where: dict[str, object]) -> None:
+        found = throughput(results)
+        self.saved = streams.figures(found)
+        for figure in self.saved:
+            self.out.figure(figure)
+        streams.show_streams(found, self.out)
+        if found.metrics:
+            alone = results.stream(0)
+            figures = Figures(alone, **where)
+            self._part("Where the single stream's time goes", figures.split_by_query)
+            self._queries(
+                figures, None if query is None else int(alone.timed(query=query)["query"].iloc[0])
+            )
+
+    def body(self, figures: Figures, query: int | None) -> None:
+        out, results = self.out, figures.profile.results
         show_findings(figures.profile, out, named=True)
         with out.folded("Each query at each point"):
-            show_points(self._results, out)
+            show_points(results, out)
+        if results.settings["baseline"]:
+            out.section("Against one node of other systems")
+            show_baselines(baselines(results), out)
         self._part(
             "Runtime of each query",
             figures.runtime_by_size,
@@ -104,19 +125,17 @@ class _Page:
         if self._part("Predictions", figures.model):
             experiments.show_prediction(figures.prediction[1], out)
         self._part("Where the time goes", figures.split_by_query, figures.split_by_nodes)
-        self._queries(query)
+        self._queries(figures, query)
         self._part("Hosts", figures.hosts)
         self._part("Task counts", figures.task_counts)
 
-    def _queries(self, chosen: int | None) -> None:
-        out, figures = self.out, self._figures
+    def _queries(self, figures: Figures, chosen: int | None) -> None:
+        out, titles = self.out, figures.profile.results.titles
         rows, stages = figures.profile.executions, figures.profile.stages
         chosen = chosen or int(rows["query"].iloc[rows["seconds"].argmax()])
         figures.execution(chosen)  # refuses one that has no time here
         out.section("One query in detail")
-        out.chooser(
-            "Query", {n: query_name(n, self._results.titles) for n in rows["query"]}, chosen
-        )
+        out.chooser("Query", {n: query_name(n, titles) for n in rows["query"]}, chosen)
         for query, execution in zip(rows["query"], rows["execution"], strict=True):
             with out.choice(query):
                 makers = (

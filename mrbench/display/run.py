@@ -9,12 +9,14 @@ from rich.table import Table
 from rich.text import Text
 
 from mrbench import queries
+from mrbench.analysis.peers import baselines
 from mrbench.analysis.scaling import scaling
 from mrbench.analysis.selection import predicted_total
 from mrbench.analysis.statistics import DISAGREEMENT, medians, totals
-from mrbench.analysis.words import SHARED_CORES, counted, point_name, query_list
+from mrbench.analysis.words import COARSE, SHARED_CORES, counted, point_name, query_list
 from mrbench.display.experiments import show_scaling
 from mrbench.display.output import Output, grid, number, query_name, span
+from mrbench.display.peers import show_baselines
 from mrbench.records.format import COMPONENTS, POINT, TIMED
 from mrbench.records.results import Results
 
@@ -25,6 +27,12 @@ def show_run(results: Results, out: Output) -> None:
     show_points(results, out)
     if len(results.timed().groupby(list(POINT))) > 1:
         show_scaling(scaling(results), out)
+    if results.settings["baseline"]:
+        show_baselines(baselines(results), out)
+    show_closing(results, out)
+
+
+def show_closing(results: Results, out: Output) -> None:
     if changed := changed_parameters(results.settings):
         out.line(f"\nNot the standard parameters: {changed}")
     out.line("\nDerived from TPC-H; not comparable with published TPC-H results.")
@@ -67,7 +75,7 @@ def _table(summary: pd.DataFrame, executions: pd.DataFrame, asked: int, out: Out
     # A total over fewer queries, or with repeats missing, would pass for the real one.
     if summary["status"].isin(TIMED).sum() >= max(asked, len(summary)):
         total = summary.sum(numeric_only=True)
-        low, high = totals(executions.assign(run=0)).table.iloc[0][["low", "high"]]
+        low, high = totals(executions).table.iloc[0][["low", "high"]]
         table.add_row("Total", f"{total['median_s']:.3f}", span(low, high, ".3f"), *_shares(total))
         table.add_row("Geometric mean", f"{geometric_mean(summary['median_s']):.3f}")
     else:
@@ -107,7 +115,7 @@ def _coarse_splits(executions: pd.DataFrame) -> str | None:
         f"{tasks} for {query_list(rows['query'])}" for tasks, rows in short.groupby("map_tasks")
     )
     return (
-        f"Parquet splits only between row groups, so there were fewer map tasks than "
+        f"{COARSE}, so there were fewer map tasks than "
         f"{short['maps'].iloc[0]}: {'; '.join(counts)}."
     )
 

@@ -7,7 +7,7 @@ import pandas as pd
 from mrbench.analysis.comparison import Comparison
 from mrbench.analysis.prediction import Prediction
 from mrbench.analysis.scaling import Series
-from mrbench.analysis.words import PARTS
+from mrbench.analysis.words import PARTS, label
 from mrbench.display.figure import (
     BLUE,
     GREY,
@@ -35,7 +35,7 @@ def runtimes(medians: pd.DataFrame, axis: str, subtitle: str) -> Figure:
     data = medians.sort_values(["query", axis])[
         ["query", axis, "seconds", "low", "high", "repeats"]
     ]
-    data = data.assign(query=data["query"].map("Q{}".format))
+    data = data.assign(query=data["query"].map(label))
     # Two repeats give intervals that would flatten every bar.
     top = min(data[["seconds", "high"]].max().max(), 1.5 * data["seconds"].max())
     scale = {"domain": [0, float(top)], "clamp": True, "nice": True}
@@ -64,7 +64,7 @@ def runtimes(medians: pd.DataFrame, axis: str, subtitle: str) -> Figure:
 
 
 def split(rows: pd.DataFrame, by: str, subtitle: str) -> Figure:
-    labels = rows[by].map("Q{}".format) if by == "query" else rows[by]
+    labels = rows[by].map(label) if by == "query" else rows[by]
     data = rows.assign(**{by: labels}, total=rows["seconds"])[[by, "total", *PARTS]]
     data = data.rename(columns=PARTS).melt([by, "total"], var_name="part", value_name="seconds")
     data = data.assign(percent=100 * data["seconds"] / data["total"]).drop(columns="total")

@@ -1,18 +1,21 @@
-"""One timed execution of a plan on a Dask cluster."""
+"""Timed executions of plans on a Dask cluster."""
 
+import itertools
 import math
+import threading
 import time
 import uuid
 import warnings
 from dataclasses import dataclass, field
+from typing import Self
 
 import pyarrow as pa
 from distributed import Client, Future, Worker, futures_of
 
 from mrbench.data.dataset import Dataset
 from mrbench.engine import shuffle, stages, watch
-from mrbench.engine.sizing import plan_splits
-from mrbench.errors import MrbenchError, root_cause
+from mrbench.engine.sizing import Room, plan_splits
+from mrbench.errors import MrbenchError, NoRoom, root_cause
 from mrbench.plan import Job
 from mrbench.profiler import journal
 from mrbench.profiler.clocks import clock_errors
@@ -21,16 +24,19 @@ from mrbench.profiler.tables import Evidence
 _SETTLE_S = 600
 _GRACE_S = 3
 
+# Its advice is about data in a graph, and ours has none.
+warnings.filterwarnings("ignore", "Sending large graph")
+
 
 @dataclass(frozen=True)
 class Limit:
     seconds: float | None = None
     #: Whether workers may be restarted to end the tasks of a query that has run out of time.
     restart: bool = False
+    room: Room = field(default_factory=Room)
 
 
 _NO_LIMIT = Limit()
-_interrupted: set[str] = set()
 
 
 @dataclass
@@ -42,96 +48,136 @@ class Outcome:
     timed_out: bool = False
     standstill: float = 0.0  # the longest of any worker or the driver, in seconds
 
+    @property
+    def ended(self) -> bool:
+        return self.answer is not None or self.error is not None or self.timed_out
+
 
 def execute(
     client: Client, plan: Job, dataset: Dataset, maps: int, reduces: int, limit: Limit = _NO_LIMIT
 ) -> Outcome:
-    """The clock runs from before the files are split until the answer is on the driver."""
-    _clear_up(client)
-    execution, outcome = uuid.uuid4().hex, Outcome()
-    evidence, errors = outcome.evidence, clock_errors(client)
-    if not errors:
-        return outcome
-    zero, zero_clock = time.time(), time.perf_counter()
-    client.run(_begin, execution, zero, {w: e for w, e in errors.items() if e}, on_error="ignore")
-    watch.start_pulse(execution)
-    futures: list[Future[list[pa.Table]]] = []
-    start = time.perf_counter()
-    try:
-        splits = plan_splits(plan, dataset, maps)
-        evidence.planned = time.perf_counter() - start
-        graph = stages.build(plan, dataset, splits, reduces, execution, sorted(errors))
-        with warnings.catch_warnings():  # its advice is about data in a graph, and ours has none
-            warnings.filterwarnings("ignore", "Sending large graph")
+    with Sitting(client, 1, limit) as sitting:
+        return sitting.execute(plan, dataset, maps, reduces)
+
+
+#: Workers outlive an interrupt where a cluster is held open, and so would its tasks.
+_interrupted: set["Sitting"] = set()
+
+
+class Sitting:
+    """Up to `count` executions, from any threads, with no bookkeeping between them.
+
+    Their outcomes lack the workers' journals, and the verdict on the workers, until it ends.
+    """
+
+    def __init__(self, client: Client, count: int, limit: Limit) -> None:
+        self._client, self._limit, self._id = client, limit, uuid.uuid4().hex
+        self._names = [f"{self._id}n{turn}n" for turn in range(count)]
+        self._turns = itertools.count()
+        self._outcomes: dict[str, Outcome] = {}
+        #: Once set, executions are given up. Workers that come or go set it.
+        self.spoilt = threading.Event()
+
+    def __enter__(self) -> Self:
+        for earlier in [each for each in _interrupted if each._client is self._client]:
+            earlier._collect()
+            _interrupted.discard(earlier)
+        errors = clock_errors(self._client)
+        self._workers, wrong = sorted(errors), {w: error for w, error in errors.items() if error}
+        zero, self._zero = time.time(), time.perf_counter()
+        self._client.run(_begin, self._id, self._names, zero, wrong, on_error="ignore")
+        watch.start_pulse(self._id)
+        return self
+
+    def __exit__(self, raised: type[BaseException] | None, *_: object) -> None:
+        standstill = watch.stop_pulse(self._id)
+        if raised:
+            _interrupted.add(self)
+            return
+        standstills, journals = self._collect()
+        steady = self._workers == sorted(journals) == sorted(w for w in journals if journals[w])
+        for name, outcome in self._outcomes.items():
+            outcome.evidence.journals = {w: pages[name] for w, pages in journals.items() if pages}
+            outcome.standstill = max([standstill, *standstills])
+            outcome.workers = set(self._workers) if steady and outcome.ended else None
+
+    def execute(self, plan: Job, dataset: Dataset, maps: int, reduces: int) -> Outcome:
+        """The clock runs from before the files are split until the answer is on the driver."""
+        client, limit, turn = self._client, self._limit, next(self._turns)
+        name = self._names[turn]
+        self._outcomes[name] = outcome = Outcome()
+        if not self._workers:
+            self.spoilt.set()
+            return outcome
+        futures: list[Future[list[pa.Table]]] = []
+        evidence, start = outcome.evidence, time.perf_counter()
+        evidence.start = start - self._zero
+        try:
+            splits = plan_splits(plan, dataset, maps)
+            evidence.planned = time.perf_counter() - start
+            graph = stages.build(
+                plan, dataset, splits, reduces, name, self._workers, limit.room, turn
+            )
             evidence.links, futures = graph.links, futures_of(client.persist(graph.answer))
-        evidence.submitted = time.perf_counter() - start
-        if _finishes(client, futures, set(errors), start + (limit.seconds or math.inf)):
-            evidence.done = time.perf_counter() - start
-            tables = (table for each in futures for table in each.result(timeout=_SETTLE_S))
-            outcome.answer = pa.concat_tables(tables)
-    except _OutOfTime:
-        outcome.timed_out = True
-    except (MrbenchError, KeyboardInterrupt):
-        _interrupted.add(execution)
-        raise
-    except Exception as raised:
-        outcome.error = _describe(raised)
-    finally:
-        evidence.seconds = time.perf_counter() - start
-        client.cancel(futures)  # an exception's traceback would keep them, and their tasks, alive
-        standstills = [watch.stop_pulse(execution)]
+            evidence.submitted = time.perf_counter() - start
+            if self._finishes(futures, start + (limit.seconds or math.inf)):
+                evidence.done = time.perf_counter() - start
+                tables = (table for each in futures for table in each.result(timeout=_SETTLE_S))
+                outcome.answer = pa.concat_tables(tables)
+        except _OutOfTime:
+            outcome.timed_out = True
+        except MrbenchError:
+            raise
+        except Exception as raised:
+            outcome.error = _describe(raised)
+        finally:
+            evidence.seconds = time.perf_counter() - start
+            client.cancel(
+                futures
+            )  # an exception's traceback would keep them, and their tasks, alive
+        return outcome
 
-    standstills += client.run(watch.stop_pulse, execution, on_error="ignore").values()
-    _settle(client, execution, restart=outcome.timed_out and limit.restart)
-    journals = client.run(journal.drain, execution, on_error="ignore")
-    evidence.journals = {worker: pages for worker, pages in journals.items() if pages}
-    evidence.zero, outcome.standstill = zero_clock - start, max(standstills)
-    ended = outcome.answer is not None or outcome.error is not None or outcome.timed_out
-    if ended and errors.keys() == journals.keys() == evidence.journals.keys():
-        outcome.workers = set(errors)
-    return outcome
+    def _finishes(self, futures: list[Future[list[pa.Table]]], deadline: float) -> bool:
+        """Not once the workers change: the time is lost, and with none left Dask never ends."""
+        roll = watch.Roll(self._client)
+        for future in futures:
+            while not future.done():
+                try:
+                    future.exception(timeout=min(1, max(0.001, deadline - time.perf_counter())))
+                except TimeoutError:
+                    if roll.call() != set(self._workers):
+                        self.spoilt.set()
+                    if self.spoilt.is_set():
+                        return False
+                    if time.perf_counter() > deadline:
+                        raise _OutOfTime from None
+        return True
+
+    def _collect(self) -> tuple[list[float], dict[str, dict[str, journal.Pages]]]:
+        """Each worker's standstill, and its journals."""
+        client = self._client
+        standstills = client.run(watch.stop_pulse, self._id, on_error="ignore")
+        late = any(each.timed_out for each in self._outcomes.values())
+        _settle(client, self._id, restart=late and self._limit.restart)
+        return [*standstills.values()], client.run(journal.drain, self._names, on_error="ignore")
 
 
-def _clear_up(client: Client) -> None:
-    """Workers outlive an interrupt where a cluster is held open, and so would its tasks."""
-    for execution in _interrupted.copy():
-        _settle(client, execution, restart=False)
-        client.run(watch.stop_pulse, execution, on_error="ignore")
-        client.run(journal.drain, execution, on_error="ignore")
-        _interrupted.discard(execution)
-
-
-def _begin(execution: str, zero: float, errors: dict[str, float], dask_worker: Worker) -> None:
-    journal.begin(execution, zero, errors, dask_worker)
+def _begin(
+    sitting: str, executions: list[str], zero: float, errors: dict[str, float], dask_worker: Worker
+) -> None:
+    journal.begin(executions, zero, errors, dask_worker)
     shuffle.time_the_scheduler(dask_worker)
-    watch.start_pulse(execution)
+    watch.start_pulse(sitting)
 
 
 class _OutOfTime(Exception):
     pass
 
 
-def _finishes(
-    client: Client, futures: list[Future[list[pa.Table]]], workers: set[str], deadline: float
-) -> bool:
-    """Not once the workers change: the time is lost, and with none left Dask would never end."""
-    roll = watch.Roll(client)
-    for future in futures:
-        while not future.done():
-            try:
-                future.exception(timeout=min(1, max(0.001, deadline - time.perf_counter())))
-            except TimeoutError:
-                if roll.call() != workers:
-                    return False
-                if time.perf_counter() > deadline:
-                    raise _OutOfTime from None
-    return True
-
-
-def _settle(client: Client, execution: str, restart: bool) -> None:
+def _settle(client: Client, sitting: str, restart: bool) -> None:
     """Wait out a failed execution's last tasks, which would otherwise slow the next one."""
     began = time.monotonic()
-    while any((busy := client.run(_is_busy_with, execution, on_error="ignore")).values()):
+    while any((busy := client.run(_is_busy_with, sitting, on_error="ignore")).values()):
         if restart and time.monotonic() > began + _GRACE_S:
             known, restart = client.scheduler_info(n_workers=-1)["workers"], False
             stuck = [worker for worker in known if busy.get(worker) and known[worker]["nanny"]]
@@ -141,10 +187,15 @@ def _settle(client: Client, execution: str, restart: bool) -> None:
         time.sleep(0.01)
 
 
-def _is_busy_with(execution: str, dask_worker: Worker) -> bool:
-    return any(execution in str(key) for key in dask_worker.state.tasks)
+def _is_busy_with(sitting: str, dask_worker: Worker) -> bool:
+    return any(sitting in str(key) for key in dask_worker.state.tasks)
 
 
 def _describe(error: BaseException) -> str:
     error = root_cause(error)  # the shuffle wraps what went wrong
-    return f"{type(error).__name__}: {' '.join(str(error).split())}"
+    text = " ".join(str(error).split())
+    return (
+        text[0].upper() + text[1:]
+        if isinstance(error, NoRoom)
+        else f"{type(error).__name__}: {text}"
+    )

@@ -6,6 +6,7 @@ from mrbench.data import scan
 from mrbench.data.dataset import Dataset
 from mrbench.engine.partition import partition
 from mrbench.engine.sizing import plan_splits
+from mrbench.engine.widths import narrowed, widened
 from mrbench.plan import Job, Map
 
 
@@ -19,7 +20,10 @@ def run_in_process(plan: Job, dataset: Dataset, maps: int = 1, reduces: int = 1)
         else:
             name = rows.source.name
             shares = dataset.splits(name, 1) if as_side else splits[name]
-            tables = [scan.read(split, rows.columns).table for split in shares]
+            tables = [
+                scan.read(split, rows.columns, coded=bool(rows.first_select)).table
+                for split in shares
+            ]
         for mapper in rows.mappers:
             side = mapped(mapper.side, as_side=True) if mapper.side else []
             tables = [mapper.function(table, *side) for table in tables]
@@ -32,8 +36,8 @@ def run_in_process(plan: Job, dataset: Dataset, maps: int = 1, reduces: int = 1)
 
 
 def _shuffle(tables: list[pa.Table], key: tuple[str, ...], reducers: int) -> list[pa.Table]:
-    blocks = [[tables[0].schema.empty_table()] for _ in range(reducers)]
+    blocks = [[narrowed(tables[0].slice(0, 0))] for _ in range(reducers)]
     for table in tables:
-        for reducer, block in partition(table, key, reducers).items():
+        for reducer, block in partition(table, key, reducers)[1].items():
             blocks[reducer].append(block)
-    return [pa.concat_tables(each) for each in blocks]
+    return [widened(each) for each in blocks]

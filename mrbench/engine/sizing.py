@@ -1,26 +1,33 @@
-"""How many map and reduce tasks a query gets."""
+"""How many map and reduce tasks a query gets, and whether they fit a worker's memory."""
 
 import math
+from dataclasses import dataclass
+
+from dask.utils import format_bytes
 
 from mrbench.data.dataset import Dataset, Split
 from mrbench.engine.partition import MAX_REDUCERS
+from mrbench.errors import NoRoom
 from mrbench.plan import Job
-from mrbench.schema import LINEITEMS_PER_SF
+from mrbench.plan.probe import INDEX_BYTES
+from mrbench.schema import ROWS_PER_SF
 
 _ROWS_PER_MAP = 500_000  # of lineitem: 64 MB of text
 _ROWS_PER_REDUCER = 1_500_000
 # Q9 is the hungriest. It holds each row as received, joined and partitioned again, and Dask
 # starts to spill at 60% of a worker's memory.
 _BYTES_PER_ROW = 1_000
+# A task needs at least this many times its input, and is comfortable with that many.
+_LEAST_COPIES, _AMPLE_COPIES = 2.5, 8
 
 
 def default_maps(sf: float, slots: int) -> int:
-    return _whole_waves(sf * LINEITEMS_PER_SF / _ROWS_PER_MAP, slots)
+    return _whole_waves(sf * ROWS_PER_SF["lineitem"] / _ROWS_PER_MAP, slots)
 
 
 def default_reduces(sf: float, slots: int, memory_per_slot: float) -> int:
     rows = min(_ROWS_PER_REDUCER, memory_per_slot / _BYTES_PER_ROW)
-    return min(MAX_REDUCERS, _whole_waves(sf * LINEITEMS_PER_SF / rows, slots))
+    return min(MAX_REDUCERS, _whole_waves(sf * ROWS_PER_SF["lineitem"] / rows, slots))
 
 
 def _whole_waves(tasks: float, slots: int) -> int:
@@ -37,3 +44,40 @@ def plan_splits(plan: Job, dataset: Dataset, maps: int) -> dict[str, list[Split]
     largest = dataset.size(largest_table(plan, dataset))
     counts = {table: round(maps * dataset.size(table) / largest) for table in plan.tables}
     return {table: dataset.splits(table, max(1, count)) for table, count in counts.items()}
+
+
+@dataclass(frozen=True)
+class Room:
+    """A slot's memory. Tasks refuse input that would get their worker killed."""
+
+    memory: float = math.inf
+    #: The default counts, which fit.
+    maps: int = 1
+    reduces: int = 1
+
+    def for_scan(self, split: Split, maps: int, size: int) -> None:
+        """`size` is what the task has read so far."""
+        if size * _LEAST_COPIES > self.memory:
+            advice = f"use --maps {max(self.maps, 2 * maps)} or more"
+            if not split.pieces[0].file.splits_anywhere:
+                advice += ", and as many row groups or compressed files"
+            raise self._refusal(
+                f"a map task reads over {format_bytes(size)} of {split.table}", advice
+            )
+
+    def for_reducer(self, job: str, reducers: int | None, rows: int, size: int) -> None:
+        """`reducers` is None for a job that has only one."""
+        if size * _LEAST_COPIES > self.memory:
+            advice = "that job has one reducer, so give the workers more memory"
+            if reducers:
+                enough = math.ceil(reducers * size * _AMPLE_COPIES / self.memory)
+                advice = f"use --reduces {min(max(self.reduces, enough), MAX_REDUCERS)} or more"
+            raise self._refusal(f"a reducer of job {job} gets {format_bytes(size)}", advice)
+
+    def for_side(self, job: str, rows: int, size: int) -> None:
+        if size * _LEAST_COPIES + rows * INDEX_BYTES > self.memory:
+            found = f"job {job}, which is broadcast, has {rows:,} rows and {format_bytes(size)}"
+            raise self._refusal(found, "use --joins shuffle, or give the workers more memory")
+
+    def _refusal(self, found: str, advice: str) -> NoRoom:
+        return NoRoom(f"{found}, too much to work on in {format_bytes(int(self.memory))}: {advice}")

@@ -1,8 +1,9 @@
 """Turns a plan into stages: Bags whose partitions hold Arrow tables."""
 
 import itertools
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
 import pyarrow as pa
@@ -15,12 +16,17 @@ from dask.task_spec import List, Task, TaskRef
 from mrbench.data import scan
 from mrbench.data.dataset import Dataset, Split
 from mrbench.engine import shuffle
+from mrbench.engine.sizing import Room
 from mrbench.plan import Job, Map
+from mrbench.plan.broadcast import gather
 from mrbench.plan.jobs import TableFunction
 from mrbench.profiler.hotkey import hot_key
-from mrbench.profiler.journal import Place, recording
+from mrbench.profiler.journal import Place, Recorder, recording
 from mrbench.profiler.order import Link
 from mrbench.records.format import Phase
+
+_ANY_ROOM = Room()
+_PRIORITIES = 16  # for each execution: more than it has tables
 
 
 class Stage(Bag):
@@ -32,19 +38,16 @@ class Stage(Bag):
         dependents = reverse_dict({key: task.dependencies for key, task in fused.items()})
         tasks = resolve_aliases(fused, wanted, dependents)
         # A fused task has the key of its last link, but not what that link's layer says of it.
-        scans: dict[Any, int] = {}
+        priorities: dict[Any, int] = {}
         pins = shuffle.reducers_workers(tasks)
         for layer in graph.layers.values():
-            if "pins" in (layer.annotations or {}):
-                scans |= dict.fromkeys(layer, layer.annotations["priority"])
+            priorities |= dict.fromkeys(layer, layer.annotations["priority"])
+            if "pins" in layer.annotations:
                 pins |= layer.annotations["pins"]
-        for key in scans:
-            # Dask hands these out as workers come free. Others may all land on one at the start.
-            tasks[key]._data_producer = True
-        hints: dict[str, Any] = {
-            "workers": pins.get,
-            "priority": scans.get,
-        }
+                for key in layer:
+                    # Dask hands these out as workers come free. Others may all land on one.
+                    tasks[key]._data_producer = True
+        hints: dict[str, Any] = {"workers": pins.get, "priority": priorities.get}
         return HighLevelGraph({"all": MaterializedLayer(tasks, hints)}, {"all": set()})
 
 
@@ -61,9 +64,11 @@ def build(
     reduces: int,
     execution: str,
     workers: Sequence[str],
+    room: Room = _ANY_ROOM,
+    turn: int = 0,
 ) -> Graph:
-    """`execution` is in every key, so no earlier work is reused."""
-    builder = _Builder(dataset, splits, reduces, execution, workers)
+    """`execution` is in every key, so no earlier work is reused. Earlier turns go first."""
+    builder = _Builder(dataset, splits, reduces, execution, workers, room, -_PRIORITIES * turn)
     for job in plan.jobs:
         builder.add(job)
     return Graph(builder.outputs[plan], builder.links)
@@ -76,6 +81,8 @@ class _Builder:
     reduces: int
     execution: str
     workers: Sequence[str]
+    room: Room
+    priority: int
     outputs: dict[Job, Stage] = field(default_factory=dict)
     links: list[Link] = field(default_factory=list)
     link_of: dict[str, int] = field(default_factory=dict)  # by the name of a stage
@@ -94,12 +101,13 @@ class _Builder:
         inputs: Sequence[Split | TaskRef]
         if isinstance(rows.source, Job):
             parents.append(self.outputs[rows.source])
-            inputs, columns = _refs(parents[-1]), []
+            inputs, reader = _refs(parents[-1]), None
         else:
             inputs = self.dataset.splits(name, 1) if as_side else self.splits[name]
-            columns = rows.columns
+            maps = max(map(len, self.splits.values()))
+            reader = _Reader(rows.columns, bool(rows.first_select), self.room, maps)
         place = self._link(job, "map", len(inputs), parents, self._input_name(job, name))
-        work = _MapWork(place, columns, [m.function for m in rows.mappers], rows.combiner)
+        work = _MapWork(place, reader, [m.function for m in rows.mappers], rows.combiner)
         side_tables = [_refs(side)[0] if side else List() for side in sides]
         calls = ((work, i, each, *side_tables) for i, each in enumerate(inputs))
         return self._stage(place, calls, parents)
@@ -120,7 +128,7 @@ class _Builder:
             origin = self.links[self.link_of[stage.name]].input
             place = self._link(job, "send", stage.npartitions, [stage], origin)
             sends = (
-                (shuffle.send, place, spec, (input, i), rows.key, part)
+                (shuffle.send, place, spec.id, reducers, (input, i), rows.key, part)
                 for i, part in enumerate(_refs(stage))
             )
             sent.append(self._stage(place, sends, [stage]))
@@ -129,14 +137,21 @@ class _Builder:
         gate = self._link(job, "barrier", 1, sent)
         barrier = spec.barrier(gate, [ref for stage in sent for ref in _refs(stage)])
         place = self._link(job, "receive", reducers, [gate.link])
-        calls = ((shuffle.receive, place, spec, r, barrier.ref()) for r in range(reducers))
+        fit = self._fit(job)
+        calls = ((shuffle.receive, place, spec.id, r, fit, barrier.ref()) for r in range(reducers))
         return self._stage(place, calls, sent, barrier)
+
+    def _fit(self, job: Job) -> Callable[[int, int], None]:
+        if job.reducer is gather:
+            return partial(self.room.for_side, job.name)
+        return partial(self.room.for_reducer, job.name, None if job.fixed_size else self.reduces)
 
     def _order_scan(self, stage: Stage, table: str) -> None:
         """Dask deals the first tasks in any order, so one worker could get two of the largest."""
         behind = sorted(self.splits, key=self.dataset.size, reverse=True).index(table)
         first = dict(zip(stage.__dask_keys__(), [] if behind else self.workers, strict=False))
-        stage.dask.layers[stage.name].annotations = {"priority": -1 - behind, "pins": first}
+        hints = {"priority": self.priority - 1 - behind, "pins": first}
+        stage.dask.layers[stage.name].annotations = hints
 
     def _link(
         self, job: Job, phase: Phase, tasks: int, parents: Sequence[Stage | int], input: str = ""
@@ -157,7 +172,9 @@ class _Builder:
         name = f"{link.phase}-{link.input or link.job}-{place.link}-{self.execution}"
         self.link_of[name] = place.link
         tasks = [Task((name, at), *call) for at, call in enumerate(calls)]
-        layer = {task.key: task for task in [*tasks, *others]}
+        layer = MaterializedLayer(
+            {t.key: t for t in [*tasks, *others]}, {"priority": self.priority}
+        )
         graph = HighLevelGraph.from_collections(name, layer, parents)  # type: ignore[arg-type]
         return Stage(graph, name, len(tasks))
 
@@ -167,11 +184,26 @@ def _refs(stage: Stage) -> list[TaskRef]:
 
 
 @dataclass(frozen=True)
+class _Reader:
+    columns: list[str]
+    coded: bool
+    room: Room
+    maps: int
+
+    def __call__(self, split: Split, task: Recorder) -> pa.Table:
+        with task.doing("parse"):
+            fit = partial(self.room.for_scan, split, self.maps)
+            scanned = scan.read(split, self.columns, lambda: task.doing("read"), self.coded, fit)
+        task.entry.update(rows_in=len(scanned.table), bytes_in=scanned.bytes_read)
+        return scanned.table
+
+
+@dataclass(frozen=True)
 class _MapWork:
     """What each task of a map does. Unlike the Map, it brings no earlier jobs along."""
 
     place: Place
-    columns: list[str]
+    reader: _Reader | None
     mappers: list[TableFunction]
     combiner: TableFunction | None
 
@@ -180,11 +212,8 @@ class _MapWork:
     ) -> list[pa.Table]:
         with recording(self.place, index) as task, task.doing("map"):
             if isinstance(source, Split):
-                with task.doing("parse"):
-                    scanned = scan.read(source, self.columns, lambda: task.doing("read"))
-                table = scanned.table
-                task.entry.update(rows_in=len(table), bytes_in=scanned.bytes_read)
-                del scanned  # or the whole input would outlive the first filter
+                assert self.reader
+                table = self.reader(source, task)
             else:
                 (table,) = source
                 task.took(table)

@@ -47,17 +47,17 @@ class _Pulse(threading.Thread):
 _pulses: dict[str, _Pulse] = {}
 
 
-def start_pulse(execution: str) -> None:
+def start_pulse(sitting: str) -> None:
     # A full collection over all that the libraries hold would add 0.1 s to one query in 25.
     gc.freeze()
-    _pulses[execution] = _Pulse()
-    _pulses[execution].start()
+    _pulses[sitting] = _Pulse()
+    _pulses[sitting].start()
 
 
-def stop_pulse(execution: str) -> float:
+def stop_pulse(sitting: str) -> float:
     """The longest that this process stood still since `start_pulse`."""
     gc.unfreeze()
-    pulse = _pulses.pop(execution, None)
+    pulse = _pulses.pop(sitting, None)
     if pulse is None:
         return 0.0
     pulse.over.set()

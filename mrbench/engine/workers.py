@@ -7,6 +7,7 @@ import socket
 import subprocess
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -22,6 +23,7 @@ from mrbench.engine.execute import execute
 from mrbench.engine.sizing import default_maps
 from mrbench.engine.watch import Roll
 from mrbench.errors import MrbenchError
+from mrbench.plan import Job
 from mrbench.progress import Progress
 
 T = TypeVar("T")
@@ -29,6 +31,10 @@ U = TypeVar("U")
 
 _MOST_LOSSES = 5  # during one piece of untimed work
 _UNSTEADY = "workers keep coming and going: see their logs in the results folder"
+
+
+class WorkerLost(Exception):
+    pass
 
 
 class Workers:
@@ -40,7 +46,7 @@ class Workers:
         self.client, self._restore, self._progress = client, restore, progress
         self.details: dict[str, dict[str, Any]] = {}  # by address
         self._warm: list[Dataset] = []
-        self._enlist()
+        self.enlist()
 
     @property
     def slots(self) -> int:
@@ -52,19 +58,38 @@ class Workers:
 
     def warm_up(self, dataset: Dataset) -> None:
         """Load libraries, open connections and grow heaps, unless these workers have done so."""
-        for _ in range(_MOST_LOSSES):
-            self._enlist()
-            if dataset in self._warm:
-                return
+        self.enlist()
+        if dataset not in self._warm:
             # Q9 has the most stages and moves the most. A default split for each slot will do.
             sample = dataset.head(self.slots / default_maps(dataset.sf, self.slots))
-            outcome = execute(self.client, queries.load(9).plan(), sample, self.slots, self.slots)
+            self.compute(queries.load(9).plan(), sample, self.slots, self.slots)
+            self._warm.append(dataset)
+
+    def compute(self, plan: Job, dataset: Dataset, maps: int, reduces: int) -> pa.Table:
+        """A plan's answer, untimed."""
+        for _ in range(_MOST_LOSSES):
+            self.enlist()
+            outcome = execute(self.client, plan, dataset, maps, reduces)
             if outcome.workers == self.details.keys():
                 if outcome.error:
-                    raise MrbenchError(f"the workers cannot run a small query: {outcome.error}")
-                self._warm.append(dataset)
-                return
+                    raise MrbenchError(f"the workers cannot run an untimed job: {outcome.error}")
+                return outcome.answer
         raise MrbenchError(_UNSTEADY)
+
+    def call(self, address: str, function: Callable[..., U], *arguments: object) -> U:
+        """As a task on that one worker."""
+        future = self.client.submit(function, *arguments, workers=[address], pure=False)
+        roll = Roll(self.client)
+        try:
+            while address in roll.call():
+                with suppress(TimeoutError):
+                    result: U = future.result(timeout=1)
+                    return result
+        except KilledWorker:
+            pass
+        finally:
+            future.cancel()
+        raise WorkerLost
 
     def map(self, function: Callable[[T], U], items: Sequence[T], title: str) -> list[U]:
         """Untimed work, spread over the workers. All of it is over when this returns."""
@@ -77,7 +102,7 @@ class Workers:
                     time.sleep(0.1)
                     if roll.call() != self.details.keys():
                         losses += 1
-                        self._enlist()
+                        self.enlist()
                     ready = (at for at, f in enumerate(futures) if at not in results and f.done())
                     results |= {at: futures[at].result() for at in ready}
                     update(len(results), "")
@@ -100,7 +125,8 @@ class Workers:
             if isinstance(reply, Exception) and address in self.client.nthreads():
                 raise MrbenchError(f"on {host}: {reply}")
 
-    def _enlist(self) -> None:
+    def enlist(self) -> None:
+        """Returns once all the workers are there, and `details` describes them."""
         for _ in range(_MOST_LOSSES):
             if self.details and self.client.nthreads().keys() == self.details.keys():
                 return

@@ -1,16 +1,20 @@
 """Warm workers, one data set and its reference answers: all that it takes to time a query."""
 
 import json
-from dataclasses import asdict
+from collections.abc import Sequence
+from dataclasses import asdict, replace
 from datetime import UTC, datetime
 from functools import partial
 from typing import Any
 
+import duckdb
+import pyarrow as pa
 from pydantic_core import to_jsonable_python
 
 from mrbench import queries
 from mrbench.cluster.base import Cluster
 from mrbench.data import pagecache
+from mrbench.data.check import check_once
 from mrbench.data.dataset import Dataset
 from mrbench.data.fingerprint import fingerprint
 from mrbench.engine import sizing
@@ -19,10 +23,11 @@ from mrbench.engine.workers import Workers
 from mrbench.experiment import provenance
 from mrbench.experiment.grid import Trial
 from mrbench.experiment.settings import CHECKED_UP_TO_SF, Settings
-from mrbench.profiler.tables import tabulate
+from mrbench.plan import Job, Parameters
+from mrbench.profiler.tables import Evidence, tabulate
 from mrbench.progress import Progress
 from mrbench.records.environment import Environment, shares_cores
-from mrbench.records.format import SPLIT, TIMED, Status
+from mrbench.records.format import Status
 from mrbench.records.store import Execution
 from mrbench.validation.compare import difference
 from mrbench.validation.reference import Question, Reference, answer_on_worker
@@ -43,71 +48,95 @@ class Bench:
         self.dataset, self.progress = dataset, progress
         hash_blocks = partial(workers.map, title="Fingerprinting the data")
         self.fingerprint = fingerprint(dataset, settings.cache, hash_blocks)
+        if settings.data:
+            read_splits = partial(workers.map, title="Checking every value of the data")
+            check_once(dataset, self.fingerprint, settings.cache, read_splits)
         self.references: dict[int, Reference] = {}
 
-    def default_counts(self) -> tuple[int, int]:
+    def room(self) -> sizing.Room:
         sf, slots, memory = self.dataset.sf, self.workers.slots, self.workers.memory_per_slot
-        return sizing.default_maps(sf, slots), sizing.default_reduces(sf, slots, memory)
+        return sizing.Room(
+            memory, sizing.default_maps(sf, slots), sizing.default_reduces(sf, slots, memory)
+        )
 
     def environment(self) -> Environment:
         return provenance.environment(self.cluster, self.workers, self.dataset, self.fingerprint)
 
     def prepare(self) -> None:
-        self._cool()  # refused before the long work, if it cannot be done
-        self._fetch_references()
+        """All the references now, so that DuckDB never runs while anything is timed."""
+        self.cool()  # refused before the long work, if it cannot be done
+        settings = self.settings
+        sqls = {n: settings.query(n).sql(settings.parameters(n)) for n in settings.numbers}
+        checked = [number for number, sql in sqls.items() if sql] if self.checks() else []
+        questions = [Question(sqls[number], self.dataset, self.fingerprint) for number in checked]
+        self.references = dict(zip(checked, self.references_for(questions), strict=True))
         self.workers.warm_up(self.dataset)
 
-    def _fetch_references(self) -> None:
-        """All of them now, so that DuckDB never runs while anything is timed."""
-        settings, missing = self.settings, {}
-        if not settings.checks(self.dataset.sf):
-            if settings.validation == "auto":
-                self.progress.note(
-                    f"Above SF {CHECKED_UP_TO_SF}, only --validate duckdb checks answers"
-                )
-            return
-        for number in settings.numbers:
-            if not (sql := settings.query(number).sql(settings.parameters(number))):
-                continue
-            question = Question(sql, self.dataset, self.fingerprint)
-            if reference := question.cached(settings.cache):
-                self.references[number] = reference
-            else:
-                missing[number] = question
-        if missing:
-            title = "Computing reference answers"
-            answers = self.workers.map(answer_on_worker, [*missing.values()], title)
-            for (number, question), reference in zip(missing.items(), answers, strict=True):
-                question.store(reference, settings.cache)
-                self.references[number] = reference
+    def checks(self) -> bool:
+        if self.settings.validation == "auto" and not self.settings.checks(self.dataset.sf):
+            self.progress.note(
+                f"Above SF {CHECKED_UP_TO_SF}, only --validate duckdb checks answers"
+            )
+        return self.settings.checks(self.dataset.sf)
+
+    def references_for(self, questions: Sequence[Question]) -> list[Reference]:
+        cache, server = self.settings.cache, self.settings.server
+        witness = server.version() if server else duckdb.__version__
+        questions = [replace(each, witness=witness) for each in questions]
+        found = [each.cached(cache) for each in questions]
+        missing = [each for each, cached in zip(questions, found, strict=True) if not cached]
+        if not missing:
+            answers = []
+        elif server:
+            answers = server.answers(self.dataset, [each.sql for each in missing], self.progress)
+        else:
+            answers = self.workers.map(answer_on_worker, missing, "Computing reference answers")
+        for question, reference in zip(missing, answers, strict=True):
+            question.store(reference, cache)
+        return [cached or answers.pop(0) for cached in found]
+
+    def untimed(self, plan: Job, dataset: Dataset) -> pa.Table:
+        room = self.room()
+        return self.workers.compute(plan, dataset, room.maps, room.reduces)
 
     def measure(self, trial: Trial) -> Execution:
         dataset, parameters = self.dataset, self.settings.parameters(trial.query)
-        plan = self.settings.query(trial.query).plan(**parameters)
-        largest = sizing.largest_table(plan, dataset)
+        plan = self.settings.plan(trial.query, parameters)
         self.workers.warm_up(dataset)
-        self._cool()
-        started, limit = datetime.now(UTC), Limit(self.settings.timeout, self.cluster.is_ours)
-        outcome = execute(self.workers.client, plan, dataset, trial.maps, trial.reduces, limit)
-        dataset.require_unchanged()
+        self.cool()
+        limit = Limit(self.settings.timeout, self.cluster.is_ours, self.room())
+        started = datetime.now(UTC)
+        try:
+            outcome = execute(self.workers.client, plan, dataset, trial.maps, trial.reduces, limit)
+        finally:
+            dataset.require_unchanged()  # which is the cause, if a scan met a half-written line
+        verdict = self.verdict(outcome, self.references.get(trial.query), self.disturbance(outcome))
+        return self.record(trial, plan, dataset, parameters, started, outcome).judged(*verdict)
 
-        status, reason = self._judge(trial, outcome)
+    def record(
+        self,
+        trial: Trial,
+        plan: Job,
+        dataset: Dataset,
+        parameters: Parameters,
+        started: datetime,
+        outcome: Outcome,
+        others: Sequence[Evidence] = (),
+    ) -> Execution:
+        """Still without a status. `others` may have run on the same workers meanwhile."""
         hosts = {address: each["host"] for address, each in self.workers.details.items()}
-        tables = tabulate(outcome.evidence, hosts, self.workers.slots)
-        times = {"seconds": outcome.evidence.seconds} | tables.split
+        tables = tabulate(outcome.evidence, hosts, self.workers.slots, others)
         row: dict[str, Any] = {
             **asdict(trial),
-            # Only `elapsed_s` keeps a time that does not count, so no summary can take it in.
-            **(times if status in TIMED else dict.fromkeys(["seconds", *SPLIT])),
-            "elapsed_s": outcome.evidence.seconds,
-            "status": status,
-            "reason": reason,
+            **tables.split,
+            **dict.fromkeys(["seconds", "elapsed_s"], outcome.evidence.seconds),
             "rows": None if outcome.answer is None else len(outcome.answer),
             "hosts": len(set(hosts.values())),
             "slots": self.workers.slots,
             "shared_cores": shares_cores(self.workers.details),
             "cold": self.settings.cold,
-            "map_tasks": len(dataset.splits(largest, trial.maps)),
+            "joins": self.settings.joins,
+            "map_tasks": len(dataset.splits(sizing.largest_table(plan, dataset), trial.maps)),
             "workload": queries.WORKLOAD_VERSION,
             "format": dataset.format,
             "fingerprint": self.fingerprint,
@@ -117,26 +146,31 @@ class Bench:
         }
         return Execution(row, tables.stages, tables.tasks, outcome.answer, self.environment())
 
-    def _cool(self) -> None:
+    def cool(self) -> None:
         if self.settings.cold:
             self.workers.on_each_host(pagecache.evict, [file.path for file in self.dataset.files])
 
-    def _judge(self, trial: Trial, outcome: Outcome) -> tuple[Status, str | None]:
-        reference, answer = self.references.get(trial.query), outcome.answer
+    def disturbance(self, *outcomes: Outcome) -> str | None:
+        """What keeps these executions' times from counting, if anything."""
+        if (standstill := max(each.standstill for each in outcomes)) > _STANDSTILL_S:
+            return f"A process stood still for {standstill:.0f} s, as if suspended"
+        # Workers are restarted to end a query that has timed out.
+        if all(each.timed_out or each.workers == self.workers.details.keys() for each in outcomes):
+            return None
+        room = self.room()
+        counts = f"at least --maps {room.maps} and --reduces {room.reduces}"
+        return f"Workers came or went. If memory ran out, raise the task counts, to {counts}"
+
+    def verdict(
+        self, outcome: Outcome, reference: Reference | None, disturbance: str | None
+    ) -> tuple[Status, str | None]:
+        answer = outcome.answer
         if reference and answer is not None and (fault := difference(answer, reference)):
             return "wrong", fault
-        if outcome.timed_out and outcome.standstill <= _STANDSTILL_S:
+        if disturbance:
+            return "disturbed", disturbance
+        if outcome.timed_out:
             return "failed", f"Timed out after {self.settings.timeout:g} s"
-        if outcome.workers != self.workers.details.keys():
-            return (
-                "disturbed",
-                "Workers came or went. If memory ran out, raise --maps and --reduces",
-            )
-        if outcome.standstill > _STANDSTILL_S:
-            return (
-                "disturbed",
-                f"A process stood still for {outcome.standstill:.0f} s, as if suspended",
-            )
         if answer is None:
             return "failed", outcome.error
         return "ok" if reference else "unchecked", None

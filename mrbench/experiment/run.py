@@ -7,12 +7,12 @@ import pandas as pd
 
 from mrbench import signals
 from mrbench.cluster.schedulers.base import clock
-from mrbench.experiment import grid
+from mrbench.experiment import baselines, grid
 from mrbench.experiment.datasets import Datasets
 from mrbench.experiment.grid import Point
 from mrbench.experiment.pace import Pace
 from mrbench.experiment.placement import Placement, place
-from mrbench.experiment.session import Session, Stored, require_folders, resumable_store
+from mrbench.experiment.session import Session, Stored, require_usable_settings, resumable_store
 from mrbench.experiment.settings import Settings
 from mrbench.progress import Progress
 from mrbench.records.results import Results
@@ -23,8 +23,9 @@ def run(*, progress: bool = True, **options: object) -> Results:
     """Time and check queries, store the results and return them.
 
     Takes the options of `mrbench run`: sf, format, data, queries, seed, site, scheduler, nodes,
-    maps, reduces, weak, preset, cold, timeout, repeat, validate, memory, scratch, cache, label and
-    out; `params={"q9.color": "red"}`; `plans=` for jobs of your own; `cluster=` for one from
+    maps, reduces, joins, baseline, weak, preset, cold, timeout, repeat, validate, memory, scratch,
+    cache, label and out;
+    `params={"q9.color": "red"}`; `plans=` for jobs of your own; `cluster=` for one from
     `open_cluster`; and `client=` for a Dask cluster of your own. A list in sf, nodes, maps or
     reduces runs every combination.
 
@@ -59,7 +60,7 @@ class Sweep:
     ) -> "Sweep":
         """Refuses all that can be refused without starting anything."""
         placement = placement or place(settings, progress)
-        require_folders(settings, progress)
+        require_usable_settings(settings, progress)
         datasets = Datasets(settings, progress)
         points = grid.points(settings, datasets.sizes, placement.nodes)
         datasets.require_space(point.sf for point in points)
@@ -84,15 +85,23 @@ class Sweep:
         pace = Pace((point, query) for each in steps.values() for point, query, _ in each)
         if stored.done:
             self.progress.note(f"Resuming: {len(stored.done)} executions done, {pace.total} to do")
-        counts = [nodes for nodes in steps if steps[nodes]]
+        counts = [nodes for nodes in steps if steps[nodes] or self._lacks_peers(stored, nodes)]
         # If all are done, one is started even so, to see that the data is still the same.
         for nodes in counts or [min(steps)]:
             with self.placement.start(nodes, store.folder) as cluster:
                 session = Session(self.settings, cluster, store, stored, self.progress)
                 session.load(self.datasets, (p.sf for p in self.points if p.nodes == nodes))
-                if steps[nodes]:
+                if counts:
                     session.prepare()
+                if steps[nodes]:
                     self._time(session, steps[nodes], pace)
+                for bench in session.benches.values() if self.settings.baseline else ():
+                    baselines.time_peers(bench, store)
+
+    def _lacks_peers(self, stored: Stored, nodes: int) -> bool:
+        rows = stored.results.queries[stored.results.queries["nodes"] == nodes]
+        places = set(zip(rows["sf"], rows["slots"] // rows["hosts"], strict=True))
+        return any(baselines.missing(self.settings, stored.results, *each) for each in places)
 
     def _steps(self, nodes: int) -> list[tuple[Point, int, int]]:
         points = [point for point in self.points if point.nodes == nodes]

@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from mrbench import signals
+from mrbench.analysis import words
 from mrbench.cluster import jobs
 from mrbench.cluster.base import Cluster
 from mrbench.engine.workers import Workers
@@ -17,14 +18,15 @@ from mrbench.experiment.bench import Bench
 from mrbench.experiment.datasets import Datasets
 from mrbench.experiment.grid import Point, Trial
 from mrbench.experiment.settings import RESULTS, Settings
+from mrbench.peers.engines import require_installed
 from mrbench.progress import Progress
 from mrbench.records.results import Results
-from mrbench.records.store import Store, new_folder, open_store, require_usable
+from mrbench.records.store import Execution, Store, new_folder, open_store, require_usable
 
-_ATTEMPTS = 3  # at one execution, while workers come and go
+ATTEMPTS = 3  # at one execution, while workers come and go
 
 
-def require_folders(settings: Settings, progress: Progress) -> None:
+def require_usable_settings(settings: Settings, progress: Progress) -> None:
     """Refuses what it can before anything is started."""
     written = {"out": settings.out or RESULTS, "cache": settings.cache, "scratch": settings.scratch}
     for option, folder in written.items():
@@ -36,6 +38,9 @@ def require_folders(settings: Settings, progress: Progress) -> None:
         raise UsageError("--cache is inside --out, which holds one run's results alone")
     if settings.out:
         require_usable(settings.out, settings.identity())
+    require_installed(settings.baseline, on_a_node=False)
+    if settings.server:
+        settings.server.version()
     for label in settings.idle_params():
         progress.note(f"{label} has no effect, since that query is not among --queries")
 
@@ -96,7 +101,7 @@ class Session:
         self.cluster, self.stored = cluster, stored
         self._settings, self._store, self._progress = settings, store, progress
         self.workers = Workers(cluster.client, cluster.workers, cluster.restore, progress)
-        self._benches: dict[float, Bench] = {}
+        self.benches: dict[float, Bench] = {}
         self._held = 0.0
 
     def load(self, datasets: Datasets, sizes: Iterable[float]) -> None:
@@ -104,29 +109,36 @@ class Session:
             dataset = datasets.get(sf, self.workers.map)
             bench = Bench(self._settings, self.cluster, self.workers, dataset, self._progress)
             self._require_like_before(bench)
-            self.stored.defaults.setdefault((sf, self.cluster.nodes), bench.default_counts())
-            self._benches[sf] = bench
+            room = bench.room()
+            self.stored.defaults.setdefault((sf, self.cluster.nodes), (room.maps, room.reduces))
+            self.benches[sf] = bench
 
     def prepare(self) -> None:
         """The one-off work, so that it is not taken for the run's pace."""
-        for bench in self._benches.values():
+        if self._settings.baseline:
+            self.workers.on_each_host(require_installed, self._settings.baseline)
+        for bench in self.benches.values():
             bench.prepare()
 
     def measure(self, trial: Trial) -> dict[str, Any]:
         """Gives the row that was stored last."""
-        maps, reduces = self.stored.defaults[trial.sf, trial.nodes]
-        for _ in range(_ATTEMPTS):
-            execution = self._benches[trial.sf].measure(trial)
-            before, self._held = self._held, max(self._held, self.cluster.held())
-            row = execution.row | {"default_maps": maps, "default_reduces": reduces}
-            self._store.add(replace(execution, row=row | {"held_s": self._held - before}))
-            if row["reason"]:
-                label = f"Q{trial.query}, repeat {trial.repeat}"
-                self._progress.note(f"{label}: {row['status']}. {row['reason']}")
-            if row["status"] != "disturbed":
+        for _ in range(ATTEMPTS):
+            execution = self.benches[trial.sf].measure(trial)
+            self.add(execution)
+            if execution.row["status"] != "disturbed":
                 self.stored.done.add(trial)
                 break
-        return row
+        return execution.row
+
+    def add(self, execution: Execution, quietly: bool = False) -> None:
+        row, before, self._held = execution.row, self._held, max(self._held, self.cluster.held())
+        maps, reduces = self.stored.defaults[row["sf"], row["nodes"]]
+        more = {"default_maps": maps, "default_reduces": reduces, "held_s": self._held - before}
+        self._store.add(replace(execution, row=row | more))
+        if row["reason"] and not quietly:
+            where = f"stream {row['stream']}" if "stream" in row else f"repeat {row['repeat']}"
+            name = words.label(row["query"])
+            self._progress.note(f"{name}, {where}: {row['status']}. {row['reason']}")
 
     def _require_like_before(self, bench: Bench) -> None:
         results = self.stored.results

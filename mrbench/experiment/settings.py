@@ -31,10 +31,12 @@ from mrbench.engine.partition import MAX_REDUCERS
 from mrbench.errors import UsageError
 from mrbench.files import expanded
 from mrbench.options import as_list
-from mrbench.plan import Parameters, Query
+from mrbench.plan import Job, Parameters, Query
+from mrbench.plan.broadcast import broadcast
 from mrbench.plan.own import FIRST_NUMBER, Plan, as_plan
 from mrbench.records.environment import SITE_SHAPE
-from mrbench.validation.ranking import ranked
+from mrbench.validation.postgres import Server
+from mrbench.validation.ranking import ranking
 
 RESULTS = Path("results")
 DEFAULT_SF = 0.1
@@ -125,14 +127,15 @@ class Settings(BaseModel):
     reduces: Sweep[Annotated[int, Field(ge=1, le=MAX_REDUCERS)]] | None = Field(
         None, description=f"a count from 1 to {MAX_REDUCERS}"
     )
+    joins: Literal["shuffle", "broadcast"] = Field("shuffle", description="shuffle or broadcast")
     weak: bool = Field(False, description="true or false")
     preset: Literal["paper"] | None = Field(None, description="paper")
     cold: bool = Field(False, description="true or false")
     timeout: Duration | None = Field(None, description="a duration such as 90s or 10m")
     repeat: int = Field(3, ge=1, le=10_000, description="a count from 1 to 10000")
-    validation: Literal["auto", "duckdb", "off"] = Field(
-        "auto", alias="validate", description="auto, duckdb or off"
-    )
+    #: A server's URL is kept here without its password.
+    validation: str = Field("auto", alias="validate")
+    baseline: Sweep[Literal["duckdb", "spark"]] = Field([], description="duckdb, spark or both")
     memory: Annotated[Size, Field(ge=ENOUGH_MEMORY)] | None = Field(
         None, description="at least 1GB, with a unit, such as 4GiB"
     )
@@ -143,6 +146,7 @@ class Settings(BaseModel):
         None, description="1 to 200 characters"
     )
     _site_file: Path | None = None
+    _server: Server | None = None
 
     @classmethod
     def of(cls, **options: object) -> Self:
@@ -156,7 +160,9 @@ class Settings(BaseModel):
             given = {name: value for name, value in _PAPER.items() if not fixed.get(name)} | given
         if isinstance(held := given.get("cluster"), HeldCluster):
             given = {"cache": held.cache} | given
-        file = None
+        file, server = None, None
+        if (validate := str(given.get("validate", "auto"))) not in ("auto", "duckdb", "off"):
+            given["validate"] = (server := Server.at(validate)).url
         if given.get("site") not in (None, "local", ""):
             if isinstance(site := given["site"], Mapping):
                 site = parse_site(site)
@@ -172,7 +178,7 @@ class Settings(BaseModel):
                 raise UsageError(f"no option {name}: the options are {', '.join(fields)}") from None
             wanted = fields[name].description
             raise UsageError(f"--{name} must be {wanted}, not {given[name]!r}") from None
-        settings._site_file = file
+        settings._site_file, settings._server = file, server
         return settings
 
     @model_validator(mode="after")
@@ -202,8 +208,12 @@ class Settings(BaseModel):
         self.digests  # noqa: B018 - and so is a plan that cannot be built, or checked
         for number, plan in self._own.items():
             if plan.sql:
-                ranked(self.query(number).sql(self.parameters(number)))
+                ranking(self.query(number).sql(self.parameters(number)))
         return self
+
+    @property
+    def server(self) -> Server | None:
+        return self._server
 
     @property
     def batch_site(self) -> Site | None:
@@ -231,16 +241,23 @@ class Settings(BaseModel):
     def query(self, number: int) -> Query:
         return self._own[number].query(number) if number in self._own else workload.load(number)
 
-    def parameters(self, number: int) -> Parameters:
+    def plan(self, number: int, parameters: Parameters) -> Job:
+        plan = self.query(number).plan(**parameters)
+        return broadcast(plan) if self.joins == "broadcast" else plan
+
+    def parameters(self, number: int, stream: int = 0) -> Parameters:
+        """As in TPC-H, each concurrent stream draws its own, from the next seed."""
         named = ((*_parameter(label), value) for label, value in self.params.items())
         overrides = {name: value for query, name, value in named if query == number}
-        return self.query(number).parameters(self.seed, overrides)
+        return self.query(number).parameters(
+            (self.seed or 0) + stream if stream else self.seed, overrides
+        )
 
     def idle_params(self) -> list[str]:
         return [label for label in self.params if _parameter(label)[0] not in self.numbers]
 
     def checks(self, sf: float) -> bool:
-        return self.validation == "duckdb" or (self.validation == "auto" and sf <= CHECKED_UP_TO_SF)
+        return self.validation != "off" and (self.validation != "auto" or sf <= CHECKED_UP_TO_SF)
 
     def identity(self) -> dict[str, Any]:
         """What makes two runs the same run, as JSON. Where files are kept does not."""

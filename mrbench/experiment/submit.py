@@ -17,6 +17,7 @@ from mrbench.errors import UsageError
 from mrbench.experiment.placement import through_queue
 from mrbench.experiment.run import Sweep
 from mrbench.experiment.settings import RESULTS, Settings
+from mrbench.experiment.streams import StreamSettings
 from mrbench.files import atomically, expanded
 from mrbench.progress import Progress
 from mrbench.records.format import MANIFEST
@@ -33,9 +34,20 @@ class Submission:
     grid: pd.DataFrame
 
 
-def submit(*, dry_run: bool = False, progress: bool = True, **options: object) -> Submission:
-    """Submit `run` with these options, which must include a site, and return at once."""
-    settings, reporter = Settings.of(**options), Progress(quiet=not progress)
+def submit(
+    command: str | None = None, *, dry_run: bool = False, progress: bool = True, **options: object
+) -> Submission:
+    """Submit `run` or `streams` with these options, which must include a site, and return at once.
+
+    The command is by default `streams` if an option is one of its own, and otherwise `run`.
+    """
+    own = any(options.get(name) is not None for name in ("streams", "updates"))
+    kinds = {each.verb: each for each in (Settings, StreamSettings)}
+    if (command := command or ("streams" if own else "run")) not in kinds:
+        raise UsageError(f"submit takes run or streams, not {command!r}")
+    settings, reporter = kinds[command].of(**options), Progress(quiet=not progress)
+    if settings.server and settings.server.secrets:
+        raise UsageError("a password is never written into a job script: put it in ~/.pgpass")
     site = settings.batch_site
     if site is None:
         raise UsageError("submit needs a batch cluster: give --site, from `mrbench site init`")
@@ -46,13 +58,15 @@ def submit(*, dry_run: bool = False, progress: bool = True, **options: object) -
     settings = settings.model_copy(update={"nodes": nodes, "cache": settings.cache})
     request = request_for(site, max(nodes), reporter)
     sweep = Sweep.of(settings, reporter, through_queue(site, nodes, Progress(quiet=True)))
+    if isinstance(settings, StreamSettings):
+        settings.update_sets(sweep.points[0].sf)  # refused now, and not after the queue
     # On Slurm the job holds every node, so a sweep queues once. Elsewhere it submits the workers.
     whole = site.scheduler == "slurm"
     request = replace(request, nodes=max(nodes) if whole else 1, driver_only=not whole)
 
     folder = settings.out or (RESULTS / folder_name() if dry_run else new_folder(RESULTS))
     folder = folder.absolute()
-    arguments = ["run", *settings.arguments(), f"--site={folder / _SITE_COPY}", f"--out={folder}"]
+    arguments = [command, *settings.arguments(), f"--site={folder / _SITE_COPY}", f"--out={folder}"]
     commands = driver_commands(site, request.walltime, arguments)
     script = SCHEDULERS[site.scheduler].script(site, request, commands)
     if dry_run:

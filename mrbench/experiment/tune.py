@@ -32,6 +32,8 @@ class _Settings(Settings):
     def _one_point(self) -> Self:
         if len(self.sf) > 1 or len(self.nodes or []) > 1 or self.weak or self.preset:
             raise UsageError("tune takes one --sf and one --nodes")
+        if self.baseline:
+            raise UsageError("tune does not take --baseline")
         return self
 
     def identity(self) -> dict[str, Any]:
@@ -102,7 +104,7 @@ class _Race:
             entrants = untried or (rotated(behind, fewest) if behind and not settled else [])
 
     def ranking(self) -> Ranking | None:
-        rows = Results(self._session.stored.results.folder).queries.assign(run=0)
+        rows = Results(self._session.stored.results.folder).queries
         # A pass that the budget cut short says nothing against its counts.
         passes = rows.groupby(["maps", "reduces", "repeat"])["query"].transform("nunique")
         whole = rows[passes == len(self._settings.numbers)]

@@ -7,7 +7,9 @@ from typing import Self
 
 import pandas as pd
 
+from mrbench.data.check import check_once
 from mrbench.data.dataset import Dataset
+from mrbench.data.fingerprint import fingerprint
 from mrbench.data.generate import Recipe
 from mrbench.engine.inprocess import run_in_process
 from mrbench.errors import UsageError
@@ -35,9 +37,10 @@ def explain(
     sql: bool = False,
     params: dict[str, object] | None = None,
     seed: int | str | None = None,
+    joins: str | None = None,
 ) -> str:
     """The jobs of a query or a plan, or with `sql` its reference statement, as text."""
-    settings = Settings.of(**_chosen(query), params=params, seed=seed)
+    settings = Settings.of(**_chosen(query), params=params, seed=seed, joins=joins)
     _require_single(settings, "numbers")
     chosen = settings.query(settings.numbers[0])
     parameters = settings.parameters(chosen.number)
@@ -47,7 +50,7 @@ def explain(
         return chosen.sql(parameters)
     given = (f"{name}={value}" for name, value in parameters.items() if value is not None)
     heading = f"Q{chosen.number}: {chosen.title}\nParameters: {', '.join(given)}"
-    return _Explanation(heading, chosen.plan(**parameters))
+    return _Explanation(heading, settings.plan(chosen.number, parameters))
 
 
 class _Explanation(str):
@@ -76,24 +79,18 @@ def _chosen(query: object) -> dict[str, object]:
 def evaluate(query: object, **options: object) -> pd.DataFrame:
     """A query's or plan's answer from this one thread, untimed and unchecked, for a debugger.
 
-    Takes `run`'s sf, format, data, cache, params, seed, maps and reduces.
+    Takes `run`'s sf, format, data, cache, params, seed, joins, maps and reduces.
     """
-    if others := options.keys() - {
-        "sf",
-        "format",
-        "data",
-        "cache",
-        "params",
-        "seed",
-        "maps",
-        "reduces",
-    }:
+    taken = {"sf", "format", "data", "cache", "params", "seed", "joins", "maps", "reduces"}
+    if others := options.keys() - taken:
         raise UsageError(f"evaluate does not take {', '.join(sorted(others))}")
     settings = Settings.of(**_chosen(query), **options)
     _require_single(settings, "numbers", "sf", "maps", "reduces")
     dataset = Datasets(settings, Progress(quiet=True)).get()
+    if settings.data:
+        check_once(dataset, fingerprint(dataset, settings.cache, map), settings.cache, map)
     (number,), (maps,), (reduces,) = settings.numbers, settings.maps or [1], settings.reduces or [1]
-    plan = settings.query(number).plan(**settings.parameters(number))
+    plan = settings.plan(number, settings.parameters(number))
     answer: pd.DataFrame = run_in_process(plan, dataset, maps, reduces).to_pandas()
     return answer
 

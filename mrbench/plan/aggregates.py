@@ -8,7 +8,8 @@ import pyarrow as pa
 
 from mrbench.plan import arithmetic
 from mrbench.plan.arithmetic import Values
-from mrbench.plan.expressions import Expr
+from mrbench.plan.expressions import Expr, decoded
+from mrbench.plan.unscaled import magnitude, scaled, unscaled
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,14 +67,22 @@ class Combine(Grouping):
     """Rows to one row of partial aggregates for each key."""
 
     def __call__(self, table: pa.Table) -> pa.Table:
-        inputs, kernels = table.select(self.key), []
+        inputs, kernels, decimals = table.select(self.key).unify_dictionaries(), [], {}
         for each in self.aggregates:
             if each.operand is not None:
-                values = each.operand.evaluate(table)
-                values = arithmetic.summable(values) if each.partial == "sum" else values
+                values = decoded(each.operand.evaluate(table))
+                if each.partial == "sum":
+                    whole = unscaled(values)
+                    # Four times as fast, where the values are small enough to prove it exact.
+                    if whole is not None and magnitude(whole) * len(whole) < 2**63:
+                        decimals[each.text], values = values.type, pa.array(whole)
+                    else:
+                        values = arithmetic.summable(values)
                 inputs = inputs.append_column(each.text, values)
             kernels.append(([] if each.operand is None else [each.text], each.partial))
-        return self._aggregate(inputs, kernels)
+        grouped = self._aggregate(inputs, kernels)
+        columns = zip(grouped.column_names, map(decoded, grouped.columns), strict=True)
+        return pa.table({n: _as_sums(v, decimals[n]) if n in decimals else v for n, v in columns})
 
     def __str__(self) -> str:
         return ", ".join(map(str, self.aggregates)) or "drop duplicates"
@@ -91,3 +100,10 @@ class Merge(Grouping):
         outputs = ", ".join(f"{name} = {output}" for name, output in self.outputs.items())
         group = f"group by {', '.join(self.key)}" if self.key else "total"
         return f"{group}: {outputs}" if outputs else "drop duplicates"
+
+
+def _as_sums(whole: pa.ChunkedArray, summed: pa.Decimal128Type) -> pa.Array:
+    """In the type that Arrow's sum would have had, as other tasks' sums may have."""
+    sums = scaled(whole.to_numpy(), pa.decimal128(arithmetic.DIGITS, summed.scale))
+    wide = pa.types.is_decimal256(arithmetic.summable(pa.array([], summed)).type)
+    return sums.cast(pa.decimal256(2 * arithmetic.DIGITS, summed.scale)) if wide else sums

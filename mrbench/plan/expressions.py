@@ -152,7 +152,13 @@ class Call(Expr):
     operator: str | None = None
 
     def evaluate(self, table: pa.Table) -> Values:
-        return self.kernel(*(operand.evaluate(table) for operand in self.operands))
+        values = [operand.evaluate(table) for operand in self.operands]
+        first, others = values[0], values[1:]
+        if _is_coded(first) and all(isinstance(each, pa.Scalar) for each in others):
+            # Once for each distinct value, and not for each row.
+            chunks = (self.kernel(c.dictionary, *others).take(c.indices) for c in first.chunks)
+            return pa.chunked_array(chunks)
+        return self.kernel(*map(decoded, values))
 
     def walk(self) -> Iterator[Expr]:
         yield self
@@ -192,6 +198,15 @@ def _infix(left: Operand, operator: str, right: Operand, kernel: Callable[..., V
     associative = operator in ("and", "or")
     text = f"{bracketed(a, binding)} {operator} {bracketed(b, binding + (not associative))}"
     return Call(text, kernel, (a, b), operator)
+
+
+def _is_coded(values: Values) -> bool:
+    """As a scan gives columns with few values to its first select."""
+    return pa.types.is_dictionary(values.type) and len(values) > 0 and not values.null_count
+
+
+def decoded(values: Values) -> Values:
+    return values.cast(values.type.value_type) if pa.types.is_dictionary(values.type) else values
 
 
 def _only_if(values: Values, condition: Values) -> Values:

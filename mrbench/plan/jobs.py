@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from mrbench.plan.expressions import Column, Expr
 from mrbench.plan.operators import Attach, Join, Select
-from mrbench.schema import FIXED_SIZE, TABLES
+from mrbench.schema import FIXED_SIZE, INPUTS
 
 TableFunction = Callable[..., pa.Table]
 
@@ -36,9 +36,12 @@ class Rows:
             raise ValueError(f"{side.source.name} grows with the data: join it through the shuffle")
         return replace(rows, mappers=(*rows.mappers, Mapper(mapper, side)))
 
-    def by(self, *key: str, combine: TableFunction | None = None) -> Map:
-        """End the map: combine each task's rows, and send equal keys to the same reducer."""
-        return replace(self.as_map(), key=key, combiner=combine)
+    def by(self, *key: str, combine: TableFunction | None = None, small: bool = False) -> Map:
+        """End the map: combine each task's rows, and send equal keys to the same reducer.
+
+        `small` marks the side of a join that `--joins broadcast` copies to every worker instead.
+        """
+        return replace(self.as_map(), key=key, combiner=combine, small=small)
 
     def as_map(self) -> Map:
         raise NotImplementedError
@@ -68,6 +71,7 @@ class Map(Rows):
     mappers: tuple[Mapper, ...] = ()
     key: tuple[str, ...] = ()
     combiner: TableFunction | None = None
+    small: bool = False
 
     def as_map(self) -> Map:
         return self
@@ -75,9 +79,13 @@ class Map(Rows):
     @property
     def columns(self) -> list[str]:
         """What to read of a table: the columns that the first select names, or else all."""
-        names: list[str] = TABLES[self.source.name].names
+        names: list[str] = INPUTS[self.source.name].names
+        return [n for n in names if n in first.inputs] if (first := self.first_select) else names
+
+    @property
+    def first_select(self) -> Select | None:
         first = self.mappers[0].function if self.mappers else None
-        return [n for n in names if n in first.inputs] if isinstance(first, Select) else names
+        return first if isinstance(first, Select) else None
 
     @property
     def parents(self) -> list[Job]:

@@ -7,7 +7,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import acero
 
-from mrbench.plan.expressions import Column, Expr
+from mrbench.plan.expressions import Column, Expr, decoded
 
 JoinKind = Literal["inner", "outer", "semi", "anti"]
 
@@ -24,6 +24,7 @@ _ARROW_JOINS = {
 class Select:
     outputs: dict[str, Expr]
     where: Expr | None
+    coded: bool = False  # whether a scan's dictionaries may stay, for a combiner to group by
 
     @property
     def inputs(self) -> set[str]:
@@ -34,7 +35,8 @@ class Select:
         kept = table.select(sorted(_columns(*self.outputs.values())))
         if self.where is not None:
             kept = kept.filter(self.where.evaluate(table))
-        return pa.table({name: output.evaluate(kept) for name, output in self.outputs.items()})
+        outputs = {name: each.evaluate(kept) for name, each in self.outputs.items()}
+        return pa.table(outputs if self.coded else {n: decoded(v) for n, v in outputs.items()})
 
     def __str__(self) -> str:
         outputs = (n if n == e.text else f"{n} = {e}" for n, e in self.outputs.items())

@@ -1,13 +1,13 @@
 """SQL's operations as MapReduce jobs."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
 from mrbench.plan.aggregates import Combine, Merge, count
 from mrbench.plan.expressions import Expr
-from mrbench.plan.jobs import Job, Map, Rows, TableFunction
+from mrbench.plan.jobs import Job, Map, Mapper, Rows, TableFunction
 from mrbench.plan.operators import Join, JoinKind, Sort
 
 
@@ -34,12 +34,16 @@ def anti_join(name: str, left: Map, right: Map) -> Job:
 def _join(kind: JoinKind, name: str, left: Map, right: Map) -> Job:
     if not left.key:
         raise ValueError(f"join {name} has no key: end each input with .by(...)")
+    if left.small and (right.small or kind != "inner"):
+        raise ValueError(f"join {name} can have only its right side marked small")
     return Job(name, [left, right], Join(kind, left.key, right.key))
 
 
 def group(name: str, rows: Rows, /, by: Sequence[str], **outputs: Expr) -> Job:
     """One row for each key, with outputs such as `revenue=sum_of(col.price)`."""
-    key = tuple(by)
+    key, rows = tuple(by), rows.as_map()
+    if len(rows.mappers) == 1 and (select := rows.first_select):
+        rows = replace(rows, mappers=(Mapper(replace(select, coded=True), None),))
     return Job(name, [rows.by(*key, combine=Combine(key, outputs))], Merge(key, outputs))
 
 

@@ -42,5 +42,6 @@ def _literal(value: object) -> str:
 def _like(*words: str) -> _Sql:
     """A LIKE pattern with a wildcard between the words, and none inside them."""
     escaped = [re.sub("[%_!]", r"!\g<0>", word) for word in words]
-    clause = "" if escaped == list(words) else " escape '!'"
+    # Left to themselves, PostgreSQL and Spark take a backslash for the escape.
+    clause = " escape '!'" if re.search(r"[%_!\\]", "".join(words)) else ""
     return _Sql(_literal("%".join(escaped)) + clause)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import ArrayLike, NDArray
 
-from mrbench.profiler.order import Rows
+from mrbench.profiler.order import previous_on_slot
 
 Floats = NDArray[np.float64]
 Values = NDArray[Any]  # one for each stretch of a grid
@@ -24,6 +24,11 @@ class Idleness:
     inside: pd.DataFrame  # while the task was blocked
     before: pd.DataFrame  # between tasks; what follows the slots' last tasks goes to the very last
     caused: Floats  # other slots' waiting for this task
+
+    def parted(self, count: int) -> tuple["Idleness", float]:
+        """That of the first tasks, and the sum of all the rest."""
+        rest = self.before[count:].to_numpy().sum() + self.caused[count:].sum()
+        return Idleness(self.inside[:count], self.before[:count], self.caused[:count]), float(rest)
 
 
 class _Grid:
@@ -47,7 +52,6 @@ class _Grid:
 def account(
     tasks: pd.DataFrame,
     spans: pd.DataFrame,
-    previous: Rows,
     slots: int,
     window: tuple[float, float],
 ) -> Idleness:
@@ -55,6 +59,7 @@ def account(
     start, work_start, work_end, end = (
         tasks[name].to_numpy() for name in ("start", "work_start", "work_end", "end")
     )
+    previous = previous_on_slot(tasks)
     free = np.append(end, window[0])[previous]
     ready = tasks["ready"].to_numpy().clip(free, start)
     lasts = np.delete(end, previous[previous >= 0])

@@ -45,12 +45,12 @@ class Pages(NamedTuple):
 
 
 class Journal:
-    def __init__(self, meters: Meters, zero: float) -> None:
-        self.meters, self._zero = meters, zero
+    def __init__(self, meters: Meters, zero: float, slots: dict[int, int]) -> None:
+        """Executions that may overlap share their meters, and the numbers of their threads."""
+        self.meters, self._zero, self._slots = meters, zero, slots
         self.entries: list[dict[str, Any]] = []
         self._spans: dict[Background, list[tuple[float, float]]] = {"wait": [], "spill": []}
-        self._running: dict[int, dict[str, Any]] = {}  # by thread, like the next two
-        self._slots: dict[int, int] = {}
+        self._running: dict[int, dict[str, Any]] = {}  # by thread, like the next
         self._keys: dict[int, object] = {}
         self._lock = threading.RLock()
 
@@ -159,10 +159,14 @@ _journals: dict[str, Journal] = {}
 _local = threading.local()
 
 
-def begin(execution: str, zero: float, errors: dict[str, float], dask_worker: Worker) -> None:
+def begin(
+    executions: list[str], zero: float, errors: dict[str, float], dask_worker: Worker
+) -> None:
     """`zero` is a time by the driver's clock, and `errors` how far workers' clocks are ahead."""
     passed = time.time() - errors.get(dask_worker.address, 0.0) - zero
-    _journals[execution] = Journal(Meters(dask_worker), time.perf_counter() - passed)
+    zero, meters = time.perf_counter() - passed, Meters(dask_worker)
+    slots: dict[int, int] = {}
+    _journals.update({name: Journal(meters, zero, slots) for name in executions})
 
 
 def of(execution: str) -> Journal | None:
@@ -190,6 +194,6 @@ def running() -> Recorder:
     return task
 
 
-def drain(execution: str) -> Pages | None:
-    journal = _journals.pop(execution, None)
-    return journal.pages() if journal else None
+def drain(executions: list[str]) -> dict[str, Pages]:
+    """Empty on a worker that came after they began."""
+    return {name: _journals.pop(name).pages() for name in executions if name in _journals}

@@ -45,9 +45,9 @@ def last_inputs(tasks: pd.DataFrame, links: Sequence[Link]) -> Rows:
 
 
 def previous_on_slot(tasks: pd.DataFrame) -> Rows:
-    """The tasks must be in order of start."""
+    tasks = tasks[["worker", "slot", "start"]].sort_values("start", kind="stable")
     rows = tasks.index.to_series().groupby([tasks["worker"], tasks["slot"]])
-    return np.asarray(rows.shift(fill_value=-1), dtype=np.int64)
+    return np.asarray(rows.shift(fill_value=-1).sort_index(), dtype=np.int64)
 
 
 def critical_seconds(tasks: pd.DataFrame, inputs: Rows, previous: Rows, began: float) -> pd.Series:

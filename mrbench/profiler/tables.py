@@ -1,7 +1,7 @@
 """From the workers' journals to an execution's tasks, its stages and its split."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import numpy as np
 import pandas as pd
@@ -26,7 +26,7 @@ class Evidence:
     planned: float = 0.0  # the files were divided into splits
     submitted: float = 0.0
     done: float = 0.0  # the driver knew that the answer was there to fetch
-    zero: float = 0.0  # where the journals count from
+    start: float = 0.0  # that moment, by the journals' clock
     links: Sequence[Link] = ()
     journals: Mapping[str, Pages] = field(default_factory=dict)  # by worker
 
@@ -38,7 +38,10 @@ class Tables:
     split: dict[str, float]  # the wall time by activity and by component, as the mean slot spent it
 
 
-def tabulate(evidence: Evidence, hosts: Mapping[str, str], slots: int) -> Tables:
+def tabulate(
+    evidence: Evidence, hosts: Mapping[str, str], slots: int, others: Sequence[Evidence] = ()
+) -> Tables:
+    """`others` are executions of the same sitting, whose tasks may have taken the slots."""
     tasks, spans = _gather(evidence, "entries", ENTRIES), _gather(evidence, "spans", SPANS)
     if tasks.empty:
         return Tables(TASK.empty_table().to_pandas(), STAGE.empty_table().to_pandas(), {})
@@ -49,13 +52,16 @@ def tabulate(evidence: Evidence, hosts: Mapping[str, str], slots: int) -> Tables
     inputs, previous = order.last_inputs(tasks, evidence.links), order.previous_on_slot(tasks)
     tasks["ready"] = np.minimum(np.append(tasks["end"], began)[inputs], tasks["start"])
     tasks["critical_s"] = order.critical_seconds(tasks, inputs, previous, began)
-    idleness = account(tasks, spans, previous, slots, (began, ended))
+    foreign = _foreign(evidence, others, began, ended)
+    everyones = pd.concat([tasks, foreign], ignore_index=True) if len(foreign) else tasks
+    idleness, theirs = account(everyones, spans, slots, (began, ended)).parted(len(tasks))
     tasks[IN_TASKS] = tasks.reindex(columns=IN_TASKS).add(idleness.inside, fill_value=0)[IN_TASKS]
     tasks["kept_idle_s"] = idleness.caused
 
     shares = _charges(tasks, idleness.before, slots) / slots
     split = shares.sum()
     split["plan_s"], split["graph_s"] = evidence.planned, began - evidence.planned
+    split["contention_s"] = (theirs + (foreign["end"] - foreign["start"]).sum()) / slots
     split["wait_s"] += evidence.seconds - evidence.done
     # What is left is the error in the workers' clocks, a fraction of a millisecond.
     split["schedule_s"] += evidence.seconds - split.sum()
@@ -69,8 +75,23 @@ def _gather(evidence: Evidence, part: str, schema: pa.Schema) -> pd.DataFrame:
     rows["worker"] = np.repeat(list(tables), [len(each) for each in tables.values()])
     if part == "entries":  # one that never began to work was blocked throughout
         rows.loc[rows["work_start"] == 0, ["work_start", "work_end"]] = rows["end"]
-    rows[rows.columns.intersection(_TIMES)] += evidence.zero
+    rows[rows.columns.intersection(_TIMES)] -= evidence.start
     return rows.sort_values("start", ignore_index=True)
+
+
+def _foreign(own: Evidence, others: Sequence[Evidence], began: float, ended: float) -> pd.DataFrame:
+    """Other executions' tasks, as far as they lie between these times of ours."""
+    meanwhile = (
+        _gather(replace(each, start=own.start), "entries", ENTRIES)[
+            ["worker", "slot", "start", "end"]
+        ]
+        for each in others
+        if each is not own and -each.seconds < each.start - own.start < own.seconds
+    )
+    rows = pd.concat([*meanwhile] or [pd.DataFrame({"start": [], "end": []})], ignore_index=True)
+    rows[["start", "end"]] = rows[["start", "end"]].clip(began, ended)
+    rows = rows[rows["end"] > rows["start"]]
+    return rows.assign(ready=rows["start"], work_start=rows["start"], work_end=rows["end"])
 
 
 def _placed(tasks: pd.DataFrame, links: Sequence[Link], hosts: Mapping[str, str]) -> pd.DataFrame:

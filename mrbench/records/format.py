@@ -10,7 +10,12 @@ from mrbench.errors import UsageError
 
 FORMAT_VERSION = 1
 MANIFEST = "run.json"
-PARTS = ("queries", "stages", "tasks", "answers", "environments")
+CHANGES = "changes"  # the folder of a streams run's update sets, and of what they wrote
+PARTS = ("queries", "stages", "tasks", "answers", "environments", "baselines", CHANGES)
+
+#: The numbers that the modifications of a streams run have in `query`.
+INSERT, DELETE = MODIFICATIONS = {23: "Insert", 24: "Delete"}
+PEERS = {"duckdb": "DuckDB", "spark": "Spark SQL"}
 
 Status = Literal["ok", "wrong", "failed", "disturbed", "unchecked"]
 TIMED = ("ok", "unchecked")  # the statuses whose times count
@@ -23,7 +28,7 @@ WORK: tuple[Work, ...] = get_args(Work)
 COMPONENTS = {
     "processing_s": ["parse_s", "map_s", "combine_s", "reduce_s"],
     "data_s": ["plan_s", "read_s", "partition_s", "send_s", "wait_s", "spill_s"],
-    "system_s": ["graph_s", "schedule_s", "straggler_s", "idle_s", "retry_s"],
+    "system_s": ["graph_s", "schedule_s", "straggler_s", "idle_s", "retry_s", "contention_s"],
 }
 ACTIVITIES = [name for names in COMPONENTS.values() for name in names]
 SPLIT = [*COMPONENTS, *ACTIVITIES]
@@ -60,7 +65,14 @@ SCHEMAS = {
         | dict.fromkeys(["shared_cores", "cold"], pa.bool_())
         | dict.fromkeys(["rows", "hosts", "slots", "map_tasks", "workload", "environment"], _INT)
         | dict.fromkeys(["format", "fingerprint", "parameters", "plan", "reason"], _TEXT)
+        | dict.fromkeys(["stream", "data_version", "round", "round_size"], _INT)
+        | {"joins": _TEXT, "start_s": _FLOAT, "updates": _TEXT}
         | {"started": pa.timestamp("us", "UTC")}
+    ),
+    "baselines": pa.schema(
+        {"peer": _TEXT, "version": _TEXT, "query": _INT, "sf": _FLOAT, "repeat": _INT}
+        | {"threads": _INT, "memory": _INT, "host": _TEXT, "status": _TEXT, "reason": _TEXT}
+        | {"seconds": _FLOAT, "started": pa.timestamp("us", "UTC")}
     ),
     "stages": pa.schema([*_EXECUTION.items(), *STAGE]),
     "tasks": pa.schema([*_EXECUTION.items(), *TASK]),

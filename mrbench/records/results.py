@@ -1,5 +1,6 @@
 """Reads a results folder."""
 
+import copy
 import json
 import os
 from collections.abc import Iterable
@@ -15,6 +16,7 @@ from mrbench.errors import UsageError
 from mrbench.files import expanded
 from mrbench.records.format import (
     MANIFEST,
+    MODIFICATIONS,
     PARTS,
     POINT,
     SCHEMAS,
@@ -28,6 +30,7 @@ if TYPE_CHECKING:
     from mrbench.display.figures import Figures
 
 _WORST_FIRST = ["wrong", "failed", "disturbed", "unchecked", "ok"]
+_NUMBERS = {name.lower(): number for number, name in MODIFICATIONS.items()}
 _SELECTORS = ["query", *POINT, "execution"]
 
 
@@ -43,8 +46,16 @@ class Results(Shown):
         self.label: str | None = manifest["label"]
         #: Of the user's own plans, by their numbers in `query`.
         self.titles = {int(n): each["title"] for n, each in self.settings.get("plans", {}).items()}
-        #: A row for each timed execution.
-        self.queries = _frame("queries", sorted(self.folder.glob("queries/[0-9]*.parquet")))
+        self.has_streams = "streams" in self.settings
+        #: A row for each timed execution: those of `queries`, and those of `modifications`.
+        self.executions, self.baselines = (
+            _frame(part, sorted(self.folder.glob(f"{part}/[0-9]*.parquet")))
+            for part in ("queries", "baselines")
+        )
+        changing = self.executions["query"].isin(MODIFICATIONS)
+        self.queries, self.modifications = (
+            self.executions[rows].reset_index(drop=True) for rows in (~changing, changing)
+        )
 
     def __repr__(self) -> str:
         return f"<mrbench results: {len(self.queries)} executions in {self.folder}>"
@@ -52,18 +63,24 @@ class Results(Shown):
     @cached_property
     def stages(self) -> pd.DataFrame:
         """A row for each map, shuffle and reduce of each job of each execution."""
-        return self.details("stages", self.queries["execution"])
+        return self.details("stages", self.executions["execution"])
 
     @cached_property
     def tasks(self) -> pd.DataFrame:
         """A row for each task of each execution."""
-        return self.details("tasks", self.queries["execution"])
+        return self.details("tasks", self.executions["execution"])
 
     @cached_property
     def environments(self) -> dict[int, dict[str, Any]]:
         """Versions, hosts and data, by the number in `queries.environment`."""
-        paths = sorted(self.folder.glob("environments/[0-9]*.json"))
-        return {int(path.stem): json.loads(path.read_bytes()) for path in paths}
+        found = {}
+        for number in sorted(set(self.executions["environment"])):
+            path = record_path(self.folder, "environments", number, ".json")
+            try:
+                found[number] = json.loads(path.read_bytes())
+            except (OSError, ValueError) as error:
+                raise UsageError(f"cannot read {path}: {error}") from error
+        return found
 
     @cached_property
     def figures(self) -> "Figures":
@@ -92,8 +109,32 @@ class Results(Shown):
         answer: pd.DataFrame = _read(path).to_pandas()
         return answer
 
+    def stream(self, number: int) -> "Results":
+        """One stream of a streams run, modifications included, as if it were a plain run."""
+        rows = self.executions[self.executions["status"] != "disturbed"]
+        if not (rows["stream"] == number).any():
+            raise UsageError(f"{self.folder} has no stream {number}")
+        rows, own = rows[rows["stream"] == number].reset_index(drop=True), copy.copy(self)
+        for cached in ("stages", "tasks", "figures"):
+            vars(own).pop(cached, None)
+        # An insert has task counts of its own, but belongs to the same point.
+        point = {name: self.queries[name].iloc[0] for name in POINT if len(self.queries)}
+        own.executions = own.queries = rows.assign(
+            **point, repeat=rows.groupby("query").cumcount() + 1
+        )
+        own.has_streams = False
+        return own
+
+    def _require_plain(self) -> None:
+        if self.has_streams:
+            raise UsageError(
+                f"{self.folder} is a streams run, whose times alone and together must not be "
+                "pooled: see `mrbench report` or `mrbench profile`"
+            )
+
     def summary(self) -> pd.DataFrame:
         """A row for each query at each point: its worst status, and the times that count."""
+        self._require_plain()
         # A disturbed execution is repeated, so only the last attempt at each speaks for it.
         attempts = self.queries.drop_duplicates([*POINT, "query", "repeat"], keep="last")
         return attempts.groupby([*POINT, "query"], as_index=False).agg(
@@ -107,13 +148,15 @@ class Results(Shown):
 
     def timed(self, **where: object) -> pd.DataFrame:
         """The executions whose times count, narrowed to these values of their columns."""
+        self._require_plain()
         rows = self.queries[self.queries["status"].isin(TIMED)]
         for name, value in where.items():
             if name not in _SELECTORS:
                 raise UsageError(f"no option {name}: the options are {', '.join(_SELECTORS)}")
             if value is None:
                 continue
-            wanted = pd.to_numeric(str(value).lower().removeprefix("q"), errors="coerce")
+            word = str(value).lower().removeprefix("q")
+            wanted = _NUMBERS.get(word) or pd.to_numeric(word, errors="coerce")
             if not (rows[name] == wanted).any():
                 found = ", ".join(f"{each:g}" for each in sorted(set(rows[name]))[:22])
                 raise UsageError(

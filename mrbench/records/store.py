@@ -4,7 +4,7 @@ import itertools
 import json
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,16 @@ from filelock import FileLock, Timeout
 
 from mrbench.errors import UsageError
 from mrbench.files import atomically, writing_to
-from mrbench.records.format import FORMAT_VERSION, MANIFEST, SCHEMAS, read_manifest, record_path
+from mrbench.records.format import (
+    FORMAT_VERSION,
+    MANIFEST,
+    SCHEMAS,
+    SPLIT,
+    TIMED,
+    Status,
+    read_manifest,
+    record_path,
+)
 
 
 @dataclass(frozen=True)
@@ -26,6 +35,11 @@ class Execution:
     tasks: pd.DataFrame
     answer: pa.Table | None
     environment: dict[str, Any]
+
+    def judged(self, status: Status, reason: str | None) -> "Execution":
+        """Only `elapsed_s` keeps a time that does not count, so no summary can take it in."""
+        void = {} if status in TIMED else dict.fromkeys(["seconds", *SPLIT])
+        return replace(self, row=self.row | void | {"status": status, "reason": reason})
 
 
 class Store:
@@ -53,9 +67,16 @@ class Store:
         }
         for part, frame in parts.items():
             schema = SCHEMAS[part]
-            frame = frame.assign(**{name: row[name] for name in schema.names if name not in frame})
+            frame = frame.assign(
+                **{name: row.get(name) for name in schema.names if name not in frame}
+            )
             table = pa.Table.from_pandas(frame, schema).replace_schema_metadata()
             _write_table(table, record_path(self.folder, part, number))
+        self.added += 1
+
+    def add_baseline(self, row: dict[str, Any]) -> None:
+        path = record_path(self.folder, "baselines", self._next("baselines", ".parquet"))
+        _write_table(pa.Table.from_pylist([row], SCHEMAS["baselines"]), path)
         self.added += 1
 
     def _number(self, environment: dict[str, Any]) -> int:

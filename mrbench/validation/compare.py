@@ -3,6 +3,7 @@
 import math
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import partial
 from itertools import groupby
 from operator import itemgetter
 from typing import Any
@@ -19,8 +20,11 @@ _SHOWN = 3
 _RELATIVE, _ABSOLUTE = 1e-14, 1e-15
 
 
-def difference(answer: pa.Table, reference: Reference) -> str | None:
-    """None if the answer is right; otherwise what is wrong, with the first rows that differ."""
+def difference(answer: pa.Table, reference: Reference, rounding: float = _ABSOLUTE) -> str | None:
+    """None if the answer is right; otherwise what is wrong, with the first rows that differ.
+
+    `rounding` is how far off an average or a quotient may be. All else must be exact.
+    """
     wanted = reference.rows.drop_columns(RANK)
     if answer.column_names != wanted.column_names:
         return f"columns {answer.column_names}, expected {wanted.column_names}"
@@ -33,7 +37,9 @@ def difference(answer: pa.Table, reference: Reference) -> str | None:
     for rank, tie in groupby(zip(ranks, expected, strict=True), key=itemgetter(0)):
         rows = [row for _, row in tie]
         places = range(rank - 1, min(rank - 1 + len(rows), count))
-        strays, unused = _match({at: got[at] for at in places if at < len(got)}, rows, doubles)
+        strays, unused = _match(
+            {at: got[at] for at in places if at < len(got)}, rows, doubles, rounding
+        )
         faults = strays + [at for at in places if at >= len(got)]
         pairs += [
             (at, got[at] if at < len(got) else None, row)
@@ -52,20 +58,20 @@ def difference(answer: pa.Table, reference: Reference) -> str | None:
 
 
 def _match(
-    got: dict[int, Row], tie: list[Row], doubles: Sequence[bool]
+    got: dict[int, Row], tie: list[Row], doubles: Sequence[bool], rounding: float
 ) -> tuple[list[int], list[Row]]:
     """Pair rows off in any order. Gives the places of ours left over, and theirs left over."""
 
     def exact(row: Row) -> Row:
         return tuple(value for value, double in zip(row, doubles, strict=True) if not double)
 
-    unused = defaultdict(list)
+    unused, same = defaultdict(list), partial(_same, rounding)
     for row in tie:
         unused[exact(row)].append(row)
     strays = []
     for at, row in got.items():
         candidates = unused[exact(row)]
-        twin = next((each for each in candidates if all(map(_same, row, each))), None)
+        twin = next((each for each in candidates if all(map(same, row, each))), None)
         if twin is None:
             strays.append(at)
         else:
@@ -73,9 +79,9 @@ def _match(
     return strays, [row for rows in unused.values() for row in rows]
 
 
-def _same(ours: Any, theirs: Any) -> bool:
+def _same(rounding: float, ours: Any, theirs: Any) -> bool:
     if isinstance(theirs, float) and ours is not None:
-        return math.isclose(ours, theirs, rel_tol=_RELATIVE, abs_tol=_ABSOLUTE)
+        return math.isclose(ours, theirs, rel_tol=_RELATIVE, abs_tol=rounding)
     return bool(ours == theirs)
 
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+from dataclasses import dataclass
 from functools import cache
 from typing import Any
 
@@ -18,12 +19,36 @@ OFFLINE = {"autoinstall_known_extensions": False, "autoload_known_extensions": F
 Node = dict[str, Any]  # of DuckDB's syntax tree
 
 
-@cache
-def ranked(sql: str) -> tuple[str, int | None]:
-    """The statement, numbering its rows and keeping every tie at its limit; and the limit.
+@dataclass(frozen=True)
+class Ranking:
+    """Gives statements that number the rows, and keep every tie at the limit."""
 
-    Refuses one that DuckDB rejects, or whose order could not be checked.
-    """
+    body: str
+    columns: list[str]
+    inexact: list[bool]  # for each column: whether DuckDB gives it as doubles
+    order: list[tuple[int, str, str]]  # a column from 1, its direction, and where NULLs go
+    limit: int | None
+
+    def for_duckdb(self) -> str:
+        order = ", ".join(f"#{place}{way} {nulls}" for place, way, nulls in self.order)
+        rank = f"rank() over (order by {order})" if order else "1"
+        within = f"qualify {RANK} <= {self.limit}" if order and self.limit is not None else ""
+        return f"select *, {rank} as {RANK} from ({self.body}\n) {within} order by {RANK}"
+
+    def for_postgresql(self) -> str:
+        order = ", ".join(
+            f"c{place}{way} {nulls or 'nulls last'}" for place, way, nulls in self.order
+        )
+        rank = f"rank() over (order by {order})" if order else "1"
+        names = ", ".join(f"c{at + 1}" for at in range(len(self.columns)))
+        rows = f"select *, {rank} as {RANK} from ({self.body}\n) as answer ({names})"
+        within = "" if self.limit is None else f"where {RANK} <= {self.limit}"
+        return f"select * from ({rows}) as ranked {within} order by {RANK}"
+
+
+@cache
+def ranking(sql: str) -> Ranking:
+    """Refuses a statement that DuckDB rejects, or whose order could not be checked."""
     with duckdb.connect(config={**OFFLINE, "threads": 1}) as empty:
         for name, schema in TABLES.items():
             empty.register(name, pa.schema(schema).empty_table())
@@ -32,17 +57,16 @@ def ranked(sql: str) -> tuple[str, int | None]:
         if tree["error"] or len(tree["statements"]) != 1:
             raise UsageError(f"the SQL must be one select: {tree.get('error_message', sql)}")
         try:
-            columns = empty.sql(sql).columns
+            columns, types = (relation := empty.sql(sql)).columns, relation.types
         except duckdb.Error as error:
             raise UsageError(f"DuckDB rejects the SQL: {str(error).splitlines()[0]}") from None
     node = tree["statements"][0]["node"]
     modifiers = {each["type"]: each for each in node["modifiers"]}
     orders = modifiers.get("ORDER_MODIFIER", {}).get("orders", [])
-    order = ", ".join(term for each in orders for term in _terms(each, node, columns))
+    order = [term for each in orders for term in _terms(each, node, columns)]
     limit = _limit([each for kind, each in modifiers.items() if "LIMIT" in kind])
-    rank = f"rank() over (order by {order})" if order else "1"
-    within = f"qualify {RANK} <= {limit}" if order and limit is not None else ""
-    return f"select *, {rank} as {RANK} from ({_body(sql)}\n) {within} order by {RANK}", limit
+    inexact = [str(kind) in ("DOUBLE", "FLOAT") for kind in types]
+    return Ranking(_body(sql), columns, inexact, order, limit)
 
 
 def _body(sql: str) -> str:
@@ -56,7 +80,7 @@ def _body(sql: str) -> str:
     return sql
 
 
-def _terms(order: Node, select: Node, columns: list[str]) -> list[str]:
+def _terms(order: Node, select: Node, columns: list[str]) -> list[tuple[int, str, str]]:
     expression, names = order["expression"], [name.lower() for name in columns]
     outputs = [_bare(each) for each in select.get("select_list", [])]
     if expression["class"] == "STAR":  # ORDER BY ALL
@@ -71,7 +95,7 @@ def _terms(order: Node, select: Node, columns: list[str]) -> list[str]:
         raise UsageError("the SQL's ORDER BY can be checked only over columns that it selects")
     direction = " desc" * (order["type"] == "DESCENDING")
     nulls = order["null_order"].replace("ORDER_DEFAULT", "")
-    return [f"#{place + 1}{direction} {nulls}" for place in places]
+    return [(place + 1, direction, nulls) for place in places]
 
 
 def _bare(node: Any) -> Any:

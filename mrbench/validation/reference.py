@@ -1,4 +1,4 @@
-"""Reference answers. DuckDB reads the files itself, so a fault in our readers cannot hide."""
+"""Reference answers: from DuckDB on the workers, and kept for the next run."""
 
 import hashlib
 import re
@@ -14,8 +14,8 @@ from distributed import get_worker
 from mrbench.data.dataset import Dataset
 from mrbench.errors import DataError, MrbenchError
 from mrbench.files import atomically
-from mrbench.schema import TABLES
-from mrbench.validation.ranking import OFFLINE, ranked
+from mrbench.validation.ranking import ranking
+from mrbench.validation.views import connect
 
 
 @dataclass(frozen=True)
@@ -33,10 +33,11 @@ class Question:
     sql: str
     dataset: Dataset
     fingerprint: str
+    witness: str = duckdb.__version__  # who answers
 
     def cached(self, cache: Path) -> Reference | None:
         try:
-            return Reference(pq.ParquetFile(self._path(cache)).read(), ranked(self.sql)[1])
+            return Reference(pq.ParquetFile(self._path(cache)).read(), ranking(self.sql).limit)
         except (OSError, pa.ArrowInvalid):
             return None
 
@@ -46,7 +47,8 @@ class Question:
             pq.write_table(reference.rows, draft)
 
     def _path(self, cache: Path) -> Path:
-        identity = f"{duckdb.__version__} {self.fingerprint} {ranked(self.sql)}"
+        found = ranking(self.sql)
+        identity = f"{self.witness} {self.fingerprint} {found.for_duckdb(), found.limit}"
         return cache / "references" / f"{hashlib.sha256(identity.encode()).hexdigest()}.parquet"
 
 
@@ -62,56 +64,15 @@ def answer_on_worker(question: Question) -> Reference:
         ):
             return answer(connection, question.sql)
     except duckdb.Error as error:
-        raise _explained(error, question.dataset) from None
+        raise explained(error, question.dataset) from None
 
 
 def answer(connection: duckdb.DuckDBPyConnection, sql: str) -> Reference:
-    statement, limit = ranked(sql)
-    return Reference(connection.sql(statement).to_arrow_table(), limit)
+    found = ranking(sql)
+    return Reference(connection.sql(found.for_duckdb()).to_arrow_table(), found.limit)
 
 
-def connect(
-    dataset: Dataset, scratch: Path, threads: int, memory: int = 0
-) -> duckdb.DuckDBPyConnection:
-    """A database in which each table is a view of its file."""
-    config: dict[str, str | bool | int | float | list[str]] = {
-        "threads": threads,
-        "temp_directory": str(scratch),
-        **OFFLINE,
-    }
-    if memory:
-        config["memory_limit"] = f"{memory}B"
-    connection = duckdb.connect(config=config)
-    connection.execute("set enable_progress_bar = false")
-    for table in dataset.tables:
-        connection.execute(f"create view {table} as {_select(dataset, table)}")
-    return connection
-
-
-def _select(dataset: Dataset, table: str) -> str:
-    # DuckDB takes a path as a glob, and a folder named like `sf=1` as a column.
-    globs = (re.sub(r"[*?[]", r"[\g<0>]", str(file.path)) for file in dataset.tables[table])
-    paths = ", ".join("'" + glob.replace("'", "''") + "'" for glob in globs)
-    types = {field.name: _sql_type(field.type) for field in TABLES[table]}
-    if dataset.format == "parquet":
-        casts = ", ".join(f"{name}::{kind} as {name}" for name, kind in types.items())
-        return f"select {casts} from read_parquet([{paths}], hive_partitioning = false)"
-    return (
-        f"select * from read_csv([{paths}], columns = {types}, delim = '|', quote = '', "
-        "escape = '', header = false, auto_detect = false, hive_partitioning = false)"
-    )
-
-
-def _sql_type(kind: pa.DataType) -> str:
-    """TPC-H's own types, and not our narrower ones."""
-    if pa.types.is_decimal(kind):
-        return "decimal(15, 2)"
-    if pa.types.is_integer(kind):
-        return "bigint"
-    return "date" if pa.types.is_date(kind) else "varchar"
-
-
-def _explained(error: duckdb.Error, dataset: Dataset) -> MrbenchError:
+def explained(error: duckdb.Error, dataset: Dataset) -> MrbenchError:
     text = " ".join(str(error).split("Possible")[0].split())[:400]
     if isinstance(error, duckdb.OutOfMemoryException):
         return MrbenchError(f"the reference needs more --memory, or use --validate off: {text}")

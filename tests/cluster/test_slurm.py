@@ -471,3 +471,15 @@ def test_paths_are_only_paths(slurm, small, command):
     (worker,) = results.environments[1]["workers"].values()
     assert worker["scratch"].startswith(f"{slurm.folder}/scratch {odd}/mrbench-")
     assert not list(slurm.folder.rglob("run"))
+
+
+def test_two_streams_pass_as_a_submitted_job_on_two_nodes(slurm):
+    options = ["--nodes=2", "--sf=0.01", "--streams=2", "--queries=1,3,9,13", "--out=out"]
+    slurm.mrbench("submit", slurm.site(), *options)
+    slurm.drain()
+    results = mrbench.load(slurm.folder / "out")
+    assert set(results.executions["status"]) == {"ok"}
+    assert results.queries["stream"].value_counts().to_dict() == {0: 4, 1: 4, 2: 4}
+    assert len(results.modifications) == 6
+    assert results.tasks["host"].nunique() == 2
+    assert mrbench.throughput(results).metrics["together_per_hour"] > 0

@@ -1,4 +1,6 @@
 import asyncio
+import gc
+import re
 import time
 import uuid
 
@@ -9,10 +11,12 @@ from distributed import SchedulerPlugin
 
 from mrbench import queries
 from mrbench.engine import shuffle, stages
-from mrbench.engine.execute import execute
-from mrbench.engine.sizing import plan_splits
-from mrbench.plan import Job, Scan, col, count, order, total
+from mrbench.engine.execute import Limit, execute
+from mrbench.engine.sizing import Room, plan_splits
+from mrbench.plan import Job, Scan, col, count, order, probe, total
+from mrbench.plan.broadcast import broadcast
 from mrbench.profiler.tables import tabulate
+from tests.benchmarks.large_graphs import graph_without_data
 from tests.tables import read_table, reference_for
 
 ITEMS = Scan("lineitem").select("l_orderkey", "l_linenumber")
@@ -93,7 +97,7 @@ def test_rows_and_bytes_agree_with_independent_counts(small, workers):
     assert scan["bytes_in"] == small.size("lineitem")
     assert scan["bytes_out"] == pytest.approx(8 * late, rel=0.02)
     assert moved["rows_in"] == moved["rows_out"] == late + quarter
-    assert moved["bytes_out"] == pytest.approx(moved["bytes_in"], rel=0.05)
+    assert 2 * late < moved["bytes_out"] < 4 * late + 20 * quarter  # keys narrowed to 2 or 4 bytes
     assert found.loc["report", "reduce", ""]["rows_out"] == 5
 
 
@@ -187,3 +191,45 @@ def test_the_scheduler_queues_scans_and_takes_the_largest_table_first(small, wor
     finally:
         workers.client.unregister_scheduler_plugin("spy")
     assert order == ["lineitem", "lineitem", "orders", "customer"]  # after the first wave
+
+
+@pytest.mark.parametrize(("option", "maps", "reduces"), [("maps", 1, 40), ("reduces", 40, 1)])
+def test_a_count_that_cannot_fit_is_refused_with_one_that_does(
+    small, workers, option, maps, reduces
+):
+    limit, counts = Limit(room=Room(4e6, 12, 4)), {"maps": maps, "reduces": reduces}
+    plan = queries.load(9).plan()
+    error = execute(workers.client, plan, small, **counts, limit=limit).error
+    counts[option] = int(
+        re.search(rf"too much to work on in 3.81 MiB: use --{option} (\d+)", error)[1]
+    )
+    assert execute(workers.client, plan, small, **counts, limit=limit).error is None
+
+
+def test_a_side_that_is_too_large_to_broadcast_is_a_clear_error(small, workers):
+    plan, limit = queries.load(3).plan(), Limit(room=Room(1.5e5))
+    error = execute(workers.client, broadcast(plan), small, 80, 40, limit).error
+    assert re.match(
+        r"Job unshipped_side, which is broadcast, has 1,797 rows.*--joins shuffle", error
+    )
+    assert execute(workers.client, plan, small, 80, 40, limit).error is None
+
+
+def test_a_broadcast_join_shuffles_only_its_small_side_and_keeps_no_index(small, workers):
+    def indexes():
+        gc.collect()
+        return len(probe._indexes)
+
+    plan = queries.load(8).plan()
+    rows = [
+        stages_of(execute(workers.client, each, small, 4, 3)).xs("shuffle", level="kind")["rows_in"]
+        for each in (plan, broadcast(plan))
+    ]
+    assert rows[0].sum() > len(read_table(small, "lineitem")) > 20 * rows[1].sum()
+    assert set(workers.client.run(indexes).values()) == {0}
+
+
+@pytest.mark.parametrize("number", [9, 21])
+def test_a_graph_for_a_thousand_workers_is_linear_and_reads_no_data(number):
+    sizes = [len(graph_without_data(number, sf=sf, workers=128 * sf // 25)) for sf in (25, 50, 100)]
+    assert sizes[2] - sizes[1] == pytest.approx(2 * (sizes[1] - sizes[0]), rel=0.02)

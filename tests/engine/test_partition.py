@@ -1,3 +1,4 @@
+import random
 from datetime import date
 from decimal import Decimal
 
@@ -6,6 +7,8 @@ import pytest
 
 from mrbench.engine import sizing
 from mrbench.engine.partition import MAX_REDUCERS, partition
+from mrbench.engine.spool import Shard, Spool
+from mrbench.engine.widths import narrowed, widened
 from tests.tables import read_table
 
 KEYS = pa.table(
@@ -20,7 +23,8 @@ KEYS = pa.table(
 
 def routes(reducers=1000):
     keys = [*([name] for name in KEYS.column_names), KEYS.column_names]
-    return [{r: t.to_pylist() for r, t in partition(KEYS, key, reducers).items()} for key in keys]
+    blocks = (partition(KEYS, key, reducers)[1] for key in keys)
+    return [{r: widened([block]).to_pylist() for r, block in each.items()} for each in blocks]
 
 
 @pytest.mark.parametrize("reducers", [1, 7, MAX_REDUCERS])
@@ -48,7 +52,7 @@ def test_other_processes_route_alike(workers):
 )
 def test_patterned_keys_spread_evenly(samples, table, key, reducers):
     rows = read_table(samples["parquet"], table)
-    sizes = list(map(len, partition(rows, key, reducers).values()))
+    sizes = list(map(len, partition(rows, key, reducers)[1].values()))
     assert len(sizes) == reducers
     assert max(sizes) < 1.2 * len(rows) / reducers
 
@@ -60,3 +64,44 @@ def test_default_task_counts_fill_the_slots_and_bound_a_reducers_rows(sf, slots,
     assert maps % slots == reduces % slots == 0
     assert sf * 6e6 / maps <= 500_000
     assert sf * 6e6 / reduces <= min(1_500_000, memory / 1000)
+
+
+def random_table(draw, rows):
+    """Each column has values at the edges of one width, and sometimes NULLs."""
+
+    def numbers(widths):
+        edge = 2 ** draw.choice(widths)
+        edges = [0, -1, edge - 1, -edge, *[edge, -edge - 1][: draw.randint(0, 2) * (edge != 2**63)]]
+        edges += [None] * (draw.random() < 0.2)
+        return draw.choices(edges, k=rows + 1)
+
+    money = [n if n is None else Decimal(f"{n}e-2") for n in numbers([7, 15, 31, 63, 64, 100])]
+    table = {
+        "key": pa.array(numbers([2, 7, 15, 31, 63]), pa.int64()),
+        "money": pa.array(money, pa.decimal128(38, 2)),
+        "text": pa.array(draw.choices(["", "a", "é", None], k=rows + 1), pa.string()),
+    }
+    return pa.table(table).slice(1)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_any_tables_reach_the_reducers_whole_once_and_with_equal_keys_together(seed, tmp_path):
+    draw, spool = random.Random(seed), Spool(tmp_path / "blocks")
+    key, reducers = draw.sample(["key", "money", "text"], draw.randint(1, 3)), draw.randint(1, 300)
+    tables = [random_table(draw, draw.choice([0, 1, 50])) for _ in range(6)]
+    for task, table in enumerate([random_table(draw, 0), *tables]):
+        schema, blocks = partition(table, key, reducers)
+        blocks = blocks if task else dict.fromkeys(range(reducers), narrowed(table))
+        data = {reducer: block.serialize().to_pybytes() for reducer, block in blocks.items()}
+        places = [(reducer, len(each), 0, 0) for reducer, each in data.items()]
+        spool.add([Shard(0, task, 0, bytes(schema.serialize()), places, b"".join(data.values()))])
+    received = [spool.read(reducer, 1)[0] for reducer in range(reducers)]
+    order = [(name, "ascending") for name in tables[0].column_names]
+    assert pa.concat_tables(received).sort_by(order) == pa.concat_tables(tables).sort_by(order)
+    keys = [len(each.group_by(key).aggregate([])) for each in [pa.concat_tables(tables), *received]]
+    assert keys[0] == sum(keys[1:])
+
+
+def test_numbers_travel_in_the_bytes_that_they_need(small):
+    items = read_table(small, "lineitem").select(["l_orderkey", "l_quantity", "l_extendedprice"])
+    assert narrowed(items).schema.types == [pa.int32(), pa.int16(), pa.int32()]

@@ -7,6 +7,7 @@ import pyarrow as pa
 import pytest
 
 from mrbench.plan import Scan, average, col, count, sum_of, total
+from mrbench.plan.aggregates import Combine, Merge
 
 
 def column(values, precision, scale):
@@ -62,3 +63,13 @@ def test_floats_are_refused():
         col.l_discount + 0.01
     with pytest.raises(TypeError, match="not double"):
         (col.a * 2).evaluate(pa.table({"a": [0.1]}))
+
+
+@pytest.mark.parametrize("digits", [15, 30])
+def test_sums_in_64_bits_and_in_more_merge_exactly(digits):
+    """One task's values are small enough for the fast way, and the other's would wrap there."""
+    outputs, kind = {"total": sum_of(col.x)}, pa.decimal128(digits, 2)
+    values = [[Decimal("-1.25"), Decimal(3)], [Decimal("9999999999999.99")] * 10_000]
+    tables = (pa.table({"k": [1] * len(each), "x": pa.array(each, kind)}) for each in values)
+    partials = pa.concat_tables(map(Combine(("k",), outputs), tables))
+    assert Merge(("k",), outputs)(partials)["total"].to_pylist() == [sum(map(sum, values))]

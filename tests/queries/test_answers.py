@@ -8,6 +8,7 @@ import mrbench
 from mrbench import queries
 from mrbench.engine.execute import execute
 from mrbench.engine.inprocess import run_in_process
+from mrbench.plan.broadcast import broadcast
 from mrbench.validation.compare import difference
 from tests.tables import reference_for
 
@@ -28,6 +29,7 @@ def test_answers_match_duckdb(samples, number, seed, maps, reduces):
     assert len(answer) > 0
     assert not any(column.null_count for column in answer.columns)
     assert difference(answer, reference_for(samples["parquet"], sql)) is None
+    assert run_in_process(broadcast(plan), samples["parquet"], maps, reduces).equals(answer)
 
 
 @pytest.mark.parametrize("number", queries.NUMBERS)
@@ -36,8 +38,12 @@ def test_workers_give_the_identical_answer_for_any_format_and_task_counts(sample
     alone = run_in_process(plan, samples["tbl"])
     assert len(alone) > 0
     assert difference(alone, reference_for(samples["tbl"], sql)) is None
-    for format, maps, reduces in [("tbl", 5, 1), ("parquet", 4, 3), ("tbl", 2, 11)]:
-        outcome = execute(workers.client, plan, samples[format], maps, reduces)
+    for format, maps, reduces, joins in [
+        ("tbl", 5, 1, plan),
+        ("parquet", 4, 3, plan),
+        ("tbl", 2, 11, broadcast(plan)),
+    ]:
+        outcome = execute(workers.client, joins, samples[format], maps, reduces)
         assert outcome.error is None
         assert outcome.answer.equals(alone)
 

@@ -1,7 +1,7 @@
 import duckdb
 import pytest
 
-from mrbench.validation.ranking import ranked
+from mrbench.validation.ranking import ranking
 
 SELECT = """
     select n_name, n_regionkey + 0 as r, 'é order by (' as note from nation as n
@@ -26,8 +26,8 @@ def test_ties_are_found_however_the_order_is_written(ending, ranks, limit):
     with duckdb.connect() as database:
         rows = "values ('a', 1), ('b', 5), ('c', 5), ('d', 9)"
         database.execute(f"create table nation as from ({rows}) as t(n_name, n_regionkey)")
-        statement, found = ranked(SELECT + ending)
-        answer = database.sql(statement).fetchall()
-    assert ([row[-1] for row in answer], found) == (ranks, limit)
+        found = ranking(SELECT + ending)
+        answer = database.sql(found.for_duckdb()).fetchall()
+    assert ([row[-1] for row in answer], found.limit) == (ranks, limit)
     if "order" in ending.lower():
         assert answer[0][0] == ("d" if "desc" in ending.lower() else "a")

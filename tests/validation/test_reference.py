@@ -1,13 +1,8 @@
-import shutil
-
 import pytest
 from dask.utils import parse_bytes
 
-from mrbench.data.discover import open_dataset
-from mrbench.errors import DataError
 from mrbench.validation.reference import Question, answer_on_worker
-from tests.data.test_scan import SAVED_AS
-from tests.tables import answer, reference_for, tiny
+from tests.tables import reference_for, tiny
 
 
 def test_duckdb_stays_within_the_workers_means_and_off_the_network(small, workers):
@@ -21,26 +16,6 @@ def test_duckdb_stays_within_the_workers_means_and_off_the_network(small, worker
     assert parse_bytes(found["memory_limit"]) <= details["memory"] / 2
     assert found["temp_directory"].startswith(details["scratch"])
     assert found["autoinstall_known_extensions"] is False
-
-
-@pytest.mark.parametrize("line", ["60001|cut off", "60001|1|O|1.00|1996-01-02|x|x|0|x|one|more|"])
-def test_a_fault_in_columns_that_we_skip_is_found_by_duckdb(small, workers, tmp_path, line):
-    shutil.copytree(small.folder, tmp_path, dirs_exist_ok=True)
-    with (tmp_path / "orders.tbl").open("a") as file:
-        file.write(line)
-    question = Question("select max(o_orderkey) from orders", open_dataset(tmp_path), "")
-    with pytest.raises(DataError, match=r"orders\.tbl.*Line: 15001"):
-        workers.map(answer_on_worker, [question], "")
-
-
-@pytest.mark.parametrize("form", SAVED_AS)
-def test_text_as_people_save_it_gives_the_clean_answers(small, tmp_path, form):
-    for file in small.files:
-        (tmp_path / file.path.name).write_bytes(SAVED_AS[form](file.path.read_bytes()))
-    data = open_dataset(tmp_path)
-    assert data.sf == 0.01
-    for number in (2, 10):
-        assert answer(data, number) == answer(small, number)
 
 
 @pytest.mark.parametrize("name", ["it's here", "run[1]", "a*", "o_orderkey=7"])

@@ -1,0 +1,99 @@
+"""Turns the columns of any writer into the schema's types. What could change a value raises."""
+
+from collections.abc import Sequence
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import types
+
+from mrbench.data.dataset import TableFile
+from mrbench.plan.unscaled import scaled
+from mrbench.schema import DATE, INPUTS, TEXT
+
+_MOST_CENTS = 10**15
+
+
+class Fault(ValueError):
+    """A cause. Whoever catches it adds the file and the place."""
+
+
+def canonical(table: pa.Table, file: TableFile, columns: Sequence[str]) -> pa.Table:
+    """`table` has those of the columns that the file holds. Dictionaries of text are kept."""
+    found = dict(zip(map(str.lower, table.column_names), table.columns, strict=True))
+    schema, constants, converted = INPUTS[file.table], dict(file.constants), {}
+    for name in columns:
+        try:
+            if name in constants:  # as text, and so are money and dates
+                value = pa.scalar(constants[name], TEXT)
+                if (kind := schema.field(name).type) != DATE:
+                    value = value.cast(kind)
+                found[name] = pa.chunked_array([pa.repeat(value, len(table))])
+            converted[name] = _converted(found[name], schema.field(name), name in file.padded)
+        except (pa.ArrowInvalid, Fault) as error:
+            raise Fault(f"{name}: {error}") from None
+    return pa.table(converted)
+
+
+def _converted(values: pa.ChunkedArray, field: pa.Field, padded: bool) -> pa.ChunkedArray:
+    # The plans rely on this: NOT IN is an anti join only where nothing is NULL.
+    if values.null_count:
+        raise Fault("empty or NULL, which TPC-H data never is")
+    kind = field.type
+    if types.is_dictionary(values.type):
+        if values.type.value_type == kind == TEXT and not padded:
+            return values
+        values = values.cast(values.type.value_type)
+    found = values.type
+    if kind == TEXT and _is_text(found):
+        return pc.ascii_trim(values.cast(TEXT), " ") if padded else values.cast(TEXT)
+    if found == kind:
+        return values
+    if kind == DATE and (types.is_date(found) or types.is_timestamp(found) or _is_text(found)):
+        return _dates(values)
+    if types.is_integer(kind) and _is_number(found):
+        return values.cast(kind)
+    if types.is_decimal(kind) and _is_number(found):
+        if types.is_integer(found) and field.name != "l_quantity":
+            raise Fault(f"stored as {found}, which could be dollars or cents: write decimals")
+        return pa.chunked_array((_decimals(chunk, kind) for chunk in values.chunks), kind)
+    raise Fault(f"stored as {found}, which cannot be read as {kind}")
+
+
+def _is_text(kind: pa.DataType) -> bool:
+    views = pa.string_view(), pa.binary_view()
+    return kind in (TEXT, pa.large_string(), pa.binary(), pa.large_binary(), *views)
+
+
+def _is_number(kind: pa.DataType) -> bool:
+    """Not a 32-bit float, which has too few digits for a price."""
+    return bool(types.is_integer(kind) or types.is_decimal(kind) or types.is_float64(kind))
+
+
+def _dates(values: pa.ChunkedArray) -> pa.ChunkedArray:
+    if types.is_date(values.type):
+        return values.cast(DATE)
+    if _is_text(values.type):
+        values = values.cast(TEXT).cast(pa.timestamp("us"))
+    moments = values.cast(pa.timestamp(values.type.unit))  # in UTC, if they have a zone
+    days = moments.cast(DATE)
+    if len(timed := moments.filter(pc.not_equal(days.cast(moments.type), moments))):
+        raise Fault(
+            f"{timed[0]} UTC is not a midnight, so its day depends on the zone: write dates"
+        )
+    return days
+
+
+def _decimals(values: pa.Array, kind: pa.Decimal128Type) -> pa.Array:
+    if types.is_decimal128(values.type) and values.type.scale == kind.scale:
+        return values.view(kind)  # the check of the data set sees that the digits fit
+    if types.is_float64(values.type):
+        cents = values.to_numpy() * 10**kind.scale
+        rounded = np.rint(cents)  # 0.29 * 100 is 28.999999999999996
+        near = np.isclose(cents, rounded, rtol=1e-14, atol=1e-6) & (np.abs(cents) < _MOST_CENTS)
+        if not near.all():
+            raise Fault(f"{values[int(near.argmin())]} is not a whole number of cents")
+        return scaled(rounded.astype(np.int64), kind)
+    if types.is_integer(values.type):
+        values = values.cast(pa.decimal128(38, kind.scale))
+    return values.cast(kind)

@@ -1,0 +1,65 @@
+"""Whether the tables have the rows of one scale factor.
+
+DuckDB would give the same answers as we do on tables that lack rows, so validation cannot tell.
+"""
+
+import math
+from collections.abc import Mapping
+
+from mrbench.data.dataset import Dataset
+from mrbench.errors import DataError
+from mrbench.schema import ROWS_PER_SF
+
+_TOY = 100  # a data set in which no table has this many rows is made by hand, and may be anything
+_SCALED = ("supplier", "customer", "part", "orders")
+_GUESS_ERROR = 1.5  # lines get longer with their keys
+
+
+def place_of(dataset: Dataset, table: str) -> str:
+    first, *others = dataset.tables[table]
+    return f"{table} ({first.path} and {len(others):,} more)" if others else str(first.path)
+
+
+def require_roughly(dataset: Dataset, rows: Mapping[str, int]) -> None:
+    """`rows` has some of the tables, and may be estimates."""
+    suppliers = dataset.sf * ROWS_PER_SF["supplier"]
+    for table in (name for name in ROWS_PER_SF if name in rows and max(rows.values()) >= _TOY):
+        expected = dataset.sf * ROWS_PER_SF[table]
+        if not 1 / _GUESS_ERROR < rows[table] / expected < _GUESS_ERROR * (1 + 1 / suppliers):
+            raise _mismatch(dataset, table, f"about {rows[table]:,}", f"{expected:,.0f}")
+
+
+def require_exactly(dataset: Dataset, rows: Mapping[str, int]) -> None:
+    if is_toy(rows):
+        return
+    # Generators round down, so each table allows a range of scale factors.
+    factors = [(rows[name] + part) / ROWS_PER_SF[name] for name in _SCALED for part in (0, 0.5)]
+    if not any(all(rows[name] in _counts(sf, name) for name in _SCALED) for sf in factors):
+        table = next(name for name in _SCALED if rows[name] not in _counts(dataset.sf, name))
+        raise _mismatch(
+            dataset, table, f"{rows[table]:,}", f"{dataset.sf * ROWS_PER_SF[table]:,.0f}"
+        )
+    if rows["partsupp"] != 4 * rows["part"]:
+        raise _mismatch(dataset, "partsupp", f"{rows['partsupp']:,}", f"{4 * rows['part']:,}")
+    # An order has 1 to 7 items, evenly. This allows six standard deviations.
+    if abs(rows["lineitem"] - 4 * rows["orders"]) > 12 * math.sqrt(rows["orders"]):
+        raise _mismatch(
+            dataset, "lineitem", f"{rows['lineitem']:,}", f"about {4 * rows['orders']:,}"
+        )
+
+
+def is_toy(rows: Mapping[str, int]) -> bool:
+    return max(rows.values()) < _TOY
+
+
+def _counts(sf: float, table: str) -> set[int]:
+    """0.29 x 10,000 is 2,899 in floating point, and 2,900 to a generator that is exact."""
+    return {int(sf * ROWS_PER_SF[table]), int(round(sf * ROWS_PER_SF[table], 6))}
+
+
+def _mismatch(dataset: Dataset, table: str, found: str, expected: str) -> DataError:
+    return DataError(
+        f"{place_of(dataset, table)} has {found} rows, where supplier's scale factor of "
+        f"{dataset.sf:g} gives {expected}: one of them is cut short, repeats rows or is of "
+        "another scale factor"
+    )

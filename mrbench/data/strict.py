@@ -1,0 +1,134 @@
+"""Reads every column with no leniency, and names the line or row of the first fault."""
+
+import bisect
+import re
+from collections.abc import Callable, Iterator
+from functools import partial
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv
+
+from mrbench.data import parquet, scan, text
+from mrbench.data.canonical import Fault, canonical
+from mrbench.data.dataset import END, Piece, TableFile
+from mrbench.errors import DataError
+from mrbench.plan.expressions import decoded
+from mrbench.schema import CODES, INPUTS, KEY
+
+_COUNTED_UP_TO = 1 << 30  # bytes. Further in, the place is a byte: its line would take too long
+
+
+def read(piece: Piece) -> Iterator[pa.Table]:
+    file, rows = piece.file, 0
+    with scan.opened(file.path) as source:
+        if file.dialect:
+            yield from (of_text(*block, file) for block in text.blocks(source, piece))
+            return
+        for table in parquet.read(source, piece, INPUTS[file.table].names, False, verify=True):
+            try:
+                yield _sound(table, file)
+            except Fault:
+                at, fault = _first_fault(len(table), partial(_first_rows, table, file))
+                row = parquet.first_row(piece) + rows + at + 1
+                raise DataError(f"{file.path}, row {row:,}: {fault}") from None
+            rows += len(table)
+
+
+def _first_rows(table: pa.Table, file: TableFile, count: int) -> pa.Table:
+    return _sound(table[:count], file)
+
+
+def of_text(offset: int, block: bytes, file: TableFile, raw: bool = False) -> pa.Table:
+    """With `raw`, as it was parsed: before any padding is taken off."""
+
+    def checked(lines: bytes) -> pa.Table:
+        parsed = _parse(lines, file)
+        table, names = _sound(parsed, file), INPUTS[file.table].names
+        if not table.equals(canonical(text.parse(lines, file, names), file, names)):
+            raise Fault("two parsers read it differently: look for stray quotes or blanks")
+        return parsed if raw else table
+
+    ends = np.append(np.flatnonzero(np.frombuffer(block, np.uint8) == ord("\n")) + 1, len(block))
+    lengths = np.diff(ends, prepend=0)
+    try:
+        if lengths.max() <= text.MAX_LINE:
+            return checked(block)
+        at, fault = int(np.argmax(lengths > text.MAX_LINE)), text.TOO_LONG
+    except Fault:
+        at, fault = _first_fault(len(ends), lambda count: checked(block[: ends[count - 1]]))
+    start = offset + int(ends[at] - lengths[at])
+    place = (
+        f"line {text.line_number(file, start):,}" if start < _COUNTED_UP_TO else f"byte {start:,}"
+    )
+    raise DataError(f"{file.path}, {place}: {fault}")
+
+
+def _first_fault(count: int, check: Callable[[int], object]) -> tuple[int, str]:
+    """`check(n)` looks at the first n items. Libraries seldom say which one they refuse."""
+
+    def cause(at: int) -> str:
+        try:
+            check(at + 1)
+        except Fault as fault:
+            return str(fault)
+        return ""
+
+    at = bisect.bisect(range(count), False, key=lambda at: bool(cause(at)))
+    return at, cause(at)
+
+
+def _parse(lines: bytes, file: TableFile) -> pa.Table:
+    dialect, schema = text.dialect_of(file), INPUTS[file.table]
+    types = {
+        name: schema.field(name).type if name in schema.names else pa.string()
+        for name in file.names
+    }
+    try:
+        table = csv.read_csv(
+            pa.BufferReader(lines),
+            csv.ReadOptions(column_names=file.names, use_threads=False, block_size=len(lines) + 1),
+            csv.ParseOptions(
+                delimiter=dialect.separator, quote_char='"' if dialect.quoted else False
+            ),
+            csv.ConvertOptions(
+                column_types=types, null_values=["", "\\N", "NULL"], strings_can_be_null=True
+            ),
+        )
+    except pa.ArrowInvalid as error:
+        raise Fault(_reworded(str(error), file)) from None
+    if END in file.names and table[END].null_count < len(table):
+        raise Fault(f"more than {len(file.names) - 1} columns")
+    return table.select(file.spelled(schema.names))
+
+
+def _reworded(message: str, file: TableFile) -> str:
+    if found := re.search(r"Expected (\d+) columns, got (\d+)", message):
+        expected, got = (int(count) - (END in file.names) for count in found.groups())
+        separator = text.dialect_of(file).separator
+        wanted = (
+            f"{expected} columns, each ended by {separator!r}"
+            if END in file.names
+            else f"{expected} columns"
+        )
+        return f"expected {wanted}, and found {got}. Is the file cut short, or another table?"
+    cause = re.sub(r"^In CSV column #(\d+)", lambda match: file.names[int(match[1])], message)
+    return ascii(re.sub(r"Row #\d+: ", "", cause)[:300])[1:-1].replace("\\'", "'")
+
+
+def _sound(found: pa.Table, file: TableFile) -> pa.Table:
+    schema = INPUTS[file.table]
+    table = pa.table([*map(decoded, canonical(found, file, schema.names).columns)], schema)
+    for name, values in zip(schema.names, table.columns, strict=True):
+        try:
+            values.validate(full=True)  # text is UTF-8, and decimals fit their digits
+        except pa.ArrowInvalid as error:
+            raise Fault(f"{name}: {str(error).rpartition('Invalid: ')[2]}") from None
+        if values.type == KEY and len(values) and (least := pc.min(values).as_py()) < 0:
+            raise Fault(f"{name} is {least}: were the keys written as 32-bit integers?")
+        if name in CODES:
+            distinct = values.unique()
+            for odd in distinct.filter(pc.match_substring_regex(distinct, r'^[\s"]|[\s"]$'))[:1]:
+                raise Fault(f"{name} is {odd.as_py()!r}, padded or quoted unlike the first rows")
+    return table

@@ -1,0 +1,155 @@
+"""A streams run: its metrics, and who ran when."""
+
+import pandas as pd
+from rich.table import Table
+
+from mrbench.analysis.throughput import Throughput, whole_rounds
+from mrbench.analysis.words import SHARED_CORES, counted, label, point_name, query_list
+from mrbench.display.figure import BLUE, GREY, PALETTE, Figure, amount, category, hover, layer
+from mrbench.display.output import Output, grid, query_name
+from mrbench.records.format import MODIFICATIONS, TIMED
+
+
+def verdict(found: Throughput) -> tuple[str, bool]:
+    """In words, and whether all is well."""
+    rows, wanted = whole_rounds(found.results), found.results.settings["repeat"]
+    words = {"wrong": "Wrong answers", "failed": "Failed"}
+    faults = [
+        f"{word}: {listed}."
+        for status, word in words.items()
+        if (listed := query_list(found.results.executions.query("status == @status")["query"]))
+    ]
+    if missing := wanted - rows["repeat"].nunique():
+        faults.append(f"Disturbed or unfinished: {missing} of {counted(wanted, 'round')}.")
+    if faults:
+        return " ".join([*faults, "Such a round gives no metrics."]), False
+    if (rows["status"] == "unchecked").any():
+        return "The answers were not checked.", True
+    return (
+        "Every answer was checked against DuckDB on its version of the data, and was right.",
+        True,
+    )
+
+
+def show_streams(found: Throughput, out: Output) -> None:
+    if not found.metrics:
+        return
+    rows, count = found.executions, int(found.rounds["streams"].iloc[0])
+    asked = rows[~rows["query"].isin(MODIFICATIONS)]
+    out.heading(f"{point_name(asked)}, {counted(len(found.rounds), 'round')}")
+    out.table(_queries(found, out))
+    out.heading(f"One stream alone, and {count} together")
+    out.table(_metrics(found))
+    out.heading("The concurrent streams")
+    table = grid([], ["Stream", "Seconds", "Queries per hour"])
+    for stream, own in found.streams.groupby("stream"):
+        table.add_row(
+            str(stream), f"{own['seconds'].median():,.2f}", f"{own['per_hour'].median():,.0f}"
+        )
+    out.table(table)
+    notes = ["Each stream has its own parameters, which also move a query's time a little."]
+    if empty := query_list(asked["query"][asked["rows"] == 0]):
+        notes.append(f"No rows from {empty} in some stream, so later steps had little to do.")
+    notes += ["One round shows no spread: raise --repeat."] * (len(found.rounds) == 1)
+    out.notes(notes + [SHARED_CORES] * bool(rows["shared_cores"].any()))
+
+
+def _queries(found: Throughput, out: Output) -> Table:
+    table = grid(["Query"], ["Alone s", "Together s", "Slowest s", "Slowdown"])
+    for row in found.queries.to_dict("records"):
+        if row["query"] == min(MODIFICATIONS):
+            table.add_section()
+        times = (f"{row[name]:.3f}" for name in ("alone_s", "together_s", "slowest_s"))
+        table.add_row(query_name(row["query"], {}, out.width), *times, f"{row['slowdown']:.2f}")
+    return table
+
+
+def _metrics(found: Throughput) -> Table:
+    several = len(found.rounds) > 1
+    table = grid(["Metric"], ["Median", "Least", "Most"] if several else ["Value"])
+    for name, title, layout in [
+        ("alone_per_hour", "Queries per hour, alone", ",.0f"),
+        ("together_per_hour", "Queries per hour, together", ",.0f"),
+        ("gain", "Together over alone", ".2f"),
+        ("alone_geomean_s", "Geometric mean alone, s", ".3f"),
+        ("slowdown", "Geometric mean slowdown", ".2f"),
+        ("fairness", "Fairness, 1 at best", ".3f"),
+    ]:
+        values = found.rounds[name].agg(["median", "min", "max"][: 3 if several else 1])
+        table.add_row(title, *(format(value, layout) for value in values))
+    return table
+
+
+def figures(found: Throughput) -> list[Figure]:
+    """The timeline is of the last round that ended, even if it has a fault."""
+    rows = whole_rounds(found.results)
+    last = [timeline(rows[rows["round"] == rows["round"].max()])] if len(rows) else []
+    return last + ([slowdowns(found)] if found.metrics else [])
+
+
+def timeline(rows: pd.DataFrame) -> Figure:
+    rows = rows.sort_values(["stream", "start_s"])
+    changes = rows["query"].isin(MODIFICATIONS)
+    lanes = rows["stream"].map("Stream {}".format).mask(changes, "Modifications")
+    data = pd.DataFrame(
+        {
+            "stream": lanes.mask(rows["stream"] == 0, "Alone"),
+            "name": rows["query"].map(label),
+            "kind": rows["query"].map(MODIFICATIONS).fillna("Query"),
+            "data_version": rows["data_version"],
+            "start": rows["start_s"],
+            "end": rows["start_s"] + rows["elapsed_s"],
+            "seconds": rows["elapsed_s"],
+        }
+    )
+    data["kind"] = data["kind"].where(rows["status"].isin(TIMED), "Wrong or failed")
+    kinds = [
+        "Query",
+        *MODIFICATIONS.values(),
+        *["Wrong or failed"] * (not rows["status"].isin(TIMED).all()),
+    ]
+    lane, whole = category("stream", None), float(data["end"].max())
+    bars = layer(
+        "bar",
+        {"stroke": "white", "strokeWidth": 0.6},
+        x=amount("start", "Time (s)", scale={"domain": [0, whole], "nice": False}),
+        x2={"field": "end"},
+        y=lane,
+        color=category("kind", None, scale={"domain": kinds, "range": PALETTE}),
+        tooltip=hover(
+            "stream", "name", data_version="Data version", start="From (s)", seconds="Seconds"
+        ),
+    )
+    names = layer(
+        "text",
+        {"color": "white", "fontSize": 9, "align": "left", "dx": 2},
+        f"datum.seconds > {whole} / 32 && datum.kind == 'Query'",
+        x=amount("start", "Time (s)"),
+        y=lane,
+        text={"field": "name"},
+    )
+    drawing = {
+        "layer": [bars, names],
+        "height": {"step": 30 if data["stream"].nunique() < 16 else 12},
+    }
+    subtitle = f"{point_name(rows[~changes])}; round {rows['round'].iloc[0]}"
+    return Figure("timeline-by-stream", "Executions by stream", data, drawing, subtitle)
+
+
+def slowdowns(found: Throughput) -> Figure:
+    data = found.queries.assign(query=found.queries["query"].map(label))
+    count = int(found.rounds["streams"].iloc[0])
+    bars = layer(
+        "bar",
+        {"color": BLUE},
+        x=category("query", None, axis={"labelAngle": -45}),
+        y=amount("slowdown", "Median time together, over time alone"),
+        tooltip=hover("query", alone_s="Alone (s)", together_s="Together (s)", slowdown="Slowdown"),
+    )
+    equal = layer("rule", {"strokeDash": [5, 4], "color": GREY}, y={"datum": count})
+    subtitle = (
+        f"The line is at {count}, which equal shares of workers that one query fills would give."
+    )
+    return Figure(
+        "slowdown-by-query", "Slowdown under contention", data, {"layer": [bars, equal]}, subtitle
+    )

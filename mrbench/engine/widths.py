@@ -1,0 +1,58 @@
+"""Numbers cross the shuffle in as few bytes as hold them: a key in 4, a quantity in 2, not 16."""
+
+from collections.abc import Sequence
+from functools import lru_cache
+
+import numpy as np
+import pyarrow as pa
+
+from mrbench.plan.unscaled import contiguous, scaled, unscaled
+
+_WIDE = b"wide"  # in a narrowed schema's metadata: the schema as it was
+_WIDTHS = [np.iinfo(kind) for kind in (np.int8, np.int16, np.int32, np.int64)]
+
+
+def narrowed(table: pa.Table) -> pa.RecordBatch:
+    columns = [_narrowed(contiguous(column)) for column in table.columns]
+    return pa.record_batch(
+        columns, table.column_names, metadata={_WIDE: table.schema.serialize().to_pybytes()}
+    )
+
+
+def _narrowed(column: pa.Array) -> pa.Array:
+    is_whole = column.type == pa.int64() and len(column) and not column.null_count
+    values = column.to_numpy() if is_whole else unscaled(column)
+    if values is None:
+        return column
+    least, most = values.min(), values.max()
+    width = next(each for each in _WIDTHS if each.min <= least and most <= each.max)
+    return pa.array(values.astype(width.dtype, copy=False))
+
+
+def widened(blocks: Sequence[pa.RecordBatch]) -> pa.Table:
+    """One table, in the types that the blocks had at first. Each may have other widths."""
+    schemas = [*map(_schema, {block.schema.metadata[_WIDE] for block in blocks})]
+    wide = pa.concat_tables(each.empty_table() for each in schemas).schema  # refuses unlike ones
+    columns = zip(*(block.columns for block in blocks), strict=True)
+    return pa.table([*map(_widened, columns, wide.types)], wide)
+
+
+def _widened(pieces: Sequence[pa.Array], kind: pa.DataType) -> pa.Array | pa.ChunkedArray:
+    narrow = [piece.to_numpy() for piece in pieces if piece.type != kind]
+    kept = [piece for piece in pieces if piece.type == kind and len(piece)]
+    if not narrow:
+        return pa.chunked_array(kept, kind)
+
+    def restored(values: list[np.ndarray]) -> pa.Array:
+        if pa.types.is_decimal(kind):
+            return scaled(np.concatenate(values), kind)
+        return pa.array(np.concatenate(values, dtype=np.int64))
+
+    if not kept:
+        return restored(narrow)
+    return pa.chunked_array(p if p.type == kind else restored([p.to_numpy()]) for p in pieces)
+
+
+@lru_cache
+def _schema(serialised: bytes) -> pa.Schema:
+    return pa.ipc.read_schema(pa.py_buffer(serialised))

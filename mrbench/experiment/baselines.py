@@ -1,0 +1,99 @@
+"""Times the peers of --baseline on one of the cluster's hosts, while our workers are idle."""
+
+import itertools
+from collections import defaultdict
+from contextlib import suppress
+from datetime import UTC, datetime
+from typing import Any
+
+from mrbench.engine.workers import WorkerLost
+from mrbench.errors import MrbenchError
+from mrbench.experiment.bench import Bench
+from mrbench.experiment.settings import Settings
+from mrbench.peers import process
+from mrbench.peers.engines import Means
+from mrbench.records.format import PEERS, TIMED
+from mrbench.records.results import Results
+from mrbench.records.store import Store
+from mrbench.validation.compare import difference
+
+_ATTEMPTS = 3
+# Of what the host's workers may use. They stay up, and neither peer's limit covers all of it.
+_MEMORY_SHARE = 0.6
+_SPARKS_PLACES = 1e-6  # to which it rounds a quotient of decimals
+
+Turn = tuple[str, int, int]  # a peer, a repeat and a query
+
+
+def missing(settings: Settings, results: Results, sf: float, threads: int) -> list[Turn]:
+    """One node is the same at every node count, so a sweep on a site times each peer once."""
+    rows = results.baselines
+    rows = rows[(rows["sf"] == sf) & (rows["threads"] == threads)]
+    done = set(rows[["peer", "repeat", "query"]].itertuples(index=False, name=None))
+    with_sql = [number for number in settings.numbers if settings.query(number).template]
+    turns = itertools.product(settings.baseline, range(1, settings.repeat + 1), with_sql)
+    return [turn for turn in turns if turn not in done]
+
+
+def time_peers(bench: Bench, store: Store) -> None:
+    threads = _host(bench)[1].threads
+    turns = missing(bench.settings, Results(store.folder), bench.dataset.sf, threads)
+    for peer, own in itertools.groupby(turns, key=lambda turn: turn[0]):
+        try:
+            _time_peer(bench, store, [*own])
+        finally:
+            with suppress(OSError):  # a lost cluster has its own error on the way
+                bench.workers.client.run(process.end, peer, on_error="ignore")
+
+
+def _time_peer(bench: Bench, store: Store, turns: list[Turn]) -> None:
+    name = PEERS[turns[0][0]]
+    with bench.progress.bar(f"Timing {name}", len(turns)) as update:
+        for done, (peer, repeat, query) in enumerate(turns, start=1):
+            row = _measure(bench, peer, query) | {"repeat": repeat}
+            store.add_baseline(row)
+            if row["reason"]:
+                bench.progress.note(f"{name}, Q{query}: {row['status']}. {row['reason']}")
+            update(done, f"Q{query}, repeat {repeat}: {row['status']}")
+
+
+def _measure(bench: Bench, peer: str, query: int) -> dict[str, Any]:
+    settings, workers = bench.settings, bench.workers
+    sql = settings.query(query).sql(settings.parameters(query))
+    for _ in range(_ATTEMPTS):
+        workers.enlist()
+        bench.cool()
+        (address, means), started = _host(bench), datetime.now(UTC)
+        with suppress(WorkerLost):
+            reply = workers.call(address, process.ask, peer, means, sql, settings.timeout)
+            break
+    else:
+        raise MrbenchError(f"the worker beside {PEERS[peer]} keeps dying: see its log")
+    bench.dataset.require_unchanged()
+    reference, reason = bench.references.get(query), reply.error
+    status = "failed" if reason else "ok" if reference else "unchecked"
+    if reference and not reason and (reason := difference(reply.answer, reference, _SPARKS_PLACES)):
+        status = "wrong"
+    return {
+        "peer": peer,
+        "version": reply.version,
+        "query": query,
+        "sf": bench.dataset.sf,
+        "threads": means.threads,
+        "memory": means.memory,
+        "host": workers.details[address]["host"],
+        "status": status,
+        "reason": reason,
+        "seconds": reply.seconds if status in TIMED else None,
+        "started": started,
+    }
+
+
+def _host(bench: Bench) -> tuple[str, Means]:
+    """A worker on the largest host, and the cores and memory of our mean host."""
+    details, hosts = bench.workers.details, defaultdict(list)
+    for address in sorted(details):
+        hosts[details[address]["host"]].append(address)
+    largest = max(hosts.values(), key=lambda each: sum(details[w]["threads"] for w in each))
+    memory = int(_MEMORY_SHARE * sum(details[worker]["memory"] for worker in largest))
+    return largest[0], Means(bench.dataset, bench.workers.slots // len(hosts), memory)

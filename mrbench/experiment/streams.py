@@ -1,0 +1,145 @@
+"""Runs rounds of concurrent query streams, then checks and stores their executions."""
+
+import shutil
+from dataclasses import replace
+from pathlib import Path
+from typing import ClassVar, Self
+
+from pydantic import Field, model_validator
+
+from mrbench import signals
+from mrbench.analysis.throughput import whole_rounds
+from mrbench.data.updates import UpdateSet, open_sets
+from mrbench.errors import UsageError
+from mrbench.experiment import update_sets
+from mrbench.experiment.bench import Bench
+from mrbench.experiment.grid import Trial
+from mrbench.experiment.rounds import Round, Step
+from mrbench.experiment.run import Sweep
+from mrbench.experiment.session import ATTEMPTS, Session, Stored, resumable_store
+from mrbench.experiment.settings import Folder, Settings
+from mrbench.experiment.update_sets import Update
+from mrbench.files import writing_to
+from mrbench.progress import Progress
+from mrbench.queries.streams import least_streams
+from mrbench.records.format import CHANGES, MODIFICATIONS
+from mrbench.records.results import Results
+from mrbench.validation.reference import Question
+
+
+class StreamSettings(Settings):
+    verb: ClassVar[str] = "streams"
+    streams: int | None = Field(None, ge=1, le=128, description="a count from 1 to 128")
+    updates: Folder | None = Field(None, description="a folder")
+    repeat: int = Field(1, ge=1, le=10_000, description="a count from 1 to 10000")
+
+    @model_validator(mode="after")
+    def _one_point(self) -> Self:
+        if any(len(each or []) > 1 for each in (self.sf, self.nodes, self.maps, self.reduces)):
+            raise UsageError(
+                "streams takes one value for each of --sf, --nodes, --maps and --reduces"
+            )
+        for name in ("weak", "preset", "cold", "baseline", "plans"):
+            if getattr(self, name):
+                raise UsageError(f"streams does not take --{name.removesuffix('s')}")
+        if self.validation.startswith("postgres"):
+            raise UsageError("streams checks each version of the data with DuckDB alone")
+        return self
+
+    def update_sets(self, sf: float) -> tuple[int, list[UpdateSet] | None]:
+        """How many a round needs, and the user's own."""
+        count = 1 + (self.streams or least_streams(sf))
+        return count, open_sets(self.updates, count) if self.updates else None
+
+
+def streams(*, progress: bool = True, **options: object) -> Results:
+    """Time one query stream alone, then `streams` of them at once, beside inserts and deletes.
+
+    Takes `run`'s options for one point, and `updates=` for a folder of dbgen's update sets.
+    `mrbench.throughput(results)` gives the metrics.
+    """
+    settings = StreamSettings.of(**options)
+    sweep = Sweep.of(settings, Progress(quiet=not progress))
+    (point,) = sweep.points
+    count, sets = settings.update_sets(point.sf)
+    with signals.unwinding():
+        sweep.make_local_data()
+        with (
+            resumable_store(settings, sweep.progress) as store,
+            sweep.placement.start(point.nodes, store.folder) as cluster,
+        ):
+            session = Session(settings, cluster, store, Stored(store.folder), sweep.progress)
+            session.load(sweep.datasets, [point.sf])
+            bench, stored = session.benches[point.sf], session.stored.results
+            updates = update_sets.prepare(bench, sets, count, store.folder / CHANGES / "updates")
+            if (stored.executions["updates"] != updates[-1].fingerprint).any():
+                raise UsageError(f"the update sets have changed since {store.folder} began")
+            done = set(whole_rounds(stored)["repeat"])
+            for repeat in (each + 1 for each in range(settings.repeat) if each + 1 not in done):
+                trial = session.stored.trial(point, 0, repeat)
+                for _ in range(ATTEMPTS):
+                    if _measure(session, bench, updates, trial, store.folder):
+                        break
+    return Results(store.folder)
+
+
+def _measure(
+    session: Session, bench: Bench, updates: list[Update], trial: Trial, out: Path
+) -> bool:
+    """One round, from the data as it was given. False if it was disturbed."""
+    number = 1 + max(Results(out).executions["round"], default=0)
+    folder = out / CHANGES / f"round-{number}"
+    with writing_to(folder):
+        shutil.rmtree(folder, ignore_errors=True)  # of a round that was cut off
+        folder.mkdir(parents=True)
+    bench.workers.warm_up(bench.dataset)
+    round = Round(bench, updates, folder, (trial.maps, trial.reduces))
+    with bench.progress.bar(f"Timing 1 stream, then {len(updates) - 1}", round.size) as update:
+        round.run(lambda done: update(done, f"{done} of {round.size} executions"))
+    round.version.for_reference().require_unchanged()
+
+    steps = sorted(round.steps, key=lambda step: step.outcome.evidence.start)
+    began = steps[0].outcome.evidence.start
+    evidence = [step.outcome.evidence for step in steps]
+    disturbance = bench.disturbance(*(step.outcome for step in steps))
+    # Before DuckDB's work, during which the workers may change.
+    executions = [
+        bench.record(
+            replace(trial, query=step.query, maps=step.maps, reduces=step.reduces),
+            step.plan,
+            step.version.beside(updates[0].files),
+            step.parameters,
+            step.started,
+            step.outcome,
+            evidence,
+        )
+        for step in steps
+    ]
+    questions = {} if disturbance else _questions(bench, steps, updates)
+    references = dict(zip(questions, bench.references_for([*questions.values()]), strict=True))
+    for at, (step, execution) in enumerate(zip(steps, executions, strict=True)):
+        status, reason = bench.verdict(step.outcome, references.get(at), disturbance)
+        if step.query in MODIFICATIONS and status == "unchecked":
+            status, reason = "wrong" if step.fault else "ok", step.fault
+        place = {"round": number, "stream": step.stream, "data_version": step.version.number}
+        more = {"start_s": step.outcome.evidence.start - began, "updates": updates[-1].fingerprint}
+        judged = execution.judged(status, reason)
+        session.add(
+            replace(judged, row=judged.row | place | more | {"round_size": len(steps)}),
+            quietly=bool(disturbance),
+        )
+    if disturbance:
+        bench.progress.note(f"The round is disturbed, and starts again. {disturbance}")
+    return not disturbance
+
+
+def _questions(bench: Bench, steps: list[Step], updates: list[Update]) -> dict[int, Question]:
+    """By the place of the step."""
+
+    def question(step: Step) -> Question:
+        version, sql = step.version, bench.settings.query(step.query).sql(step.parameters)
+        name = f"{updates[-1].fingerprint} {version.number}"
+        return Question(sql, version.for_reference(), name)
+
+    asked = (at for at, step in enumerate(steps) if step.query not in MODIFICATIONS)
+    return {at: question(steps[at]) for at in asked} if bench.checks() else {}

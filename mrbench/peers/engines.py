@@ -1,0 +1,124 @@
+"""DuckDB and Spark SQL, on the same files as ours."""
+
+import os
+import re
+import shutil
+import socket
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import reduce
+from importlib import import_module
+from importlib.util import find_spec
+from itertools import groupby
+from pathlib import Path
+from typing import Any
+
+import duckdb
+import pyarrow as pa
+
+from mrbench import queries
+from mrbench.data.dataset import Dataset, TableFile
+from mrbench.errors import UsageError
+from mrbench.schema import TABLES
+from mrbench.validation import views
+
+_WARM_UP_ROWS = 200_000
+
+
+@dataclass(frozen=True)
+class Means:
+    """What a peer may use: that which our workers have on one host."""
+
+    dataset: Dataset
+    threads: int
+    memory: int
+
+
+class DuckDB:
+    def __init__(self, means: Means, scratch: Path) -> None:
+        self._means, self._scratch, self.version = means, scratch, duckdb.__version__
+        with self._connect() as connection:  # loads its code
+            connection.sql("select * from nation").to_arrow_table()
+
+    def time(self, sql: str) -> tuple[float, pa.Table]:
+        with self._connect() as connection:  # a new one, so that nothing is cached
+            start = time.perf_counter()
+            answer = connection.sql(sql).to_arrow_table()
+            return time.perf_counter() - start, answer
+
+    def _connect(self) -> duckdb.DuckDBPyConnection:
+        means = self._means
+        return views.connect(means.dataset, self._scratch, means.threads, means.memory)
+
+
+class Spark:
+    def __init__(self, means: Means, scratch: Path) -> None:
+        os.environ.update(SPARK_LOCAL_IP="127.0.0.1", SPARK_LOCAL_HOSTNAME="localhost")
+        os.environ.update(SPARK_LOCAL_DIRS=str(scratch))
+        self._sql = import_module("pyspark.sql")
+        options = {
+            "spark.master": f"local[{means.threads}]",
+            "spark.driver.host": "127.0.0.1",
+            "spark.driver.bindAddress": "127.0.0.1",
+            "spark.authenticate": "true",  # other users of the node can reach loopback
+            "spark.ui.enabled": "false",
+            "spark.ui.showConsoleProgress": "false",
+            "spark.log.level": "ERROR",
+            "spark.driver.memory": f"{max(512, means.memory >> 20)}m",
+            "spark.driver.extraJavaOptions": f"-XX:ActiveProcessorCount={means.threads}",
+            "spark.sql.session.timeZone": "UTC",
+            "spark.sql.parser.escapedStringLiterals": "true",
+            # Its default of 200 is meant for a cluster, and would slow it here.
+            "spark.sql.shuffle.partitions": max(2 * means.threads, round(4 * means.dataset.sf)),
+        }
+        self._session = self._sql.SparkSession.builder.config(map=options).getOrCreate()
+        self.version = str(self._session.version)
+        tables = {name: self._read(means.dataset.tables[name]) for name in TABLES}
+        for name, rows in tables.items():
+            rows.limit(_WARM_UP_ROWS).createOrReplaceTempView(name)
+        self.time(queries.load(9).sql(queries.load(9).parameters()))  # as our workers warm up
+        for name, rows in tables.items():
+            rows.createOrReplaceTempView(name)
+
+    def time(self, sql: str) -> tuple[float, pa.Table]:
+        start = time.perf_counter()
+        answer = self._session.sql(sql).toArrow()
+        return time.perf_counter() - start, answer
+
+    def _read(self, files: Sequence[TableFile]) -> Any:
+        alike = groupby(files, lambda file: (file.names, file.dialect, file.constants))
+        return reduce(lambda a, b: a.union(b), (self._read_alike([*each]) for _, each in alike))
+
+    def _read_alike(self, files: list[TableFile]) -> Any:
+        first, functions = files[0], import_module("pyspark.sql.functions")
+        paths = ["file://" + re.sub(r"[][{}*?\\]", r"\\\g<0>", str(file.path)) for file in files]
+        types = {
+            f.name: views.sql_type(f.type).replace("varchar", "string") for f in TABLES[first.table]
+        }
+        if dialect := first.dialect:
+            schema = ", ".join(f"`{name}` {types.get(name, 'string')}" for name in first.names)
+            quote = '"' * dialect.quoted
+            rows = self._session.read.csv(
+                paths, schema, dialect.separator, quote=quote, header=bool(dialect.skipped)
+            )
+        else:
+            rows = self._session.read.parquet(*paths)
+        rows = rows.withColumns({name: functions.lit(value) for name, value in first.constants})
+        casts = {name: f"cast({name} as {kind})" for name, kind in types.items()}
+        return rows.selectExpr(
+            *(f"trim({c}) as {n}" if n in first.padded else f"{c} as {n}" for n, c in casts.items())
+        )
+
+
+ENGINES: dict[str, type[DuckDB | Spark]] = {"duckdb": DuckDB, "spark": Spark}
+
+
+def require_installed(peers: Sequence[str], on_a_node: bool = True) -> None:
+    if "spark" not in peers:
+        return
+    if not find_spec("pyspark"):
+        raise UsageError("--baseline spark needs pyspark: install mrbench with its `spark` extra")
+    home = os.environ.get("JAVA_HOME")
+    if on_a_node and not shutil.which("java", path=home and f"{home}/bin"):
+        raise UsageError(f"--baseline spark needs Java on {socket.gethostname()}: set JAVA_HOME")

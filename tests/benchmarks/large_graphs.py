@@ -1,0 +1,58 @@
+"""Builds Q9's and Q21's graphs for a cluster that is not there, over files that are not there.
+
+python -m tests.benchmarks.large_graphs --sf 1000 --workers 1024
+"""
+
+import argparse
+import pickle
+import resource
+import time
+from pathlib import Path
+
+from mrbench import queries
+from mrbench.data.dataset import Dataset, Dialect, TableFile
+from mrbench.engine import sizing, stages
+from mrbench.schema import FIXED_SIZE, ROWS_PER_SF, TABLES
+
+_LINE = {"lineitem": 127, "orders": 115, "partsupp": 149, "part": 121, "customer": 162}
+
+
+def graph_without_data(number, sf, workers):
+    """The tasks as the scheduler would get them, with the default task counts."""
+
+    def files(table):
+        count = 1 if table in FIXED_SIZE else 1024
+        size = (FIXED_SIZE.get(table) or sf * ROWS_PER_SF[table]) * _LINE.get(table, 141) // count
+        names, dialect = tuple(TABLES[table].names), Dialect("|", False, 0, 0, None)
+        paths = (Path(f"/nowhere/{table}.{at}.tbl") for at in range(count))
+        return tuple(TableFile(table, path, size, "", size, names, dialect) for path in paths)
+
+    data, plan = (
+        Dataset(Path("/nowhere"), sf, {t: files(t) for t in TABLES}),
+        queries.load(number).plan(),
+    )
+    splits = sizing.plan_splits(plan, data, sizing.default_maps(sf, workers))
+    addresses = [f"tls://10.0.{at // 256}.{at % 256}:40000" for at in range(workers)]
+    reduces = sizing.default_reduces(sf, workers, 4e9)
+    stage = stages.build(plan, data, splits, reduces, "0" * 32, addresses).answer
+    return stage.__dask_optimize__(stage.dask, stage.__dask_keys__())
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--sf", type=int, default=1000)
+    parser.add_argument("--workers", type=int, default=1024)
+    arguments = parser.parse_args()
+    for number in (9, 21):
+        start = time.perf_counter()
+        graph = graph_without_data(number, arguments.sf, arguments.workers)
+        built, size = time.perf_counter(), len(pickle.dumps(graph))
+        peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
+        print(
+            f"Q{number}: {len(graph):,} tasks, built in {built - start:.1f} s and pickled to "
+            f"{size / 1e6:.0f} MB in {time.perf_counter() - built:.1f} s; peak {peak:.0f} MiB"
+        )
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,51 @@
+"""What a task costs the scheduler, and a block the workers, in CPU time. Tasks are tiny.
+
+python -m tests.benchmarks.unit_costs
+"""
+
+import tempfile
+import time
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+import mrbench
+from mrbench.cluster.local import local_cluster
+from mrbench.engine.execute import execute
+from mrbench.plan import Job, Scan, count, total
+
+_ROWS = 2_000  # from each map task, so that every reducer gets a block
+
+
+def rows(_):
+    return pa.table(dict.fromkeys(["key", "a", "b", "c"], np.arange(_ROWS)))
+
+
+def main():
+    mapped = Scan("region").select("r_regionkey").apply(rows)
+    plan = total("all", Job("moved", [mapped.by("key")], lambda table: table), rows=count())
+    with tempfile.TemporaryDirectory() as folder, local_cluster(2, Path(folder, "log")) as cluster:
+        data = mrbench.generate(sf=0.001, out=Path(folder, "data"), progress=False)
+
+        def clocks():
+            workers = cluster.client.run(time.process_time)
+            return np.array([time.perf_counter(), time.process_time(), sum(workers.values())])
+
+        def cost(maps, reduces):
+            before = clocks()
+            answer = execute(cluster.client, plan, data, maps, reduces).answer
+            assert answer.to_pylist() == [{"rows": maps * _ROWS}]
+            return clocks() - before
+
+        cost(50, 2)
+        print("Milliseconds for each task:  wall  scheduler  workers")
+        for maps in (1_000, 4_000, 16_000):
+            print(f"{maps:>20,} maps: ", (1e3 * cost(maps, 2) / maps).round(2))
+        # The same number of tasks, as 1,196 blocks and as 90,000.
+        each = (cost(300, 300) - cost(598, 2)) / (300 * 300 - 598 * 2)
+        print(f"Microseconds of the workers for each block: {1e6 * each[2]:.0f}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,125 @@
+import json
+import re
+import shutil
+from datetime import UTC, datetime
+from importlib.util import find_spec
+
+import psutil
+import pytest
+
+import mrbench
+from mrbench.errors import UsageError
+from mrbench.experiment import baselines
+from mrbench.peers import engines
+from mrbench.plan import Scan, count, total
+from mrbench.records.store import Store
+from tests.runs import grid, made_up
+from tests.testbeds.browser import isolated
+
+
+def test_duckdb_runs_on_our_cores_is_checked_and_resumes(small, workers, tmp_path, monkeypatch):
+    options = {"data": small.folder, "queries": [1, 9], "repeat": 2, "baseline": "duckdb"}
+    options |= {"client": workers.client, "out": tmp_path, "progress": False}
+    measure = baselines._measure
+
+    def interrupted(bench, peer, query):
+        if query == 9:
+            raise KeyboardInterrupt
+        return measure(bench, peer, query)
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(baselines, "_measure", interrupted)
+        mrbench.run(**options)
+    results = mrbench.run(**options)
+    rows = results.baselines
+    assert len(results.queries) == 4
+    assert rows[["query", "repeat", "threads", "status"]].to_numpy().tolist() == [
+        [query, repeat, 2, "ok"] for repeat in (1, 2) for query in (1, 9)
+    ]
+    ours, theirs = (
+        each.groupby("query")["seconds"].median().sum() for each in (results.queries, rows)
+    )
+    assert mrbench.baselines(results).totals["ratio"].tolist() == [pytest.approx(ours / theirs)]
+    assert re.search(rf"Total of 2.*{ours / theirs:.2f}", mrbench.report(results).read_text())
+    assert not any(psutil.Process(each["pid"]).children() for each in workers.details.values())
+
+
+def test_a_peer_that_is_wrong_or_too_slow_gets_no_time(small, workers, tmp_path):
+    job = total("rows", Scan("nation").select("n_name"), n=count())
+    sqls = ["select random() as n", "select count(*) as n from range(100000000000)"]
+    options = {"data": small.folder, "repeat": 1, "baseline": "duckdb", "client": workers.client}
+    wrong = mrbench.run(plans=[mrbench.Plan(job, sqls[0])], out=tmp_path / "wrong", **options)
+    assert wrong.baselines["status"].tolist() == ["wrong"]
+    plans = [mrbench.Plan(job, sql) for sql in (sqls[1], "select 25 as n")]
+    slow = mrbench.run(plans=plans, out=tmp_path / "slow", timeout="2s", validate="off", **options)
+    assert slow.baselines["status"].tolist() == ["failed", "unchecked"]
+    assert slow.baselines["seconds"].isna().tolist() == [True, False]
+    assert "wrong or failed on Q101" in slow._repr_html_()
+    assert mrbench.baselines(slow).totals["queries"].tolist() == [1]
+
+
+def with_peer(folder, seconds, points, **changes):
+    settings = {"settings": {"baseline": ["duckdb"]}}
+    made_up(folder, lambda row: 12 / row["nodes"], points, (1, 2), noise=0.01, **settings | changes)
+    for query in (1, 2):
+        for repeat in (1, 2, 3):
+            for threads, time in seconds.items():
+                row = {"peer": "duckdb", "version": "2", "query": query, "sf": 1.0, "host": "n1"}
+                row |= {"repeat": repeat, "threads": threads, "status": "ok", "seconds": time}
+                Store(folder).add_baseline(row | {"started": datetime.now(UTC)})
+    return mrbench.baselines(folder)
+
+
+@pytest.mark.parametrize(
+    ("seconds", "first", "words"),
+    [
+        (4, 4, r"first beats DuckDB on one node at 4 nodes, with 0.7\d times its time.$"),
+        (3.02, 4, "That lead is within noise"),
+        (1, None, r"no point beats DuckDB on one node. The closest is 8 nodes, with 1.[45]"),
+    ],
+)
+def test_the_node_count_that_first_beats_one_node(tmp_path, seconds, first, words):
+    found = with_peer(tmp_path, {1: seconds, 2: 99}, grid([1], [1, 2, 4, 8]))
+    assert json.loads(found.first_faster.to_json(orient="records"))[0]["nodes"] == first
+    assert re.search(words, found.notes[0])
+
+
+def test_local_workers_are_set_against_as_many_cores(tmp_path):
+    points = [each | {"hosts": 1} for each in grid([1], [1, 2])]
+    found = with_peer(tmp_path, {1: 8, 2: 4}, points, environment={"kind": "local"})
+    assert found.totals["ratio"].tolist() == pytest.approx([1.5, 1.5], rel=0.02)
+    assert "no point beats DuckDB on as many cores" in found.notes[0]
+
+
+def test_spark_answers_on_loopback_alone(small, tmp_path):
+    if not (find_spec("pyspark") and shutil.which("java")):
+        pytest.skip("this needs pyspark and Java")
+    options = [f"--data={small.folder}", "--queries=1,14,22", "--repeat=1", f"--out={tmp_path}"]
+    printed = isolated("mrbench", "run", "--baseline=duckdb,spark", *options)
+    assert re.search(r"mrbench s +DuckDB s +Ratio +Spark SQL s +Ratio", printed)
+    assert mrbench.load(tmp_path).baselines["status"].tolist() == ["ok"] * 6
+
+
+def test_a_missing_peer_is_refused_before_any_work(monkeypatch):
+    monkeypatch.setattr(engines, "find_spec", lambda name: None)
+    with pytest.raises(UsageError, match="`spark` extra"):
+        mrbench.dry_run(baseline="spark")
+    with pytest.raises(UsageError, match="must be duckdb, spark or both"):
+        mrbench.dry_run(baseline="hive")
+
+
+def test_the_join_mode_is_recorded_and_never_pooled(small, workers, tmp_path):
+    options = {"data": small.folder, "queries": 8, "repeat": 2, "client": workers.client}
+    runs = [mrbench.run(joins=j, out=tmp_path / str(j), **options) for j in (None, "broadcast")]
+    assert [set(each.queries["joins"] + " " + each.queries["status"]) for each in runs] == [
+        {"shuffle ok"},
+        {"broadcast ok"},
+    ]
+    assert ["--joins", "shuffle", "broadcast"] in mrbench.compare(
+        *runs
+    ).differences.to_numpy().tolist()
+    with pytest.raises(UsageError, match="differ in --joins"):
+        mrbench.scaling(runs)
+    with pytest.raises(UsageError, match="another joins setting"):
+        mrbench.run(out=runs[1].folder, **options)
+    assert "sold_side" in runs[1].figures.plan(8).svg

@@ -1,0 +1,66 @@
+import random
+from decimal import Decimal
+
+import pyarrow as pa
+import pytest
+
+from mrbench import queries
+from mrbench.engine.inprocess import run_in_process
+from mrbench.plan import Scan, anti_join, join, order, outer_join
+from mrbench.plan.broadcast import broadcast
+from mrbench.plan.operators import Join
+from mrbench.plan.probe import Probe
+
+VALUES = {
+    pa.int64(): [0, 1, 2**18, 2**40, -3, None],
+    pa.string(): ["", "a", "é", None],
+    pa.decimal128(15, 2): [Decimal("1.50"), Decimal("-2.25"), Decimal(0), None],
+}
+
+
+@pytest.mark.parametrize("kind", ["inner", "outer", "semi", "anti"])
+@pytest.mark.parametrize("seed", range(25))
+def test_a_probe_gives_the_rows_of_arrows_join(kind, seed):
+    draw = random.Random(seed)
+    types = draw.choices(list(VALUES), k=draw.randint(1, 2))
+
+    def table(side):
+        rows = draw.choice([0, 1, 30])
+        keys = {
+            f"{side}{at}": pa.array(draw.choices(VALUES[t], k=rows), t)
+            for at, t in enumerate(types)
+        }
+        return pa.table({**keys, side: pa.array(range(rows), pa.int64())}), tuple(keys)
+
+    def in_order(rows):
+        return rows.sort_by([(name, "ascending") for name in rows.column_names])
+
+    (left, left_key), (right, right_key) = table("a"), table("b")
+    operator = Join(kind, left_key, right_key)
+    expected = in_order(operator(left, right))
+    assert in_order(Probe(operator, side_is_left=False)(left, right)) == expected
+    if kind == "inner":
+        assert in_order(Probe(operator, side_is_left=True)(right, left)) == expected
+
+
+def test_keys_that_share_a_bucket_do_not_match():
+    side, keys = pa.table({"b": range(0, 400_000, 2)}), pa.table({"a": range(400_000)})
+    assert Probe(Join("semi", ("a",), ("b",)), False)(keys, side)["a"] == side["b"]
+
+
+def test_a_join_that_is_read_twice_or_not_at_all_stays_a_job(small):
+    jobs = broadcast(queries.load(17).plan()).jobs
+    assert sum(each.source.name == "lineitem" for job in jobs for each in job.maps) == 1
+    nations = Scan("nation").select("n_nationkey").by("n_nationkey")
+    last = outer_join("last", nations, Scan("supplier").by("s_nationkey", small=True))
+    answers = (
+        run_in_process(order("all", each, by=[]), small, 2, 3) for each in (last, broadcast(last))
+    )
+    assert next(answers) == next(answers)
+
+
+def test_only_a_side_that_a_map_can_do_without_the_others_may_be_marked():
+    small, large = Scan("part").by("p_partkey", small=True), Scan("lineitem").by("l_partkey")
+    for make, sides in [(anti_join, (small, large)), (join, (small, small))]:
+        with pytest.raises(ValueError, match="only its right side"):
+            make("bad", *sides)
