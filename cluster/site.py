@@ -3,6 +3,7 @@
 import os
 import re
 import sys
+from decimal import Decimal
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -32,22 +33,35 @@ def _expanded(text: str) -> str:
     return os.path.expandvars(os.path.expanduser(text))  # noqa: PTH111
 
 
+def _folder(path: Path) -> Path:
+    if re.search(r"\$[{\w]", text := _expanded(str(path))):
+        raise ValueError(text)
+    return Path(text).absolute()
+
+
 def _listed(value: object) -> object:
     return [value] if isinstance(value, str) else value
 
 
-Size = Annotated[int, BeforeValidator(_size), PlainSerializer(lambda size: f"{size >> 10}KiB")]
+def _lines(value: object) -> object:
+    return [*filter(None, value.splitlines())] if isinstance(value, str) else value
+
+
+Size = Annotated[
+    int, BeforeValidator(_size), PlainSerializer(lambda size: f"{Decimal(size) / 1024}KiB")
+]
 Duration = Annotated[float, BeforeValidator(_duration), Field(gt=0)]
 # These go into directives, which no scheduler lets us quote in a way that all others accept.
 Name = Annotated[str, Field(pattern=r"^\w[\w.,@:/+=*-]*$")]
 Line = Annotated[str, Field(pattern=r"^[^\x00-\x1f]+$")]
-Lines = Annotated[list[Line], BeforeValidator(_listed)]
-Folder = Annotated[Path, AfterValidator(lambda path: Path(_expanded(str(path))).absolute())]
+Lines = Annotated[list[Line], BeforeValidator(_lines)]
+Folder = Annotated[Path, AfterValidator(_folder)]
 
 _NAME = "a name without blanks or quotes"
 _SIZE = "a size with a unit, such as 64GiB"
 _COUNT = "a count from 1 to 4096"
 _DURATION = "a duration such as 90s, 10m or 24h"
+_FOLDER = "a folder, whose variables are set"
 _LINES = "a list of single lines"
 
 
@@ -99,11 +113,11 @@ class Site(BaseModel):
     local_directory: Annotated[str, Field(min_length=1)] | None = Field(
         None, description="a folder"
     )
-    log_directory: Folder | None = Field(None, description="a folder")
-    shared_temp_directory: Folder | None = Field(None, description="a folder")
+    log_directory: Folder | None = Field(None, description=_FOLDER)
+    shared_temp_directory: Folder | None = Field(None, description=_FOLDER)
 
     # Ours
-    cache: Folder | None = Field(None, description="a folder")
+    cache: Folder | None = Field(None, description=_FOLDER)
     queue_timeout: Duration = Field(24 * 3600, description=_DURATION)
     startup_timeout: Duration = Field(120, description=_DURATION)
 

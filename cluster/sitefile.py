@@ -3,6 +3,7 @@
 import difflib
 import re
 import shutil
+from collections import Counter
 from collections.abc import Mapping
 from importlib.resources import files
 from pathlib import Path
@@ -16,7 +17,7 @@ from mrbench.cluster.site import Site
 from mrbench.errors import UsageError
 from mrbench.files import writing_to
 
-MAX_BYTES = 65_536
+MAX_BYTES, MAX_DEPTH = 65_536, 8
 
 # dask-jobqueue's earlier names, and the one that its configuration file uses.
 _SYNONYMS = {
@@ -36,12 +37,27 @@ _OURS_TO_SET = {
 class _Loader(yaml.BaseLoader):
     """Leaves values as text: plain YAML reads `12:00:00` as 43200 and `007` as 7."""
 
+    _depth = 0
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        """Aliases of lists of aliases make a few lines into gigabytes."""
+        is_alias, self._depth = self.check_event(yaml.AliasEvent), self._depth + 1
+        if self._depth > MAX_DEPTH:
+            raise yaml.YAMLError(f"nested too deeply: over {MAX_DEPTH} levels")
+        node = super().compose_node(parent, index)
+        if is_alias and not isinstance(node, yaml.ScalarNode):
+            raise yaml.YAMLError("an alias may stand only for a single value")
+        self._depth -= 1
+        return node
+
     def construct_scalar(self, node: Any) -> Any:
-        return None if node.style is None and node.value in ("", "~", "null") else node.value
+        return (
+            None if node.style is None and node.value.lower() in ("", "~", "null") else node.value
+        )
 
     def construct_mapping(self, node: Any, deep: bool = False) -> Any:
-        keys = [key.value for key, _ in node.value]
-        if twice := next((key for key in keys if keys.count(key) > 1), None):
+        keys = Counter(str(key.value) for key, _ in node.value)
+        if twice := next((key for key in keys if keys[key] > 1), None):
             raise yaml.YAMLError(f"{twice} is set twice")
         return super().construct_mapping(node, deep)
 
@@ -55,9 +71,7 @@ def load_site(path: Path) -> Site:
         return parse_site(yaml.load(text, _Loader))
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}") from None
-    except RecursionError:
-        raise UsageError(f"{path}: nested too deeply") from None
-    except (yaml.YAMLError, UsageError) as error:
+    except (yaml.YAMLError, UsageError, OverflowError) as error:
         cause = " ".join(str(error).replace('in "<byte string>",', "at").split())
         raise UsageError(f"{path}: {cause}") from None
 
@@ -65,6 +79,8 @@ def load_site(path: Path) -> Site:
 def parse_site(given: object) -> Site:
     if not isinstance(given, Mapping):
         raise UsageError("a site is a mapping of keys, such as `scheduler: slurm`")
+    if "jobqueue" in given:
+        raise UsageError("put one scheduler's keys at the top level, beside `scheduler: slurm`")
     name = given.get("scheduler")
     if not isinstance(name, str) or name.lower() not in SCHEDULERS:
         raise UsageError(f"scheduler must be one of {', '.join(SCHEDULERS)}")
@@ -75,9 +91,10 @@ def parse_site(given: object) -> Site:
     try:
         site = Site.model_validate(keys)
     except ValidationError as error:
-        key = str(error.errors()[0]["loc"][0])
+        key, *inner = map(str, error.errors()[0]["loc"])
         value = keys.get(key)
         found = f", not {value!r}" if isinstance(value, str | int) else ""
+        found += f": see its {inner[0]}" if key == "scheduler_options" and inner else ""
         raise UsageError(f"{key} must be {Site.model_fields[key].description}{found}") from None
     if site.cores % site.workers:
         raise UsageError(f"{site.cores} cores do not divide among {site.workers} processes")
@@ -106,6 +123,9 @@ def _known_keys(given: Mapping[object, object], scheduler: Scheduler) -> dict[st
             if key in keys:
                 raise UsageError(f"{key} is set twice")
             keys[key] = value
+    if isinstance(inner := keys.get("scheduler_options"), Mapping):
+        named = {str(key).replace("-", "_"): value for key, value in inner.items()}
+        keys["scheduler_options"] = {k: value for k, value in named.items() if value is not None}
     return keys
 
 

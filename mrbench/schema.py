@@ -71,3 +71,6 @@ INPUTS = TABLES | {
     "new_lineitem": TABLES["lineitem"],
     "old_orders": _table("o", orderkey=KEY),
 }
+PRIMARY_KEYS = {name: schema.names[:1] for name, schema in INPUTS.items()}
+PRIMARY_KEYS |= {name: ["l_orderkey", "l_linenumber"] for name in ("lineitem", "new_lineitem")}
+PRIMARY_KEYS |= {"partsupp": ["ps_partkey", "ps_suppkey"]}

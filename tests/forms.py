@@ -1,5 +1,7 @@
 """The ways in which people's tools write a table. Each takes the rows, a folder and a name."""
 
+import gzip
+
 import duckdb
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -38,6 +40,11 @@ def chunks(pattern):
             write(folder / pattern.format(name=name, number=number), dbgen(rows))
 
     return form
+
+
+def dealt(table, folder, name):
+    for at in range(2):
+        write(folder / f"{name}-0000{at}-of-00002.tbl", dbgen(table[at::2]))
 
 
 def as_csv(suffix=".csv", change=lambda table: table, **options):
@@ -93,6 +100,10 @@ TEXT_FORMS = {
     "pipes in a .csv": edited(lambda data: data, ".csv"),
     "gzip": edited(lambda data: data, ".tbl.gz"),
     "zstd, marked and unended": edited(lambda data: b"\xef\xbb\xbf" + data[:-1], ".tbl.zst"),
+    "gzip that its name hides": lambda table, folder, name: (folder / f"{name}.csv").write_bytes(
+        gzip.compress(dbgen(table), 1)
+    ),
+    "rows dealt out in turn": dealt,
     "dbgen's chunks": chunks("{name}.tbl.{number}"),
     "gzipped chunks": chunks("{name}.tbl.{number}.gz"),
     "a folder for each table": chunks("{name}/{name}.tbl.{number}"),

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from mrbench.analysis import statistics
-from mrbench.analysis.words import counted
+from mrbench.analysis.words import counted, query_list
 from mrbench.records.format import PEERS, POINT, SCHEMAS
 from mrbench.records.results import Results, Source, load
 from mrbench.shown import Shown
@@ -24,6 +24,7 @@ _TOTALS = [
     "low",
     "high",
 ]
+_TOTALS += ["left_out", "answered"]
 
 
 @dataclass(frozen=True)
@@ -32,6 +33,7 @@ class Baselines(Shown):
     #: A row for each peer and query at each point: both medians, and `ratio`, ours over theirs.
     queries: pd.DataFrame
     #: The same for the sums over the queries that both have a time for, with a 95% interval.
+    #: A point can win only if we have `answered` there all that the peer has.
     totals: pd.DataFrame
     #: For each peer and size, the fewest nodes that were measured to be faster; or NaN.
     first_faster: pd.DataFrame
@@ -50,7 +52,7 @@ def baselines(results: Source) -> Baselines:
     totals = pd.concat(sums or [pd.DataFrame(columns=_TOTALS)], ignore_index=True)[_TOTALS]
     columns = ["peer", *POINT, "threads", "query", "seconds", "peer_s", "ratio"]
     queries = pd.concat(each or [pd.DataFrame(columns=columns)], ignore_index=True)[columns]
-    faster = totals["nodes"].where(totals["ratio"] < 1)
+    faster = totals["nodes"].where((totals["ratio"] < 1) & totals["answered"])
     first = faster.groupby([totals["peer"], totals["sf"]]).min().reset_index()
     local = any(each["cluster"]["kind"] == "local" for each in results.environments.values())
     notes = [_verdict(rows, local) for _, rows in totals.groupby(["peer", "sf"])]
@@ -58,17 +60,29 @@ def baselines(results: Source) -> Baselines:
 
 
 def _pairs(results: Results) -> Iterator[tuple[dict[str, Any], pd.DataFrame, pd.DataFrame]]:
-    """At each point, our executions and a peer's on as many cores as we have on one host."""
-    for point, ours in statistics.sound(results.queries).groupby(list(POINT)):
-        first, rows = ours.iloc[0], results.baselines
-        threads = int(first["slots"] // first["hosts"])
-        alike = rows[(rows["sf"] == first["sf"]) & (rows["threads"] == threads)]
-        for peer, theirs in alike.groupby("peer"):
-            shaped = theirs.reindex(columns=SCHEMAS["queries"].names)
-            theirs = statistics.sound(shaped.assign(**dict(zip(POINT, point, strict=True))))
-            if shared := set(ours["query"]) & set(theirs["query"]):
-                mine, other = (each[each["query"].isin(shared)] for each in (ours, theirs))
-                yield {"peer": peer, "threads": threads}, mine, other
+    """At each point, our executions and a peer's on as many cores as we have on one host.
+
+    All points of a size have the same queries. Else one that lost the hardest could look best.
+    """
+    timed = statistics.sound(results.queries)
+    for (peer, sf), rows in results.baselines.groupby(["peer", "sf"]):
+        pairs = []
+        for _, ours in timed[timed["sf"] == sf].groupby(list(POINT)):
+            threads = int(ours["slots"].iloc[0] // ours["hosts"].iloc[0])
+            shaped = rows[rows["threads"] == threads].reindex(columns=SCHEMAS["queries"].names)
+            theirs = statistics.sound(shaped.assign(**{name: ours[name].iloc[0] for name in POINT}))
+            pairs += [(threads, ours, theirs)] * (len(theirs) > 0)
+        shared = set(rows["query"]).intersection(
+            *(s["query"] for _, *sides in pairs for s in sides)
+        )
+        for threads, ours, theirs in pairs if shared else ():
+            labels = {
+                "peer": peer,
+                "threads": threads,
+                "left_out": query_list(set(rows["query"]) - shared),
+            }
+            labels["answered"] = set(theirs["query"]) <= set(ours["query"])
+            yield labels, ours[ours["query"].isin(shared)], theirs[theirs["query"].isin(shared)]
 
 
 def _over(ours: pd.DataFrame, theirs: pd.DataFrame) -> pd.DataFrame:
@@ -77,7 +91,7 @@ def _over(ours: pd.DataFrame, theirs: pd.DataFrame) -> pd.DataFrame:
 
 def _verdict(rows: pd.DataFrame, local: bool) -> str:
     """Of one peer at one size."""
-    faster = rows[rows["ratio"] < 1].sort_values(["nodes", "ratio"])
+    faster = rows[(rows["ratio"] < 1) & rows["answered"]].sort_values(["nodes", "ratio"])
     best = faster.iloc[0] if len(faster) else rows.sort_values("ratio").iloc[0]
     peer, nodes = PEERS[best["peer"]], int(best["nodes"])
     if local:  # where nodes are worker processes
@@ -85,6 +99,7 @@ def _verdict(rows: pd.DataFrame, local: bool) -> str:
     else:
         rival, where = f"{peer} on one node", counted(nodes, "node")
     figure = f"{where}, with {best['ratio']:.2f} times its time"
+    figure += f" without {best['left_out']}" * bool(best["left_out"])
     if not len(faster):
         return f"At SF {best['sf']:g}, no point beats {rival}. The closest is {figure}."
     doubt = " One repeat cannot show that this is more than noise." * bool(pd.isna(best["high"]))

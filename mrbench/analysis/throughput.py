@@ -48,15 +48,18 @@ def throughput(results: Source) -> Throughput:
     streams["seconds"] = streams["end_s"] - streams["start_s"]
     streams["per_hour"] = _HOUR * streams["queries"] / streams["seconds"]
     rounds = [_round(own, streams[streams["round"] == n]) for n, own in rows.groupby("round")]
-    table = pd.DataFrame(rounds, columns=["round", "streams", "alone_s", "together_s", *METRICS])
+    table = pd.DataFrame(
+        rounds, columns=["round", "streams", "trailing", "alone_s", "together_s", *METRICS]
+    )
     return Throughput(results, rows, table, _slowdowns(rows), streams)
 
 
 def whole_rounds(results: Results) -> pd.DataFrame:
-    """The executions of the rounds that were neither disturbed nor cut off while being stored."""
+    """For each repeat, its last round that was neither disturbed nor cut off while being stored."""
     rows = results.executions[results.executions["status"] != "disturbed"]
     stored = rows.groupby("round")["query"].transform("size")
-    return rows[stored == rows["round_size"]]
+    rows = rows[stored == rows["round_size"]]
+    return rows[rows["round"] == rows.groupby("repeat")["round"].transform("max")]
 
 
 def _round(rows: pd.DataFrame, streams: pd.DataFrame) -> dict[str, float]:
@@ -68,6 +71,7 @@ def _round(rows: pd.DataFrame, streams: pd.DataFrame) -> dict[str, float]:
     return {
         "round": rows["round"].iloc[0],
         "streams": len(streams),
+        "trailing": _trails(rows).sum(),
         "alone_s": spans[0],
         "together_s": spans[1],
         "alone_per_hour": rates[0],
@@ -79,7 +83,14 @@ def _round(rows: pd.DataFrame, streams: pd.DataFrame) -> dict[str, float]:
     }
 
 
+def _trails(rows: pd.DataFrame) -> pd.Series:
+    """Whether a modification began after its round's last query, and so met no contention."""
+    ends = rows["end_s"].where(~rows["query"].isin(MODIFICATIONS))
+    return rows["start_s"] > ends.groupby(rows["round"]).transform("max")
+
+
 def _slowdowns(rows: pd.DataFrame) -> pd.DataFrame:
+    rows = rows[~_trails(rows)]
     alone, together = (
         rows[(rows["stream"] > 0) == at].groupby("query")["seconds"] for at in (0, 1)
     )

@@ -71,10 +71,9 @@ def _submit(command: argparse.ArgumentParser) -> None:
 
 
 def _streams(command: argparse.ArgumentParser) -> None:
-    command.epilog = "Here --repeat counts rounds (default: 1), and --plan and --cold are refused."
     _of_streams(command)
     _for_scripts(command)
-    _measuring(command)
+    _measuring(command, streams=True)
 
 
 def _of_streams(command: argparse.ArgumentParser) -> None:
@@ -87,11 +86,16 @@ def _of_streams(command: argparse.ArgumentParser) -> None:
     add("--updates", metavar="DIR", help="update sets from `dbgen -U` (default: generated)")
 
 
-def _measuring(command: argparse.ArgumentParser) -> None:
+def _measuring(command: argparse.ArgumentParser, streams: bool = False) -> None:
     add = command.add_argument_group("data").add_argument
     add("--sf", metavar="X", help="scale factor; 1 is about 1 GB of text (default: 0.1)")
     add("--format", metavar="tbl|parquet", help="format of generated data (default: tbl)")
-    add("--cold", **_FLAG, help="drop the files from each node's page cache before each execution")
+    if not streams:
+        add(
+            "--cold",
+            **_FLAG,
+            help="drop the files from each node's page cache before each execution",
+        )
     add("--data", metavar="DIR", help="use these tables instead; nothing is written there")
     add(
         "--cache",
@@ -102,13 +106,10 @@ def _measuring(command: argparse.ArgumentParser) -> None:
 
     add = command.add_argument_group("queries").add_argument
     add("--queries", metavar="LIST", help="such as 1,6,9-12, or quick (default: all 22)")
-    add(
-        "--plan",
-        dest="plans",
-        action="append",
-        metavar="FILE",
-        help="a job of your own; repeatable",
-    )
+    if not streams:
+        add(
+            "--plan", dest="plans", action="append", metavar="FILE", help="your own job; repeatable"
+        )
     _parameters(add)
     add(
         "--validate",
@@ -139,7 +140,8 @@ def _measuring(command: argparse.ArgumentParser) -> None:
     add = command.add_argument_group("results").add_argument
     add("--label", metavar="TEXT", help="a title for the report")
     add("--timeout", metavar="TIME", help="give a query up after, say, 10m (default: never)")
-    add("--repeat", metavar="K", help="timed executions of each query (default: 3)")
+    repeats = "rounds (default: 1)" if streams else "timed executions of each query (default: 3)"
+    add("--repeat", metavar="K", help=repeats)
     add(
         "--out",
         metavar="DIR",

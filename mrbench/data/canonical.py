@@ -54,8 +54,9 @@ def _converted(values: pa.ChunkedArray, field: pa.Field, padded: bool) -> pa.Chu
     if types.is_integer(kind) and _is_number(found):
         return values.cast(kind)
     if types.is_decimal(kind) and _is_number(found):
-        if types.is_integer(found) and field.name != "l_quantity":
-            raise Fault(f"stored as {found}, which could be dollars or cents: write decimals")
+        is_whole = types.is_integer(found) or (types.is_decimal(found) and not found.scale)
+        if is_whole and field.name != "l_quantity":
+            raise Fault(f"stored as {found}, which could be dollars or cents: write two decimals")
         return pa.chunked_array((_decimals(chunk, kind) for chunk in values.chunks), kind)
     raise Fault(f"stored as {found}, which cannot be read as {kind}")
 
@@ -74,7 +75,7 @@ def _dates(values: pa.ChunkedArray) -> pa.ChunkedArray:
     if types.is_date(values.type):
         return values.cast(DATE)
     if _is_text(values.type):
-        values = values.cast(TEXT).cast(pa.timestamp("us"))
+        values = pc.ascii_rtrim(values.cast(TEXT), "Z").cast(pa.timestamp("us"))
     moments = values.cast(pa.timestamp(values.type.unit))  # in UTC, if they have a zone
     days = moments.cast(DATE)
     if len(timed := moments.filter(pc.not_equal(days.cast(moments.type), moments))):

@@ -5,18 +5,23 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
+import numpy as np
+import pandas as pd
 import pyarrow.compute as pc
+from numpy.typing import NDArray
 
-from mrbench.data import proportions, strict
+from mrbench.data import plausible, proportions, strict
 from mrbench.data.dataset import Dataset, Split
 from mrbench.errors import DataError
 from mrbench.files import atomically
+from mrbench.plan.keys import hashed
+from mrbench.schema import PRIMARY_KEYS
 
 _BYTES_PER_TASK = 64 << 20
 # Raise this when the check gets stricter, so that data that passed is checked again.
 _VERSION = 1
 
-#: By file: its rows, the sum of its keys, and those of its orders or of their first items.
+#: By file: counts of its rows and of odd ones, and sums of the hashes of their keys.
 Tallies = dict[Path, Counter[str]]
 MapFunction = Callable[[Callable[[Split], Tallies], Sequence[Split]], Iterable[Tallies]]
 
@@ -31,22 +36,43 @@ def check_once(dataset: Dataset, fingerprint: str, cache: Path, map: MapFunction
 
 def check(dataset: Dataset, map: MapFunction = map) -> None:
     files = tally(dataset, map)
-    tables = {name: total(files[file.path] for file in own) for name, own in dataset.tables.items()}
-    rows = {name: each["rows"] for name, each in tables.items()}
+    sums = {name: total(files[file.path] for file in own) for name, own in dataset.tables.items()}
+    rows = {name: each["rows"] for name, each in sums.items()}
+    if proportions.is_toy(rows):
+        return
     proportions.require_exactly(dataset, rows)
-    twins: dict[tuple[str, int, int], Path] = {}
-    for file in (each for each in dataset.files if files[each.path]["rows"] >= 25):
-        found = file.table, files[file.path]["rows"], files[file.path]["keys"]
-        if (twin := twins.setdefault(found, file.path)) != file.path:
-            raise DataError(f"{file.path} repeats the rows of {twin}")
-    orders, items = tables["orders"], tables["lineitem"]
-    if not proportions.is_toy(rows) and any(orders[n] != items[n] for n in ("orders", "orderkeys")):
+    _require_no_repeats(dataset, files)
+    for name, each in sums.items():
+        if complaint := plausible.complaint(each):
+            raise DataError(f"{proportions.place_of(dataset, name)}: {complaint}")
+    orders, items = sums["orders"], sums["lineitem"]
+    if not belong_together(orders, items):
         which = f"{items['orders']:,}" if items["orders"] != orders["orders"] else "other"
         raise DataError(
             f"{proportions.place_of(dataset, 'lineitem')} has the items of {which} orders, and "
             f"{proportions.place_of(dataset, 'orders')} has {orders['orders']:,}: one of them is "
             "cut short or repeats rows"
         )
+
+
+def belong_together(orders: Counter[str], items: Counter[str]) -> bool:
+    """Whether the first items are those of exactly these orders."""
+    return all(orders[name] == items[name] for name in ("orders", "orderkeys"))
+
+
+def _require_no_repeats(dataset: Dataset, files: Tallies) -> None:
+    twins: dict[tuple[str, int], Path] = {}
+    for file in dataset.files:
+        # With few suppliers, dbgen's own formula gives a part the same one twice.
+        if (repeats := files[file.path]["repeats"]) and (
+            file.table != "partsupp" or dataset.sf > 0.03
+        ):
+            key = ", ".join(PRIMARY_KEYS[file.table])
+            raise DataError(f"{file.path} repeats the {key} of earlier rows, {repeats:,} times")
+        if (
+            twin := twins.setdefault((file.table, files[file.path]["keys"]), file.path)
+        ) != file.path:
+            raise DataError(f"{file.path} repeats the rows of {twin}")
 
 
 def tally(dataset: Dataset, map: MapFunction) -> Tallies:
@@ -70,17 +96,24 @@ def total(tallies: Iterable[Counter[str]]) -> Counter[str]:
 
 def _tally(split: Split) -> Tallies:
     found: Tallies = defaultdict(Counter)
+    key, seen = PRIMARY_KEYS[split.table], []
     for piece in split.pieces:
         for table in strict.read(piece):
-            keys = orders = table.column(0)
-            if "l_linenumber" in table.column_names:
-                orders = keys.filter(pc.equal(table["l_linenumber"], 1))
-            found[piece.file.path].update(
-                rows=len(keys), keys=_sum(keys), orders=len(orders), orderkeys=_sum(orders)
-            )
+            seen.append((counted := found[piece.file.path], hashes := hashed(table, key)))
+            firsts = table.select(key)
+            if "l_linenumber" in key:
+                firsts = firsts.filter(pc.equal(firsts["l_linenumber"], 1))
+            counted.update(plausible.strays(table), rows=len(table), keys=_sum(hashes))
+            counted.update(orders=len(firsts), orderkeys=_sum(hashed(firsts, key[:1])))
+    repeated = pd.Index(
+        np.concatenate([np.empty(0, np.uint64), *(each for _, each in seen)])
+    ).duplicated()
+    ends = np.cumsum([len(each) for _, each in seen], dtype=int)
+    for (counted, _), own in zip(seen, np.split(repeated, ends), strict=False):
+        counted.update(repeats=int(own.sum()))
     return found
 
 
-def _sum(keys: object) -> int:
-    """Of the low halves, which no batch is long enough to make wrap."""
-    return int(pc.sum(pc.bit_wise_and(keys, 2**32 - 1), min_count=0).as_py())
+def _sum(hashes: NDArray[np.uint64]) -> int:
+    """The same however the rows are divided. Squared, or other keys could add up alike."""
+    return int(((hashes * hashes) >> np.uint64(32)).sum())

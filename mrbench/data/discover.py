@@ -11,7 +11,7 @@ from mrbench.data.canonical import canonical
 from mrbench.data.dataset import Dataset, Piece, TableFile, size_and_stamp
 from mrbench.errors import DataError
 from mrbench.plan.expressions import decoded
-from mrbench.schema import CODES, FIXED_SIZE, INPUTS, ROWS_PER_SF
+from mrbench.schema import CODES, FIXED_SIZE, INPUTS, PRIMARY_KEYS, ROWS_PER_SF
 
 _SAMPLE = 16 << 10  # bytes of text
 
@@ -78,7 +78,8 @@ def _described(table: str, path: Path, values: dict[str, str]) -> TableFile:
         if held.count(name) > 1:
             raise DataError(f"{path} has the column {name} twice")
         if name not in held and name not in values:
-            raise DataError(f"{path} has no column {name}")
+            hint = ". Was it pandas' index?" * (is_parquet and name in PRIMARY_KEYS[table])
+            raise DataError(f"{path} has no column {name}{hint}")
     return replace(file, constants=tuple(each for each in file.constants if each[0] not in held))
 
 

@@ -12,7 +12,7 @@ from mrbench.schema import TABLES
 
 # lineitem.tbl, lineitem.tbl.3.gz, lineitem.3.parquet, lineitem_3.csv, lineitem.snappy.parquet
 _NAME = re.compile(
-    rf"({'|'.join(TABLES)})(?:[._-](\d+))?(?:\.(?:snappy|gz|zstd|lz4))?"
+    rf"({'|'.join(TABLES)})(?:[._-](\d+)(?:-of-\d+)?)?(?:\.(?:snappy|gz|zstd|lz4))?"
     r"\.(?:tbl|csv|tsv|psv|txt|dat|parquet|parq|pq)(?:\.(\d+))?(?:\.(?:gz|zstd?|bz2|xz|zip|lz4))?",
     re.IGNORECASE,
 )
@@ -29,7 +29,9 @@ def table_paths(folder: Path) -> dict[str, list[Path]]:
     if not found:
         raise DataError(f"{folder} has no tables: it needs lineitem.tbl or .parquet, and so on")
     if missing := [name for name in TABLES if not found.get(name)]:
-        raise DataError(f"{folder} has no {' or '.join(missing)} table")
+        near = [p.name for p in folder.iterdir() if re.match(rf"(?i){missing[0]}(?![a-z])", p.name)]
+        hint = f", in a layout that mrbench reads: {min(near)} is not one" if near else ""
+        raise DataError(f"{folder} has no {' or '.join(missing)} table{hint}")
     for name, paths in found.items():
         _require_once(folder, name, paths)
         _require_no_gap(paths)
@@ -64,11 +66,10 @@ def _require_once(folder: Path, table: str, paths: list[Path]) -> None:
     """`orders.tbl` beside `orders.tbl.1`, say."""
     families = {}
     for path in paths:
-        top = path.relative_to(folder).parts[0]
-        families[re.sub(r"\d+", "N", top) if path.parent == folder else top] = top
-        if path.parent.parent == folder and _NAME.fullmatch(path.name):
-            families.pop(top)
-            families[top + re.sub(r"\d+", "N", path.name)] = f"{top}/{path.name}"
+        top, *below = path.relative_to(folder).parts
+        # Other files in a table's folder are all one family, whatever they are called.
+        name = "/".join([top, *below]) if len(below) == 1 and _NAME.fullmatch(path.name) else top
+        families[re.sub(r"\d+", "N", name)] = name
     if len(families) > 1:
         first, second, *_ = families.values()
         raise DataError(f"{folder} has {table} twice, as {first} and {second}: move one away")
@@ -76,16 +77,15 @@ def _require_once(folder: Path, table: str, paths: list[Path]) -> None:
 
 def _require_no_gap(paths: list[Path]) -> None:
     """Only among chunks that are named after the table: Spark's numbers may skip."""
-    chunks: defaultdict[Path, dict[int, Path]] = defaultdict(dict)
-    for path in paths:
-        if (named := _NAME.fullmatch(path.name)) and (number := named[2] or named[3]):
-            chunks[path.parent][int(number)] = path
-    for numbered in chunks.values() if len(chunks) == 1 else ():
-        # orders_1992.csv and so on are years, and start where they like.
-        first = min(numbered) if 1900 < min(numbered) < 2100 else min(1, *numbered)
-        for expected, number in enumerate(sorted(numbered), start=first):
-            if number != expected:
-                raise DataError(f"chunk {expected} is missing before {numbered[number]}")
+    named = {path: _NAME.fullmatch(path.name) for path in paths}
+    chunks = {int(m[2] or m[3]): path for path, m in named.items() if m and (m[2] or m[3])}
+    if not chunks or len({path.parent for path in paths}) > 1:
+        return
+    # orders_1992.csv and so on are years, and start where they like.
+    first = min(chunks) if 1900 < min(chunks) < 2100 else min(1, *chunks)
+    for expected, number in enumerate(sorted(chunks), start=first):
+        if number != expected:
+            raise DataError(f"chunk {expected} is missing before {chunks[number]}")
 
 
 def folder_values(path: Path, folder: Path, table: str) -> dict[str, str]:
@@ -93,6 +93,6 @@ def folder_values(path: Path, folder: Path, table: str) -> dict[str, str]:
     pairs = (part.partition("=") for part in path.relative_to(folder).parts[:-1])
     named = {name.lower(): unquote(value) for name, equals, value in pairs if equals}
     values = {name: value for name, value in named.items() if name in TABLES[table].names}
-    for name in (n for n, value in values.items() if value in ("", "__HIVE_DEFAULT_PARTITION__")):
-        raise DataError(f"{path}: {name} is empty or NULL, which TPC-H data never is")
+    if nulls := [name for name in values if values[name] in ("", "__HIVE_DEFAULT_PARTITION__")]:
+        raise DataError(f"{path}: {nulls[0]} is empty or NULL, which TPC-H data never is")
     return values

@@ -10,9 +10,9 @@ from mrbench.data.dataset import Dataset
 from mrbench.errors import DataError
 from mrbench.schema import ROWS_PER_SF
 
-_TOY = 100  # a data set in which no table has this many rows is made by hand, and may be anything
+_TOY = 2_000  # a data set in which no table has this many rows may well be made by hand
 _SCALED = ("supplier", "customer", "part", "orders")
-_GUESS_ERROR = 1.5  # lines get longer with their keys
+_GUESS_ERROR = 1.25  # lines get longer with their keys
 
 
 def place_of(dataset: Dataset, table: str) -> str:
@@ -23,7 +23,7 @@ def place_of(dataset: Dataset, table: str) -> str:
 def require_roughly(dataset: Dataset, rows: Mapping[str, int]) -> None:
     """`rows` has some of the tables, and may be estimates."""
     suppliers = dataset.sf * ROWS_PER_SF["supplier"]
-    for table in (name for name in ROWS_PER_SF if name in rows and max(rows.values()) >= _TOY):
+    for table in (name for name in ROWS_PER_SF if name in rows and not is_toy(rows)):
         expected = dataset.sf * ROWS_PER_SF[table]
         if not 1 / _GUESS_ERROR < rows[table] / expected < _GUESS_ERROR * (1 + 1 / suppliers):
             raise _mismatch(dataset, table, f"about {rows[table]:,}", f"{expected:,.0f}")

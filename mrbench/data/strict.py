@@ -15,8 +15,10 @@ from mrbench.data.canonical import Fault, canonical
 from mrbench.data.dataset import END, Piece, TableFile
 from mrbench.errors import DataError
 from mrbench.plan.expressions import decoded
-from mrbench.schema import CODES, INPUTS, KEY
+from mrbench.schema import CODES, DATE, INPUTS, KEY
 
+_ODD_CODE = r'^[\s"]|[\s"]$|^$'
+_MOST_DAYS = 200_000  # from 1970
 _COUNTED_UP_TO = 1 << 30  # bytes. Further in, the place is a byte: its line would take too long
 
 
@@ -93,13 +95,21 @@ def _parse(lines: bytes, file: TableFile) -> pa.Table:
                 delimiter=dialect.separator, quote_char='"' if dialect.quoted else False
             ),
             csv.ConvertOptions(
-                column_types=types, null_values=["", "\\N", "NULL"], strings_can_be_null=True
+                column_types=types,
+                null_values=["", "\\N", "NULL", "null"],
+                strings_can_be_null=True,
             ),
         )
     except pa.ArrowInvalid as error:
         raise Fault(_reworded(str(error), file)) from None
     if END in file.names and table[END].null_count < len(table):
         raise Fault(f"more than {len(file.names) - 1} columns")
+    if not dialect.quoted and b'"' in lines and (field := text.QUOTED.search(lines)):
+        raise Fault(
+            f"{field[1][:60]!r} is in quotes, unlike the first rows: quote all text, or none"
+        )
+    if dialect.quoted and len(table) < sum(map(bool, lines.splitlines())):
+        raise Fault("a line break inside quotes, so the file could not be split at any line")
     return table.select(file.spelled(schema.names))
 
 
@@ -114,7 +124,9 @@ def _reworded(message: str, file: TableFile) -> str:
         )
         return f"expected {wanted}, and found {got}. Is the file cut short, or another table?"
     cause = re.sub(r"^In CSV column #(\d+)", lambda match: file.names[int(match[1])], message)
-    return ascii(re.sub(r"Row #\d+: ", "", cause)[:300])[1:-1].replace("\\'", "'")
+    cause = ascii(re.sub(r"Row #\d+: ", "", cause)[:300])[1:-1].replace("\\'", "'")
+    hints = {"date32": ". Write dates as 1995-03-15", "decimal": ". Write at most two decimals"}
+    return cause + next((hint for kind, hint in hints.items() if kind in cause.lower()), "")
 
 
 def _sound(found: pa.Table, file: TableFile) -> pa.Table:
@@ -129,6 +141,12 @@ def _sound(found: pa.Table, file: TableFile) -> pa.Table:
             raise Fault(f"{name} is {least}: were the keys written as 32-bit integers?")
         if name in CODES:
             distinct = values.unique()
-            for odd in distinct.filter(pc.match_substring_regex(distinct, r'^[\s"]|[\s"]$'))[:1]:
-                raise Fault(f"{name} is {odd.as_py()!r}, padded or quoted unlike the first rows")
+            if len(odd := distinct.filter(pc.match_substring_regex(distinct, _ODD_CODE))):
+                raise Fault(
+                    f"{name} is {odd[0].as_py()!r}: empty, or padded or quoted unlike others"
+                )
+        if values.type == DATE and len(values):
+            least, most = pc.min_max(values.cast(pa.int32())).as_py().values()
+            if max(-least, most) > _MOST_DAYS:
+                raise Fault(f"{name} is centuries away, as if it stood for NULL")
     return table

@@ -19,8 +19,9 @@ from mrbench.schema import INPUTS
 
 MAX_LINE = 65_536
 TOO_LONG = f"a line of over {MAX_LINE:,} bytes"
-COMPRESSIONS = {".gz": "gzip", ".zst": "zstd", ".zstd": "zstd"}
+QUOTED = re.compile(rb'(?m)(?:^|\|)("[^|\n]*")(?=\||\r?$)')  # a whole field, between pipes
 
+_COMPRESSIONS = {b"\x1f\x8b": "gzip", b"\x28\xb5": "zstd"}  # by their first bytes
 _BLOCK = 16 << 20  # parsed at a time, so that a task holds its columns but not its text
 _BLANK_LINES = re.compile(rb"(?<=\n)[\r\n]+")
 _FIRST_LINES = re.compile(rb"(?:%b)?[\r\n]*(.*\n?)[\r\n]*(.*)" % codecs.BOM_UTF8)
@@ -28,9 +29,10 @@ _FIRST_LINES = re.compile(rb"(?:%b)?[\r\n]*(.*\n?)[\r\n]*(.*)" % codecs.BOM_UTF8
 
 def described(file: TableFile) -> TableFile:
     """Its first lines say how it is written, since a `.csv` may well hold pipes."""
-    compression = COMPRESSIONS.get(file.path.suffix.lower())
-    with file.path.open("rb") as raw, _decompressed(raw, file, compression) as source:
-        head = source.read(2 * MAX_LINE + 3)
+    with file.path.open("rb") as raw:
+        compression = _COMPRESSIONS.get(raw.peek(2)[:2])
+        with _decompressed(raw, file, compression) as source:
+            head = source.read(2 * MAX_LINE + 3)
     lines = _FIRST_LINES.match(head)
     assert lines  # every part of it is optional
     if max(map(len, lines.groups())) > MAX_LINE:
@@ -39,7 +41,7 @@ def described(file: TableFile) -> TableFile:
         raise DataError(f"{file.path} is neither Parquet nor text in UTF-8, plain, gzip or zstd")
     first, second = (line.decode(errors="replace").rstrip("\r\n") for line in lines.groups())
     separator = "|" if "|" in first else max(",;\t", key=first.count)
-    quoted = separator != "|" or '"' in first + second
+    quoted = separator != "|" or any(map(QUOTED.search, lines.groups()))
 
     def fields(line: str) -> list[str]:
         quote = '"' if quoted else None
@@ -50,8 +52,9 @@ def described(file: TableFile) -> TableFile:
     if header := bool(set(headings) & set(ours)):
         headings = headings if headings[-1] else headings[:-1]
         names = [name if name in ours else f"({at})" for at, name in enumerate(headings)]
-    else:
-        names = [name for name in ours if name not in dict(file.constants)]
+    else:  # a writer may leave out the columns that it names its folders by, or keep them
+        kept = sum(map(bool, headings)) >= len(ours)
+        names = [name for name in ours if kept or name not in dict(file.constants)]
     row = fields(second if header else first)
     names += [END] * (len(row) == len(names) + 1 and not row[-1])
     start = lines.start(1 + header)

@@ -6,18 +6,21 @@ from rich.table import Table
 from mrbench.analysis.throughput import Throughput, whole_rounds
 from mrbench.analysis.words import SHARED_CORES, counted, label, point_name, query_list
 from mrbench.display.figure import BLUE, GREY, PALETTE, Figure, amount, category, hover, layer
-from mrbench.display.output import Output, grid, query_name
+from mrbench.display.output import Output, grid, number, query_name
 from mrbench.records.format import MODIFICATIONS, TIMED
 
 
 def verdict(found: Throughput) -> tuple[str, bool]:
     """In words, and whether all is well."""
     rows, wanted = whole_rounds(found.results), found.results.settings["repeat"]
-    words = {"wrong": "Wrong answers", "failed": "Failed"}
+    wrong, failed = (
+        found.results.executions.query("status == 'wrong'"),
+        rows.query("status == 'failed'"),
+    )
     faults = [
-        f"{word}: {listed}."
-        for status, word in words.items()
-        if (listed := query_list(found.results.executions.query("status == @status")["query"]))
+        f"{word}: {query_list(each['query'])}."
+        for word, each in [("Wrong answers", wrong), ("Failed", failed)]
+        if len(each)
     ]
     if missing := wanted - rows["repeat"].nunique():
         faults.append(f"Disturbed or unfinished: {missing} of {counted(wanted, 'round')}.")
@@ -47,7 +50,13 @@ def show_streams(found: Throughput, out: Output) -> None:
             str(stream), f"{own['seconds'].median():,.2f}", f"{own['per_hour'].median():,.0f}"
         )
     out.table(table)
-    notes = ["Each stream has its own parameters, which also move a query's time a little."]
+    notes = ["The rates alone and together include the time of the modifications."]
+    if late := found.rounds["trailing"].sum():
+        notes.append(
+            f"{late} of {2 * count * len(found.rounds)} modifications began after the last query. "
+            "They lower the rate together, and are left out of the slowdowns."
+        )
+    notes.append("Each stream has its own parameters, which also move a query's time a little.")
     if empty := query_list(asked["query"][asked["rows"] == 0]):
         notes.append(f"No rows from {empty} in some stream, so later steps had little to do.")
     notes += ["One round shows no spread: raise --repeat."] * (len(found.rounds) == 1)
@@ -59,8 +68,10 @@ def _queries(found: Throughput, out: Output) -> Table:
     for row in found.queries.to_dict("records"):
         if row["query"] == min(MODIFICATIONS):
             table.add_section()
-        times = (f"{row[name]:.3f}" for name in ("alone_s", "together_s", "slowest_s"))
-        table.add_row(query_name(row["query"], {}, out.width), *times, f"{row['slowdown']:.2f}")
+        times = (number(row[name], ".3f") for name in ("alone_s", "together_s", "slowest_s"))
+        table.add_row(
+            query_name(row["query"], {}, out.width), *times, number(row["slowdown"], ".2f")
+        )
     return table
 
 
@@ -71,8 +82,8 @@ def _metrics(found: Throughput) -> Table:
         ("alone_per_hour", "Queries per hour, alone", ",.0f"),
         ("together_per_hour", "Queries per hour, together", ",.0f"),
         ("gain", "Together over alone", ".2f"),
-        ("alone_geomean_s", "Geometric mean alone, s", ".3f"),
-        ("slowdown", "Geometric mean slowdown", ".2f"),
+        ("alone_geomean_s", "Geometric mean of all executions alone, s", ".3f"),
+        ("slowdown", "Geometric mean of the queries' slowdowns", ".2f"),
         ("fairness", "Fairness, 1 at best", ".3f"),
     ]:
         values = found.rounds[name].agg(["median", "min", "max"][: 3 if several else 1])

@@ -101,8 +101,13 @@ class Sitting:
             outcome.standstill = max([standstill, *standstills])
             outcome.workers = set(self._workers) if steady and outcome.ended else None
 
-    def execute(self, plan: Job, dataset: Dataset, maps: int, reduces: int) -> Outcome:
-        """The clock runs from before the files are split until the answer is on the driver."""
+    def execute(
+        self, plan: Job, dataset: Dataset, maps: int, reduces: int, urgent: bool = False
+    ) -> Outcome:
+        """The clock runs from before the files are split until the answer is on the driver.
+
+        Its tasks go after those of earlier executions, unless it is urgent.
+        """
         client, limit, turn = self._client, self._limit, next(self._turns)
         name = self._names[turn]
         self._outcomes[name] = outcome = Outcome()
@@ -116,7 +121,14 @@ class Sitting:
             splits = plan_splits(plan, dataset, maps)
             evidence.planned = time.perf_counter() - start
             graph = stages.build(
-                plan, dataset, splits, reduces, name, self._workers, limit.room, turn
+                plan,
+                dataset,
+                splits,
+                reduces,
+                name,
+                self._workers,
+                limit.room,
+                0 if urgent else turn,
             )
             evidence.links, futures = graph.links, futures_of(client.persist(graph.answer))
             evidence.submitted = time.perf_counter() - start

@@ -68,10 +68,11 @@ class Room:
     def for_reducer(self, job: str, reducers: int | None, rows: int, size: int) -> None:
         """`reducers` is None for a job that has only one."""
         if size * _LEAST_COPIES > self.memory:
-            advice = "that job has one reducer, so give the workers more memory"
-            if reducers:
+            advice = "that job can have no more reducers, so give the workers more memory"
+            if reducers and reducers < MAX_REDUCERS:
                 enough = math.ceil(reducers * size * _AMPLE_COPIES / self.memory)
                 advice = f"use --reduces {min(max(self.reduces, enough), MAX_REDUCERS)} or more"
+                advice += ", unless one key has most of those rows"
             raise self._refusal(f"a reducer of job {job} gets {format_bytes(size)}", advice)
 
     def for_side(self, job: str, rows: int, size: int) -> None:

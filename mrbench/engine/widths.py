@@ -6,6 +6,7 @@ from functools import lru_cache
 import numpy as np
 import pyarrow as pa
 
+from mrbench.plan.expressions import decoded
 from mrbench.plan.unscaled import contiguous, scaled, unscaled
 
 _WIDE = b"wide"  # in a narrowed schema's metadata: the schema as it was
@@ -13,6 +14,8 @@ _WIDTHS = [np.iinfo(kind) for kind in (np.int8, np.int16, np.int32, np.int64)]
 
 
 def narrowed(table: pa.Table) -> pa.RecordBatch:
+    if any(map(pa.types.is_dictionary, table.schema.types)):  # a block has no room for one
+        table = pa.table([*map(decoded, table.columns)], table.column_names)
     columns = [_narrowed(contiguous(column)) for column in table.columns]
     return pa.record_batch(
         columns, table.column_names, metadata={_WIDE: table.schema.serialize().to_pybytes()}

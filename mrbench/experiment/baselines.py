@@ -20,7 +20,7 @@ from mrbench.validation.compare import difference
 _ATTEMPTS = 3
 # Of what the host's workers may use. They stay up, and neither peer's limit covers all of it.
 _MEMORY_SHARE = 0.6
-_SPARKS_PLACES = 1e-6  # to which it rounds a quotient of decimals
+_ROUNDING = {"duckdb": 1e-15, "spark": 1e-6}  # of a quotient of decimals
 
 Turn = tuple[str, int, int]  # a peer, a repeat and a query
 
@@ -72,7 +72,11 @@ def _measure(bench: Bench, peer: str, query: int) -> dict[str, Any]:
     bench.dataset.require_unchanged()
     reference, reason = bench.references.get(query), reply.error
     status = "failed" if reason else "ok" if reference else "unchecked"
-    if reference and not reason and (reason := difference(reply.answer, reference, _SPARKS_PLACES)):
+    if (
+        reference
+        and not reason
+        and (reason := difference(reply.answer, reference, _ROUNDING[peer]))
+    ):
         status = "wrong"
     return {
         "peer": peer,

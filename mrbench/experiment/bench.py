@@ -158,8 +158,10 @@ class Bench:
         if all(each.timed_out or each.workers == self.workers.details.keys() for each in outcomes):
             return None
         room = self.room()
-        counts = f"at least --maps {room.maps} and --reduces {room.reduces}"
-        return f"Workers came or went. If memory ran out, raise the task counts, to {counts}"
+        advice = (
+            f"raise --maps and --reduces, whose defaults here are {room.maps} and {room.reduces}"
+        )
+        return f"Workers came or went. If memory ran out, {advice}"
 
     def verdict(
         self, outcome: Outcome, reference: Reference | None, disturbance: str | None

@@ -118,7 +118,9 @@ class Round:
         else:
             plan, commit = modifications.delete(folder), version.deleted
             expected = {"orders": update.rows["old_orders"]}
-        outcome = self._sitting.execute(plan, version.beside(update.files), maps, reduces)
+        # Urgent, or each of them would wait out a query of every stream, and outlast them all.
+        version = version.beside(update.files)
+        outcome = self._sitting.execute(plan, version, maps, reduces, urgent=True)
         files = [] if outcome.answer is None else outcome.answer.to_pylist()
         rows = {name: sum(f["rows"] for f in files if f["table"] == name) for name in expected}
         step = Step(kind, stream, version, {}, plan, maps, reduces, started, outcome)

@@ -24,6 +24,7 @@ from mrbench.progress import Progress
 from mrbench.queries.streams import least_streams
 from mrbench.records.format import CHANGES, MODIFICATIONS
 from mrbench.records.results import Results
+from mrbench.records.store import Execution
 from mrbench.validation.reference import Question
 
 
@@ -74,7 +75,11 @@ def streams(*, progress: bool = True, **options: object) -> Results:
             updates = update_sets.prepare(bench, sets, count, store.folder / CHANGES / "updates")
             if (stored.executions["updates"] != updates[-1].fingerprint).any():
                 raise UsageError(f"the update sets have changed since {store.folder} began")
-            done = set(whole_rounds(stored)["repeat"])
+            rows, again = (
+                whole_rounds(stored),
+                ["failed", *["unchecked"] * settings.checks(point.sf)],
+            )
+            done = set(rows["repeat"]) - set(rows["repeat"][rows["status"].isin(again)])
             for repeat in (each + 1 for each in range(settings.repeat) if each + 1 not in done):
                 trial = session.stored.trial(point, 0, repeat)
                 for _ in range(ATTEMPTS):
@@ -99,38 +104,35 @@ def _measure(
     round.version.for_reference().require_unchanged()
 
     steps = sorted(round.steps, key=lambda step: step.outcome.evidence.start)
-    began = steps[0].outcome.evidence.start
-    evidence = [step.outcome.evidence for step in steps]
-    disturbance = bench.disturbance(*(step.outcome for step in steps))
+    shared = {"round": number, "round_size": len(steps), "updates": updates[-1].fingerprint}
     # Before DuckDB's work, during which the workers may change.
-    executions = [
-        bench.record(
-            replace(trial, query=step.query, maps=step.maps, reduces=step.reduces),
-            step.plan,
-            step.version.beside(updates[0].files),
-            step.parameters,
-            step.started,
-            step.outcome,
-            evidence,
-        )
-        for step in steps
-    ]
-    questions = {} if disturbance else _questions(bench, steps, updates)
-    references = dict(zip(questions, bench.references_for([*questions.values()]), strict=True))
-    for at, (step, execution) in enumerate(zip(steps, executions, strict=True)):
-        status, reason = bench.verdict(step.outcome, references.get(at), disturbance)
-        if step.query in MODIFICATIONS and status == "unchecked":
-            status, reason = "wrong" if step.fault else "ok", step.fault
-        place = {"round": number, "stream": step.stream, "data_version": step.version.number}
-        more = {"start_s": step.outcome.evidence.start - began, "updates": updates[-1].fingerprint}
-        judged = execution.judged(status, reason)
-        session.add(
-            replace(judged, row=judged.row | place | more | {"round_size": len(steps)}),
-            quietly=bool(disturbance),
-        )
+    executions = [_record(bench, trial, step, steps, shared) for step in steps]
+    disturbance, references = bench.disturbance(*(step.outcome for step in steps)), {}
+    try:
+        questions = {} if disturbance else _questions(bench, steps, updates)
+        references = dict(zip(questions, bench.references_for([*questions.values()]), strict=True))
+    finally:  # if that is interrupted, the times are kept as unchecked
+        for at, (step, execution) in enumerate(zip(steps, executions, strict=True)):
+            status, reason = bench.verdict(step.outcome, references.get(at), disturbance)
+            if step.query in MODIFICATIONS and status == "unchecked":
+                status, reason = "wrong" if step.fault else "ok", step.fault
+            session.add(execution.judged(status, reason), quietly=bool(disturbance))
     if disturbance:
-        bench.progress.note(f"The round is disturbed, and starts again. {disturbance}")
+        bench.progress.note(f"The round is disturbed. {disturbance}")
     return not disturbance
+
+
+def _record(
+    bench: Bench, trial: Trial, step: Step, steps: list[Step], shared: dict[str, object]
+) -> Execution:
+    trial = replace(trial, query=step.query, maps=step.maps, reduces=step.reduces)
+    others = [each.outcome.evidence for each in steps]
+    execution = bench.record(
+        trial, step.plan, step.version, step.parameters, step.started, step.outcome, others
+    )
+    own = {"stream": step.stream, "data_version": step.version.number}
+    start = step.outcome.evidence.start - others[0].start
+    return replace(execution, row=execution.row | shared | own | {"start_s": start})
 
 
 def _questions(bench: Bench, steps: list[Step], updates: list[Update]) -> dict[int, Question]:

@@ -20,10 +20,12 @@ from mrbench.experiment.bench import Bench
 from mrbench.files import atomically
 from mrbench.plan import Job, Scan, col, count, sum_of, total
 from mrbench.queries.tables import LINEITEM, ORDERS
+from mrbench.schema import ROWS_PER_SF
 
 Keys = NDArray[np.int64]
 
 _ORDERS_PER_CHUNK = 100_000
+_SMALL_SET = 100  # so few orders more or less change no time
 _INTO_THE_GAP = 8  # the data uses 8 of every 32 keys, and inserts take the next 8
 
 
@@ -31,8 +33,7 @@ _INTO_THE_GAP = 8  # the data uses 8 of every 32 keys, and inserts take the next
 class Update:
     files: UpdateSet
     rows: dict[str, int]  # in each of its three inputs
-    #: Of the data and of all sets up to this one.
-    fingerprint: str
+    fingerprint: str  # of all the run's sets, and of where one ends and the next begins
 
 
 def prepare(bench: Bench, sets: list[UpdateSet] | None, count: int, folder: Path) -> list[Update]:
@@ -53,20 +54,25 @@ def prepare(bench: Bench, sets: list[UpdateSet] | None, count: int, folder: Path
         if found:
             raise DataError(f"the update sets {words[name]}, {found:,} times: {advice}")
 
-    updates, digest = [], hashlib.sha256(bench.fingerprint.encode())
-    for files in sets:
-        sums = {
-            name: check.total(tallies[file.path] for file in own) for name, own in files.items()
-        }
-        if any(sums["new_orders"][n] != sums["new_lineitem"][n] for n in ("orders", "orderkeys")):
-            first, second = (files[name][0].path for name in ("new_lineitem", "new_orders"))
-            raise DataError(f"{first} does not have the items of the orders in {second}")
-        digest.update(
-            fingerprint(Dataset(folder, dataset.sf, files), bench.settings.cache, map).encode()
-        )
-        rows = {name: counted["rows"] for name, counted in sums.items()}
-        updates.append(Update(files, rows, digest.hexdigest()))
-    return updates
+    hash_blocks = partial(bench.workers.map, title="Fingerprinting them")
+    whole = fingerprint(Dataset(folder, dataset.sf, together), bench.settings.cache, hash_blocks)
+    rows = [_rows(files, tallies, dataset.sf) for files in sets]
+    whole = hashlib.sha256(f"{bench.fingerprint} {whole} {rows}".encode()).hexdigest()[:32]
+    return [Update(files, own, whole) for files, own in zip(sets, rows, strict=True)]
+
+
+def _rows(files: UpdateSet, tallies: check.Tallies, sf: float) -> dict[str, int]:
+    """Of one set, unless it is not whole, or is for another scale factor."""
+    sums = {name: check.total(tallies[file.path] for file in own) for name, own in files.items()}
+    if not check.belong_together(sums["new_orders"], sums["new_lineitem"]):
+        first, second = (files[name][0].path for name in ("new_lineitem", "new_orders"))
+        raise DataError(f"{first} does not have the items of the orders in {second}")
+    size = set_size(round(sf * ROWS_PER_SF["orders"]))
+    for name in ("new_orders", "old_orders"):
+        if abs((found := sums[name]["rows"]) - size) > max(size / 2, _SMALL_SET):
+            path = files[name][0].path
+            raise DataError(f"{path} is of a set of {found:,} orders, where SF {sf:g} has {size:,}")
+    return {name: counted["rows"] for name, counted in sums.items()}
 
 
 def _faults() -> Job:

@@ -7,7 +7,7 @@ from functools import cache
 import pyarrow as pa
 
 from mrbench.plan.jobs import Job, Map, Mapper
-from mrbench.plan.operators import Join
+from mrbench.plan.operators import Attach, Join, Select
 from mrbench.plan.probe import Probe
 
 
@@ -25,27 +25,29 @@ def broadcast(plan: Job) -> Job:
     readers = Counter(parent for job in plan.jobs for parent in job.parents)
 
     @cache
-    def of_job(job: Job) -> Job | Map:
-        maps = [of_map(rows) for rows in job.maps]
-        at = next((at for at, rows in enumerate(maps) if rows.small), None)
+    def of_job(job: Job) -> Job:
+        if (joined := in_the_map(job)) is None:
+            return replace(job, maps=[of_map(rows) for rows in job.maps])
+        # Only the joined rows are shuffled, to where the plain join would have left them.
+        return Job(job.name, [joined.by(*job.maps[0].key)], pass_on)
+
+    def in_the_map(job: Job) -> Map | None:
+        at = next((at for at, rows in enumerate(job.maps) if rows.small), None)
         if at is None or not isinstance(job.reducer, Join):
-            return replace(job, maps=maps)
-        small, large = maps[at], maps[1 - at]
+            return None
+        small, large = of_map(job.maps[at]), of_map(job.maps[1 - at])
         side = Job(f"{job.name}_side", [small.by(combine=small.combiner)], gather)
         rows = large.apply(large.combiner) if large.combiner else large
-        joined = rows.apply(Probe(job.reducer, side_is_left=at == 0), side).by()
-        if readers[job] == 1:
-            return joined
-        # A job of its own, so that it runs once. Only the joined rows are shuffled.
-        return Job(job.name, [joined.by(*job.reducer.left_key)], pass_on)
+        return rows.apply(Probe(job.reducer, side_is_left=at == 0), side).by()
 
     def of_map(rows: Map) -> Map:
         mappers = tuple(Mapper(m.function, m.side and of_map(m.side)) for m in rows.mappers)
-        source = of_job(rows.source) if isinstance(rows.source, Job) else rows.source
-        if isinstance(source, Map):
-            return replace(rows, source=source.source, mappers=source.mappers + mappers)
-        return replace(rows, source=source, mappers=mappers)
+        if not isinstance(job := rows.source, Job):
+            return replace(rows, mappers=mappers)
+        # A join that is read twice must run once, and a user's function may need keys together.
+        plain = all(isinstance(each.function, Select | Join | Attach) for each in mappers)
+        if readers[job] == 1 and plain and (joined := in_the_map(job)):
+            return replace(rows, source=joined.source, mappers=joined.mappers + mappers)
+        return replace(rows, source=of_job(job), mappers=mappers)
 
-    last = of_job(plan)
-    assert isinstance(last, Job)  # it has no reader
-    return last
+    return of_job(plan)

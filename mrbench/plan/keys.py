@@ -28,7 +28,8 @@ def _bits(column: pa.ChunkedArray) -> NDArray[np.uint64]:
     if pa.types.is_integer(column.type):
         filled = column.fill_null(0) if column.null_count else column
         return np.asarray(filled, dtype=np.int64).view(np.uint64)
-    encoded = pc.dictionary_encode(column.cast(pa.string()).fill_null("").combine_chunks())
+    text = column if pa.types.is_binary(column.type) else column.cast(pa.string())
+    encoded = pc.dictionary_encode(text.cast(pa.binary()).fill_null(b"").combine_chunks())
     distinct = encoded.dictionary.to_numpy(zero_copy_only=False)
     hashes = pd.util.hash_array(distinct, categorize=False)
     return np.asarray(hashes[np.asarray(encoded.indices)], dtype=np.uint64)

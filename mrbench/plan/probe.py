@@ -25,12 +25,19 @@ INDEX_BYTES = 96
 class _Index:
     """A table's rows in buckets, by the top bits of their keys' hashes."""
 
-    def __init__(self, table: pa.Table, key: tuple[str, ...]) -> None:
+    def __init__(self, table: pa.Table, key: tuple[str, ...], distinct: bool) -> None:
+        """With `distinct`, a key is there once, however many rows have it."""
+        self.keys = table = table.select(key)
+        if distinct:
+            self.keys = table = (
+                table.group_by(key, use_threads=False).aggregate([]).combine_chunks()
+            )
         bits = min(max(18, (4 * len(table)).bit_length()), 32)
         self._shift = np.uint64(64 - bits)
-        buckets = self._buckets(table, key)
+        rows = np.flatnonzero(reduce(pc.and_, (each.is_valid() for each in table.columns)))
+        buckets = self._buckets(table, key)[rows]
         # Sorting buckets and rows packed together is several times as fast as `argsort`.
-        self._rows = np.sort(buckets << 31 | np.arange(len(table))) & (1 << 31) - 1
+        self._rows = np.sort(buckets << 31 | rows) & (1 << 31) - 1
         self._starts = np.zeros((1 << bits) + 1, np.min_scalar_type(len(table)))
         np.add.at(self._starts[1:], buckets, self._starts.dtype.type(1))
         self._filled = self._starts[1:] > 0
@@ -52,15 +59,15 @@ class _Index:
         return hashes.view(np.intp)
 
 
-_indexes: dict[tuple[int, tuple[str, ...]], _Index] = {}
+_indexes: dict[tuple[int, tuple[str, ...], bool], _Index] = {}
 _building = threading.Lock()
 
 
-def _index_of(side: pa.Table, key: tuple[str, ...]) -> _Index:
+def _index_of(side: pa.Table, key: tuple[str, ...], distinct: bool) -> _Index:
     """It goes with the table, so no later execution gains from it."""
     with _building:
-        if (name := (id(side), key)) not in _indexes:
-            _indexes[name] = _Index(side, key)
+        if (name := (id(side), key, distinct)) not in _indexes:
+            _indexes[name] = _Index(side, key, distinct)
             weakref.finalize(side, _indexes.pop, name)
         return _indexes[name]
 
@@ -73,13 +80,15 @@ class Probe:
     side_is_left: bool
 
     def __call__(self, table: pa.Table, side: pa.Table) -> pa.Table:
-        join = self.join
+        join, distinct = self.join, self.join.kind in ("semi", "anti")
         if self.side_is_left:
             left, right = side, table
-            rights, lefts = _matches(right, join.right_key, left, join.left_key)
+            rights, lefts = _matches(right, join.right_key, _index_of(left, join.left_key, False))
         else:
             left, right = table, side
-            lefts, rights = _matches(left, join.left_key, right, join.right_key)
+            lefts, rights = _matches(
+                left, join.left_key, _index_of(right, join.right_key, distinct)
+            )
         added = right.drop_columns(list(join.right_key))
         if join.kind == "inner":
             return _beside(left.take(lefts), added.take(rights))
@@ -95,20 +104,26 @@ class Probe:
         return f"broadcast {self.join}"
 
 
-def _matches(
-    table: pa.Table, key: tuple[str, ...], side: pa.Table, side_key: tuple[str, ...]
-) -> tuple[Rows, Rows]:
-    kinds = [
-        [each.schema.field(name).type for name in names]
-        for each, names in [(table, key), (side, side_key)]
-    ]
-    if kinds[0] != kinds[1]:  # as Arrow's join does; 1.5 and 1.50 would hash apart
-        raise TypeError(f"cannot join keys of types {kinds[0]} and {kinds[1]}")
-    ours, theirs = _index_of(side, side_key).candidates(table, key)
-    pairs = zip(table.select(key).take(ours), side.select(side_key).take(theirs), strict=True)
-    equal = reduce(pc.and_, (pc.equal(*pair) for pair in pairs))
+def _matches(table: pa.Table, key: tuple[str, ...], index: _Index) -> tuple[Rows, Rows]:
+    keys = table.select(key)
+    if keys.schema.types != index.keys.schema.types:  # as Arrow's join does
+        raise TypeError(
+            f"cannot join keys of types {keys.schema.types} and {index.keys.schema.types}"
+        )
+    ours, theirs = index.candidates(table, key)
+    pairs = zip(keys.take(ours).columns, index.keys.take(theirs).columns, strict=True)
+    equal = reduce(pc.and_, (_equal(*pair) for pair in pairs))
     kept = np.flatnonzero(equal.fill_null(False).to_numpy())
     return ours.take(kept), theirs.take(kept)
+
+
+def _equal(ours: pa.ChunkedArray, theirs: pa.ChunkedArray) -> pa.ChunkedArray:
+    same = pc.equal(ours, theirs)  # in a join, NaN matches NaN
+    return (
+        pc.or_(same, pc.and_(ours.is_nan(), theirs.is_nan()))
+        if pa.types.is_floating(ours.type)
+        else same
+    )
 
 
 def _beside(left: pa.Table, right: pa.Table) -> pa.Table:

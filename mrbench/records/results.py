@@ -93,6 +93,8 @@ class Results(Shown):
         self, query: int, *, sf: float | None = None, execution: int | None = None
     ) -> pd.DataFrame:
         """A query's answer, with money as Decimal. Only `execution` reaches a wrong one."""
+        if self.has_streams and execution is None:
+            raise UsageError("in a streams run each answer is of its own data: give execution=")
         rows = self.queries[(self.queries["query"] == int(query)) & self.queries["rows"].notna()]
         rows = rows if sf is None else rows[rows["sf"] == sf]
         if execution is None:
@@ -112,7 +114,7 @@ class Results(Shown):
     def stream(self, number: int) -> "Results":
         """One stream of a streams run, modifications included, as if it were a plain run."""
         rows = self.executions[self.executions["status"] != "disturbed"]
-        if not (rows["stream"] == number).any():
+        if not (rows["stream"] == (number := int(number))).any():
             raise UsageError(f"{self.folder} has no stream {number}")
         rows, own = rows[rows["stream"] == number].reset_index(drop=True), copy.copy(self)
         for cached in ("stages", "tasks", "figures"):

@@ -17,6 +17,7 @@ from urllib.parse import unquote
 import duckdb
 import psycopg
 import pyarrow as pa
+from psycopg.conninfo import conninfo_to_dict
 from pyarrow import csv
 
 from mrbench.data.dataset import Dataset
@@ -29,13 +30,18 @@ from mrbench.validation.reference import Reference, explained
 
 Connection = psycopg.Connection[tuple[Any, ...]]
 
-_URL = re.compile(r"(postgres(?:ql)?://)(?:([^:@/?]*)(?::([^@/]*))?@)?([^@?\s]*)(?:\?([^@\s]*))?")
+_URL = re.compile(r"(postgres(?:ql)?://)(?:([^:@/?]*)(?::([^@/?]*))?@)?([^@?\s]*)(?:\?([^@\s]*))?")
 _SECRETS = (
     "password",
     "sslpassword",
     "oauth_client_secret",
     "scram_client_key",
     "scram_server_key",
+)
+# It repeats nothing, since in a mistyped URL the password could be anywhere.
+_NOT_A_URL = (
+    "--validate must be auto, duckdb, off or a URL like postgresql://user@host/name. "
+    "In a password, write @ as %40, / as %2F, ? as %3F and & as %26"
 )
 _CONNECT_S = 15
 # PostgreSQL runs a correlated subquery once for each row: those of Q2, Q17, Q20, Q21 and Q22.
@@ -59,17 +65,21 @@ class Server:
     @classmethod
     def at(cls, url: str) -> Self:
         if not (match := _URL.fullmatch(url.strip())):
-            raise UsageError(
-                "--validate must be auto, duckdb, off or a URL like postgresql://user@host/name. "
-                "In a password, write @ as %40 and / as %2F"
-            )
+            raise UsageError(_NOT_A_URL)
         scheme, user, password, place, query = match.groups()
         pairs = [each.partition("=") for each in (query or "").split("&") if each]
         secrets = {"password": unquote(password)} if password else {}
         hidden = [pair for pair in pairs if unquote(pair[0]).lower() in _SECRETS]
         secrets |= {unquote(name).lower(): unquote(value) for name, _, value in hidden}
         kept = "&".join("".join(pair) for pair in pairs if pair not in hidden)
-        return cls(f"{scheme}{f'{user}@' if user else ''}{place}{kept and f'?{kept}'}", secrets)
+        public = f"{scheme}{f'{user}@' if user else ''}{place}{kept and f'?{kept}'}"
+        try:
+            conninfo_to_dict(public)
+        except psycopg.Error:
+            raise UsageError(_NOT_A_URL) from None
+        if "password=" in public.lower():
+            raise UsageError(_NOT_A_URL)
+        return cls(public, secrets)
 
     def version(self) -> str:
         """Refuses a server that we cannot reach, or in which we may make no schema."""
@@ -95,6 +105,7 @@ class Server:
                 schema = f"mrbench_{uuid.uuid4().hex}"
                 connection.execute(f"create schema {schema}; set local search_path = {schema}")
                 connection.execute("set local standard_conforming_strings = on")
+                connection.execute("set local statement_timeout = 0")
                 connection.execute("set local work_mem = '64MB'; set local datestyle = iso")
                 yield connection
                 connection.rollback()

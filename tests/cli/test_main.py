@@ -38,7 +38,7 @@ def test_a_first_run_prints_a_table_and_where_everything_went(tmp_path):
 def test_parquet_that_cannot_be_split_finely_enough_says_so(samples, tmp_path, capsys):
     data = samples["parquet"].folder
     assert main(["run", f"--data={data}", "--queries=6", "--maps=20", f"--out={tmp_path}"]) == 0
-    assert "fewer map tasks than 20: 9 for Q6." in capsys.readouterr().out
+    assert "fewer map tasks than 20: 9 for Q6." in " ".join(capsys.readouterr().out.split())
     assert mrbench.load(tmp_path).queries[["maps", "map_tasks"]].iloc[0].tolist() == [20, 9]
 
 

@@ -46,6 +46,13 @@ def test_files_as_people_save_them(load, encoding):
     assert load(text.replace("\n", "\r\n"), encoding) == load(LEAST)
 
 
+def test_blocks_nulls_and_dashes(load):
+    text = "job_extra_directives: |\n  -C a\n  -C b\nqueue: NULL\n"
+    site = load(LEAST + text + "scheduler_options: {contact-address: n1, port: ~}")
+    assert (site.job_extra_directives, site.queue) == (["-C a", "-C b"], None)
+    assert site.scheduler_options.contact_address == "n1"
+
+
 def test_values_are_not_reinterpreted(load):
     site = load(LEAST + "walltime: 12:00:00\naccount: 007\nqueue: no\n")
     assert (site.walltime, site.account, site.queue) == (43_200, "007", "no")
@@ -98,6 +105,11 @@ def test_walltime_defaults_to_an_hour(tmp_path, capsys):
         (LEAST.replace("slurm", "yarn"), "scheduler must be one of slurm"),
         (LEAST + "\tqueue: a", "line 4"),
         (LEAST + "? [a]\n: b", "site.yaml"),
+        (LEAST + "cache: $NO_SUCH/x", "cache must be a folder, whose variables are set"),
+        (LEAST + "scheduler_options: {port: abc}", "see its port"),
+        (LEAST + "a: &a [x, x]\nb: [*a, *a]", "an alias may stand only for a single value"),
+        (LEAST + "queue_timeout: " + "9" * 400, "site.yaml"),
+        ("jobqueue: {slurm: {cores: 4}}", "at the top level"),
         ("- slurm", "a site is a mapping"),
         ("[" * 5000, "nested too deeply"),
         (LEAST + "#" * 70_000, "at most 65,536 bytes"),

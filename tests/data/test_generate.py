@@ -138,10 +138,10 @@ def test_parts_are_the_same_when_written_here(in_parts, tmp_path, monkeypatch):
 
 def test_a_missing_or_doubled_part_is_refused(in_parts):
     folder = in_parts("tbl").folder
-    for number in (2, 3):
+    for number, message in [(2, "chunk 2 is missing"), (3, "and 1 more. has about .* cut short")]:
         part = folder / f"orders/orders.{number}.tbl"
         aside = part.rename(folder / "aside")
-        with pytest.raises(DataError, match=f"has no {part.name}"):
+        with pytest.raises(DataError, match=message):
             open_dataset(folder)
         aside.rename(part)
     shutil.copy(part, folder / "orders.tbl")

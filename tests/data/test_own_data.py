@@ -12,15 +12,18 @@ import pyarrow.parquet as pq
 import pytest
 
 import mrbench
+from mrbench import queries
 from mrbench.cli.main import main
 from mrbench.data import proportions, tpchgen
 from mrbench.data.check import check
 from mrbench.data.discover import open_dataset
 from mrbench.data.fingerprint import fingerprint
+from mrbench.engine.inprocess import run_in_process
 from mrbench.errors import DataError
 from mrbench.schema import ROWS_PER_SF, TABLES
+from mrbench.validation import views
 from tests.forms import PARQUET_FORMS, TEXT_FORMS, rewritten
-from tests.tables import answer, read_table, reference_for, tiny
+from tests.tables import read_table, tiny
 
 FORMS = TEXT_FORMS | PARQUET_FORMS
 
@@ -34,13 +37,13 @@ def assert_reads_as(folder, clean):
     data = open_dataset(folder)
     check(data)
     assert data.sf == clean.sf
-    for name, schema in TABLES.items():
-        expected = in_order(read_table(clean, name))
-        assert in_order(read_table(data, name)) == expected
-        theirs = reference_for(data, f"select * from {name}").rows.select(schema.names)
-        assert in_order(theirs.cast(schema)) == expected
-    for number in (1, 12):
-        assert answer(data, number) == answer(clean, number)
+    with views.connect(data, folder, threads=1) as theirs:
+        for name, schema in TABLES.items():
+            expected = in_order(read_table(clean, name))
+            assert in_order(read_table(data, name)) == expected
+            assert in_order(theirs.table(name).to_arrow_table().cast(schema)) == expected
+    for plan in (queries.load(number).plan() for number in (1, 12)):  # which read dictionaries
+        assert run_in_process(plan, data, 3, 2) == run_in_process(plan, clean)
 
 
 @pytest.mark.parametrize("form", FORMS)
@@ -85,8 +88,8 @@ def field(column, value):
         (field(6, b"10.00"), "l_discount.*precision"),
         (field(10, b"01/02/1994"), "l_shipdate.*01/02/1994"),
         (field(10, b"1994-02-30"), "l_shipdate.*1994-02-30"),
-        (field(14, b"MAIL  "), "l_shipmode is 'MAIL  ', padded"),
-        (field(14, b'"MAIL"'), "l_shipmode is '\"MAIL\"', padded or quoted"),
+        (field(14, b"MAIL  "), "l_shipmode is 'MAIL  ': empty, or padded"),
+        (field(14, b'"MAIL"'), "b'\"MAIL\"' is in quotes"),
         (field(15, b"\\N"), "l_comment: empty or NULL"),
         (field(15, b"\xff"), "l_comment.*UTF8"),
         (field(15, b"a|b"), "expected 16 columns.*found 17"),
@@ -163,7 +166,7 @@ def replaced(folder, name, content):
         (editing("orders", lambda lines: [b"o_orderkey|x\n", *lines]), "has no column o_custkey"),
         (editing("orders", lambda lines: [b"x" * 10**6]), "a line of over 65,536 bytes"),
         (editing("orders", lambda lines: [b"".join(lines).decode().encode("utf-16")]), "UTF-8"),
-        (lambda f: replaced(f, "part.tbl.gz", b"plain"), r"cannot read .*part\.tbl\.gz"),
+        (lambda f: replaced(f, "part.tbl.gz", b"\x1f\x8bplain"), r"cannot read .*part\.tbl\.gz"),
         (lambda f: replaced(f, "part.parquet", b"PAR1 cut"), r"part\.parquet as Parquet"),
         (lambda f: replaced(f, "part.tbl", None), "not a regular file"),
     ],
@@ -184,7 +187,16 @@ def cut_gzip(folder):
     ("spoil", "message"),
     [
         (editing("lineitem", lambda lines: lines[:-20]), r"has the items of 2,99\d orders.* 3,000"),
-        (editing("lineitem", lambda lines: lines + lines[:1]), "has the items of 3,001 orders"),
+        (
+            editing("lineitem", lambda lines: lines + lines[1:3]),
+            "repeats the l_orderkey, l_linenumber.* 2 times",
+        ),
+        (editing("customer", lambda lines: lines[:150] * 2), "repeats the c_custkey.* 150 times"),
+        (editing("lineitem", lambda lines: map(bytes.lower, lines)), "most values of l_returnflag"),
+        (
+            editing("partsupp", lambda lines: (x.replace(b".", b"") for x in lines)),
+            "ps_supplycost do not lie between 1 and 1000",
+        ),
         (
             editing("lineitem", lambda lines: [x for x in lines if x.split(b"|")[3] != b"6"]),
             "about 12,000",
@@ -194,7 +206,7 @@ def cut_gzip(folder):
         (editing("customer", lambda lines: lines + lines[:1]), r"customer\.tbl has 301 rows"),
         (editing("partsupp", lambda lines: lines[:-1]), r"partsupp\.tbl has 1,599 rows"),
         (editing("supplier", lambda lines: lines[:-1]), "supplier's scale factor of 0.0019"),
-        (lambda f: chunked(f, "customer", {1: 0, 2: 1, 3: 1}), r"tbl\.3 repeats the rows of .*\.2"),
+        (lambda f: chunked(f, "customer", {1: 0, 2: 1, 3: 1}), r"tbl\.3 repeats the c_custkey"),
         (cut_gzip, r"cannot read .*lineitem\.tbl\.gz: Truncated"),
     ],
 )
@@ -205,7 +217,7 @@ def test_rows_that_are_missing_or_repeated_are_found_by_the_whole_check(folder, 
         check(data)
 
 
-@pytest.mark.parametrize("sf", [0.00015, 0.0123456, 0.07, 0.29, 0.57, 1, 3.3, 30_000])
+@pytest.mark.parametrize("sf", [0.00115, 0.0123456, 0.07, 0.29, 0.57, 1, 3.3, 30_000])
 @pytest.mark.parametrize("rounded", [int, lambda rows: int(round(rows, 6))])
 def test_a_generators_rounding_is_no_mismatch(least, sf, rounded):
     rows = {name: rounded(sf * count) for name, count in ROWS_PER_SF.items()}
@@ -237,6 +249,12 @@ def with_value(column, kind, value):
         (lambda t: t.slice(0, 0), "has no rows"),
         (lambda t: t.slice(1), "has 2,999 rows"),
         (with_value("o_comment", pa.string(), None), "row 2,500: o_comment: empty or NULL"),
+        (with_value("o_clerk", pa.string(), ""), "row 2,500: o_clerk is '': empty"),
+        (with_value("o_orderdate", pa.date32(), datetime(1, 1, 1)), "row 2,500: .*centuries away"),
+        (
+            lambda t: t.set_column(3, "o_totalprice", t[1].cast(pa.decimal128(20, 0))),
+            "dollars or cents",
+        ),
         (with_value("o_comment", pa.binary(), b"\xff"), "row 2,500: o_comment.*UTF8"),
         (
             with_value("o_totalprice", pa.float64(), 0.125),
@@ -261,6 +279,25 @@ def test_unusable_parquet_is_explained(least, tmp_path, edit, message):
         edit(read_table(least, "orders")), tmp_path / "orders.parquet", row_group_size=999
     )
     with pytest.raises(DataError, match=rf"orders\.parquet.*{message}"):
+        check(open_dataset(tmp_path))
+
+
+def test_a_chunk_that_repeats_another_is_found_when_no_task_reads_both(folder, monkeypatch):
+    monkeypatch.setattr("mrbench.data.check._BYTES_PER_TASK", 4_000)
+    for name in ("lineitem", "orders", "partsupp"):  # so that there are few tasks
+        (folder / f"{name}.tbl.gz").write_bytes(
+            gzip.compress((folder / f"{name}.tbl").read_bytes())
+        )
+        (folder / f"{name}.tbl").unlink()
+    chunked(folder, "customer", {1: 0, 2: 1, 3: 0})
+    with pytest.raises(DataError, match=r"customer\.tbl\.3 repeats the rows of .*tbl\.1"):
+        check(open_dataset(folder))
+
+
+def test_a_line_break_in_quotes_is_refused(least, tmp_path):
+    path = rewritten(least, tmp_path, TEXT_FORMS["csv"]) / "orders.csv"
+    change(path, lambda lines: [*lines[:1499], lines[1499][:-2] + b'\nmore"\n', *lines[1500:]])
+    with pytest.raises(DataError, match=r"orders\.csv, line 1,50\d"):
         check(open_dataset(tmp_path))
 
 

@@ -29,7 +29,8 @@ def test_any_split_of_text_yields_every_row_once(small, tmp_path, monkeypatch, f
     for count in [1, size, size + 9, *draw.sample(range(2, 200), 10)]:
         monkeypatch.setattr(text, "_BLOCK", draw.choice([50, 333, 1 << 20]))
         real = count if divisible else min(count, len(data.tables["nation"]))
-        assert read_in_splits(data, "nation", count) == (real, expected)
+        found, rows = read_in_splits(data, "nation", count)
+        assert (found, rows.sort_by("n_nationkey")) == (real, expected)
 
 
 @pytest.mark.parametrize("count", [1, 4, 9, 50])

@@ -233,3 +233,11 @@ def test_a_broadcast_join_shuffles_only_its_small_side_and_keeps_no_index(small,
 def test_a_graph_for_a_thousand_workers_is_linear_and_reads_no_data(number):
     sizes = [len(graph_without_data(number, sf=sf, workers=128 * sf // 25)) for sf in (25, 50, 100)]
     assert sizes[2] - sizes[1] == pytest.approx(2 * (sizes[1] - sizes[0]), rel=0.02)
+
+
+def test_a_users_dictionary_column_crosses_the_shuffle(small, workers):
+    def encoded(table):
+        return pa.table({"name": table["r_name"].dictionary_encode()})
+
+    plan = order("all", Scan("region").apply(encoded), by=["name"])
+    assert execute(workers.client, plan, small, 2, 2).answer["name"][0].as_py() == "AFRICA"

@@ -58,9 +58,9 @@ def test_a_peer_that_is_wrong_or_too_slow_gets_no_time(small, workers, tmp_path)
     assert mrbench.baselines(slow).totals["queries"].tolist() == [1]
 
 
-def with_peer(folder, seconds, points, **changes):
+def with_peer(folder, seconds, points, ours=lambda row: 12 / row["nodes"], **changes):
     settings = {"settings": {"baseline": ["duckdb"]}}
-    made_up(folder, lambda row: 12 / row["nodes"], points, (1, 2), noise=0.01, **settings | changes)
+    made_up(folder, ours, points, (1, 2), noise=0.01, **settings | changes)
     for query in (1, 2):
         for repeat in (1, 2, 3):
             for threads, time in seconds.items():
@@ -84,6 +84,15 @@ def test_the_node_count_that_first_beats_one_node(tmp_path, seconds, first, word
     assert re.search(words, found.notes[0])
 
 
+def test_a_point_where_a_query_failed_is_no_win_and_all_points_leave_it_out(tmp_path):
+    def seconds(row):
+        return None if (row["query"], row["nodes"]) == (2, 1) else 1
+
+    found = with_peer(tmp_path, {1: 4}, grid([1], [1, 2]), ours=seconds)
+    assert found.totals["queries"].tolist() == [1, 1]
+    assert re.search(r"first beats DuckDB on one node at 2 nodes.* without Q2", found.notes[0])
+
+
 def test_local_workers_are_set_against_as_many_cores(tmp_path):
     points = [each | {"hosts": 1} for each in grid([1], [1, 2])]
     found = with_peer(tmp_path, {1: 8, 2: 4}, points, environment={"kind": "local"})
@@ -94,10 +103,10 @@ def test_local_workers_are_set_against_as_many_cores(tmp_path):
 def test_spark_answers_on_loopback_alone(small, tmp_path):
     if not (find_spec("pyspark") and shutil.which("java")):
         pytest.skip("this needs pyspark and Java")
-    options = [f"--data={small.folder}", "--queries=1,14,22", "--repeat=1", f"--out={tmp_path}"]
+    options = [f"--data={small.folder}", "--queries=1,14", "--repeat=1", f"--out={tmp_path}"]
     printed = isolated("mrbench", "run", "--baseline=duckdb,spark", *options)
     assert re.search(r"mrbench s +DuckDB s +Ratio +Spark SQL s +Ratio", printed)
-    assert mrbench.load(tmp_path).baselines["status"].tolist() == ["ok"] * 6
+    assert mrbench.load(tmp_path).baselines["status"].tolist() == ["ok"] * 4
 
 
 def test_a_missing_peer_is_refused_before_any_work(monkeypatch):

@@ -207,3 +207,8 @@ def test_a_folder_whose_run_never_began_takes_other_settings(small, tmp_path):
     with open_store(tmp_path, {"queries": [1]}):
         pass
     assert run(small.folder, tmp_path).settings["queries"] == [6]
+
+
+def test_the_command_that_resumes_has_the_same_memory():
+    (option,) = settings.Settings.of(memory="1GB").arguments()
+    assert settings.Settings.of(memory=option.removeprefix("--memory=")).memory == 10**9

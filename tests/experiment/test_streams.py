@@ -15,6 +15,7 @@ from mrbench.data.updates import open_sets
 from mrbench.engine.inprocess import run_in_process
 from mrbench.errors import DataError, UsageError
 from mrbench.experiment import rounds, update_sets
+from mrbench.experiment.bench import Bench
 from mrbench.experiment.streams import StreamSettings
 from mrbench.plan import Job, Scan, anti_join, col, count, total
 from mrbench.queries import modifications
@@ -220,12 +221,28 @@ def test_a_round_that_was_cut_off_is_run_again(small, workers, tmp_path):
     assert found.rounds["round"].tolist() == [1, 3]
 
 
+def test_an_interrupted_check_keeps_the_times_as_unchecked(small, workers, tmp_path, monkeypatch):
+    def interrupted(*_):
+        raise KeyboardInterrupt
+
+    options = {"client": workers.client, "queries": 6, "streams": 1}
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Bench, "references_for", interrupted)
+        streams(small.folder, tmp_path, **options)
+    assert mrbench.load(tmp_path).queries["status"].tolist() == ["unchecked"] * 2
+    found = mrbench.throughput(streams(small.folder, tmp_path, **options))
+    assert set(found.executions["status"]) == {"ok"}
+
+
 def test_a_failed_query_voids_the_metrics(small, workers, tmp_path, monkeypatch):
     broken = total("broken", Scan("orders").select(big=col.o_orderkey * 2**62), n=count())
     replace_plan(monkeypatch, 6, lambda plan: broken)
     found = streams(small.folder, tmp_path, client=workers.client, queries=[1, 6], streams=1)
     assert found.queries.groupby("query")["status"].agg(set).to_dict() == {1: {"ok"}, 6: {"failed"}}
     assert mrbench.throughput(found).metrics == {}
+    monkeypatch.undo()
+    found = streams(small.folder, tmp_path, client=workers.client, queries=[1, 6], streams=1)
+    assert mrbench.throughput(found).rounds["round"].tolist() == [2]
 
 
 @pytest.mark.parametrize(
@@ -233,6 +250,11 @@ def test_a_failed_query_voids_the_metrics(small, workers, tmp_path, monkeypatch)
     [
         ("delete.3", None, "has no delete.3"),
         ("delete.2", lambda text: text + "999999|\n", "delete orders that are not there, 1 times"),
+        (
+            "delete.2",
+            lambda text: text + "".join(f"{32 * k}|\n" for k in range(99, 250)),
+            "of 161 orders",
+        ),
         ("delete.2", lambda text: text + "1|\n", "name an order twice"),
         ("orders.tbl.u1.1", lambda text: "1" + text[1:], "insert orders that are there already"),
         ("lineitem.tbl.u2.1", lambda text: text.split("\n", 1)[1], "does not have the items"),
@@ -256,25 +278,40 @@ def test_options_that_make_no_sense_here_are_refused(options):
 
 
 def test_times_alone_and_together_are_never_pooled(results):
-    for analyse in (mrbench.scaling, mrbench.export, lambda run: mrbench.compare(run, run)):
+    for analyse in (
+        mrbench.scaling,
+        mrbench.select,
+        mrbench.export,
+        lambda run: mrbench.compare(run, run),
+    ):
         with pytest.raises(UsageError, match="is a streams run"):
             analyse(results)
 
 
-def test_the_metrics_of_the_worked_example(tmp_path):
+def worked_example(folder, last_delete_begins=26):
     """The one in docs/streams.md."""
     executions = [
         *[(0, 23, 0, 1), (0, 1, 1, 2), (0, 6, 3, 8), (0, 24, 11, 1)],
         *[(1, 1, 12, 3), (1, 6, 15, 6), (2, 6, 12, 12), (2, 1, 24, 6)],
-        *[(3, 23, 12, 2), (3, 24, 16, 3), (3, 23, 20, 4), (3, 24, 26, 2)],
+        *[(3, 23, 12, 2), (3, 24, 16, 3), (3, 23, 20, 4), (3, 24, last_delete_begins, 2)],
     ]
     common = {"sf": 1.0, "nodes": 1, "round": 1, "round_size": 12}
     points = [
         common | dict(zip(["stream", "query", "start_s", "took"], each, strict=True))
         for each in executions
     ]
-    made_up(tmp_path, lambda row: row["took"], points, repeat=1, settings={"streams": 2})
-    found = mrbench.throughput(tmp_path)
+    made_up(folder, lambda row: row["took"], points, repeat=1, settings={"streams": 2})
+    return mrbench.throughput(folder)
+
+
+def test_a_modification_after_the_last_query_is_in_the_rate_and_in_no_slowdown(tmp_path):
+    found = worked_example(tmp_path, last_delete_begins=34)
+    assert (found.metrics["together_per_hour"], found.queries["slowdown"].iloc[-1]) == (600, 3)
+    assert "1 of 4 modifications began after the last query" in found._repr_html_()
+
+
+def test_the_metrics_of_the_worked_example(tmp_path):
+    found = worked_example(tmp_path)
     assert found.metrics == pytest.approx(
         {
             "alone_per_hour": 600,

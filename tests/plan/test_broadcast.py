@@ -6,13 +6,15 @@ import pytest
 
 from mrbench import queries
 from mrbench.engine.inprocess import run_in_process
-from mrbench.plan import Scan, anti_join, join, order, outer_join
+from mrbench.plan import Scan, anti_join, col, join, order, outer_join, sum_of, total
 from mrbench.plan.broadcast import broadcast
 from mrbench.plan.operators import Join
 from mrbench.plan.probe import Probe
 
 VALUES = {
     pa.int64(): [0, 1, 2**18, 2**40, -3, None],
+    pa.binary(): [b"\xff", b"", None],
+    pa.float64(): [1.5, float("nan"), None],
     pa.string(): ["", "a", "é", None],
     pa.decimal128(15, 2): [Decimal("1.50"), Decimal("-2.25"), Decimal(0), None],
 }
@@ -33,7 +35,7 @@ def test_a_probe_gives_the_rows_of_arrows_join(kind, seed):
         return pa.table({**keys, side: pa.array(range(rows), pa.int64())}), tuple(keys)
 
     def in_order(rows):
-        return rows.sort_by([(name, "ascending") for name in rows.column_names])
+        return rows.schema.types, sorted(map(str, rows.to_pylist()))
 
     (left, left_key), (right, right_key) = table("a"), table("b")
     operator = Join(kind, left_key, right_key)
@@ -64,3 +66,19 @@ def test_only_a_side_that_a_map_can_do_without_the_others_may_be_marked():
     for make, sides in [(anti_join, (small, large)), (join, (small, small))]:
         with pytest.raises(ValueError, match="only its right side"):
             make("bad", *sides)
+
+
+def test_a_users_mapper_after_a_join_still_has_equal_keys_together(small):
+    def customers(table):
+        return pa.table({"n": [len(table["o_custkey"].unique())]})
+
+    sides = Scan("orders").by("o_custkey"), Scan("customer").by("c_custkey", small=True)
+    plan = total("all", join("placed", *sides).apply(customers), n=sum_of(col.n))
+    assert run_in_process(broadcast(plan), small, 4, 3).to_pylist() == [{"n": 1000}]
+
+
+@pytest.mark.parametrize(("kind", "key", "rows"), [("semi", 7, 10**6), ("inner", None, 0)])
+def test_repeated_and_null_keys_make_no_product(kind, key, rows):
+    """A million times a million pairs would not fit."""
+    left, right = (pa.table({name: pa.repeat(pa.scalar(key, pa.int64()), 10**6)}) for name in "ab")
+    assert len(Probe(Join(kind, ("a",), ("b",)), False)(left, right)) == rows

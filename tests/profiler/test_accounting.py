@@ -7,7 +7,7 @@ import pytest
 
 from mrbench.profiler.accounting import account
 from mrbench.profiler.journal import ENTRIES, SPANS, Pages
-from mrbench.profiler.order import Link, previous_on_slot
+from mrbench.profiler.order import Link
 from mrbench.profiler.tables import Evidence, tabulate
 from mrbench.records.format import ACTIVITIES, COMPONENTS, IN_TASKS
 
@@ -71,6 +71,7 @@ def test_the_split_of_a_worked_example():
         "idle_s": 3,  # b, while the only reducer works
         "schedule_s": 2 * (1 + 1 + 0.5 + 1.5),  # from 1, 13, 14.5 and 18
         "retry_s": 0,
+        "contention_s": 0,
     }
     split = worked_example().split
     assert {name: 2 * split[name] for name in ACTIVITIES} == pytest.approx(slot_seconds)
@@ -129,7 +130,7 @@ def test_every_moment_of_every_slot_is_booked_once(seed):
     tasks = tables(slots=4, **journals).tasks
     spans = pa.concat_tables(each.spans for each in journals.values()).to_pandas()
     spans["worker"] = list("aabbcc")
-    idleness = account(tasks, spans, previous_on_slot(tasks), 4, (1, 19.5))
+    idleness = account(tasks, spans, 4, (1, 19.5))
     worked = (tasks["work_end"] - tasks["work_start"]).sum()
     booked = sum(
         part.sum() for part in (idleness.inside.sum(), idleness.before.sum(), idleness.caused)

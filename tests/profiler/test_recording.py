@@ -168,11 +168,11 @@ def test_a_clock_that_is_minutes_off_changes_no_figure(profiled, workers, ahead)
 
 def test_none_of_200_000_tasks_is_lost(workers):
     def record(firsts, dask_worker):
-        journal.begin("many", time.time(), {}, dask_worker)
+        journal.begin(["many"], time.time(), {}, dask_worker)
         for index in range(firsts[dask_worker.address], 200_000, 2):
             with journal.recording(journal.Place("many", 0, "map"), index) as task:
                 task.entry["rows_in"] = index
-        return journal.drain("many")
+        return journal.drain(["many"])["many"]
 
     journals = workers.client.run(record, dict(zip(workers.details, [0, 1], strict=True)))
     links = [Link(1, "j", "map", "part", "", 200_000, ())]

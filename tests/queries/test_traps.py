@@ -89,9 +89,8 @@ def test_anti_joins_with_nothing_to_exclude_keep_every_row(tmp_path):
 
 
 def test_a_null_key_is_refused(tmp_path):
-    data = tiny(tmp_path, orders=[{}, {"o_custkey": ""}])
-    with pytest.raises(DataError, match=r"orders\.tbl has an empty or NULL o_custkey"):
-        run_in_process(queries.load(22).plan(), data)
+    with pytest.raises(DataError, match=r"orders\.tbl, line 2: o_custkey: empty or NULL"):
+        tiny(tmp_path, orders=[{}, {"o_custkey": ""}])
 
 
 @pytest.mark.parametrize("number", [6, 14, 17, 19])
@@ -215,9 +214,8 @@ def test_keys_past_32_bits_stay_distinct(tmp_path):
 
 
 def test_a_key_that_wrapped_negative_is_refused(tmp_path):
-    data = tiny(tmp_path, orders=[{"o_orderkey": 3_000_000_002 - 2**32}])
-    with pytest.raises(DataError, match="o_orderkey -1294967294"):
-        run_in_process(queries.load(18).plan(), data)
+    with pytest.raises(DataError, match="o_orderkey is -1294967294"):
+        tiny(tmp_path, orders=[{"o_orderkey": 3_000_000_002 - 2**32}])
 
 
 @pytest.mark.parametrize("maps", [1, 40])

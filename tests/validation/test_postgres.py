@@ -145,6 +145,10 @@ def test_a_server_that_refuses_us_is_named_before_any_work(url, tmp_path, capsys
         (url.replace(QUOTED, PASSWORD), "write @ as %40"),
         (url.replace(QUOTED, "s3cr3t/x"), "write @ as %40"),
         (url.replace("postgresql", "postgre"), "must be auto, duckdb, off or a URL"),
+        (f"{unreachable}&s3cr3t", "& as %26"),
+        (unreachable.replace("password", "pwd"), "must be auto"),
+        (unreachable.replace("?", "&"), "must be auto"),
+        (unreachable.replace("ann@", "").replace("/x", "") + "@127.0.0.1", "must be auto"),
         ("host=127.0.0.1 password=s3cr3t", "must be auto"),
     ]:
         assert main(["run", f"--validate={address}", f"--out={tmp_path / 'out'}"]) == 2

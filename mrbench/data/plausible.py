@@ -1,0 +1,64 @@
+"""What TPC-H's values look like.
+
+A column that parses but mostly looks otherwise has been swapped, recased or rescaled. Filters on it
+would match nothing, which passes for a fast cluster.
+"""
+
+from collections import Counter
+from datetime import date
+from decimal import Decimal
+
+import pyarrow as pa
+import pyarrow.compute as pc
+
+_PATTERNS = {
+    "l_returnflag": "A|N|R",
+    "l_linestatus": "F|O",
+    "o_orderstatus": "F|O|P",
+    "o_orderpriority": "1-URGENT|2-HIGH|3-MEDIUM|4-NOT SPECIFIED|5-LOW",
+    "l_shipmode": "AIR|REG AIR|RAIL|TRUCK|MAIL|FOB|SHIP",
+    "l_shipinstruct": "DELIVER IN PERSON|COLLECT COD|NONE|TAKE BACK RETURN",
+    "c_mktsegment": "AUTOMOBILE|BUILDING|FURNITURE|HOUSEHOLD|MACHINERY",
+    "p_brand": r"Brand#\d\d",
+    "p_type": "[A-Z]+ [A-Z]+ [A-Z]+",
+    "p_container": "[A-Z]+ [A-Z]+",
+    "p_name": "[a-z ]+",
+    "c_phone": r"\d\d-.*",
+    **dict.fromkeys(["n_name", "r_name"], "[A-Z ]+"),
+}
+_YEARS = date(1992, 1, 1), date(1998, 12, 31)
+_RANGES: dict[str, tuple[object, object]] = {
+    **dict.fromkeys(["l_quantity", "p_size"], (1, 50)),
+    **dict.fromkeys(["l_discount", "l_tax"], (Decimal("0.01"), Decimal("0.10"))),
+    **dict.fromkeys(["c_acctbal", "s_acctbal"], (-1_000, 10_000)),
+    **dict.fromkeys(["o_orderdate", "l_shipdate", "l_commitdate", "l_receiptdate"], _YEARS),
+    "l_extendedprice": (900, 105_000),
+    "o_totalprice": (800, 600_000),
+    "ps_supplycost": (1, 1_000),
+}
+
+
+def strays(table: pa.Table) -> Counter[str]:
+    """For each column with a known form, how many values have another."""
+    found: Counter[str] = Counter()
+    for name, values in zip(table.column_names, table.columns, strict=True):
+        if name in _PATTERNS:
+            counted = values.value_counts()
+            usual = pc.match_substring_regex(counted.field(0), f"^({_PATTERNS[name]})$")
+            found[name] = pc.sum(counted.field(1).filter(pc.invert(usual)), min_count=0).as_py()
+        elif name in _RANGES:
+            least, most = (pa.scalar(bound, values.type) for bound in _RANGES[name])
+            outside = pc.or_(pc.less(values, least), pc.greater(values, most))
+            found[name] = pc.sum(outside, min_count=0).as_py()
+    return found
+
+
+def complaint(counted: Counter[str]) -> str | None:
+    """`counted` has a table's `rows` and its strays."""
+    usual = {name: f"match {pattern}" for name, pattern in _PATTERNS.items()}
+    usual |= {name: f"lie between {least} and {most}" for name, (least, most) in _RANGES.items()}
+    odd = next((name for name in usual if counted[name] > counted["rows"] / 2), None)
+    return odd and (
+        f"most values of {odd} do not {usual[odd]}, as TPC-H's do. Are columns swapped, "
+        "or in another case or unit?"
+    )
