@@ -8,7 +8,7 @@ run: $(READY)
 	@$(BIN)/mrbench run $(ARGS)
 
 test: $(READY)
-	$(BIN)/pytest --numprocesses=2 --dist=loadfile $(ARGS)
+	$(BIN)/pytest --numprocesses=3 --dist=loadfile --no-loadscope-reorder $(ARGS)
 
 lint: $(READY)
 	$(BIN)/ruff check .

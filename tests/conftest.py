@@ -15,6 +15,13 @@ from mrbench.schema import TABLES
 from tests.tables import read_table, write_text
 
 
+def pytest_collection_modifyitems(items):
+    """The longest files go first, so that none is left to run alone at the end."""
+    longest = ["slurm", "sweeps", "report", "notebooks", "streams", "loadleveler", "baselines"]
+    places = {f"test_{name}.py": at for at, name in enumerate(longest)}
+    items.sort(key=lambda item: places.get(item.path.name, len(places)))
+
+
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_makereport():
     report = yield

@@ -9,6 +9,7 @@ from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 
+from mrbench.data.dataset import Dataset
 from mrbench.data.versions import Version
 from mrbench.engine.execute import Limit, Outcome, Sitting
 from mrbench.experiment.bench import Bench
@@ -28,6 +29,7 @@ class Step:
     query: int
     stream: int
     version: Version
+    inputs: Dataset  # that version, and a modification's update set
     parameters: Parameters
     plan: Job
     maps: int
@@ -88,7 +90,9 @@ class Round:
                 return
             version, started = self.version, datetime.now(UTC)
             outcome = self._sitting.execute(plan, version, *self._counts)
-            step = Step(number, stream, version, parameters, plan, *self._counts, started, outcome)
+            step = Step(
+                number, stream, version, version, parameters, plan, *self._counts, started, outcome
+            )
             self.steps.append(step)
             if stream:
                 self._finished.release()
@@ -118,12 +122,12 @@ class Round:
         else:
             plan, commit = modifications.delete(folder), version.deleted
             expected = {"orders": update.rows["old_orders"]}
+        inputs = version.beside(update.files)
         # Urgent, or each of them would wait out a query of every stream, and outlast them all.
-        version = version.beside(update.files)
-        outcome = self._sitting.execute(plan, version, maps, reduces, urgent=True)
+        outcome = self._sitting.execute(plan, inputs, maps, reduces, urgent=True)
         files = [] if outcome.answer is None else outcome.answer.to_pylist()
         rows = {name: sum(f["rows"] for f in files if f["table"] == name) for name in expected}
-        step = Step(kind, stream, version, {}, plan, maps, reduces, started, outcome)
+        step = Step(kind, stream, version, inputs, {}, plan, maps, reduces, started, outcome)
         if rows == expected:
             self.version = commit(outcome.answer, folder, update.files)
         else:

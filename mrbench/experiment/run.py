@@ -1,6 +1,8 @@
 """Runs the grid of a run's settings, and stores each execution as it ends."""
 
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, dataclass
 
 import pandas as pd
@@ -75,6 +77,22 @@ class Sweep:
         """On all cores, before any worker takes them."""
         for point in [] if self.placement.remote else self.points:
             self.datasets.get(point.sf)
+
+    @contextmanager
+    def one_session(self) -> Iterator[Session]:
+        """At the first point, with its data loaded."""
+        point = self.points[0]
+        with signals.unwinding():
+            self.make_local_data()
+            with (
+                resumable_store(self.settings, self.progress) as store,
+                self.placement.start(point.nodes, store.folder) as cluster,
+            ):
+                session = Session(
+                    self.settings, cluster, store, Stored(store.folder), self.progress
+                )
+                session.load(self.datasets, [point.sf])
+                yield session
 
     def run(self, store: Store) -> None:
         stored = Stored(store.folder)

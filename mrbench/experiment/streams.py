@@ -7,7 +7,6 @@ from typing import ClassVar, Self
 
 from pydantic import Field, model_validator
 
-from mrbench import signals
 from mrbench.analysis.throughput import whole_rounds
 from mrbench.data.updates import UpdateSet, open_sets
 from mrbench.errors import UsageError
@@ -16,7 +15,7 @@ from mrbench.experiment.bench import Bench
 from mrbench.experiment.grid import Trial
 from mrbench.experiment.rounds import Round, Step
 from mrbench.experiment.run import Sweep
-from mrbench.experiment.session import ATTEMPTS, Session, Stored, resumable_store
+from mrbench.experiment.session import ATTEMPTS, Session
 from mrbench.experiment.settings import Folder, Settings
 from mrbench.experiment.update_sets import Update
 from mrbench.files import writing_to
@@ -63,29 +62,19 @@ def streams(*, progress: bool = True, **options: object) -> Results:
     sweep = Sweep.of(settings, Progress(quiet=not progress))
     (point,) = sweep.points
     count, sets = settings.update_sets(point.sf)
-    with signals.unwinding():
-        sweep.make_local_data()
-        with (
-            resumable_store(settings, sweep.progress) as store,
-            sweep.placement.start(point.nodes, store.folder) as cluster,
-        ):
-            session = Session(settings, cluster, store, Stored(store.folder), sweep.progress)
-            session.load(sweep.datasets, [point.sf])
-            bench, stored = session.benches[point.sf], session.stored.results
-            updates = update_sets.prepare(bench, sets, count, store.folder / CHANGES / "updates")
-            if (stored.executions["updates"] != updates[-1].fingerprint).any():
-                raise UsageError(f"the update sets have changed since {store.folder} began")
-            rows, again = (
-                whole_rounds(stored),
-                ["failed", *["unchecked"] * settings.checks(point.sf)],
-            )
-            done = set(rows["repeat"]) - set(rows["repeat"][rows["status"].isin(again)])
-            for repeat in (each + 1 for each in range(settings.repeat) if each + 1 not in done):
-                trial = session.stored.trial(point, 0, repeat)
-                for _ in range(ATTEMPTS):
-                    if _measure(session, bench, updates, trial, store.folder):
-                        break
-    return Results(store.folder)
+    with sweep.one_session() as session:
+        bench, stored = session.benches[point.sf], session.stored.results
+        updates = update_sets.prepare(bench, sets, count, stored.folder / CHANGES / "updates")
+        if (stored.executions["updates"] != updates[0].fingerprint).any():
+            raise UsageError(f"the update sets have changed since {stored.folder} began")
+        rows, again = whole_rounds(stored), ["failed", *["unchecked"] * settings.checks(point.sf)]
+        done = set(rows["repeat"]) - set(rows["repeat"][rows["status"].isin(again)])
+        for repeat in sorted(set(range(1, settings.repeat + 1)) - done):
+            trial = session.stored.trial(point, 0, repeat)
+            for _ in range(ATTEMPTS):
+                if _measure(session, bench, updates, trial, stored.folder):
+                    break
+    return Results(stored.folder)
 
 
 def _measure(
@@ -104,7 +93,7 @@ def _measure(
     round.version.for_reference().require_unchanged()
 
     steps = sorted(round.steps, key=lambda step: step.outcome.evidence.start)
-    shared = {"round": number, "round_size": len(steps), "updates": updates[-1].fingerprint}
+    shared = {"round": number, "round_size": len(steps), "updates": updates[0].fingerprint}
     # Before DuckDB's work, during which the workers may change.
     executions = [_record(bench, trial, step, steps, shared) for step in steps]
     disturbance, references = bench.disturbance(*(step.outcome for step in steps)), {}
@@ -128,7 +117,7 @@ def _record(
     trial = replace(trial, query=step.query, maps=step.maps, reduces=step.reduces)
     others = [each.outcome.evidence for each in steps]
     execution = bench.record(
-        trial, step.plan, step.version, step.parameters, step.started, step.outcome, others
+        trial, step.plan, step.inputs, step.parameters, step.started, step.outcome, others
     )
     own = {"stream": step.stream, "data_version": step.version.number}
     start = step.outcome.evidence.start - others[0].start
@@ -140,7 +129,7 @@ def _questions(bench: Bench, steps: list[Step], updates: list[Update]) -> dict[i
 
     def question(step: Step) -> Question:
         version, sql = step.version, bench.settings.query(step.query).sql(step.parameters)
-        name = f"{updates[-1].fingerprint} {version.number}"
+        name = f"{updates[0].fingerprint} {version.number}"
         return Question(sql, version.for_reference(), name)
 
     asked = (at for at, step in enumerate(steps) if step.query not in MODIFICATIONS)

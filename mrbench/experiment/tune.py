@@ -6,7 +6,6 @@ from typing import Any, ClassVar, Self
 
 from pydantic import Field, model_validator
 
-from mrbench import signals
 from mrbench.analysis.tuning import HOPELESS, Ranking, Tuning, rank
 from mrbench.cluster.schedulers.base import clock
 from mrbench.cluster.site import Duration
@@ -14,7 +13,7 @@ from mrbench.engine.partition import MAX_REDUCERS
 from mrbench.errors import MrbenchError, UsageError
 from mrbench.experiment.grid import Point, rotated
 from mrbench.experiment.run import Sweep
-from mrbench.experiment.session import Session, Stored, resumable_store
+from mrbench.experiment.session import Session
 from mrbench.experiment.settings import MOST_MAPS, Settings
 from mrbench.progress import Progress, Update
 from mrbench.records.results import Results
@@ -50,26 +49,18 @@ def tune(*, progress: bool = True, **options: object) -> Tuning:
     defaults = {"queries": None if given.get("plans") else "quick", "repeat": _ROUNDS}
     settings = _Settings.of(**defaults | given)
     sweep = Sweep.of(settings, Progress(quiet=not progress))
-    point = sweep.points[0]
-    with signals.unwinding():
-        sweep.make_local_data()
-        with (
-            resumable_store(settings, sweep.progress) as store,
-            sweep.placement.start(point.nodes, store.folder) as cluster,
-        ):
-            session = Session(settings, cluster, store, Stored(store.folder), sweep.progress)
-            session.load(sweep.datasets, [point.sf])
-            session.prepare()
-            with sweep.progress.bar("Tuning", settings.budget) as update:
-                race = _Race(settings, session, point, update)
-                race.run()
-            ranking = race.ranking()
-            if ranking is None or len(ranking.table) < 2:
-                raise MrbenchError(
-                    f"no two settings got through the queries in {clock(settings.budget)}: "
-                    "raise --budget, or choose fewer --queries"
-                )
-    return Tuning(ranking, Results(store.folder))
+    with sweep.one_session() as session:
+        session.prepare()
+        with sweep.progress.bar("Tuning", settings.budget) as update:
+            race = _Race(settings, session, sweep.points[0], update)
+            race.run()
+        ranking = race.ranking()
+        if ranking is None or len(ranking.table) < 2:
+            raise MrbenchError(
+                f"no two settings got through the queries in {clock(settings.budget)}: "
+                "raise --budget, or choose fewer --queries"
+            )
+    return Tuning(ranking, Results(session.stored.results.folder))
 
 
 class _Race:

@@ -1,4 +1,4 @@
-"""What a task costs the scheduler, and a block the workers, in CPU time. Tasks are tiny.
+"""What a task costs the scheduler, and a block or a message the workers, in CPU time.
 
 python -m tests.benchmarks.unit_costs
 """
@@ -15,11 +15,19 @@ from mrbench.cluster.local import local_cluster
 from mrbench.engine.execute import execute
 from mrbench.plan import Job, Scan, count, total
 
+_MESSAGES = 5_000
 _ROWS = 2_000  # from each map task, so that every reducer gets a block
 
 
 def rows(_):
     return pa.table(dict.fromkeys(["key", "a", "b", "c"], np.arange(_ROWS)))
+
+
+async def chat(addresses, dask_worker):
+    """The least that a shuffle's message costs: Dask's own echo, of one small block."""
+    (other,) = set(addresses) - {dask_worker.address}
+    for _ in range(_MESSAGES):
+        await dask_worker.rpc(other).echo(data=bytes(1_000))
 
 
 def main():
@@ -45,6 +53,9 @@ def main():
         # The same number of tasks, as 1,196 blocks and as 90,000.
         each = (cost(300, 300) - cost(598, 2)) / (300 * 300 - 598 * 2)
         print(f"Microseconds of the workers for each block: {1e6 * each[2]:.0f}")
+        before = clocks()
+        cluster.client.run(chat, list(cluster.client.nthreads()))
+        print(f"And for each message: {1e6 * (clocks() - before)[2] / (2 * _MESSAGES):.0f}")
 
 
 if __name__ == "__main__":

@@ -89,7 +89,7 @@ def test_a_submitted_sweep_queues_once_and_uses_every_node(slurm, small):
 def test_capped_links_are_found_to_be_the_network(slurm, slurm_testbed, small):
     script, _, testbed = slurm_testbed
     options = ["--nodes=4", f"--data={small.folder}", "--queries=9", "--repeat=1", "--out=out"]
-    subprocess.run([script, "cap", testbed, "4mbit"], check=True)
+    subprocess.run([script, "cap", testbed, "1mbit"], check=True)
     try:
         slurm.mrbench("run", slurm.site(), *options)
     finally:
