@@ -18,7 +18,7 @@ from mrbench.validation.compare import difference
 
 def read_table(dataset, name):
     (whole,) = dataset.splits(name, 1)
-    return scan.read(whole, TABLES[name].names).table
+    return pa.concat_tables(scan.Reader(whole, TABLES[name].names))
 
 
 def dbgen(table):

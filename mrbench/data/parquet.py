@@ -12,7 +12,7 @@ from mrbench.data.dataset import Piece, TableFile
 from mrbench.errors import DataError
 from mrbench.schema import FEW_VALUES
 
-_BATCH = 1 << 20  # rows, so that a task can stop before a huge row group fills its memory
+_BATCH = 1 << 18  # rows
 _SAMPLE = 1_000
 
 

@@ -22,45 +22,39 @@ from mrbench.schema import INPUTS
 Timer = Callable[[], AbstractContextManager[object]]
 
 
-@dataclass(frozen=True)
-class Scanned:
-    table: pa.Table
-    bytes_read: int
+@dataclass
+class Reader:
+    """Gives a split a block at a time, which stays in the CPU's cache while it is worked on."""
 
+    split: Split
+    columns: Sequence[str]
+    reading: Timer = nullcontext
+    coded: bool = False  # whether text may come as dictionaries
+    rows: int = 0
+    bytes_read: int = 0
 
-def read(
-    split: Split,
-    columns: Sequence[str],
-    reading: Timer = nullcontext,
-    coded: bool = False,
-    fit: Callable[[int], None] = lambda size: None,
-) -> Scanned:
-    """`coded` allows dictionaries of text. `fit` hears of the size so far, and may refuse it."""
-    if split.removed is not None:
-        # Also before the first delete, so that a scan costs the same in every version.
-        key = INPUTS[split.table].names[0]
-        found = read(
-            Split(split.table, split.pieces),
-            [*{key: 0, **dict.fromkeys(columns)}],
-            reading,
-            coded,
-            fit,
-        )
-        return Scanned(
-            _without(found.table, split.removed, reading).select(columns), found.bytes_read
-        )
-    blocks, size, bytes_read = [], 0, 0
-    for piece in split.pieces:
-        file = piece.file
-        with opened(file.path, reading) as source:
-            for block in (text if file.dialect else parquet).read(source, piece, columns, coded):
-                blocks.append(canonical(block, file, columns))
-                fit(size := size + blocks[-1].get_total_buffer_size())
-        bytes_read += source.bytes_read
-    schema = pa.schema(INPUTS[split.table].field(name) for name in columns)
-    if not coded or any(block.schema != blocks[0].schema for block in blocks):
-        blocks = [pa.table([*map(decoded, block.columns)], schema) for block in blocks]
-    return Scanned(pa.concat_tables(blocks or [schema.empty_table()]), bytes_read)
+    def __iter__(self) -> Iterator[pa.Table]:
+        """At least one block, so that the columns are known."""
+        schema, removed = INPUTS[self.split.table], self.split.removed
+        # The key is read before the first delete too, so a scan costs the same in every version.
+        key = schema.names[:1] * (removed is not None)
+        columns = [*dict.fromkeys([*key, *self.columns])]
+        for piece in self.split.pieces:
+            file = piece.file
+            with opened(file.path, self.reading) as source:
+                for found in (text if file.dialect else parquet).read(
+                    source, piece, columns, self.coded
+                ):
+                    block = canonical(found, file, columns)
+                    if not self.coded:
+                        block = pa.table([*map(decoded, block.columns)], columns)
+                    if removed:
+                        block = _without(block, removed, self.reading)
+                    self.rows += len(block)
+                    yield block.select(self.columns)
+            self.bytes_read += source.bytes_read
+        if not self.rows:
+            yield schema.empty_table().select(self.columns)
 
 
 def _without(table: pa.Table, removed: Sequence[Removed], reading: Timer) -> pa.Table:

@@ -1,13 +1,16 @@
 """Runs a plan in the calling thread, with the same splits and partitions as on workers."""
 
+from collections.abc import Sequence
+
 import pyarrow as pa
 
-from mrbench.data import scan
-from mrbench.data.dataset import Dataset
+from mrbench.data.dataset import Dataset, Split
+from mrbench.engine.mapping import MapWork
 from mrbench.engine.partition import partition
-from mrbench.engine.sizing import plan_splits
+from mrbench.engine.sizing import Room, plan_splits
 from mrbench.engine.widths import narrowed, widened
 from mrbench.plan import Job, Map
+from mrbench.profiler.journal import Recorder
 
 
 def run_in_process(plan: Job, dataset: Dataset, maps: int = 1, reduces: int = 1) -> pa.Table:
@@ -15,19 +18,14 @@ def run_in_process(plan: Job, dataset: Dataset, maps: int = 1, reduces: int = 1)
     outputs: dict[Job, list[pa.Table]] = {}
 
     def mapped(rows: Map, as_side: bool = False) -> list[pa.Table]:
+        sides = [mapped(each.side, as_side=True) if each.side else [] for each in rows.mappers]
+        name, work = rows.source.name, MapWork.of(rows, Room(), maps)
+        sources: Sequence[Split | pa.Table]
         if isinstance(rows.source, Job):
-            tables = outputs[rows.source]
+            sources = outputs[rows.source]
         else:
-            name = rows.source.name
-            shares = dataset.splits(name, 1) if as_side else splits[name]
-            tables = [
-                scan.read(split, rows.columns, coded=bool(rows.first_select)).table
-                for split in shares
-            ]
-        for mapper in rows.mappers:
-            side = mapped(mapper.side, as_side=True) if mapper.side else []
-            tables = [mapper.function(table, *side) for table in tables]
-        return list(map(rows.combiner, tables)) if rows.combiner else tables
+            sources = dataset.splits(name, 1) if as_side else splits[name]
+        return [work(each, sides, Recorder(None, {})) for each in sources]
 
     for job in plan.jobs:
         sides = [_shuffle(mapped(rows), rows.key, job.reducers(reduces)) for rows in job.maps]

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Self
 
 from dask.utils import format_bytes
 
@@ -12,8 +13,9 @@ from mrbench.plan import Job
 from mrbench.plan.probe import INDEX_BYTES
 from mrbench.schema import ROWS_PER_SF
 
-_ROWS_PER_MAP = 500_000  # of lineitem: 64 MB of text
-_ROWS_PER_REDUCER = 1_500_000
+# Of lineitem. Either takes a core about 0.2 s, against 5 ms for Dask to handle a task.
+_ROWS_PER_MAP = {"text": 500_000, "parquet": 1_500_000}
+_ROWS_PER_REDUCER = 3_000_000
 # Q9 is the hungriest. It holds each row as received, joined and partitioned again, and Dask
 # starts to spill at 60% of a worker's memory.
 _BYTES_PER_ROW = 1_000
@@ -21,17 +23,9 @@ _BYTES_PER_ROW = 1_000
 _LEAST_COPIES, _AMPLE_COPIES = 2.5, 8
 
 
-def default_maps(sf: float, slots: int) -> int:
-    return _whole_waves(sf * ROWS_PER_SF["lineitem"] / _ROWS_PER_MAP, slots)
-
-
-def default_reduces(sf: float, slots: int, memory_per_slot: float) -> int:
-    rows = min(_ROWS_PER_REDUCER, memory_per_slot / _BYTES_PER_ROW)
-    return min(MAX_REDUCERS, _whole_waves(sf * ROWS_PER_SF["lineitem"] / rows, slots))
-
-
-def _whole_waves(tasks: float, slots: int) -> int:
+def _count(sf: float, rows: int, slots: int, memory: float) -> int:
     """A multiple of the slots, so that none idles through a last, partial wave."""
+    tasks = sf * ROWS_PER_SF["lineitem"] / min(rows, memory / _BYTES_PER_ROW)
     return slots * math.ceil(tasks / slots)
 
 
@@ -55,14 +49,20 @@ class Room:
     maps: int = 1
     reduces: int = 1
 
+    @classmethod
+    def of(cls, dataset: Dataset, slots: int, memory: float) -> Self:
+        rows = _ROWS_PER_MAP["text" if dataset.tables["lineitem"][0].dialect else "parquet"]
+        maps, reduces = (_count(dataset.sf, n, slots, memory) for n in (rows, _ROWS_PER_REDUCER))
+        return cls(memory, maps, min(reduces, MAX_REDUCERS))
+
     def for_scan(self, split: Split, maps: int, size: int) -> None:
-        """`size` is what the task has read so far."""
+        """`size` is what the task holds so far."""
         if size * _LEAST_COPIES > self.memory:
             advice = f"use --maps {max(self.maps, 2 * maps)} or more"
             if not split.pieces[0].file.splits_anywhere:
                 advice += ", and as many row groups or compressed files"
             raise self._refusal(
-                f"a map task reads over {format_bytes(size)} of {split.table}", advice
+                f"a map task keeps over {format_bytes(size)} of {split.table}", advice
             )
 
     def for_reducer(self, job: str, reducers: int | None, rows: int, size: int) -> None:

@@ -13,15 +13,15 @@ from dask.core import flatten, reverse_dict
 from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
 from dask.task_spec import List, Task, TaskRef
 
-from mrbench.data import scan
 from mrbench.data.dataset import Dataset, Split
 from mrbench.engine import shuffle
+from mrbench.engine.mapping import MapWork
 from mrbench.engine.sizing import Room
 from mrbench.plan import Job, Map
 from mrbench.plan.broadcast import gather
 from mrbench.plan.jobs import TableFunction
 from mrbench.profiler.hotkey import hot_key
-from mrbench.profiler.journal import Place, Recorder, recording
+from mrbench.profiler.journal import Place, recording
 from mrbench.profiler.order import Link
 from mrbench.records.format import Phase
 
@@ -101,15 +101,13 @@ class _Builder:
         inputs: Sequence[Split | TaskRef]
         if isinstance(rows.source, Job):
             parents.append(self.outputs[rows.source])
-            inputs, reader = _refs(parents[-1]), None
+            inputs = _refs(parents[-1])
         else:
             inputs = self.dataset.splits(name, 1) if as_side else self.splits[name]
-            maps = max(map(len, self.splits.values()))
-            reader = _Reader(rows.columns, bool(rows.first_select), self.room, maps)
         place = self._link(job, "map", len(inputs), parents, self._input_name(job, name))
-        work = _MapWork(place, reader, [m.function for m in rows.mappers], rows.combiner)
+        work = MapWork.of(rows, self.room, max(map(len, self.splits.values())))
         side_tables = [_refs(side)[0] if side else List() for side in sides]
-        calls = ((work, i, each, *side_tables) for i, each in enumerate(inputs))
+        calls = ((_map, place, i, work, each, *side_tables) for i, each in enumerate(inputs))
         return self._stage(place, calls, parents)
 
     def _input_name(self, job: Job, source: str) -> str:
@@ -183,47 +181,11 @@ def _refs(stage: Stage) -> list[TaskRef]:
     return [TaskRef((stage.name, index)) for index in range(stage.npartitions)]
 
 
-@dataclass(frozen=True)
-class _Reader:
-    columns: list[str]
-    coded: bool
-    room: Room
-    maps: int
-
-    def __call__(self, split: Split, task: Recorder) -> pa.Table:
-        with task.doing("parse"):
-            fit = partial(self.room.for_scan, split, self.maps)
-            scanned = scan.read(split, self.columns, lambda: task.doing("read"), self.coded, fit)
-        task.entry.update(rows_in=len(scanned.table), bytes_in=scanned.bytes_read)
-        return scanned.table
-
-
-@dataclass(frozen=True)
-class _MapWork:
-    """What each task of a map does. Unlike the Map, it brings no earlier jobs along."""
-
-    place: Place
-    reader: _Reader | None
-    mappers: list[TableFunction]
-    combiner: TableFunction | None
-
-    def __call__(
-        self, index: int, source: Split | list[pa.Table], *sides: list[pa.Table]
-    ) -> list[pa.Table]:
-        with recording(self.place, index) as task, task.doing("map"):
-            if isinstance(source, Split):
-                assert self.reader
-                table = self.reader(source, task)
-            else:
-                (table,) = source
-                task.took(table)
-            for mapper, side in zip(self.mappers, sides, strict=True):
-                table = mapper(table, *side)
-            if self.combiner:
-                with task.doing("combine"):
-                    table = self.combiner(table)
-            task.gave(table)
-        return [table]
+def _map(
+    place: Place, index: int, work: MapWork, source: Split | list[pa.Table], *sides: list[pa.Table]
+) -> list[pa.Table]:
+    with recording(place, index) as task, task.doing("map"):
+        return [work(source if isinstance(source, Split) else source[0], sides, task)]
 
 
 def _reduce(

@@ -20,7 +20,7 @@ from distributed import Client, KilledWorker, Worker
 from mrbench import queries
 from mrbench.data.dataset import Dataset
 from mrbench.engine.execute import execute
-from mrbench.engine.sizing import default_maps
+from mrbench.engine.sizing import Room
 from mrbench.engine.watch import Roll
 from mrbench.errors import MrbenchError
 from mrbench.plan import Job
@@ -52,16 +52,16 @@ class Workers:
     def slots(self) -> int:
         return sum(each["threads"] for each in self.details.values())
 
-    @property
-    def memory_per_slot(self) -> float:
-        return float(min(each["memory"] / each["threads"] for each in self.details.values()))
+    def room(self, dataset: Dataset) -> Room:
+        memory = min(each["memory"] / each["threads"] for each in self.details.values())
+        return Room.of(dataset, self.slots, memory)
 
     def warm_up(self, dataset: Dataset) -> None:
         """Load libraries, open connections and grow heaps, unless these workers have done so."""
         self.enlist()
         if dataset not in self._warm:
             # Q9 has the most stages and moves the most. A default split for each slot will do.
-            sample = dataset.head(self.slots / default_maps(dataset.sf, self.slots))
+            sample = dataset.head(self.slots / self.room(dataset).maps)
             self.compute(queries.load(9).plan(), sample, self.slots, self.slots)
             self._warm.append(dataset)
 

@@ -54,10 +54,7 @@ class Bench:
         self.references: dict[int, Reference] = {}
 
     def room(self) -> sizing.Room:
-        sf, slots, memory = self.dataset.sf, self.workers.slots, self.workers.memory_per_slot
-        return sizing.Room(
-            memory, sizing.default_maps(sf, slots), sizing.default_reduces(sf, slots, memory)
-        )
+        return self.workers.room(self.dataset)
 
     def environment(self) -> Environment:
         return provenance.environment(self.cluster, self.workers, self.dataset, self.fingerprint)

@@ -7,7 +7,7 @@ from functools import cache
 import pyarrow as pa
 
 from mrbench.plan.jobs import Job, Map, Mapper
-from mrbench.plan.operators import Attach, Join, Select
+from mrbench.plan.operators import Join
 from mrbench.plan.probe import Probe
 
 
@@ -45,7 +45,7 @@ def broadcast(plan: Job) -> Job:
         if not isinstance(job := rows.source, Job):
             return replace(rows, mappers=mappers)
         # A join that is read twice must run once, and a user's function may need keys together.
-        plain = all(isinstance(each.function, Select | Join | Attach) for each in mappers)
+        plain = rows.row_by_row == len(mappers)
         if readers[job] == 1 and plain and (joined := in_the_map(job)):
             return replace(rows, source=joined.source, mappers=joined.mappers + mappers)
         return replace(rows, source=of_job(job), mappers=mappers)

@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from mrbench.plan.expressions import Column, Expr
 from mrbench.plan.operators import Attach, Join, Select
+from mrbench.plan.probe import Probe
 from mrbench.schema import FIXED_SIZE, INPUTS
 
 TableFunction = Callable[..., pa.Table]
@@ -81,6 +82,12 @@ class Map(Rows):
         """What to read of a table: the columns that the first select names, or else all."""
         names: list[str] = INPUTS[self.source.name].names
         return [n for n in names if n in first.inputs] if (first := self.first_select) else names
+
+    @property
+    def row_by_row(self) -> int:
+        """How many of its first mappers give the same rows whichever rows they see together."""
+        ours = (isinstance(each.function, Select | Join | Probe | Attach) for each in self.mappers)
+        return [*ours, False].index(False)
 
     @property
     def first_select(self) -> Select | None:

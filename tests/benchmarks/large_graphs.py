@@ -31,10 +31,10 @@ def graph_without_data(number, sf, workers):
         Dataset(Path("/nowhere"), sf, {t: files(t) for t in TABLES}),
         queries.load(number).plan(),
     )
-    splits = sizing.plan_splits(plan, data, sizing.default_maps(sf, workers))
+    room = sizing.Room.of(data, workers, 4e9)
+    splits = sizing.plan_splits(plan, data, room.maps)
     addresses = [f"tls://10.0.{at // 256}.{at % 256}:40000" for at in range(workers)]
-    reduces = sizing.default_reduces(sf, workers, 4e9)
-    stage = stages.build(plan, data, splits, reduces, "0" * 32, addresses).answer
+    stage = stages.build(plan, data, splits, room.reduces, "0" * 32, addresses, room).answer
     return stage.__dask_optimize__(stage.dask, stage.__dask_keys__())
 
 

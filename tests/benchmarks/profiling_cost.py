@@ -10,7 +10,7 @@ from pathlib import Path
 
 from mrbench import queries
 from mrbench.cluster.local import local_cluster
-from mrbench.engine import sizing, stages
+from mrbench.engine import stages
 from mrbench.engine.execute import execute
 from mrbench.engine.workers import Workers
 from mrbench.experiment.datasets import Datasets
@@ -35,8 +35,7 @@ def main():
     with tempfile.TemporaryDirectory() as logs, local_cluster(2, Path(logs, "log")) as cluster:
         workers = Workers(cluster.client, 2, cluster.restore, Progress())
         workers.warm_up(data)
-        maps = sizing.default_maps(data.sf, 2)
-        reduces = sizing.default_reduces(data.sf, 2, workers.memory_per_slot)
+        maps, reduces = workers.room(data).maps, workers.room(data).reduces
         for turn in range(arguments.passes):
             for number in queries.NUMBERS:
                 for on in (True, False) if (turn + number) % 2 else (False, True):

@@ -14,7 +14,7 @@ from tests.tables import read_table
 
 def read_in_splits(dataset, table, count):
     splits, columns = dataset.splits(table, count), TABLES[table].names
-    return len(splits), pa.concat_tables(scan.read(split, columns).table for split in splits)
+    return len(splits), pa.concat_tables(b for split in splits for b in scan.Reader(split, columns))
 
 
 @pytest.mark.parametrize("form", TEXT_FORMS)

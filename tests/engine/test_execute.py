@@ -12,6 +12,7 @@ from distributed import SchedulerPlugin
 from mrbench import queries
 from mrbench.engine import shuffle, stages
 from mrbench.engine.execute import Limit, execute
+from mrbench.engine.inprocess import run_in_process
 from mrbench.engine.sizing import Room, plan_splits
 from mrbench.plan import Job, Scan, col, count, order, probe, total
 from mrbench.plan.broadcast import broadcast
@@ -241,3 +242,10 @@ def test_a_users_dictionary_column_crosses_the_shuffle(small, workers):
 
     plan = order("all", Scan("region").apply(encoded), by=["name"])
     assert execute(workers.client, plan, small, 2, 2).answer["name"][0].as_py() == "AFRICA"
+
+
+def test_a_users_mapper_sees_its_tasks_whole_table_however_it_is_read(small, monkeypatch):
+    monkeypatch.setattr("mrbench.data.text._BLOCK", 100_000)
+    sizes = ITEMS.apply(lambda table: pa.table({"rows": [len(table)]}))
+    answer = run_in_process(order("all", sizes, by=["rows"]), small, maps=2)
+    assert (len(answer), sum(answer["rows"].to_pylist())) == (2, 60_175)

@@ -1,4 +1,5 @@
 import random
+from dataclasses import replace
 from datetime import date
 from decimal import Decimal
 
@@ -59,11 +60,12 @@ def test_patterned_keys_spread_evenly(samples, table, key, reducers):
 
 @pytest.mark.parametrize(("sf", "slots"), [(0.01, 8), (1, 2), (100, 3), (1000, 1024)])
 @pytest.mark.parametrize("memory", [1e9, 1e12])
-def test_default_task_counts_fill_the_slots_and_bound_a_reducers_rows(sf, slots, memory):
-    maps, reduces = sizing.default_maps(sf, slots), sizing.default_reduces(sf, slots, memory)
-    assert maps % slots == reduces % slots == 0
-    assert sf * 6e6 / maps <= 500_000
-    assert sf * 6e6 / reduces <= min(1_500_000, memory / 1000)
+def test_default_task_counts_fill_the_slots_and_bound_a_tasks_rows(samples, sf, slots, memory):
+    for format, rows in [("tbl", 500_000), ("parquet", 1_500_000)]:
+        room = sizing.Room.of(replace(samples[format], sf=sf), slots, memory)
+        assert room.maps % slots == room.reduces % slots == 0
+        assert sf * 6e6 / room.maps <= min(rows, memory / 1000)
+        assert sf * 6e6 / room.reduces <= min(3_000_000, memory / 1000)
 
 
 def random_table(draw, rows):
