@@ -63,15 +63,12 @@ def belong_together(orders: Counter[str], items: Counter[str]) -> bool:
 def _require_no_repeats(dataset: Dataset, files: Tallies) -> None:
     twins: dict[tuple[str, int], Path] = {}
     for file in dataset.files:
+        counted = files[file.path]
         # With few suppliers, dbgen's own formula gives a part the same one twice.
-        if (repeats := files[file.path]["repeats"]) and (
-            file.table != "partsupp" or dataset.sf > 0.03
-        ):
-            key = ", ".join(PRIMARY_KEYS[file.table])
-            raise DataError(f"{file.path} repeats the {key} of earlier rows, {repeats:,} times")
-        if (
-            twin := twins.setdefault((file.table, files[file.path]["keys"]), file.path)
-        ) != file.path:
+        if counted["repeats"] and (file.table != "partsupp" or dataset.sf > 0.03):
+            key, count = ", ".join(PRIMARY_KEYS[file.table]), counted["repeats"]
+            raise DataError(f"{file.path} repeats the {key} of earlier rows, {count:,} times")
+        if (twin := twins.setdefault((file.table, counted["keys"]), file.path)) != file.path:
             raise DataError(f"{file.path} repeats the rows of {twin}")
 
 
@@ -116,4 +113,4 @@ def _tally(split: Split) -> Tallies:
 
 def _sum(hashes: NDArray[np.uint64]) -> int:
     """The same however the rows are divided. Squared, or other keys could add up alike."""
-    return int(((hashes * hashes) >> np.uint64(32)).sum())
+    return int(((hashes * hashes) >> np.uint64(22)).sum())  # a block has under 2**22 rows

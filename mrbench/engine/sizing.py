@@ -13,7 +13,7 @@ from mrbench.plan import Job
 from mrbench.plan.probe import INDEX_BYTES
 from mrbench.schema import ROWS_PER_SF
 
-# Of lineitem. Either takes a core about 0.2 s, against 5 ms for Dask to handle a task.
+# Of lineitem. Either takes a core over 0.1 s, against 5 ms for Dask to handle a task.
 _ROWS_PER_MAP = {"text": 500_000, "parquet": 1_500_000}
 _ROWS_PER_REDUCER = 3_000_000
 # Q9 is the hungriest. It holds each row as received, joined and partitioned again, and Dask

@@ -119,7 +119,8 @@ def test_parts_from_the_workers_hold_the_same_rows_as_one_file(in_parts, small, 
         assert read_table(data, name) == read_table(small, name)
     for count in (2, 3, 7):
         tables = [
-            b for split in data.splits("orders", count) for b in scan.Reader(split, ["o_orderkey"])
+            pa.concat_tables(scan.Reader(split, ["o_orderkey"]))
+            for split in data.splits("orders", count)
         ]
         assert len(tables) == (count if format == "tbl" else min(count, 3))
         assert pa.concat_tables(tables) == read_table(small, "orders").select([0])
