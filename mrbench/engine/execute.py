@@ -1,13 +1,15 @@
 """Timed executions of plans on a Dask cluster."""
 
+import asyncio
 import itertools
 import math
 import threading
 import time
 import uuid
 import warnings
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Self
+from typing import Any, Self, cast
 
 import pyarrow as pa
 from distributed import Client, Future, Worker, futures_of
@@ -132,10 +134,10 @@ class Sitting:
             )
             evidence.links, futures = graph.links, futures_of(client.persist(graph.answer))
             evidence.submitted = time.perf_counter() - start
-            if self._finishes(futures, start + (limit.seconds or math.inf)):
+            deadline = start + (limit.seconds or math.inf)
+            if self._finishes(futures, deadline):
                 evidence.done = time.perf_counter() - start
-                tables = (table for each in futures for table in each.result(timeout=_SETTLE_S))
-                outcome.answer = pa.concat_tables(tables)
+                outcome.answer = self._fetched(futures, deadline)
         except _OutOfTime:
             outcome.timed_out = True
         except MrbenchError:
@@ -149,7 +151,19 @@ class Sitting:
             )  # an exception's traceback would keep them, and their tasks, alive
         return outcome
 
-    def _finishes(self, futures: list[Future[list[pa.Table]]], deadline: float) -> bool:
+    def _fetched(self, futures: list[Future[list[pa.Table]]], deadline: float) -> pa.Table | None:
+        """Watched too: if the answer's worker dies now, Dask waits for ever to make it again."""
+        gathering = self._client.gather(futures, asynchronous=True)
+        loop = cast(Any, self._client.loop).asyncio_loop
+        fetch = asyncio.run_coroutine_threadsafe(gathering, loop)
+        try:
+            if not self._finishes([fetch], deadline):
+                return None
+            return pa.concat_tables(table for tables in fetch.result() for table in tables)
+        finally:
+            fetch.cancel()
+
+    def _finishes(self, futures: Sequence[Any], deadline: float) -> bool:
         """Not once the workers change: the time is lost, and with none left Dask never ends."""
         roll = watch.Roll(self._client)
         for future in futures:

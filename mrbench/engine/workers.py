@@ -30,6 +30,7 @@ T = TypeVar("T")
 U = TypeVar("U")
 
 _MOST_LOSSES = 5  # during one piece of untimed work
+_FETCH_S = 60
 _UNSTEADY = "workers keep coming and going: see their logs in the results folder"
 
 
@@ -104,7 +105,8 @@ class Workers:
                         losses += 1
                         self.enlist()
                     ready = (at for at, f in enumerate(futures) if at not in results and f.done())
-                    results |= {at: futures[at].result() for at in ready}
+                    with suppress(TimeoutError):  # its worker has died since
+                        results |= {at: futures[at].result(_FETCH_S) for at in ready}
                     update(len(results), "")
         except KilledWorker:
             pass

@@ -13,6 +13,7 @@ import pytest
 
 import mrbench
 from mrbench.cli.main import main
+from mrbench.engine.execute import Sitting
 from mrbench.errors import DataError, UsageError
 from mrbench.experiment.bench import Bench
 from mrbench.profiler import journal
@@ -68,6 +69,22 @@ def test_a_worker_killed_in_any_kind_of_stage(small, cluster, tmp_path, monkeypa
     ).queries
     assert rows["status"].tolist() == ["disturbed", "ok"]
     assert rows["seconds"].isna().tolist() == [True, False]
+
+
+def test_a_worker_killed_just_before_its_answer_is_fetched(small, cluster, tmp_path, monkeypatch):
+    fetched = Sitting._fetched
+
+    def too_late(sitting, futures, deadline):
+        if sitting._limit.room.memory < float("inf"):  # not the warm-up
+            monkeypatch.undo()
+            holders = sitting._client.who_has(futures)[futures[0].key]
+            (pid,) = sitting._client.run(os.getpid, workers=list(holders)).values()
+            os.kill(pid, signal.SIGKILL)
+        return fetched(sitting, futures, deadline)
+
+    monkeypatch.setattr(Sitting, "_fetched", too_late)
+    rows = run(small.folder, tmp_path, cluster=cluster).queries
+    assert rows["status"].tolist() == ["disturbed", "ok"]
 
 
 @contextmanager
