@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
+from typing import BinaryIO
 
 import pyarrow.compute as pc
 
@@ -88,8 +89,9 @@ def _padded(file: TableFile) -> tuple[str, ...]:
     codes = [name for name in INPUTS[file.table].names if name in CODES]
     with scan.opened(file.path) as source:
         if file.dialect:
-            head = next(text.blocks(source, Piece(file, 0, file.extent), _SAMPLE))
-            rows = strict.of_text(*head, replace(file, padded=tuple(codes)), raw=True)
+            rows = strict.of_text(
+                *_head(source, file), replace(file, padded=tuple(codes)), raw=True
+            )
         else:
             rows = parquet.sample(file, codes)
         # NULLs are for a check that can name their row.
@@ -105,10 +107,15 @@ def _look_at(file: TableFile) -> None:
         if not file.dialect:
             canonical(parquet.types_of(file), file, INPUTS[file.table].names)
             return
-        strict.of_text(*next(text.blocks(source, Piece(file, 0, file.extent), _SAMPLE)), file)
+        strict.of_text(*_head(source, file), file)
         if file.splits_anywhere:
             for block in text.blocks(source, Piece(file, max(0, file.size - 1024), file.size)):
                 strict.of_text(*block, file)
+
+
+def _head(source: BinaryIO, file: TableFile) -> tuple[int, bytes]:
+    """The first rows of text, and their offset."""
+    return next(text.blocks(source, Piece(file, 0, file.extent), _SAMPLE))
 
 
 def _count(files: Sequence[TableFile]) -> int:
@@ -119,7 +126,7 @@ def _guess(files: Sequence[TableFile]) -> int:
     """Rows of text, by the length of the first lines."""
     file = max(files, key=lambda each: each.size)
     with scan.opened(file.path) as source:
-        _, head = next(text.blocks(source, Piece(file, 0, file.extent), _SAMPLE))
+        _, head = _head(source, file)
     size = sum(each.size - text.dialect_of(each).start for each in files)
     return round(size * sum(map(bool, head.splitlines())) / len(head))
 

@@ -15,7 +15,7 @@ from mrbench.data import parquet, text
 from mrbench.data.canonical import Fault, canonical
 from mrbench.data.dataset import Removed, Split
 from mrbench.errors import DataError
-from mrbench.plan.expressions import decoded
+from mrbench.plan.expressions import decoded_table
 from mrbench.schema import INPUTS
 
 #: Entered while waiting for the file system, as against parsing.
@@ -47,7 +47,7 @@ class Reader:
                 ):
                     block = canonical(found, file, columns)
                     if not self.coded:
-                        block = pa.table([*map(decoded, block.columns)], columns)
+                        block = decoded_table(block)
                     if removed:
                         block = _without(block, removed, self.reading)
                     self.rows += len(block)

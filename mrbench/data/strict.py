@@ -14,7 +14,7 @@ from mrbench.data import parquet, scan, text
 from mrbench.data.canonical import Fault, canonical
 from mrbench.data.dataset import END, Piece, TableFile
 from mrbench.errors import DataError
-from mrbench.plan.expressions import decoded
+from mrbench.plan.expressions import decoded_table
 from mrbench.schema import CODES, DATE, INPUTS, KEY
 
 _ODD_CODE = r'^[\s"]|[\s"]$|^$'
@@ -131,7 +131,7 @@ def _reworded(message: str, file: TableFile) -> str:
 
 def _sound(found: pa.Table, file: TableFile) -> pa.Table:
     schema = INPUTS[file.table]
-    table = pa.table([*map(decoded, canonical(found, file, schema.names).columns)], schema)
+    table = decoded_table(canonical(found, file, schema.names))
     for name, values in zip(schema.names, table.columns, strict=True):
         try:
             values.validate(full=True)  # text is UTF-8, and decimals fit their digits

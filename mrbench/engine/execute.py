@@ -146,9 +146,8 @@ class Sitting:
             outcome.error = _describe(raised)
         finally:
             evidence.seconds = time.perf_counter() - start
-            client.cancel(
-                futures
-            )  # an exception's traceback would keep them, and their tasks, alive
+            # An exception's traceback would keep them, and their tasks, alive.
+            client.cancel(futures)
         return outcome
 
     def _fetched(self, futures: list[Future[list[pa.Table]]], deadline: float) -> pa.Table | None:

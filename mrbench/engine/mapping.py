@@ -10,7 +10,7 @@ from mrbench.data import scan
 from mrbench.data.dataset import Split
 from mrbench.engine.sizing import Room
 from mrbench.plan import Map, Scan
-from mrbench.plan.expressions import decoded
+from mrbench.plan.expressions import decoded_table
 from mrbench.plan.jobs import TableFunction
 from mrbench.profiler.journal import Recorder
 
@@ -60,7 +60,7 @@ class MapWork:
                 self.room.for_scan(split, self.maps, size)
         task.entry.update(rows_in=reader.rows, bytes_in=reader.bytes_read)
         if any(each.schema != kept[0].schema for each in kept):  # only some files have dictionaries
-            kept = [pa.table([*map(decoded, each.columns)], each.column_names) for each in kept]
+            kept = [*map(decoded_table, kept)]
         return pa.concat_tables(kept)
 
     def _mapped(self, table: pa.Table, sides: Sides, which: slice) -> pa.Table:

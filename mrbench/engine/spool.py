@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 import pyarrow as pa
 
-from mrbench.engine.widths import widened
+from mrbench.engine.widths import parsed_schema, widened
 
 
 class Shard(NamedTuple):
@@ -27,7 +27,6 @@ class Shard(NamedTuple):
 class Spool:
     def __init__(self, path: Path) -> None:
         self._path, self._end = path, 0
-        self._schemas: dict[bytes, pa.Schema] = {}
         #: By reducer: each block's input, schema, offset and length.
         self._places: defaultdict[int, list[tuple[int, pa.Schema, int, int]]] = defaultdict(list)
         self.rows: defaultdict[int, int] = defaultdict(int)
@@ -37,10 +36,9 @@ class Spool:
         with self._path.open("ab") as file:
             file.writelines(shard.data for shard in shards)
         for shard in shards:
-            if shard.schema not in self._schemas:
-                self._schemas[shard.schema] = pa.ipc.read_schema(pa.py_buffer(shard.schema))
+            schema = parsed_schema(shard.schema)
             for reducer, length, rows, size in shard.blocks:
-                place = shard.input, self._schemas[shard.schema], self._end, length
+                place = shard.input, schema, self._end, length
                 self._places[reducer].append(place)
                 self.rows[reducer] += rows
                 self.sizes[reducer] += size

@@ -6,7 +6,7 @@ from functools import lru_cache
 import numpy as np
 import pyarrow as pa
 
-from mrbench.plan.expressions import decoded
+from mrbench.plan.expressions import decoded_table
 from mrbench.plan.unscaled import contiguous, scaled, unscaled
 
 _WIDE = b"wide"  # in a narrowed schema's metadata: the schema as it was
@@ -15,7 +15,7 @@ _WIDTHS = [np.iinfo(kind) for kind in (np.int8, np.int16, np.int32, np.int64)]
 
 def narrowed(table: pa.Table) -> pa.RecordBatch:
     if any(map(pa.types.is_dictionary, table.schema.types)):  # a block has no room for one
-        table = pa.table([*map(decoded, table.columns)], table.column_names)
+        table = decoded_table(table)
     columns = [_narrowed(contiguous(column)) for column in table.columns]
     return pa.record_batch(
         columns, table.column_names, metadata={_WIDE: table.schema.serialize().to_pybytes()}
@@ -34,7 +34,7 @@ def _narrowed(column: pa.Array) -> pa.Array:
 
 def widened(blocks: Sequence[pa.RecordBatch]) -> pa.Table:
     """One table, in the types that the blocks had at first. Each may have other widths."""
-    schemas = [*map(_schema, {block.schema.metadata[_WIDE] for block in blocks})]
+    schemas = [*map(parsed_schema, {block.schema.metadata[_WIDE] for block in blocks})]
     wide = pa.concat_tables(each.empty_table() for each in schemas).schema  # refuses unlike ones
     columns = zip(*(block.columns for block in blocks), strict=True)
     return pa.table([*map(_widened, columns, wide.types)], wide)
@@ -57,5 +57,5 @@ def _widened(pieces: Sequence[pa.Array], kind: pa.DataType) -> pa.Array | pa.Chu
 
 
 @lru_cache
-def _schema(serialised: bytes) -> pa.Schema:
+def parsed_schema(serialised: bytes) -> pa.Schema:
     return pa.ipc.read_schema(pa.py_buffer(serialised))

@@ -9,6 +9,7 @@ from typing import Any
 from mrbench.engine.workers import WorkerLost
 from mrbench.errors import MrbenchError
 from mrbench.experiment.bench import Bench
+from mrbench.experiment.session import ATTEMPTS
 from mrbench.experiment.settings import Settings
 from mrbench.peers import process
 from mrbench.peers.engines import Means
@@ -17,7 +18,6 @@ from mrbench.records.results import Results
 from mrbench.records.store import Store
 from mrbench.validation.compare import difference
 
-_ATTEMPTS = 3
 # Of what the host's workers may use. They stay up, and neither peer's limit covers all of it.
 _MEMORY_SHARE = 0.6
 _ROUNDING = {"duckdb": 1e-15, "spark": 1e-6}  # of a quotient of decimals
@@ -60,7 +60,7 @@ def _time_peer(bench: Bench, store: Store, turns: list[Turn]) -> None:
 def _measure(bench: Bench, peer: str, query: int) -> dict[str, Any]:
     settings, workers = bench.settings, bench.workers
     sql = settings.query(query).sql(settings.parameters(query))
-    for _ in range(_ATTEMPTS):
+    for _ in range(ATTEMPTS):
         workers.enlist()
         bench.cool()
         (address, means), started = _host(bench), datetime.now(UTC)

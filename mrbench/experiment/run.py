@@ -26,10 +26,9 @@ def run(*, progress: bool = True, **options: object) -> Results:
 
     Takes the options of `mrbench run`: sf, format, data, queries, seed, site, scheduler, nodes,
     maps, reduces, joins, baseline, weak, preset, cold, timeout, repeat, validate, memory, scratch,
-    cache, label and out;
-    `params={"q9.color": "red"}`; `plans=` for jobs of your own; `cluster=` for one from
-    `open_cluster`; and `client=` for a Dask cluster of your own. A list in sf, nodes, maps or
-    reduces runs every combination.
+    cache, label and out; `params={"q9.color": "red"}`; `plans=` for jobs of your own; `cluster=`
+    for one from `open_cluster`; and `client=` for a Dask cluster of your own. A list in sf, nodes,
+    maps or reduces runs every combination.
 
     Bad options, data or sites raise MrbenchError. A wrong answer or a failed query does not: it
     is a row of `results.queries` with that status and no time.

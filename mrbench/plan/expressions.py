@@ -209,5 +209,9 @@ def decoded(values: Values) -> Values:
     return values.cast(values.type.value_type) if pa.types.is_dictionary(values.type) else values
 
 
+def decoded_table(table: pa.Table) -> pa.Table:
+    return pa.table([*map(decoded, table.columns)], table.column_names)
+
+
 def _only_if(values: Values, condition: Values) -> Values:
     return pc.if_else(condition, values, None)
