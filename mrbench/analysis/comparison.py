@@ -10,12 +10,11 @@ import numpy as np
 import pandas as pd
 
 from mrbench.analysis import significance, statistics
-from mrbench.analysis.runs import Runs, require_same_work
+from mrbench.analysis.runs import Runs, differences, require_same_work
 from mrbench.analysis.words import counted, query_list, stage_name
 from mrbench.errors import UsageError
 from mrbench.options import number
-from mrbench.records.environment import description
-from mrbench.records.format import COMPONENTS, POINT
+from mrbench.records.format import COMPONENTS
 from mrbench.records.results import Results, Source
 from mrbench.shown import Shown
 
@@ -80,7 +79,8 @@ def compare(
     notes[-1] += f" The new run has wrong or failed executions of {query_list(lost)}." * bool(
         len(lost)
     )
-    return Comparison(old, now, table, _differences(old, now, pairs, keys), notes)
+    paired = [(before, after) for _, before, after in pairs]
+    return Comparison(old, now, table, differences(old, now, paired, keys), notes)
 
 
 def _percent(value: object, default: float) -> object:
@@ -146,23 +146,6 @@ def _moved(changes: pd.DataFrame, row: pd.Series) -> dict[str, object]:
         "component": component.removesuffix("_s"),
         "moved_s": parts[component],
     }
-
-
-def _differences(old: Results, now: Results, pairs: list[Pair], keys: list[str]) -> pd.DataFrame:
-    def setup(results: Results, rows: pd.DataFrame) -> dict[str, object]:
-        row = rows.iloc[-1]
-        settings = {
-            f"--{name}": row[name] for name in [*POINT, "cold", "joins"] if name not in keys
-        }
-        settings["shared cores"] = row["shared_cores"]
-        return settings | description(results.environments[row["environment"]])
-
-    found = []
-    for _, before, after in pairs:
-        ours, theirs = setup(old, before), setup(now, after)
-        values = ((name, str(ours.get(name)), str(theirs.get(name))) for name in ours | theirs)
-        found += [each for each in values if each[1] != each[2]]
-    return pd.DataFrame(list(dict.fromkeys(found)), columns=["what", "base", "new"])
 
 
 def _unpaired(runs: tuple[Runs, Runs], pairs: list[Pair]) -> Iterator[str]:

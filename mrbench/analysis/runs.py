@@ -8,7 +8,8 @@ from typing import Any
 import pandas as pd
 
 from mrbench.errors import UsageError
-from mrbench.records.environment import SITE_SHAPE, traits
+from mrbench.records.environment import SITE_SHAPE, description, traits
+from mrbench.records.format import POINT
 from mrbench.records.results import Results, Source, load
 
 Sources = Source | Sequence[Source]
@@ -112,3 +113,27 @@ def _require_same_setup(first: Results, second: Results) -> None:
             f"{first.folder} and {second.folder} differ in {name}, {ours[name]} against "
             f"{theirs.get(name)}: see `mrbench compare`"
         )
+
+
+def differences(
+    base: Results,
+    new: Results,
+    paired: Sequence[tuple[pd.DataFrame, pd.DataFrame]],
+    keys: Sequence[str],
+) -> pd.DataFrame:
+    """Lists what is unlike in the set-ups of executions that were paired by `keys`."""
+
+    def setup(results: Results, rows: pd.DataFrame) -> dict[str, object]:
+        row = rows.iloc[-1]
+        settings = {
+            f"--{name}": row[name] for name in [*POINT, "cold", "joins"] if name not in keys
+        }
+        settings["shared cores"] = row["shared_cores"]
+        return settings | description(results.environments[row["environment"]])
+
+    found = []
+    for before, after in paired:
+        ours, theirs = setup(base, before), setup(new, after)
+        values = ((name, str(ours.get(name)), str(theirs.get(name))) for name in ours | theirs)
+        found += [each for each in values if each[1] != each[2]]
+    return pd.DataFrame(list(dict.fromkeys(found)), columns=["what", "base", "new"])
