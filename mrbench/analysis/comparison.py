@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from mrbench.analysis import significance, statistics
+from mrbench.analysis.noise import RUN_NOISE, drift, spread
 from mrbench.analysis.runs import Runs, differences, require_same_work
 from mrbench.analysis.words import counted, query_list, stage_name
 from mrbench.errors import UsageError
@@ -49,7 +50,7 @@ def compare(
 ) -> Comparison:
     """`threshold` is the slowdown that matters, and `noise` the least between runs, in percent."""
     limit = number("threshold", _percent(threshold, _THRESHOLD), 1, 1000) / 100
-    floor = number("noise", _percent(noise, 100 * statistics.RUN_NOISE), 0, 100) / 100
+    floor = number("noise", _percent(noise, 100 * RUN_NOISE), 0, 100) / 100
     runs = Runs(base), Runs(new)
     old, now = (each.results[0] for each in runs)
     require_same_work(old, now)
@@ -63,7 +64,7 @@ def compare(
         )
     counts = [before["query"].nunique() for _, before, _ in pairs]
     test = significance.Test(limit, sum(count + (count > 1) for count in counts))
-    drifts = [significance.drift(rows) for _, *sides in pairs for rows in sides]
+    drifts = [drift(rows) for _, *sides in pairs for rows in sides]
     between = max(floor, float(np.sqrt(np.mean(np.square(drifts)))))
     table = pd.concat(
         [
@@ -108,7 +109,7 @@ Side = tuple[Results, pd.DataFrame]
 
 def _point(base: Side, new: Side, test: significance.Test, noise: float) -> pd.DataFrame:
     totals = [statistics.totals(rows) for _, rows in (base, new)]
-    spreads = (rows.groupby("query")["seconds"].agg(significance.spread) for _, rows in (base, new))
+    spreads = (rows.groupby("query")["seconds"].agg(spread) for _, rows in (base, new))
     each = _side_by_side(
         *(one.medians.set_index("query").assign(spread=next(spreads)) for one in totals)
     )

@@ -43,7 +43,7 @@ def export(results: Sources, *, to: str | None = None, table: str | None = None)
         (
             run.summary()
             .merge(statistics.medians(run.timed()), how="left")
-            .drop(columns=["seconds", "repeats", "error"])
+            .drop(columns=["seconds", "repeats", "error", "run_error"])
             if table == "medians"
             else getattr(run, table)
         ).assign(folder=str(run.folder))

@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 from scipy.optimize import nnls
 
-from mrbench.analysis.statistics import RUN_NOISE
+from mrbench.analysis.noise import RUN_NOISE
 
 Floats = NDArray[np.float64]
 Terms = Callable[[Floats, Floats], list[Floats]]

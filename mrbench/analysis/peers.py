@@ -33,9 +33,10 @@ class Baselines(Shown):
     #: A row for each peer and query at each point: both medians, and `ratio`, ours over theirs.
     queries: pd.DataFrame
     #: The same for the sums over the queries that both have a time for, with a 95% interval.
-    #: A point can win only if we have `answered` there all that the peer has.
+    #: We are `faster` where the whole interval is below 1, and we have `answered` all that the
+    #: peer has.
     totals: pd.DataFrame
-    #: For each peer and size, the fewest nodes that were measured to be faster; or NaN.
+    #: For each peer and size, the fewest nodes that were shown to be faster; or NaN.
     first_faster: pd.DataFrame
     notes: list[str]
 
@@ -52,7 +53,8 @@ def baselines(results: Source) -> Baselines:
     totals = pd.concat(sums or [pd.DataFrame(columns=_TOTALS)], ignore_index=True)[_TOTALS]
     columns = ["peer", *POINT, "threads", "query", "seconds", "peer_s", "ratio"]
     queries = pd.concat(each or [pd.DataFrame(columns=columns)], ignore_index=True)[columns]
-    faster = totals["nodes"].where((totals["ratio"] < 1) & totals["answered"])
+    totals["faster"] = (totals["high"] < 1) & totals["answered"]
+    faster = totals["nodes"].where(totals["faster"])
     first = faster.groupby([totals["peer"], totals["sf"]]).min().reset_index()
     local = any(each["cluster"]["kind"] == "local" for each in results.environments.values())
     notes = [_verdict(rows, local) for _, rows in totals.groupby(["peer", "sf"])]
@@ -90,18 +92,38 @@ def _over(ours: pd.DataFrame, theirs: pd.DataFrame) -> pd.DataFrame:
 
 
 def _verdict(rows: pd.DataFrame, local: bool) -> str:
-    """Of one peer at one size."""
-    faster = rows[(rows["ratio"] < 1) & rows["answered"]].sort_values(["nodes", "ratio"])
-    best = faster.iloc[0] if len(faster) else rows.sort_values("ratio").iloc[0]
-    peer, nodes = PEERS[best["peer"]], int(best["nodes"])
-    if local:  # where nodes are worker processes
-        rival, where = f"{peer} on as many cores", counted(nodes, "worker")
-    else:
-        rival, where = f"{peer} on one node", counted(nodes, "node")
-    figure = f"{where}, with {best['ratio']:.2f} times its time"
-    figure += f" without {best['left_out']}" * bool(best["left_out"])
-    if not len(faster):
-        return f"At SF {best['sf']:g}, no point beats {rival}. The closest is {figure}."
-    doubt = " One repeat cannot show that this is more than noise." * bool(pd.isna(best["high"]))
-    doubt += " That lead is within noise." * bool(best["high"] >= 1)
-    return f"At SF {best['sf']:g}, mrbench first beats {rival} at {figure}.{doubt}"
+    """Says at which node count, if any, mrbench beats one peer at one size."""
+    first = rows.iloc[0]
+    lead, peer = f"At SF {first['sf']:g}", PEERS[first["peer"]]
+    # Local nodes are worker processes.
+    rival = f"{peer} on as many cores" if local else f"{peer} on one node"
+    unit = "worker" if local else "node"
+    answered = rows[rows["answered"]]
+    undecided = answered[~answered["faster"] & ~(answered["low"] > 1)].sort_values("ratio")
+    if rows["faster"].any():
+        best = rows[rows["faster"]].sort_values(["nodes", "ratio"]).iloc[0]
+        verdict = f"{lead}, mrbench first beats {rival} at {_figure(best, unit)}."
+        fewer = undecided[undecided["nodes"] < best["nodes"]]
+        if len(fewer):
+            verdict += f" Cannot tell at {_figure(fewer.iloc[0], unit)}."
+        return verdict
+    if len(undecided):
+        best = undecided.iloc[0]
+        cause = "One repeat has no interval" if pd.isna(best["low"]) else "That is within noise"
+        return (
+            f"{lead}, cannot tell whether mrbench beats {rival}. The best is "
+            f"{_figure(best, unit)}. {cause}."
+        )
+    if answered.empty:
+        return f"{lead}, no point beats {rival}: none has a time for every query that it answered."
+    best = answered.sort_values("ratio").iloc[0]
+    return f"{lead}, no point beats {rival}. The closest is {_figure(best, unit)}."
+
+
+def _figure(row: pd.Series, unit: str) -> str:
+    figure = f"{counted(int(row['nodes']), unit)}, with {row['ratio']:.2f} times its time"
+    if pd.notna(row["low"]):
+        figure += f" ({row['low']:.2f} to {row['high']:.2f})"
+    if row["left_out"]:
+        figure += f" without {row['left_out']}"
+    return figure

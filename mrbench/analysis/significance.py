@@ -1,21 +1,17 @@
 """Whether a ratio of two runs' times is more than noise. docs/comparing.md has the method."""
 
 from dataclasses import dataclass
-from functools import cache
 from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import ArrayLike
 from scipy.special import stdtrit
 
-from mrbench.analysis.statistics import error_of_median
+from mrbench.analysis.noise import ASSUMED_SPREAD, REPEATS_PER_OUTLIER, error_of_median
 
 _FALSE_ALARMS = 0.05  # for all the rows of a comparison together
 _BORROWED = 4  # degrees of freedom that a query's variance takes from the others'
-_ASSUMED_SPREAD = 0.05  # where there are no repeats, only to say how many are needed
 _EXCLUDED = 2.5  # "same" rules out a slowdown of this many thresholds
-_REPEATS_PER_OUTLIER = 5
 _REPEATS = np.arange(3, 101)
 
 
@@ -47,8 +43,8 @@ class Test:
             "same",
         )
 
-        guess = np.nan_to_num(spread, nan=_ASSUMED_SPREAD)[:, None]
-        degrees = 2 * (_REPEATS - 1 - _REPEATS // _REPEATS_PER_OUTLIER) + _BORROWED * (
+        guess = np.nan_to_num(spread, nan=ASSUMED_SPREAD)[:, None]
+        degrees = 2 * (_REPEATS - 1 - _REPEATS // REPEATS_PER_OUTLIER) + _BORROWED * (
             len(pairs) > 1
         )
         enough = self._margin(guess, _REPEATS, _REPEATS, degrees, noise) < room[:, None]
@@ -71,43 +67,9 @@ class Test:
 
 def _pooled(repeats: Any, spreads: Any) -> tuple[Any, Any]:
     """Each row's spread and its degrees of freedom. A few repeats alone would often flatter it."""
-    own = (repeats - 1 - repeats // _REPEATS_PER_OUTLIER).clip(0)
+    own = (repeats - 1 - repeats // REPEATS_PER_OUTLIER).clip(0)
     freedom, squares = own.sum(axis=1), np.nansum(own * spreads**2, axis=1)
     borrowed = np.minimum(_BORROWED, freedom.sum() - freedom)
     with np.errstate(invalid="ignore"):
         typical = squares.sum() / freedom.sum()
         return np.sqrt((squares + borrowed * typical) / (freedom + borrowed)), freedom + borrowed
-
-
-def spread(seconds: ArrayLike, outliers: int | None = None) -> float:
-    """The standard deviation of the logs, unmoved by one outlier in five, as their median is."""
-    logs = np.log(np.asarray(seconds, float))
-    pulled = len(logs) // _REPEATS_PER_OUTLIER if outliers is None else outliers
-    if len(logs) < 2:
-        return np.nan
-    return float(_winsorised(logs, pulled) / _on_normal_noise(len(logs), pulled))
-
-
-def _winsorised(logs: Any, outliers: int) -> Any:
-    distances = np.sort(abs(logs - np.median(logs, axis=0)), axis=0)
-    farthest = distances[-1 - outliers]
-    return np.sqrt((np.minimum(distances, farthest) ** 2).mean(axis=0))
-
-
-@cache
-def _on_normal_noise(repeats: int, outliers: int) -> float:
-    samples = np.random.default_rng(0).normal(size=(repeats, 100_000 // repeats))
-    return float(np.sqrt((_winsorised(samples, outliers) ** 2).mean()))
-
-
-def drift(timed: pd.DataFrame) -> float:
-    """How much whole passes of one point differ, beyond their queries' own noise."""
-    logs = timed.pivot_table("seconds", "repeat", "query").dropna().apply(np.log)
-    passes, queries = logs.shape
-    if passes < 2 or queries < 2:
-        return 0.0
-    levels = logs.mean(axis="columns")
-    # One slow pass, as with a cold cache, leaves the medians where they are.
-    together = spread(np.exp(levels), outliers=(passes - 1) // 2) ** 2
-    own = logs.sub(levels, axis="index").var().mean() / (queries - 1)
-    return float(np.sqrt(max(0, together - own)))

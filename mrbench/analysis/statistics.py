@@ -5,16 +5,16 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtrit
+from scipy.special import ndtri, stdtrit
 
+from mrbench.analysis.noise import RUN_NOISE, drift, error_of_median
 from mrbench.analysis.words import coverage, query_list
 from mrbench.records.format import POINT, SPLIT, TIMED
 
 #: Repeats disagree where their standard deviation passes this share of their time.
 DISAGREEMENT = 0.10
-#: The least that whole runs are taken to differ by, which no one run's repeats can show.
-RUN_NOISE = 0.03
 CELL = [*POINT, "query"]
+_UPPER = 0.975  # the quantile at the upper end of a 95% interval
 
 
 def middles(timed: pd.DataFrame) -> pd.DataFrame:
@@ -29,20 +29,59 @@ def medians(timed: pd.DataFrame) -> pd.DataFrame:
 
     The split is the median execution's. The parts' own medians would not add up.
     """
+    timed = _with_run(timed)
+    return _medians(timed, _least_run_noise(timed))
+
+
+def _medians(timed: pd.DataFrame, run_noise: pd.Series) -> pd.DataFrame:
     rows = middles(timed).groupby(CELL)[["seconds", *SPLIT]].mean()
-    logs = timed.assign(log=np.log(timed["seconds"])).groupby(CELL)["log"]
-    return _with_interval(rows.assign(repeats=logs.count(), spread=logs.std())).reset_index()
+    return _with_interval(rows, timed, run_noise).reset_index()
 
 
-def error_of_median(spread: Any, repeats: Any) -> Any:
-    """A median of three or more varies about a fifth more than a mean."""
-    return spread * np.where(repeats > 2, 1.2, 1) / np.sqrt(repeats)
+def _with_run(executions: pd.DataFrame) -> pd.DataFrame:
+    """Only the executions of pooled folders come with the number of their run."""
+    return executions if "run" in executions else executions.assign(run=0)
 
 
-def _with_interval(rows: pd.DataFrame) -> pd.DataFrame:
-    error = error_of_median(rows["spread"], rows["repeats"])
-    factor = np.exp(stdtrit(rows["repeats"] - 1, 0.975) * error)
-    return rows.assign(error=error, low=rows["seconds"] / factor, high=rows["seconds"] * factor)
+def _least_run_noise(timed: pd.DataFrame) -> pd.Series:
+    """Gives, by point, what runs are taken to differ by: no less than one run's passes do."""
+    runs = timed.groupby([*POINT, "run"])
+    drifts = pd.Series([drift(rows) for _, rows in runs], runs.size().index, dtype=float)
+    return (drifts**2).groupby(list(POINT)).mean().pow(0.5).clip(lower=RUN_NOISE)
+
+
+def _with_interval(rows: pd.DataFrame, samples: pd.DataFrame, run_noise: pd.Series) -> pd.DataFrame:
+    """Adds a 95% interval to each row's `seconds`, from the samples that have the row's index.
+
+    `error` is the standard error that more repeats would shrink, and `run_error` the one that
+    only more runs would. Both are of the logs.
+    """
+    keys = list(rows.index.names)
+    samples = samples.assign(log=np.log(samples["seconds"]))
+    logs = samples.groupby(keys)["log"]
+    rows = rows.assign(repeats=logs.count(), spread=logs.std())
+    runs = samples.groupby([*keys, "run"])["log"].agg(["median", "count"]).groupby(keys)
+    least = rows.join(run_noise.rename("run_noise"), on=list(POINT))["run_noise"]
+    rows = rows.assign(
+        error=error_of_median(rows["spread"], rows["repeats"]),
+        run_error=_run_error(rows, runs, least),
+    )
+    margin = np.hypot(
+        stdtrit(rows["repeats"] - 1, _UPPER) * rows["error"], ndtri(_UPPER) * rows["run_error"]
+    )
+    return rows.assign(low=rows["seconds"] / np.exp(margin), high=rows["seconds"] * np.exp(margin))
+
+
+def _run_error(rows: pd.DataFrame, runs: Any, least: pd.Series) -> pd.Series:
+    """Gives the error from noise between runs: `least`, or more if pooled runs differ by more."""
+    count = runs.size()
+    expected = least**2 + rows["spread"] ** 2 * count / rows["repeats"]
+    excess = (runs["median"].var() - expected).clip(lower=0)
+    # A few runs show their excess only roughly, so it is widened as Student's t would.
+    widened = excess * (stdtrit(count - 1, _UPPER) / ndtri(_UPPER)) ** 2
+    # The run with the most repeats pulls the median its way, so the others count for less.
+    effective_runs = rows["repeats"] / runs["count"].max()
+    return pd.Series(error_of_median(np.sqrt(least**2 + widened.fillna(0)), effective_runs))
 
 
 def sound(executions: pd.DataFrame) -> pd.DataFrame:
@@ -50,8 +89,7 @@ def sound(executions: pd.DataFrame) -> pd.DataFrame:
 
     Where one timed out, say, the others would give too low a median.
     """
-    executions = executions if "run" in executions else executions.assign(run=0)
-    last = executions.drop_duplicates([*CELL, "run", "repeat"], keep="last")
+    last = _with_run(executions).drop_duplicates([*CELL, "run", "repeat"], keep="last")
     timed = last["status"].isin(TIMED)
     return last[timed.groupby([last[name] for name in CELL]).transform("all")]
 
@@ -76,12 +114,14 @@ def totals(executions: pd.DataFrame) -> Totals:
     found = timed[CELL].drop_duplicates()["query"].value_counts()
     queries = sorted(map(int, found.index[found == points]))
     timed = timed[timed["query"].isin(queries)]
-    each = medians(timed)
+    run_noise = _least_run_noise(timed)
+    each = _medians(timed, run_noise)
     # Whole passes, since the queries of one pass are slowed together.
-    passes = timed.groupby([*POINT, "run", "repeat"])["seconds"].agg(["sum", "size"])
-    logs = passes["sum"].where(passes["size"] == len(queries)).apply(np.log).groupby(list(POINT))
-    rows = each.groupby(list(POINT))[["seconds", *SPLIT]].sum()
-    rows = _with_interval(rows.assign(repeats=logs.count(), spread=logs.std()))
+    passes = timed.groupby([*POINT, "run", "repeat"], as_index=False).agg(
+        seconds=("seconds", "sum"), queries=("query", "size")
+    )
+    passes["seconds"] = passes["seconds"].where(passes["queries"] == len(queries))
+    rows = _with_interval(each.groupby(list(POINT))[["seconds", *SPLIT]].sum(), passes, run_noise)
     about = timed.groupby(list(POINT)).agg(
         hosts=("hosts", "first"), slots=("slots", "first"), shared_cores=("shared_cores", "any")
     )
@@ -90,9 +130,15 @@ def totals(executions: pd.DataFrame) -> Totals:
     return Totals(rows.reset_index(), queries, left_out, each)
 
 
-def ratio_interval(rows: pd.DataFrame, base: pd.Series) -> pd.Series:
-    """The factor on either side of each row's ratio to the base, by Welch's method."""
+def ratio_interval(rows: pd.DataFrame, base: pd.Series | pd.DataFrame) -> pd.Series:
+    """Gives the factor on either side of each row's ratio to the base, for a 95% interval.
+
+    The two were timed one after the other, so each brings its own noise between runs. The noise
+    of their repeats is joined by Welch's method.
+    """
     own, other = rows["error"] ** 2, base["error"] ** 2
-    parts = own**2 / (rows["repeats"] - 1) + other**2 / max(base["repeats"] - 1, 1)
+    parts = own**2 / (rows["repeats"] - 1) + other**2 / np.maximum(base["repeats"] - 1, 1)
     freedom = ((own + other) ** 2 / parts).fillna(1)
-    return pd.Series(np.exp(stdtrit(freedom, 0.975) * np.sqrt(own + other)))
+    repeats = stdtrit(freedom, _UPPER) * np.sqrt(own + other)
+    runs = ndtri(_UPPER) * np.hypot(rows["run_error"], base["run_error"])
+    return pd.Series(np.exp(np.hypot(repeats, runs)))

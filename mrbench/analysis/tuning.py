@@ -4,15 +4,17 @@ from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtrit
+from scipy.special import ndtri, stdtrit
 
 from mrbench.analysis import statistics
+from mrbench.analysis.noise import error_of_median
 from mrbench.analysis.words import SHARED_CORES, counted, coverage
 from mrbench.records.results import Results
 from mrbench.shown import Shown
 
 #: Times the best. Even a single pass is enough to give up on what is further behind.
 HOPELESS = 1.3
+_FALSE_ALARMS = 0.05  # the chance that any of several equal settings is called slower
 _COUNTS = ["maps", "reduces"]
 
 
@@ -58,39 +60,50 @@ def rank(executions: pd.DataFrame) -> Ranking | None:
     table["default"] = (table[_COUNTS] == list(first[["default_maps", "default_reduces"]])).all(
         axis=1
     )
-    behind, margins = np.log(table["ratio"]), _margins(table)
-    table["verdict"] = np.select([margins.isna(), behind > margins], ["unclear", "slower"], "noise")
-    table.loc[0, "verdict"] = "best"
+    table["verdict"] = verdicts(table, several_runs=timed["run"].nunique() > 1)
 
     hopeless = (table["verdict"] == "unclear") & (table["ratio"] > HOPELESS)
     tied = table[(table["verdict"] != "slower") & ~hopeless]
-    repeated = table["repeats"].max() > 1
     # No evidence is no reason to leave the default.
     chosen = tied.iloc[int(tied["default"].argmax())]
     tried = set(executions[_COUNTS].itertuples(index=False))
     lost = sorted(tried - set(table[_COUNTS].itertuples(index=False)))
     notes = [coverage(totals.queries, sorted(set(executions["query"]) - set(totals.queries)))]
     notes += [f"Left out, lacking a time: M {maps} with R {reduces}." for maps, reduces in lost]
-    notes += _verdict(table, len(tied)) if repeated else ["One pass cannot tell noise from a gain."]
+    notes += _conclusions(table, len(tied))
     notes += [SHARED_CORES] * bool(table["shared_cores"].any())
     title = f"Task counts at SF {first['sf']:g} on {counted(first['nodes'], 'node')}"
     return Ranking(title, table, int(chosen["maps"]), int(chosen["reduces"]), notes)
 
 
-def _margins(table: pd.DataFrame) -> pd.Series:
-    """How far behind the best chance alone could put each, in logs. Empty with single passes."""
+def verdicts(table: pd.DataFrame, several_runs: bool) -> list[str]:
+    """Judges each row of a table of totals against its first, which is the fastest.
+
+    Within one run the settings take turns, so the noise between runs is the same for all.
+    """
     freedom = (table["repeats"] - 1).clip(lower=0)
-    spread = np.sqrt((table["spread"] ** 2 * freedom).sum() / (freedom.sum() or np.nan))
-    errors = statistics.error_of_median(spread, table["repeats"].clip(lower=1))
-    # The best is the luckiest of several, so the level is shared among them.
-    critical = stdtrit(freedom.sum(), 1 - 0.025 / max(len(table) - 1, 1))
-    return pd.Series(critical * np.hypot(errors, errors.iloc[0]))
+    if not freedom.sum():
+        return ["best"] + ["unclear"] * (len(table) - 1)
+    spread = np.sqrt((table["spread"] ** 2 * freedom).sum() / freedom.sum())
+    errors = error_of_median(spread, table["repeats"].clip(lower=1))
+    # Luck can make any setting the best and any other the worst, so all pairs share the level.
+    quantile = 1 - _FALSE_ALARMS / max(len(table) * (len(table) - 1), 2)
+    margins = stdtrit(freedom.sum(), quantile) * np.hypot(errors, errors.iloc[0])
+    if several_runs:
+        between = np.hypot(table["run_error"], table["run_error"].iloc[0])
+        margins = np.hypot(margins, ndtri(quantile) * between)
+    behind = np.log(table["seconds"] / table["seconds"].iloc[0])
+    return ["best", *np.where(behind > margins, "slower", "noise")[1:].tolist()]
 
 
-def _verdict(table: pd.DataFrame, tied: int) -> list[str]:
+def _conclusions(table: pd.DataFrame, tied: int) -> list[str]:
+    if table["repeats"].max() < 2:
+        return ["One pass cannot tell noise from a gain."]
     if tied == len(table):
-        return ["The differences are only noise."]
-    notes = [f"The differences among the {tied} marked best or noise are only noise."] * (tied > 1)
+        return ["Cannot tell the settings apart: the differences are within noise."]
+    notes = []
+    if tied > 1:
+        notes.append(f"The differences among the {tied} marked best or noise are within noise.")
     for ratio in table["ratio"][table["default"] & (table["verdict"] == "slower")]:
         notes.append(f"The defaults take {ratio - 1:.0%} longer than the best.")
     return notes

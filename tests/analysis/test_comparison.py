@@ -8,6 +8,7 @@ import pytest
 import mrbench
 from mrbench.analysis import significance
 from mrbench.analysis.exports import csv
+from mrbench.analysis.noise import drift, spread
 from mrbench.cli.main import main
 from tests.runs import grid, made_up
 
@@ -42,7 +43,7 @@ def simulated(random, slowdown):
         logs = random.normal(0, random.uniform(0.02, 0.07, 22), (5, 22))
         logs += random.normal(0, 0.025) + random.normal(0, 0.015, 22)
         logs += 0.5 * (random.random((5, 22)) < 0.02)  # a hiccup
-        spreads = [significance.spread(each) for each in np.exp(logs.T)]
+        spreads = [spread(each) for each in np.exp(logs.T)]
         sides |= {f"repeats_{side}": 5, f"spread_{side}": spreads}
         sides[side] = np.exp(np.median(logs, axis=0))
     ratio = sides["new"] / sides["base"] * np.append(slowdown, [1] * 21)
@@ -93,8 +94,8 @@ def test_passes_that_drift_together_count_as_noise_between_runs():
     random = np.random.default_rng(0)
     rows = pd.DataFrame({"repeat": np.arange(8000) // 4, "query": np.arange(8000) % 4})
     own, shared = random.normal(0, 0.2, 8000), random.normal(0, 0.2, 2000).repeat(4)
-    assert significance.drift(rows.assign(seconds=np.exp(own + shared))) == pytest.approx(0.2, 0.1)
-    assert significance.drift(rows.assign(seconds=np.exp(own))) < 0.04
+    assert drift(rows.assign(seconds=np.exp(own + shared))) == pytest.approx(0.2, 0.1)
+    assert drift(rows.assign(seconds=np.exp(own))) < 0.04
 
 
 @pytest.mark.parametrize(
@@ -149,7 +150,7 @@ def test_one_slow_pass_is_no_drift(tmp_path):
         return 1.3 if row["repeat"] == 1 else 1
 
     rows = made_up(tmp_path, cold_start, POINT, queries=[1, 6, 9], noise=0.005).queries
-    assert significance.drift(rows) < 0.03
+    assert drift(rows) < 0.03
 
 
 def test_a_slowdown_on_the_driver_is_traced_there(compared):

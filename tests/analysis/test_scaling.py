@@ -1,26 +1,13 @@
 import numpy as np
-import pandas as pd
 import pytest
 
 import mrbench
-from mrbench.analysis import statistics
 from mrbench.errors import UsageError
-from mrbench.records.format import SPLIT
 from tests.runs import grid, made_up
 
 
 def amdahl(row):
     return {"map_s": 90 * row["sf"] / row["nodes"], "wait_s": 6, "schedule_s": 4}
-
-
-@pytest.mark.parametrize("repeats", [2, 3, 5, 10])
-def test_intervals_hold_the_true_median_nineteen_times_in_twenty(repeats):
-    seconds = np.exp(np.random.default_rng(repeats).normal(0, 0.1, 4000 * repeats))
-    rows = pd.DataFrame({"seconds": seconds, "query": np.arange(len(seconds)) // repeats})
-    found = statistics.medians(
-        rows.assign(sf=1, nodes=1, maps=1, reduces=1, **dict.fromkeys(SPLIT, 0))
-    )
-    assert ((found["low"] < 1) & (found["high"] > 1)).mean() == pytest.approx(0.955, abs=0.02)
 
 
 def test_strong_scaling_recovers_the_serial_fraction_of_each_part(tmp_path):
@@ -35,6 +22,13 @@ def test_strong_scaling_recovers_the_serial_fraction_of_each_part(tmp_path):
     assert last[parts].tolist() == pytest.approx([0, 1, 1])
     assert last["node_hours"] == pytest.approx(380 / 3600)
     assert found.node_hours.iloc[-1].tolist() == pytest.approx([10, 3 * 380 / 3600, 6 * 36 / 3600])
+
+
+def test_a_speed_up_allows_for_the_noise_between_runs_which_pooled_runs_shrink(tmp_path):
+    runs = [made_up(tmp_path / name, amdahl, grid([1], [1, 2])) for name in "ab"]
+    for pooled, error in [(runs[:1], 0.03 * 2**0.5), (runs, 0.03)]:
+        row = mrbench.scaling(pooled).table.iloc[1]
+        assert np.log(row["speedup_high"] / row["speedup"]) == pytest.approx(1.96 * error, 0.001)
 
 
 def test_the_baseline_can_be_chosen_and_is_stated(tmp_path):
@@ -96,7 +90,7 @@ def test_a_real_gain_is_recommended_and_noise_is_not(tmp_path):
     points = counts((2, 2), (4, 2), (8, 2), (8, 4))
     flat = made_up(tmp_path / "flat", lambda _: 10, points, repeat=5, noise=0.03)
     (ranking,) = mrbench.scaling(flat).rankings
-    assert "The differences are only noise." in ranking.notes
+    assert "Cannot tell the settings apart: the differences are within noise." in ranking.notes
     assert ranking.options == "--maps 2 --reduces 2"
 
     def seconds(row):
@@ -106,6 +100,17 @@ def test_a_real_gain_is_recommended_and_noise_is_not(tmp_path):
     assert ranking.options == "--maps 4 --reduces 2"
     assert ranking.table["verdict"].tolist() == ["best", "slower", "slower"]
     assert "Left out, lacking a time: M 8 with R 4." in ranking.notes
+
+
+def test_task_counts_of_other_runs_must_differ_by_more_than_runs_do(tmp_path):
+    def seconds(row):
+        return 10.5 if row["maps"] == 2 else 10
+
+    both = counts((2, 2), (4, 2))
+    together = made_up(tmp_path / "together", seconds, both, noise=0.001)
+    assert mrbench.scaling(together).table["verdict"].tolist() == ["best", "slower"]
+    apart = [made_up(tmp_path / f"{at}", seconds, [both[at]], noise=0.001) for at in (0, 1)]
+    assert mrbench.scaling(apart).table["verdict"].tolist() == ["best", "noise"]
 
 
 def test_queries_are_classed_and_one_of_each_kind_stands_for_the_rest(tmp_path):

@@ -4,6 +4,7 @@ import shutil
 from datetime import UTC, datetime
 from importlib.util import find_spec
 
+import numpy as np
 import psutil
 import pytest
 
@@ -59,8 +60,8 @@ def test_a_peer_that_is_wrong_or_too_slow_gets_no_time(small, workers, tmp_path)
 
 
 def with_peer(folder, seconds, points, ours=lambda row: 12 / row["nodes"], **changes):
-    settings = {"settings": {"baseline": ["duckdb"]}}
-    made_up(folder, ours, points, (1, 2), noise=0.01, **settings | changes)
+    usual = {"settings": {"baseline": ["duckdb"]}, "noise": 0.01}
+    made_up(folder, ours, points, (1, 2), **usual | changes)
     for query in (1, 2):
         for repeat in (1, 2, 3):
             for threads, time in seconds.items():
@@ -73,8 +74,9 @@ def with_peer(folder, seconds, points, ours=lambda row: 12 / row["nodes"], **cha
 @pytest.mark.parametrize(
     ("seconds", "first", "words"),
     [
-        (4, 4, r"first beats DuckDB on one node at 4 nodes, with 0.7\d times its time.$"),
-        (3.02, 4, "That lead is within noise"),
+        (4, 4, r"first beats DuckDB on one node at 4 nodes, with 0.7\d times its time \(.*\).$"),
+        (3.1, 8, r"first beats DuckDB on one node at 8 nodes.* Cannot tell at 4 nodes, with 0.9"),
+        (1.55, None, r"cannot tell whether mrbench beats .* 8 nodes, with 0.9.* within noise"),
         (1, None, r"no point beats DuckDB on one node. The closest is 8 nodes, with 1.[45]"),
     ],
 )
@@ -82,6 +84,17 @@ def test_the_node_count_that_first_beats_one_node(tmp_path, seconds, first, word
     found = with_peer(tmp_path, {1: seconds, 2: 99}, grid([1], [1, 2, 4, 8]))
     assert json.loads(found.first_faster.to_json(orient="records"))[0]["nodes"] == first
     assert re.search(words, found.notes[0])
+
+
+def test_one_repeat_beats_no_peer(tmp_path):
+    found = with_peer(tmp_path, {1: 40}, grid([1], [1, 2]), repeat=1)
+    assert found.first_faster["nodes"].isna().all()
+    assert re.search("cannot tell whether .* One repeat has no interval", found.notes[0])
+
+
+def test_a_peers_ratio_allows_for_the_noise_between_runs(tmp_path):
+    (row,) = with_peer(tmp_path, {1: 4}, grid([1], [1]), noise=0).totals.to_dict("records")
+    assert np.log(row["high"] / row["ratio"]) == pytest.approx(1.96 * 0.03 * 2**0.5, rel=0.001)
 
 
 def test_a_point_where_a_query_failed_is_no_win_and_all_points_leave_it_out(tmp_path):

@@ -1,0 +1,65 @@
+"""How often each interval holds the truth, and each verdict is wrong, on simulated times.
+
+Each test prints what it measured, which `pytest -s` shows.
+"""
+
+import numpy as np
+import pytest
+
+from mrbench.analysis import statistics, tuning
+from tests.analysis.simulation import TIMES, simulated
+
+
+def share(name, outcomes):
+    print(f"\n{name}: {np.mean(outcomes):.1%}", end="")
+    return np.mean(outcomes)
+
+
+def holds(rows, truth):
+    return (rows["low"] < truth) & (truth < rows["high"])
+
+
+@pytest.mark.parametrize(
+    ("repeats", "noise", "least", "most"),
+    [
+        (2, {}, 0.95, 1),
+        (3, {}, 0.95, 0.99),
+        (10, {}, 0.935, 0.97),
+        (2, {"within": 0.1}, 0.95, 0.995),
+        (3, {"within": 0.1}, 0.95, 0.995),
+        (10, {"within": 0.1}, 0.95, 0.98),
+        # A restless machine, whose passes differ as much as its runs.
+        (3, {"between": 0.08, "drift": 0.08}, 0.9, 0.97),
+        # Pooled folders.
+        ((3, 3), {}, 0.95, 0.99),
+        ((3, 10), {}, 0.95, 0.995),
+        ((1, 1, 1), {"within": 0.05}, 0.95, 0.999),
+        ((3, 3, 3, 3), {"between": 0.1}, 0.925, 0.98),
+    ],
+    ids=str,
+)
+def test_medians_totals_and_their_ratios_hold_the_truth(repeats, noise, least, most):
+    """Speed-ups and peers' ratios are both such ratios."""
+    ours, base = (statistics.totals(simulated(seed, 1000, repeats, **noise)) for seed in (1, 2))
+    ratios = ours.table["seconds"] / base.table["seconds"]
+    factors = statistics.ratio_interval(ours.table, base.table)
+    outcomes = {
+        "medians": holds(ours.medians, ours.medians["query"].map(TIMES)),
+        "totals": holds(ours.table, sum(TIMES.values())),
+        "ratios": ratios.between(1 / factors, factors),
+    }
+    for name, held in outcomes.items():
+        assert least <= share(name, held) <= most
+
+
+@pytest.mark.parametrize(
+    ("settings", "repeats", "between"), [(2, 3, 0), (12, 2, 0), (12, 7, 0), (5, 7, 0.03)]
+)
+def test_equal_task_counts_are_seldom_called_slower(settings, repeats, between):
+    """With noise between them, each setting is from a run of its own."""
+    table = statistics.totals(simulated(0, 300 * settings, repeats, between=between)).table
+    alarms = [
+        "slower" in tuning.verdicts(rows.sort_values("seconds"), several_runs=between > 0)
+        for _, rows in table.groupby(table["sf"] // settings)
+    ]
+    assert share("false alarms", alarms) <= 0.06
