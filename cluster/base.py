@@ -9,8 +9,9 @@ from importlib.metadata import PackageNotFoundError, version
 from platform import python_version
 from typing import Any
 
-from distributed import Client, LocalCluster, Security
+from distributed import Client, Security, SpecCluster
 
+from mrbench.cluster.dashboard import Scheduler
 from mrbench.cluster.worker import HTTP_ADDRESS
 from mrbench.errors import MrbenchError, SiteError
 
@@ -52,14 +53,14 @@ class Cluster:
 @contextmanager
 def own_scheduler(security: Security, **options: Any) -> Iterator[Client]:
     """A Dask scheduler in this process. Given no host or interface, it stays on loopback."""
-    listening = {name: options.pop(name, None) for name in ("host", "interface")}
+    if "interface" not in options:
+        options.setdefault("host", "127.0.0.1")
+    options = {"port": 0, "dashboard_address": HTTP_ADDRESS} | options
+    options |= {"protocol": "tls://", "security": security, "dashboard": False}
+    scheduler = {"cls": Scheduler, "options": options}
     with (
-        LocalCluster(
-            n_workers=0,
-            security=security,
-            silence_logs=logging.CRITICAL,
-            scheduler_kwargs={"dashboard": False, "dashboard_address": HTTP_ADDRESS} | options,
-            **listening,
+        SpecCluster(
+            scheduler=scheduler, security=security, silence_logs=logging.CRITICAL
         ) as cluster,
         Client(cluster, set_as_default=False) as client,
     ):

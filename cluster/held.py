@@ -53,7 +53,7 @@ class HeldCluster:
 
     @property
     def dashboard_link(self) -> str:
-        """Inside Jupyter, through its proxy."""
+        """Start Dask's dashboard, and give a link that holds its token."""
         return dashboard.link(self._open.client)
 
     def resize(self, nodes: int) -> Self:

@@ -11,9 +11,9 @@ from typing import Any
 import dask
 from distributed.core import Status
 
-from mrbench.cluster import tls
+from mrbench.cluster import dashboard, tls
 from mrbench.cluster.jobqueue import Job, JobQueueCluster
-from mrbench.cluster.worker import HTTP_ADDRESS
+from mrbench.cluster.worker import HTTP_ADDRESS, WITHOUT_HTTP
 
 
 class LoadLevelerJob(Job):  # type: ignore[misc]
@@ -77,7 +77,8 @@ class LoadLevelerJob(Job):  # type: ignore[misc]
 class LoadLevelerCluster(JobQueueCluster):  # type: ignore[misc]
     """Takes the options of dask-jobqueue's clusters, and `group`.
 
-    Unlike those, it uses TLS unless given `security=None`, and keeps HTTP ports on loopback.
+    Unlike those, it uses TLS unless given `security=None`, and has no HTTP port until
+    `dashboard_link` is read.
     """
 
     job_cls = LoadLevelerJob
@@ -91,15 +92,31 @@ class LoadLevelerCluster(JobQueueCluster):  # type: ignore[misc]
         **options: Any,
     ) -> None:
         configured = dask.config.get("jobqueue.loadleveler")
-        listening = {"dashboard_address": HTTP_ADDRESS}
+        listening: dict[str, Any] = {"dashboard_address": HTTP_ADDRESS}
         listening |= scheduler_options or dask.config.get("scheduler-options", {}, configured)
         if not (options.get("interface") or configured["interface"] or "interface" in listening):
             listening.setdefault("host", socket.gethostname())
         extra = worker_extra_args or dask.config.get("worker-extra-args", [], configured)
+        if options.setdefault("scheduler_cls", dashboard.Scheduler) is dashboard.Scheduler:
+            listening["dashboard"] = False
         super().__init__(
             *arguments,
             security=security or None,
             scheduler_options=listening,
-            worker_extra_args=["--dashboard-address", HTTP_ADDRESS, *tls.PRELOAD, *extra],
+            worker_extra_args=[*WITHOUT_HTTP, *tls.PRELOAD, *extra],
             **options,
         )
+
+    @property
+    def dashboard_link(self) -> str:
+        """Start Dask's dashboard, and give a link that holds its token. Empty without Bokeh."""
+        if not isinstance(self.scheduler, dashboard.Scheduler):
+            return str(super().dashboard_link)
+        if self.status != Status.running or not dashboard.is_installed():
+            return ""
+
+        async def on_the_event_loop() -> str:
+            return str(self.scheduler.dashboard_url())
+
+        url = self.scheduler.dashboard_url() if self.asynchronous else self.sync(on_the_event_loop)
+        return dashboard.for_the_browser(url)

@@ -1,9 +1,17 @@
 """How every worker that we start is set up, on this machine or on a node."""
 
+from distributed import Worker
+
 LEAST_MEMORY = 512 << 20  # the libraries alone take half of this
 ENOUGH_MEMORY = 10**9
-# Dask's HTTP servers run even with no dashboard, by default on every interface.
+# Dask opens an HTTP port even with no dashboard, by default on every interface.
 HTTP_ADDRESS = "127.0.0.1:0"
+WITHOUT_HTTP = ["--no-dashboard", f"--dashboard-address={HTTP_ADDRESS}", f"--preload={__name__}"]
+
+
+def dask_setup(worker: Worker) -> None:
+    """Close a worker's HTTP port. Dask calls this at its start, before any request is read."""
+    worker.services.pop("dashboard").stop()
 
 
 def options(processes: int, threads: int, memory: int) -> list[str]:
@@ -12,8 +20,7 @@ def options(processes: int, threads: int, memory: int) -> list[str]:
         f"--nworkers={processes}",
         f"--nthreads={threads}",
         f"--memory-limit={memory}",
-        "--no-dashboard",
-        f"--dashboard-address={HTTP_ADDRESS}",
+        *WITHOUT_HTTP,
     ]
 
 

@@ -1,6 +1,12 @@
+import os
+import socket
 import time
+from contextlib import suppress
+from urllib.error import HTTPError
+from urllib.request import HTTPCookieProcessor, ProxyHandler, Request, build_opener
 
 import psutil
+from distributed.comm import get_address_host_port
 
 import mrbench
 
@@ -24,6 +30,38 @@ def wait_until(condition, patience=120):
         assert time.monotonic() < deadline, "it never happened"
         time.sleep(0.2)
     return result
+
+
+def listening(processes):
+    """The addresses on which these processes listen."""
+    sockets = [each for process in processes for each in process.net_connections()]
+    return {tuple(each.laddr) for each in sockets if each.status == psutil.CONN_LISTEN}
+
+
+def answers_http(address):
+    with socket.create_connection(address) as connection, suppress(ConnectionResetError):
+        connection.sendall(b"GET /health HTTP/1.0\r\n\r\n")
+        return connection.recv(4) == b"HTTP"
+    return False
+
+
+def status_of(url, **headers):
+    """The HTTP status that a new browser ends up with."""
+    browser = build_opener(ProxyHandler({}), HTTPCookieProcessor())
+    try:
+        with browser.open(Request(url, headers=headers)) as reply:
+            return reply.status
+    except HTTPError as refusal:
+        return refusal.code
+
+
+def ports_of(client):
+    """Where a cluster's workers and nannies listen, and where Dask says that they do."""
+    pids = [*client.run(os.getpid).values(), *client.run(os.getpid, nanny=True).values()]
+    workers = client.scheduler_info(n_workers=-1)["workers"]
+    named = [*workers, *(each["nanny"] for each in workers.values())]
+    assert all(address.startswith("tls://") for address in named)
+    return listening(map(psutil.Process, pids)), set(map(get_address_host_port, named))
 
 
 def kill_at_random(process, folder, draw):

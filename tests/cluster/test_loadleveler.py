@@ -5,12 +5,13 @@ import subprocess
 import sys
 import time
 
+import psutil
 import pytest
 from distributed import Client
 
 import mrbench
 from mrbench.cluster.loadleveler import LoadLevelerCluster, LoadLevelerJob
-from tests.processes import wait_until
+from tests.processes import listening, ports_of, status_of, wait_until
 
 
 @pytest.mark.parametrize("command", ["run", "submit"])
@@ -71,6 +72,7 @@ def test_a_driver_job_leaves_no_waiting_jobs_at_its_walltime(loadleveler, small,
 
 def test_the_cluster_class_works_on_its_own(loadleveler, tmp_path):
     options = {"cores": 1, "memory": "1GiB", "interface": "lo", "log_directory": tmp_path}
+    before = listening([psutil.Process()])
     with (
         LoadLevelerCluster(shared_temp_directory=str(tmp_path), **options) as cluster,
         Client(cluster, set_as_default=False) as client,
@@ -83,7 +85,11 @@ def test_the_cluster_class_works_on_its_own(loadleveler, tmp_path):
         steps = set(client.run(os.getenv, "LOADL_STEP_ID").values())
         assert steps == {f"{job.job_id}.0" for job in held}
         assert cluster.scheduler_address.startswith("tls://127.0.0.1:")
-        assert cluster.scheduler.http_server.address == "127.0.0.1"
+        found, named = ports_of(client)
+        assert found == named
+        assert listening([psutil.Process()]) - before == {("127.0.0.1", cluster.scheduler.port)}
+        assert status_of(cluster.dashboard_link) == 200
+        assert status_of(cluster.dashboard_link.partition("?")[0]) == 403
     wait_until(lambda: not loadleveler.queue())
 
 

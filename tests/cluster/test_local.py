@@ -1,4 +1,3 @@
-import ipaddress
 import os
 import ssl
 import stat
@@ -7,30 +6,10 @@ from pathlib import Path
 
 import psutil
 import pytest
-from distributed import Client, Security
 
 from mrbench.cluster import local, stale_errors
 from mrbench.errors import MrbenchError
 from tests.processes import is_over
-
-
-def test_every_port_is_on_loopback(workers):
-    processes = [psutil.Process(), *psutil.Process().children(recursive=True)]
-    assert {each["pid"] for each in workers.details.values()} <= {each.pid for each in processes}
-    sockets = [each for process in processes for each in process.net_connections()]
-    # The scheduler and each worker have a Dask port and an HTTP one; each nanny has one.
-    assert sum(each.status == psutil.CONN_LISTEN for each in sockets) >= 8
-    assert all(ipaddress.ip_address(each.laddr.ip).is_loopback for each in sockets)
-
-
-def test_only_holders_of_our_key_can_connect(workers):
-    scheduler = workers.client.scheduler.address
-    assert all(address.startswith("tls://") for address in [scheduler, *workers.details])
-    ours = workers.client.security.get_tls_config_for_role("client")["ca_file"]
-    stranger = Security.temporary()
-    stranger.tls_ca_file = ours
-    with pytest.raises((OSError, ssl.SSLError)):
-        Client(scheduler, security=stranger, timeout=1, set_as_default=False)
 
 
 def test_workers_and_nannies_are_guarded_against_stale_tls_errors(workers):

@@ -1,6 +1,7 @@
 """Chromium and Jupyter, in a network namespace that has nothing but loopback.
 
     python -m tests.testbeds.browser page FILE [SCREENSHOT]
+    python -m tests.testbeds.browser dashboard
     python -m tests.testbeds.browser lab NOTEBOOK [SCREENSHOT]
 
 Each prints what it saw as JSON. `isolated` starts them.
@@ -18,6 +19,8 @@ from pathlib import Path
 
 import pytest
 
+import mrbench
+
 ROOT = Path(__file__).parents[2]
 _OFFLINE = ["unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 
@@ -33,8 +36,8 @@ def isolated(*arguments, cwd=None):
     return done.stdout
 
 
-def look(*arguments):
-    return json.loads(isolated("tests.testbeds.browser", *arguments))
+def look(*arguments, cwd=None):
+    return json.loads(isolated("tests.testbeds.browser", *arguments, cwd=cwd))
 
 
 @contextmanager
@@ -81,9 +84,21 @@ def page(file, screenshot=None):
     return seen
 
 
+def dashboard():
+    """Opens a cluster's dashboard without its token, and then from its link."""
+    with mrbench.open_cluster(nodes=1, progress=False) as cluster, _tab(900) as tab:
+        seen = {"without the token": tab.goto(cluster.dashboard_link.partition("?")[0]).status}
+        tab.goto(cluster.dashboard_link)
+        tab.locator("canvas").first.wait_for(state="attached")  # drawn from the WebSocket's data
+        seen["address"] = tab.url
+        tab.get_by_role("link", name="Info").click()
+        seen["workers"] = tab.locator("body").inner_text()
+    return seen
+
+
 @contextmanager
-def _jupyter(folder):
-    """Under a base path, as on a hub."""
+def _jupyter(folder, log):
+    """Under a base path, as on a hub. What it logs once it is up is added to `log`."""
     token = secrets.token_hex()
     with tempfile.TemporaryDirectory() as home:
         options = ["--no-browser", "--allow-root", "--ip=127.0.0.1", "--port=8888"]
@@ -105,13 +120,14 @@ def _jupyter(folder):
             yield "http://127.0.0.1:8888", token
         finally:
             server.terminate()
-            server.communicate()
+            log.append(server.communicate()[1])
 
 
 def lab(notebook, screenshot=None):
     """Runs each cell in turn, and follows a link to the dashboard while its cluster is open."""
     notebook, seen = Path(notebook).absolute(), {"progress": False}
-    with _jupyter(notebook.parent) as (origin, token), _tab(7000 if screenshot else 5000) as tab:
+    log, dashboard_tokens, height = [], [], 7000 if screenshot else 5000
+    with _jupyter(notebook.parent, log) as (origin, token), _tab(height) as tab:
         tab.set_default_timeout(200_000)
         tab.goto(f"{origin}/user/me/doc/tree/{notebook.name}?token={token}")
         tab.get_by_text("| Idle").wait_for()
@@ -123,6 +139,7 @@ def lab(notebook, screenshot=None):
                 seen["progress"] |= any(0 < value < 1 for value in values)
                 tab.wait_for_timeout(200)
             if (link := cell.get_by_role("link", name="Dask dashboard")).count():
+                dashboard_tokens.append(link.get_attribute("href").rpartition("=")[2])
                 with tab.context.expect_page() as opened:
                     link.click()
                 opened.value.locator("canvas").first.wait_for(state="attached")
@@ -133,8 +150,10 @@ def lab(notebook, screenshot=None):
         seen["text"] = " ".join(tab.locator(".jp-OutputArea").all_inner_texts())
         if screenshot:
             tab.screenshot(path=screenshot)
+    assert not any(each in log[0] for each in dashboard_tokens), log[0]
     return seen
 
 
 if __name__ == "__main__":
-    print(json.dumps({"page": page, "lab": lab}[sys.argv[1]](*sys.argv[2:])))
+    looks = {"page": page, "dashboard": dashboard, "lab": lab}
+    print(json.dumps(looks[sys.argv[1]](*sys.argv[2:])))
