@@ -6,11 +6,13 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
 from platform import python_version
 from typing import Any
 
-from distributed import Client, Security, SpecCluster
+from distributed import Client, SpecCluster
 
+from mrbench.cluster import dask_settings, tls
 from mrbench.cluster.dashboard import Scheduler
 from mrbench.cluster.worker import HTTP_ADDRESS
 from mrbench.errors import MrbenchError, SiteError
@@ -51,20 +53,25 @@ class Cluster:
 
 
 @contextmanager
-def own_scheduler(security: Security, **options: Any) -> Iterator[Client]:
-    """A Dask scheduler in this process. Given no host or interface, it stays on loopback."""
+def own_scheduler(keys: Path, **options: Any) -> Iterator[Client]:
+    """Run a Dask scheduler in this process, under our settings, with a new key in `keys`.
+
+    Given no host or interface, it stays on loopback.
+    """
     if "interface" not in options:
         options.setdefault("host", "127.0.0.1")
-    options = {"port": 0, "dashboard_address": HTTP_ADDRESS} | options
-    options |= {"protocol": "tls://", "security": security, "dashboard": False}
-    scheduler = {"cls": Scheduler, "options": options}
-    with (
-        SpecCluster(
-            scheduler=scheduler, security=security, silence_logs=logging.CRITICAL
-        ) as cluster,
-        Client(cluster, set_as_default=False) as client,
-    ):
-        yield client
+    with dask_settings.applied():
+        security = tls.write_keys(keys)
+        options = {"port": 0, "dashboard_address": HTTP_ADDRESS} | options
+        options |= {"protocol": "tls://", "security": security, "dashboard": False}
+        spec = {"cls": Scheduler, "options": options}
+        with (
+            SpecCluster(
+                scheduler=spec, security=security, silence_logs=logging.CRITICAL
+            ) as cluster,
+            Client(cluster, set_as_default=False) as client,
+        ):
+            yield client
 
 
 def address_of(client: Client) -> str:

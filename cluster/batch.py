@@ -270,7 +270,7 @@ def _listen(stack: ExitStack, site: Site, keys: Path) -> Client:
             {"interface": site.interface} if site.interface else {"host": socket.gethostname()}
         )
     try:
-        return stack.enter_context(own_scheduler(tls.write_keys(keys), **options))
+        return stack.enter_context(own_scheduler(keys, **options))
     except RuntimeError as error:
         cause = root_cause(error)
         raise SiteError(f"cannot listen for workers on {socket.gethostname()}: {cause}") from None

@@ -2,8 +2,8 @@
 
 import atexit
 import time
-from collections.abc import Callable
-from contextlib import AbstractContextManager, ExitStack
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from html import escape
 from pathlib import Path
 from typing import Any, Self, cast
@@ -11,7 +11,7 @@ from typing import Any, Self, cast
 from distributed import Client, Worker
 from distributed.core import Status
 
-from mrbench.cluster import dashboard
+from mrbench.cluster import dashboard, dask_settings
 from mrbench.cluster.base import Cluster, hosts_of
 from mrbench.cluster.batch import BatchCluster
 from mrbench.errors import MrbenchError, UsageError
@@ -29,7 +29,8 @@ class HeldCluster:
         #: Has its logs. `mrbench cancel` takes it, should this process be killed.
         self.folder = folder
         self.cache, self._starter, self._stack = cache, starter, ExitStack()
-        self._cluster: Cluster | None = self._stack.enter_context(starter(nodes))
+        self._cluster: Cluster | None = None
+        self._enter(starter(nodes))
         atexit.register(self.close)
 
     def __enter__(self) -> Self:
@@ -54,16 +55,18 @@ class HeldCluster:
     @property
     def dashboard_link(self) -> str:
         """Start Dask's dashboard, and give a link that holds its token."""
-        return dashboard.link(self._open.client)
+        with dask_settings.applied():
+            return dashboard.link(self._open.client)
 
     def resize(self, nodes: int) -> Self:
         """More nodes come through the queue, and fewer go back to it. Local workers start anew."""
         cluster, started = self._open, self._starter(nodes)
         if isinstance(cluster, BatchCluster):
-            cluster.resize(int(nodes))
+            with dask_settings.applied():
+                cluster.resize(int(nodes))
         else:
             self.close()
-            self._cluster = self._stack.enter_context(started)
+            self._enter(started)
         return self
 
     def close(self) -> None:
@@ -71,8 +74,16 @@ class HeldCluster:
         self._cluster = None
         self._stack.close()
 
-    def part(self, nodes: int) -> Cluster:
-        return _Part(self._open, nodes)
+    @contextmanager
+    def part(self, nodes: int) -> Iterator[Cluster]:
+        """Lend the first few nodes to a run."""
+        with dask_settings.applied():
+            yield _Part(self._open, nodes)
+
+    def _enter(self, started: AbstractContextManager[Cluster]) -> None:
+        self._cluster = self._stack.enter_context(started)
+        # Between runs, the process is the user's, who may have other work for Dask.
+        self._stack.enter_context(dask_settings.suspended())
 
     @property
     def _open(self) -> Cluster:

@@ -40,7 +40,7 @@ def local_cluster(
             private = tempfile.TemporaryDirectory(prefix="mrbench-", dir=scratch)
             folder = Path(stack.enter_context(private)).absolute()
         keys = stack.enter_context(tempfile.TemporaryDirectory(prefix="mrbench-keys-"))
-        client = stack.enter_context(own_scheduler(tls.write_keys(Path(keys))))
+        client = stack.enter_context(own_scheduler(Path(keys)))
         options = worker.options(workers, 1, memory or MEMORY_LIMIT // workers)
         options += tls.worker_options(keys)
         options += [f"--local-directory={folder}", "--host=127.0.0.1", "--death-timeout=60"]
@@ -55,7 +55,7 @@ def _workers(arguments: list[str], log: Path) -> Iterator[subprocess.Popen[bytes
     # write to the terminal and change the driver's environment.
     with log.open("ab") as output:
         process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "distributed.cli.dask_worker", *arguments],
+            [sys.executable, "-P", *worker.arguments(), *arguments],
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=output,

@@ -23,7 +23,7 @@ def worker_commands(site: Site, address: str, keys: Path, name: str) -> list[str
     options += [f"--name={name}", f"--death-timeout={site.death_timeout or site.startup_timeout:g}"]
     options += [f"--interface={site.interface}"] * bool(site.interface)
     options += ["--no-nanny"] * (not site.nanny)
-    command = words([*site.python, "-m", site.worker_command, address, *options])
+    command = words([*site.python, *worker.arguments(site.worker_command), address, *options])
     scratch = _with_variables(site.local_directory) if site.local_directory else '"${TMPDIR:-/tmp}"'
     folder, copying = quote(str(keys)), []
     if "\n" in str(keys):  # Dask would take such a path for the key itself
@@ -33,9 +33,12 @@ def worker_commands(site: Site, address: str, keys: Path, name: str) -> list[str
         ]
         folder = '"$keys"'
     on_the_node = ['--local-directory="$scratch"', *tls.worker_options(folder)]
+    # Only what the prologue names is meant for this run, and not all that `source ~/.bashrc` sets.
+    named = re.findall(r"\bDASK_\w+", "\n".join(site.job_script_prologue))
+    environment = worker.environment(threads, kept=named)
     return [
         *_preamble(site),
-        *(f"export {key}={value}" for key, value in worker.environment(threads).items()),
+        *(f"export {key}={quote(value)}" for key, value in environment.items()),
         # A private folder, since other users' Dask workers may own the default one.
         f"mkdir -p -- {scratch} && scratch=$(mktemp -d -- {scratch}/mrbench-XXXXXX) || exit 1",
         """trap 'rm -rf -- "$scratch"' EXIT""",

@@ -10,7 +10,7 @@ from typing import Annotated, Literal
 from dask.utils import parse_bytes, parse_timedelta
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer
 
-from mrbench.cluster.worker import HTTP_ADDRESS
+from mrbench.cluster.worker import COMMAND, HTTP_ADDRESS
 
 
 def _size(value: object) -> int:
@@ -102,7 +102,7 @@ class Site(BaseModel):
         Field(min_length=1),
         BeforeValidator(_listed),
     ] = Field([sys.executable], description="a path, or a command as a list of words")
-    worker_command: Name = Field("distributed.cli.dask_worker", description="a module's name")
+    worker_command: Name = Field(COMMAND, description="a module's name")
     worker_extra_args: Lines = Field([], description=_LINES)
     nanny: bool = Field(True, description="true or false")
     death_timeout: Duration | None = Field(None, description=_DURATION)

@@ -1,7 +1,7 @@
 """Where a run's settings put its workers."""
 
 from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -95,7 +95,7 @@ def _on_held(held: HeldCluster, nodes: list[int], progress: Progress) -> Placeme
 
     def start(count: int, _: Path) -> Started:
         progress.note(f"Using {describe(count)}")
-        return nullcontext(held.part(count))
+        return held.part(count)
 
     return Placement(nodes, start, describe, one_walltime=True)
 

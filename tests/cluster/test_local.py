@@ -45,6 +45,6 @@ def test_keys_are_private_and_nothing_outlives_the_cluster(tmp_path, monkeypatch
 
 
 def test_workers_that_cannot_start_show_their_log(tmp_path, monkeypatch):
-    monkeypatch.setenv("DASK_DISTRIBUTED__WORKER__MULTIPROCESSING_METHOD", "unheard-of")
-    with pytest.raises(MrbenchError, match=r"(?s)did not start.*unheard-of"):
+    monkeypatch.setenv("PYTHONHASHSEED", "unheard-of")
+    with pytest.raises(MrbenchError, match=r"(?s)did not start.*PYTHONHASHSEED must be"):
         local.local_cluster(1, tmp_path / "log").__enter__()

@@ -20,7 +20,12 @@ import mrbench
 from tests.processes import assert_full_grid, kill_at_random, wait_until
 
 MRBENCH = [sys.executable, "-m", "mrbench"]
-IMPATIENT = ["env", "DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT=8s"]
+IMPATIENT = [
+    sys.executable,
+    "-c",
+    "from mrbench.cli.main import main; from mrbench.cluster.dask_settings import OURS;"
+    "OURS['distributed.comm.timeouts.connect'] = '8s'; raise SystemExit(main())",
+]
 STALLING = [
     "env",
     f"PYTHONPATH={Path(__file__).parents[2]}",
@@ -171,7 +176,8 @@ def test_check_reports_workers_that_cannot_reach_each_other(slurm):
     ]
     slurm.run(*on_every_node, "add", "prohibit", "10.77.0.8/29")  # the nodes, but not the login
     try:
-        report = slurm.run(*IMPATIENT, *MRBENCH, "site", "check", slurm.site(), status=2).stdout
+        site = slurm.site(job_script_prologue="export DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT=8s")
+        report = slurm.mrbench("site", "check", site, status=2).stdout
     finally:
         slurm.run(*on_every_node, "del", "prohibit", "10.77.0.8/29")
     assert re.search(r"FAILED n\d cannot reach the worker on n\d", report)
@@ -179,7 +185,7 @@ def test_check_reports_workers_that_cannot_reach_each_other(slurm):
 
 def test_workers_that_the_scheduler_cannot_call_back_end_the_run(slurm, quick):
     site = slurm.site(interface="lo", scheduler_options={"interface": "eth0"})
-    done = slurm.run(*IMPATIENT, *MRBENCH, "run", site, *quick, status=2)
+    done = slurm.run(*IMPATIENT, "run", site, *quick, status=2)
     assert "reaches the scheduler, which cannot reach it" in done.stderr
 
 
