@@ -1,6 +1,8 @@
 """Notices what spoils a time or stalls a run without any worker leaving."""
 
 import gc
+import resource
+import sys
 import threading
 import time
 
@@ -10,6 +12,7 @@ from mrbench.errors import MrbenchError
 
 _PAUSED_S = 60
 _TICK_S = 0.5
+_BUSY_CORE = 3  # there, a sleep of one switch interval may last this many
 
 
 class Roll:
@@ -31,7 +34,11 @@ class Roll:
 
 
 class _Pulse(threading.Thread):
-    """A thread that wakes late only if the whole process stood still, as a suspended job does."""
+    """A thread that measures how long its whole process stood still, as a suspended job does.
+
+    It also wakes late when another thread keeps the GIL, which is a real stall and must count.
+    But then it wakes at every switch interval to ask for the GIL, and when suspended it does not.
+    """
 
     def __init__(self) -> None:
         super().__init__(daemon=True)
@@ -39,9 +46,16 @@ class _Pulse(threading.Thread):
 
     def run(self) -> None:
         while not self.over.is_set():
-            before = time.monotonic()
+            began, switches = time.monotonic(), _voluntary_switches()
             self.over.wait(_TICK_S)
-            self.longest = max(self.longest, time.monotonic() - before)
+            seconds = time.monotonic() - began
+            asking = (_voluntary_switches() - switches) * sys.getswitchinterval() * _BUSY_CORE
+            self.longest = max(self.longest, seconds - asking)
+
+
+def _voluntary_switches() -> int:
+    """Counts the times that this thread has gone to sleep; outside Linux, that any thread has."""
+    return resource.getrusage(getattr(resource, "RUSAGE_THREAD", resource.RUSAGE_SELF)).ru_nvcsw
 
 
 _pulses: dict[str, _Pulse] = {}
