@@ -29,7 +29,9 @@ def made_up(folder, seconds, points, queries=(1,), repeat=3, noise=0.0, seed=0, 
     }
     settings |= {"parameters": {}, "repeat": repeat, "nodes": None, "workload": 1}
     settings |= changes.pop("settings", {})
+    options = {"cold": changes.get("cold", False), "joins": changes.get("joins", "shuffle")}
     environment = _environment(**changes.pop("environment", {}))
+    environment["options"] = options | {"memory": None}
     with open_store(folder, settings) as store:
         for point in points:
             for query in queries:
@@ -94,7 +96,13 @@ def _environment(kind="jobs", cpu="POWER7", dask="1", interface=None):
     worker = {"host": "n1", "threads": 1, "usable_cores": 8, "memory": 10**9, "platform": "AIX"}
     return {
         "versions": {"dask": dask},
+        "code": {"commit": "0" * 40, "source": "1" * 16},
         "driver": {"host": "login"},
+        "scheduler": {"cpu": "POWER7", "dask": {}},
+        "host_setups": [
+            {"source": "1" * 16, "scratch": "/tmp", "variables": {}, "dask": {}}
+            | {"scratch_mount": "jfs2 at /tmp", "data_mount": "gpfs at /data"}
+        ],
         "cluster": {"kind": kind, "site": {"interface": interface}},
         "workers": {"tls://n1": worker | {"cpu": cpu}},
         "data": {"folder": "/data", "sf": 1, "format": "tbl", "bytes": {}, "fingerprint": ""},

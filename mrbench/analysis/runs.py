@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from mrbench.errors import UsageError
-from mrbench.records.environment import SITE_SHAPE, description, traits
+from mrbench.records import setup
 from mrbench.records.format import POINT
 from mrbench.records.results import Results, Source, load
 
@@ -37,6 +37,11 @@ class Runs:
         for first, second in itertools.combinations(self.results if alike else [], 2):
             require_same_work(first, second)
             _require_same_setup(first, second)
+            if first.queries["started"].isin(second.queries["started"]).any():
+                raise UsageError(
+                    f"{first.folder} and {second.folder} are copies of one run, whose times would "
+                    "count twice: leave one out"
+                )
         frames = (each.queries.assign(run=at) for at, each in enumerate(self.results))
         self.executions = pd.concat(frames, ignore_index=True)
 
@@ -91,28 +96,14 @@ def _shown(column: str, value: Any) -> str:
 
 def _require_same_setup(first: Results, second: Results) -> None:
     """Else a difference in the set-up would pass for an effect of size or nodes."""
-
-    def setup(results: Results) -> dict[str, object]:
-        row = results.queries.iloc[0]
-        environment = results.environments[row["environment"]]
-        site = environment["cluster"].get("site", {})
-        return (
-            traits(environment)
-            | {f"the site's {key}": site.get(key) for key in SITE_SHAPE}
-            | {
-                "--cold": bool(row["cold"]),
-                "--joins": row["joins"],
-                "workers on a node": row["slots"] / row["nodes"],
-                "nodes being local processes": environment["cluster"]["kind"] == "local",
-            }
-        )
-
-    ours, theirs = setup(first), setup(second)
-    for name in (name for name in ours if ours[name] != theirs.get(name)):
-        raise UsageError(
-            f"{first.folder} and {second.folder} differ in {name}, {ours[name]} against "
-            f"{theirs.get(name)}: see `mrbench compare`"
-        )
+    for ours, theirs in ((first, second), (second, first)):
+        rows = theirs.executions[theirs.executions["status"] != "disturbed"]
+        for number, nodes in rows[["environment", "nodes"]].drop_duplicates().to_numpy():
+            if change := setup.obstacle_to_joining(ours, theirs.environments[number], nodes):
+                raise UsageError(
+                    f"{ours.folder} and {theirs.folder} differ in {change.what}, {change.first} "
+                    f"against {change.second}: see `mrbench compare`"
+                )
 
 
 def differences(
@@ -121,19 +112,18 @@ def differences(
     paired: Sequence[tuple[pd.DataFrame, pd.DataFrame]],
     keys: Sequence[str],
 ) -> pd.DataFrame:
-    """Lists what is unlike in the set-ups of executions that were paired by `keys`."""
+    """Lists what is, or may be, unlike in the set-ups of executions that were paired by `keys`."""
 
-    def setup(results: Results, rows: pd.DataFrame) -> dict[str, object]:
-        row = rows.iloc[-1]
-        settings = {
-            f"--{name}": row[name] for name in [*POINT, "cold", "joins"] if name not in keys
-        }
-        settings["shared cores"] = row["shared_cores"]
-        return settings | description(results.environments[row["environment"]])
+    def setups(results: Results, rows: pd.DataFrame) -> Iterator[setup.Setup]:
+        for row in rows.drop_duplicates("environment").to_dict("records"):
+            point = {f"--{name}": row[name] for name in POINT if name not in keys}
+            point["shared cores"] = row["shared_cores"]
+            yield point | setup.whole_setup(results.environments[row["environment"]])
 
-    found = []
+    found: list[setup.Difference] = []
     for before, after in paired:
-        ours, theirs = setup(base, before), setup(new, after)
-        values = ((name, str(ours.get(name)), str(theirs.get(name))) for name in ours | theirs)
-        found += [each for each in values if each[1] != each[2]]
+        for ours, theirs in itertools.product(setups(base, before), setups(new, after)):
+            found += setup.differences(ours, theirs)
+            for name in setup.unrecorded(ours, theirs):
+                found.append(setup.Difference(name, setup.NOT_RECORDED, setup.NOT_RECORDED))
     return pd.DataFrame(list(dict.fromkeys(found)), columns=["what", "base", "new"])

@@ -13,9 +13,9 @@ from mrbench.display import streams
 from mrbench.display.html import Html
 from mrbench.display.output import grid, span
 from mrbench.display.run import changed_parameters
-from mrbench.records.environment import description
 from mrbench.records.format import COMPONENTS, POINT
 from mrbench.records.results import Results
+from mrbench.records.setup import description
 
 _MOST_FAULTS = 200
 

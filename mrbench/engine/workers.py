@@ -2,9 +2,7 @@
 
 import os
 import platform
-import re
 import socket
-import subprocess
 import time
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -19,6 +17,7 @@ from distributed import Client, KilledWorker, Worker
 
 from mrbench import queries
 from mrbench.data.dataset import Dataset
+from mrbench.engine.cpu import cpu_model
 from mrbench.engine.execute import execute
 from mrbench.engine.sizing import Room
 from mrbench.engine.watch import Roll
@@ -116,7 +115,8 @@ class Workers:
             raise MrbenchError(f"{title}: workers keep dying; see their logs in the results folder")
         return [results[at] for at in range(len(futures))]
 
-    def on_each_host(self, function: Callable[[T], None], argument: T) -> None:
+    def on_each_host(self, function: Callable[..., U], argument: object) -> list[U]:
+        """Calls a function on one worker of each host, and gives the replies."""
         chosen = {each["host"]: address for address, each in self.details.items()}
         replies = self.client.run(function, argument, workers=[*chosen.values()], on_error="return")
         for host, address in chosen.items():
@@ -126,6 +126,7 @@ class Workers:
             # A worker that has just left disturbs the execution anyway.
             if isinstance(reply, Exception) and address in self.client.nthreads():
                 raise MrbenchError(f"on {host}: {reply}")
+        return [reply for reply in replies.values() if not isinstance(reply, Exception)]
 
     def enlist(self) -> None:
         """Returns once all the workers are there, and `details` describes them."""
@@ -145,7 +146,7 @@ def _describe(dask_worker: Worker) -> dict[str, Any]:
         "machine": _boot_id() or socket.gethostname(),
         "pid": os.getpid(),
         "platform": platform.platform(),
-        "cpu": _cpu_model(),
+        "cpu": cpu_model(),
         "host_cpus": psutil.cpu_count(),
         "usable_cores": cpu_count(),
         "affinity": sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else None,
@@ -161,13 +162,3 @@ def _boot_id() -> str | None:
     """Containers and namespaces with names of their own have the same one as their machine."""
     path = Path("/proc/sys/kernel/random/boot_id")
     return path.read_text().strip() if path.exists() else None
-
-
-def _cpu_model() -> str:
-    """From lscpu, which also names Arm and POWER cores; /proc/cpuinfo does not."""
-    try:
-        report = subprocess.check_output(["lscpu"], text=True, env=os.environ | {"LC_ALL": "C"})
-    except (OSError, subprocess.CalledProcessError):
-        report = ""
-    match = re.search(r"^\s*Model name:\s*(.+)", report, re.MULTILINE)
-    return match[1] if match else platform.machine()

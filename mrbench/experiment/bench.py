@@ -52,12 +52,23 @@ class Bench:
             read_splits = partial(workers.map, title="Checking every value of the data")
             check_once(dataset, self.fingerprint, settings.cache, read_splits)
         self.references: dict[int, Reference] = {}
+        self._environment: Environment = {}
 
     def room(self) -> sizing.Room:
         return self.workers.room(self.dataset)
 
     def environment(self) -> Environment:
-        return provenance.environment(self.cluster, self.workers, self.dataset, self.fingerprint)
+        """Describes the workers that were last enlisted, and asks them only once."""
+        if self._environment.get("workers") is not self.workers.details:
+            self._environment = provenance.environment(
+                self.settings, self.cluster, self.workers, self.dataset, self.fingerprint
+            )
+        return self._environment
+
+    def warm_up(self) -> None:
+        """Readies the workers for an execution, and describes them while they are all there."""
+        self.workers.warm_up(self.dataset)
+        self.environment()
 
     def prepare(self) -> None:
         """All the references now, so that DuckDB never runs while anything is timed."""
@@ -99,7 +110,7 @@ class Bench:
     def measure(self, trial: Trial) -> Execution:
         dataset, parameters = self.dataset, self.settings.parameters(trial.query)
         plan = self.settings.plan(trial.query, parameters)
-        self.workers.warm_up(dataset)
+        self.warm_up()
         self.cool()
         limit = Limit(self.settings.timeout, self.cluster.is_ours, self.room())
         started = datetime.now(UTC)

@@ -1,25 +1,44 @@
-"""What a measurement was made with."""
+"""Records what a measurement was made with. records/setup.py says which parts must be equal."""
 
+import json
 import platform
 import socket
-from importlib.metadata import version
+import subprocess
+from functools import cache
+from importlib.metadata import distribution, version
+from typing import Any
 
 from mrbench.cluster.base import Cluster
 from mrbench.data.dataset import Dataset
 from mrbench.engine.workers import Workers
-from mrbench.records.environment import Environment, shape, traits
+from mrbench.experiment import host_setup
+from mrbench.experiment.settings import Settings
+from mrbench.records.environment import Environment
 
 _PACKAGES = "mrbench dask distributed dask-jobqueue pyarrow polars numpy pandas duckdb tpchgen-cli"
-_VERSIONS = {"python": platform.python_version()} | {n: version(n) for n in _PACKAGES.split()}
+
+
+@cache
+def software() -> Environment:
+    """Gives the part of an environment that the driver knows by itself."""
+    versions = {name: version(name) for name in _PACKAGES.split()}
+    return {
+        "versions": {"python": platform.python_version()} | versions,
+        "code": {"commit": _commit(), "source": host_setup.source_digest()},
+    }
 
 
 def environment(
-    cluster: Cluster, workers: Workers, dataset: Dataset, fingerprint: str
+    settings: Settings, cluster: Cluster, workers: Workers, dataset: Dataset, fingerprint: str
 ) -> Environment:
-    return {
-        "versions": _VERSIONS,
+    """Asks the scheduler and one worker of each host."""
+    described = cluster.describe()
+    return software() | {
+        "options": settings.model_dump(mode="json", include={"cold", "joins", "memory"}),
         "driver": {"host": socket.gethostname(), "platform": platform.platform()},
-        "cluster": cluster.describe(),
+        "cluster": described,
+        "scheduler": cluster.client.run_on_scheduler(host_setup.of_scheduler),
+        "host_setups": _host_setups(workers, dataset, described.get("site", {})),
         "workers": workers.details,
         "data": {
             "folder": str(dataset.folder),
@@ -31,8 +50,24 @@ def environment(
     }
 
 
-def obstacle(earlier: Environment, now: Environment, same_node_count: bool) -> str | None:
-    """What keeps their times from belonging to one run, if anything."""
-    before, after = (traits(e) | (shape(e) if same_node_count else {}) for e in (earlier, now))
-    changed = (name for name in after if before.get(name) != after[name])
-    return next((f"{n} {before.get(n)}, and now has {after[n]}" for n in changed), None)
+def _host_setups(workers: Workers, dataset: Dataset, site: dict[str, Any]) -> list[dict[str, Any]]:
+    """Gives each distinct set-up once, however many hosts have it."""
+    first_files = [files[0].path for files in dataset.tables.values()]
+    setups = workers.on_each_host(host_setup.of_worker, first_files)
+    if "$" in (scratch := site.get("local_directory") or ""):  # another folder in each job
+        setups = [setup | {"scratch": scratch} for setup in setups]
+    return list({json.dumps(setup): setup for setup in setups}.values())
+
+
+def _commit() -> str | None:
+    """Gives the commit of the checkout that mrbench runs from, or that pip installed it from."""
+    checkout = host_setup.PACKAGE.parent
+    if not (checkout / ".git").exists():
+        origin = json.loads(distribution("mrbench").read_text("direct_url.json") or "{}")
+        commit: str | None = origin.get("vcs_info", {}).get("commit_id")
+        return commit
+    command = ["git", f"--git-dir={checkout / '.git'}", "rev-parse", "HEAD"]
+    try:
+        return subprocess.check_output(command, text=True, stderr=subprocess.DEVNULL).strip()
+    except (OSError, subprocess.CalledProcessError):  # compute nodes often have no git
+        return None

@@ -2,13 +2,14 @@
 
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import asdict, dataclass
 
 import pandas as pd
 
 from mrbench import signals
 from mrbench.cluster.schedulers.base import clock
+from mrbench.errors import MrbenchError
 from mrbench.experiment import baselines, grid
 from mrbench.experiment.datasets import Datasets
 from mrbench.experiment.grid import Point
@@ -38,7 +39,7 @@ def run(*, progress: bool = True, **options: object) -> Results:
         sweep.make_local_data()
         with resumable_store(sweep.settings, sweep.progress) as store:
             sweep.run(store)
-    return Results(store.folder)
+    return Results(store.folder, store.added)
 
 
 def dry_run(**options: object) -> pd.DataFrame:
@@ -85,13 +86,25 @@ class Sweep:
             self.make_local_data()
             with (
                 resumable_store(self.settings, self.progress) as store,
-                self.placement.start(point.nodes, store.folder) as cluster,
+                self._session(point.nodes, store, Stored(store.folder)) as session,
             ):
-                session = Session(
-                    self.settings, cluster, store, Stored(store.folder), self.progress
-                )
-                session.load(self.datasets, [point.sf])
                 yield session
+
+    @contextmanager
+    def _session(self, nodes: int, store: Store, stored: Stored) -> Iterator[Session]:
+        """Starts that many nodes and loads their data, and at the end books all that they held."""
+        session = None
+        try:
+            with self.placement.start(nodes, store.folder) as cluster:
+                session = Session(self.settings, cluster, store, stored, self.progress)
+                session.load(self.datasets, (p.sf for p in self.points if p.nodes == nodes))
+                yield session
+        except BaseException:
+            if session:
+                with suppress(MrbenchError):  # a full disk must not hide what ended the run
+                    session.book_held()
+            raise
+        session.book_held()
 
     def run(self, store: Store) -> None:
         stored = Stored(store.folder)
@@ -100,14 +113,14 @@ class Sweep:
             for nodes in self.placement.nodes
         }
         pace = Pace((point, query) for each in steps.values() for point, query, _ in each)
-        if stored.done:
-            self.progress.note(f"Resuming: {len(stored.done)} executions done, {pace.total} to do")
         counts = [nodes for nodes in steps if steps[nodes] or self._lacks_peers(stored, nodes)]
+        if stored.done and counts:
+            self.progress.note(f"Resuming: {len(stored.done)} executions done, {pace.total} to do")
+        elif stored.done:
+            self.progress.note("This run is finished. Checking that its data and set-up still hold")
         # If all are done, one is started even so, to see that the data is still the same.
         for nodes in counts or [min(steps)]:
-            with self.placement.start(nodes, store.folder) as cluster:
-                session = Session(self.settings, cluster, store, stored, self.progress)
-                session.load(self.datasets, (p.sf for p in self.points if p.nodes == nodes))
+            with self._session(nodes, store, stored) as session:
                 if counts:
                     session.prepare()
                 if steps[nodes]:

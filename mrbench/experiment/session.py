@@ -20,8 +20,16 @@ from mrbench.experiment.grid import Point, Trial
 from mrbench.experiment.settings import RESULTS, Settings
 from mrbench.peers.engines import require_installed
 from mrbench.progress import Progress
+from mrbench.records import setup
 from mrbench.records.results import Results
-from mrbench.records.store import Execution, Store, new_folder, open_store, require_usable
+from mrbench.records.store import (
+    Execution,
+    Store,
+    has_begun,
+    new_folder,
+    open_store,
+    require_usable,
+)
 
 ATTEMPTS = 3  # at one execution, while workers come and go
 
@@ -38,11 +46,27 @@ def require_usable_settings(settings: Settings, progress: Progress) -> None:
         raise UsageError("--cache is inside --out, which holds one run's results alone")
     if settings.out:
         require_usable(settings.out, settings.identity())
+        _require_same_software(settings.out)
     require_installed(settings.baseline, on_a_node=False)
     if settings.server:
         settings.server.version()
     for label in settings.idle_params():
         progress.note(f"{label} has no effect, since that query is not among --queries")
+
+
+def _require_same_software(folder: Path) -> None:
+    if has_begun(folder):
+        earlier = next(iter(Results(folder).environments.values()))
+        change = setup.obstacle(setup.software(earlier), setup.software(provenance.software()))
+        _refuse_to_resume(folder, change)
+
+
+def _refuse_to_resume(folder: Path, change: setup.Difference | None) -> None:
+    if change:
+        raise UsageError(
+            f"{folder} began with {change.what} {change.first}, and now has {change.second}, "
+            "which can change its times: put that back, or use another --out"
+        )
 
 
 def _is_inside(folder: Path | None, other: Path | None) -> bool:
@@ -102,7 +126,7 @@ class Session:
         self._settings, self._store, self._progress = settings, store, progress
         self.workers = Workers(cluster.client, cluster.workers, cluster.restore, progress)
         self.benches: dict[float, Bench] = {}
-        self._held = 0.0
+        self._held, self._added_before = 0.0, store.added
 
     def load(self, datasets: Datasets, sizes: Iterable[float]) -> None:
         for sf in dict.fromkeys(sizes):
@@ -131,14 +155,28 @@ class Session:
         return execution.row
 
     def add(self, execution: Execution, quietly: bool = False) -> None:
-        row, before, self._held = execution.row, self._held, max(self._held, self.cluster.held())
+        row, held = execution.row, self._held_since_booked()
         maps, reduces = self.stored.defaults[row["sf"], row["nodes"]]
-        more = {"default_maps": maps, "default_reduces": reduces, "held_s": self._held - before}
+        more = {"default_maps": maps, "default_reduces": reduces, "held_s": held}
         self._store.add(replace(execution, row=row | more))
         if row["reason"] and not quietly:
             where = f"stream {row['stream']}" if "stream" in row else f"repeat {row['repeat']}"
             name = words.label(row["query"])
             self._progress.note(f"{name}, {where}: {row['status']}. {row['reason']}")
+
+    def results(self) -> Results:
+        return Results(self._store.folder, self._store.added)
+
+    def book_held(self) -> None:
+        """Adds what the cluster has held since its last execution, as for peers and its release."""
+        if self._store.added > self._added_before:
+            rows = Results(self._store.folder).executions
+            last = rows["execution"][rows["nodes"] == self.cluster.nodes].max()
+            self._store.add_held(int(last), self._held_since_booked())
+
+    def _held_since_booked(self) -> float:
+        before, self._held = self._held, max(self._held, self.cluster.held())
+        return self._held - before
 
     def _require_like_before(self, bench: Bench) -> None:
         results = self.stored.results
@@ -149,9 +187,5 @@ class Session:
             raise UsageError(
                 f"the data has changed since {results.folder} began: use another --out"
             )
-        # Those at this node count would enter the same medians, and the others the same speed-ups.
-        for number in set(rows["environment"]):
-            same_count = number in set(rows["environment"][rows["nodes"] == self.cluster.nodes])
-            earlier = results.environments[number]
-            if change := provenance.obstacle(earlier, bench.environment(), same_count):
-                raise UsageError(f"{results.folder} began with {change}: use another --out")
+        change = setup.obstacle_to_joining(results, bench.environment(), self.cluster.nodes)
+        _refuse_to_resume(results.folder, change)

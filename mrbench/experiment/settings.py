@@ -23,6 +23,7 @@ from pydantic_core import to_jsonable_python
 
 from mrbench import queries as workload
 from mrbench.cluster.held import HeldCluster
+from mrbench.cluster.scripts import DEADLINE_VARIABLE
 from mrbench.cluster.site import Duration, Site, Size
 from mrbench.cluster.sitefile import load_site, parse_site
 from mrbench.cluster.worker import ENOUGH_MEMORY
@@ -34,7 +35,7 @@ from mrbench.options import as_list
 from mrbench.plan import Job, Parameters, Query
 from mrbench.plan.broadcast import broadcast
 from mrbench.plan.own import FIRST_NUMBER, Plan, as_plan
-from mrbench.records.environment import SITE_SHAPE
+from mrbench.records.setup import site_setup
 from mrbench.validation.postgres import Server
 from mrbench.validation.ranking import ranking
 
@@ -260,7 +261,7 @@ class Settings(BaseModel):
         return self.validation != "off" and (self.validation != "auto" or sf <= CHECKED_UP_TO_SF)
 
     def identity(self) -> dict[str, Any]:
-        """What makes two runs the same run, as JSON. Where files are kept does not."""
+        """Gives the options that a resumed run must repeat, as JSON."""
         ignored = {"out", "cache", "scratch", "timeout", "params", "site", "scheduler", "client"}
         ignored |= {"cluster", "label", "plans"}
         ignored |= {"sf", "format"} if self.data else set()
@@ -268,7 +269,7 @@ class Settings(BaseModel):
         parameters = {f"q{number}": self.parameters(number) for number in self.numbers}
         return identity | {
             "data": self.data and str(self.data.resolve()),
-            "site": self.batch_site and self.batch_site.model_dump(include=set(SITE_SHAPE)),
+            "site": self.batch_site and site_setup(self.batch_site.model_dump(mode="json")),
             "queries": self.numbers,
             "plans": {
                 str(number): {"title": self.query(number).title, "digest": digest}
@@ -295,7 +296,10 @@ class Settings(BaseModel):
         if not all(plan.file for plan in self.plans):
             return None
         site = self._site_file.absolute() if self._site_file else self.site
-        return ["mrbench", self.verb, *self.arguments(), *([f"--site={site}"] if site else [])]
+        # `run` would move the driver from its job to the login node, which is another set-up.
+        submitted = self.batch_site and DEADLINE_VARIABLE in os.environ
+        verbs = ["submit", self.verb] if submitted else [self.verb]
+        return ["mrbench", *verbs, *self.arguments(), *([f"--site={site}"] if site else [])]
 
 
 def _text(value: object) -> str:

@@ -7,7 +7,6 @@ from typing import ClassVar, Self
 
 from pydantic import Field, model_validator
 
-from mrbench.analysis.throughput import whole_rounds
 from mrbench.data.updates import UpdateSet, open_sets
 from mrbench.errors import UsageError
 from mrbench.experiment import update_sets
@@ -67,14 +66,14 @@ def streams(*, progress: bool = True, **options: object) -> Results:
         updates = update_sets.prepare(bench, sets, count, stored.folder / CHANGES / "updates")
         if (stored.executions["updates"] != updates[0].fingerprint).any():
             raise UsageError(f"the update sets have changed since {stored.folder} began")
-        rows, again = whole_rounds(stored), ["failed", *["unchecked"] * settings.checks(point.sf)]
+        rows, again = stored.whole_rounds(), ["failed", *["unchecked"] * settings.checks(point.sf)]
         done = set(rows["repeat"]) - set(rows["repeat"][rows["status"].isin(again)])
         for repeat in sorted(set(range(1, settings.repeat + 1)) - done):
             trial = session.stored.trial(point, 0, repeat)
             for _ in range(ATTEMPTS):
                 if _measure(session, bench, updates, trial, stored.folder):
                     break
-    return Results(stored.folder)
+    return session.results()
 
 
 def _measure(
@@ -86,7 +85,7 @@ def _measure(
     with writing_to(folder):
         shutil.rmtree(folder, ignore_errors=True)  # of a round that was cut off
         folder.mkdir(parents=True)
-    bench.workers.warm_up(bench.dataset)
+    bench.warm_up()
     round = Round(bench, updates, folder, (trial.maps, trial.reduces))
     with bench.progress.bar(f"Timing 1 stream, then {len(updates) - 1}", round.size) as update:
         round.run(lambda done: update(done, f"{done} of {round.size} executions"))

@@ -60,7 +60,7 @@ def tune(*, progress: bool = True, **options: object) -> Tuning:
                 f"no two settings got through the queries in {clock(settings.budget)}: "
                 "raise --budget, or choose fewer --queries"
             )
-    return Tuning(ranking, Results(session.stored.results.folder))
+    return Tuning(ranking, session.results())
 
 
 class _Race:

@@ -1,14 +1,10 @@
 """What the stored description of an execution's surroundings says."""
 
+import re
 from collections import defaultdict
 from typing import Any
 
-from rich.filesize import decimal as readable
-
 Environment = dict[str, Any]
-
-#: The keys of a site that change times. Not the walltime, say, which a resumed run may raise.
-SITE_SHAPE = ("scheduler", "queue", "cores", "processes", "memory", "interface")
 
 
 def shares_cores(workers: dict[str, dict[str, Any]]) -> bool:
@@ -31,38 +27,6 @@ def shares_cores(workers: dict[str, dict[str, Any]]) -> bool:
     return False
 
 
-def traits(environment: Environment) -> dict[str, Any]:
-    """What makes times unlike at any node count. Other hosts of the same kind do not."""
-    workers = environment["workers"].values()
-    return dict(environment["versions"]) | {"CPUs": sorted({each["cpu"] for each in workers})}
-
-
-def shape(environment: Environment) -> dict[str, object]:
-    workers = environment["workers"].values()
-    return {
-        "a host count of": len({each["host"] for each in workers}),
-        "a slot count of": sum(each["threads"] for each in workers),
-        "usable cores": sorted({len(each["affinity"] or ()) for each in workers}),
-    }
-
-
-def description(environment: Environment) -> dict[str, object]:
-    """All that a person comparing two runs would want to see."""
-    workers, cluster = environment["workers"].values(), environment["cluster"]
-
-    def listed(name: str) -> str:
-        return ", ".join(sorted({str(each[name]) for each in workers}))
-
-    site = {f"site {key}": value for key, value in cluster.get("site", {}).items()}
-    return (
-        dict(environment["versions"])
-        | {"cluster": cluster["kind"], "hosts": listed("host"), "workers": len(workers)}
-        | {"threads of a worker": listed("threads"), "usable cores": listed("usable_cores")}
-        | {
-            "a worker's memory": ", ".join(sorted({readable(w["memory"]) for w in workers})),
-            "CPU": listed("cpu"),
-        }
-        | {"platform": listed("platform"), "driver": environment["driver"]["host"]}
-        | {"data folder": environment["data"]["folder"]}
-        | site
-    )
+def scratch_folder(workers_own: str) -> str:
+    """Gives the folder in which mrbench and Dask made this private one for a worker."""
+    return re.sub(r"(/mrbench-\w+)?/dask-scratch-space[^/]*/worker-\w+$", "", workers_own)

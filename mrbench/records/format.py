@@ -1,6 +1,7 @@
 """The layout of a results folder. docs/results.md explains each column."""
 
 import json
+import re
 from pathlib import Path
 from typing import Any, Literal, get_args
 
@@ -8,7 +9,7 @@ import pyarrow as pa
 
 from mrbench.errors import UsageError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "run.json"
 CHANGES = "changes"  # the folder of a streams run's update sets, and of what they wrote
 PARTS = ("queries", "stages", "tasks", "answers", "environments", "baselines", CHANGES)
@@ -31,9 +32,11 @@ COMPONENTS = {
     "system_s": ["graph_s", "schedule_s", "straggler_s", "idle_s", "retry_s", "contention_s"],
 }
 ACTIVITIES = [name for names in COMPONENTS.values() for name in names]
-SPLIT = [*COMPONENTS, *ACTIVITIES]
+#: With the three components, the unexplained part makes up the wall time.
+SPLIT = [*COMPONENTS, *ACTIVITIES, "unexplained_s"]
 IN_TASKS = [*(f"{work}_s" for work in WORK), "wait_s", "schedule_s"]
 VOLUME = ["rows_in", "rows_out", "bytes_in", "bytes_out"]
+TRAFFIC = ["bytes_fetched", "bytes_crossed", "bytes_spilled"]
 
 _INT, _FLOAT, _TEXT = pa.int64(), pa.float64(), pa.string()
 
@@ -42,7 +45,7 @@ _EXECUTION = {"execution": _INT, "query": _INT, **POINT, "repeat": _INT, "status
 _MEASURED = (
     {"step": _INT, "job": _TEXT, "kind": _TEXT, "input": _TEXT}
     | dict.fromkeys(["start", "end", "seconds", "cpu_s", "critical_s"], _FLOAT)
-    | dict.fromkeys([*VOLUME, "bytes_crossed", "bytes_spilled", "peak_memory"], _INT)
+    | dict.fromkeys([*VOLUME, *TRAFFIC, "peak_memory"], _INT)
 )
 
 TASK = pa.schema(
@@ -83,6 +86,19 @@ def record_path(folder: Path, part: str, number: int, suffix: str = ".parquet") 
     return folder / part / f"{number:06}{suffix}"
 
 
+def record_numbers(folder: Path, part: str, suffix: str = ".parquet") -> list[int]:
+    """Lists a part's records in order. Other files, such as an editor's copies, are passed over."""
+    names = (path.name.removesuffix(suffix) for path in (folder / part).glob(f"*{suffix}"))
+    return sorted(int(name) for name in names if re.fullmatch("[0-9]{6}|[1-9][0-9]{6,}", name))
+
+
+def verb_of(settings: dict[str, Any]) -> str:
+    """Names the command that has these settings, by the option that it alone takes."""
+    if "streams" in settings:
+        return "streams"
+    return "tune" if "budget" in settings else "run"
+
+
 def read_manifest(folder: Path) -> dict[str, Any]:
     try:
         manifest: dict[str, Any] = json.loads((folder / MANIFEST).read_bytes())
@@ -91,9 +107,9 @@ def read_manifest(folder: Path) -> dict[str, Any]:
         raise UsageError(
             f"{folder} is not a results folder: it has no readable {MANIFEST}"
         ) from None
-    if version != FORMAT_VERSION:
+    if version not in range(1, FORMAT_VERSION + 1):
         raise UsageError(
-            f"{folder} has results format {version} and this mrbench reads {FORMAT_VERSION}: "
+            f"{folder} has results format {version} and this mrbench reads 1 to {FORMAT_VERSION}: "
             "upgrade mrbench"
         )
     return manifest

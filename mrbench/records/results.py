@@ -22,8 +22,11 @@ from mrbench.records.format import (
     SCHEMAS,
     TIMED,
     read_manifest,
+    record_numbers,
     record_path,
+    verb_of,
 )
+from mrbench.records.migrations import migrated_environment, migrated_table
 from mrbench.shown import Shown
 
 if TYPE_CHECKING:
@@ -37,19 +40,22 @@ _SELECTORS = ["query", *POINT, "execution"]
 class Results(Shown):
     """The executions that a folder held when it was opened."""
 
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, added: int | None = None) -> None:
         self.folder = folder.absolute()
+        #: How many executions the call that returned these results stored. None from `load`.
+        self.added = added
         manifest = read_manifest(folder)
+        self._version: int = manifest["format_version"]
         self.settings: dict[str, Any] = manifest["settings"]
         #: What repeats the run. None if it had a client or a site that only Python can give.
         self.command: str | None = manifest["command"]
         self.label: str | None = manifest["label"]
         #: Of the user's own plans, by their numbers in `query`.
         self.titles = {int(n): each["title"] for n, each in self.settings.get("plans", {}).items()}
-        self.has_streams = "streams" in self.settings
+        self.has_streams = verb_of(self.settings) == "streams"
         #: A row for each timed execution: those of `queries`, and those of `modifications`.
         self.executions, self.baselines = (
-            _frame(part, sorted(self.folder.glob(f"{part}/[0-9]*.parquet")))
+            self._frame(part, record_numbers(self.folder, part))
             for part in ("queries", "baselines")
         )
         changing = self.executions["query"].isin(MODIFICATIONS)
@@ -77,9 +83,10 @@ class Results(Shown):
         for number in sorted(set(self.executions["environment"])):
             path = record_path(self.folder, "environments", number, ".json")
             try:
-                found[number] = json.loads(path.read_bytes())
+                stored = json.loads(path.read_bytes())
             except (OSError, ValueError) as error:
                 raise UsageError(f"cannot read {path}: {error}") from error
+            found[number] = migrated_environment(stored, self.settings, self._version)
         return found
 
     @cached_property
@@ -111,9 +118,19 @@ class Results(Shown):
         answer: pd.DataFrame = _read(path).to_pandas()
         return answer
 
+    def whole_rounds(self) -> pd.DataFrame:
+        """Gives the executions that speak for each repeat of a streams run.
+
+        They are its last round that was neither disturbed nor cut off while being stored.
+        """
+        rows = self.executions[self.executions["status"] != "disturbed"]
+        stored = rows.groupby("round")["query"].transform("size")
+        rows = rows[stored == rows["round_size"]]
+        return rows[rows["round"] == rows.groupby("repeat")["round"].transform("max")]
+
     def stream(self, number: int) -> "Results":
         """One stream of a streams run, modifications included, as if it were a plain run."""
-        rows = self.executions[self.executions["status"] != "disturbed"]
+        rows = self.whole_rounds()
         if not (rows["stream"] == (number := int(number))).any():
             raise UsageError(f"{self.folder} has no stream {number}")
         rows, own = rows[rows["stream"] == number].reset_index(drop=True), copy.copy(self)
@@ -170,7 +187,24 @@ class Results(Shown):
 
     def details(self, part: str, executions: Iterable[int]) -> pd.DataFrame:
         """`stages` or `tasks`, of these executions alone."""
-        return _frame(part, (record_path(self.folder, part, number) for number in executions))
+        return self._frame(part, executions)
+
+    def _frame(self, part: str, numbers: Iterable[int]) -> pd.DataFrame:
+        tables = (self._table(part, number) for number in numbers)
+        frame: pd.DataFrame = pa.concat_tables([SCHEMAS[part].empty_table(), *tables]).to_pandas()
+        return frame
+
+    def _table(self, part: str, number: int) -> pa.Table:
+        path = record_path(self.folder, part, number)
+        try:
+            table = migrated_table(_read(path), part, self._version)
+        except ValueError as error:
+            raise UsageError(f"cannot read {path}: {error}") from error
+        if part != "baselines" and len(table) and table["execution"][0].as_py() != number:
+            raise UsageError(
+                f"{path} is a copy of execution {table['execution'][0]}'s file: remove it"
+            )
+        return table
 
     def require_not_a_record(self, path: Path) -> None:
         """Before a file that the user has named is written."""
@@ -187,12 +221,6 @@ Source = Results | str | os.PathLike[str]
 def load(folder: Source) -> Results:
     """Open stored results, also those of a run that is still going or was killed."""
     return folder if isinstance(folder, Results) else Results(expanded(folder))
-
-
-def _frame(part: str, paths: Iterable[Path]) -> pd.DataFrame:
-    tables = [SCHEMAS[part].empty_table(), *map(_read, paths)]
-    frame: pd.DataFrame = pa.concat_tables(tables).to_pandas()
-    return frame
 
 
 def _read(path: Path) -> pa.Table:

@@ -24,7 +24,9 @@ from mrbench.records.format import (
     TIMED,
     Status,
     read_manifest,
+    record_numbers,
     record_path,
+    verb_of,
 )
 
 
@@ -43,10 +45,11 @@ class Execution:
 
 
 class Store:
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, folder: Path, manifest: dict[str, Any]) -> None:
+        self.folder, self._manifest = folder, manifest
         self.added = 0
         self._environments: dict[str, int] = {}
+        self._last_numbers: dict[str, int] = {}  # by part
 
     def add(self, execution: Execution) -> None:
         """The row in `queries` goes last: until it is there, the execution does not exist."""
@@ -72,12 +75,24 @@ class Store:
             )
             table = pa.Table.from_pandas(frame, schema).replace_schema_metadata()
             _write_table(table, record_path(self.folder, part, number))
-        self.added += 1
+        self._count_added()
 
     def add_baseline(self, row: dict[str, Any]) -> None:
         path = record_path(self.folder, "baselines", self._next("baselines", ".parquet"))
         _write_table(pa.Table.from_pylist([row], SCHEMAS["baselines"]), path)
+        self._count_added()
+
+    def add_held(self, execution: int, seconds: float) -> None:
+        """Adds node-seconds to the `held_s` of an execution that is stored already."""
+        path = record_path(self.folder, "queries", execution)
+        (row,) = pq.ParquetFile(path).read().to_pylist()
+        row["held_s"] += seconds
+        _write_table(pa.Table.from_pylist([row], SCHEMAS["queries"]), path)
+
+    def _count_added(self) -> None:
         self.added += 1
+        if self.added == 1:  # a resumed run's command and label count once it has stored something
+            _write_json(self._manifest, self.folder / MANIFEST)
 
     def _number(self, environment: dict[str, Any]) -> int:
         """Stores the environment, unless this run has already."""
@@ -88,8 +103,15 @@ class Store:
         return self._environments[text]
 
     def _next(self, part: str, suffix: str) -> int:
-        paths = (self.folder / part).glob(f"[0-9]*{suffix}")
-        return 1 + max((int(path.stem) for path in paths if path.stem.isdigit()), default=0)
+        if part not in self._last_numbers:
+            self._last_numbers[part] = max(record_numbers(self.folder, part, suffix), default=0)
+        self._last_numbers[part] += 1
+        return self._last_numbers[part]
+
+
+def has_begun(folder: Path) -> bool:
+    """Says whether the folder holds an execution."""
+    return bool(record_numbers(folder, "queries"))
 
 
 def require_usable(folder: Path, settings: dict[str, Any]) -> None:
@@ -99,11 +121,22 @@ def require_usable(folder: Path, settings: dict[str, Any]) -> None:
             return
         if not (folder / MANIFEST).exists():
             raise UsageError(f"{folder} holds other files: choose a new or empty folder for --out")
-    stored = read_manifest(folder)["settings"]
-    if not any(folder.glob("queries/[0-9]*")):
+    manifest = read_manifest(folder)
+    if not has_begun(folder):
         return
-    for name, value in settings.items():
-        if stored.get(name) != value:
+    if manifest["format_version"] != FORMAT_VERSION:
+        raise UsageError(
+            f"{folder} was stored by an earlier mrbench, whose times must not be mixed with this "
+            "one's: resume it with that version, or choose another --out"
+        )
+    stored = manifest["settings"]
+    if verb_of(stored) != verb_of(settings):
+        raise UsageError(
+            f"{folder} holds the results of `mrbench {verb_of(stored)}`: "
+            f"choose another --out for `mrbench {verb_of(settings)}`"
+        )
+    for name in settings | stored:
+        if stored.get(name) != settings.get(name):
             raise UsageError(
                 f"{folder} holds a run with another {name} setting, {stored.get(name)}: "
                 "repeat its command to resume it, or choose another --out"
@@ -144,8 +177,11 @@ def open_store(
             "command": command,
             "label": label,
         }
-        _write_json(manifest, folder / MANIFEST)
-        yield Store(folder)
+        if has_begun(folder):
+            manifest["label"] = label or read_manifest(folder)["label"]
+        else:
+            _write_json(manifest, folder / MANIFEST)
+        yield Store(folder, manifest)
 
 
 def _write_json(content: dict[str, Any], path: Path) -> None:

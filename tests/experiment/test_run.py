@@ -178,7 +178,7 @@ def test_a_run_does_not_resume_on_unlike_workers(small, tmp_path):
     run(small.folder, tmp_path)
     (path,) = tmp_path.glob("environments/*")
     path.write_text(re.sub(r'"cpu": ".*"', '"cpu": "POWER7"', path.read_text()))
-    with pytest.raises(UsageError, match=r"began with CPUs \['POWER7'\], and now has"):
+    with pytest.raises(UsageError, match=r"began with CPUs POWER7, and now has"):
         run(small.folder, tmp_path)
 
 

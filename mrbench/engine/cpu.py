@@ -1,0 +1,16 @@
+"""The kind of CPU that this host has."""
+
+import os
+import platform
+import re
+import subprocess
+
+
+def cpu_model() -> str:
+    """From lscpu, which also names Arm and POWER cores; /proc/cpuinfo does not."""
+    try:
+        report = subprocess.check_output(["lscpu"], text=True, env=os.environ | {"LC_ALL": "C"})
+    except (OSError, subprocess.CalledProcessError):
+        report = ""
+    match = re.search(r"^\s*Model name:\s*(.+)", report, re.MULTILINE)
+    return match[1] if match else platform.machine()
