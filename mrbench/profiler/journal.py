@@ -14,11 +14,10 @@ import pyarrow as pa
 from distributed import Reschedule, Worker
 
 from mrbench.profiler.meters import Meters
-from mrbench.records.format import VOLUME, WORK, Phase, Work
+from mrbench.records.format import TRAFFIC, VOLUME, WORK, Phase, Work
 
 ENTRIES = pa.schema(
-    dict.fromkeys(["link", "index", "slot", *VOLUME], pa.int64())
-    | dict.fromkeys(["bytes_crossed", "bytes_spilled", "peak_memory"], pa.int64())
+    dict.fromkeys(["link", "index", "slot", *VOLUME, *TRAFFIC, "peak_memory"], pa.int64())
     | dict.fromkeys(["start", "work_start", "work_end", "end", "cpu_s"], pa.float64())
     | {f"{work}_s": pa.float64() for work in WORK}
     | {"hot_key": pa.string(), "hot_share": pa.float64()}
@@ -28,6 +27,7 @@ SPANS = pa.schema({"kind": pa.string(), "start": pa.float64(), "end": pa.float64
 Background = Literal["wait", "spill"]
 
 _BLANK = {field.name: 0 for field in ENTRIES if not field.name.startswith("hot_")}
+_ON_DISK = ("read", "spill")  # where a task that uses no CPU is waiting for the file system
 
 
 @dataclass(frozen=True)
@@ -70,16 +70,17 @@ class Journal:
 
     def open(self, place: Place, index: int) -> dict[str, Any]:
         thread, key, now = threading.get_ident(), self.meters.task_key(), self.now()
+        entry = _BLANK | {"link": place.link, "index": index, "start": now}
         with self._lock:
             # Only a map that begins a Dask task has tables fetched for it.
             if place.phase == "map" and self._keys.get(thread) != key:
                 for began, ended in self.meters.fetches():
                     self.note("wait", now - began, now - ended)
+                entry["bytes_fetched"], entry["bytes_crossed"] = self.meters.fetched()
             self._keys[thread] = key
             # Between tasks, Dask spills the last one's output and reads the next one's input.
             self.note("spill", now - self._book_spill(), now)
-            slot = self._slots.setdefault(thread, len(self._slots))
-            entry = _BLANK | {"link": place.link, "index": index, "slot": slot, "start": now}
+            entry["slot"] = self._slots.setdefault(thread, len(self._slots))
             self._running[thread] = entry
         return entry
 
@@ -148,11 +149,21 @@ class Recorder:
         entry["work_end"] = now
         if self._works:
             seconds, cpu, background = (a - b for a, b in zip(self._lap, before, strict=True))
-            # Where the task stood still while its worker moved blocks, that was not its own work.
-            lent = max(0.0, min(background, seconds - cpu))
-            entry[f"{self._works[-1]}_s"] += seconds - lent
-            entry["send_s"] += lent
+            work = self._works[-1]
+            lost = 0.0 if work in _ON_DISK else _lost_to_background(seconds, cpu, background)
+            entry[f"{work}_s"] += seconds - lost
+            entry["send_s"] += lost
             entry["cpu_s"] += cpu
+
+
+def _lost_to_background(seconds: float, cpu: float, background: float) -> float:
+    """Gives the time that a task stood still because its worker was moving blocks.
+
+    The background thread holds a task up only while that wants the core. So a task that slept or
+    was blocked for most of the remaining time loses little, however busy the thread was.
+    """
+    wanted_the_core = cpu / max(seconds - background, cpu, 1e-9)
+    return max(0.0, min(background * wanted_the_core, seconds - cpu))
 
 
 _journals: dict[str, Journal] = {}

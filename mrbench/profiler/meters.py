@@ -6,11 +6,13 @@ import threading
 import time
 from contextlib import suppress
 from functools import cache
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import psutil
+import pyarrow as pa
 from dask.typing import Key
 from distributed import Worker
+from distributed.comm.addressing import get_address_host
 
 _LINUX = sys.platform == "linux"
 
@@ -25,6 +27,11 @@ class Spilled(NamedTuple):
     bytes: int
 
 
+class Fetched(NamedTuple):
+    bytes: int
+    from_other_hosts: int
+
+
 @cache
 def _opened(name: str, mode: int) -> int:
     """Once: every system call gives the interpreter away, and the task must wait to regain it."""
@@ -37,6 +44,7 @@ class Meters:
         self._worker, self._threads = worker, worker.state.nthreads
         self._loop_clock = time.pthread_getcpuclockid(threading.get_ident()) if _LINUX else None
         self._spilled = Spilled(0.0, 0)
+        self._inputs_seen: set[Key] = set()
         self.spilled()
         self.peak_memory()
 
@@ -73,3 +81,25 @@ class Meters:
         now = time.time() + self._worker.scheduler_delay
         transfers = (s for s in (task.startstops if task else []) if s["action"] == "transfer")
         return [(now - each["start"], now - each["stop"]) for each in transfers]
+
+    def fetched(self) -> Fetched:
+        """Sizes the running task's inputs that came from other workers.
+
+        A worker fetches a broadcast side once, so only the first task that reads it counts it.
+        """
+        worker = self._worker
+        task = worker.state.tasks.get(self.task_key())
+        inputs = {each.key for each in list(task.dependencies)} if task else set()
+        inputs -= self._inputs_seen
+        if not inputs:
+            return Fetched(0, 0)
+        self._inputs_seen |= inputs
+        transfers = list(worker.transfer_incoming_log)  # a copy, since the event loop adds to it
+        sources = {key: each["who"] for each in transfers for key in inputs & each["keys"].keys()}
+        total = crossed = 0
+        for key, source in sources.items():
+            size = sum(table.nbytes for table in cast(list[pa.Table], worker.data[key]))
+            total += size
+            if get_address_host(source) != get_address_host(worker.address):
+                crossed += size
+        return Fetched(total, crossed)

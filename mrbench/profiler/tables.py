@@ -11,10 +11,9 @@ from mrbench.profiler import order
 from mrbench.profiler.accounting import account
 from mrbench.profiler.journal import ENTRIES, SPANS, Pages
 from mrbench.profiler.order import Link
-from mrbench.records.format import ACTIVITIES, COMPONENTS, IN_TASKS, STAGE, TASK, VOLUME
+from mrbench.records.format import ACTIVITIES, COMPONENTS, IN_TASKS, STAGE, TASK, TRAFFIC, VOLUME
 
 _TIMES = ["start", "work_start", "work_end", "end"]
-_TRAFFIC = ["bytes_crossed", "bytes_spilled"]
 _NAME = ["step", "job", "kind", "input"]
 
 
@@ -59,12 +58,11 @@ def tabulate(
     tasks["kept_idle_s"] = idleness.caused
 
     shares = _charges(tasks, idleness.before, slots) / slots
-    split = shares.sum()
+    split = shares[ACTIVITIES].sum()
     split["plan_s"], split["graph_s"] = evidence.planned, began - evidence.planned
     split["contention_s"] = (theirs + (foreign["end"] - foreign["start"]).sum()) / slots
     split["wait_s"] += evidence.seconds - evidence.done
-    # What is left is the error in the workers' clocks, a fraction of a millisecond.
-    split["schedule_s"] += evidence.seconds - split.sum()
+    split["unexplained_s"] = evidence.seconds - split.sum()
     whole = _with_components(split.to_frame().T).iloc[0]
     return Tables(tasks, _stages(tasks, _with_components(shares)), dict(whole))
 
@@ -106,16 +104,18 @@ def _placed(tasks: pd.DataFrame, links: Sequence[Link], hosts: Mapping[str, str]
 
 def _charges(tasks: pd.DataFrame, before: pd.DataFrame, slots: int) -> pd.DataFrame:
     """The slot-seconds that each task answers for."""
-    own = tasks[IN_TASKS].mul(~tasks["retried"], axis="index")
+    retried = tasks["retried"]
+    own = tasks[IN_TASKS].mul(~retried, axis="index")
     narrow = tasks["width"] < slots
     return (
         own.add(before, fill_value=0)
         .assign(
-            retry_s=tasks["seconds"] * tasks["retried"],
+            retry_s=tasks["seconds"] * retried,
             straggler_s=tasks["kept_idle_s"] * ~narrow,
             idle_s=tasks["kept_idle_s"] * narrow,
         )
         .reindex(columns=ACTIVITIES, fill_value=0.0)
+        .assign(unexplained_s=(tasks["seconds"] - own.sum(axis="columns")).mask(retried, 0.0))
     )
 
 
@@ -126,7 +126,7 @@ def _with_components(shares: pd.DataFrame) -> pd.DataFrame:
 def _stages(tasks: pd.DataFrame, shares: pd.DataFrame) -> pd.DataFrame:
     """A row for each map, shuffle and reduce of each job."""
     counts, sending = ~tasks["retried"], tasks["phase"] == "send"
-    sums = pd.concat([shares, tasks[[*VOLUME, *_TRAFFIC]].mul(counts, axis="index")], axis=1)
+    sums = pd.concat([shares, tasks[[*VOLUME, *TRAFFIC]].mul(counts, axis="index")], axis=1)
     sums = sums.assign(
         tasks=counts,
         retried=~counts,
@@ -150,7 +150,7 @@ def _stages(tasks: pd.DataFrame, shares: pd.DataFrame) -> pd.DataFrame:
         )
     ).reset_index()
     rows["seconds"] = rows["end"] - rows["start"]
-    rows["crossed_share"] = rows["bytes_crossed"] / rows["bytes_shuffled"]
+    rows["crossed_share"] = rows["bytes_crossed"] / (rows["bytes_shuffled"] + rows["bytes_fetched"])
     rows["skew"] = (rows["largest"] * rows["tasks"] / rows["rows_in"]).where(
         rows["kind"] == "reduce"
     )

@@ -93,6 +93,16 @@ def test_stages_have_their_span_their_share_and_their_part_of_the_critical_path(
     assert example.tasks[IN_TASKS].sum(axis=1).tolist() == example.tasks["seconds"].tolist()
 
 
+def test_time_that_no_rule_explains_is_not_given_to_the_scheduler():
+    clean = worked_example()
+    assert clean.split["unexplained_s"] == pytest.approx(0)
+    vague = task(RECEIVE, 0, 1, 19.5, spill_s=18.5) | {"spill_s": 4.5}
+    found = tables(slots=1, a=pages([vague]))
+    assert (found.split["unexplained_s"], found.split["schedule_s"]) == (14, 0)
+    assert found.stages["unexplained_s"].tolist() == [14]
+    assert sum(found.split[name] for name in COMPONENTS) == 20 - 14
+
+
 def test_an_earlier_attempt_is_marked_and_adds_only_its_time():
     clean, retried = worked_example(), worked_example(task(MAP, 0, 1, 2, map_s=1))
     assert retried.tasks["retried"].tolist() == [True] + [False] * 7

@@ -1,15 +1,18 @@
 """Planted causes on real workers. Each delay dwarfs the query, so that noise decides nothing."""
 
 import time
+from contextlib import contextmanager
 from types import SimpleNamespace
 
 import numpy as np
 import pytest
 from distributed import SchedulerPlugin
+from tornado.ioloop import PeriodicCallback
 
 from mrbench import queries
 from mrbench.engine.execute import execute
-from mrbench.plan import Job, Scan, count, total
+from mrbench.plan import Job, Scan, count, join, total
+from mrbench.plan.broadcast import broadcast
 from mrbench.profiler import clocks, journal, meters
 from mrbench.profiler.order import Link
 from mrbench.profiler.tables import Evidence, tabulate
@@ -181,3 +184,53 @@ def test_none_of_200_000_tasks_is_lost(workers):
     assert tables.stages[["tasks", "rows_in"]].to_numpy().tolist() == [
         [200_000, sum(range(200_000))]
     ]
+
+
+@contextmanager
+def busy_event_loops(client):
+    """As when blocks pour in: each worker's background thread works half of the time."""
+
+    def start(dask_worker):
+        def spin():
+            until = time.perf_counter() + 0.01
+            while time.perf_counter() < until:
+                pass
+
+        dask_worker.periodic_callbacks["spin"] = PeriodicCallback(spin, 20)
+        dask_worker.periodic_callbacks["spin"].start()
+
+    client.run(start)
+    try:
+        yield
+    finally:
+        client.run(lambda dask_worker: dask_worker.periodic_callbacks.pop("spin").stop())
+
+
+def test_a_blocked_task_keeps_its_time_while_its_worker_moves_blocks(profiled, workers):
+    plan = planted.with_mapper(queries.load(6).plan(), planted.sleeping(2))
+    with planted.slow_reading(workers.client, 2), busy_event_loops(workers.client):
+        scans = profiled(plan, maps=2).tasks.query("phase == 'map'")
+    assert (scans["read_s"] >= 2).all()
+    assert (scans["map_s"] >= 1.9).all()
+
+
+@pytest.mark.parametrize(
+    ("seconds", "cpu", "background", "lost"),
+    [(3, 2, 1, 1), (2, 2, 1, 0), (3, 0, 1, 0), (5, 2, 1, 0.5), (0, 0, 0, 0)],
+    ids=["one core", "a core each", "asleep", "half asleep", "no time"],
+)
+def test_a_task_loses_time_to_the_background_only_while_it_wants_the_core(
+    seconds, cpu, background, lost
+):
+    assert journal._lost_to_background(seconds, cpu, background) == lost
+
+
+def test_a_broadcast_side_is_counted_once_for_each_worker_that_fetches_it(profiled):
+    parts = Scan("part").select("p_partkey", "p_name").by("p_partkey", small=True)
+    sold = join("sold", Scan("lineitem").select("l_partkey").by("l_partkey"), parts)
+    plan = total("all", sold, rows=count())
+    assert profiled(plan, maps=6).stages["bytes_fetched"].sum() == 0
+    tables = profiled(broadcast(plan), maps=6)
+    side = stage(tables, "sold_side", "reduce")["bytes_out"]
+    assert stage(tables, "all", "map", "lineitem")["bytes_fetched"] == side > 50_000
+    assert tables.stages["bytes_crossed"].sum() == 0

@@ -32,7 +32,9 @@ def test_there_is_a_row_for_each_execution_of_the_grid(results):
     assert rows["map_tasks"].equals(rows["maps"])
     parts = rows[["system_s", "data_s", "processing_s"]]
     assert (parts > 0).all(axis=None)
-    assert parts.sum(axis=1).tolist() == pytest.approx(rows["seconds"].tolist())
+    explained = rows["seconds"] - rows["unexplained_s"]
+    assert parts.sum(axis=1).tolist() == pytest.approx(explained.tolist())
+    assert (rows["unexplained_s"].abs() < 0.1 * rows["seconds"]).all()
     working = results.tasks.groupby("execution")[
         ["parse_s", "map_s", "combine_s", "reduce_s"]
     ].sum()
@@ -89,8 +91,8 @@ def test_an_execution_cut_off_before_its_row_does_not_exist(copy):
 
 
 def test_a_newer_format_is_refused_by_name(copy):
-    (copy / "run.json").write_text('{"format_version": 2}')
-    with pytest.raises(UsageError, match=r"results format 2 .* upgrade mrbench"):
+    (copy / "run.json").write_text('{"format_version": 99}')
+    with pytest.raises(UsageError, match=r"results format 99 .* upgrade mrbench"):
         mrbench.load(copy)
 
 
