@@ -20,6 +20,7 @@ _SLURM = Slurm()
 class Allocation:
     id: str
     cpus: int  # on the host that has the fewest
+    started: float
     deadline: float | None
 
     @classmethod
@@ -29,9 +30,12 @@ class Allocation:
             return None
         if int(os.environ.get("SLURM_STEP_NUM_TASKS", 1)) > 1:
             raise SiteError("srun started several copies of mrbench: run one, without srun")
-        left = _SLURM.seconds(_ask("squeue", "--noheader", f"--jobs={id}", "--format=%L"))
+        times = _ask("squeue", "--noheader", f"--jobs={id}", "--format=%M|%L")
+        used, _, remaining = times.partition("|")
+        now, left = time.time(), _SLURM.seconds(remaining)
+        started = now - (_SLURM.seconds(used) or 0)
         fewest = min(map(int, re.findall(r"(?:^|,)(\d+)", cpus)))  # such as 16(x3),8
-        return cls(id, fewest, None if left is None else time.time() + left)
+        return cls(id, fewest, started, None if left is None else now + left)
 
     def hosts(self) -> list[str]:
         """As they are now: Slurm takes a dead one away."""

@@ -14,6 +14,7 @@ from distributed import Client, SpecCluster
 
 from mrbench.cluster import dask_settings, tls
 from mrbench.cluster.dashboard import Scheduler
+from mrbench.cluster.stopwatch import Stopwatch
 from mrbench.cluster.worker import HTTP_ADDRESS
 from mrbench.errors import MrbenchError, SiteError
 
@@ -30,11 +31,15 @@ class Cluster:
 
     def __init__(self, client: Client, kind: str, nodes: int, workers: int) -> None:
         self.client, self.kind, self.nodes, self.workers = client, kind, nodes, workers
-        self.began = time.time()
+        #: Whoever starts the cluster adds one for what it holds, and stops it after the release.
+        self.stopwatches: list[Stopwatch] = []
 
     def held(self) -> float:
-        """The node-seconds that it has taken up so far."""
-        return self.nodes * (time.time() - self.began)
+        """Give the node-seconds that it answers for so far; once it has closed, the final figure.
+
+        No second is counted by two clusters of a run.
+        """
+        return sum(each.node_seconds() for each in self.stopwatches)
 
     def restore(self) -> None:
         """Return when all the workers are there, and no others."""

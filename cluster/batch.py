@@ -8,7 +8,6 @@ import time
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -26,6 +25,7 @@ from mrbench.cluster.base import (
 )
 from mrbench.cluster.jobs import KEYS_PREFIX
 from mrbench.cluster.launchers import Launcher
+from mrbench.cluster.node import Node
 from mrbench.cluster.schedulers import SCHEDULERS, JobState
 from mrbench.cluster.schedulers.base import clock
 from mrbench.cluster.scripts import DEADLINE_VARIABLE, worker_commands
@@ -37,18 +37,6 @@ from mrbench.progress import Progress
 _GOODBYE_S = 3
 _LEAVING_S = 30
 _SILENCE_S = 900  # from a batch system, which may be restarting
-
-
-@dataclass
-class _Node:
-    name: str
-    #: The last time that it was known not to be running.
-    waited_until: float = field(default_factory=time.time)
-    #: Since when it has been running without all of its workers.
-    short_since: float | None = None
-    state: JobState | None = None
-    heard: float = 0  # when the queue last gave a state
-    has_worked: bool = False
 
 
 class BatchCluster(Cluster):
@@ -65,8 +53,8 @@ class BatchCluster(Cluster):
         self._site, self._launcher, self._keys, self._progress = site, launcher, keys, progress
         self._address = site.scheduler_options.contact_address or address_of(client)
         self._own_end = float(os.environ.get(DEADLINE_VARIABLE, 0))
-        self._nodes: list[_Node] = []
-        self._held_by_lost = 0.0
+        self._nodes: list[Node] = []
+        self._former_nodes: list[Node] = []
         self._names = (f"node{number}" for number in itertools.count(1))
 
     def restore(self) -> None:
@@ -74,7 +62,7 @@ class BatchCluster(Cluster):
             self._wait()
         self._require_distinct_hosts()
         require_matching_versions(self.client)
-        ends = [self._launcher.deadline(node.waited_until) for node in self._nodes]
+        ends = [self._launcher.deadline(node.running.since) for node in self._nodes]
         self.deadline = min(filter(None, [*ends, self._own_end]), default=None)
 
     def resize(self, nodes: int) -> None:
@@ -93,13 +81,29 @@ class BatchCluster(Cluster):
     def _shrink_to(self, nodes: int) -> None:
         with signals.held():
             self.nodes, self.workers = nodes, nodes * self._site.workers
-            self._launcher.stop([node.name for node in self._nodes[nodes:]])
-            del self._nodes[nodes:]
+            self._give_back(self._nodes[nodes:])
+
+    def _give_back(self, nodes: list[Node]) -> None:
+        self._stop(nodes)
+        self._former_nodes += nodes
+        self._nodes = [node for node in self._nodes if node not in nodes]
+
+    def _stop(self, nodes: list[Node]) -> None:
+        endings = self._launcher.stop([node.name for node in nodes])
+        for node in nodes:
+            node.time_by(endings.get(node.name))
+            node.running.stop()
+
+    def _look_at(self, nodes: list[Node]) -> list[JobState | None]:
+        states = self._launcher.states([node.name for node in nodes])
+        for node, state in zip(nodes, states, strict=True):
+            node.time_by(state)
+        return states
 
     def held(self) -> float:
-        now = time.time()
-        jobs = self._held_by_lost + sum(now - node.waited_until for node in self._nodes)
-        return self._launcher.reserved * (now - self.began) or jobs
+        if self._launcher.reserved:  # the job that we run in has the nodes, and a stopwatch
+            return super().held()
+        return super().held() + sum(node.held() for node in self._former_nodes + self._nodes)
 
     def describe(self) -> dict[str, Any]:
         jobs = [self._launcher.label(node.name) for node in self._nodes]
@@ -107,14 +111,14 @@ class BatchCluster(Cluster):
 
     def release(self, failure: BaseException | None) -> None:
         """Once the scheduler has closed, give the jobs a moment to clean up and end."""
-        leaving = [node.name for node in self._nodes if node.has_worked]
+        leaving = [node for node in self._nodes if node.has_worked]
         deadline = time.monotonic() + _GOODBYE_S
         while time.monotonic() < deadline and any(
-            state and state.phase == "running" for state in self._launcher.states(leaving)
+            state and state.phase == "running" for state in self._look_at(leaving)
         ):
             time.sleep(0.5)
         try:
-            self._launcher.stop([node.name for node in self._nodes])
+            self._stop(self._nodes)
         except MrbenchError as stuck:
             if failure is None:
                 raise
@@ -129,33 +133,34 @@ class BatchCluster(Cluster):
                 if self._own_end and time.time() > self._own_end - _LEAVING_S:
                     raise SiteError(f"this job's walltime ends, and nodes wait: {_summary(short)}")
                 if time.time() >= next_look:
-                    states = self._launcher.states([node.name for node in short])
-                    for node, state in zip(short, states, strict=True):
+                    for node, state in zip(short, self._look_at(short), strict=True):
                         self._review(node, state, began)
                     update(self.nodes - len(short), _summary(short))
                     # Ever more seldom, to spare the batch system during a long wait.
                     next_look = time.time() + min(30, 1 + (time.time() - began) / 20)
                 time.sleep(0.2)
+        if SCHEDULERS[self._site.scheduler].tells_elapsed:
+            self._look_at(self._nodes)  # some may have started since the last look
 
-    def _short_nodes(self) -> list[_Node]:
+    def _short_nodes(self) -> list[Node]:
         """Those that lack workers, after starting any that are missing altogether."""
         while len(self._nodes) < self.nodes:
             if not (self._keys / tls.KEY).exists():
                 raise MrbenchError("this run has been cancelled")
-            self._nodes.append(node := _Node(next(self._names)))
+            self._nodes.append(node := Node(next(self._names)))
             commands = worker_commands(self._site, self._address, self._keys, node.name)
             self._launcher.start(node.name, commands)
         present = Counter(self._node_names().values())
         for node in self._nodes:
             if present[node.name] >= self._site.workers:
-                node.has_worked, node.short_since = True, None
+                node.saw_its_workers()
         return [node for node in self._nodes if present[node.name] < self._site.workers]
 
     def _node_names(self) -> dict[str, str]:
         workers = self.client.scheduler_info(n_workers=-1)["workers"]
         return {address: str(each["name"]).partition("-")[0] for address, each in workers.items()}
 
-    def _review(self, node: _Node, state: JobState | None, began: float) -> None:
+    def _review(self, node: Node, state: JobState | None, began: float) -> None:
         """Go on waiting for a node that lacks workers, or replace it, or give up."""
         site, now, before = self._site, time.time(), node.state
         node.state, node.heard = state, now if state else node.heard
@@ -166,7 +171,7 @@ class BatchCluster(Cluster):
                     f"{site.scheduler} does not answer about {label}.\n{log_tail(logs)}"
                 )
         elif state.phase == "waiting":
-            node.waited_until, node.short_since = now, None
+            node.short_since = None
             if now - began > site.queue_timeout:
                 raise SiteError(
                     f"{self._launcher.label(node.name)} did not start within queue_timeout, "
@@ -180,7 +185,7 @@ class BatchCluster(Cluster):
         elif before and before.phase == state.phase:
             self._give_up_on(node, state)
 
-    def _give_up_on(self, node: _Node, ending: JobState | None) -> None:
+    def _give_up_on(self, node: Node, ending: JobState | None) -> None:
         """A node that has worked is replaced. One that never did would only fail again."""
         label = self._launcher.label(node.name)
         if not node.has_worked:
@@ -195,9 +200,11 @@ class BatchCluster(Cluster):
                 fault = f"ended at its start: {ending.words}"
             raise SiteError(f"{label} {fault}.\n{tail}")
         self._progress.note(f"Replacing {label}, which has lost workers")
-        self._launcher.stop([node.name])
-        self._nodes.remove(node)
-        self._held_by_lost += time.time() - node.waited_until
+        self._give_back([node])
+        # A held cluster's job may have ended so long ago that the queue has forgotten it.
+        deadline = self._launcher.deadline(node.running.since)
+        if deadline and ending and ending.elapsed is None:
+            node.running.until = min(node.running.stop(), deadline)
 
     def _no_route(self) -> str:
         ours, theirs = self._site.scheduler_options.interface, self._site.interface
@@ -219,7 +226,7 @@ class BatchCluster(Cluster):
                 )
 
 
-def _summary(nodes: list[_Node]) -> str:
+def _summary(nodes: list[Node]) -> str:
     said = Counter(node.state.words if node.state else "no answer from the queue" for node in nodes)
     return ", ".join(f"{count} {words}" for words, count in said.items())
 

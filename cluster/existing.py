@@ -11,6 +11,7 @@ from distributed import Client, Worker
 from distributed.comm.core import CommClosedError
 
 from mrbench.cluster.base import Cluster, address_of, hosts_of, require_matching_versions
+from mrbench.cluster.stopwatch import Stopwatch
 from mrbench.errors import MrbenchError, SiteError
 
 _CONNECT_S = 15
@@ -28,7 +29,9 @@ def existing_cluster(where: Client | str, nodes: int | None) -> Iterator[Cluster
         if nodes not in (None, found):
             raise SiteError(f"that cluster's workers are on {found} hosts: leave out --nodes")
         try:
-            yield _Existing(client, found, len(hosts))
+            cluster = _Existing(client, found, len(hosts))
+            cluster.stopwatches.append(stack.enter_context(Stopwatch(found)))
+            yield cluster
         except Exception as error:
             if client.status == "running" and not isinstance(error, CommClosedError):
                 raise

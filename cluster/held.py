@@ -30,6 +30,8 @@ class HeldCluster:
         self.folder = folder
         self.cache, self._starter, self._stack = cache, starter, ExitStack()
         self._cluster: Cluster | None = None
+        #: The part of the open cluster's node-seconds that runs have answered for.
+        self._counted = 0.0
         self._enter(starter(nodes))
         atexit.register(self.close)
 
@@ -66,6 +68,7 @@ class HeldCluster:
                 cluster.resize(int(nodes))
         else:
             self.close()
+            self._counted -= cluster.held()  # what is left of it goes to the next run
             self._enter(started)
         return self
 
@@ -76,9 +79,13 @@ class HeldCluster:
 
     @contextmanager
     def part(self, nodes: int) -> Iterator[Cluster]:
-        """Lend the first few nodes to a run."""
-        with dask_settings.applied():
-            yield _Part(self._open, nodes)
+        """Lend the first few nodes to a run, which answers for all since the run before it."""
+        part = _Part(self._open, nodes, self._counted)
+        try:
+            with dask_settings.applied():
+                yield part
+        finally:
+            self._counted = part.end()
 
     def _enter(self, started: AbstractContextManager[Cluster]) -> None:
         self._cluster = self._stack.enter_context(started)
@@ -102,8 +109,10 @@ class HeldCluster:
 class _Part(Cluster):
     """The first few nodes. The others' workers are paused, so Dask gives them no task."""
 
-    def __init__(self, whole: Cluster, nodes: int) -> None:
+    def __init__(self, whole: Cluster, nodes: int, counted: float) -> None:
         self._whole, self._view = whole, _View(whole.client)
+        self._counted_before = counted
+        self._counted_after: float | None = None
         workers = nodes * whole.workers // whole.nodes
         super().__init__(cast(Client, self._view), whole.kind, nodes, workers)
 
@@ -126,7 +135,12 @@ class _Part(Cluster):
             time.sleep(0.02)
 
     def held(self) -> float:
-        return self._whole.nodes * (time.time() - self.began)
+        return max(0.0, (self._counted_after or self._whole.held()) - self._counted_before)
+
+    def end(self) -> float:
+        """Stop counting, and give the whole cluster's node-seconds so far."""
+        self._counted_after = self._whole.held()
+        return self._counted_after
 
     def describe(self) -> dict[str, Any]:
         return self._whole.describe() | {"held open": self._whole.nodes}

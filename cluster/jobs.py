@@ -51,20 +51,21 @@ def states(tickets: Sequence[Ticket]) -> list[JobState | None]:
     return SCHEDULERS[tickets[0].scheduler].states(tickets) if tickets else []
 
 
-def cancel(tickets: Sequence[Ticket], folder: Path) -> None:
-    """Cancel the jobs and see them go. The ticket of one that stays is kept."""
-    remaining, asked = list(tickets), set()
+def cancel(tickets: Sequence[Ticket], folder: Path) -> dict[Ticket, JobState]:
+    """Cancel the jobs, and give their last states. The ticket of one that stays is kept."""
+    remaining, asked, endings = list(tickets), set(), {}
     deadline = time.monotonic() + _CANCEL_S
     while True:
         for ticket, state in zip(remaining.copy(), states(remaining), strict=True):
             if state and state.phase == "ended":
                 _path(ticket, folder).unlink(missing_ok=True)
                 remaining.remove(ticket)
+                endings[ticket] = state
             elif ticket not in asked:
                 SCHEDULERS[ticket.scheduler].cancel(ticket)
                 asked.add(ticket)
         if not remaining:
-            return
+            return endings
         if time.monotonic() > deadline:
             ids = ", ".join(ticket.id for ticket in remaining)
             raise MrbenchError(

@@ -32,7 +32,9 @@ class Launcher(Protocol):
 
     def start(self, node: str, commands: list[str]) -> None: ...
     def states(self, nodes: Sequence[str]) -> list[JobState | None]: ...
-    def stop(self, nodes: Sequence[str]) -> None: ...
+    def stop(self, nodes: Sequence[str]) -> dict[str, JobState]:
+        """End these nodes' workers, and give the last state of each that had a job of its own."""
+
     def label(self, node: str) -> str: ...
     def logs(self, node: str) -> list[Path]: ...
     def deadline(self, started: float) -> float | None: ...
@@ -72,8 +74,10 @@ class QueueLauncher:
     def states(self, nodes: Sequence[str]) -> list[JobState | None]:
         return jobs.states([self._tickets[node] for node in nodes])
 
-    def stop(self, nodes: Sequence[str]) -> None:
-        jobs.cancel([self._tickets[node] for node in nodes if node in self._tickets], self._folder)
+    def stop(self, nodes: Sequence[str]) -> dict[str, JobState]:
+        tickets = {node: self._tickets[node] for node in nodes if node in self._tickets}
+        endings = jobs.cancel([*tickets.values()], self._folder)
+        return {node: endings[ticket] for node, ticket in tickets.items()}
 
     def label(self, node: str) -> str:
         return f"job {self._tickets[node].id}"
@@ -129,7 +133,7 @@ class StepLauncher:
         running = JobState("running", "starting")
         return [running if each is None else JobState("ended", f"exit {each}") for each in statuses]
 
-    def stop(self, nodes: Sequence[str]) -> None:
+    def stop(self, nodes: Sequence[str]) -> dict[str, JobState]:
         steps = [self._steps[node] for node in nodes if node in self._steps]
         # Last in line, so that a spare goes before a host that failed.
         self._free += [host for host, _ in steps]
@@ -142,6 +146,7 @@ class StepLauncher:
             for _, process in steps:
                 with suppress(subprocess.TimeoutExpired):
                     process.wait(deadline - time.monotonic())
+        return {}
 
     def label(self, node: str) -> str:
         return f"the step on {self._steps[node][0]}"

@@ -16,6 +16,7 @@ from distributed.system import MEMORY_LIMIT
 
 from mrbench.cluster import tls, worker
 from mrbench.cluster.base import Cluster, address_of, own_scheduler
+from mrbench.cluster.stopwatch import Stopwatch
 from mrbench.errors import MrbenchError
 from mrbench.files import log_tail, writing_to
 
@@ -33,7 +34,7 @@ def local_cluster(
     workers: int, log: Path, memory: int | None = None, scratch: Path | None = None
 ) -> Iterator[Cluster]:
     """Workers that talk over TLS, because other users of a login node can reach loopback too."""
-    with ExitStack() as stack:
+    with Stopwatch(workers) as stopwatch, ExitStack() as stack:
         with writing_to(scratch or Path(tempfile.gettempdir())):
             if scratch:
                 scratch.mkdir(parents=True, exist_ok=True)
@@ -46,7 +47,9 @@ def local_cluster(
         options += [f"--local-directory={folder}", "--host=127.0.0.1", "--death-timeout=60"]
         process = stack.enter_context(_workers([address_of(client), *options], log))
         _wait_for(client, workers, process, log)
-        yield Cluster(client, "local", nodes=workers, workers=workers)
+        cluster = Cluster(client, "local", nodes=workers, workers=workers)
+        cluster.stopwatches.append(stopwatch)
+        yield cluster
 
 
 @contextmanager

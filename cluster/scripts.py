@@ -11,8 +11,8 @@ from mrbench.cluster import tls, worker
 from mrbench.cluster.schedulers import SCHEDULERS
 from mrbench.cluster.site import Site
 
-# Set in a job that runs mrbench itself: when its walltime ends, in seconds since 1970.
-DEADLINE_VARIABLE = "MRBENCH_JOB_ENDS"
+# Set in a job from `submit`: when it began and when its walltime ends, in seconds since 1970.
+START_VARIABLE, DEADLINE_VARIABLE = "MRBENCH_JOB_BEGAN", "MRBENCH_JOB_ENDS"
 
 
 def worker_commands(site: Site, address: str, keys: Path, name: str) -> list[str]:
@@ -53,7 +53,8 @@ def driver_commands(site: Site, walltime: int, arguments: list[str]) -> list[str
     submit = shutil.which(SCHEDULERS[site.scheduler].submit_command)
     return [
         *([f'export PATH="$PATH":{quote(str(Path(submit).parent))}'] if submit else []),
-        f"export {DEADLINE_VARIABLE}=$(($(date +%s) + {walltime}))",
+        f"export {START_VARIABLE}=$(date +%s)",
+        f"export {DEADLINE_VARIABLE}=$(({START_VARIABLE} + {walltime}))",
         *_preamble(site),
         f"exec {words([*site.python, '-m', 'mrbench', *arguments])}",
     ]

@@ -41,6 +41,7 @@ class JobState:
     phase: Literal["waiting", "running", "broken", "ended"]  # a broken job still needs cancelling
     words: str
     name: str | None = None
+    elapsed: int | None = None  # the seconds that it has run, by the batch system's own count
 
 
 GONE = JobState("ended", "no longer in the queue")
@@ -61,6 +62,7 @@ class Scheduler:
     submit_command: ClassVar[str]
     cancel_command: ClassVar[str]
     job_id: ClassVar[str]  # a pattern for the whole sentence, since sites add banners
+    tells_elapsed: ClassVar[bool] = False  # whether its states have `elapsed`
     # The seconds in each field of a walltime of one field, and of two.
     walltime_units: ClassVar[list[tuple[int, ...]]] = [(1,), (60, 1)]
 

@@ -32,6 +32,7 @@ class Slurm(Scheduler):
     job_variable = "SLURMD_NODENAME"
     keys: ClassVar = {"account", "job_cpu", "job_mem"}
     job_id = r"^Submitted batch job (?P<job_id>\d+)(?: on cluster (?P<cluster>\S+))?"
+    tells_elapsed = True
     walltime_units: ClassVar = [(60,), (60, 1)]
 
     def header(self, site: Site, request: Request) -> str:
@@ -61,18 +62,21 @@ class Slurm(Scheduler):
 
     def _listing(self, where: tuple[str, ...]) -> dict[str, JobState] | None:
         options = ["--noheader", "--all", "--states=all", f"--user={os.getuid()}"]
-        reply = self.call("squeue", *where, *options, "--format=%i|%T|%r|%j")
+        reply = self.call("squeue", *where, *options, "--format=%i|%T|%r|%M|%j")
         if reply.returncode:
             return None
         found = {}
-        for id, state, reason, name in re.findall(
-            r"^(\d+)\|(.*?)\|(.*?)\|(.*)", reply.stdout, re.M
+        for id, state, reason, used, name in re.findall(
+            r"^(\d+)\|(.*?)\|(.*?)\|(.*?)\|(.*)", reply.stdout, re.M
         ):
+            elapsed = self.seconds(used)
             words = state if reason == "None" else f"{state} ({reason})"
             if state.startswith(_WAITING):
-                found[id] = JobState("waiting", words, name)
+                found[id] = JobState("waiting", words, name, elapsed)
+            elif state == "RUNNING":
+                found[id] = JobState("running", words, name, elapsed)
             else:
-                found[id] = JobState("running" if state == "RUNNING" else "ended", words, name)
+                found[id] = JobState("ended", words, name, elapsed)
         return found
 
     def queue(self, site: Site) -> Queue | None:

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from mrbench.cluster.allocation import Allocation
 from mrbench.cluster.base import Cluster
 from mrbench.cluster.batch import batch_cluster
+from mrbench.cluster.driver_job import DriverJob
 from mrbench.cluster.existing import existing_cluster
 from mrbench.cluster.held import HeldCluster
 from mrbench.cluster.launchers import QueueLauncher, StepLauncher, request_for
@@ -52,18 +53,27 @@ def place(settings: Settings, progress: Progress) -> Placement:
     usable = settings.site is None or (site and site.scheduler == "slurm")
     allocation = Allocation.current() if usable else None
     held = len(allocation.hosts()) if allocation else 0
+    job = DriverJob.current(site, allocation)
     if allocation and max(settings.nodes or [1]) <= held:
-        return _in_allocation(settings, allocation, settings.nodes or [held], progress)
+        nodes = settings.nodes or [held]
+        return _counting(job, _in_allocation(settings, allocation, nodes, progress))
     if site:
         if allocation:
             progress.note(f"Slurm job {allocation.id} is too small, so nodes come from the queue")
-        return through_queue(site, settings.nodes or [1], progress)
+        return _counting(job, through_queue(site, settings.nodes or [1], progress))
     if allocation:
         raise UsageError(
             f"Slurm job {allocation.id} has {held} nodes, fewer than --nodes: "
             "ask sbatch for more, or count processes on this node with --site local"
         )
     return _on_this_machine(settings, progress)
+
+
+def _counting(job: DriverJob | None, placement: Placement) -> Placement:
+    """Have the clusters' node-seconds include those of the job that mrbench runs in, if any."""
+    if job is None:
+        return placement
+    return replace(placement, start=lambda *where: job.counted_in(placement.start(*where)))
 
 
 def open_cluster(*, progress: bool = True, **options: object) -> HeldCluster:

@@ -171,7 +171,7 @@ PBS_JOB = "Job Id: 7.s\n    Job_Name = n\n    job_state = {}\n"
 @pytest.mark.parametrize(
     ("scheduler", "command", "reply", "phase"),
     [
-        ("slurm", "squeue", ("7|CONFIGURING|None|n\n",), "waiting"),
+        ("slurm", "squeue", ("7|CONFIGURING|None|0:03|n\n",), "waiting"),
         ("slurm", "squeue", ("", "Socket timed out", 1), None),
         ("pbs", "qstat", (PBS_JOB.format("Q") + "    comment = Not Run\n\tning\n",), "waiting"),
         ("pbs", "qstat", (PBS_JOB.format("R"),), "running"),

@@ -1,0 +1,57 @@
+"""The batch job that mrbench itself runs in, whose time belongs to the run's node-hours."""
+
+import logging
+import os
+import sys
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Self
+
+from mrbench.cluster.allocation import Allocation
+from mrbench.cluster.base import Cluster
+from mrbench.cluster.scripts import START_VARIABLE
+from mrbench.cluster.site import Site
+from mrbench.cluster.stopwatch import Stopwatch
+
+
+@dataclass
+class DriverJob:
+    """Shares the job's time among a run's clusters, with no gap and no overlap."""
+
+    count_nodes: Callable[[], float]
+    counted_until: float
+
+    @classmethod
+    def current(cls, site: Site | None, allocation: Allocation | None) -> Self | None:
+        """A job from `submit` counts from its start. A user's own may have done other work."""
+        submitted = os.environ.get(START_VARIABLE)
+        if allocation:
+            since = allocation.started if submitted else max(allocation.started, _run_began())
+            return cls(lambda: len(allocation.hosts()), since)
+        if site and submitted:  # it has one core of a node
+            return cls(lambda: 1 / site.cores, float(submitted))
+        return None
+
+    @contextmanager
+    def counted_in(self, started: AbstractContextManager[Cluster]) -> Iterator[Cluster]:
+        """Add to a cluster the job's time from the end of the one before until its own end."""
+        stopwatch = Stopwatch(self.count_nodes(), self.counted_until)
+        try:
+            with started as cluster:
+                cluster.stopwatches.append(stopwatch)
+                yield cluster
+        finally:
+            self.counted_until = stopwatch.stop()
+
+
+def _run_began() -> float:
+    """Give the start of the `mrbench` command, or the present for a call from another program."""
+    program = Path(sys.argv[0]).parts
+    if program[-1:] != ("mrbench",) and program[-2:] != ("mrbench", "__main__.py"):
+        return time.time()
+    # `logging` notes when it was loaded, which is before the slow imports. The age of the process
+    # would not do: after a shell's `exec`, it includes the shell's earlier commands.
+    return time.time() - logging.makeLogRecord({}).relativeCreated / 1000

@@ -1,0 +1,43 @@
+"""What we know of one node of a batch cluster."""
+
+import time
+from dataclasses import dataclass, field
+
+from mrbench.cluster.schedulers import JobState
+from mrbench.cluster.stopwatch import Stopwatch
+
+
+@dataclass(eq=False)
+class Node:
+    name: str
+    #: Times its job: as the queue does if it says, and else from when it was last seen waiting.
+    running: Stopwatch = field(default_factory=lambda: Stopwatch(1))
+    #: The seconds that it ran before it was last sent back to wait.
+    earlier_s: float = 0
+    #: Since when it has been running without all of its workers.
+    short_since: float | None = None
+    state: JobState | None = None
+    heard: float = 0  # when the queue last gave a state
+    has_worked: bool = False
+
+    def held(self) -> float:
+        """Give the seconds for which its job has run so far."""
+        return self.earlier_s + self.running.node_seconds()
+
+    def saw_its_workers(self) -> None:
+        self.has_worked, self.short_since, self.running.until = True, None, None
+
+    def time_by(self, state: JobState | None) -> None:
+        """Correct its running time by what the queue has just said."""
+        if state is None:
+            return
+        if state.phase == "waiting" and not state.elapsed:
+            if self.has_worked:
+                self.earlier_s = self.held()
+            self.running = Stopwatch(1)
+        elif state.elapsed is not None:
+            self.running = Stopwatch(1, since=time.time() - state.elapsed)
+        if state.phase == "running":
+            self.running.until = None
+        else:
+            self.running.stop()

@@ -1,0 +1,74 @@
+"""Every second for which nodes are held is counted, and none twice. See also test_slurm.py."""
+
+import time
+
+import pytest
+
+import mrbench
+from mrbench.cluster.node import Node
+from mrbench.cluster.schedulers import JobState
+from mrbench.experiment.placement import place
+from mrbench.experiment.settings import Settings
+from mrbench.progress import Progress
+
+WAITING, RUNNING, ENDED = (JobState(phase, "") for phase in ("waiting", "running", "ended"))
+
+
+def told(phase, elapsed):
+    return JobState(phase, "", elapsed=elapsed)
+
+
+@pytest.mark.parametrize(
+    ("looks", "held"),
+    [
+        ({10: WAITING, 20: WAITING}, 0),
+        ({10: WAITING, 20: RUNNING, 50: ENDED, 60: ENDED}, 40),
+        ({10: ENDED, 20: WAITING, 30: RUNNING}, 80),  # at first the queue did not list it
+        ({10: WAITING, 40: told("running", 5)}, 65),
+        ({10: told("running", 5), 90: told("ended", 30), 95: ENDED}, 30),
+        ({10: told("running", 5), 20: told("waiting", 12), 90: told("running", 14)}, 24),
+        ({10: told("running", 5), 20: told("waiting", 0), 90: told("running", 4)}, 15 + 14),
+        ({10: RUNNING, 20: None}, 100),
+    ],
+)
+def test_a_job_is_timed_by_what_the_queue_says_at_each_look(monkeypatch, looks, held):
+    monkeypatch.setattr(time, "time", lambda: now)
+    now = 0
+    node = Node("node1")
+    for now, state in looks.items():  # noqa: B007
+        node.time_by(state)
+        if state and state.phase == "running":
+            node.saw_its_workers()
+    now = 100
+    assert node.held() == held
+
+
+def test_runs_on_a_held_cluster_share_all_its_time(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    opening = time.time()
+    with mrbench.open_cluster(nodes=1, progress=False) as cluster:
+        opened = time.time()
+        with cluster.part(1) as first:
+            pass
+        final = first.held()
+        cluster.resize(1)
+        resized = time.time()
+        with cluster.part(1) as second:
+            pass
+        ended = time.time()
+    assert first.held() == final
+    assert (opened - opening) / 2 < final < resized - opening  # its start is most of that
+    assert (resized - opened) / 2 < second.held() < ended - opening - final
+
+
+def test_the_small_job_of_a_submitted_run_counts_as_its_share_of_a_node(loadleveler, monkeypatch):
+    monkeypatch.setenv("MRBENCH_JOB_BEGAN", str(time.time() - 40_000))
+    site = loadleveler.site_keys | {"cores": 4, "processes": 1}
+    placement = place(Settings.of(site=site), Progress(quiet=True))
+    clusters = []
+    for _ in range(2):
+        with placement.start(1, loadleveler.folder) as cluster:
+            clusters.append(cluster)
+    first, second = (each.held() for each in clusters)
+    assert (10_000 < first < 11_000, 0 < second < 1_000) == (True, True)
+    assert [each.held() for each in clusters] == [first, second]
