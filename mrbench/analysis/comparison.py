@@ -9,18 +9,32 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mrbench.analysis import significance, statistics
-from mrbench.analysis.noise import RUN_NOISE, drift, spread
-from mrbench.analysis.runs import Runs, differences, require_same_work
-from mrbench.analysis.words import counted, query_list, stage_name
+from mrbench.analysis import comparison_notes, significance, statistics
+from mrbench.analysis.comparison_notes import BROKEN
+from mrbench.analysis.noise import RUN_NOISE, drift
+from mrbench.analysis.runs import differences, require_same_work
+from mrbench.analysis.verdicts import Verdict, is_unfinished
+from mrbench.analysis.words import counted, not_checked, query_list, stage_name
 from mrbench.errors import UsageError
 from mrbench.options import number
 from mrbench.records.format import COMPONENTS
-from mrbench.records.results import Results, Source
+from mrbench.records.results import Results, Source, load
 from mrbench.shown import Shown
 
 _THRESHOLD = 10
-_FIGURES = ["seconds", "repeats", "spread"]
+_COLUMNS = {
+    "query": "Int64",
+    "seconds_base": float,
+    "repeats_base": "Int64",
+    "seconds_new": float,
+    "repeats_new": "Int64",
+    **dict.fromkeys(["ratio", "low", "high"], float),
+    "verdict": "str",
+    "repeats_needed": "Int64",
+    **dict.fromkeys(["stage", "component"], "str"),
+    "moved_s": float,
+    "reason": "str",
+}
 
 
 @dataclass(frozen=True)
@@ -31,12 +45,19 @@ class Comparison(Shown):
     table: pd.DataFrame
     #: What is unlike in the two set-ups: `what`, `base` and `new`.
     differences: pd.DataFrame
+    #: The last is the conclusion's text.
     notes: list[str]
+    conclusion: Verdict
 
     @property
     def slower(self) -> bool:
-        """Past the threshold, and significantly."""
+        """Whether a query or a total is past the threshold, and slower beyond noise."""
         return bool((self.table["verdict"] == "slower").any())
+
+    @property
+    def regressed(self) -> bool:
+        """Whether anything is slower, or a query that passed in the base no longer does."""
+        return self.slower or bool(self.table["verdict"].isin(BROKEN).any())
 
     def write_page(self, path: str | os.PathLike[str]) -> Path:
         """One HTML file that opens offline."""
@@ -48,54 +69,67 @@ class Comparison(Shown):
 def compare(
     base: Source, new: Source, *, threshold: object = None, noise: object = None
 ) -> Comparison:
-    """`threshold` is the slowdown that matters, and `noise` the least between runs, in percent."""
+    """Judges each query of the new run, and their total, against the base.
+
+    `threshold` is the slowdown that matters, and `noise` the least between runs, in percent.
+    """
     limit = number("threshold", _percent(threshold, _THRESHOLD), 1, 1000) / 100
     floor = number("noise", _percent(noise, 100 * RUN_NOISE), 0, 100) / 100
-    runs = Runs(base), Runs(new)
-    old, now = (each.results[0] for each in runs)
+    old, now = load(base), load(new)
+    for run in (old, now):
+        run.timed()  # refuses a streams run
     require_same_work(old, now)
-    timed = [statistics.sound(each.executions) for each in runs]
-    pairs = list(_pairs(*timed))
-    if not pairs:
-        found = (", ".join(f"{sf:g}" for sf in sorted(set(each["sf"]))) or "none" for each in timed)
+    keys = _pairing_keys(old.queries, now.queries)
+    before, after = statistics.sound(old.queries), statistics.sound(now.queries)
+    pairs = list(_pairs(before, after, keys))
+    broken = _broken(before, now.queries, keys)
+    if not pairs and broken.empty:
         raise UsageError(
             f"{old.folder} and {now.folder} have no query timed on like data at like points: "
-            f"their timed SFs are {' against '.join(found)}"
+            f"their timed SFs are {_sizes(before)} against {_sizes(after)}"
         )
-    counts = [before["query"].nunique() for _, before, _ in pairs]
-    test = significance.Test(limit, sum(count + (count > 1) for count in counts))
+
     drifts = [drift(rows) for _, *sides in pairs for rows in sides]
-    between = max(floor, float(np.sqrt(np.mean(np.square(drifts)))))
-    table = pd.concat(
-        [
-            _point((old, before), (now, after), test, between).assign(**key)
-            for key, before, after in pairs
-        ],
-        ignore_index=True,
-    )
-    keys = list(pairs[0][0])
-    table = table[[*keys, *table.columns.drop(keys)]].astype({"query": "Int64"})
-    notes = [*_unpaired(runs, pairs), *_conclusions(table, limit, between, between == floor)]
-    lost = runs[1].executions.query("status in ['wrong', 'failed']")["query"]
-    notes[-1] += f" The new run has wrong or failed executions of {query_list(lost)}." * bool(
-        len(lost)
-    )
-    paired = [(before, after) for _, before, after in pairs]
-    return Comparison(old, now, table, differences(old, now, paired, keys), notes)
+    between = max(floor, float(np.sqrt(np.mean(np.square(drifts or [0])))))
+    table = pd.concat([*_judged(old, now, pairs, limit, between), broken], ignore_index=True)
+    table = table.reindex(columns=[*keys, *_COLUMNS]).astype(_COLUMNS)
+    table = table.sort_values([*keys, "query"], ignore_index=True)
+
+    doubts = list(_doubts(before, now, table, keys))
+    conclusion = comparison_notes.conclusion(table, limit, doubts)
+    notes = [
+        *comparison_notes.reasons(table),
+        *_unpaired("the base", old.queries, table, keys),
+        *_unpaired("the new run", now.queries, table, keys),
+        *comparison_notes.precision(table, between, assumed=between == floor),
+        conclusion.text,
+    ]
+    paired = [(ours, theirs) for _, ours, theirs in _pairs(old.queries, now.queries, keys)]
+    return Comparison(old, now, table, differences(old, now, paired, keys), notes, conclusion)
 
 
 def _percent(value: object, default: float) -> object:
     return default if value is None else str(value).removesuffix("%")
 
 
-Pair = tuple[dict[str, Any], pd.DataFrame, pd.DataFrame]
+def _sizes(executions: pd.DataFrame) -> str:
+    return ", ".join(f"{sf:g}" for sf in sorted(set(executions["sf"]))) or "none"
 
 
-def _pairs(base: pd.DataFrame, new: pd.DataFrame) -> Iterator[Pair]:
+def _pairing_keys(base: pd.DataFrame, new: pd.DataFrame) -> list[str]:
     """Points pair by size and by what either run swept. Any other setting may be what changed."""
     keys = ["sf"]
     for name in ("nodes", "maps", "reduces"):
-        keys += [name] * any((rows.groupby(keys)[name].nunique() > 1).any() for rows in (base, new))
+        if any((rows.groupby(keys)[name].nunique() > 1).any() for rows in (base, new)):
+            keys.append(name)
+    return keys
+
+
+Pair = tuple[dict[str, Any], pd.DataFrame, pd.DataFrame]
+
+
+def _pairs(base: pd.DataFrame, new: pd.DataFrame, keys: list[str]) -> Iterator[Pair]:
+    """Gives each point that both have, with both sides' executions of the queries they share."""
     after = dict(iter(new.groupby(keys)))
     for key, before in base.groupby(keys):
         shared = set(before["query"]) & set(after[key]["query"]) if key in after else set()
@@ -104,27 +138,41 @@ def _pairs(base: pd.DataFrame, new: pd.DataFrame) -> Iterator[Pair]:
             yield dict(zip(keys, key, strict=True)), first, second
 
 
-Side = tuple[Results, pd.DataFrame]
+def _faults(executions: pd.DataFrame) -> pd.DataFrame:
+    """Gives the worst execution of each query at each point where one went wrong.
+
+    A single disturbed attempt is no fault: the run was cut off before it could try again.
+    """
+    trial = [*statistics.CELL, "repeat"]
+    tried_again = executions.duplicated(trial)
+    last = executions[tried_again | (executions["status"] != "disturbed")]
+    last = last.drop_duplicates(trial, keep="last")
+    worst_first = pd.concat([last[last["status"] == status] for status in BROKEN])
+    return worst_first.drop_duplicates(statistics.CELL)
 
 
-def _point(base: Side, new: Side, test: significance.Test, noise: float) -> pd.DataFrame:
-    totals = [statistics.totals(rows) for _, rows in (base, new)]
-    spreads = (rows.groupby("query")["seconds"].agg(spread) for _, rows in (base, new))
-    each = _side_by_side(
-        *(one.medians.set_index("query").assign(spread=next(spreads)) for one in totals)
+def _broken(passed: pd.DataFrame, new: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
+    """Gives a row of the table for each query that passed in the base and no longer does."""
+    cell = [*keys, "query"]
+    before = passed.groupby(cell, as_index=False).agg(
+        seconds_base=("seconds", "median"), repeats_base=("seconds", "count")
     )
-    whole = _side_by_side(*(one.table for one in totals))
-    rows = test.judge(each, noise).reset_index()
-    if len(rows) > 1:
-        rows = pd.concat([rows, test.judge(whole, noise)], ignore_index=True)
-    changes = _stage_times(*new).sub(_stage_times(*base), fill_value=0)
-    moved = [_moved(changes, row) for _, row in rows.iterrows()]
-    return rows.drop(columns=["spread_base", "spread_new"]).join(pd.DataFrame(moved))
+    faults = _faults(new)[[*cell, "status", "reason"]]
+    return before.merge(faults.rename(columns={"status": "verdict"}), on=cell)
 
 
-def _side_by_side(base: pd.DataFrame, new: pd.DataFrame) -> pd.DataFrame:
-    rows = base[_FIGURES].add_suffix("_base").join(new[_FIGURES].add_suffix("_new"))
-    return rows.assign(ratio=rows["seconds_new"] / rows["seconds_base"])
+def _judged(
+    base: Results, new: Results, pairs: list[Pair], threshold: float, noise: float
+) -> Iterator[pd.DataFrame]:
+    """Gives the rows of the table for each pair of points."""
+    counts = [before["query"].nunique() for _, before, _ in pairs]
+    totals = sum(count > 1 for count in counts)
+    test = significance.Test(threshold, sum(counts) + totals)
+    for key, before, after in pairs:
+        rows = test.judge_point(before, after, noise)
+        changes = _stage_times(new, after).sub(_stage_times(base, before), fill_value=0)
+        moved = pd.DataFrame([_moved(changes, row) for _, row in rows.iterrows()])
+        yield rows.join(moved).assign(**key)
 
 
 def _stage_times(results: Results, timed: pd.DataFrame) -> pd.DataFrame:
@@ -149,47 +197,36 @@ def _moved(changes: pd.DataFrame, row: pd.Series) -> dict[str, object]:
     }
 
 
-def _unpaired(runs: tuple[Runs, Runs], pairs: list[Pair]) -> Iterator[str]:
-    for at, (name, run) in enumerate(zip(("the base", "the new run"), runs, strict=True)):
-        rows, cell = run.executions, statistics.CELL
-        paired = pd.concat([sides[at] for _, *sides in pairs])
-        alone = rows[~rows.set_index(cell).index.isin(paired.set_index(cell).index)]
-        for status, bad in alone[alone["status"].isin(["wrong", "failed"])].groupby("status"):
-            yield f"In {name}, {query_list(bad['query'])}: {status}."
-        if len(alone):
-            count = len(alone[cell].drop_duplicates())
-            yield (
-                f"Not compared, for want of a time on both sides: {counted(count, 'median')} of "
-                f"{name}, in {query_list(alone['query'])}."
-            )
+def _not_in(table: pd.DataFrame, executions: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
+    """Gives the executions that no row of the table speaks for."""
+    cell = [*keys, "query"]
+    judged = set(table[cell].dropna().itertuples(index=False))
+    return executions.loc[[each not in judged for each in executions[cell].itertuples(index=False)]]
 
 
-def _conclusions(table: pd.DataFrame, limit: float, noise: float, assumed: bool) -> Iterator[str]:
-    def listed(rows: pd.DataFrame) -> str:
-        total = ["the total"] * bool(rows["query"].isna().any())
-        return " and ".join(filter(None, [query_list(rows["query"].dropna()), *total]))
-
-    yield (
-        f"Intervals hold together for all {counted(len(table), 'row')}, with at most a 5% chance "
-        f"of a false alarm, and allow for {noise:.1%} of noise between runs."
-    )
-    unclear = table[table["verdict"] == "unclear"]
-    curable = unclear["repeats_needed"].notna()
-    if curable.any():
-        needed = unclear["repeats_needed"].dropna()
-        half = int(needed.quantile(0.5, interpolation="higher"))
+def _unpaired(
+    name: str, executions: pd.DataFrame, table: pd.DataFrame, keys: list[str]
+) -> Iterator[str]:
+    alone = _not_in(table, executions, keys)
+    for status, rows in _faults(alone).groupby("status"):
+        yield f"In {name}, {query_list(rows['query'])}: {status}."
+    if len(alone):
+        count = len(alone[statistics.CELL].drop_duplicates())
         yield (
-            f"Too few repeats to tell for {listed(unclear[curable])}: both runs need --repeat "
-            f"{needed.max()}{f', or {half} for half of them' * int(half < needed.max())}."
+            f"Not compared, for want of a time on both sides: {counted(count, 'median')} of "
+            f"{name}, in {query_list(alone['query'])}."
         )
-    if not curable.all():
-        cure = "lower --noise, if like runs differ by less" if assumed else "find a quieter machine"
-        yield (
-            f"For {listed(unclear[~curable])} no count of repeats up to 100 would tell, given the "
-            f"noise between runs: {cure}."
-        )
-    slower = table[table["verdict"] == "slower"]
-    if len(slower):
-        yield f"Slower by over {limit:.0%}: {listed(slower)}."
-    else:
-        yield f"No slowdown of over {limit:.0%} is shown."
+
+
+def _doubts(
+    passed: pd.DataFrame, new: Results, table: pd.DataFrame, keys: list[str]
+) -> Iterator[str]:
+    """Says what the table cannot vouch for. `passed` are the base's executions that did."""
+    if missing := query_list(_not_in(table, passed, keys)["query"]):
+        yield f"The new run lacks times that the base has, for {missing}."
+    if faulty := query_list(_faults(_not_in(table, new.queries, keys))["query"]):
+        yield f"Wrong or failed in the new run, with no pass in the base: {faulty}."
+    if is_unfinished(new):
+        yield "The new run is unfinished."
+    for note in not_checked(new.queries):
+        yield f"In the new run, {note[0].lower()}{note[1:]}"

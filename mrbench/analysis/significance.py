@@ -7,9 +7,9 @@ import numpy as np
 import pandas as pd
 from scipy.special import stdtrit
 
-from mrbench.analysis.noise import ASSUMED_SPREAD, REPEATS_PER_OUTLIER, error_of_median
+from mrbench.analysis.noise import ASSUMED_SPREAD, REPEATS_PER_OUTLIER, error_of_median, spread
 
-_FALSE_ALARMS = 0.05  # for all the rows of a comparison together
+_MISSES = 0.05  # the chance that any interval of a comparison misses, on either side
 _BORROWED = 4  # degrees of freedom that a query's variance takes from the others'
 _EXCLUDED = 2.5  # "same" rules out a slowdown of this many thresholds
 _REPEATS = np.arange(3, 101)
@@ -20,17 +20,25 @@ class Test:
     threshold: float
     rows: int  # tested together
 
+    def judge_point(self, base: pd.DataFrame, new: pd.DataFrame, noise: float) -> pd.DataFrame:
+        """Judges two runs' executions of the same queries at one point, and their total."""
+        queries, totals = zip(_figures(base), _figures(new), strict=True)
+        rows = self.judge(_side_by_side(*queries), noise).reset_index()
+        if len(rows) == 1:
+            return rows
+        return pd.concat([rows, self.judge(_side_by_side(*totals), noise)], ignore_index=True)
+
     def judge(self, pairs: pd.DataFrame, noise: float) -> pd.DataFrame:
         """Adds `low`, `high`, `verdict` and `repeats_needed` to rows that have a `ratio`.
 
         They also need `repeats_` and `spread_` of `base` and `new`. `noise` is between runs.
         """
         counts = pairs[["repeats_base", "repeats_new"]]
-        spread, freedom = _pooled(
+        pooled, freedom = _pooled(
             counts.to_numpy(), pairs[["spread_base", "spread_new"]].to_numpy()
         )
         fewest = counts.min(axis="columns").to_numpy()
-        margin = self._margin(spread, counts["repeats_base"], counts["repeats_new"], freedom, noise)
+        margin = self._margin(pooled, counts["repeats_base"], counts["repeats_new"], freedom, noise)
         margin = np.where(fewest > 1, margin, np.nan)
 
         change, past = np.log(pairs["ratio"].to_numpy()), np.log1p(self.threshold)
@@ -43,10 +51,9 @@ class Test:
             "same",
         )
 
-        guess = np.nan_to_num(spread, nan=ASSUMED_SPREAD)[:, None]
-        degrees = 2 * (_REPEATS - 1 - _REPEATS // REPEATS_PER_OUTLIER) + _BORROWED * (
-            len(pairs) > 1
-        )
+        guess = np.nan_to_num(pooled, nan=ASSUMED_SPREAD)[:, None]
+        borrowed = _BORROWED if len(pairs) > 1 else 0
+        degrees = 2 * (_REPEATS - 1 - _REPEATS // REPEATS_PER_OUTLIER) + borrowed
         enough = self._margin(guess, _REPEATS, _REPEATS, degrees, noise) < room[:, None]
         enough &= fewest[:, None] < _REPEATS
         needed = pd.Series(_REPEATS[enough.argmax(axis=1)], pairs.index, dtype="Int64")
@@ -60,9 +67,25 @@ class Test:
     def _margin(self, spread: Any, base: Any, new: Any, freedom: Any, noise: float) -> Any:
         within = error_of_median(spread, base) ** 2 + error_of_median(spread, new) ** 2 + 1e-12
         variance = within + 2 * noise**2
-        # Satterthwaite, with the noise between runs taken as known; and Bonferroni.
+        # Satterthwaite, with the noise between runs taken as known.
         degrees = freedom * (variance / within) ** 2
-        return stdtrit(degrees, 1 - _FALSE_ALARMS / self.rows) * np.sqrt(variance)
+        # Bonferroni, over both ends of every interval: one end shows a slowdown, the other a gain.
+        return stdtrit(degrees, 1 - _MISSES / (2 * self.rows)) * np.sqrt(variance)
+
+
+def _figures(timed: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Gives `seconds`, `repeats` and `spread` for each query, and for their total."""
+    queries = timed.groupby("query")["seconds"].agg(
+        seconds="median", repeats="count", spread=spread
+    )
+    passes = timed.pivot(index="repeat", columns="query", values="seconds").dropna().sum(axis=1)
+    total = {"seconds": queries["seconds"].sum(), "repeats": len(passes), "spread": spread(passes)}
+    return queries, pd.DataFrame([total])
+
+
+def _side_by_side(base: pd.DataFrame, new: pd.DataFrame) -> pd.DataFrame:
+    rows = base.add_suffix("_base").join(new.add_suffix("_new"))
+    return rows.assign(ratio=rows["seconds_new"] / rows["seconds_base"])
 
 
 def _pooled(repeats: Any, spreads: Any) -> tuple[Any, Any]:

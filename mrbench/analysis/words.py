@@ -30,6 +30,17 @@ def coverage(queries: list[int], left_out: list[int]) -> str:
     return f"Totals cover {covered}.{missing * bool(left_out)}"
 
 
+def not_checked(executions: pd.DataFrame) -> list[str]:
+    """Gives a note on the queries whose answers were not checked, if there are any."""
+    rows = executions[~executions["query"].isin(MODIFICATIONS)]
+    unchecked = rows["query"][rows["status"] == "unchecked"]
+    if unchecked.empty:
+        return []
+    if (rows["status"] == "ok").any():
+        return [f"Some answers were not checked: {query_list(unchecked)}."]
+    return ["The answers were not checked."]
+
+
 def point_name(executions: pd.DataFrame) -> str:
     first = executions.iloc[0]
     return (
@@ -37,6 +48,12 @@ def point_name(executions: pd.DataFrame) -> str:
         f"{counted(first['hosts'], 'host')}, {counted(first['maps'], 'map')}, "
         f"{counted(first['reduces'], 'reduce')}"
     ) + ", broadcast joins" * bool(first["joins"] == "broadcast")
+
+
+def place_name(row: Any) -> str:
+    """Names a point by those of its size, nodes and task counts that the row has."""
+    counts = (counted(int(row[n]), n[:-1]) for n in ("nodes", "maps", "reduces") if n in row)
+    return ", ".join([f"SF {row['sf']:g}", *counts])
 
 
 def stage_name(stage: Any) -> str:

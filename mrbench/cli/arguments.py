@@ -35,7 +35,7 @@ def parser() -> argparse.ArgumentParser:
         ("predict", "predict the time on more nodes or data", _predict),
         ("tune", "search for the best task counts", _tune),
         ("select", "class the queries, and find a few that stand for all", _select),
-        ("compare", "did it get slower? exits 1 if so", _compare),
+        ("compare", "did it get slower, or break? exits 1 if so", _compare),
         ("export", "print results as CSV, as JSON or for Extra-P", _export),
         ("site", "describe a batch cluster, and try it", _site),
         ("generate", "write a data set", _generate),

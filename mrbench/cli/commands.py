@@ -2,6 +2,7 @@
 
 import json
 import sys
+from dataclasses import asdict
 from typing import Any
 
 import mrbench
@@ -24,16 +25,18 @@ def _run(options: Options) -> int:
 
 
 def _streams(options: Options) -> int:
+    from mrbench.analysis.verdicts import of_streams
     from mrbench.display.run import show_closing
-    from mrbench.display.streams import show_streams, verdict
+    from mrbench.display.streams import show_streams
 
     output, found = options.pop("output"), mrbench.throughput(mrbench.streams(**options))
-    words, well = verdict(found)
-    if not _printed_as(output, found.rounds, [words], queries=found.queries, streams=found.streams):
+    verdict = of_streams(found.results)
+    more = {"queries": found.queries, "streams": found.streams}
+    if not _printed_as(output, found.rounds, [verdict.text], **more):
         show_streams(found, out := _terminal())
-        out.notes([words])
+        out.notes([verdict.text])
         show_closing(found.results, out)
-    return 0 if well else 1
+    return 1 if verdict.level == "bad" else 0
 
 
 def _submit(options: Options) -> int:
@@ -109,16 +112,18 @@ def _select(options: Options) -> int:
 
 
 def _compare(options: Options) -> int:
-    from mrbench.display.experiments import show_comparison
+    from mrbench.display.comparison import setup_notes, show_comparison
 
     output, page = options.pop("output"), options.pop("html")
     found = mrbench.compare(**options)
     if page is not None:
         print(f"Wrote {found.write_page(page)}", file=sys.stderr)
-    more = {"slower": found.slower, "differences": found.differences}
-    if not _printed_as(output, found.table, found.notes, **more):
+    more = {"regressed": found.regressed, "slower": found.slower, "differences": found.differences}
+    more["conclusion"] = asdict(found.conclusion)
+    notes = [*setup_notes(found), *found.notes] if output == "csv" else found.notes
+    if not _printed_as(output, found.table, notes, **more):
         show_comparison(found, _terminal())
-    return int(found.slower)
+    return 1 if found.regressed else 0
 
 
 def _export(options: Options) -> int:

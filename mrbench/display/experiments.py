@@ -1,16 +1,13 @@
-"""Scaling, predictions, rankings, selections and comparisons, as tables."""
+"""Scaling, predictions, rankings and selections, as tables."""
 
 from pathlib import Path
 from typing import Any
 
-import pandas as pd
-
-from mrbench.analysis.comparison import Comparison
 from mrbench.analysis.prediction import Prediction
 from mrbench.analysis.scaling import Scaling, Series
 from mrbench.analysis.selection import BOUNDS, Selection
 from mrbench.analysis.tuning import Ranking
-from mrbench.analysis.words import counted, query_list
+from mrbench.analysis.words import place_name, query_list
 from mrbench.display.output import Output, grid, number, query_name, span
 from mrbench.queries import QUICK
 from mrbench.records.format import COMPONENTS, POINT
@@ -155,36 +152,4 @@ def show_selection(selection: Selection, out: Output) -> None:
 
 
 def _folder_and_place(row: Any) -> str:
-    return f"{Path(row['folder']).name}: {_place(row)}"
-
-
-def _place(row: Any) -> str:
-    counts = (counted(int(row[n]), n[:-1]) for n in ("nodes", "maps", "reduces") if n in row)
-    return ", ".join([f"SF {row['sf']:g}", *counts])
-
-
-def show_comparison(comparison: Comparison, out: Output) -> None:
-    out.line(f"Base: {comparison.base.folder}\nNew:  {comparison.new.folder}")
-    keys = [name for name in POINT if name in comparison.table]
-    for _, rows in comparison.table.groupby(keys):
-        out.heading(_place(rows.iloc[0]))
-        table = grid(["Query"], ["Base s", "New s", "Ratio", "Interval"], ["Verdict", "Moved most"])
-        for row in rows.to_dict("records"):
-            if whole := pd.isna(row["query"]):
-                table.add_section()
-            moved = f"{row['component']} {row['moved_s']:+.3f} s" + f" in {row['stage']}" * (
-                not whole
-            )
-            table.add_row(
-                f"Total of {len(rows) - 1}" if whole else f"Q{row['query']}",
-                *(f"{row[name]:.3f}" for name in ("seconds_base", "seconds_new")),
-                f"{row['ratio']:.2f}",
-                span(row["low"], row["high"], ".2f"),
-                row["verdict"].replace("slower", "SLOWER"),
-                "" if row["verdict"] == "same" else moved,
-            )
-        out.table(table)
-    out.heading("What differs" if len(comparison.differences) else "The set-ups are the same")
-    out.notes([f"{what}: {old} -> {new}" for what, old, new in comparison.differences.to_numpy()])
-    out.line()
-    out.notes(comparison.notes)
+    return f"{Path(row['folder']).name}: {place_name(row)}"

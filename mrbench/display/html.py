@@ -10,6 +10,7 @@ from jinja2.utils import htmlsafe_json_dumps
 from markupsafe import Markup
 from rich.table import Table
 
+from mrbench.analysis.verdicts import Verdict
 from mrbench.display.figure import Figure
 from mrbench.display.output import WIDE
 
@@ -35,8 +36,8 @@ class Html:
         items = [Markup("<li>{}</li>" if bullet else "<p>{}</p>").format(n) for n in notes if n]
         self._add("<ul>{}</ul>" if bullet and items else "{}", Markup().join(items))
 
-    def verdict(self, text: str, good: bool) -> None:
-        self._add('<p class="verdict {}">{}</p>', "good" if good else "bad", text)
+    def verdict(self, verdict: Verdict) -> None:
+        self._add('<p class="verdict {}">{}</p>', verdict.level, verdict.text)
 
     def code(self, text: str) -> None:
         self._add("<pre>{}</pre>", text)

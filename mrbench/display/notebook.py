@@ -2,6 +2,7 @@
 
 from contextlib import suppress
 
+from mrbench.analysis import verdicts
 from mrbench.analysis.comparison import Comparison
 from mrbench.analysis.peers import Baselines, baselines
 from mrbench.analysis.prediction import Prediction
@@ -10,7 +11,7 @@ from mrbench.analysis.scaling import Scaling
 from mrbench.analysis.selection import Selection
 from mrbench.analysis.throughput import Throughput, throughput
 from mrbench.analysis.tuning import Tuning
-from mrbench.display import experiments, overview, report, streams, sweep_charts
+from mrbench.display import comparison, experiments, overview, streams, sweep_charts
 from mrbench.display.figures import Figures, Lacking
 from mrbench.display.html import Html
 from mrbench.display.peers import show_baselines
@@ -25,6 +26,7 @@ def as_html(shown: object) -> str:
         case Results():
             _results(shown, out)
         case Throughput():
+            out.verdict(verdicts.of_streams(shown.results))
             _streams(shown, out)
         case Baselines():
             show_baselines(shown, out)
@@ -42,7 +44,7 @@ def as_html(shown: object) -> str:
         case Tuning():
             experiments.show_ranking(shown.ranking, out)
         case Comparison():
-            report.show_comparison(shown, out)
+            comparison.show_with_chart(shown, out)
     return out.fragment()
 
 

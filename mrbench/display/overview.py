@@ -1,15 +1,10 @@
 """The answer in brief: what ran where, whether it was right, and how long it took."""
 
-import math
-from typing import Any
-
 import pandas as pd
 from rich.filesize import decimal as readable
 
-from mrbench.analysis import statistics
-from mrbench.analysis.throughput import throughput
+from mrbench.analysis import statistics, verdicts
 from mrbench.analysis.words import SHARED_CORES, counted, label, query_list
-from mrbench.display import streams
 from mrbench.display.html import Html
 from mrbench.display.output import grid, span
 from mrbench.display.run import changed_parameters
@@ -23,13 +18,10 @@ _MOST_FAULTS = 200
 def show_overview(results: Results, out: Html) -> None:
     rows = results.queries
     if rows.empty:
-        out.verdict("No execution is stored yet.", good=False)
+        out.verdict(verdicts.Verdict("No execution is stored yet.", "unsure"))
         return
     out.notes([_what_ran(results)])
-    if results.has_streams:
-        out.verdict(*streams.verdict(throughput(results)))
-    else:
-        _verdict(results, out)
+    out.verdict(verdicts.of_streams(results) if results.has_streams else verdicts.of_run(results))
     if changed := changed_parameters(results.settings):
         out.notes([f"Not the standard parameters: {changed}."])
     if not results.has_streams:
@@ -85,33 +77,6 @@ def _what_ran(results: Results) -> str:
 def _listed(values: pd.Series) -> str:
     words = [f"{each:g}" for each in sorted(set(values))]
     return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
-
-
-def _verdict(results: Results, out: Html) -> None:
-    summary, rows, settings = results.summary(), results.queries, results.settings
-    words = {"wrong": "Wrong answers", "failed": "Failed", "disturbed": "Disturbed every time"}
-    words["unchecked"] = "Answers not checked"
-    faults = [
-        f"{word}: {listed}."
-        for status, word in words.items()
-        if (listed := query_list(summary["query"][summary["status"] == status]))
-    ]
-    witness = "PostgreSQL" if settings["validate"].startswith("postgres") else "DuckDB"
-    out.verdict(
-        " ".join(faults) or f"Every answer was checked against {witness}, and was right.",
-        not faults,
-    )
-    tried = rows.drop_duplicates([*POINT, "query", "repeat"]).groupby(list(POINT)).size()
-    short = (tried < len(settings["parameters"]) * settings["repeat"]).any()
-    unreached = any(set(settings.get(name) or []) - set(rows[name]) for name in POINT) or (
-        not (settings["preset"] or settings["weak"]) and len(tried) < _points(settings)
-    )
-    if (short or unreached) and "budget" not in settings:
-        out.verdict("The run is unfinished: some of its executions are missing.", good=False)
-
-
-def _points(settings: dict[str, Any]) -> int:
-    return math.prod(len(settings.get(name) or [None]) for name in POINT)
 
 
 def show_faults(results: Results, out: Html) -> None:

@@ -10,7 +10,8 @@ from mrbench.analysis import statistics
 from mrbench.analysis.comparison import Comparison
 from mrbench.analysis.peers import baselines
 from mrbench.analysis.throughput import throughput
-from mrbench.display import experiments, overview, streams, sweep_charts
+from mrbench.display import experiments, overview, streams
+from mrbench.display.comparison import show_with_chart
 from mrbench.display.figure import Figure
 from mrbench.display.figures import Figures, Lacking
 from mrbench.display.html import Html
@@ -69,15 +70,8 @@ def comparison_page(comparison: Comparison, path: str | os.PathLike[str]) -> Pat
     target, out = expanded(path), Html(live=True)
     for run in (comparison.base, comparison.new):
         run.require_not_a_record(target)
-    show_comparison(comparison, out)
+    show_with_chart(comparison, out)
     return _write(out, "mrbench: did it get slower?", target)
-
-
-def show_comparison(comparison: Comparison, out: Html) -> None:
-    faulty = comparison.new.queries["status"].isin(["wrong", "failed"]).any()
-    out.verdict(comparison.notes[-1], good=not (comparison.slower or faulty))
-    out.figure(sweep_charts.ratios(comparison))
-    experiments.show_comparison(comparison, out)
 
 
 def _write(out: Html, title: str, path: Path) -> Path:

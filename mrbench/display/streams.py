@@ -10,30 +10,6 @@ from mrbench.display.output import Output, grid, number, query_name
 from mrbench.records.format import MODIFICATIONS, TIMED
 
 
-def verdict(found: Throughput) -> tuple[str, bool]:
-    """In words, and whether all is well."""
-    rows, wanted = whole_rounds(found.results), found.results.settings["repeat"]
-    wrong, failed = (
-        found.results.executions.query("status == 'wrong'"),
-        rows.query("status == 'failed'"),
-    )
-    faults = [
-        f"{word}: {query_list(each['query'])}."
-        for word, each in [("Wrong answers", wrong), ("Failed", failed)]
-        if len(each)
-    ]
-    if missing := wanted - rows["repeat"].nunique():
-        faults.append(f"Disturbed or unfinished: {missing} of {counted(wanted, 'round')}.")
-    if faults:
-        return " ".join([*faults, "Such a round gives no metrics."]), False
-    if (rows["status"] == "unchecked").any():
-        return "The answers were not checked.", True
-    return (
-        "Every answer was checked against DuckDB on its version of the data, and was right.",
-        True,
-    )
-
-
 def show_streams(found: Throughput, out: Output) -> None:
     if not found.metrics:
         return

@@ -4,7 +4,6 @@ from typing import Any
 
 import pandas as pd
 
-from mrbench.analysis.comparison import Comparison
 from mrbench.analysis.prediction import Prediction
 from mrbench.analysis.scaling import Series
 from mrbench.analysis.words import PARTS, label
@@ -13,7 +12,6 @@ from mrbench.display.figure import (
     GREY,
     ORANGE,
     RAMP,
-    VERMILION,
     Figure,
     Spec,
     amount,
@@ -22,7 +20,6 @@ from mrbench.display.figure import (
     hover,
     layer,
 )
-from mrbench.records.format import POINT
 
 AXES = {"sf": "Scale factor", "nodes": "Nodes", "maps": "Map tasks", "reduces": "Reduce tasks"}
 _LEVEL = {"labelAngle": 0}
@@ -229,41 +226,3 @@ def hosts(speeds: pd.DataFrame, subtitle: str) -> Figure:
     ]
     drawing = {"layer": layers, "width": min(840, 80 * len(data) + 120)}
     return Figure("hosts", "Hosts side by side", data, drawing, f"{subtitle}\nHigher is slower.")
-
-
-def ratios(comparison: Comparison) -> Figure:
-    table = comparison.table
-    keys = [name for name in POINT if name in table]
-    data = table[["ratio", "low", "high", "verdict"]].assign(
-        query=table["query"].map(lambda number: "Total" if pd.isna(number) else f"Q{number:.0f}"),
-        point=table[keys].apply(
-            lambda row: ", ".join(f"{k} {v:g}" for k, v in row.items()), axis=1
-        ),
-    )
-    reach = 1.25 * max(1.2, data["ratio"].max(), 1 / data["ratio"].min())
-    scale = {"type": "log", "domain": [1 / reach, reach], "clamp": True, "nice": False}
-    shades = {
-        "domain": ["slower", "faster", "same", "unclear"],
-        "range": [VERMILION, BLUE, GREY, ORANGE],
-    }
-    place = {"x": category("query", "Query", axis=_LEVEL), "xOffset": category("point", None)}
-    place["color"] = category("verdict", "Verdict", scale=shades)
-    unit, tips = (
-        "New time over base time",
-        hover("query", "point", "verdict", ratio="Ratio", low="From", high="To"),
-    )
-    layers = [
-        layer("rule", _DASHED, y={"datum": 1}),
-        layer("rule", y=amount("low", unit), y2={"field": "high"}, **place),
-        layer(
-            "circle",
-            {"size": 60, "opacity": 1},
-            y=amount("ratio", unit, scale=scale, axis={"format": ".2~f"}),
-            tooltip=tips,
-            **place,
-        ),
-    ]
-    if data["low"].isna().all():
-        del layers[1]
-    subtitle = "Above the dashed line is slower. Upright lines are intervals, cut at the edges."
-    return Figure("comparison", "New against base", data, {"layer": layers}, subtitle)

@@ -1,5 +1,7 @@
 import io
 import json
+import re
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -10,6 +12,8 @@ from mrbench.analysis import significance
 from mrbench.analysis.exports import csv
 from mrbench.analysis.noise import drift, spread
 from mrbench.cli.main import main
+from mrbench.display.comparison import setup_notes
+from mrbench.records.store import Store
 from tests.runs import grid, made_up
 
 POINT = grid([1], [2])
@@ -53,7 +57,8 @@ def simulated(random, slowdown):
 def test_noise_seldom_raises_an_alarm_and_a_quarter_more_usually_does():
     random = np.random.default_rng(0)
     assert sum((simulated(random, 1) == "slower").any() for _ in range(300)) <= 15
-    assert sum(simulated(random, 1.25)[0] == "slower" for _ in range(100)) >= 80
+    assert sum(simulated(random, 1.25)[0] == "slower" for _ in range(100)) >= 70
+    assert sum(simulated(random, 1.3)[0] == "slower" for _ in range(100)) >= 85
 
 
 def test_a_slowdown_exits_1_and_is_traced(compared):
@@ -61,7 +66,13 @@ def test_a_slowdown_exits_1_and_is_traced(compared):
     assert "SLOWER data +" in text
     assert "s in scan: map part" in text
     assert "dask: 1 -> 2" in text
-    assert text.endswith("Slower by over 10%: Q9.")
+    assert re.search(r"Slower: Q9 takes 1.2\d times as long \(1.1\d to 1.4\d\)\.", text)
+
+
+def test_a_slowdown_is_given_with_its_interval_and_not_as_over_the_threshold(compared):
+    text = compared(slow_reading(0.6), status=1, noise=0)
+    assert "Slower: Q9 takes 1.15 times as long (1.03 to 1.28)." in text
+    assert "over 10%" not in text
 
 
 def test_a_significant_change_under_the_threshold_is_no_alarm(compared):
@@ -116,10 +127,131 @@ def test_other_nodes_are_compared_and_named(compared):
     assert "--nodes: 2 -> 4" in compared(usual, points=grid([1], [4]))
 
 
-def test_a_failed_query_is_named_and_left_out_of_both_totals(compared):
-    text = compared(lambda row: None if row["query"] == 6 else usual(row), noise=0)
-    assert "In the new run, Q6: failed." in text
+def failing(*queries):
+    return lambda row: None if row["query"] in queries else usual(row)
+
+
+def banner(comparison):
+    """The class and the text of the verdict that a page or a notebook leads with."""
+    return re.search(r'<p class="verdict (\w+)">(.*?)</p>', comparison._repr_html_()).groups()
+
+
+def run_of(folder, seconds=usual, points=POINT, queries=(1, 6, 9), **changes):
+    return made_up(folder, seconds, points, queries, **{"noise": 0.01} | changes)
+
+
+def ending(monkeypatch, status, queries):
+    """Makes the executions of these queries end with that status from now on."""
+    add = Store.add
+
+    def add_with_status(store, execution):
+        chosen = execution.row["query"] in queries
+        add(store, execution.judged(status, "Why") if chosen else execution)
+
+    monkeypatch.setattr(Store, "add", add_with_status)
+
+
+def test_a_query_that_now_fails_is_a_regression_and_in_neither_total(compared):
+    text = compared(failing(6), noise=0, status=1)
+    assert "Q6 4.000 - - - FAILED" in text
     assert "Total of 2 8.000 8.000" in text
+    assert text.endswith("Regression: what passed before now fails: Q6.")
+
+
+@pytest.mark.parametrize("status", ["failed", "wrong"])
+@pytest.mark.parametrize("queries", [[6], [1, 6, 9]])
+def test_a_regression_shows_in_every_form(tmp_path, monkeypatch, capsys, status, queries):
+    base = run_of(tmp_path / "base")
+    ending(monkeypatch, status, queries)
+    new = run_of(tmp_path / "new")
+
+    def printed(option):
+        assert main(["compare", str(base.folder), str(new.folder), option]) == 1
+        return capsys.readouterr()
+
+    table = pd.read_csv(io.StringIO(printed("--csv").out))
+    assert table.query("verdict == @status and reason == 'Why'")["query"].tolist() == queries
+    answer = json.loads(printed("--json").out)
+    assert (answer["regressed"], answer["slower"]) == (True, False)
+    assert answer["conclusion"] == {"level": "bad", "text": answer["notes"][-1]}
+    assert "No slowdown" not in printed(f"--html={tmp_path / 'page.html'}").out
+    assert '"verdict bad">Regression' in (tmp_path / "page.html").read_text()
+    assert banner(mrbench.compare(base, new))[0] == "bad"
+
+
+def test_one_failed_repeat_at_one_point_of_a_sweep_is_a_regression(tmp_path):
+    def seconds(row):
+        return None if (row["query"], row["nodes"], row["repeat"]) == (9, 4, 2) else usual(row)
+
+    sweep = grid([1], [2, 4])
+    found = mrbench.compare(
+        run_of(tmp_path / "a", usual, sweep), run_of(tmp_path / "b", seconds, sweep)
+    )
+    assert found.table.query("verdict == 'failed'")[["nodes", "query"]].to_numpy().tolist() == [
+        [4, 9]
+    ]
+    assert found.regressed
+
+
+@pytest.mark.parametrize(("attempts", "level"), [(1, "unsure"), (3, "bad")])
+def test_a_query_that_keeps_losing_workers_is_a_regression(tmp_path, monkeypatch, attempts, level):
+    base, _ = run_of(tmp_path / "base"), run_of(tmp_path / "new", queries=[1, 9])
+    ending(monkeypatch, "disturbed", [6])
+    for _ in range(attempts):
+        new = run_of(tmp_path / "new", queries=[6])
+    found = mrbench.compare(base, new)
+    assert (found.regressed, found.conclusion.level) == (level == "bad", level)
+
+
+@pytest.mark.parametrize(
+    ("base", "new", "level", "words"),
+    [
+        (
+            {},
+            {},
+            "good",
+            r"^No slowdown passes the 10% threshold, and one of over 1\d% is ruled out\.$",
+        ),
+        (
+            {},
+            {"seconds": lambda _: 2},
+            "good",
+            "^Faster: Q1, Q6, Q9 and the total.* 0.[45]\\d times",
+        ),
+        (
+            {},
+            {"seconds": lambda _: 16, "repeat": 1},
+            "unsure",
+            "^Cannot tell .* [34].\\d+ times as",
+        ),
+        ({}, {"queries": [1, 9]}, "unsure", "lacks times that the base has, for Q6"),
+        ({}, {"settings": {"nodes": [2, 4]}}, "unsure", "The new run is unfinished"),
+        ({"seconds": failing(6)}, {"seconds": failing(6)}, "unsure", "no pass in the base: Q6"),
+        ({"seconds": failing(6)}, {}, "good", "^No slowdown"),
+    ],
+)
+def test_only_what_was_shown_is_green(tmp_path, base, new, level, words):
+    runs = run_of(tmp_path / "base", **base), run_of(tmp_path / "new", seed=1, **new)
+    shade, text = banner(mrbench.compare(*runs))
+    assert (shade, bool(re.search(words, text))) == (level, True), text
+    assert main(["compare", *(str(each.folder) for each in runs)]) == 0
+
+
+def test_unchecked_answers_get_no_all_clear(tmp_path, monkeypatch):
+    base = run_of(tmp_path / "base")
+    ending(monkeypatch, "unchecked", [6])
+    shade, text = banner(mrbench.compare(base, run_of(tmp_path / "new")))
+    assert shade == "unsure"
+    assert text.endswith("In the new run, some answers were not checked: Q6.")
+
+
+def test_what_a_run_did_not_record_is_not_called_the_same(tmp_path):
+    found = mrbench.compare(run_of(tmp_path / "base"), run_of(tmp_path / "new"))
+    unknown = pd.DataFrame([["--scratch", "not recorded", "/tmp"]], columns=["what", "base", "new"])
+    assert setup_notes(replace(found, differences=unknown)) == [
+        "Nothing that both runs recorded differs.",
+        "Not recorded by both runs, and so perhaps different: --scratch.",
+    ]
 
 
 def test_csv_keeps_text_from_being_a_formula():

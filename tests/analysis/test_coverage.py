@@ -4,9 +4,11 @@ Each test prints what it measured, which `pytest -s` shows.
 """
 
 import numpy as np
+import pandas as pd
 import pytest
 
-from mrbench.analysis import statistics, tuning
+from mrbench.analysis import significance, statistics, tuning
+from mrbench.analysis.noise import spread
 from tests.analysis.simulation import TIMES, simulated
 
 
@@ -63,3 +65,32 @@ def test_equal_task_counts_are_seldom_called_slower(settings, repeats, between):
         for _, rows in table.groupby(table["sf"] // settings)
     ]
     assert share("false alarms", alarms) <= 0.06
+
+
+@pytest.mark.parametrize(
+    ("repeats", "queries", "spreads"),
+    [(3, 22, [0.02]), (10, 22, [0.02]), (3, 22, [0.01, 0.05, 0.2]), (3, 1, [0.1])],
+    ids=str,
+)
+def test_all_intervals_of_a_comparison_hold_at_once(repeats, queries, spreads):
+    """Each query has its own noise between runs, the hardest case for a shared level."""
+    random, test, held = np.random.default_rng(0), significance.Test(0.1, queries), []
+    for _ in range(500):
+        logs = random.normal(0, np.resize(spreads, queries), (2, repeats, queries))
+        base, new = np.exp(logs + random.normal(0, 0.03, (2, 1, queries)))
+        pairs = {"ratio": np.median(new, axis=0) / np.median(base, axis=0)}
+        for side, seconds in [("base", base), ("new", new)]:
+            pairs[f"repeats_{side}"] = repeats
+            pairs[f"spread_{side}"] = [spread(each) for each in seconds.T]
+        held.append(holds(test.judge(pd.DataFrame(pairs), 0.03), 1).all())
+    assert share("comparisons", held) >= 0.93
+
+
+def test_the_total_of_a_comparison_holds_the_truth():
+    base, new = (simulated(seed, 200, 3, within=0.05).groupby("sf") for seed in (1, 2))
+    test = significance.Test(0.1, 1)
+    totals = [
+        test.judge_point(before, after, 0.03).tail(1)
+        for (_, before), (_, after) in zip(base, new, strict=True)
+    ]
+    assert share("totals", holds(pd.concat(totals), 1)) >= 0.93

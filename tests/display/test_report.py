@@ -130,7 +130,7 @@ def test_compare_writes_a_page_and_shows_itself(tmp_path):
     assert main(["compare", *(str(each.folder) for each in runs), f"--html={page}"]) == 1
     seen = look("page", page)
     assert (seen["complaints"], seen["charts"]) == ([], {"comparison": 3})
-    assert "Slower by over 10%: Q9 and the total." in seen["text"]
+    assert "Slower: Q9 and the total. Most of all, Q9 takes 2.00 times as long" in seen["text"]
     assert "<img" in mrbench.compare(*runs)._repr_html_()
 
 

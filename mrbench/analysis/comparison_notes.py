@@ -1,0 +1,105 @@
+"""What a comparison of two runs has shown, and what it has not, in sentences."""
+
+import math
+import textwrap
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+
+from mrbench.analysis.verdicts import Verdict
+from mrbench.analysis.words import counted, label, query_list
+
+#: The verdicts on a query that passed in the base and has no time in the new run, worst first.
+BROKEN = {"wrong": "is now wrong", "failed": "now fails", "disturbed": "is now disturbed each time"}
+
+
+def conclusion(table: pd.DataFrame, threshold: float, doubts: list[str]) -> Verdict:
+    """Sums up the rows' verdicts. `doubts` are what else keeps the new run from an all-clear."""
+    rows = dict(iter(table.groupby("verdict")))
+    faults = [
+        f"Regression: what passed before {words}: {_listed(rows[status])}."
+        for status, words in BROKEN.items()
+        if status in rows
+    ]
+    if "slower" in rows:
+        faults.append(_change("Slower", rows["slower"]))
+    found = [_change("Faster", rows["faster"])] if "faster" in rows else []
+    if faults:
+        return Verdict(" ".join(faults + found + doubts), "bad")
+    if rows.keys() == {"unclear"}:
+        return Verdict(" ".join([_nothing_shown(table), *doubts]), "unsure")
+    if "unclear" in rows:
+        found.append(
+            f"Cannot tell for {_listed(rows['unclear'])}. No other slowdown passes the "
+            f"{threshold:.0%} threshold."
+        )
+    elif "same" in rows:
+        most = max(1, math.ceil(100 * (table["high"].max() - 1)))
+        found.append(
+            f"No slowdown passes the {threshold:.0%} threshold, and one of over {most}% is "
+            "ruled out."
+        )
+    return Verdict(" ".join(found + doubts), "unsure" if doubts or "unclear" in rows else "good")
+
+
+def _listed(rows: pd.DataFrame) -> str:
+    names = [query_list(rows["query"].dropna())] if rows["query"].notna().any() else []
+    if rows["query"].isna().any():
+        names.append("the total")
+    return " and ".join(names)
+
+
+def _largest_change(rows: pd.DataFrame) -> str:
+    row = rows.iloc[np.log(rows["ratio"]).abs().argmax()]
+    name = "the total" if pd.isna(row["query"]) else label(row["query"])
+    words = f"{name} takes {row['ratio']:.2f} times as long"
+    return words if pd.isna(row["low"]) else f"{words} ({row['low']:.2f} to {row['high']:.2f})"
+
+
+def _change(direction: str, rows: pd.DataFrame) -> str:
+    if len(rows) == 1:
+        return f"{direction}: {_largest_change(rows)}."
+    return f"{direction}: {_listed(rows)}. Most of all, {_largest_change(rows)}."
+
+
+def _nothing_shown(table: pd.DataFrame) -> str:
+    return (
+        "Cannot tell whether the new run is slower. The largest change, which these repeats "
+        f"cannot set apart from noise, is that {_largest_change(table)}."
+    )
+
+
+def reasons(table: pd.DataFrame) -> Iterator[str]:
+    """Says why each query that passed before has no time now."""
+    broken = table[table["verdict"].isin(BROKEN)].drop_duplicates(["query", "verdict"])
+    for reason, rows in broken.groupby("reason", sort=False):
+        yield f"In the new run, {_listed(rows)}: {textwrap.shorten(str(reason), 300)}"
+
+
+def precision(table: pd.DataFrame, noise: float, assumed: bool) -> Iterator[str]:
+    """Says what the intervals mean, and what would decide the rows that are unclear.
+
+    `noise` is that between runs, which is `assumed` unless the runs' own passes showed more.
+    """
+    if intervals := table["low"].count():
+        yield (
+            f"The confidence is 95% for {counted(intervals, 'interval')} taken together, "
+            f"allowing for {noise:.1%} of noise between runs."
+        )
+    unclear = table[table["verdict"] == "unclear"]
+    curable = unclear["repeats_needed"].notna()
+    if curable.any():
+        needed = unclear["repeats_needed"].dropna()
+        half = int(needed.quantile(0.5, interpolation="higher"))
+        fewer = f", or {half} for half of them" if half < needed.max() else ""
+        yield (
+            f"Too few repeats to tell for {_listed(unclear[curable])}: both runs need --repeat "
+            f"{needed.max()}{fewer}."
+        )
+    if not curable.all():
+        cure = "lower --noise, if like runs differ by less" if assumed else "find a quieter machine"
+        yield (
+            f"For {_listed(unclear[~curable])} no count of repeats up to 100 would tell, given the "
+            f"noise between runs: {cure}."
+        )

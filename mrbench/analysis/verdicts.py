@@ -1,0 +1,93 @@
+"""Whether all is well with a run. What is unchecked or unfinished is never called a success."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+import pandas as pd
+
+from mrbench.analysis.throughput import whole_rounds
+from mrbench.analysis.words import counted, not_checked, query_list
+from mrbench.records.format import PEERS, POINT, TIMED
+from mrbench.records.results import Results
+
+_FAULTS = {"wrong": "Wrong answers", "failed": "Failed", "disturbed": "Disturbed every time"}
+
+
+@dataclass(frozen=True)
+class Verdict:
+    text: str
+    level: Literal["good", "unsure", "bad"]
+
+    @classmethod
+    def of(cls, faults: list[str], doubts: list[str], success: str) -> "Verdict":
+        """Gives the faults and doubts, or the success if there are none."""
+        if faults or doubts:
+            return cls(" ".join(faults + doubts), "bad" if faults else "unsure")
+        return cls(success, "good")
+
+
+def of_run(results: Results) -> Verdict:
+    """Judges a run of `run` or `tune`."""
+    faults = _listed_faults(results.summary())
+    for peer, rows in results.baselines.groupby("peer"):
+        if faulty := query_list(rows["query"][~rows["status"].isin(TIMED)]):
+            faults.append(f"{PEERS[str(peer)]} was wrong or failed on {faulty}.")
+    doubts = not_checked(results.queries)
+    if is_unfinished(results):
+        doubts.append("The run is unfinished: some of its executions are missing.")
+    oracle = "PostgreSQL" if results.settings["validate"].startswith("postgres") else "DuckDB"
+    return Verdict.of(faults, doubts, f"Every answer was checked against {oracle}, and was right.")
+
+
+def of_streams(results: Results) -> Verdict:
+    """Judges a run of `streams`. A wrong answer counts even if its round was run again."""
+    rounds, wanted = whole_rounds(results), results.settings["repeat"]
+    wrong = results.executions[results.executions["status"] == "wrong"]
+    faults = _listed_faults(pd.concat([wrong, rounds]))
+    if missing := wanted - rounds["repeat"].nunique():
+        faults.append(f"Disturbed or unfinished: {missing} of {counted(wanted, 'round')}.")
+    if faults:
+        faults.append("Such a round gives no metrics.")
+    success = "Every answer was checked against DuckDB on its version of the data, and was right."
+    return Verdict.of(faults, not_checked(rounds), success)
+
+
+def _listed_faults(rows: pd.DataFrame) -> list[str]:
+    listed = {status: query_list(rows["query"][rows["status"] == status]) for status in _FAULTS}
+    return [f"{_FAULTS[status]}: {queries}." for status, queries in listed.items() if queries]
+
+
+def is_unfinished(results: Results) -> bool:
+    """Says whether executions that the settings of a `run` ask for are missing."""
+    rows, settings = results.queries, results.settings
+    if "budget" in settings:  # a search has no fixed grid
+        return False
+    tried = rows.drop_duplicates([*POINT, "query", "repeat"]).groupby(list(POINT)).size()
+    return bool(
+        (tried < len(settings["parameters"]) * settings["repeat"]).any()
+        or _lacks_points(results, len(tried))
+        or _lacks_peers(results)
+    )
+
+
+def _lacks_points(results: Results, tried: int) -> bool:
+    settings = results.settings
+    if any(set(settings.get(name) or []) - set(results.queries[name]) for name in POINT):
+        return True
+    if settings["preset"]:  # which is no full grid
+        return False
+    return tried < math.prod(len(settings.get(name) or [None]) for name in POINT)
+
+
+def _lacks_peers(results: Results) -> bool:
+    """Each peer runs every built-in query at each size, on as many cores as one host has."""
+    rows = results.queries.assign(threads=results.queries["slots"] // results.queries["hosts"])
+    # A user's plan may have no SQL for a peer to run. It has if its answer was checked.
+    rows = rows[~rows["query"].isin(results.titles) | (rows["status"] == "ok")]
+    turn = ["sf", "threads", "query", "repeat"]
+    wanted = set(rows[turn].itertuples(index=False))
+    return any(
+        wanted - set(results.baselines[results.baselines["peer"] == peer][turn].itertuples(False))
+        for peer in results.settings["baseline"]
+    )
