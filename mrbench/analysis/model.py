@@ -17,7 +17,10 @@ Floats = NDArray[np.float64]
 Terms = Callable[[Floats, Floats], list[Floats]]
 
 _DRAWS = 400
+_POOR_FIT = 0.10
 _LEVELS = (0.05, 0.95)
+# Sizes of a weak sweep are rounded, which must not pass for a second direction.
+_ROUNDING = 1e-4
 
 
 def _law(sf: Floats, nodes: Floats) -> list[Floats]:
@@ -25,15 +28,23 @@ def _law(sf: Floats, nodes: Floats) -> list[Floats]:
 
 
 def determines(sizes: ArrayLike, counts: ArrayLike, sf: float, nodes: float) -> bool:
-    """Whether times at those points fix the model's time at this one, with a point to spare."""
+    """Says whether times at those points fix the model's time at this one."""
     tried = np.asarray(sizes, float), np.asarray(counts, float)
     wanted = zip(tried, (sf, nodes), strict=True)
     if any(value not in each and len(set(each)) < 3 for each, value in wanted) or not len(tried[0]):
         return False
-    design = _matrix(_law, np.append(tried[0], sf), np.append(tried[1], nodes))
-    design /= np.linalg.norm(design, axis=0)
-    # Sizes of a weak sweep are rounded, which must not pass for a second direction.
-    return bool(np.linalg.matrix_rank(design, 1e-4) == np.linalg.matrix_rank(design[:-1], 1e-4))
+    # Both are scaled by the measured points alone. Beside a far target they would all look alike.
+    design = _matrix(_law, *tried)
+    norms = np.linalg.norm(design, axis=0)
+    target = _matrix(_law, sf, nodes)[0] / norms
+    weights = np.linalg.lstsq((design / norms).T, target, _ROUNDING)[0]
+    unreached = target - weights @ (design / norms)
+    return bool(np.linalg.norm(unreached) < _ROUNDING * np.linalg.norm(target))
+
+
+def _distinct_terms(design: Floats) -> int:
+    """Counts the terms that the points tell apart. At one size, overhead and serial are one."""
+    return int(np.linalg.matrix_rank(design / np.linalg.norm(design, axis=0), rtol=_ROUNDING))
 
 
 def _matrix(terms: Terms, sf: ArrayLike, nodes: ArrayLike) -> Floats:
@@ -46,14 +57,19 @@ class Model:
     def __init__(
         self, sizes: ArrayLike, counts: ArrayLike, seconds: ArrayLike, error: float
     ) -> None:
-        """`error` is the typical relative error of the times, from their repeats."""
+        """`error` is the typical relative error of the times, from their repeats and runs."""
         self._seconds, smallest = np.asarray(seconds, float), np.min(np.asarray(sizes))
         design = _matrix(_law, sizes, counts)
         #: overhead, parallel, serial and coordination. None is negative.
         self.coefficients = _fit(design, self._seconds)
         misses = np.log(design @ self.coefficients / self._seconds)
-        #: The largest relative miss at a measured point.
-        self.misfit = float(np.abs(np.expm1(misses)).max())
+        #: Whether there are more points than terms. Otherwise a close fit shows nothing.
+        self.is_tested = len(misses) > _distinct_terms(design)
+        largest_miss = float(np.abs(np.expm1(misses)).max())
+        #: Even an untested model can miss, since no coefficient may be negative.
+        self.fits_poorly = largest_miss > _POOR_FIT
+        #: The largest relative miss at a measured point. NaN if the model is not tested.
+        self.misfit = largest_miss if self.is_tested else np.nan
         freedom = len(misses) - int(np.count_nonzero(self.coefficients))
         residual = np.sqrt((misses**2).sum() / freedom) if freedom > 0 else 0.0
         noise = np.nanmax([residual, error, RUN_NOISE])

@@ -1,6 +1,7 @@
 """Times and node-hours at points that were not run."""
 
 import itertools
+from collections.abc import Iterator
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,15 +9,17 @@ import pandas as pd
 
 from mrbench.analysis import statistics
 from mrbench.analysis.model import Model, determines
+from mrbench.analysis.noise import ASSUMED_SPREAD
 from mrbench.analysis.runs import DEFAULT, Runs, Sources, counts_name
 from mrbench.analysis.words import SHARED_CORES, counted, query_list
 from mrbench.errors import UsageError
 from mrbench.options import as_list, number
 from mrbench.shown import Shown
 
+_AXES = {"data": "sf", "nodes": "nodes"}
 _MOST_NODES = 10_000
 _REACH = 16  # times the most nodes measured: no limit of efficiency is placed beyond that
-_POOR_FIT = 0.10
+_VAGUE = 10  # the ratio of a range's ends beyond which its figure means little
 
 
 @dataclass(frozen=True)
@@ -49,13 +52,14 @@ def predict(
     sizes, counts = [size for size, _ in targets], [count for _, count in targets]
     measured = _usable(totals.table, counts)
     most = _most_nodes(runs, measured, maps, reduces, max(counts))
-    if missing := _points_to_run(measured, targets):
+    if missing := _points_to_run(measured, targets, most):
         raise UsageError(
             f"{counted(len(measured), 'measured point')} cannot support that prediction. Also run "
             f"{missing} with the same site and queries, and give all the folders"
         )
 
-    error = float(np.sqrt((measured["error"] ** 2).mean()))
+    errors = np.hypot(measured["error"].fillna(ASSUMED_SPREAD), measured["run_error"])
+    error = float(np.sqrt(np.mean(errors**2)))
     model = Model(measured["sf"], measured["nodes"], measured["seconds"], error)
     table = pd.DataFrame(targets, columns=["sf", "nodes"])
     places = table["sf"], table["nodes"]
@@ -70,9 +74,9 @@ def predict(
     table = table.assign(queries=len(totals.queries), left_out=query_list(totals.left_out))
     notes = [
         f"Predictions, not measurements. The model is fitted to {counted(len(measured), 'point')} "
-        f"with {counts_name(maps, reduces)}, and misses none by over {model.misfit:.1%}.",
+        f"with {counts_name(maps, reduces)}. {fit_note(model)}",
         totals.coverage,
-        *_cautions(measured, model, max(sizes), max(counts)),
+        *_cautions(measured, model, table),
     ]
     knee = None
     tried = measured["sf"], measured["nodes"]
@@ -83,6 +87,16 @@ def predict(
         knee, note = _limit_of_efficiency(model, max(sizes), base, reach, level)
         notes.insert(1, note)
     return Prediction(table, measured, model, knee, notes, totals.coverage)
+
+
+def fit_note(model: Model) -> str:
+    """Says how well the model fits, where its points can show that."""
+    if model.is_tested:
+        return f"The fit misses no point by over {model.misfit:.1%}."
+    return (
+        "The fit has as many terms as points, so its error is unknown, and the range holds only if "
+        "the model's shape is right. Measure another point to test it."
+    )
 
 
 def _breadth(series: tuple[int, int, pd.DataFrame]) -> tuple[int, bool]:
@@ -114,7 +128,7 @@ def _usable(measured: pd.DataFrame, counts: list[int]) -> pd.DataFrame:
     shared = measured["nodes"][measured["shared_cores"]]
     if len(set(counts)) == 1 and counts[0] in set(shared):
         return measured[measured["nodes"] == counts[0]]
-    if max(counts) >= shared.min():
+    if max(counts) >= shared.min() or measured["shared_cores"].all():
         raise UsageError(
             f"no prediction for {max(counts)} nodes. At {shared.min()}: {SHARED_CORES}"
         )
@@ -139,8 +153,8 @@ def _most_nodes(runs: Runs, measured: pd.DataFrame, maps: int, reduces: int, ask
     return most
 
 
-def _points_to_run(measured: pd.DataFrame, targets: list[tuple[float, int]]) -> str:
-    """The fewest and cheapest further points that would do, as options."""
+def _points_to_run(measured: pd.DataFrame, targets: list[tuple[float, int]], most: int) -> str:
+    """Gives the fewest and cheapest further points that would do, on up to `most` nodes."""
     tried = list(measured[["sf", "nodes"]].itertuples(index=False, name=None))
 
     def suffices(points: list[tuple[float, int]]) -> bool:
@@ -152,6 +166,8 @@ def _points_to_run(measured: pd.DataFrame, targets: list[tuple[float, int]]) -> 
     sf, nodes = max(size for size, _ in tried), max(count for _, count in tried)
     sizes = {sf / 4, sf / 2, *(size for size, _ in tried)}
     counts = {max(1, nodes // 4), max(1, nodes // 2), 2 * nodes, 4 * nodes, *(n for _, n in tried)}
+    if max(counts) > most:  # where fewer than three counts may be left, a target's own will do
+        counts = {count for count in counts if count <= most} | {count for _, count in targets}
     points = sorted(
         itertools.product(sizes, counts), key=lambda p: (max(p[1], nodes), -p[0], -p[1])
     )
@@ -165,19 +181,28 @@ def _points_to_run(measured: pd.DataFrame, targets: list[tuple[float, int]]) -> 
     )
 
 
-def _cautions(measured: pd.DataFrame, model: Model, sf: float, nodes: int) -> list[str]:
-    beyond = {"data": sf / measured["sf"].max(), "nodes": nodes / measured["nodes"].max()}
-    reach = " and ".join(
-        f"{times:.3g} times the {name}" for name, times in beyond.items() if times > 1
-    )
-    notes = [
-        f"This reaches to {reach} measured. The range cannot foresee a limit that the measured "
-        "points did not meet, such as memory, a switch or the file system."
-    ] * bool(reach)
-    notes += ["The model fits poorly, so trust the range and not the figure."] * (
-        model.misfit > _POOR_FIT
-    )
-    return notes + [SHARED_CORES] * bool(measured["shared_cores"].any())
+def _cautions(measured: pd.DataFrame, model: Model, predicted: pd.DataFrame) -> Iterator[str]:
+    beyond = {name: predicted[axis].max() / measured[axis].max() for name, axis in _AXES.items()}
+    reach = [f"{_factor(times)} times the {name}" for name, times in beyond.items() if times > 1]
+    if reach:
+        yield (
+            f"This reaches to {' and '.join(reach)} measured. The range cannot foresee a limit "
+            "that the measured points did not meet, such as memory, a switch or the file system."
+        )
+    width = (predicted["predicted_seconds_high"] / predicted["predicted_seconds_low"]).max()
+    if width > _VAGUE:
+        yield (
+            f"The range spans a factor of {_factor(width)}, since the measured times hardly show "
+            "the trend: measure points nearer to this one."
+        )
+    if model.fits_poorly:
+        yield "The model fits poorly, so trust the range and not the figure."
+    if measured["shared_cores"].any():
+        yield SHARED_CORES
+
+
+def _factor(times: float) -> str:
+    return f"{times:,.0f}" if times >= 100 else f"{times:.3g}"
 
 
 def _limit_of_efficiency(

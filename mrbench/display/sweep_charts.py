@@ -4,7 +4,7 @@ from typing import Any
 
 import pandas as pd
 
-from mrbench.analysis.prediction import Prediction
+from mrbench.analysis.prediction import Prediction, fit_note
 from mrbench.analysis.scaling import Series
 from mrbench.analysis.words import PARTS, label
 from mrbench.display.figure import (
@@ -182,6 +182,7 @@ def model(prediction: Prediction, axis: str, subtitle: str) -> Figure:
     ]
     subtitle += (
         "\nThe grey line is the fit, the dashed one a prediction, and the band its 90% range."
+        f"\n{fit_note(prediction.model)}"
     )
     return Figure("model", "The fitted model", data, {"layer": layers, "width": 520}, subtitle)
 

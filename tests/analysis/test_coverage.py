@@ -3,11 +3,14 @@
 Each test prints what it measured, which `pytest -s` shows.
 """
 
+import itertools
+
 import numpy as np
 import pandas as pd
 import pytest
 
 from mrbench.analysis import significance, statistics, tuning
+from mrbench.analysis.model import Model
 from mrbench.analysis.noise import spread
 from tests.analysis.simulation import TIMES, simulated
 
@@ -94,3 +97,28 @@ def test_the_total_of_a_comparison_holds_the_truth():
         for (_, before), (_, after) in zip(base, new, strict=True)
     ]
     assert share("totals", holds(pd.concat(totals), 1)) >= 0.93
+
+
+def law(sf, nodes):
+    """Efficiency at SF 1 is a half or more up to 12 nodes."""
+    return 2 + 95 * sf / nodes + 3 * sf + 0.3 * nodes
+
+
+@pytest.mark.parametrize(
+    ("sizes", "counts", "target"),
+    [([1], [1, 2, 4], (1, 16)), ([1], [1, 2, 4, 8], (1, 32)), ([0.01, 0.03, 0.1], [1], (1000, 1))],
+    ids=str,
+)
+def test_a_predictions_range_holds_a_new_run_nine_times_in_ten(sizes, counts, target):
+    sf, nodes = np.array(list(itertools.product(sizes, counts)), float).T
+    random, times, limits = np.random.default_rng(0), [], []
+    for _ in range(50):
+        *luck, next_luck = np.exp(random.normal(0, 0.04, len(sf) + 1))
+        model = Model(sf, nodes, law(sf, nodes) * luck, 0.04)
+        (low,), (high,) = model.range(*target)
+        times.append(low < law(*target) * next_luck < high)
+        _, fewest, most = model.last_efficient(1, 1, 64, 0.5)
+        limits.append(fewest <= 12 <= most)
+    assert share("times", times) >= 0.86
+    if len(counts) > 1:
+        assert share("limits of efficiency", limits) >= 0.86

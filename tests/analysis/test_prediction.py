@@ -104,3 +104,48 @@ def test_a_weak_sweep_predicts_along_its_own_line(tmp_path):
     row = mrbench.predict(results).table.iloc[0]
     assert (row["sf"], row["nodes"]) == (4, 8)
     assert row["predicted_seconds"] == pytest.approx(CURVES["retrograde"](4, 8))
+
+
+@pytest.mark.parametrize("sf", [1, 1000, 100_000])
+def test_three_sizes_on_one_node_predict_any_size(tmp_path, sf):
+    results = made_up(tmp_path, timed("amdahl"), grid([0.01, 0.03, 0.1], [1]))
+    found = mrbench.predict(results, sf=sf)
+    assert found.table["predicted_seconds"][0] == pytest.approx(CURVES["amdahl"](sf, 1))
+    assert f"reaches to {10 * sf:,} times the data measured" in " ".join(found.notes)
+    with pytest.raises(UsageError, match="Also run"):
+        mrbench.predict(results, sf=sf, nodes=2)
+
+
+def test_times_that_hardly_grow_say_that_they_predict_little(tmp_path):
+    results = made_up(tmp_path, lambda row: 1 + row["sf"] / 10, grid([0.01, 0.03, 0.1], [1]))
+    found = mrbench.predict(results, sf=1000)
+    assert "the measured times hardly show the trend" in found.notes[-1]
+
+
+@pytest.mark.parametrize(
+    ("points", "target", "tested"),
+    [
+        (grid([1], [1, 2, 4]), {"nodes": 8}, False),
+        (grid([1], [1, 2, 4, 8]), {"nodes": 16}, True),
+        (grid([1, 2, 4], [1]), {"sf": 8}, True),  # on one node count there are two terms
+        (grid([1, 2], [1, 2]), {"sf": 2, "nodes": 2}, False),
+    ],
+)
+def test_a_fit_with_no_point_to_spare_claims_no_error(tmp_path, points, target, tested):
+    found = mrbench.predict(made_up(tmp_path, timed("retrograde"), points, noise=0.02), **target)
+    assert np.isnan(found.model.misfit) != tested
+    assert ("misses no point" in found.notes[0]) == tested
+    assert ("its error is unknown" in found.notes[0]) != tested
+
+
+def test_no_more_local_workers_than_cores_are_advised(tmp_path):
+    results = made_up(tmp_path, timed("amdahl"), grid([1], [3]), environment={"kind": "local"})
+    with pytest.raises(UsageError, match="Also run") as refusal:
+        mrbench.predict(results, nodes=8)
+    assert max(map(int, re.findall(r"[ ,](\d+)[,`]", str(refusal.value)))) <= 8
+
+
+def test_fewer_nodes_than_those_that_all_shared_cores_are_refused(tmp_path):
+    results = made_up(tmp_path, timed("amdahl"), grid([1], [4, 8, 16]), shared_cores=True)
+    with pytest.raises(UsageError, match="shared one machine's cores"):
+        mrbench.predict(results, nodes=2)
