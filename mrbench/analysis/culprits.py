@@ -47,6 +47,8 @@ def host_speeds(tasks: pd.DataFrame) -> pd.DataFrame:
     The peers' pace is the median of the other hosts' seconds for each input byte in that stage.
     """
     tasks = tasks[tasks["kind"].isin(["map", "reduce"]) & (tasks["bytes_in"] > 0)]
+    if tasks.empty:
+        return pd.DataFrame()
     stage = ["execution", "job", "kind", "input"]
     rows = (
         tasks.assign(work=tasks[[f"{work}_s" for work in WORK]].sum(axis=1), tasks=1)

@@ -27,10 +27,24 @@ class Finding:
         return f"{self.evidence} {self.advice}"
 
 
-def find(executions: pd.DataFrame, stages: pd.DataFrame, tasks: pd.DataFrame) -> list[Finding]:
-    """The frames hold each query's one or two middle executions. The costliest comes first."""
+def find(
+    executions: pd.DataFrame,
+    stages: pd.DataFrame,
+    tasks: pd.DataFrame,
+    local_cores: int | None = None,
+) -> list[Finding]:
+    """Gives one point's findings, the costliest first.
+
+    The frames hold each query's one or two middle executions. `local_cores` are the machine's,
+    if the nodes were worker processes on it.
+    """
     weights = 1 / executions.set_index("execution").groupby("query")["query"].transform("size")
-    point = _Point(*(_weighted(each, weights) for each in (executions, stages, tasks)))
+    point = _Point(
+        _weighted(executions, weights),
+        _weighted(stages, weights),
+        _weighted(tasks, weights),
+        _more_cores(executions.iloc[0], local_cores),
+    )
     hosts, skews = _costly(point.slow_hosts()), _costly(point.skewed_reducers())
     # A skewed reducer's share is of its own query, so it explains the stragglers of that alone.
     explained = hosts or (skews and executions["query"].nunique() == 1)
@@ -39,6 +53,15 @@ def find(executions: pd.DataFrame, stages: pd.DataFrame, tasks: pd.DataFrame) ->
     )
     bounds = list(point.bounds(outdone_by=max((each.share for each in hosts + others), default=0)))
     return sorted([*bounds, *hosts, *others], key=lambda each: -each.share) + skews
+
+
+def _more_cores(execution: pd.Series, local_cores: int | None) -> str:
+    """Names the way to more cores. More workers on the same cores would only share them."""
+    if execution["shared_cores"]:
+        return "a core for each worker"
+    if local_cores and execution["slots"] >= local_cores:
+        return "a cluster with --site, since this machine has no core to spare"
+    return "more --nodes"
 
 
 def _costly(faults: Iterable[Finding]) -> list[Finding]:
@@ -52,7 +75,10 @@ def _weighted(rows: pd.DataFrame, weights: pd.Series) -> pd.DataFrame:
 
 
 class _Point:
-    def __init__(self, executions: pd.DataFrame, stages: pd.DataFrame, tasks: pd.DataFrame) -> None:
+    def __init__(
+        self, executions: pd.DataFrame, stages: pd.DataFrame, tasks: pd.DataFrame, more_cores: str
+    ) -> None:
+        self.more_cores = more_cores
         self.executions, self.stages, self.tasks = executions, stages, tasks
         self.first, self.total = executions.iloc[0], executions.sum(numeric_only=True)
         self.slots, self.wall = int(self.first["slots"]), float(self.total["seconds"])
@@ -82,9 +108,9 @@ class _Point:
         parts = {"parse_s": "parsing", "map_s": "maps", "combine_s": "combiners"}
         parts |= {"reduce_s": "reducers"}
         most = max(parts, key=lambda name: float(self.total[name]))
-        advice = "Try more --nodes"
+        advice = f"Try {self.more_cores}"
         if most == "parse_s" and self.first["format"] != "parquet":
-            advice += ", or --format parquet, which is quicker to parse"
+            advice += "; or --format parquet, which is quicker to parse"
         detail = f", and {parts[most]} alone {self.total[most] / self.wall:.0%}"
         return "processing takes", detail, f"{advice}."
 
@@ -92,15 +118,14 @@ class _Point:
         scans = self.stages[self.stages["read_s"] > 0]
         rate = scans["bytes_in"].sum() / (self.total["read_s"] * self.slots)
         advice = "Try a faster file system for --data or --cache"
-        advice += (
-            ", or --format parquet, which reads less." * (self.first["format"] != "parquet") or "."
-        )
-        return "reading files takes", f", at {readable(int(rate))}/s for each worker", advice
+        if self.first["format"] != "parquet":
+            advice += ", or --format parquet, which reads less"
+        return "reading files takes", f", at {readable(int(rate))}/s for each worker", f"{advice}."
 
     def _shuffle(self) -> tuple[str, str, str]:
         moved = readable(int(self.stages["bytes_shuffled"].sum()))
         where = "" if self.stages["bytes_crossed"].any() else ", all within one host"
-        advice = "This is work for the cores: try more --nodes."
+        advice = f"This is work for the cores: try {self.more_cores}."
         return "partitioning and passing on blocks takes", f", for {moved}{where}", advice
 
     def _network(self) -> tuple[str, str, str]:
@@ -111,7 +136,7 @@ class _Point:
         return "waiting for shuffle data takes", detail, advice
 
     def _contention(self) -> tuple[str, str, str]:
-        return "their tasks take", "", "Try fewer --streams, or more --nodes."
+        return "their tasks take", "", f"Try fewer --streams, or {self.more_cores}."
 
     def _scheduler(self) -> tuple[str, str, str]:
         # Dask fuses nearly all other phases into these.

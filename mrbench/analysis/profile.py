@@ -9,8 +9,9 @@ import pandas as pd
 
 from mrbench.analysis import trace
 from mrbench.analysis.findings import Finding, find
+from mrbench.analysis.runs import Runs
 from mrbench.analysis.statistics import medians, middles, sound
-from mrbench.analysis.words import point_name
+from mrbench.analysis.words import SHARED_CORES, not_checked, point_name
 from mrbench.errors import UsageError
 from mrbench.files import atomically, expanded
 from mrbench.options import number
@@ -46,13 +47,21 @@ class Profile(Shown):
     @cached_property
     def findings(self) -> dict[str, list[Finding]]:
         """By the name of the point."""
-        return {
-            point_name(rows): find(
-                rows,
-                *(self.results.details(part, rows["execution"]) for part in ("stages", "tasks")),
-            )
-            for _, rows in middles(self._timed).groupby(list(POINT))
-        }
+        local_cores, found = Runs(self.results).local_cores, {}
+        for _, rows in middles(self._timed).groupby(list(POINT)):
+            stages = self.results.details("stages", rows["execution"])
+            tasks = self.results.details("tasks", rows["execution"])
+            found[point_name(rows)] = find(rows, stages, tasks, local_cores)
+        return found
+
+    @property
+    def notes(self) -> list[str]:
+        """What a reader of the findings must know about the times behind them."""
+        shared = [SHARED_CORES] if self._timed["shared_cores"].any() else []
+        return not_checked(self._timed) + shared
+
+    def of_queries(self, queries: list[int]) -> "Profile":
+        return Profile(self.results, self._timed[self._timed["query"].isin(queries)])
 
     def points(self) -> Iterator["Profile"]:
         groups = self._timed.groupby(list(POINT))

@@ -117,7 +117,7 @@ class Figures:
 
     @cached_property
     def profile(self) -> Profile:
-        """Of the chosen point. Among like ones, the default task counts come first."""
+        """Of the chosen point, or else the largest whose workers had cores of their own."""
         timed = self._results.timed(**self._where)
         whole = statistics.sound(self._results.queries)["execution"]
         timed = _some(timed[timed["execution"].isin(whole)], "a query with a time in every repeat")
@@ -125,8 +125,9 @@ class Figures:
             timed["reduces"] == timed["default_reduces"]
         )
         covered = timed.groupby(list(POINT))["query"].transform("nunique")
-        ranked = timed.assign(usual=usual, covered=covered)
-        best = ranked.sort_values(["covered", "nodes", "sf", "usual"], kind="stable").tail(1)
+        ranked = timed.assign(usual=usual, covered=covered, own_cores=~timed["shared_cores"])
+        order = ["covered", "own_cores", "nodes", "sf", "usual"]
+        best = ranked.sort_values(order, kind="stable").tail(1)
         return Profile(self._results, timed.merge(best[list(POINT)]))
 
     @cached_property

@@ -4,9 +4,11 @@ import pandas as pd
 from rich.filesize import decimal as readable
 
 from mrbench.analysis import statistics, verdicts
+from mrbench.analysis.profile import Profile
 from mrbench.analysis.words import SHARED_CORES, counted, label, query_list
 from mrbench.display.html import Html
 from mrbench.display.output import grid, span
+from mrbench.display.profile import show_findings
 from mrbench.display.run import changed_parameters
 from mrbench.records.format import COMPONENTS, POINT
 from mrbench.records.results import Results
@@ -48,6 +50,16 @@ def _totals(rows: pd.DataFrame, out: Html) -> None:
     if shared := _listed(rows["nodes"][rows["shared_cores"]]):
         notes.append(f"At {shared} nodes: {SHARED_CORES}")
     out.notes(notes)
+
+
+def show_findings_of_totals(point: Profile, out: Html) -> None:
+    """Shows a point's findings for the queries of the totals, so that their seconds agree."""
+    totals = statistics.totals(point.results.queries)
+    if totals.queries:
+        point = point.of_queries(totals.queries)
+    show_findings(point, out, named=True)
+    if totals.left_out:
+        out.notes([f"The findings cover {query_list(point.split['query'])}."])
 
 
 def _what_ran(results: Results) -> str:

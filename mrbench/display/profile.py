@@ -6,7 +6,7 @@ from rich.filesize import decimal as readable
 from rich.table import Table
 
 from mrbench.analysis.profile import Profile
-from mrbench.analysis.words import PARTS, SHARED_CORES, counted, point_name, query_list, stage_name
+from mrbench.analysis.words import PARTS, counted, point_name, query_list, stage_name
 from mrbench.display.output import Output, grid, number, query_name
 from mrbench.records.format import COMPONENTS, POINT
 
@@ -31,7 +31,7 @@ def show_findings(point: Profile, out: Output, named: bool = False) -> None:
     ((name, findings),) = point.findings.items()
     out.heading(f"Findings at {name}" if named else "Findings")
     out.notes([str(finding) for finding in findings], "- ")
-    out.notes([SHARED_CORES] * bool(point.executions["shared_cores"].any()))
+    out.notes(point.notes)
 
 
 def _without_a_time(point: Profile) -> str:

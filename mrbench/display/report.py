@@ -17,7 +17,7 @@ from mrbench.display.figures import Figures, Lacking
 from mrbench.display.html import Html
 from mrbench.display.output import query_name
 from mrbench.display.peers import show_baselines
-from mrbench.display.profile import show_findings, stages_table
+from mrbench.display.profile import stages_table
 from mrbench.display.run import show_points
 from mrbench.files import atomically, expanded
 from mrbench.records.results import Results, Source, load
@@ -101,7 +101,7 @@ class _Page:
 
     def body(self, figures: Figures, query: int | None) -> None:
         out, results = self.out, figures.profile.results
-        show_findings(figures.profile, out, named=True)
+        overview.show_findings_of_totals(figures.profile, out)
         with out.folded("Each query at each point"):
             show_points(results, out)
         if results.settings["baseline"]:

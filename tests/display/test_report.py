@@ -190,3 +190,27 @@ def test_a_new_report_removes_the_old_figures_and_nothing_else(reference, tmp_pa
         made_up(tmp_path / "failed", lambda _: None, grid([1], [1])), out=tmp_path / "out"
     )
     assert [path.name for path in tmp_path.glob("out/figures/[!.]*")] == ["mine.svg"]
+
+
+def test_the_findings_are_of_the_queries_in_the_totals(reference):
+    results = mrbench.load(reference.folder)
+    rows = results.queries
+    rows.loc[(rows["query"] == 9) & (rows["nodes"] == 1), "status"] = "failed"
+    point = results.figures.profile
+    total = point.split.query("query != 9")["seconds"].sum()
+    overview.show_overview(results, out := Html(live=False))
+    overview.show_findings_of_totals(point, out)
+    assert f">{total:.2f}<" in out.fragment()
+    assert f" of {total:.2f} s)" in out.fragment()
+    assert "The findings cover Q1, Q5, Q10, Q11, Q21." in out.fragment()
+
+
+def test_more_nodes_are_advised_only_where_they_bring_more_cores(tmp_path):
+    points = [*grid([1], [2, 8]), {"sf": 1.0, "nodes": 16, "shared_cores": True}]
+    results = made_up(tmp_path, lambda _: 1, points, environment={"kind": "local"})
+    assert [each[0].advice for each in mrbench.profile(results).findings.values()] == [
+        "Try more --nodes.",
+        "Try a cluster with --site, since this machine has no core to spare.",
+        "Try a core for each worker.",
+    ]
+    assert results.figures.profile.executions["nodes"].tolist() == [8]
