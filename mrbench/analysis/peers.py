@@ -7,6 +7,7 @@ from typing import Any
 import pandas as pd
 
 from mrbench.analysis import statistics
+from mrbench.analysis.verdicts import doubts_about
 from mrbench.analysis.words import counted, query_list
 from mrbench.records.format import PEERS, POINT, SCHEMAS
 from mrbench.records.results import Results, Source, load
@@ -58,6 +59,7 @@ def baselines(results: Source) -> Baselines:
     first = faster.groupby([totals["peer"], totals["sf"]]).min().reset_index()
     local = any(each["cluster"]["kind"] == "local" for each in results.environments.values())
     notes = [_verdict(rows, local) for _, rows in totals.groupby(["peer", "sf"])]
+    notes += doubts_about([results])
     return Baselines(results, queries, totals, first, notes)
 
 

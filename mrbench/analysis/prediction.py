@@ -11,6 +11,7 @@ from mrbench.analysis import statistics
 from mrbench.analysis.model import Model, determines
 from mrbench.analysis.noise import ASSUMED_SPREAD
 from mrbench.analysis.runs import DEFAULT, Runs, Sources, counts_name
+from mrbench.analysis.verdicts import doubts_about
 from mrbench.analysis.words import SHARED_CORES, counted, query_list
 from mrbench.errors import UsageError
 from mrbench.options import as_list, number
@@ -76,6 +77,7 @@ def predict(
         f"Predictions, not measurements. The model is fitted to {counted(len(measured), 'point')} "
         f"with {counts_name(maps, reduces)}. {fit_note(model)}",
         totals.coverage,
+        *doubts_about(runs.results),
         *_cautions(measured, model, table),
     ]
     knee = None

@@ -11,6 +11,7 @@ from mrbench.analysis import statistics
 from mrbench.analysis.runs import Runs, Sources, counts_name
 from mrbench.analysis.statistics import Totals
 from mrbench.analysis.tuning import Ranking, rankings
+from mrbench.analysis.verdicts import doubts_about
 from mrbench.analysis.words import SHARED_CORES, counted, query_list
 from mrbench.errors import UsageError
 from mrbench.options import number
@@ -65,8 +66,9 @@ def scaling(
         runs.executions = runs.executions[runs.executions["query"] == wanted]
         if runs.executions.empty:
             raise UsageError(f"Q{wanted:g} did not run")
-    notes = ["Nodes are one-core worker processes on one host, so no network was measured."]
-    notes *= bool(runs.local_cores)
+    notes = doubts_about(runs.results)
+    if runs.local_cores:
+        notes.append("Nodes are one-core worker processes on one host, so no network was measured.")
     return Scaling(list(_all_series(runs, base)), rankings(runs.executions), hours, notes)
 
 

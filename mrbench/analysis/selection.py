@@ -9,6 +9,8 @@ import pandas as pd
 
 from mrbench.analysis import statistics
 from mrbench.analysis.runs import Runs, Sources
+from mrbench.analysis.verdicts import doubts_about
+from mrbench.analysis.words import query_list
 from mrbench.errors import UsageError
 from mrbench.options import number
 from mrbench.queries import NUMBERS, QUICK
@@ -35,6 +37,7 @@ class Selection(Shown):
     #: By point with all 22 queries: the `seconds` measured, and those `predicted` by `quick`.
     quick: pd.DataFrame
     titles: dict[int, str]  # of the user's own plans
+    notes: list[str]
 
 
 def select(results: Sources, *, count: object = None) -> Selection:
@@ -59,7 +62,10 @@ def select(results: Sources, *, count: object = None) -> Selection:
     times = pd.DataFrame(wide["seconds"]).reindex(NUMBERS).dropna(axis="columns")
     quick = pd.DataFrame({"seconds": times.sum(), "predicted": predicted_total(times)})
     titles = {number: title for each in runs.results for number, title in each.titles.items()}
-    return Selection(table.reset_index(drop=True), weights, quick.reset_index(), titles)
+    notes = doubts_about(runs.results)
+    if left_out := query_list(set(runs.executions["query"]) - stand_ins.keys()):
+        notes.append(f"The subset does not stand for what lacks a time somewhere: {left_out}.")
+    return Selection(table.reset_index(drop=True), weights, quick.reset_index(), titles, notes)
 
 
 def predicted_total(seconds: pd.Series | pd.DataFrame) -> Any:

@@ -8,6 +8,7 @@ from scipy.special import ndtri, stdtrit
 
 from mrbench.analysis import statistics
 from mrbench.analysis.noise import error_of_median
+from mrbench.analysis.verdicts import of_run
 from mrbench.analysis.words import SHARED_CORES, counted, coverage
 from mrbench.records.results import Results
 from mrbench.shown import Shown
@@ -40,6 +41,14 @@ class Tuning(Shown):
     @property
     def options(self) -> str:
         return self.ranking.options
+
+    @property
+    def notes(self) -> list[str]:
+        """The ranking's, after any fault in the answers or doubt about them."""
+        verdict = of_run(self.results)
+        return (
+            self.ranking.notes if verdict.level == "good" else [verdict.text, *self.ranking.notes]
+        )
 
 
 def rankings(executions: pd.DataFrame) -> list[Ranking]:

@@ -1,6 +1,7 @@
 """Whether all is well with a run. What is unchecked or unfinished is never called a success."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -33,11 +34,18 @@ def of_run(results: Results) -> Verdict:
     for peer, rows in results.baselines.groupby("peer"):
         if faulty := query_list(rows["query"][~rows["status"].isin(TIMED)]):
             faults.append(f"{PEERS[str(peer)]} was wrong or failed on {faulty}.")
-    doubts = not_checked(results.queries)
-    if is_unfinished(results):
-        doubts.append("The run is unfinished: some of its executions are missing.")
     oracle = "PostgreSQL" if results.settings["validate"].startswith("postgres") else "DuckDB"
-    return Verdict.of(faults, doubts, f"Every answer was checked against {oracle}, and was right.")
+    success = f"Every answer was checked against {oracle}, and was right."
+    return Verdict.of(faults, doubts_about([results]), success)
+
+
+def doubts_about(runs: Sequence[Results]) -> list[str]:
+    """Gives what every conclusion from these runs must own up to."""
+    doubts = not_checked(pd.concat([each.queries for each in runs]))
+    for unfinished in filter(is_unfinished, runs):
+        name = "The run" if len(runs) == 1 else unfinished.folder.name
+        doubts.append(f"{name} is unfinished: some of its executions are missing.")
+    return doubts
 
 
 def of_streams(results: Results) -> Verdict:
@@ -77,7 +85,7 @@ def _lacks_points(results: Results, tried: int) -> bool:
         return True
     if settings["preset"]:  # which is no full grid
         return False
-    return tried < math.prod(len(settings.get(name) or [None]) for name in POINT)
+    return tried < math.prod(len(set(settings.get(name) or [None])) for name in POINT)
 
 
 def _lacks_peers(results: Results) -> bool:

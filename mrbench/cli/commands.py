@@ -92,13 +92,13 @@ def _predict(options: Options) -> int:
 
 
 def _tune(options: Options) -> int:
-    from mrbench.display.experiments import show_ranking
+    from mrbench.display.experiments import show_tuning
 
     output, found = options.pop("output"), mrbench.tune(**options)
     ranking = found.ranking
     chosen = {"maps": ranking.maps, "reduces": ranking.reduces}
-    if not _printed_as(output, ranking.table, ranking.notes, **chosen):
-        show_ranking(ranking, _terminal())
+    if not _printed_as(output, ranking.table, found.notes, **chosen):
+        show_tuning(found, _terminal())
     return int((found.results.queries["status"] == "wrong").any())
 
 
@@ -106,7 +106,7 @@ def _select(options: Options) -> int:
     from mrbench.display.experiments import show_selection
 
     output, found = options.pop("output"), mrbench.select(**options)
-    if not _printed_as(output, found.table, [], weights=found.weights, quick=found.quick):
+    if not _printed_as(output, found.table, found.notes, weights=found.weights, quick=found.quick):
         show_selection(found, _terminal())
     return 0
 

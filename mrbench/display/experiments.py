@@ -6,7 +6,7 @@ from typing import Any
 from mrbench.analysis.prediction import Prediction
 from mrbench.analysis.scaling import Scaling, Series
 from mrbench.analysis.selection import BOUNDS, Selection
-from mrbench.analysis.tuning import Ranking
+from mrbench.analysis.tuning import Ranking, Tuning
 from mrbench.analysis.words import place_name, query_list
 from mrbench.display.output import Output, grid, number, query_name, span
 from mrbench.queries import QUICK
@@ -20,7 +20,7 @@ def show_scaling(scaling: Scaling, out: Output) -> None:
             (_by_size if series.kind == "size" else _by_nodes)(series, out)
         out.notes(series.notes)
     for ranking in scaling.rankings:
-        show_ranking(ranking, out)
+        _ranking(ranking, ranking.notes, out)
     out.heading("Node-hours")
     table = grid([], ["Nodes", "Measured", "Held"])
     for row in scaling.node_hours.to_dict("records"):
@@ -73,7 +73,11 @@ def _by_nodes(series: Series, out: Output) -> None:
     out.table(parts)
 
 
-def show_ranking(ranking: Ranking, out: Output) -> None:
+def show_tuning(tuning: Tuning, out: Output) -> None:
+    _ranking(tuning.ranking, tuning.notes, out)
+
+
+def _ranking(ranking: Ranking, notes: list[str], out: Output) -> None:
     table = grid([], ["Maps", "Reduces", "Passes", "Total s", "95% interval", "Ratio"], ["", ""])
     for row in ranking.table.to_dict("records"):
         counts = (str(row[name]) for name in ("maps", "reduces", "repeats"))
@@ -81,7 +85,7 @@ def show_ranking(ranking: Ranking, out: Output) -> None:
         table.add_row(*counts, *_total(row), f"{row['ratio']:.2f}", *marks)
     out.heading(ranking.title)
     out.table(table)
-    out.notes([*ranking.notes, f"Use: {ranking.options}"])
+    out.notes([*notes, f"Use: {ranking.options}"])
 
 
 def show_prediction(prediction: Prediction, out: Output) -> None:
@@ -149,6 +153,7 @@ def show_selection(selection: Selection, out: Output) -> None:
                 _folder_and_place(row), *times, f"{row['predicted'] / row['seconds'] - 1:+.1%}"
             )
         out.table(table)
+    out.notes(selection.notes)
 
 
 def _folder_and_place(row: Any) -> str:

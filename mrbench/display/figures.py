@@ -74,7 +74,8 @@ class Figures:
 
     def split_by_query(self) -> Figure:
         tried = self._results.queries.merge(self.profile.split[list(POINT)].head(1))
-        return sweep_charts.split(self.profile.split, "query", self._place + _gaps(tried))
+        subtitle = "\n".join([self._place + _gaps(tried), *self.profile.notes])
+        return sweep_charts.split(self.profile.split, "query", subtitle)
 
     def split_by_nodes(self) -> Figure:
         rows, place = self._along("nodes")
@@ -94,7 +95,8 @@ class Figures:
         if not maps:
             raise Lacking("this figure needs a sweep of both --maps and --reduces")
         ranking = max(reversed(maps), key=lambda each: len(each.table))
-        return sweep_charts.heat_map(ranking.table, f"{ranking.title}. {ranking.notes[0]}")
+        subtitle = "\n".join([f"{ranking.title}. {ranking.notes[0]}", *self.scaling.notes])
+        return sweep_charts.heat_map(ranking.table, subtitle)
 
     def hosts(self) -> Figure:
         speeds = _some(host_speeds(self.profile.tasks), "a stage that ran on several hosts")

@@ -42,7 +42,7 @@ def as_html(shown: object) -> str:
         case Selection():
             experiments.show_selection(shown, out)
         case Tuning():
-            experiments.show_ranking(shown.ranking, out)
+            experiments.show_tuning(shown, out)
         case Comparison():
             comparison.show_with_chart(shown, out)
     return out.fragment()

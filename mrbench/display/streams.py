@@ -4,7 +4,7 @@ import pandas as pd
 from rich.table import Table
 
 from mrbench.analysis.throughput import Throughput, whole_rounds
-from mrbench.analysis.words import SHARED_CORES, counted, label, point_name, query_list
+from mrbench.analysis.words import SHARED_CORES, counted, label, not_checked, point_name, query_list
 from mrbench.display.figure import BLUE, GREY, PALETTE, Figure, amount, category, hover, layer
 from mrbench.display.output import Output, grid, number, query_name
 from mrbench.records.format import MODIFICATIONS, TIMED
@@ -120,6 +120,7 @@ def timeline(rows: pd.DataFrame) -> Figure:
         "height": {"step": 30 if data["stream"].nunique() < 16 else 12},
     }
     subtitle = f"{point_name(rows[~changes])}; round {rows['round'].iloc[0]}"
+    subtitle = "\n".join([subtitle, *not_checked(rows)])
     return Figure("timeline-by-stream", "Executions by stream", data, drawing, subtitle)
 
 
@@ -137,6 +138,7 @@ def slowdowns(found: Throughput) -> Figure:
     subtitle = (
         f"The line is at {count}, which equal shares of workers that one query fills would give."
     )
+    subtitle = "\n".join([subtitle, *not_checked(found.executions)])
     return Figure(
         "slowdown-by-query", "Slowdown under contention", data, {"layer": [bars, equal]}, subtitle
     )

@@ -230,6 +230,9 @@ def test_an_interrupted_check_keeps_the_times_as_unchecked(small, workers, tmp_p
         patch.setattr(Bench, "references_for", interrupted)
         streams(small.folder, tmp_path, **options)
     assert mrbench.load(tmp_path).queries["status"].tolist() == ["unchecked"] * 2
+    verdict = '<p class="verdict unsure">The answers were not checked.</p>'
+    assert verdict in mrbench.report(tmp_path).read_text()
+    assert verdict in mrbench.throughput(tmp_path)._repr_html_()
     found = mrbench.throughput(streams(small.folder, tmp_path, **options))
     assert set(found.executions["status"]) == {"ok"}
 
