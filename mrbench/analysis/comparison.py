@@ -22,7 +22,7 @@ from mrbench.records.results import Results, Source, load
 from mrbench.shown import Shown
 
 _THRESHOLD = 10
-_COLUMNS = {
+_COLUMNS: dict[str, Any] = {
     "query": "Int64",
     "seconds_base": float,
     "repeats_base": "Int64",

@@ -75,8 +75,9 @@ class Test:
 
 def _figures(timed: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:
     """Gives `seconds`, `repeats` and `spread` for each query, and for their total."""
-    queries = timed.groupby("query")["seconds"].agg(
-        seconds="median", repeats="count", spread=spread
+    times = timed.groupby("query")["seconds"]
+    queries = pd.DataFrame(
+        {"seconds": times.median(), "repeats": times.count(), "spread": times.agg(spread)}
     )
     passes = timed.pivot(index="repeat", columns="query", values="seconds").dropna().sum(axis=1)
     total = {"seconds": queries["seconds"].sum(), "repeats": len(passes), "spread": spread(passes)}

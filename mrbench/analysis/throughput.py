@@ -38,7 +38,7 @@ def throughput(results: Source) -> Throughput:
     results = load(results)
     if not results.has_streams:
         raise UsageError(f"{results.folder} is not from `mrbench streams`")
-    rows = whole_rounds(results)
+    rows = results.whole_rounds()
     rows = rows[rows["status"].isin(TIMED).groupby(rows["round"]).transform("all").astype(bool)]
     rows = rows.assign(end_s=rows["start_s"] + rows["seconds"])
     asked = rows[(rows["stream"] > 0) & ~rows["query"].isin(MODIFICATIONS)]
@@ -52,14 +52,6 @@ def throughput(results: Source) -> Throughput:
         rounds, columns=["round", "streams", "trailing", "alone_s", "together_s", *METRICS]
     )
     return Throughput(results, rows, table, _slowdowns(rows), streams)
-
-
-def whole_rounds(results: Results) -> pd.DataFrame:
-    """For each repeat, its last round that was neither disturbed nor cut off while being stored."""
-    rows = results.executions[results.executions["status"] != "disturbed"]
-    stored = rows.groupby("round")["query"].transform("size")
-    rows = rows[stored == rows["round_size"]]
-    return rows[rows["round"] == rows.groupby("repeat")["round"].transform("max")]
 
 
 def _round(rows: pd.DataFrame, streams: pd.DataFrame) -> dict[str, float]:

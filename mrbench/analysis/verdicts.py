@@ -7,9 +7,8 @@ from typing import Literal
 
 import pandas as pd
 
-from mrbench.analysis.throughput import whole_rounds
 from mrbench.analysis.words import counted, not_checked, query_list
-from mrbench.records.format import PEERS, POINT, TIMED
+from mrbench.records.format import PEERS, POINT, TIMED, verb_of
 from mrbench.records.results import Results
 
 _FAULTS = {"wrong": "Wrong answers", "failed": "Failed", "disturbed": "Disturbed every time"}
@@ -50,7 +49,7 @@ def doubts_about(runs: Sequence[Results]) -> list[str]:
 
 def of_streams(results: Results) -> Verdict:
     """Judges a run of `streams`. A wrong answer counts even if its round was run again."""
-    rounds, wanted = whole_rounds(results), results.settings["repeat"]
+    rounds, wanted = results.whole_rounds(), results.settings["repeat"]
     wrong = results.executions[results.executions["status"] == "wrong"]
     faults = _listed_faults(pd.concat([wrong, rounds]))
     if missing := wanted - rounds["repeat"].nunique():
@@ -69,7 +68,7 @@ def _listed_faults(rows: pd.DataFrame) -> list[str]:
 def is_unfinished(results: Results) -> bool:
     """Says whether executions that the settings of a `run` ask for are missing."""
     rows, settings = results.queries, results.settings
-    if "budget" in settings:  # a search has no fixed grid
+    if verb_of(settings) == "tune":  # a search has no fixed grid
         return False
     tried = rows.drop_duplicates([*POINT, "query", "repeat"]).groupby(list(POINT)).size()
     return bool(

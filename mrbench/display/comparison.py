@@ -21,8 +21,8 @@ from mrbench.display.figure import (
 from mrbench.display.html import Html
 from mrbench.display.output import Output, grid, number, span
 from mrbench.records.format import POINT
+from mrbench.records.setup import NOT_RECORDED
 
-_NOT_RECORDED = "not recorded"
 _COLOURS = {"slower": VERMILION, "faster": BLUE, "same": GREY, "unclear": ORANGE}
 
 
@@ -77,7 +77,7 @@ def _moved(row: Any) -> str:
 def setup_notes(comparison: Comparison) -> list[str]:
     """Lists the differences. What a run did not record is not known to be the same."""
     rows = comparison.differences
-    unknown = (rows["base"] == _NOT_RECORDED) | (rows["new"] == _NOT_RECORDED)
+    unknown = (rows["base"] == NOT_RECORDED) | (rows["new"] == NOT_RECORDED)
     notes = [f"{what}: {base} -> {new}" for what, base, new in rows[~unknown].to_numpy()]
     notes = notes or ["Nothing that both runs recorded differs."]
     if unknown.any():

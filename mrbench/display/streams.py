@@ -3,7 +3,7 @@
 import pandas as pd
 from rich.table import Table
 
-from mrbench.analysis.throughput import Throughput, whole_rounds
+from mrbench.analysis.throughput import Throughput
 from mrbench.analysis.words import SHARED_CORES, counted, label, not_checked, point_name, query_list
 from mrbench.display.figure import BLUE, GREY, PALETTE, Figure, amount, category, hover, layer
 from mrbench.display.output import Output, grid, number, query_name
@@ -69,7 +69,7 @@ def _metrics(found: Throughput) -> Table:
 
 def figures(found: Throughput) -> list[Figure]:
     """The timeline is of the last round that ended, even if it has a fault."""
-    rows = whole_rounds(found.results)
+    rows = found.results.whole_rounds()
     last = [timeline(rows[rows["round"] == rows["round"].max()])] if len(rows) else []
     return last + ([slowdowns(found)] if found.metrics else [])
 

@@ -7,7 +7,7 @@ import pytest
 
 import mrbench
 from mrbench.analysis.tuning import Tuning
-from mrbench.records.store import Store
+from mrbench.records.store import open_store
 from tests.runs import grid, made_up
 
 
@@ -67,11 +67,14 @@ def test_every_conclusion_from_an_unfinished_run_says_so(tmp_path):
     ("statuses", "level"), [(["ok", "ok"], "good"), (["ok"], "unsure"), (["ok", "wrong"], "bad")]
 )
 def test_a_run_is_green_only_if_its_peer_is_done_and_right(tmp_path, statuses, level):
-    made_up(tmp_path, lambda _: 1, grid([1], [1]), repeat=2, settings={"baseline": ["duckdb"]})
-    for repeat, status in enumerate(statuses, start=1):
-        row = {"peer": "duckdb", "version": "2", "query": 1, "sf": 1.0, "host": "n1", "threads": 1}
-        row |= {"repeat": repeat, "status": status, "seconds": 1, "started": datetime.now(UTC)}
-        Store(tmp_path).add_baseline(row)
+    ours = made_up(
+        tmp_path, lambda _: 1, grid([1], [1]), repeat=2, settings={"baseline": ["duckdb"]}
+    )
+    row = {"peer": "duckdb", "version": "2", "query": 1, "sf": 1.0, "host": "n1", "threads": 1}
+    row |= {"seconds": 1, "started": datetime.now(UTC)}
+    with open_store(tmp_path, ours.settings) as store:
+        for repeat, status in enumerate(statuses, start=1):
+            store.add_baseline(row | {"repeat": repeat, "status": status})
     assert [shade for shade, _ in banners(mrbench.load(tmp_path))] == [level]
 
 

@@ -1,3 +1,4 @@
+import itertools
 import json
 import re
 import shutil
@@ -13,7 +14,7 @@ from mrbench.errors import UsageError
 from mrbench.experiment import baselines
 from mrbench.peers import engines
 from mrbench.plan import Scan, count, total
-from mrbench.records.store import Store
+from mrbench.records.store import open_store
 from tests.runs import grid, made_up
 from tests.testbeds.browser import isolated
 
@@ -61,13 +62,12 @@ def test_a_peer_that_is_wrong_or_too_slow_gets_no_time(small, workers, tmp_path)
 
 def with_peer(folder, seconds, points, ours=lambda row: 12 / row["nodes"], **changes):
     usual = {"settings": {"baseline": ["duckdb"]}, "noise": 0.01}
-    made_up(folder, ours, points, (1, 2), **usual | changes)
-    for query in (1, 2):
-        for repeat in (1, 2, 3):
-            for threads, time in seconds.items():
-                row = {"peer": "duckdb", "version": "2", "query": query, "sf": 1.0, "host": "n1"}
-                row |= {"repeat": repeat, "threads": threads, "status": "ok", "seconds": time}
-                Store(folder).add_baseline(row | {"started": datetime.now(UTC)})
+    results = made_up(folder, ours, points, (1, 2), **usual | changes)
+    with open_store(folder, results.settings) as store:
+        for query, repeat, threads in itertools.product((1, 2), (1, 2, 3), seconds):
+            row = {"peer": "duckdb", "version": "2", "query": query, "sf": 1.0, "host": "n1"}
+            row |= {"repeat": repeat, "threads": threads, "status": "ok"}
+            store.add_baseline(row | {"seconds": seconds[threads], "started": datetime.now(UTC)})
     return mrbench.baselines(folder)
 
 
