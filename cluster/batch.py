@@ -12,10 +12,9 @@ from pathlib import Path
 from typing import Any
 
 from distributed import Client
-from rich.filesize import decimal as readable
 
 from mrbench import signals
-from mrbench.cluster import tls, worker
+from mrbench.cluster import memory, tls
 from mrbench.cluster.base import (
     Cluster,
     address_of,
@@ -60,8 +59,10 @@ class BatchCluster(Cluster):
     def restore(self) -> None:
         if self._short_nodes():
             self._wait()
-        self._require_distinct_hosts()
+        hosts = hosts_of(self.client)
+        self._require_distinct_hosts(hosts)
         require_matching_versions(self.client)
+        memory.require_room_on_nodes(self.client, self._site, hosts)
         ends = [self._launcher.deadline(node.running.since) for node in self._nodes]
         self.deadline = min(filter(None, [*ends, self._own_end]), default=None)
 
@@ -213,9 +214,9 @@ class BatchCluster(Cluster):
             f"(now {theirs or 'unset'}) and `scheduler_options: interface` (now {ours or 'unset'})"
         )
 
-    def _require_distinct_hosts(self) -> None:
+    def _require_distinct_hosts(self, hosts: dict[str, str]) -> None:
         names, sharers = self._node_names(), defaultdict(set)
-        for address, host in hosts_of(self.client).items():
+        for address, host in hosts.items():
             if address in names:
                 sharers[host].add(self._launcher.label(names[address]))
         for host, labels in sharers.items():
@@ -236,8 +237,7 @@ def batch_cluster(
     site: Site, launcher: Launcher, nodes: int, folder: Path, progress: Progress
 ) -> Iterator[BatchCluster]:
     """`folder` is the run's own, and the nodes must see it."""
-    if (share := site.memory // site.workers) < worker.ENOUGH_MEMORY:
-        progress.note(f"Each worker has {readable(share)}; with under 1 GB it may be killed")
+    memory.note_if_tight(site.memory // site.workers, progress)
     scheduler, cluster, failure = ExitStack(), None, None
     keys = _key_folder(site, folder)
     try:

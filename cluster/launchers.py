@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Protocol
 
 from mrbench import signals
-from mrbench.cluster import jobs
+from mrbench.cluster import jobs, memory
 from mrbench.cluster.allocation import Allocation
 from mrbench.cluster.schedulers import SCHEDULERS, JobState, Request, Ticket
 from mrbench.cluster.schedulers.base import clock
@@ -42,6 +42,7 @@ class Launcher(Protocol):
 
 def request_for(site: Site, nodes: int, progress: Progress) -> Request:
     """A request for one node's job, once the queue is known to have room for `nodes` of them."""
+    memory.require_room_in_jobs(site)
     walltime = site.walltime or DEFAULT_WALLTIME
     if queue := SCHEDULERS[site.scheduler].queue(site):
         if nodes > queue.nodes:

@@ -12,10 +12,10 @@ from pathlib import Path
 
 from dask.system import CPU_COUNT
 from distributed import Client
-from distributed.system import MEMORY_LIMIT
 
 from mrbench.cluster import tls, worker
 from mrbench.cluster.base import Cluster, address_of, own_scheduler
+from mrbench.cluster.memory import for_local_workers
 from mrbench.cluster.stopwatch import Stopwatch
 from mrbench.errors import MrbenchError
 from mrbench.files import log_tail, writing_to
@@ -42,7 +42,7 @@ def local_cluster(
             folder = Path(stack.enter_context(private)).absolute()
         keys = stack.enter_context(tempfile.TemporaryDirectory(prefix="mrbench-keys-"))
         client = stack.enter_context(own_scheduler(Path(keys)))
-        options = worker.options(workers, 1, memory or MEMORY_LIMIT // workers)
+        options = worker.options(workers, 1, memory or for_local_workers() // workers)
         options += tls.worker_options(keys)
         options += [f"--local-directory={folder}", "--host=127.0.0.1", "--death-timeout=60"]
         process = stack.enter_context(_workers([address_of(client), *options], log))

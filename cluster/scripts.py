@@ -18,8 +18,7 @@ START_VARIABLE, DEADLINE_VARIABLE = "MRBENCH_JOB_BEGAN", "MRBENCH_JOB_ENDS"
 def worker_commands(site: Site, address: str, keys: Path, name: str) -> list[str]:
     """Start one node's workers."""
     threads = site.cores // site.workers
-    memory = max(site.memory // site.workers, worker.LEAST_MEMORY)
-    options = worker.options(site.workers, threads, memory)
+    options = worker.options(site.workers, threads, site.memory // site.workers)
     options += [f"--name={name}", f"--death-timeout={site.death_timeout or site.startup_timeout:g}"]
     options += [f"--interface={site.interface}"] * bool(site.interface)
     options += ["--no-nanny"] * (not site.nanny)

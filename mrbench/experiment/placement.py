@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from mrbench.cluster import memory
 from mrbench.cluster.allocation import Allocation
 from mrbench.cluster.base import Cluster
 from mrbench.cluster.batch import batch_cluster
@@ -15,6 +16,7 @@ from mrbench.cluster.launchers import QueueLauncher, StepLauncher, request_for
 from mrbench.cluster.local import local_cluster, usable_cores
 from mrbench.cluster.schedulers.base import clock
 from mrbench.cluster.site import Site
+from mrbench.cluster.worker import ENOUGH_MEMORY, LEAST_MEMORY
 from mrbench.errors import UsageError
 from mrbench.experiment.settings import RESULTS, Settings
 from mrbench.progress import Progress
@@ -127,9 +129,14 @@ def _in_allocation(
     settings: Settings, allocation: Allocation, nodes: list[int], progress: Progress
 ) -> Placement:
     site = allocation.fit(settings.batch_site)
+    where = f"each node of Slurm job {allocation.id}"
+    advice = "ask Slurm for more with --mem, where 0 means all of a node's"
+    if settings.batch_site and settings.batch_site.memory == site.memory:
+        where, advice = "each node", memory.SITE_ADVICE
+    memory.require_room(site.workers, settings.memory, site.memory, where, advice)
     if settings.batch_site is None:
-        memory = settings.memory * site.workers if settings.memory else site.memory
-        site = settings.with_scratch(site.model_copy(update={"memory": memory}))
+        total = settings.memory * site.workers if settings.memory else site.memory
+        site = settings.with_scratch(site.model_copy(update={"memory": total}))
 
     def describe(count: int) -> str:
         return f"{count} x {site.cores} cores of Slurm job {allocation.id}"
@@ -142,9 +149,14 @@ def _in_allocation(
 
 
 def _on_this_machine(settings: Settings, progress: Progress) -> Placement:
-    nodes = settings.nodes or [min(usable_cores(), 8)]
+    total = memory.for_local_workers()
+    that_fit = max(1, total // (settings.memory or ENOUGH_MEMORY))
+    nodes = settings.nodes or [min(usable_cores(), that_fit, 8)]
     if max(nodes) > _MOST_LOCAL_WORKERS:
         raise UsageError(f"--nodes must be at most {_MOST_LOCAL_WORKERS} without a --site")
+    most = total // (settings.memory or LEAST_MEMORY)
+    advice = f"lower --nodes to {most}" if most else "use a machine with more memory"
+    memory.require_room(max(nodes), settings.memory, total, "this machine", advice)
 
     def describe(count: int) -> str:
         sharing = f", sharing {usable_cores()} cores" * (count > usable_cores())
@@ -152,6 +164,7 @@ def _on_this_machine(settings: Settings, progress: Progress) -> Placement:
 
     def start(count: int, folder: Path) -> Started:
         progress.note(f"Starting {describe(count)}")
+        memory.note_if_tight(settings.memory or total // count, progress)
         return local_cluster(count, folder / "workers.log", settings.memory, settings.scratch)
 
     return Placement(nodes, start, describe, remote=False)

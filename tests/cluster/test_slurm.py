@@ -317,6 +317,20 @@ def test_under_salloc_workers_get_the_jobs_memory(slurm, quick, asked, memory):
     assert (worker["host"], worker["memory"]) == ("n1", memory << 20)
 
 
+@pytest.mark.parametrize(
+    ("asked", "options", "message"),
+    [
+        ("--mem=600M", [], r"Slurm job \d+ has 600.00 MiB, which leaves 300.00.* more with --mem"),
+        ("--mem=3G", ["--memory=2GiB"], r"2 x 2.00 GiB, .* has 3.00 GiB"),
+    ],
+)
+def test_a_job_with_too_little_memory_is_refused(slurm, quick, asked, options, message):
+    command = ["salloc", "--nodes=1", "--cpus-per-task=2", asked, *MRBENCH, "run", *quick]
+    assert re.search(message, slurm.run(*command, *options, status=2).stderr)
+    slurm.drain()
+    assert not (slurm.folder / "out").exists()
+
+
 def test_a_resumed_sweep_does_not_queue_for_finished_node_counts(slurm, quick):
     slurm.mrbench("run", slurm.site(), "--nodes=2,1", *quick)
     max(slurm.folder.glob("out/queries/*")).unlink()

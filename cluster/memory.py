@@ -1,0 +1,88 @@
+"""How much memory there is for workers, and the refusal of workers that it cannot hold."""
+
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+import psutil
+from dask.utils import format_bytes, parse_bytes
+from distributed import Client
+from distributed.system import MEMORY_LIMIT
+
+from mrbench.cluster.site import Site
+from mrbench.cluster.worker import ENOUGH_MEMORY, LEAST_MEMORY
+from mrbench.errors import SiteError, UsageError
+from mrbench.progress import Progress
+
+SITE_ADVICE = "raise the site's `memory`, or lower its `processes`"
+_RESTART_AT = 0.95  # of its limit, a worker is restarted, so it never uses the rest
+
+
+def on_this_host(root: Path = Path("/")) -> int:
+    """Give the machine's memory, or less where a cgroup confines this process."""
+    return min([psutil.virtual_memory().total, *_cgroup_limits(root)])
+
+
+def _cgroup_limits(root: Path) -> Iterator[int]:
+    """Dask reads only the top cgroup, but login nodes and batch systems set limits further down."""
+    memberships = root / "proc/self/cgroup"
+    for line in memberships.read_text().splitlines() if memberships.exists() else []:
+        _, controllers, path = line.split(":", maxsplit=2)
+        if not controllers:  # version 2
+            mount, names = root / "sys/fs/cgroup", ["memory.max", "memory.high"]
+        elif "memory" in controllers.split(","):
+            mount, names = root / "sys/fs/cgroup/memory", ["memory.limit_in_bytes"]
+        else:
+            continue
+        own = Path(path.lstrip("/"))
+        for group in [own, *own.parents]:
+            for name in names:
+                with suppress(OSError, ValueError):  # it has no such file, or that says "max"
+                    yield int((mount / group / name).read_text())
+
+
+def for_local_workers() -> int:
+    """Give the memory that local workers share. Dask's figure also knows `ulimit -m`."""
+    return min(on_this_host(), MEMORY_LIMIT)
+
+
+def require_room(workers: int, each: int | None, total: int, where: str, advice: str) -> None:
+    """Refuse workers that `total` cannot hold. `each` is --memory; without it, they share alike."""
+    if each and each * workers > total:
+        raise UsageError(
+            f"--memory is for each worker, which makes {workers} x {format_bytes(each)}, and "
+            f"{where} has {format_bytes(total)}: lower --memory, or {advice}"
+        )
+    if total // workers < LEAST_MEMORY:
+        raise UsageError(
+            f"{where} has {format_bytes(total)}, which leaves {format_bytes(total // workers)} "
+            f"for each worker, and one needs at least {format_bytes(LEAST_MEMORY)}: {advice}"
+        )
+
+
+def note_if_tight(each: int, progress: Progress) -> None:
+    if each < ENOUGH_MEMORY:
+        progress.note(f"Each worker has {format_bytes(each)}; with under 1 GB it may be killed")
+
+
+def require_room_in_jobs(site: Site) -> None:
+    """Refuse a site whose jobs could not hold their workers."""
+    require_room(site.workers, None, site.memory, "each node", SITE_ADVICE)
+    if site.job_mem is None or site.job_mem == "0":  # which is all of a node's
+        return
+    if parse_bytes(site.job_mem.upper().removesuffix("B") + "iB") < _RESTART_AT * site.memory:
+        raise UsageError(
+            f"job_mem asks Slurm for {site.job_mem}, and `memory` lets a node's workers use "
+            f"{format_bytes(site.memory)}: raise job_mem, or lower `memory`"
+        )
+
+
+def require_room_on_nodes(client: Client, site: Site, hosts: dict[str, str]) -> None:
+    """Refuse nodes that turn out smaller than the site says. Not every batch system checks."""
+    for address, found in client.run(on_this_host, on_error="ignore").items():
+        if address in hosts and found < _RESTART_AT * site.memory:
+            raise SiteError(
+                f"the workers on {hosts[address]} may use {format_bytes(site.memory)}, and their "
+                f"job has {format_bytes(found)} there: lower the site's `memory` or --memory, "
+                "or have the job ask for more"
+            )

@@ -1,0 +1,94 @@
+"""Workers that the memory cannot hold are refused before anything is generated or started."""
+
+import psutil
+import pytest
+
+import mrbench
+from mrbench.cluster import memory
+from mrbench.errors import UsageError
+from mrbench.experiment import placement
+
+SITE = {"scheduler": "loadleveler", "cores": 16}
+
+
+@pytest.fixture
+def machine(tmp_path, monkeypatch):
+    """A machine of 16 cores and 4 GiB, with an empty folder to work in."""
+    monkeypatch.setattr(memory, "MEMORY_LIMIT", 4 << 30)
+    monkeypatch.setattr(placement, "usable_cores", lambda: 16)
+    monkeypatch.setenv("MRBENCH_CACHE", str(tmp_path / "cache"))
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+@pytest.mark.parametrize("start", [mrbench.run, mrbench.tune, mrbench.open_cluster])
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ({"nodes": 256}, "4.00 GiB, which leaves 16.00 MiB for each.* --nodes to 8"),
+        ({"nodes": 9}, "needs at least 512.00 MiB"),
+        ({"nodes": 3, "memory": "2GiB"}, "3 x 2.00 GiB.* --nodes to 2"),
+        ({"memory": "5GiB"}, "this machine has 4.00 GiB: lower --memory"),
+        ({"site": SITE | {"memory": "4GiB"}}, "256.00 MiB for each.* lower its `processes`"),
+    ],
+)
+def test_too_little_memory_is_refused_at_once(machine, start, options, message):
+    with pytest.raises(UsageError, match=message):
+        start(**options)
+    assert list(machine.iterdir()) == []
+
+
+def test_submit_refuses_a_job_that_asks_for_less_than_its_workers_may_use(machine):
+    site = SITE | {"scheduler": "slurm", "memory": "64GiB", "job_mem": "32g"}
+    with pytest.raises(UsageError, match="job_mem asks Slurm for 32g"):
+        mrbench.submit(site=site, dry_run=True)
+    for enough in ("0", "62GB"):
+        assert (
+            f"--mem={enough}"
+            in mrbench.submit(site=site | {"job_mem": enough}, dry_run=True).script
+        )
+
+
+@pytest.mark.parametrize(
+    ("options", "nodes"),
+    [
+        ({}, [4]),
+        ({"memory": "2GiB"}, [2]),
+        ({"nodes": [1, 8]}, [1, 8]),
+        ({"site": SITE | {"memory": "4GiB", "processes": 4}}, [1]),
+    ],
+)
+def test_what_fits_is_accepted_and_is_the_default(machine, options, nodes):
+    assert mrbench.dry_run(**options)["nodes"].tolist() == nodes
+
+
+@pytest.mark.parametrize(
+    ("membership", "files"),
+    [
+        (
+            "0::/user.slice/me/session",
+            {"user.slice/me/session/memory.max": "max", "user.slice/me/memory.max": 1000},
+        ),
+        ("0::/", {"memory.max": 2000, "memory.high": 1000}),
+        (
+            "5:cpu:/other\n4:memory:/slurm/job_7/step_0\n0::/",
+            {
+                "memory/slurm/job_7/memory.limit_in_bytes": 1000,
+                "memory/other/memory.limit_in_bytes": 1,
+            },
+        ),
+    ],
+)
+def test_a_limit_on_any_enclosing_cgroup_counts(tmp_path, membership, files):
+    assert memory.on_this_host(tmp_path) == psutil.virtual_memory().total
+    contents = {f"sys/fs/cgroup/{name}": limit for name, limit in files.items()}
+    for name, content in (contents | {"proc/self/cgroup": membership}).items():
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        (tmp_path / name).write_text(f"{content}\n")
+    assert memory.on_this_host(tmp_path) == 1000
+
+
+def test_a_node_that_is_smaller_than_its_site_says_ends_the_run(loadleveler, small):
+    site = loadleveler.site(cores=1, memory="900TiB")
+    done = loadleveler.mrbench("run", site, f"--data={small.folder}", status=2)
+    assert "may use 900.00 TiB, and their job has" in done.stderr
