@@ -15,7 +15,7 @@ import pyarrow as pa
 from distributed import Client, Future, Worker, futures_of
 
 from mrbench.data.dataset import Dataset
-from mrbench.engine import shuffle, stages, watch
+from mrbench.engine import shuffle, sides, stages, watch
 from mrbench.engine.sizing import Room, plan_splits
 from mrbench.errors import MrbenchError, NoRoom, root_cause
 from mrbench.plan import Job
@@ -118,7 +118,7 @@ class Sitting:
             return outcome
         futures: list[Future[list[pa.Table]]] = []
         evidence, start = outcome.evidence, time.perf_counter()
-        evidence.start = start - self._zero
+        evidence.start, deadline = start - self._zero, start + (limit.seconds or math.inf)
         try:
             splits = plan_splits(plan, dataset, maps)
             evidence.planned = time.perf_counter() - start
@@ -132,9 +132,10 @@ class Sitting:
                 limit.room,
                 0 if urgent else turn,
             )
+            if time.perf_counter() > deadline:  # spare the scheduler a graph that comes too late
+                raise _OutOfTime
             evidence.links, futures = graph.links, futures_of(client.persist(graph.answer))
             evidence.submitted = time.perf_counter() - start
-            deadline = start + (limit.seconds or math.inf)
             if self._finishes(futures, deadline):
                 evidence.done = time.perf_counter() - start
                 outcome.answer = self._fetched(futures, deadline)
@@ -184,6 +185,7 @@ class Sitting:
         standstills = client.run(watch.stop_pulse, self._id, on_error="ignore")
         late = any(each.timed_out for each in self._outcomes.values())
         _settle(client, self._id, restart=late and self._limit.restart)
+        client.run_on_scheduler(sides.forget, self._names)
         return [*standstills.values()], client.run(journal.drain, self._names, on_error="ignore")
 
 

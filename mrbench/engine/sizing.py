@@ -1,6 +1,7 @@
 """How many map and reduce tasks a query gets, and whether they fit a worker's memory."""
 
 import math
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
 
@@ -21,12 +22,17 @@ _ROWS_PER_REDUCER = 3_000_000
 _BYTES_PER_ROW = 1_000
 # A task needs at least this many times its input, and is comfortable with that many.
 _LEAST_COPIES, _AMPLE_COPIES = 2.5, 8
+_SIDE_ADVICE = "use --joins shuffle, or give the workers more memory"
 
 
 def _count(sf: float, rows: int, slots: int, memory: float) -> int:
     """A multiple of the slots, so that none idles through a last, partial wave."""
     tasks = sf * ROWS_PER_SF["lineitem"] / min(rows, memory / _BYTES_PER_ROW)
     return slots * math.ceil(tasks / slots)
+
+
+def _side_needs(rows: int, size: int) -> float:
+    return size * _LEAST_COPIES + rows * INDEX_BYTES
 
 
 def largest_table(plan: Job, dataset: Dataset) -> str:
@@ -48,12 +54,14 @@ class Room:
     #: The default counts, which fit.
     maps: int = 1
     reduces: int = 1
+    #: What all the broadcast sides of a query may take. A worker's slots share them.
+    side_memory: float = math.inf
 
     @classmethod
-    def of(cls, dataset: Dataset, slots: int, memory: float) -> Self:
+    def of(cls, dataset: Dataset, slots: int, memory: float, side_memory: float = math.inf) -> Self:
         rows = _ROWS_PER_MAP["text" if dataset.tables["lineitem"][0].dialect else "parquet"]
         maps, reduces = (_count(dataset.sf, n, slots, memory) for n in (rows, _ROWS_PER_REDUCER))
-        return cls(memory, maps, min(reduces, MAX_REDUCERS))
+        return cls(memory, maps, min(reduces, MAX_REDUCERS), side_memory)
 
     def for_scan(self, split: Split, maps: int, size: int) -> None:
         """`size` is what the task holds so far."""
@@ -76,9 +84,20 @@ class Room:
             raise self._refusal(f"a reducer of job {job} gets {format_bytes(size)}", advice)
 
     def for_side(self, job: str, rows: int, size: int) -> None:
-        if size * _LEAST_COPIES + rows * INDEX_BYTES > self.memory:
+        if _side_needs(rows, size) > self.memory:
             found = f"job {job}, which is broadcast, has {rows:,} rows and {format_bytes(size)}"
-            raise self._refusal(found, "use --joins shuffle, or give the workers more memory")
+            raise self._refusal(found, _SIDE_ADVICE)
+
+    def for_all_sides(self, sides: Mapping[str, tuple[int, int]]) -> None:
+        """`sides` has the rows and the size of each, by its job."""
+        rows, size = (sum(column) for column in zip(*sides.values(), strict=True))
+        if _side_needs(rows, size) > self.side_memory:
+            raise NoRoom(
+                f"the broadcast sides {', '.join(sorted(sides))} have {rows:,} rows and "
+                f"{format_bytes(size)} together, too much to work on in the "
+                f"{format_bytes(int(self.side_memory))} that a worker has for this query: "
+                f"{_SIDE_ADVICE}"
+            )
 
     def _refusal(self, found: str, advice: str) -> NoRoom:
         return NoRoom(f"{found}, too much to work on in {format_bytes(int(self.memory))}: {advice}")

@@ -16,6 +16,7 @@ from dask.task_spec import List, Task, TaskRef
 from mrbench.data.dataset import Dataset, Split
 from mrbench.engine import shuffle
 from mrbench.engine.mapping import MapWork
+from mrbench.engine.sides import require_room
 from mrbench.engine.sizing import Room
 from mrbench.plan import Job, Map
 from mrbench.plan.broadcast import gather
@@ -141,7 +142,7 @@ class _Builder:
 
     def _fit(self, job: Job) -> Callable[[int, int], None]:
         if job.reducer is gather:
-            return partial(self.room.for_side, job.name)
+            return partial(require_room, self.room, self.execution, job.name)
         return partial(self.room.for_reducer, job.name, None if job.fixed_size else self.reduces)
 
     def _order_scan(self, stage: Stage, table: str) -> None:

@@ -54,7 +54,8 @@ class Workers:
 
     def room(self, dataset: Dataset) -> Room:
         memory = min(each["memory"] / each["threads"] for each in self.details.values())
-        return Room.of(dataset, self.slots, memory)
+        whole = min(each["memory"] for each in self.details.values())
+        return Room.of(dataset, self.slots, memory, side_memory=whole)
 
     def warm_up(self, dataset: Dataset) -> None:
         """Load libraries, open connections and grow heaps, unless these workers have done so."""

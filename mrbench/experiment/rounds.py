@@ -4,7 +4,7 @@ import math
 import threading
 from collections.abc import Callable
 from concurrent.futures import FIRST_EXCEPTION, ThreadPoolExecutor, wait
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
@@ -53,7 +53,10 @@ class Round:
         self.size = sum(len(each) + 2 for each in self._queries)
         self._finished = threading.Semaphore(0)  # counts the concurrent streams' queries
         self._modifying = True
-        limit = Limit(bench.settings.timeout, room=bench.room())
+        room = bench.room()
+        # A query of each stream may have its broadcast sides on a worker at the same time.
+        room = replace(room, side_memory=room.side_memory / self._streams)
+        limit = Limit(bench.settings.timeout, room=room)
         self._sitting = Sitting(bench.workers.client, self.size, limit)
 
     def run(self, tick: Callable[[int], None]) -> None:

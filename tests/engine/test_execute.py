@@ -14,7 +14,7 @@ from mrbench.engine import shuffle, stages
 from mrbench.engine.execute import Limit, execute
 from mrbench.engine.inprocess import run_in_process
 from mrbench.engine.sizing import Room, plan_splits
-from mrbench.plan import Job, Scan, col, count, order, probe, total
+from mrbench.plan import Job, Scan, col, count, join, order, probe, total
 from mrbench.plan.broadcast import broadcast
 from mrbench.profiler.tables import tabulate
 from tests.benchmarks.large_graphs import graph_without_data
@@ -214,6 +214,31 @@ def test_a_side_that_is_too_large_to_broadcast_is_a_clear_error(small, workers):
         r"Job unshipped_side, which is broadcast, has 1,797 rows.*--joins shuffle", error
     )
     assert execute(workers.client, plan, small, 80, 40, limit).error is None
+
+
+def test_sides_that_fit_alone_but_not_together_are_a_clear_error(small, workers):
+    def joined(name, rows):
+        parts = Scan("part").select("p_partkey").by("p_partkey", small=True)
+        return join(name, rows.by("l_partkey"), parts)
+
+    def error(rows):
+        # A side has 2,000 rows of 8 bytes, and needs 232 kB with its copies and its index.
+        plan, limit = total("all", rows, rows=count()), Limit(room=Room(side_memory=400_000))
+        return execute(workers.client, broadcast(plan), small, 2, 2, limit).error
+
+    once = joined("once", Scan("lineitem").select("l_partkey"))
+    assert error(once) is None
+    assert re.match(
+        "The broadcast sides once_side, twice_side have 4,000 rows.*--joins shuffle",
+        error(joined("twice", once)),
+    )
+    assert error(once) is None
+    assert workers.client.get_metadata(["mrbench-broadcast-sides"]) == {}
+
+
+def test_a_graph_that_is_built_after_the_timeout_is_not_submitted(small, workers, monkeypatch):
+    monkeypatch.setattr(workers.client, "persist", pytest.fail)
+    assert execute(workers.client, queries.load(6).plan(), small, 50, 2, Limit(1e-6)).timed_out
 
 
 def test_a_broadcast_join_shuffles_only_its_small_side_and_keeps_no_index(small, workers):
