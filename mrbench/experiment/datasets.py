@@ -20,6 +20,13 @@ class Datasets:
         self._made: dict[float, Dataset] = {}
         self.sizes = [self._own.sf] if self._own else settings.sf
 
+    @property
+    def split_anywhere(self) -> bool:
+        """Whether some table is plain text, which gives as many map tasks as are asked for."""
+        if self._own:
+            return any(file.splits_anywhere for file in self._own.files)
+        return self._settings.format == "tbl"
+
     def require_space(self, sizes: Iterable[float]) -> None:
         """For all the missing sets together."""
         recipes = [self._recipe(sf) for sf in ([] if self._own else set(sizes))]

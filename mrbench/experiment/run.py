@@ -17,6 +17,7 @@ from mrbench.experiment.pace import Pace
 from mrbench.experiment.placement import Placement, place
 from mrbench.experiment.session import Session, Stored, require_usable_settings, resumable_store
 from mrbench.experiment.settings import Settings
+from mrbench.experiment.task_limits import require_feasible_counts
 from mrbench.progress import Progress
 from mrbench.records.results import Results
 from mrbench.records.store import Store
@@ -61,10 +62,12 @@ class Sweep:
         cls, settings: Settings, progress: Progress, placement: Placement | None = None
     ) -> "Sweep":
         """Refuses all that can be refused without starting anything."""
+        driver_is_here = placement is None  # `submit` brings its own, and its job is the driver
         placement = placement or place(settings, progress)
         require_usable_settings(settings, progress)
         datasets = Datasets(settings, progress)
         points = grid.points(settings, datasets.sizes, placement.nodes)
+        require_feasible_counts(settings, points, datasets.split_anywhere, driver_is_here)
         datasets.require_space(point.sf for point in points)
         return cls(settings, placement, datasets, points, progress)
 

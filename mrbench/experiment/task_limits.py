@@ -1,0 +1,49 @@
+"""Refuses task counts that could only exhaust the driver, before anything is started."""
+
+from collections.abc import Iterable
+
+from distributed.system import MEMORY_LIMIT
+from rich.filesize import decimal as readable
+
+from mrbench.errors import UsageError
+from mrbench.experiment.grid import Point
+from mrbench.experiment.settings import Settings
+from mrbench.schema import ROWS_PER_SF
+
+# What a task costs the driver and its scheduler at the very least, so that no run that could work
+# is refused. Measured are 19 kB and 2 ms.
+_BYTES_PER_TASK = 10_000
+_SECONDS_PER_TASK = 0.0002
+
+
+def require_feasible_counts(
+    settings: Settings, points: Iterable[Point], maps_are_exact: bool, driver_is_here: bool
+) -> None:
+    """Checks the counts that were asked for. The defaults follow the data and the workers.
+
+    Where `maps_are_exact` is false, the files' row groups or number cap the map tasks.
+    """
+    plans = (settings.plan(number, settings.parameters(number)) for number in settings.numbers)
+    keyed_jobs = max(sum(not job.fixed_size for job in plan.jobs) for plan in plans)
+    for point in points:
+        maps = point.maps if point.maps and maps_are_exact else 0
+        rows = round(point.sf * max(ROWS_PER_SF.values()))
+        if maps > rows:
+            raise UsageError(
+                f"--maps {maps} is more than the {rows:,} rows of the largest table at "
+                f"SF {point.sf:g}: lower it, or raise --sf"
+            )
+        reducers = (point.reduces or 0) * keyed_jobs
+        option = f"--maps {maps}" if maps >= reducers else f"--reduces {point.reduces}"
+        tasks = maps + reducers
+        found = f"with {option} a query has {tasks:,} tasks or more"
+        if settings.timeout and tasks * _SECONDS_PER_TASK > settings.timeout:
+            raise UsageError(
+                f"{found}, which cannot even be scheduled within --timeout {settings.timeout:g}s: "
+                "lower the count, or raise the timeout"
+            )
+        if driver_is_here and tasks * _BYTES_PER_TASK > MEMORY_LIMIT:
+            raise UsageError(
+                f"{found}, for which mrbench itself needs over {readable(tasks * _BYTES_PER_TASK)} "
+                f"and has {readable(MEMORY_LIMIT)}: lower the count"
+            )
