@@ -11,6 +11,8 @@ import pytest
 
 import mrbench
 from mrbench.cli.main import main
+from mrbench.cluster.base import Cluster
+from mrbench.cluster.scripts import DEADLINE_VARIABLE
 from mrbench.errors import DataError, UsageError
 from mrbench.experiment import bench, settings
 from mrbench.plan import Job, col, order
@@ -212,3 +214,19 @@ def test_a_folder_whose_run_never_began_takes_other_settings(small, tmp_path):
 def test_the_command_that_resumes_has_the_same_memory():
     (option,) = settings.Settings.of(memory="1GB").arguments()
     assert settings.Settings.of(memory=option.removeprefix("--memory=")).memory == 10**9
+
+
+def test_a_submitted_run_resumes_through_submit(tmp_path, monkeypatch):
+    (site := tmp_path / "site.yaml").write_text("scheduler: slurm\ncores: 2\nmemory: 8GB\n")
+    assert settings.Settings.of(site=site).command()[1] == "run"
+    monkeypatch.setenv(DEADLINE_VARIABLE, "1")
+    assert settings.Settings.of(site=site).command()[1:] == ["submit", "run", f"--site={site}"]
+
+
+def test_the_time_after_the_last_execution_is_held_too(small, tmp_path, monkeypatch):
+    seconds = []
+    monkeypatch.setattr(Cluster, "held", lambda _: sum(seconds))
+    monkeypatch.setattr(bench.Bench, "cool", lambda _: seconds.append(10))
+    # It is called before the references, and before each of our executions and the peer's.
+    rows = run(small.folder, tmp_path, nodes=1, repeat=2, baseline="duckdb").queries
+    assert rows["held_s"].tolist() == [20, 30]
