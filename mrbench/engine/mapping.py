@@ -12,6 +12,7 @@ from mrbench.engine.sizing import Room
 from mrbench.plan import Map, Scan
 from mrbench.plan.expressions import decoded_table
 from mrbench.plan.jobs import TableFunction
+from mrbench.plan.tables import concatenated
 from mrbench.profiler.journal import Recorder
 
 Sides = Sequence[list[pa.Table]]  # for each mapper: its side input, or none
@@ -61,7 +62,7 @@ class MapWork:
         task.entry.update(rows_in=reader.rows, bytes_in=reader.bytes_read)
         if any(each.schema != kept[0].schema for each in kept):  # only some files have dictionaries
             kept = [*map(decoded_table, kept)]
-        return pa.concat_tables(kept)
+        return concatenated(kept)
 
     def _mapped(self, table: pa.Table, sides: Sides, which: slice) -> pa.Table:
         for mapper, side in zip(self.mappers[which], sides[which], strict=True):

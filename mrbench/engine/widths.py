@@ -7,6 +7,7 @@ import numpy as np
 import pyarrow as pa
 
 from mrbench.plan.expressions import decoded_table
+from mrbench.plan.tables import table_of, without_columns
 from mrbench.plan.unscaled import contiguous, scaled, unscaled
 
 _WIDE = b"wide"  # in a narrowed schema's metadata: the schema as it was
@@ -17,9 +18,8 @@ def narrowed(table: pa.Table) -> pa.RecordBatch:
     if any(map(pa.types.is_dictionary, table.schema.types)):  # a block has no room for one
         table = decoded_table(table)
     columns = [_narrowed(contiguous(column)) for column in table.columns]
-    return pa.record_batch(
-        columns, table.column_names, metadata={_WIDE: table.schema.serialize().to_pybytes()}
-    )
+    rows = pa.record_batch(columns, table.column_names) if columns else without_columns(len(table))
+    return rows.replace_schema_metadata({_WIDE: table.schema.serialize().to_pybytes()})
 
 
 def _narrowed(column: pa.Array) -> pa.Array:
@@ -36,6 +36,8 @@ def widened(blocks: Sequence[pa.RecordBatch]) -> pa.Table:
     """One table, in the types that the blocks had at first. Each may have other widths."""
     schemas = [*map(parsed_schema, {block.schema.metadata[_WIDE] for block in blocks})]
     wide = pa.concat_tables(each.empty_table() for each in schemas).schema  # refuses unlike ones
+    if not wide.names:
+        return table_of({}, sum(map(len, blocks)))
     columns = zip(*(block.columns for block in blocks), strict=True)
     return pa.table([*map(_widened, columns, wide.types)], wide)
 

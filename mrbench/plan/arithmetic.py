@@ -3,6 +3,9 @@
 Arrow derives a decimal result's precision from its operands' types and refuses more than 38
 digits, however small the values are. Such results are worked out in 76 digits and checked
 back into 38.
+
+A quotient cannot have every digit. It keeps 25 decimals while an expression computes with it,
+and is rounded to 15 when it is compared or stored in a column.
 """
 
 from contextlib import suppress
@@ -15,8 +18,13 @@ import pyarrow.compute as pc
 Values: TypeAlias = Any  # an Arrow column or scalar
 
 DIGITS = 38
-RATIO_PLACES = 15
 _ROW_COUNT_DIGITS = 12  # lineitem has 6e11 rows at the largest scale factor
+
+_QUOTIENT = pa.decimal256(48, 25)
+_STORED_QUOTIENT = pa.decimal128(DIGITS, 15)
+# Two operands may have this many digits together, for a product or quotient that fits in 76.
+_OPERAND_DIGITS = 75
+_SHORT_QUOTIENT = pa.decimal256(_OPERAND_DIGITS // 2, 20)
 
 
 def add(a: Values, b: Values) -> Values:
@@ -28,20 +36,33 @@ def subtract(a: Values, b: Values) -> Values:
 
 
 def multiply(a: Values, b: Values) -> Values:
+    if _is_quotient(a) or _is_quotient(b) or a.type == b.type == _STORED_QUOTIENT:
+        return _round_to(pc.multiply_checked(*_as_factors(a, b)), _QUOTIENT)
     return _exactly("multiply_checked", a, b)
 
 
 def divide(a: Values, b: Values) -> Values:
-    """A quotient rounded to RATIO_PLACES decimals; NULL where the divisor is zero."""
-    a, b = _widen(_decimal(a)), _decimal(b)
-    # Arrow truncates a quotient, to about as many places as the divisor's type has digits.
-    b = b.cast(pa.decimal256(DIGITS - 1, b.type.scale))
+    """Divide without truncating whole numbers. The quotient is NULL where the divisor is zero."""
+    a, b = _as_factors(a, b)
     divisor = pc.if_else(pc.equal(b, pa.scalar(Decimal(0), b.type)), None, b)
-    quotient = pc.divide_checked(a, divisor)
-    return pc.round(quotient, RATIO_PLACES).cast(pa.decimal128(DIGITS, RATIO_PLACES))
+    return _round_to(pc.divide_checked(a, divisor), _QUOTIENT)
+
+
+def round_quotient(values: Values) -> Values:
+    """Round a quotient to the decimals that a column keeps. Other values stay as they are."""
+    return _round_to(values, _STORED_QUOTIENT) if _is_quotient(values) else values
+
+
+def to_integer(values: Values) -> Values:
+    """Cast to 64-bit integers, rounding halves away from zero as SQL's cast does."""
+    if pa.types.is_decimal(values.type) and values.type.scale > 0:
+        roomy = round_quotient(values).cast(pa.decimal256(2 * DIGITS, values.type.scale))
+        values = pc.round(roomy, round_mode="half_towards_infinity")
+    return values.cast(pa.int64())
 
 
 def compare(kernel: str, a: Values, b: Values) -> Values:
+    a, b = round_quotient(a), round_quotient(b)
     if pa.types.is_decimal(a.type) and isinstance(b, pa.Scalar):
         # Where the constant fits the column's type, spare Arrow converting the whole column.
         with suppress(pa.ArrowInvalid):
@@ -51,6 +72,22 @@ def compare(kernel: str, a: Values, b: Values) -> Values:
     return pc.call_function(kernel, [a, b])
 
 
+def is_exact_number(kind: pa.DataType) -> bool:
+    return bool(pa.types.is_integer(kind) or pa.types.is_decimal(kind))
+
+
+def common_number_type(a: pa.DataType, b: pa.DataType) -> pa.DataType:
+    """Find a type that holds every value of two integer or decimal types."""
+    if a == b:
+        return a
+    if pa.types.is_integer(a) and pa.types.is_integer(b) and pa.uint64() not in (a, b):
+        return pa.int64()
+    a, b = _decimal_type(a), _decimal_type(b)
+    scale = max(a.scale, b.scale)
+    digits = max(a.precision - a.scale, b.precision - b.scale) + scale
+    return pa.decimal128(digits, scale) if digits <= DIGITS else pa.decimal256(digits, scale)
+
+
 def summable(values: Values) -> Values:
     """The values in a type whose sum cannot wrap, which Arrow's sums do in silence."""
     values = _decimal(values)
@@ -58,7 +95,9 @@ def summable(values: Values) -> Values:
 
 
 def narrow(values: Values) -> Values:
-    """Check a 76-digit result back into 38 digits."""
+    """Check a 76-digit result back into 38 digits, or a quotient into the type of quotients."""
+    if _is_quotient(values):
+        return values.cast(_QUOTIENT)
     if not pa.types.is_decimal256(values.type):
         return values
     return values.cast(pa.decimal128(DIGITS, values.type.scale))
@@ -75,16 +114,50 @@ def _with_room(a: Values, b: Values) -> list[Values]:
     return [a, b] if a.type.precision + b.type.precision < DIGITS else [_widen(a), _widen(b)]
 
 
+def _as_factors(a: Values, b: Values) -> list[Values]:
+    """Give two operands as many digits as their product or quotient has room for.
+
+    Arrow truncates a quotient to about as many places as the divisor's type has digits.
+    """
+    operands = [_decimal(a), _decimal(b)]
+    if all(each.type in (_QUOTIENT, _STORED_QUOTIENT) for each in operands):
+        return [_round_to(_widen(each), _SHORT_QUOTIENT) for each in operands]
+    digits = _OPERAND_DIGITS // 2
+    if any(map(_is_quotient, operands)):
+        digits = _OPERAND_DIGITS - _QUOTIENT.precision
+    return [
+        each if _is_quotient(each) else each.cast(pa.decimal256(digits, each.type.scale))
+        for each in operands
+    ]
+
+
+def _is_quotient(values: Values) -> bool:
+    return bool(pa.types.is_decimal256(values.type) and values.type.scale == _QUOTIENT.scale)
+
+
+def _round_to(values: Values, kind: pa.DataType) -> Values:
+    return pc.round(values, kind.scale).cast(kind)
+
+
 def _decimal(values: Values) -> Values:
     if pa.types.is_decimal(values.type):
         return values
-    if not pa.types.is_integer(values.type):
-        raise TypeError(f"exact arithmetic needs integers or decimals, not {values.type}")
+    kind = _decimal_type(values.type)
     if isinstance(values, pa.Scalar):
         return pa.scalar(Decimal(values.as_py()))  # as few digits as it needs
-    return values.cast(pa.decimal128(10 if values.type.bit_width <= 32 else 20, 0))
+    return values.cast(kind)
+
+
+def _decimal_type(kind: pa.DataType) -> pa.DataType:
+    if pa.types.is_decimal(kind):
+        return kind
+    if not pa.types.is_integer(kind):
+        raise TypeError(f"exact arithmetic needs integers or decimals, not {kind}")
+    return pa.decimal128(10 if kind.bit_width <= 32 else 20, 0)
 
 
 def _widen(values: Values) -> Values:
-    # Two operands of 37 digits are the most whose product or quotient fits in 76.
-    return values.cast(pa.decimal256(min(values.type.precision, DIGITS - 1), values.type.scale))
+    if _is_quotient(values):
+        return values
+    digits = min(values.type.precision, _OPERAND_DIGITS // 2)
+    return values.cast(pa.decimal256(digits, values.type.scale))

@@ -23,6 +23,13 @@ def pass_on(rows: pa.Table) -> pa.Table:
 def broadcast(plan: Job) -> Job:
     """A join's map becomes the start of the map that reads it."""
     readers = Counter(parent for job in plan.jobs for parent in job.parents)
+    names = {job.name for job in plan.jobs}
+
+    def side_name(job: Job) -> str:
+        name = f"{job.name}_side"
+        while name in names:
+            name += "_"
+        return name
 
     @cache
     def of_job(job: Job) -> Job:
@@ -36,7 +43,7 @@ def broadcast(plan: Job) -> Job:
         if at is None or not isinstance(job.reducer, Join):
             return None
         small, large = of_map(job.maps[at]), of_map(job.maps[1 - at])
-        side = Job(f"{job.name}_side", [small.by(combine=small.combiner)], gather)
+        side = Job(side_name(job), [small.by(combine=small.combiner)], gather)
         rows = large.apply(large.combiner) if large.combiner else large
         return rows.apply(Probe(job.reducer, side_is_left=at == 0), side).by()
 

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 
 import pyarrow as pa
 
-from mrbench.plan.expressions import Column, Expr
-from mrbench.plan.operators import Attach, Join, Select
+from mrbench.plan.expressions import Column, Operand, as_expression
+from mrbench.plan.operators import Attach, Join, Select, as_names
 from mrbench.plan.probe import Probe
-from mrbench.schema import FIXED_SIZE, INPUTS
+from mrbench.schema import FIXED_SIZE, INPUTS, TABLES
 
 TableFunction = Callable[..., pa.Table]
 
@@ -18,13 +18,17 @@ TableFunction = Callable[..., pa.Table]
 class Rows:
     """Whatever a map can read. Each method returns a new map that does one thing more."""
 
-    def select(self, *columns: str, where: Expr | None = None, **computed: Expr) -> Map:
+    def select(self, *columns: str, where: Operand | None = None, **computed: Operand) -> Map:
         """Keep these columns, and compute those, for the rows that pass `where`."""
-        return self.apply(Select({name: Column(name) for name in columns} | computed, where))
+        kept = {name: Column(name) for name in as_names(columns, "select")}
+        outputs = kept | {name: as_expression(each) for name, each in computed.items()}
+        return self.apply(Select(outputs, None if where is None else as_expression(where)))
 
     def lookup(self, side: Map, on: str) -> Map:
         """Inner join, in the map, with a keyed relation of fixed size."""
-        return self.apply(Join("inner", (on,), side.key), side)
+        if len(key := side.as_map().key) != 1:
+            raise ValueError(f"the lookup on {on} needs a side with one key: end it with .by(...)")
+        return self.apply(Join("inner", as_names([on], "lookup"), key), side)
 
     def attach(self, scalars: Rows) -> Map:
         """Give every row the columns of a scalar subquery."""
@@ -33,6 +37,8 @@ class Rows:
     def apply(self, mapper: TableFunction, side: Rows | None = None) -> Map:
         """Pass each task's table, and the whole side input if there is one, to a function."""
         rows, side = self.as_map(), side.as_map() if side else None
+        if side and isinstance(side.source, Scan):
+            side.source.require_one_of(INPUTS)
         if side and not side.source.fixed_size:
             raise ValueError(f"{side.source.name} grows with the data: join it through the shuffle")
         return replace(rows, mappers=(*rows.mappers, Mapper(mapper, side)))
@@ -42,7 +48,7 @@ class Rows:
 
         `small` marks the side of a join that `--joins broadcast` copies to every worker instead.
         """
-        return replace(self.as_map(), key=key, combiner=combine, small=small)
+        return replace(self.as_map(), key=as_names(key, "by"), combiner=combine, small=small)
 
     def as_map(self) -> Map:
         raise NotImplementedError
@@ -55,6 +61,10 @@ class Scan(Rows):
     @property
     def fixed_size(self) -> bool:
         return self.name in FIXED_SIZE
+
+    def require_one_of(self, tables: Collection[str]) -> None:
+        if self.name not in tables:
+            raise ValueError(f"no table {self.name}: the tables are {', '.join(TABLES)}")
 
     def as_map(self) -> Map:
         return Map(self)
@@ -81,7 +91,10 @@ class Map(Rows):
     def columns(self) -> list[str]:
         """What to read of a table: the columns that the first select names, or else all."""
         names: list[str] = INPUTS[self.source.name].names
-        return [n for n in names if n in first.inputs] if (first := self.first_select) else names
+        if not (first := self.first_select):
+            return names
+        # Rows cannot be counted without reading something of them.
+        return [name for name in names if name in first.inputs] or names[:1]
 
     @property
     def row_by_row(self) -> int:
@@ -112,6 +125,8 @@ class Job(Rows):
     reducer: TableFunction
 
     def __post_init__(self) -> None:
+        if not self.maps or not all(isinstance(each, Map) for each in self.maps):
+            raise ValueError(f"job {self.name} needs a list of maps: end each input with .by(...)")
         if len({len(each.key) for each in self.maps}) != 1:
             raise ValueError(f"the maps of job {self.name} need keys of one length")
 

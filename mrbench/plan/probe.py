@@ -13,8 +13,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from mrbench.plan.keys import hashed
-from mrbench.plan.operators import Join
+from mrbench.plan.keys import common_key_type, hashed
+from mrbench.plan.operators import Join, Names, Operator
 
 Rows = NDArray[np.intp]
 
@@ -27,11 +27,11 @@ class _Index:
 
     def __init__(self, table: pa.Table, key: tuple[str, ...], distinct: bool) -> None:
         """With `distinct`, a key is there once, however many rows have it."""
-        self.keys = table = table.select(key)
+        columns = list(dict.fromkeys(key))  # one may be compared with two of the other table's
+        table = table.select(columns)
         if distinct:
-            self.keys = table = (
-                table.group_by(key, use_threads=False).aggregate([]).combine_chunks()
-            )
+            table = table.group_by(columns, use_threads=False).aggregate([]).combine_chunks()
+        self.keys = table.select(key)
         bits = min(max(18, (4 * len(table)).bit_length()), 32)
         self._shift = np.uint64(64 - bits)
         rows = np.flatnonzero(reduce(pc.and_, (each.is_valid() for each in table.columns)))
@@ -73,13 +73,17 @@ def _index_of(side: pa.Table, key: tuple[str, ...], distinct: bool) -> _Index:
 
 
 @dataclass(frozen=True)
-class Probe:
-    """Gives the rows that `join` would."""
+class Probe(Operator):
+    """Joins a map's table to a broadcast side, with the same result as `join` in a reducer."""
 
     join: Join
     side_is_left: bool
 
+    def output_names(self, *inputs: Names) -> Names:
+        return self.join.output_names(*(inputs[::-1] if self.side_is_left else inputs))
+
     def __call__(self, table: pa.Table, side: pa.Table) -> pa.Table:
+        self.output_names(table.column_names, side.column_names)  # refuses a repeated name
         join, distinct = self.join, self.join.kind in ("semi", "anti")
         if self.side_is_left:
             left, right = side, table
@@ -89,7 +93,7 @@ class Probe:
             lefts, rights = _matches(
                 left, join.left_key, _index_of(right, join.right_key, distinct)
             )
-        added = right.drop_columns(list(join.right_key))
+        added = right.drop_columns(list(set(join.right_key)))
         if join.kind == "inner":
             return _beside(left.take(lefts), added.take(rights))
         matched = np.zeros(len(left), bool)
@@ -106,13 +110,10 @@ class Probe:
 
 def _matches(table: pa.Table, key: tuple[str, ...], index: _Index) -> tuple[Rows, Rows]:
     keys = table.select(key)
-    if keys.schema.types != index.keys.schema.types:  # as Arrow's join does
-        raise TypeError(
-            f"cannot join keys of types {keys.schema.types} and {index.keys.schema.types}"
-        )
+    kinds = [*map(common_key_type, keys.schema, index.keys.schema)]
     ours, theirs = index.candidates(table, key)
-    pairs = zip(keys.take(ours).columns, index.keys.take(theirs).columns, strict=True)
-    equal = reduce(pc.and_, (_equal(*pair) for pair in pairs))
+    pairs = zip(keys.take(ours).columns, index.keys.take(theirs).columns, kinds, strict=True)
+    equal = reduce(pc.and_, (_equal(a.cast(kind), b.cast(kind)) for a, b, kind in pairs))
     kept = np.flatnonzero(equal.fill_null(False).to_numpy())
     return ours.take(kept), theirs.take(kept)
 

@@ -1,14 +1,13 @@
 """SQL's operations as MapReduce jobs."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-
-import pyarrow as pa
+from dataclasses import replace
+from numbers import Integral
 
 from mrbench.plan.aggregates import Combine, Merge, count
-from mrbench.plan.expressions import Expr
-from mrbench.plan.jobs import Job, Map, Mapper, Rows, TableFunction
-from mrbench.plan.operators import Join, JoinKind, Sort
+from mrbench.plan.expressions import Column, Operand, as_expression
+from mrbench.plan.jobs import Job, Map, Mapper, Rows
+from mrbench.plan.operators import Join, JoinKind, Sort, Then, as_names
 
 
 def join(name: str, left: Map, right: Map) -> Job:
@@ -32,50 +31,55 @@ def anti_join(name: str, left: Map, right: Map) -> Job:
 
 
 def _join(kind: JoinKind, name: str, left: Map, right: Map) -> Job:
-    if not left.key:
+    if not (left.as_map().key and right.as_map().key):
         raise ValueError(f"join {name} has no key: end each input with .by(...)")
     if left.small and (right.small or kind != "inner"):
         raise ValueError(f"join {name} can have only its right side marked small")
     return Job(name, [left, right], Join(kind, left.key, right.key))
 
 
-def group(name: str, rows: Rows, /, by: Sequence[str], **outputs: Expr) -> Job:
+def group(name: str, rows: Rows, /, by: Sequence[str], **outputs: Operand) -> Job:
     """One row for each key, with outputs such as `revenue=sum_of(col.price)`."""
-    key, rows = tuple(by), rows.as_map()
+    key, rows = tuple(dict.fromkeys(as_names(by, f"job {name}"))), rows.as_map()
+    values = {called: as_expression(each) for called, each in outputs.items()}
+    if not key and not values:
+        raise ValueError(f"job {name} has neither a key nor outputs: give one, such as n=count()")
+    for called in key:
+        if called in values and values[called].signature != Column(called).signature:
+            raise ValueError(
+                f"job {name} has a key and an output named {called}: rename the output"
+            )
     if len(rows.mappers) == 1 and (select := rows.first_select):
         rows = replace(rows, mappers=(Mapper(replace(select, coded=True), None),))
-    return Job(name, [rows.by(*key, combine=Combine(key, outputs))], Merge(key, outputs))
+    return Job(name, [rows.by(*key, combine=Combine(key, values))], Merge(key, values))
 
 
-def total(name: str, rows: Rows, /, **outputs: Expr) -> Job:
+def total(name: str, rows: Rows, /, **outputs: Operand) -> Job:
     """Aggregates over all rows: always exactly one row, even from none."""
     return group(name, rows, (), **outputs)
 
 
 def count_distinct(name: str, rows: Rows, by: Sequence[str], of: str, called: str) -> Job:
-    """Distinct counts cannot be added up, so a first job brings the duplicates together."""
-    return group(name, group(f"distinct_{name}", rows, [*by, of]), by, **{called: count()})
+    """Count each key's distinct values of the column `of`, other than NULL.
+
+    Distinct counts cannot be added up, so a first job brings the duplicates together.
+    """
+    key = as_names(by, f"job {name}")
+    distinct = group(f"distinct_{name}", rows, [*key, of])
+    return group(name, distinct, key, **{called: count(Column(of))})
 
 
 def order(name: str, rows: Rows, by: Sequence[str], limit: int | None = None) -> Job:
     """Sort in one reducer. With a limit, each map task sends only its own top rows."""
-    sort = Sort(tuple(by), limit)
+    if limit is not None and (not isinstance(limit, Integral) or limit < 0):
+        raise ValueError(f"job {name} needs a limit that is a whole number from 0, not {limit!r}")
+    sort = Sort(as_names(by, f"job {name}"), limit)
     return Job(name, [rows.by(combine=None if limit is None else sort)], sort)
 
 
 def ordered(job: Job, by: Sequence[str]) -> Job:
     """The same job in one reducer, which also sorts: it saves a step where groups are few."""
+    if not isinstance(job, Job):
+        raise TypeError("ordered takes a job: to sort a scan or a select, use order")
     maps = [each.by(combine=each.combiner) for each in job.maps]
-    return Job(job.name, maps, _Then(job.reducer, Sort(tuple(by))))
-
-
-@dataclass(frozen=True)
-class _Then:
-    first: TableFunction
-    second: TableFunction
-
-    def __call__(self, *tables: pa.Table) -> pa.Table:
-        return self.second(self.first(*tables))
-
-    def __str__(self) -> str:
-        return f"{self.first}; {self.second}"
+    return Job(job.name, maps, Then(job.reducer, Sort(as_names(by, f"job {job.name}"))))

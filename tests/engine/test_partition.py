@@ -107,3 +107,20 @@ def test_any_tables_reach_the_reducers_whole_once_and_with_equal_keys_together(s
 def test_numbers_travel_in_the_bytes_that_they_need(small):
     items = read_table(small, "lineitem").select(["l_orderkey", "l_quantity", "l_extendedprice"])
     assert narrowed(items).schema.types == [pa.int32(), pa.int16(), pa.int32()]
+
+
+def test_equal_numbers_of_any_types_go_to_the_same_reducer():
+    def reducers(values, kind):
+        table = pa.table({"key": pa.array(values, kind), "row": range(len(values))})
+        blocks = partition(table, ["key"], 1000)[1]
+        return {row: at for at, block in blocks.items() for row in block["row"].to_pylist()}
+
+    decimals = [pa.decimal128(15, 2), pa.decimal128(38, 15), pa.decimal256(50, 30)]
+    others = [pa.int32(), pa.float64(), pa.dictionary(pa.int8(), pa.int64())]
+    whole = [0, 7, -7, 10**9, None]
+    for kind in decimals + others:
+        assert reducers(whole, kind) == reducers(whole, pa.int64())
+    fractions = [Decimal(text) for text in ("0.5", "-0.5", "123456789.25", "0.25")]
+    for kind in decimals:
+        assert reducers(fractions, kind) == reducers(fractions, decimals[0])
+        assert len(set(reducers(fractions, kind).values())) == 4

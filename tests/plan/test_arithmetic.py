@@ -8,6 +8,7 @@ import pytest
 
 from mrbench.plan import Scan, average, col, count, sum_of, total
 from mrbench.plan.aggregates import Combine, Merge
+from mrbench.plan.operators import Select
 
 
 def column(values, precision, scale):
@@ -31,9 +32,29 @@ def test_results_equal_those_of_fractions(op, types):
         return column([Decimal(each).scaleb(-scale) for each in numbers], precision, scale)
 
     table = pa.table({"a": values(*types[:2]), "b": values(*types[2:])})
-    for row, result in zip(table.to_pylist(), op(col.a, col.b).evaluate(table), strict=True):
+    results = Select({"result": op(col.a, col.b)}, where=None)(table)["result"]
+    for row, result in zip(table.to_pylist(), results, strict=True):
         exact = op(Fraction(row["a"]), Fraction(row["b"]))
         assert Fraction(result.as_py()) == (round(exact, 15) if op is operator.truediv else exact)
+
+
+def test_a_quotient_is_rounded_only_once_the_expression_is_done():
+    third = average(col.n)
+    outputs = totalled(
+        pa.table({"n": [0, 0, 1]}),
+        scaled=10**6 * third,
+        squared=third * third,
+        inverse=1 / third,
+        is_one=third * 3 == 1,
+        whole=(third * 5).as_integer(),
+    )
+    assert outputs == {
+        "scaled": Decimal("333333.333333333333333"),
+        "squared": Decimal("0.111111111111111"),
+        "inverse": 3,
+        "is_one": True,
+        "whole": 2,
+    }
 
 
 def test_overflow_raises():
@@ -61,7 +82,7 @@ def test_aggregates_skip_nulls():
 def test_floats_are_refused():
     with pytest.raises(TypeError, match="not exact"):
         col.l_discount + 0.01
-    with pytest.raises(TypeError, match="not double"):
+    with pytest.raises(TypeError, match="a is double"):
         (col.a * 2).evaluate(pa.table({"a": [0.1]}))
 
 

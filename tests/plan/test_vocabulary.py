@@ -51,6 +51,10 @@ def test_a_scan_reads_only_the_columns_that_its_select_names():
 def test_expressions_print_with_the_brackets_that_they_need():
     assert str(col.a * (1 - col.b) - (col.c - col.d)) == "a * (1 - b) - (c - d)"
     assert str(((col.a < 1) | (col.b == "x")) & ~col.c) == "(a < 1 or b = 'x') and not (c)"
+    assert str((col.a + col.b).as_integer() * 2) == "integer(a + b) * 2"
+    assert (
+        str((col.a < 1).is_in(True) == col.b.is_in({3, 2})) == "(a < 1) in (True) = (b in (2, 3))"
+    )
 
 
 def test_plain_functions_serve_as_mappers_and_reducers(small, workers):

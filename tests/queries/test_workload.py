@@ -18,9 +18,9 @@ def test_a_changed_plan_needs_a_new_workload_version():
     """If only `explain`'s wording changed, update the digest and keep the version."""
     plans = "\n".join(mrbench.explain(number) for number in queries.NUMBERS)
     digest = hashlib.sha256(plans.encode()).hexdigest()[:16]
-    assert (queries.WORKLOAD_VERSION, digest) == (1, "e827f01fe5226d72")
+    assert (queries.WORKLOAD_VERSION, digest) == (1, "69ca287be5b55d7f")
     plans = "\n".join(mrbench.explain(number, joins="broadcast") for number in queries.NUMBERS)
-    assert hashlib.sha256(plans.encode()).hexdigest()[:16] == "e220072a3eb7b4cf"
+    assert hashlib.sha256(plans.encode()).hexdigest()[:16] == "cd3ffd7297078ce4"
 
 
 def test_q9_is_the_papers_plan():
