@@ -15,6 +15,7 @@ from mrbench.files import expanded
 from mrbench.plan.describe import describe
 from mrbench.plan.jobs import Job, Map
 from mrbench.plan.query import Parameters, Query
+from mrbench.plan.typecheck import check_types
 
 #: Users' plans are Q101, Q102 and so on, in the order given.
 FIRST_NUMBER = 101
@@ -42,13 +43,13 @@ class Plan:
         )
 
     def build(self, parameters: Parameters) -> Job:
-        """With its faults named, before any worker is started."""
+        """Make the jobs and check them, so that faults are named before any worker is started."""
         query = self.query(FIRST_NUMBER)
         try:
             job = query.plan(**parameters)
             if not isinstance(job, Job):
                 raise TypeError(f"it gives a {type(job).__name__}, and must give a Job")
-            job.jobs  # noqa: B018 - refuses two of one name
+            check_types(job)
             query.sql(parameters)
         except Exception as error:
             raise UsageError(f"plan {self.file or query.title}: {error}") from error

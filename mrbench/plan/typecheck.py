@@ -1,0 +1,109 @@
+"""Checks a plan's tables, columns and types before it runs, without any data.
+
+The vocabulary's own operators are run on empty tables, so the check cannot disagree with them.
+A user's function is never called: it may have side effects, need rows, or need the workers'
+software. What it returns is unknown, and later steps are checked as far as they name their own
+columns.
+"""
+
+import inspect
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Self
+
+import pyarrow as pa
+
+from mrbench.plan.broadcast import broadcast, gather, pass_on
+from mrbench.plan.jobs import Job, Map, Scan, TableFunction
+from mrbench.plan.keys import common_key_type
+from mrbench.plan.operators import Names, Operator, Then, require_columns
+from mrbench.schema import TABLES
+
+
+@dataclass(frozen=True)
+class _Columns:
+    """What is known of a table: nothing, its columns' names, or their types too."""
+
+    names: Names = None
+    schema: pa.Schema | None = None
+
+    @classmethod
+    def of(cls, schema: pa.Schema) -> Self:
+        return cls(schema.names, schema)
+
+
+def check_types(plan: Job) -> None:
+    """Raise a ValueError that names the first job which cannot run, in either join mode."""
+    _check_jobs(plan)
+    _check_jobs(broadcast(plan))
+
+
+def _check_jobs(plan: Job) -> None:
+    outputs: dict[Job, _Columns] = {}
+    for job in plan.jobs:
+        try:
+            inputs = [_mapped(rows, outputs) for rows in job.maps]
+            _require_like_keys(job, inputs)
+            outputs[job] = _result(job.reducer, inputs)
+        except (ValueError, TypeError, NotImplementedError, OverflowError) as error:
+            raise ValueError(f"in job {job.name}, {error}") from None
+    if outputs[plan].names == []:
+        raise ValueError(f"job {plan.name} gives an answer with no columns: select at least one")
+
+
+def _mapped(rows: Map, outputs: dict[Job, _Columns]) -> _Columns:
+    if isinstance(rows.source, Scan):
+        rows.source.require_one_of(TABLES)
+        columns = _Columns.of(TABLES[rows.source.name])
+    else:
+        columns = outputs[rows.source]
+    for mapper in rows.mappers:
+        sides = [_mapped(mapper.side, outputs)] if mapper.side else []
+        columns = _result(mapper.function, [columns, *sides])
+    if rows.combiner:
+        columns = _result(rows.combiner, [columns])
+    require_columns(rows.key, columns.names)
+    return columns
+
+
+def _require_like_keys(job: Job, inputs: Sequence[_Columns]) -> None:
+    """Refuse keys such as text and numbers, whose rows would never meet in one reducer."""
+    keys = [
+        [columns.schema.field(name) for name in rows.key]
+        for rows, columns in zip(job.maps, inputs, strict=True)
+        if columns.schema is not None
+    ]
+    for other in keys[1:]:
+        for pair in zip(keys[0], other, strict=True):
+            common_key_type(*pair)
+
+
+def _result(function: TableFunction, inputs: Sequence[_Columns]) -> _Columns:
+    """Work out the columns that a mapper, combiner or reducer makes of these inputs."""
+    if function is gather or function is pass_on:
+        return inputs[0]
+    if isinstance(function, Then):
+        return _result(function.sort, [_result(function.reducer, inputs)])
+    _require_takes(function, len(inputs))
+    if not isinstance(function, Operator):
+        return _Columns()
+    names = function.output_names(*(each.names for each in inputs))
+    schemas = [each.schema for each in inputs if each.schema is not None]
+    if len(schemas) < len(inputs):
+        return _Columns(names)
+    return _Columns.of(function(*(schema.empty_table() for schema in schemas)).schema)
+
+
+def _require_takes(function: TableFunction, tables: int) -> None:
+    if not callable(function):
+        raise TypeError(f"{function} is not a function from tables to a table")
+    try:
+        signature = inspect.signature(function, follow_wrapped=False)
+    except ValueError:  # compiled code may not tell
+        return
+    try:
+        signature.bind(*range(tables))
+    except TypeError as error:
+        name = getattr(function, "__name__", function)
+        given = "1 table" if tables == 1 else f"{tables} tables"
+        raise TypeError(f"function {name} cannot be called with its {given}: {error}") from None
