@@ -1,19 +1,15 @@
 """Plans that users write, in a notebook or a file."""
 
-import hashlib
-import inspect
 import os
 import runpy
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from mrbench.errors import MrbenchError, UsageError
 from mrbench.files import expanded
-from mrbench.plan.describe import describe
-from mrbench.plan.jobs import Job, Map
+from mrbench.plan.digest import plan_digest
+from mrbench.plan.jobs import Job
 from mrbench.plan.query import Parameters, Query
 from mrbench.plan.typecheck import check_types
 
@@ -56,23 +52,8 @@ class Plan:
         return job
 
     def digest(self, parameters: Parameters) -> str:
-        """Changes with its jobs, its SQL, its file and the source of its own functions."""
-        job = self.build(parameters)
-        parts = [describe(job), self.sql or "", self.file.read_text("utf-8") if self.file else ""]
-        for function in _functions(job):
-            with suppress(TypeError, OSError):  # ours print themselves, and are described above
-                parts.append(inspect.getsource(function))
-        return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
-
-
-def _functions(plan: Job) -> Iterator[Any]:
-    def of(rows: Map) -> Iterator[Any]:
-        yield rows.combiner
-        for mapper in rows.mappers:
-            yield from (mapper.function, *(of(mapper.side) if mapper.side else ()))
-
-    for job in plan.jobs:
-        yield from (job.reducer, *(each for rows in job.maps for each in of(rows)))
+        """Hash all that the plan does with these parameters, once it has passed its checks."""
+        return plan_digest(self.build(parameters), self.sql or "", self.file)
 
 
 def as_plan(source: object) -> Plan:
@@ -90,7 +71,8 @@ def _from_file(path: Path) -> Plan:
     if not path.is_file():
         raise UsageError(f"no plan file {path}")
     try:
-        names = runpy.run_path(str(path))
+        # Its `__file__` must not depend on the folder from which it was named.
+        names = runpy.run_path(str(path.parent.resolve() / path.name))
         beside = path.with_suffix(".sql")
         sql = names.get("SQL") or (beside.read_text("utf-8-sig") if beside.exists() else None)
     except MrbenchError:

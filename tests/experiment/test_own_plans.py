@@ -93,6 +93,18 @@ def test_a_changed_plan_neither_resumes_nor_compares(run, tmp_path):
         mrbench.compare(first, run("second", plans=[path]))
 
 
+def test_nor_does_one_that_closes_over_another_value(run):
+    def first(rows):
+        return total("all", Scan("part").apply(lambda table: table[:rows]), parts=count())
+
+    earlier = run(plans=[first(1)])
+    assert len(run(plans=[first(1)]).queries) == 1
+    with pytest.raises(UsageError, match="another plans setting"):
+        run(plans=[first(2)])
+    with pytest.raises(UsageError, match="unlike plans at query 101"):
+        mrbench.compare(earlier, run("second", plans=[first(2)]))
+
+
 @pytest.mark.parametrize(
     ("plan", "message"),
     [
@@ -101,6 +113,7 @@ def test_a_changed_plan_neither_resumes_nor_compares(run, tmp_path):
         (mrbench.Plan(PARTS, "select p_sise from part"), "DuckDB rejects the SQL"),
         (mrbench.Plan(PARTS, "select p_name from part order by p_size"), "columns that it selects"),
         (mrbench.Plan(PARTS, "select 1 from part limit 3 offset 2"), "OFFSET"),
+        (mrbench.Plan(PARTS, "select distinct on (1) p_size from part order by 1"), "DISTINCT ON"),
         (mrbench.Plan(PARTS, "drop table part"), "must be one select"),
         (7, "must be a Job"),
         (lambda: Scan("part"), "it gives a Scan, and must give a Job"),
