@@ -1,5 +1,6 @@
 """The two ways to start a node's workers: as a job of their own, or inside an allocation."""
 
+import os
 import re
 import secrets
 import signal
@@ -121,7 +122,9 @@ class StepLauncher:
             self._logs.mkdir(parents=True, exist_ok=True)
             with self.logs(node)[0].open("ab") as log:
                 process = subprocess.Popen(
-                    [*command, "bash", "-c", "\n".join(commands)],
+                    # A prologue may set a password, and other users can read a command line.
+                    [*command, "bash", "-c", 'eval "$MRBENCH_COMMANDS"'],
+                    env=os.environ | {"MRBENCH_COMMANDS": "\n".join(commands)},
                     stdin=subprocess.DEVNULL,
                     stdout=log,
                     stderr=log,
