@@ -10,6 +10,7 @@ import signal
 import subprocess
 import sys
 import time
+from datetime import datetime
 from itertools import product
 from pathlib import Path
 
@@ -54,10 +55,33 @@ def assert_scaled(results, workers_per_node):
     assert set(results.tasks["host"]) == {"n1", "n2", "n3", "n4"}
 
 
+def slurms_jobs(slurm):
+    """Each of this test's jobs, as Slurm recorded it: its node count, start and end."""
+    for line in Path(slurm.prefix[2], "log/jobcomp.txt").read_text().splitlines():
+        job = dict(re.findall(r"(\w+)=(\S*)", line))
+        if Path(job["WorkDir"]).is_relative_to(slurm.folder):
+            times = (datetime.fromisoformat(job[key]) for key in ("StartTime", "EndTime"))
+            yield int(job["NodeCnt"]), *(each.timestamp() for each in times)
+
+
+def assert_held_as_slurm_says(slurm):
+    """Slurm counts whole seconds."""
+    seconds = [nodes * (end - start) for nodes, start, end in slurms_jobs(slurm)]
+    assert loaded(slurm).queries["held_s"].sum() == pytest.approx(sum(seconds), abs=len(seconds))
+
+
+def assert_held_from(slurm, began, nodes):
+    """The run answers for its job's nodes from `began` until after its last worker has left."""
+    ((_, _, end),) = slurms_jobs(slurm)
+    left = max(path.stat().st_mtime for path in slurm.folder.glob("out/logs/step-*.log"))
+    assert left - began - 2 < loaded(slurm).queries["held_s"].sum() / nodes < end - began + 2
+
+
 def test_a_sweep_through_the_queue(slurm):
     options = ["--nodes=1,2,4", "--sf=0.02", "--queries=3,9,13", "--repeat=1", "--out=out"]
     done = slurm.mrbench("run", slurm.site(cores=2, memory="4GiB", cache="shared"), *options)
     assert_scaled(loaded(slurm), workers_per_node=2)
+    assert_held_as_slurm_says(slurm)
     assert "Generating SF 0.02 tbl on the workers" in done.stderr
     assert (slurm.folder / "shared/sf0.02-tbl/lineitem.tbl").exists()
     assert "8 workers on 4 hosts" in done.stdout
@@ -84,6 +108,8 @@ def test_a_submitted_sweep_queues_once_and_uses_every_node(slurm, small):
     (slurm.folder / "site.yaml").write_text("edited: meanwhile")
     slurm.drain()
     assert_scaled(loaded(slurm), workers_per_node=1)
+    ((nodes, start, _),) = slurms_jobs(slurm)
+    assert_held_from(slurm, start, nodes)
     assert loaded(slurm).settings["parameters"]["q21"] == {"nation": "UNITED STATES"}
     assert slurm.run("squeue", "-h", "--states=all", "--sort=-i", "-o", "%i %T").stdout.startswith(
         f"{job} COMPLETED"
@@ -126,6 +152,14 @@ def test_a_run_inside_the_users_own_job_uses_its_nodes(slurm, quick):
     row = loaded(slurm).queries.iloc[0]
     assert (row["status"], row["nodes"], row["hosts"], row["slots"]) == ("ok", 2, 2, 4)
     assert loaded(slurm).environments[1]["cluster"]["kind"] == "allocation"
+
+
+def test_a_run_does_not_answer_for_what_the_users_job_did_before_it(slurm, quick):
+    command = shlex.join([*MRBENCH, "run", "--nodes=1", *quick])
+    sbatch(slurm, "--nodes=2 --mem=2G", "bash", "-c", f"sleep 5; touch began; exec {command}")
+    slurm.drain()
+    began = (slurm.folder / "began").stat().st_mtime
+    assert_held_from(slurm, began, nodes=2)
 
 
 def test_a_job_that_is_too_small_gets_nodes_from_the_queue_only_with_a_site(slurm, quick):
@@ -270,6 +304,7 @@ def test_lost_nodes_are_replaced_and_the_execution_repeated(slurm, quick, lost):
     ]
     assert rows["seconds"].isna().tolist() == [True, False]
     assert err.count("Replacing job") == lost
+    assert_held_as_slurm_says(slurm)
     assert "Left out as disturbed: 1 execution." in out
 
 
