@@ -1,4 +1,3 @@
-import os
 import socket
 import time
 from contextlib import suppress
@@ -56,12 +55,18 @@ def status_of(url, **headers):
 
 
 def ports_of(client):
-    """Where a cluster's workers and nannies listen, and where Dask says that they do."""
-    pids = [*client.run(os.getpid).values(), *client.run(os.getpid, nanny=True).values()]
+    """Where a cluster's workers and nannies listen, and the TLS addresses that Dask gives them."""
+
+    def own_ports():  # each process looks for itself, since it may have a network of its own
+        sockets = psutil.Process().net_connections()
+        return [tuple(each.laddr) for each in sockets if each.status == psutil.CONN_LISTEN]
+
+    replies = [*client.run(own_ports).values(), *client.run(own_ports, nanny=True).values()]
     workers = client.scheduler_info(n_workers=-1)["workers"]
     named = [*workers, *(each["nanny"] for each in workers.values())]
     assert all(address.startswith("tls://") for address in named)
-    return listening(map(psutil.Process, pids)), set(map(get_address_host_port, named))
+    found = {tuple(address) for reply in replies for address in reply}
+    return found, set(map(get_address_host_port, named))
 
 
 def kill_at_random(process, folder, draw):

@@ -176,6 +176,14 @@ def test_a_job_that_is_too_small_gets_nodes_from_the_queue_only_with_a_site(slur
     assert ["inherited" in each for each in environments] == [False, False]
 
 
+@pytest.mark.parametrize("start", [[], ["salloc", "--nodes=1", "--mem=2G"]])
+def test_a_cluster_has_only_its_three_tls_ports(slurm, start):
+    slurm.site()
+    done = slurm.run(*start, "env", STALLING[1], sys.executable, "-m", "tests.testbeds.ports")
+    slurm.drain()
+    assert done.stdout == f"{'allocation' if start else 'jobs'}: 3 ports, 0 answer HTTP\n"
+
+
 def test_init_then_check(slurm):
     slurm.mrbench("site", "init")
     written = yaml.safe_load((slurm.folder / "site.yaml").read_text())
