@@ -23,4 +23,4 @@ def load(number: int) -> Query:
         raise UsageError(f"no query {number}: the queries are 1 to 22")
     module = import_module(f"{__name__}.q{number:02}")
     template = files(__name__).joinpath(f"q{number:02}.sql").read_text(encoding="utf-8")
-    return Query(number, module.TITLE, module.plan, module.draw, template)
+    return Query(number, module.TITLE, module.plan, module.draw, template, module.DOMAINS)

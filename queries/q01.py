@@ -5,7 +5,8 @@ shipped up to `delta` days before 1 December 1998?
 from random import Random
 
 from mrbench.plan import Job, Parameters, average, col, count, group, order, sum_of
-from mrbench.queries.domains import DAY, Date
+from mrbench.queries.domains import DAY, SHIP_DAYS, Date
+from mrbench.queries.matching import Range
 from mrbench.queries.tables import DISCOUNTED_PRICE, LINEITEM
 
 TITLE = "Pricing summary"
@@ -40,3 +41,6 @@ def plan(delta: int = 90) -> Job:
 
 def draw(random: Random) -> Parameters:
     return {"delta": random.randint(60, 120)}
+
+
+DOMAINS = {"delta": Range(most=(Date(1998, 12, 1) - SHIP_DAYS[0]).days)}

@@ -3,7 +3,8 @@
 from random import Random
 
 from mrbench.plan import Job, Parameters, col, group, join, min_of, order
-from mrbench.queries.domains import METALS, REGIONS
+from mrbench.queries.domains import METALS, REGIONS, SIZES, TYPES
+from mrbench.queries.matching import OneOf, Range
 from mrbench.queries.tables import PART, PARTSUPP, SUPPLIER, nations_in
 
 TITLE = "Minimum cost supplier"
@@ -38,3 +39,6 @@ def draw(random: Random) -> Parameters:
         "type": random.choice(METALS),
         "region": random.choice(REGIONS),
     }
+
+
+DOMAINS = {"size": Range(*SIZES), "type": OneOf(TYPES, "end"), "region": OneOf(REGIONS)}

@@ -3,7 +3,8 @@
 from random import Random
 
 from mrbench.plan import Job, Parameters, col, group, join, order, sum_of
-from mrbench.queries.domains import SEGMENTS, Date
+from mrbench.queries.domains import DAY, ORDER_DAYS, SEGMENTS, SHIP_DAYS, Date
+from mrbench.queries.matching import OneOf, Range
 from mrbench.queries.tables import CUSTOMER, DISCOUNTED_PRICE, LINEITEM, ORDERS
 
 TITLE = "Shipping priority"
@@ -31,3 +32,6 @@ def plan(segment: str = "BUILDING", date: Date = Date(1995, 3, 15)) -> Job:
 
 def draw(random: Random) -> Parameters:
     return {"segment": random.choice(SEGMENTS), "date": Date(1995, 3, random.randint(1, 31))}
+
+
+DOMAINS = {"segment": OneOf(SEGMENTS), "date": Range(ORDER_DAYS[0] + DAY, SHIP_DAYS[1] - DAY)}

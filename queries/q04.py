@@ -3,7 +3,8 @@
 from random import Random
 
 from mrbench.plan import Job, Parameters, col, count, group, order, semi_join
-from mrbench.queries.domains import MONTH, Date, months
+from mrbench.queries.domains import MONTH, ORDER_DAYS, Date, months
+from mrbench.queries.matching import Range
 from mrbench.queries.tables import LINEITEM, ORDERS
 
 TITLE = "Order priority checking"
@@ -22,3 +23,6 @@ def plan(date: Date = Date(1993, 7, 1)) -> Job:
 
 def draw(random: Random) -> Parameters:
     return {"date": random.choice(months(Date(1993, 1, 1), Date(1997, 10, 1)))}
+
+
+DOMAINS = {"date": Range.starts_of(MONTH * 3, *ORDER_DAYS)}

@@ -5,7 +5,8 @@ supplier in that nation?
 from random import Random
 
 from mrbench.plan import Job, Parameters, col, group, join, order, sum_of
-from mrbench.queries.domains import REGIONS, YEAR, YEARS, Date
+from mrbench.queries.domains import ORDER_DAYS, REGIONS, YEAR, YEARS, Date
+from mrbench.queries.matching import OneOf, Range
 from mrbench.queries.tables import (
     CUSTOMER,
     DISCOUNTED_PRICE,
@@ -45,3 +46,6 @@ def plan(region: str = "ASIA", date: Date = Date(1994, 1, 1)) -> Job:
 
 def draw(random: Random) -> Parameters:
     return {"region": random.choice(REGIONS), "date": random.choice(YEARS)}
+
+
+DOMAINS = {"region": OneOf(REGIONS), "date": Range.starts_of(YEAR, *ORDER_DAYS)}

@@ -4,7 +4,8 @@ from decimal import Decimal
 from random import Random
 
 from mrbench.plan import Job, Parameters, col, sum_of, total
-from mrbench.queries.domains import YEAR, YEARS, Date
+from mrbench.queries.domains import QUANTITIES, SHIP_DAYS, YEAR, YEARS, Date
+from mrbench.queries.matching import Range
 from mrbench.queries.tables import LINEITEM
 
 TITLE = "Forecasting revenue change"
@@ -30,3 +31,10 @@ def draw(random: Random) -> Parameters:
         "discount": Decimal(random.randint(2, 9)) / 100,
         "quantity": Decimal(random.randint(24, 25)),
     }
+
+
+DOMAINS = {
+    "date": Range.starts_of(YEAR, *SHIP_DAYS),
+    "discount": Range(Decimal("-0.01"), Decimal("0.11")),  # within 0.01 of 0.00 to 0.10
+    "quantity": Range(above=QUANTITIES[0]),
+}

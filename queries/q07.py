@@ -3,7 +3,8 @@
 from random import Random
 
 from mrbench.plan import Job, Parameters, col, group, join, order, sum_of
-from mrbench.queries.domains import NATIONS, Date, numbered
+from mrbench.queries.domains import NATIONS, Date, alike, numbered
+from mrbench.queries.matching import OneOf
 from mrbench.queries.tables import CUSTOMER, DISCOUNTED_PRICE, LINEITEM, NATION, ORDERS, SUPPLIER
 
 TITLE = "Volume shipping"
@@ -45,3 +46,6 @@ def plan(nation1: str = "FRANCE", nation2: str = "GERMANY") -> Job:
 
 def draw(random: Random) -> Parameters:
     return numbered("nation", random.sample(NATIONS, 2))
+
+
+DOMAINS = alike("nation", 2, OneOf(NATIONS))

@@ -5,7 +5,8 @@ and in 1996?
 from random import Random
 
 from mrbench.plan import Job, Parameters, col, group, join, order, sum_of
-from mrbench.queries.domains import NATIONS, REGION_OF, TYPES, Date
+from mrbench.queries.domains import NATIONS, REGION_OF, REGIONS, TYPES, Date
+from mrbench.queries.matching import OneOf
 from mrbench.queries.tables import (
     CUSTOMER,
     DISCOUNTED_PRICE,
@@ -52,3 +53,6 @@ def plan(
 def draw(random: Random) -> Parameters:
     nation = random.choice(NATIONS)
     return {"nation": nation, "region": REGION_OF[nation], "type": random.choice(TYPES)}
+
+
+DOMAINS = {"nation": OneOf(NATIONS), "region": OneOf(REGIONS), "type": OneOf(TYPES)}

@@ -6,7 +6,8 @@ This is the MRBench paper's plan: three joins side by side, two more in turn, th
 from random import Random
 
 from mrbench.plan import Job, Parameters, col, group, join, ordered, sum_of
-from mrbench.queries.domains import COLORS
+from mrbench.queries.domains import COLORS, COLORS_IN_A_NAME
+from mrbench.queries.matching import Phrase
 from mrbench.queries.tables import (
     DISCOUNTED_PRICE,
     LINEITEM,
@@ -58,3 +59,6 @@ def plan(color: str = "green") -> Job:
 
 def draw(random: Random) -> Parameters:
     return {"color": random.choice(COLORS)}
+
+
+DOMAINS = {"color": Phrase(COLORS, different_words=COLORS_IN_A_NAME)}

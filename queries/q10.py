@@ -3,7 +3,8 @@
 from random import Random
 
 from mrbench.plan import Job, Parameters, col, group, join, order, sum_of
-from mrbench.queries.domains import MONTH, Date, months
+from mrbench.queries.domains import MONTH, ORDER_DAYS, Date, months
+from mrbench.queries.matching import Range
 from mrbench.queries.tables import CUSTOMER, DISCOUNTED_PRICE, LINEITEM, NATION_NAMES, ORDERS
 
 TITLE = "Returned item reporting"
@@ -29,3 +30,7 @@ def plan(date: Date = Date(1993, 10, 1)) -> Job:
 
 def draw(random: Random) -> Parameters:
     return {"date": random.choice(months(Date(1993, 2, 1), Date(1995, 1, 1)))}
+
+
+# Only items that arrived by 17 June 1995 are returned, and an item takes two days at least.
+DOMAINS = {"date": Range.starts_of(MONTH * 3, ORDER_DAYS[0], Date(1995, 6, 15))}

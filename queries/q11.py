@@ -9,6 +9,7 @@ from random import Random
 
 from mrbench.plan import Job, Parameters, col, count, group, join, order, sum_of, total
 from mrbench.queries.domains import NATIONS
+from mrbench.queries.matching import OneOf, Range
 from mrbench.queries.tables import PARTSUPP, SUPPLIER, nation_called
 
 TITLE = "Important stock"
@@ -35,3 +36,6 @@ def plan(nation: str = "GERMANY", fraction: Decimal | None = None) -> Job:
 
 def draw(random: Random) -> Parameters:
     return {"nation": random.choice(NATIONS)}
+
+
+DOMAINS = {"nation": OneOf(NATIONS), "fraction": Range(below=1)}

@@ -5,7 +5,8 @@ orders and in others?
 from random import Random
 
 from mrbench.plan import Job, Parameters, col, count, group, join, order
-from mrbench.queries.domains import SHIP_MODES, YEAR, YEARS, Date, numbered
+from mrbench.queries.domains import DAY, ORDER_DAYS, SHIP_MODES, YEAR, YEARS, Date, alike, numbered
+from mrbench.queries.matching import OneOf, Range
 from mrbench.queries.tables import LINEITEM, ORDERS
 
 TITLE = "Shipping modes"
@@ -35,3 +36,10 @@ def plan(shipmode1: str = "MAIL", shipmode2: str = "SHIP", date: Date = Date(199
 
 def draw(random: Random) -> Parameters:
     return {**numbered("shipmode", random.sample(SHIP_MODES, 2)), "date": random.choice(YEARS)}
+
+
+DOMAINS = {
+    **alike("shipmode", 2, OneOf(SHIP_MODES)),
+    # An item that is shipped on time and arrives late does so 31 to 119 days after its order.
+    "date": Range.starts_of(YEAR, ORDER_DAYS[0] + DAY * 31, ORDER_DAYS[1] + DAY * 119),
+}

@@ -5,6 +5,8 @@ comment has two given words?
 from random import Random
 
 from mrbench.plan import Job, Parameters, col, count, group, order, outer_join
+from mrbench.queries.domains import COMMENT_WORDS, PUNCTUATION, alike
+from mrbench.queries.matching import Phrase
 from mrbench.queries.tables import CUSTOMER, ORDERS
 
 TITLE = "Customer distribution"
@@ -28,3 +30,6 @@ def draw(random: Random) -> Parameters:
         "word1": random.choice(["special", "pending", "unusual", "express"]),
         "word2": random.choice(["packages", "requests", "accounts", "deposits"]),
     }
+
+
+DOMAINS = alike("word", 2, Phrase(COMMENT_WORDS, punctuation=PUNCTUATION))

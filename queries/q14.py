@@ -3,7 +3,8 @@
 from random import Random
 
 from mrbench.plan import Job, Parameters, col, join, sum_of, total
-from mrbench.queries.domains import MONTH, Date, months
+from mrbench.queries.domains import MONTH, SHIP_DAYS, Date, months
+from mrbench.queries.matching import Range
 from mrbench.queries.tables import DISCOUNTED_PRICE, LINEITEM, PART
 
 TITLE = "Promotion effect"
@@ -22,3 +23,6 @@ def plan(date: Date = Date(1995, 9, 1)) -> Job:
 
 def draw(random: Random) -> Parameters:
     return {"date": random.choice(months(Date(1993, 1, 1), Date(1997, 12, 1)))}
+
+
+DOMAINS = {"date": Range.starts_of(MONTH, *SHIP_DAYS)}

@@ -6,7 +6,8 @@ The specification's view is the job `revenue`: it runs first, once, and is read 
 from random import Random
 
 from mrbench.plan import Job, Parameters, col, group, join, max_of, order, sum_of, total
-from mrbench.queries.domains import MONTH, Date, months
+from mrbench.queries.domains import MONTH, SHIP_DAYS, Date, months
+from mrbench.queries.matching import Range
 from mrbench.queries.tables import DISCOUNTED_PRICE, LINEITEM, SUPPLIER
 
 TITLE = "Top supplier"
@@ -29,3 +30,6 @@ def plan(date: Date = Date(1996, 1, 1)) -> Job:
 
 def draw(random: Random) -> Parameters:
     return {"date": random.choice(months(Date(1993, 1, 1), Date(1997, 10, 1)))}
+
+
+DOMAINS = {"date": Range.starts_of(MONTH * 3, *SHIP_DAYS)}

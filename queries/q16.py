@@ -5,7 +5,8 @@ eight sizes and leaving out one brand and one kind of type?
 from random import Random
 
 from mrbench.plan import Job, Parameters, anti_join, col, count_distinct, join, order
-from mrbench.queries.domains import BRANDS, TYPE_PREFIXES, numbered
+from mrbench.queries.domains import BRANDS, SIZES, TYPE_PREFIXES, TYPES, alike, numbered
+from mrbench.queries.matching import OneOf, Range
 from mrbench.queries.tables import PART, PARTSUPP, SUPPLIER
 
 TITLE = "Parts and suppliers"
@@ -52,3 +53,6 @@ def draw(random: Random) -> Parameters:
         "type": random.choice(TYPE_PREFIXES),
         **numbered("size", random.sample(range(1, 51), 8)),
     }
+
+
+DOMAINS = {"brand": OneOf(BRANDS), "type": OneOf(TYPES, "start"), **alike("size", 8, Range(*SIZES))}

@@ -6,6 +6,7 @@ from random import Random
 
 from mrbench.plan import Job, Parameters, col, count, group, join, sum_of, total
 from mrbench.queries.domains import BRANDS, CONTAINERS
+from mrbench.queries.matching import OneOf
 from mrbench.queries.tables import LINEITEM, PART
 
 TITLE = "Small-quantity revenue"
@@ -26,3 +27,6 @@ def plan(brand: str = "Brand#23", container: str = "MED BOX") -> Job:
 
 def draw(random: Random) -> Parameters:
     return {"brand": random.choice(BRANDS), "container": random.choice(CONTAINERS)}
+
+
+DOMAINS = {"brand": OneOf(BRANDS), "container": OneOf(CONTAINERS)}

@@ -4,6 +4,8 @@ from decimal import Decimal
 from random import Random
 
 from mrbench.plan import Job, Parameters, col, group, join, order, sum_of
+from mrbench.queries.domains import MOST_ITEMS, QUANTITIES
+from mrbench.queries.matching import Range
 from mrbench.queries.tables import CUSTOMER, LINEITEM, ORDERS
 
 TITLE = "Large volume customer"
@@ -25,3 +27,6 @@ def plan(quantity: Decimal = Decimal(300)) -> Job:
 
 def draw(random: Random) -> Parameters:
     return {"quantity": Decimal(random.randint(312, 315))}
+
+
+DOMAINS = {"quantity": Range(below=MOST_ITEMS * QUANTITIES[1])}

@@ -4,7 +4,8 @@ from decimal import Decimal
 from random import Random
 
 from mrbench.plan import Expr, Job, Parameters, col, join, sum_of, total
-from mrbench.queries.domains import BRANDS, numbered
+from mrbench.queries.domains import BRANDS, QUANTITIES, alike, numbered
+from mrbench.queries.matching import OneOf, Range
 from mrbench.queries.tables import DISCOUNTED_PRICE, LINEITEM, PART
 
 TITLE = "Discounted revenue"
@@ -55,3 +56,9 @@ def draw(random: Random) -> Parameters:
         "quantity3": Decimal(random.randint(20, 30)),
         **numbered("brand", random.choices(BRANDS, k=3)),
     }
+
+
+DOMAINS = {
+    **alike("quantity", 3, Range(QUANTITIES[0] - 10, QUANTITIES[1])),
+    **alike("brand", 3, OneOf(BRANDS)),
+}

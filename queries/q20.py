@@ -5,7 +5,8 @@ shipped of it in a year?
 from random import Random
 
 from mrbench.plan import Job, Parameters, col, group, join, order, semi_join, sum_of
-from mrbench.queries.domains import COLORS, NATIONS, YEAR, YEARS, Date
+from mrbench.queries.domains import COLORS, COLORS_IN_A_NAME, NATIONS, SHIP_DAYS, YEAR, YEARS, Date
+from mrbench.queries.matching import OneOf, Phrase, Range
 from mrbench.queries.tables import LINEITEM, PART, PARTSUPP, SUPPLIER, nation_called
 
 TITLE = "Potential part promotion"
@@ -39,3 +40,10 @@ def draw(random: Random) -> Parameters:
         "date": random.choice(YEARS),
         "nation": random.choice(NATIONS),
     }
+
+
+DOMAINS = {
+    "color": Phrase(COLORS, "start", different_words=COLORS_IN_A_NAME),
+    "date": Range.starts_of(YEAR, *SHIP_DAYS),
+    "nation": OneOf(NATIONS),
+}

@@ -6,6 +6,7 @@ from random import Random
 
 from mrbench.plan import Job, Parameters, col, count, group, join, max_of, min_of, order, sum_of
 from mrbench.queries.domains import NATIONS
+from mrbench.queries.matching import OneOf
 from mrbench.queries.tables import LINEITEM, ORDERS, SUPPLIER, nation_called
 
 TITLE = "Suppliers who kept orders waiting"
@@ -43,3 +44,6 @@ def plan(nation: str = "SAUDI ARABIA") -> Job:
 
 def draw(random: Random) -> Parameters:
     return {"nation": random.choice(NATIONS)}
+
+
+DOMAINS = {"nation": OneOf(NATIONS)}

@@ -5,7 +5,8 @@ the average positive one?
 from random import Random
 
 from mrbench.plan import Job, Parameters, anti_join, col, count, group, order, sum_of, total
-from mrbench.queries.domains import numbered
+from mrbench.queries.domains import alike, numbered
+from mrbench.queries.matching import Range
 from mrbench.queries.tables import CUSTOMER, ORDERS
 
 TITLE = "Global sales opportunity"
@@ -34,3 +35,6 @@ def plan(
 
 def draw(random: Random) -> Parameters:
     return numbered("i", random.sample(range(10, 35), 7))
+
+
+DOMAINS = alike("i", 7, Range(10, 34))

@@ -1,6 +1,7 @@
 """Data sets of a few rows, written out in the tests that need them."""
 
 import tempfile
+from dataclasses import replace
 from pathlib import Path
 
 import pyarrow as pa
@@ -62,7 +63,7 @@ def reference_for(dataset, sql):
 
 def answer(dataset, number, maps=3, reduces=4, **overrides):
     """A query's rows as tuples, once DuckDB agrees with them."""
-    query = queries.load(number)
+    query = replace(queries.load(number), domains={})  # made-up rows may hold any value
     parameters = query.parameters(overrides=overrides)
     table = run_in_process(query.plan(**parameters), dataset, maps, reduces)
     assert difference(table, reference_for(dataset, query.sql(parameters))) is None

@@ -3,7 +3,7 @@
 import inspect
 import random
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from datetime import date
 from decimal import Decimal
 from typing import Annotated, Any
@@ -51,11 +51,17 @@ class Query:
     plan: Callable[..., Job]
     draw: Callable[[random.Random], Parameters]
     template: str
+    #: For parameters whose possible values are known: a function that returns a value as the data
+    #: spells it, or raises a ValueError with advice if it can match nothing.
+    domains: Mapping[str, Callable[[Any], Any]] = field(default_factory=dict)
 
     def parameters(
         self, seed: int | None = None, overrides: Mapping[str, object] | None = None
     ) -> Parameters:
-        """The validation values, or those drawn from the seed, with the overrides on top."""
+        """Return the validation values, or those drawn from the seed, with the overrides on top.
+
+        An override is refused if it is of the wrong type, or can match nothing.
+        """
         declared = inspect.signature(self.plan).parameters
         for name, each in declared.items():
             if each.default is each.empty:
@@ -68,15 +74,28 @@ class Query:
             label = f"q{self.number}.{name}"
             if name not in declared:
                 raise UsageError(f"no parameter {label}: Q{self.number} has {', '.join(declared)}")
-            kinds = _KINDS.get(declared[name].annotation) or _KINDS.get(type(values[name]))
-            if kinds is None:
+            kind = _KINDS.get(declared[name].annotation) or _KINDS.get(type(values[name]))
+            if kind is None:
                 raise UsageError(f"{label} can be set only if it is an int, Decimal, date or str")
-            kind, in_words = kinds
-            try:
-                values[name] = TypeAdapter(kind).validate_python(value)
-            except ValidationError:
-                raise UsageError(f"{label} must be {in_words}, not {value!r}") from None
+            values[name] = _typed(label, value, *kind)
+            if name in self.domains:
+                values[name] = _within(label, values[name], self.domains[name])
         return values
 
     def sql(self, parameters: Parameters) -> str:
         return sql.render(self.template, parameters)
+
+
+def _typed(label: str, value: object, kind: Any, in_words: str) -> object:
+    try:
+        return TypeAdapter(kind).validate_python(value)
+    except ValidationError:
+        raise UsageError(f"{label} must be {in_words}, not {value!r}") from None
+
+
+def _within(label: str, value: object, domain: Callable[[Any], object]) -> object:
+    try:
+        return domain(value)
+    except ValueError as advice:
+        shown = repr(value) if isinstance(value, str) else value
+        raise UsageError(f"{label}={shown} can match nothing in TPC-H data. {advice}") from None
