@@ -1,6 +1,7 @@
 """The ways in which people's tools write a table. Each takes the rows, a folder and a name."""
 
 import gzip
+import io
 
 import duckdb
 import pyarrow as pa
@@ -87,6 +88,75 @@ def shouting(table):
     return table.rename_columns([name.upper() for name in table.column_names])
 
 
+def renamed(spell):
+    """`spell` gets a column's place and name."""
+    return lambda table: table.rename_columns(
+        [spell(*each) for each in enumerate(table.schema.names)]
+    )
+
+
+unprefixed = renamed(lambda at, name: name.partition("_")[2])
+
+
+def respelled(chosen, spell):
+    def change(column):
+        return pa.array(map(spell, column.to_pylist()), pa.string())
+
+    return lambda table: retyped(table, chosen, change)
+
+
+midnights = respelled(pa.types.is_date, "{} 00:00:00".format)
+zoned_midnights = respelled(pa.types.is_date, "{}T00:00:00.000+09:00".format)
+float_keys = respelled(pa.types.is_integer, "{}.0".format)
+
+
+def is_number(kind):
+    return pa.types.is_integer(kind) or pa.types.is_decimal(kind)
+
+
+def edited_csv(edit, change=lambda table: table, suffix=".csv", **options):
+    def form(table, folder, name):
+        csv.write_csv(change(table), data := io.BytesIO(), csv.WriteOptions(**options))
+        write(folder / f"{name}{suffix}", edit(data.getvalue()))
+
+    return form
+
+
+def with_empty_rows(separator):
+    """At the start, in the middle, where no cheap look reaches, and at the end."""
+
+    def edit(data):
+        lines = data.splitlines(keepends=True)
+        width = lines[0].count(separator)
+        rows = [
+            b"  \t ",
+            separator * width,
+            separator,
+            separator * 40,
+            b" " + (separator + b" ") * width,
+        ]
+        empty = b"".join(row + b"\n" for row in [*rows, separator.join([b'""'] * (width + 1))])
+        middle = len(lines) // 2
+        return b"".join([empty, *lines[:middle], empty, *lines[middle:], empty, b" "])
+
+    return edit
+
+
+def one_row_respelled(table, folder, name):
+    middle = len(table) // 2
+    parts = table[:middle], midnights(float_keys(table[middle : middle + 1])), table[middle + 1 :]
+    write(folder / f"{name}.tbl", b"".join(map(dbgen, parts)))
+
+
+def like_psql(table, folder, name):
+    header, rows = "|".join(table.column_names), dbgen(table).replace(b"|\n", b"\n")
+    write(folder / f"{name}.txt", f"{header}\n".encode() + rows + b"(%d rows)\n" % len(table))
+
+
+def unquoted(data):
+    return data.replace(b'"', b"")
+
+
 TEXT_FORMS = {
     "dbgen": edited(lambda data: data),
     "no trailing pipe": edited(lambda data: data.replace(b"|\n", b"\n")),
@@ -121,6 +191,32 @@ TEXT_FORMS = {
         folder / f"{name}.tbl",
         b"\xef\xbb\xbf\r\n" + "|".join(table.column_names).encode() + b"\r\n" + dbgen(table),
     ),
+    "cr": edited(lambda data: data.replace(b"\n", b"\r")),
+    "cr, in gzipped csv": edited_csv(lambda data: data.replace(b"\n", b"\r"), suffix=".csv.gz"),
+    "cr, cr and lf": edited_csv(lambda data: data.replace(b"\n", b"\r\r\n")),
+    "empty rows": edited(with_empty_rows(b"|")),
+    "empty rows in csv": edited_csv(with_empty_rows(b",")),
+    "a title": edited_csv(lambda data: b'TPC-H, 5" disk\n"Saved 2024-05-01",,\n\n' + data),
+    "sep=": edited_csv(lambda data: b"sep=;\r\n" + data, delimiter=";"),
+    "sep= and no header": edited(lambda data: b"sep=|\n" + data),
+    "psql": like_psql,
+    "no prefixes": as_csv(change=unprefixed),
+    "hive's names": as_csv(change=renamed(lambda at, name: f"t.{name}"), delimiter="\t"),
+    "numbered columns": as_csv(change=renamed(lambda at, name: str(at))),
+    "midnights": as_csv(change=midnights),
+    "midnights in a zone": as_csv(change=zoned_midnights),
+    "dates with slashes": as_csv(change=respelled(pa.types.is_date, "{:%Y/%m/%d}".format)),
+    "trailing zeros": as_csv(change=respelled(is_number, "{:.6f}".format)),
+    "keys like 1.0": as_csv(change=float_keys),
+    "doubles in full": as_csv(change=respelled(is_number, lambda value: f"{float(value):.18e}")),
+    "decimal commas": as_csv(
+        change=respelled(pa.types.is_decimal, lambda value: str(value).replace(".", ",")),
+        delimiter=";",
+    ),
+    "numbers aligned right": edited_csv(
+        unquoted, respelled(is_number, "{:>12}".format), delimiter="|"
+    ),
+    "one row spelled otherwise": one_row_respelled,
 }
 
 
@@ -168,6 +264,13 @@ def like_spark(table, folder, name):
     (folder.parent / "_SUCCESS").touch()
 
 
+def like_trino(table, folder, name):
+    """No prefixes, in the names of folders either, and files without a suffix."""
+    by = ["orderstatus"] if name == "orders" else None
+    template = "20240101_000000_00001_aaaaa_{i}"
+    pq.write_to_dataset(unprefixed(table), folder / name, by, basename_template=template)
+
+
 PARQUET_FORMS = {
     "wide decimals": casting(pa.types.is_decimal, pa.decimal128(38, 18)),
     "narrow decimals": casting(pa.types.is_decimal, pa.decimal64(12, 2)),
@@ -181,4 +284,32 @@ PARQUET_FORMS = {
     "pandas": from_pandas,
     "duckdb, partitioned": from_duckdb,
     "like spark": like_spark,
+    "polars-benchmark": as_parquet(renamed(lambda at, name: name.replace("l_comment", "comments"))),
+    "trino": like_trino,
+    "camel case": as_parquet(renamed(lambda at, name: name.title().replace("_", ""))),
+    "columns by number": as_parquet(
+        lambda table: renamed(lambda at, name: f"_c{at}")(
+            table.append_column("", pa.nulls(len(table)))
+        )
+    ),
+    "all text": casting(lambda kind: True, pa.string()),
+    "text spelled otherwise": as_parquet(lambda table: float_keys(zoned_midnights(table))),
 }
+
+
+def mixed(table, folder, name):
+    """Write each table in another of the forms that take the most allowing for."""
+    forms = {
+        "region": TEXT_FORMS["psql"],
+        "nation": TEXT_FORMS["a title"],
+        "supplier": PARQUET_FORMS["text spelled otherwise"],
+        "customer": TEXT_FORMS["decimal commas"],
+        "part": TEXT_FORMS["cr"],
+        "partsupp": TEXT_FORMS["one row spelled otherwise"],
+        "orders": PARQUET_FORMS["trino"],
+        "lineitem": edited_csv(
+            lambda data: b"sep=,\n" + with_empty_rows(b",")(data),
+            lambda rows: unprefixed(float_keys(midnights(rows))),
+        ),
+    }
+    forms[name](table, folder, name)

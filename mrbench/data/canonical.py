@@ -1,38 +1,49 @@
 """Turns the columns of any writer into the schema's types. What could change a value raises."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import types
 
+from mrbench.data import spellings
 from mrbench.data.dataset import TableFile
+from mrbench.data.spellings import Fault
 from mrbench.plan.unscaled import scaled
 from mrbench.schema import DATE, INPUTS, TEXT
 
 _MOST_CENTS = 10**15
 
 
-class Fault(ValueError):
-    """A cause. Whoever catches it adds the file and the place."""
-
-
 def canonical(table: pa.Table, file: TableFile, columns: Sequence[str]) -> pa.Table:
     """`table` has those of the columns that the file holds. Dictionaries of text are kept."""
-    found = dict(zip(map(str.lower, table.column_names), table.columns, strict=True))
     schema, constants, converted = INPUTS[file.table], dict(file.constants), {}
     for name in columns:
+        field, padded = schema.field(name), name in file.padded
         try:
-            if name in constants:  # as text, and so are money and dates
-                value = pa.scalar(constants[name], TEXT)
-                if (kind := schema.field(name).type) != DATE:
-                    value = value.cast(kind)
-                found[name] = pa.chunked_array([pa.repeat(value, len(table))])
-            converted[name] = _converted(found[name], schema.field(name), name in file.padded)
+            if name in constants:
+                (value,) = _converted(pa.chunked_array([[constants[name]]]), field, padded)
+                converted[name] = pa.repeat(value, len(table))
+            else:
+                converted[name] = _converted(table[name], field, padded)
         except (pa.ArrowInvalid, Fault) as error:
             raise Fault(f"{name}: {error}") from None
     return pa.table(converted)
+
+
+def plainly_typed(table: pa.Table, file: TableFile) -> pa.Table | None:
+    """Convert the numbers and dates that are text, or return None if some are spelled unusually."""
+    schema, columns = INPUTS[file.table], {}
+    for name, values in zip(table.column_names, table.columns, strict=True):
+        kind, columns[name] = schema.field(name).type, values
+        if kind != TEXT and _is_text(values.type):
+            try:
+                columns[name] = _plainly_cast(values.cast(TEXT), kind)
+            except pa.ArrowInvalid:
+                return None
+    return pa.table(columns)
 
 
 def _converted(values: pa.ChunkedArray, field: pa.Field, padded: bool) -> pa.ChunkedArray:
@@ -49,7 +60,9 @@ def _converted(values: pa.ChunkedArray, field: pa.Field, padded: bool) -> pa.Chu
         return pc.ascii_trim(values.cast(TEXT), " ") if padded else values.cast(TEXT)
     if found == kind:
         return values
-    if kind == DATE and (types.is_date(found) or types.is_timestamp(found) or _is_text(found)):
+    if _is_text(found):
+        return _from_text(values.cast(TEXT), kind)
+    if kind == DATE and (types.is_date(found) or types.is_timestamp(found)):
         return _dates(values)
     if types.is_integer(kind) and _is_number(found):
         return values.cast(kind)
@@ -59,6 +72,23 @@ def _converted(values: pa.ChunkedArray, field: pa.Field, padded: bool) -> pa.Chu
             raise Fault(f"stored as {found}, which could be dollars or cents: write two decimals")
         return pa.chunked_array((_decimals(chunk, kind) for chunk in values.chunks), kind)
     raise Fault(f"stored as {found}, which cannot be read as {kind}")
+
+
+def _plainly_cast(text: pa.ChunkedArray, kind: pa.DataType) -> pa.ChunkedArray:
+    text[:1].cast(kind)  # a cast that fails goes on to the last value, and each failure is slow
+    return text.cast(kind)
+
+
+def _from_text(text: pa.ChunkedArray, kind: pa.DataType) -> pa.ChunkedArray:
+    with suppress(pa.ArrowInvalid):
+        return _plainly_cast(text, kind)
+    if kind == DATE:
+        return spellings.dates(text)
+    if types.is_integer(kind):
+        return spellings.whole_numbers(text, kind)
+    return pa.chunked_array(
+        (_decimals(each, kind) for each in spellings.doubles(text).chunks), kind
+    )
 
 
 def _is_text(kind: pa.DataType) -> bool:
@@ -74,8 +104,6 @@ def _is_number(kind: pa.DataType) -> bool:
 def _dates(values: pa.ChunkedArray) -> pa.ChunkedArray:
     if types.is_date(values.type):
         return values.cast(DATE)
-    if _is_text(values.type):
-        values = pc.ascii_rtrim(values.cast(TEXT), "Z").cast(pa.timestamp("us"))
     moments = values.cast(pa.timestamp(values.type.unit))  # in UTC, if they have a zone
     days = moments.cast(DATE)
     if len(timed := moments.filter(pc.not_equal(days.cast(moments.type), moments))):

@@ -19,7 +19,7 @@ from mrbench.schema import PRIMARY_KEYS
 
 _BYTES_PER_TASK = 64 << 20
 # Raise this when the check gets stricter, so that data that passed is checked again.
-_VERSION = 1
+_VERSION = 2
 
 #: By file: counts of its rows and of odd ones, and sums of the hashes of their keys.
 Tallies = dict[Path, Counter[str]]
@@ -27,16 +27,20 @@ MapFunction = Callable[[Callable[[Split], Tallies], Sequence[Split]], Iterable[T
 
 
 def check_once(dataset: Dataset, fingerprint: str, cache: Path, map: MapFunction) -> None:
+    """Check the data unless it has passed before, and either way fill in `dataset.irregular`."""
     memo = cache / "checked" / f"{fingerprint}-{_VERSION}"
-    if not memo.exists():
-        check(dataset, map)
-        with atomically(memo) as draft:
-            draft.touch()
+    if memo.exists():
+        dataset.irregular.update(memo.read_text().split())
+        return
+    check(dataset, map)
+    with atomically(memo) as draft:
+        draft.write_text(" ".join(sorted(dataset.irregular)))
 
 
 def check(dataset: Dataset, map: MapFunction = map) -> None:
     files = tally(dataset, map)
     sums = {name: total(files[file.path] for file in own) for name, own in dataset.tables.items()}
+    dataset.irregular.update(name for name, each in sums.items() if each["irregular"])
     rows = {name: each["rows"] for name, each in sums.items()}
     if proportions.is_toy(rows):
         return
@@ -95,12 +99,13 @@ def _tally(split: Split) -> Tallies:
     found: Tallies = defaultdict(Counter)
     key, seen = PRIMARY_KEYS[split.table], []
     for piece in split.pieces:
-        for table in strict.read(piece):
+        for table, irregular in strict.read(piece):
             seen.append((counted := found[piece.file.path], hashes := hashed(table, key)))
             firsts = table.select(key)
             if "l_linenumber" in key:
                 firsts = firsts.filter(pc.equal(firsts["l_linenumber"], 1))
             counted.update(plausible.strays(table), rows=len(table), keys=_sum(hashes))
+            counted.update(irregular=int(irregular))
             counted.update(orders=len(firsts), orderkeys=_sum(hashed(firsts, key[:1])))
     repeated = pd.Index(
         np.concatenate([np.empty(0, np.uint64), *(each for _, each in seen)])

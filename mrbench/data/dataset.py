@@ -5,7 +5,7 @@ from __future__ import annotations
 import bisect
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from itertools import accumulate, pairwise
 from pathlib import Path
 from typing import Literal
@@ -13,6 +13,7 @@ from typing import Literal
 from rich.filesize import decimal as readable
 
 from mrbench.errors import DataError
+from mrbench.schema import INPUTS, KEY
 
 #: Of generated data.
 Format = Literal["tbl", "parquet"]
@@ -30,6 +31,7 @@ class Dialect:
     skipped: int
     start: int
     compression: str | None
+    newline: bytes = b"\n"  # which also stands for CRLF
 
 
 @dataclass(frozen=True)
@@ -40,11 +42,12 @@ class TableFile:
     stamp: str
     #: What splits range over: bytes of text, row groups of Parquet, or 1 if it is compressed text.
     extent: int = 1
-    names: tuple[str, ...] = ()  # its columns, as it spells them
+    names: tuple[str, ...] = ()  # its columns: TPC-H's names, and placeholders for any others
     dialect: Dialect | None = None  # None for Parquet
     #: Columns that are not in the file, and the values that folders named `column=value` give.
     constants: tuple[tuple[str, str], ...] = ()
     padded: tuple[str, ...] = ()  # columns whose values are filled up with blanks
+    headings: tuple[str, ...] = ()  # a Parquet file's own names for its columns, where they differ
 
     @property
     def format(self) -> str:
@@ -57,10 +60,21 @@ class TableFile:
     def splits_anywhere(self) -> bool:
         return self.dialect is not None and not self.dialect.compression
 
+    def held(self, columns: Sequence[str]) -> list[str]:
+        """Return those of the columns that are in the file, as against its folders' names."""
+        return [name for name in columns if name in self.names]
+
     def spelled(self, columns: Sequence[str]) -> list[str]:
-        """Its own names for those of the columns that it holds."""
-        spellings = {name.lower(): name for name in self.names}
-        return [spellings[name] for name in columns if name in spellings]
+        """Return the file's own names for those of the columns that it holds."""
+        headings = self.headings or self.names
+        return [headings[self.names.index(name)] for name in self.held(columns)]
+
+    @property
+    def row_marker(self) -> str:
+        """Name a column that tells rows from other lines: a key, if the file holds one."""
+        schema = INPUTS[self.table]
+        held = self.held(schema.names)
+        return next((name for name in held if schema.field(name).type == KEY), held[0])
 
 
 def size_and_stamp(path: Path) -> tuple[int, str]:
@@ -114,6 +128,9 @@ class Dataset:
     folder: Path
     sf: float
     tables: dict[str, tuple[TableFile, ...]]
+    #: The tables that have empty rows, or values spelled like 1.0 for a key. The whole check fills
+    #: this in, so that other engines need to allow for such things only where they occur.
+    irregular: set[str] = field(default_factory=set, compare=False)
 
     def __str__(self) -> str:
         size = readable(sum(map(self.size, self.tables)))

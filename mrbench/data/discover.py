@@ -7,7 +7,7 @@ from typing import BinaryIO
 
 import pyarrow.compute as pc
 
-from mrbench.data import layout, parquet, proportions, scan, strict, text
+from mrbench.data import dialects, layout, parquet, proportions, scan, strict, text
 from mrbench.data.canonical import canonical
 from mrbench.data.dataset import Dataset, Piece, TableFile, size_and_stamp
 from mrbench.errors import DataError
@@ -73,15 +73,15 @@ def _described(table: str, path: Path, values: dict[str, str]) -> TableFile:
         raise DataError(f"{path} is empty")
     with path.open("rb") as source:
         is_parquet = source.read(4) == b"PAR1" or path.suffix.lower() == ".parquet"
-    file = parquet.described(file) if is_parquet else text.described(file)
-    held = [name.lower() for name in file.names]
+    file = parquet.described(file) if is_parquet else dialects.described(file)
     for name in INPUTS[table].names:
-        if held.count(name) > 1:
+        if file.names.count(name) > 1:
             raise DataError(f"{path} has the column {name} twice")
-        if name not in held and name not in values:
-            hint = ". Was it pandas' index?" * (is_parquet and name in PRIMARY_KEYS[table])
+        if name not in file.names and name not in values:
+            hint = ". Was it pandas' index?" if is_parquet and name in PRIMARY_KEYS[table] else ""
             raise DataError(f"{path} has no column {name}{hint}")
-    return replace(file, constants=tuple(each for each in file.constants if each[0] not in held))
+    constants = tuple((name, value) for name, value in values.items() if name not in file.names)
+    return replace(file, constants=constants)
 
 
 def _padded(file: TableFile) -> tuple[str, ...]:
@@ -89,9 +89,9 @@ def _padded(file: TableFile) -> tuple[str, ...]:
     codes = [name for name in INPUTS[file.table].names if name in CODES]
     with scan.opened(file.path) as source:
         if file.dialect:
-            rows = strict.of_text(
-                *_head(source, file), replace(file, padded=tuple(codes)), raw=True
-            )
+            offset, head = _head(source, file)
+            strict.of_text(offset, head, replace(file, padded=tuple(codes)))  # names any bad line
+            rows = strict.parse(text.without_empty_rows(head), file)
         else:
             rows = parquet.sample(file, codes)
         # NULLs are for a check that can name their row.
@@ -128,13 +128,13 @@ def _guess(files: Sequence[TableFile]) -> int:
     with scan.opened(file.path) as source:
         _, head = _head(source, file)
     size = sum(each.size - text.dialect_of(each).start for each in files)
-    return round(size * sum(map(bool, head.splitlines())) / len(head))
+    return round(size * text.without_empty_rows(head).count(b"\n") / len(head))
 
 
 def _require_each_once(dataset: Dataset, table: str) -> None:
     """Each process of a parallel dbgen writes nation and region whole."""
     files, schema = dataset.tables[table], INPUTS[table]
-    whole = (rows for file in files for rows in strict.read(Piece(file, 0, file.extent)))
+    whole = (block.rows for file in files for block in strict.read(Piece(file, 0, file.extent)))
     seen: set[int] = set()
     for rows in whole:
         keys = rows[schema.names[0]].to_pylist()

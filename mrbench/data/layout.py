@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 from urllib.parse import unquote
 
+from mrbench.data.names import column_called
 from mrbench.errors import DataError
 from mrbench.schema import TABLES
 
@@ -91,8 +92,8 @@ def _require_no_gap(paths: list[Path]) -> None:
 def folder_values(path: Path, folder: Path, table: str) -> dict[str, str]:
     """What folders named like `l_returnflag=A` say of the table's columns."""
     pairs = (part.partition("=") for part in path.relative_to(folder).parts[:-1])
-    named = {name.lower(): unquote(value) for name, equals, value in pairs if equals}
-    values = {name: value for name, value in named.items() if name in TABLES[table].names}
+    named = {column_called(table, name): value for name, equals, value in pairs if equals}
+    values = {name: unquote(value) for name, value in named.items() if name}
     if nulls := [name for name in values if values[name] in ("", "__HIVE_DEFAULT_PARTITION__")]:
         raise DataError(f"{path}: {nulls[0]} is empty or NULL, which TPC-H data never is")
     return values

@@ -9,6 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from mrbench.data.dataset import Piece, TableFile
+from mrbench.data.names import recognised
 from mrbench.errors import DataError
 from mrbench.schema import FEW_VALUES
 
@@ -19,7 +20,9 @@ _SAMPLE = 1_000
 def described(file: TableFile) -> TableFile:
     with _opened(file) as parquet:
         groups = parquet.num_row_groups if parquet.metadata.num_rows else 0
-        return replace(file, extent=groups, names=tuple(parquet.schema_arrow.names))
+        headings = tuple(parquet.schema_arrow.names)
+    names = recognised(file.table, headings)
+    return replace(file, extent=groups, names=names, headings=() if names == headings else headings)
 
 
 def count_rows(file: TableFile) -> int:
@@ -30,13 +33,13 @@ def count_rows(file: TableFile) -> int:
 def types_of(file: TableFile) -> pa.Table:
     """A table with no rows."""
     with _opened(file) as parquet:
-        return parquet.schema_arrow.empty_table()
+        return parquet.schema_arrow.empty_table().rename_columns(file.names)
 
 
 def sample(file: TableFile, columns: Sequence[str]) -> pa.Table:
     with _opened(file, buffer_size=1 << 16) as parquet:
         batches = parquet.iter_batches(_SAMPLE, columns=file.spelled(columns), use_threads=False)
-        return pa.table(next(batches))
+        return _table(next(batches), file)
 
 
 def read(
@@ -47,7 +50,15 @@ def read(
     few = file.spelled([name for name in columns if coded and name in FEW_VALUES])
     with _opened(file, source, read_dictionary=few, page_checksum_verification=verify) as parquet:
         batches = parquet.iter_batches(_BATCH, groups, file.spelled(columns), use_threads=False)
-        yield from (pa.Table.from_batches([batch]) for batch in batches)
+        yield from (_table(batch, file) for batch in batches)
+
+
+def _table(batch: pa.RecordBatch, file: TableFile) -> pa.Table:
+    """Give the columns TPC-H's names."""
+    table = pa.Table.from_batches([batch])
+    if not file.headings or not table.num_columns:
+        return table
+    return table.rename_columns([file.names[file.headings.index(n)] for n in table.column_names])
 
 
 def first_row(piece: Piece) -> int:

@@ -12,8 +12,9 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from mrbench.data import parquet, text
-from mrbench.data.canonical import Fault, canonical
+from mrbench.data.canonical import canonical
 from mrbench.data.dataset import Removed, Split
+from mrbench.data.spellings import Fault
 from mrbench.errors import DataError
 from mrbench.plan.expressions import decoded_table
 from mrbench.schema import INPUTS

@@ -4,6 +4,7 @@ import bisect
 import re
 from collections.abc import Callable, Iterator
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
@@ -11,8 +12,10 @@ import pyarrow.compute as pc
 from pyarrow import csv
 
 from mrbench.data import parquet, scan, text
-from mrbench.data.canonical import Fault, canonical
+from mrbench.data.canonical import canonical, plainly_typed
 from mrbench.data.dataset import END, Piece, TableFile
+from mrbench.data.dialects import Line
+from mrbench.data.spellings import Fault
 from mrbench.errors import DataError
 from mrbench.plan.expressions import decoded_table
 from mrbench.schema import CODES, DATE, INPUTS, KEY
@@ -22,7 +25,12 @@ _MOST_DAYS = 200_000  # from 1970
 _COUNTED_UP_TO = 1 << 30  # bytes. Further in, the place is a byte: its line would take too long
 
 
-def read(piece: Piece) -> Iterator[pa.Table]:
+class Block(NamedTuple):
+    rows: pa.Table
+    irregular: bool  # whether it had empty rows, or values that are not plainly spelled
+
+
+def read(piece: Piece) -> Iterator[Block]:
     file, rows = piece.file, 0
     with scan.opened(file.path) as source:
         if file.dialect:
@@ -30,7 +38,7 @@ def read(piece: Piece) -> Iterator[pa.Table]:
             return
         for table in parquet.read(source, piece, INPUTS[file.table].names, False, verify=True):
             try:
-                yield _sound(table, file)
+                yield _checked(table, file)
             except Fault:
                 at, fault = _first_fault(len(table), partial(_first_rows, table, file))
                 row = parquet.first_row(piece) + rows + at + 1
@@ -38,33 +46,58 @@ def read(piece: Piece) -> Iterator[pa.Table]:
             rows += len(table)
 
 
-def _first_rows(table: pa.Table, file: TableFile, count: int) -> pa.Table:
-    return _sound(table[:count], file)
+def _first_rows(table: pa.Table, file: TableFile, count: int) -> Block:
+    return _checked(table[:count], file)
 
 
-def of_text(offset: int, block: bytes, file: TableFile, raw: bool = False) -> pa.Table:
-    """With `raw`, as it was parsed: before any padding is taken off."""
+def _checked(found: pa.Table, file: TableFile) -> Block:
+    plain = plainly_typed(decoded_table(found), file)
+    return Block(_sound(found if plain is None else plain, file), irregular=plain is None)
 
-    def checked(lines: bytes) -> pa.Table:
-        parsed = _parse(lines, file)
-        table, names = _sound(parsed, file), INPUTS[file.table].names
-        if not table.equals(canonical(text.parse(lines, file, names), file, names)):
-            raise Fault("two parsers read it differently: look for stray quotes or blanks")
-        return parsed if raw else table
 
+def of_text(offset: int, block: bytes, file: TableFile) -> Block:
+    """Check a block of lines that starts at this offset in the file."""
     ends = np.append(np.flatnonzero(np.frombuffer(block, np.uint8) == ord("\n")) + 1, len(block))
     lengths = np.diff(ends, prepend=0)
     try:
         if lengths.max() <= text.MAX_LINE:
-            return checked(block)
+            return _checked_lines(block, file)
         at, fault = int(np.argmax(lengths > text.MAX_LINE)), text.TOO_LONG
     except Fault:
-        at, fault = _first_fault(len(ends), lambda count: checked(block[: ends[count - 1]]))
+        at, fault = _first_fault(len(ends), lambda n: _checked_lines(block[: ends[n - 1]], file))
+        fault = _plainer_cause(block[ends[at] - lengths[at] : ends[at]], file) or fault
     start = offset + int(ends[at] - lengths[at])
-    place = (
-        f"line {text.line_number(file, start):,}" if start < _COUNTED_UP_TO else f"byte {start:,}"
-    )
-    raise DataError(f"{file.path}, {place}: {fault}")
+    if start < _COUNTED_UP_TO:
+        raise DataError(f"{file.path}, line {text.line_number(file, offset) + at:,}: {fault}")
+    raise DataError(f"{file.path}, byte {start:,}: {fault}")
+
+
+def _plainer_cause(content: bytes, file: TableFile) -> str | None:
+    """Say what is wrong with a refused line where a parser's own words would mislead."""
+    line = Line(content.rstrip())
+    if not line.has_numbers:
+        return (
+            f"{line.content[:60].decode(errors='replace')!r} is not a row of {file.table}. "
+            "Remove it if it is a title, a note or a second header. A header needs TPC-H's "
+            f"names, such as {INPUTS[file.table].names[0]}"
+        )
+    if text.dialect_of(file).quoted and content.count(b'"') % 2:
+        return "a quote is not closed. Is there a line break inside it, or is the file cut short?"
+    return None
+
+
+def _checked_lines(lines: bytes, file: TableFile) -> Block:
+    schema, rows = INPUTS[file.table], text.without_empty_rows(lines)
+    table, irregular = _checked(parse(rows, file), file)
+    if not table.equals(canonical(text.parse(lines, file, schema.names), file, schema.names)):
+        raise Fault("two parsers read it differently: look for stray quotes or blanks")
+    # Every engine passes over a line with nothing on it.
+    has_empty_rows = rows != lines and _filled_lines(lines) > len(table)
+    return Block(table, irregular or has_empty_rows)
+
+
+def _filled_lines(lines: bytes) -> int:
+    return sum(map(bool, lines.splitlines()))
 
 
 def _first_fault(count: int, check: Callable[[int], object]) -> tuple[int, str]:
@@ -81,12 +114,12 @@ def _first_fault(count: int, check: Callable[[int], object]) -> tuple[int, str]:
     return at, cause(at)
 
 
-def _parse(lines: bytes, file: TableFile) -> pa.Table:
-    dialect, schema = text.dialect_of(file), INPUTS[file.table]
-    types = {
-        name: schema.field(name).type if name in schema.names else pa.string()
-        for name in file.names
-    }
+def parse(lines: bytes, file: TableFile) -> pa.Table:
+    """Split lines, among which are no empty rows, into columns of text."""
+    dialect, held = text.dialect_of(file), file.held(INPUTS[file.table].names)
+    types = dict.fromkeys(file.names, pa.string())
+    if not lines:
+        return pa.schema(types).empty_table().select(held)
     try:
         table = csv.read_csv(
             pa.BufferReader(lines),
@@ -108,9 +141,9 @@ def _parse(lines: bytes, file: TableFile) -> pa.Table:
         raise Fault(
             f"{field[1][:60]!r} is in quotes, unlike the first rows: quote all text, or none"
         )
-    if dialect.quoted and len(table) < sum(map(bool, lines.splitlines())):
+    if dialect.quoted and len(table) < _filled_lines(lines):
         raise Fault("a line break inside quotes, so the file could not be split at any line")
-    return table.select(file.spelled(schema.names))
+    return table.select(held)
 
 
 def _reworded(message: str, file: TableFile) -> str:
@@ -124,9 +157,7 @@ def _reworded(message: str, file: TableFile) -> str:
         )
         return f"expected {wanted}, and found {got}. Is the file cut short, or another table?"
     cause = re.sub(r"^In CSV column #(\d+)", lambda match: file.names[int(match[1])], message)
-    cause = ascii(re.sub(r"Row #\d+: ", "", cause)[:300])[1:-1].replace("\\'", "'")
-    hints = {"date32": ". Write dates as 1995-03-15", "decimal": ". Write at most two decimals"}
-    return cause + next((hint for kind, hint in hints.items() if kind in cause.lower()), "")
+    return ascii(re.sub(r"Row #\d+: ", "", cause)[:300])[1:-1].replace("\\'", "'")
 
 
 def _sound(found: pa.Table, file: TableFile) -> pa.Table:

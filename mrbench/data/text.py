@@ -1,72 +1,40 @@
 """dbgen's pipe-separated text, and CSV. Polars parses it, at twice the speed of pyarrow."""
 
-import codecs
-import csv
 import io
 import re
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import replace
+from contextlib import contextmanager, suppress
 from typing import BinaryIO
 
 import polars as pl
 import pyarrow as pa
 
-from mrbench.data.canonical import Fault
-from mrbench.data.dataset import END, Dialect, Piece, TableFile
+from mrbench.data.dataset import Dialect, Piece, TableFile
+from mrbench.data.spellings import Fault
 from mrbench.errors import DataError
 from mrbench.schema import INPUTS
 
 MAX_LINE = 65_536
 TOO_LONG = f"a line of over {MAX_LINE:,} bytes"
 QUOTED = re.compile(rb'(?m)(?:^|\|)("[^|\n]*")(?=\||\r?$)')  # a whole field, between pipes
+#: A line of only blanks, separators and quotes, or the count that psql and sqlcmd print last.
+EMPTY_ROW = re.compile(rb'[ \t\r|,;"]*+|\(\d+ rows?(?: affected)?\)\r?')
 
-_COMPRESSIONS = {b"\x1f\x8b": "gzip", b"\x28\xb5": "zstd"}  # by their first bytes
 _BLOCK = 16 << 20  # parsed at a time, so that a task holds its columns but not its text
-_BLANK_LINES = re.compile(rb"(?<=\n)[\r\n]+")
-_FIRST_LINES = re.compile(rb"(?:%b)?[\r\n]*(.*\n?)[\r\n]*(.*)" % codecs.BOM_UTF8)
+_EMPTY_ROWS = re.compile(rb"\n(?:%b)(?=\n)" % EMPTY_ROW.pattern)
 
-
-def described(file: TableFile) -> TableFile:
-    """Its first lines say how it is written, since a `.csv` may well hold pipes."""
-    with file.path.open("rb") as raw:
-        compression = _COMPRESSIONS.get(raw.peek(2)[:2])
-        with _decompressed(raw, file, compression) as source:
-            head = source.read(2 * MAX_LINE + 3)
-    lines = _FIRST_LINES.match(head)
-    assert lines  # every part of it is optional
-    if max(map(len, lines.groups())) > MAX_LINE:
-        raise DataError(f"{file.path} starts with {TOO_LONG}")
-    if b"\0" in lines[1]:
-        raise DataError(f"{file.path} is neither Parquet nor text in UTF-8, plain, gzip or zstd")
-    first, second = (line.decode(errors="replace").rstrip("\r\n") for line in lines.groups())
-    separator = "|" if "|" in first else max(",;\t", key=first.count)
-    quoted = separator != "|" or any(map(QUOTED.search, lines.groups()))
-
-    def fields(line: str) -> list[str]:
-        quote = '"' if quoted else None
-        return next(csv.reader([line.replace("\r", " ")], delimiter=separator, quotechar=quote))
-
-    ours = INPUTS[file.table].names
-    headings = [field.strip().lower() for field in fields(first)]
-    if header := bool(set(headings) & set(ours)):
-        headings = headings if headings[-1] else headings[:-1]
-        names = [name if name in ours else f"({at})" for at, name in enumerate(headings)]
-    else:  # a writer may leave out the columns that it names its folders by, or keep them
-        kept = sum(map(bool, headings)) >= len(ours)
-        names = [name for name in ours if kept or name not in dict(file.constants)]
-    row = fields(second if header else first)
-    names += [END] * (len(row) == len(names) + 1 and not row[-1])
-    start = lines.start(1 + header)
-    dialect = Dialect(separator, quoted, head.count(b"\n", 0, start) * header, start, compression)
-    extent = (1 if compression else file.size) if row else 0
-    return replace(file, extent=extent, names=tuple(names), dialect=dialect)
+Types = dict[str, pl.DataType]
 
 
 def count_rows(file: TableFile) -> int:
     with file.path.open("rb") as source:
         texts = (text for _, text in blocks(source, Piece(file, 0, file.extent)))
-        return sum(len(_BLANK_LINES.sub(b"", text).splitlines()) for text in texts)
+        return sum(without_empty_rows(text).count(b"\n") for text in texts)
+
+
+def without_empty_rows(lines: bytes) -> bytes:
+    """Return the other lines, each with a line end."""
+    return _EMPTY_ROWS.sub(b"", b"\n%b\n" % lines)[1:]
 
 
 def read(source: BinaryIO, piece: Piece, columns: Sequence[str], coded: bool) -> Iterator[pa.Table]:
@@ -78,13 +46,20 @@ def read(source: BinaryIO, piece: Piece, columns: Sequence[str], coded: bool) ->
 
 
 def blocks(source: BinaryIO, piece: Piece, size: int = 0) -> Iterator[tuple[int, bytes]]:
-    """The lines that start inside the piece, some at a time, with the offset of the first."""
+    """Yield the lines that start inside the piece, some at a time, with the offset of the first.
+
+    They end in LF or CRLF, whatever the file's own line ends are.
+    """
     file, size = piece.file, size or _BLOCK
     dialect = dialect_of(file)
     whole = _streamed(source, file, size) if dialect.compression else _sought(source, piece, size)
     for offset, block in whole:
         if lines := block.lstrip(b"\r\n"):
-            yield offset + len(block) - len(lines), lines
+            start = offset + len(block) - len(lines)
+            yield (
+                start,
+                lines if dialect.newline == b"\n" else lines.replace(dialect.newline, b"\n"),
+            )
 
 
 def _sought(source: BinaryIO, piece: Piece, size: int) -> Iterator[tuple[int, bytes]]:
@@ -102,7 +77,7 @@ def _sought(source: BinaryIO, piece: Piece, size: int) -> Iterator[tuple[int, by
 
 
 def _streamed(raw: BinaryIO, file: TableFile, size: int) -> Iterator[tuple[int, bytes]]:
-    with _decompressed(raw, file, dialect_of(file).compression) as source:
+    with decompressed(raw, file, dialect_of(file).compression) as source:
         offset = len(source.read(dialect_of(file).start))
         while block := source.read(size):
             block += _rest_of_line(source, file, offset + len(block))
@@ -111,13 +86,25 @@ def _streamed(raw: BinaryIO, file: TableFile, size: int) -> Iterator[tuple[int, 
 
 
 def _rest_of_line(source: BinaryIO, file: TableFile, offset: int) -> bytes:
-    if len(rest := source.readline(MAX_LINE + 1)) > MAX_LINE:
+    if dialect_of(file).newline == b"\r":
+        rest = _up_to_return(source)
+    else:
+        rest = source.readline(MAX_LINE + 1)
+    if len(rest) > MAX_LINE:
         raise DataError(f"{file.path}, byte {offset:,}: {TOO_LONG}")
     return rest
 
 
+def _up_to_return(source: BinaryIO) -> bytes:
+    """Do as `readline` does, for lines that end in CR. It runs once for each block."""
+    line = bytearray()
+    while len(line) <= MAX_LINE and not line.endswith(b"\r") and (byte := source.read(1)):
+        line += byte
+    return bytes(line)
+
+
 @contextmanager
-def _decompressed(raw: BinaryIO, file: TableFile, compression: str | None) -> Iterator[BinaryIO]:
+def decompressed(raw: BinaryIO, file: TableFile, compression: str | None) -> Iterator[BinaryIO]:
     try:
         yield io.BufferedReader(pa.input_stream(raw, compression)) if compression else raw
     except OSError as error:
@@ -125,13 +112,13 @@ def _decompressed(raw: BinaryIO, file: TableFile, compression: str | None) -> It
 
 
 def line_number(file: TableFile, offset: int) -> int:
-    lines = 1
+    lines, line_end = 1, dialect_of(file).newline[-1:]
     with (
         file.path.open("rb") as raw,
-        _decompressed(raw, file, dialect_of(file).compression) as text,
+        decompressed(raw, file, dialect_of(file).compression) as text,
     ):
         for start in range(0, offset, _BLOCK):
-            lines += text.read(min(_BLOCK, offset - start)).count(b"\n")
+            lines += text.read(min(_BLOCK, offset - start)).count(line_end)
     return lines
 
 
@@ -141,22 +128,60 @@ def dialect_of(file: TableFile) -> Dialect:
 
 
 def parse(block: bytes, file: TableFile, columns: Sequence[str]) -> pa.Table:
-    """Fast, and lenient: it skips the other columns, guesses at 01/02/1994 and rounds 0.055."""
-    types, dialect = pl.Schema(INPUTS[file.table]), dialect_of(file)
-    lines = pl.scan_csv(
-        block,
+    """Parse fast, and leniently: this skips other columns, guesses at 01/02/1994 and rounds 0.055.
+
+    Empty rows and unusual spellings are looked for only after a failure, so they cost a clean file
+    nothing.
+    """
+    types = pl.Schema(INPUTS[file.table])
+    wanted = {name: types[name] for name in file.held(columns)}
+    if all(kind == pl.String for kind in wanted.values()):  # which blanks would pass for
+        wanted[file.row_marker] = types[file.row_marker]
+    if (table := _plainly_parsed(block, file, wanted)) is not None:
+        return table
+    if not (rows := without_empty_rows(block)):
+        return INPUTS[file.table].empty_table()
+    if len(rows) < len(block) and (table := _plainly_parsed(rows, file, wanted)) is not None:
+        return table
+    values = [_from_text(pl.col(name), kind) for name, kind in wanted.items()]
+    return _collected(_scanned(rows, file, {}).select(values))
+
+
+def _plainly_parsed(lines: bytes, file: TableFile, wanted: Types) -> pa.Table | None:
+    """Return None unless every line is a row whose values are spelled as usual."""
+    with suppress(Fault):
+        table = _collected(_scanned(lines, file, wanted).select(list(wanted)))
+        if not any(values.null_count for values in table.columns):
+            return table
+    return None
+
+
+def _from_text(text: pl.Expr, kind: pl.DataType) -> pl.Expr:
+    """Read whatever `spellings` accepts, without its checks."""
+    if kind == pl.String:
+        return text
+    text = text.str.strip_chars()
+    if kind == pl.Date:
+        return text.str.head(10).str.replace_all("/", "-", literal=True).str.to_date("%Y-%m-%d")
+    if kind.is_integer():
+        return text.cast(pl.Decimal(38, 0)).cast(kind)
+    return text.str.replace(",", ".", literal=True).cast(kind)
+
+
+def _scanned(lines: bytes, file: TableFile, types: Types) -> pl.LazyFrame:
+    """Columns that have no type here are text."""
+    dialect = dialect_of(file)
+    return pl.scan_csv(
+        lines,
         separator=dialect.separator,
         has_header=False,
         quote_char='"' if dialect.quoted else None,
         schema={name: types.get(name, pl.String()) for name in file.names},
     )
+
+
+def _collected(rows: pl.LazyFrame) -> pa.Table:
     try:
-        # Any column will do to count the rows, where folders give all that is asked for.
-        wanted = file.spelled(columns) or file.spelled(types.names())[:1]
-        table = lines.select(wanted).collect().to_arrow()
+        return rows.collect().to_arrow()
     except pl.exceptions.PolarsError as error:
         raise Fault(str(error).splitlines()[0]) from None
-    # A blank line parses as NULLs. Looking for them only then keeps the usual case fast.
-    if table.column(0).null_count and _BLANK_LINES.search(block):
-        return parse(_BLANK_LINES.sub(b"", block), file, columns)
-    return table

@@ -25,7 +25,7 @@ class Version(Dataset):
 
     @classmethod
     def first(cls, dataset: Dataset) -> Self:
-        return cls(dataset.folder, dataset.sf, dataset.tables)
+        return cls(dataset.folder, dataset.sf, dataset.tables, dataset.irregular)
 
     def splits(self, table: str, count: int) -> list[Split]:
         """As many as before: the added files are dealt out among them."""
@@ -66,4 +66,6 @@ class Version(Dataset):
         return replace(self, number=self.number + 1, applied=self.applied | applied)
 
     def for_reference(self) -> Dataset:
-        return Dataset(self.folder, self.sf, self.tables | self.applied)
+        # Update files are small, so it costs little to allow for irregular ones.
+        irregular = self.irregular | self.applied.keys()
+        return Dataset(self.folder, self.sf, self.tables | self.applied, irregular)

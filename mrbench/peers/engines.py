@@ -18,12 +18,13 @@ import duckdb
 import pyarrow as pa
 
 from mrbench import queries
-from mrbench.data.dataset import Dataset, TableFile
+from mrbench.data.dataset import Dataset, Dialect, TableFile
 from mrbench.errors import UsageError
 from mrbench.schema import TABLES
 from mrbench.validation import views
 
 _WARM_UP_ROWS = 200_000
+_COMPRESSIONS = {".gz": "gzip", ".zst": "zstd", ".zstd": "zstd"}
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,7 @@ class Spark:
         }
         self._session = self._sql.SparkSession.builder.config(map=options).getOrCreate()
         self.version = str(self._session.version)
-        tables = {name: self._read(means.dataset.tables[name]) for name in TABLES}
+        tables = {name: self._read(means.dataset, name) for name in TABLES}
         for name, rows in tables.items():
             rows.limit(_WARM_UP_ROWS).createOrReplaceTempView(name)
         self.time(queries.load(9).sql(queries.load(9).parameters()))  # as our workers warm up
@@ -86,29 +87,51 @@ class Spark:
         answer = self._session.sql(sql).toArrow()
         return time.perf_counter() - start, answer
 
-    def _read(self, files: Sequence[TableFile]) -> Any:
-        alike = groupby(files, lambda file: (file.names, file.dialect, file.constants))
-        return reduce(lambda a, b: a.union(b), (self._read_alike([*each]) for _, each in alike))
+    def _read(self, dataset: Dataset, table: str) -> Any:
+        alike = groupby(
+            dataset.tables[table],
+            lambda file: (file.names, file.headings, file.dialect, file.constants),
+        )
+        parts = (self._read_alike([*files], table in dataset.irregular) for _, files in alike)
+        return reduce(lambda a, b: a.union(b), parts)
 
-    def _read_alike(self, files: list[TableFile]) -> Any:
+    def _read_alike(self, files: list[TableFile], irregular: bool) -> Any:
         first, functions = files[0], import_module("pyspark.sql.functions")
         paths = ["file://" + re.sub(r"[][{}*?\\]", r"\\\g<0>", str(file.path)) for file in files]
-        types = {
-            f.name: views.sql_type(f.type).replace("varchar", "string") for f in TABLES[first.table]
-        }
-        if dialect := first.dialect:
-            schema = ", ".join(f"`{name}` {types.get(name, 'string')}" for name in first.names)
-            quote = '"' * dialect.quoted
-            rows = self._session.read.csv(
-                paths, schema, dialect.separator, quote=quote, header=bool(dialect.skipped)
-            )
+        if first.dialect:
+            _require_true_suffixes(files, first.dialect)
+            rows = self._read_text(paths, first, first.dialect, irregular)
         else:
-            rows = self._session.read.parquet(*paths)
+            rows = self._session.read.parquet(*paths).toDF(*first.names)
         rows = rows.withColumns({name: functions.lit(value) for name, value in first.constants})
-        casts = {name: f"cast({name} as {kind})" for name, kind in types.items()}
-        return rows.selectExpr(
-            *(f"trim({c}) as {n}" if n in first.padded else f"{c} as {n}" for n, c in casts.items())
+        return rows.selectExpr(*views.typed_columns(first, irregular, text_type="string"))
+
+    def _read_text(
+        self, paths: list[str], file: TableFile, dialect: Dialect, irregular: bool
+    ) -> Any:
+        types = {
+            field.name: views.sql_type(field.type).replace("varchar", "string")
+            for field in TABLES[file.table]
+            if not irregular
+        }
+        schema = ", ".join(f"`{name}` {types.get(name, 'string')}" for name in file.names)
+        quote = '"' if dialect.quoted else ""
+        rows = self._session.read.csv(
+            paths, schema, dialect.separator, quote=quote, header=bool(dialect.skipped)
         )
+        # Spark skips one line at most, so a header below a title is among the rows.
+        if irregular or dialect.skipped > 1:
+            rows = rows.where(rows[file.row_marker].cast("string").rlike(views.row_pattern(file)))
+        return rows
+
+
+def _require_true_suffixes(files: Sequence[TableFile], dialect: Dialect) -> None:
+    """Spark goes by a file's name, and would time a query on bytes that are still compressed."""
+    for file in files:
+        if _COMPRESSIONS.get(file.path.suffix) != dialect.compression:
+            raise UsageError(
+                f"{file.path} needs a name that says how it is compressed: .gz or .zst"
+            )
 
 
 ENGINES: dict[str, type[DuckDB | Spark]] = {"duckdb": DuckDB, "spark": Spark}

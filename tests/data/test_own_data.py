@@ -6,6 +6,7 @@ import shutil
 import subprocess
 from datetime import datetime
 from decimal import Decimal
+from importlib.util import find_spec
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -14,16 +15,18 @@ import pytest
 import mrbench
 from mrbench import queries
 from mrbench.cli.main import main
-from mrbench.data import proportions, tpchgen
-from mrbench.data.check import check
+from mrbench.data import proportions, scan, tpchgen
+from mrbench.data.check import check, check_once
 from mrbench.data.discover import open_dataset
 from mrbench.data.fingerprint import fingerprint
+from mrbench.data.names import recognised
 from mrbench.engine.inprocess import run_in_process
 from mrbench.errors import DataError
 from mrbench.schema import ROWS_PER_SF, TABLES
 from mrbench.validation import views
-from tests.forms import PARQUET_FORMS, TEXT_FORMS, rewritten
+from tests.forms import PARQUET_FORMS, TEXT_FORMS, edited, mixed, rewritten
 from tests.tables import read_table, tiny
+from tests.testbeds.browser import isolated
 
 FORMS = TEXT_FORMS | PARQUET_FORMS
 
@@ -58,6 +61,40 @@ def test_tpchgens_other_layouts(least, tmp_path, format):
     assert_reads_as(tmp_path, least)
 
 
+def test_the_check_says_which_tables_are_irregular_also_from_its_memo(least, tmp_path):
+    folder = rewritten(least, tmp_path / "data", mixed)
+    for source, irregular in [
+        (folder, {"region", "supplier", "customer", "partsupp", "lineitem"}),
+        (least.folder, set()),
+    ]:
+        for read in (map, None):  # the second time, nothing is read
+            data = open_dataset(source)
+            check_once(data, fingerprint(data, tmp_path, map), tmp_path, read)
+            assert data.irregular == irregular
+
+
+def test_the_reference_and_the_peers_agree_on_other_tools_exports(least, tmp_path):
+    if not (find_spec("pyspark") and shutil.which("java")):
+        pytest.skip("this needs pyspark and Java")
+    folder = rewritten(least, tmp_path / "data", mixed)
+    options = [f"--data={folder}", "--queries=2,10", "--repeat=1", "--nodes=1"]
+    isolated("mrbench", "run", "--baseline=duckdb,spark", *options, f"--out={tmp_path / 'out'}")
+    results = mrbench.load(tmp_path / "out")
+    assert [*results.queries["status"], *results.baselines["status"]] == ["ok"] * 6
+    assert (results.queries["rows"] > 0).all()
+
+
+def test_a_column_of_the_users_own_does_not_pass_for_one_without_its_prefix():
+    names = recognised("region", ["name", "R_NAME", "regionKey", "comments", "notes"])
+    assert names == ("(0)", "r_name", "r_regionkey", "r_comment", "(4)")
+
+
+def test_empty_rows_are_no_rows_to_a_scan_of_text_alone(least, tmp_path):
+    data = open_dataset(rewritten(least, tmp_path, edited(lambda d: d + b" | | | |\n")))
+    (whole,) = data.splits("nation", 1)
+    assert sum(map(len, scan.Reader(whole, ["n_name"]))) == 25
+
+
 @pytest.fixture
 def folder(least, tmp_path):
     return shutil.copytree(least.folder, tmp_path / "data")
@@ -81,10 +118,15 @@ def field(column, value):
 @pytest.mark.parametrize(
     ("edit", "cause"),
     [
-        (field(0, b"x"), "l_orderkey.*invalid value 'x'"),
+        (field(0, b"x"), "l_orderkey: 'x' is not a number"),
+        (field(0, b"7.5"), "l_orderkey: 7.5 is not a whole number"),
+        (field(0, b"1e19"), "l_orderkey"),
+        (field(5, b"1,234"), "l_extendedprice: '1,234' is not a number like"),
+        (field(10, b"1994-02-03 23:00:00"), "l_shipdate.*or a timestamp at midnight"),
+        (field(slice(None), [b"Page two\n"]), "'Page two' is not a row of lineitem"),
         (field(0, b"-5"), "l_orderkey is -5.*32-bit"),
         (field(1, b""), "l_partkey: empty or NULL"),
-        (field(6, b"0.055"), "l_discount.*data loss"),
+        (field(6, b"0.055"), "l_discount: 0.055 is not a whole number of cents"),
         (field(6, b"10.00"), "l_discount.*precision"),
         (field(10, b"01/02/1994"), "l_shipdate.*01/02/1994"),
         (field(10, b"1994-02-30"), "l_shipdate.*1994-02-30"),
@@ -161,7 +203,11 @@ def replaced(folder, name, content):
         (editing("orders", lambda lines: [*lines[:-1], lines[-1][:-5]]), "line 3,000: expected 9"),
         (
             editing("orders", lambda lines: [b"id|name\n", *lines]),
-            r"orders\.tbl, line 1: expected 9",
+            r"orders\.tbl, line 1: 'id\|name' is not a row of orders. Remove it if it is a title",
+        ),
+        (
+            editing("region", lambda lines: [b"Rows|5\n", b"regionkey|name|comment\n", *lines]),
+            r"region\.tbl, line 1: a title or a row above the header",
         ),
         (editing("orders", lambda lines: [b"o_orderkey|x\n", *lines]), "has no column o_custkey"),
         (editing("orders", lambda lines: [b"x" * 10**6]), "a line of over 65,536 bytes"),
@@ -297,7 +343,9 @@ def test_a_chunk_that_repeats_another_is_found_when_no_task_reads_both(folder, m
 def test_a_line_break_in_quotes_is_refused(least, tmp_path):
     path = rewritten(least, tmp_path, TEXT_FORMS["csv"]) / "orders.csv"
     change(path, lambda lines: [*lines[:1499], lines[1499][:-2] + b'\nmore"\n', *lines[1500:]])
-    with pytest.raises(DataError, match=r"orders\.csv, line 1,50\d"):
+    with pytest.raises(
+        DataError, match=r"orders\.csv, line 1,500: a quote is not closed.*line break"
+    ):
         check(open_dataset(tmp_path))
 
 

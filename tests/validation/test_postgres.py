@@ -22,6 +22,7 @@ from mrbench.plan import col, order
 from mrbench.progress import Progress
 from mrbench.validation.compare import difference
 from mrbench.validation.postgres import Server
+from tests.forms import mixed, rewritten
 from tests.plans import replace_plan
 from tests.processes import wait_until
 from tests.tables import tiny
@@ -90,6 +91,13 @@ def test_all_22_agree_and_nothing_is_left_or_leaked(url, samples, workers, tmp_p
     assert "s3cr3t" not in printed
     assert_no_password(tmp_path)
     assert_untouched(url)
+
+
+def test_other_tools_exports_load_as_the_clean_data(url, least, workers, tmp_path):
+    data = rewritten(least, tmp_path / "data", mixed)
+    options = {"queries": [1, 2, 10], "repeat": 1, "out": tmp_path / "out", "progress": False}
+    results = mrbench.run(data=data, client=workers.client, validate=url, **options)
+    assert results.queries["status"].tolist() == ["ok"] * 3
 
 
 def test_a_wrong_answer_is_caught(url, least, tmp_path, monkeypatch, capsys):
