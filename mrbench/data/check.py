@@ -41,14 +41,11 @@ def check(dataset: Dataset, map: MapFunction = map) -> None:
     files = tally(dataset, map)
     sums = {name: total(files[file.path] for file in own) for name, own in dataset.tables.items()}
     dataset.irregular.update(name for name, each in sums.items() if each["irregular"])
-    rows = {name: each["rows"] for name, each in sums.items()}
-    if proportions.is_toy(rows):
+    if dataset.hand_made:
         return
-    proportions.require_exactly(dataset, rows)
+    proportions.require_exactly(dataset, {name: each["rows"] for name, each in sums.items()})
     _require_no_repeats(dataset, files)
-    for name, each in sums.items():
-        if complaint := plausible.complaint(each):
-            raise DataError(f"{proportions.place_of(dataset, name)}: {complaint}")
+    require_plausible(files)
     orders, items = sums["orders"], sums["lineitem"]
     if not belong_together(orders, items):
         which = f"{items['orders']:,}" if items["orders"] != orders["orders"] else "other"
@@ -57,6 +54,13 @@ def check(dataset: Dataset, map: MapFunction = map) -> None:
             f"{proportions.place_of(dataset, 'orders')} has {orders['orders']:,}: one of them is "
             "cut short or repeats rows"
         )
+
+
+def require_plausible(files: Tallies) -> None:
+    """Each file is judged alone, since one chunk may have come through another tool."""
+    for path, counted in files.items():
+        if complaint := plausible.complaint(counted):
+            raise DataError(f"{path}: {complaint}")
 
 
 def belong_together(orders: Counter[str], items: Counter[str]) -> bool:

@@ -131,6 +131,8 @@ class Dataset:
     #: The tables that have empty rows, or values spelled like 1.0 for a key. The whole check fills
     #: this in, so that other engines need to allow for such things only where they occur.
     irregular: set[str] = field(default_factory=set, compare=False)
+    #: Whether it is a few rows that no generator wrote, of which only single values are checked.
+    hand_made: bool = False
 
     def __str__(self) -> str:
         size = readable(sum(map(self.size, self.tables)))

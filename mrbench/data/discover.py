@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import BinaryIO
 
@@ -29,10 +30,14 @@ def open_dataset(folder: Path, sf: float | None = None) -> Dataset:
         }
         if sf:
             return Dataset(folder, sf, tables)
-        dataset = Dataset(folder, _count(tables["supplier"]) / ROWS_PER_SF["supplier"], tables)
+        count_rows = cache(lambda table: _count(tables[table]))
+        sf = count_rows("supplier") / ROWS_PER_SF["supplier"]
+        dataset = Dataset(folder, sf, tables, hand_made=proportions.is_hand_made(count_rows))
         for name in FIXED_SIZE:
             _require_each_once(dataset, name)
-        counted = {name: _count(files) for name, files in tables.items() if not files[0].dialect}
+        if dataset.hand_made:
+            return dataset
+        counted = {name: count_rows(name) for name, files in tables.items() if not files[0].dialect}
         guessed = {
             name: _guess(files) for name, files in tables.items() if files[0].splits_anywhere
         }

@@ -1,7 +1,7 @@
 """What TPC-H's values look like.
 
-A column that parses but mostly looks otherwise has been swapped, recased or rescaled. Filters on it
-would match nothing, which passes for a fast cluster.
+A column that parses but looks otherwise has been swapped, recased or rescaled. Filters on it
+would match too little, which passes for a fast cluster.
 """
 
 from collections import Counter
@@ -10,6 +10,9 @@ from decimal import Decimal
 
 import pyarrow as pa
 import pyarrow.compute as pc
+
+# A generator writes none. So few change no time, and the answers are still checked.
+_MOST_STRAYS = 0.01
 
 _PATTERNS = {
     "l_returnflag": "A|N|R",
@@ -29,11 +32,12 @@ _PATTERNS = {
 _YEARS = date(1992, 1, 1), date(1998, 12, 31)
 _RANGES: dict[str, tuple[object, object]] = {
     **dict.fromkeys(["l_quantity", "p_size"], (1, 50)),
-    **dict.fromkeys(["l_discount", "l_tax"], (Decimal("0.01"), Decimal("0.10"))),
+    "l_discount": (0, Decimal("0.10")),
+    "l_tax": (0, Decimal("0.08")),
     **dict.fromkeys(["c_acctbal", "s_acctbal"], (-1_000, 10_000)),
     **dict.fromkeys(["o_orderdate", "l_shipdate", "l_commitdate", "l_receiptdate"], _YEARS),
     "l_extendedprice": (900, 105_000),
-    "o_totalprice": (800, 600_000),
+    "o_totalprice": (800, 800_000),
     "ps_supplycost": (1, 1_000),
 }
 
@@ -57,8 +61,10 @@ def complaint(counted: Counter[str]) -> str | None:
     """`counted` has a table's `rows` and its strays."""
     usual = {name: f"match {pattern}" for name, pattern in _PATTERNS.items()}
     usual |= {name: f"lie between {least} and {most}" for name, (least, most) in _RANGES.items()}
-    odd = next((name for name in usual if counted[name] > counted["rows"] / 2), None)
-    return odd and (
-        f"most values of {odd} do not {usual[odd]}, as TPC-H's do. Are columns swapped, "
-        "or in another case or unit?"
-    )
+    for name, rule in usual.items():
+        if counted[name] > _MOST_STRAYS * counted["rows"]:
+            return (
+                f"{counted[name]:,} of {counted['rows']:,} values of {name} do not {rule}, as "
+                "TPC-H's do. Are columns swapped, or in another case or unit?"
+            )
+    return None

@@ -4,13 +4,13 @@ DuckDB would give the same answers as we do on tables that lack rows, so validat
 """
 
 import math
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping, Sequence
 
 from mrbench.data.dataset import Dataset
 from mrbench.errors import DataError
 from mrbench.schema import ROWS_PER_SF
 
-_TOY = 2_000  # a data set in which no table has this many rows may well be made by hand
+_FEW_ROWS = 2_000  # a data set in which no table has this many may well be made by hand
 _SCALED = ("supplier", "customer", "part", "orders")
 _GUESS_ERROR = 1.25  # lines get longer with their keys
 
@@ -23,18 +23,14 @@ def place_of(dataset: Dataset, table: str) -> str:
 def require_roughly(dataset: Dataset, rows: Mapping[str, int]) -> None:
     """`rows` has some of the tables, and may be estimates."""
     suppliers = dataset.sf * ROWS_PER_SF["supplier"]
-    for table in (name for name in ROWS_PER_SF if name in rows and not is_toy(rows)):
+    for table in (name for name in ROWS_PER_SF if name in rows):
         expected = dataset.sf * ROWS_PER_SF[table]
         if not 1 / _GUESS_ERROR < rows[table] / expected < _GUESS_ERROR * (1 + 1 / suppliers):
             raise _mismatch(dataset, table, f"about {rows[table]:,}", f"{expected:,.0f}")
 
 
 def require_exactly(dataset: Dataset, rows: Mapping[str, int]) -> None:
-    if is_toy(rows):
-        return
-    # Generators round down, so each table allows a range of scale factors.
-    factors = [(rows[name] + part) / ROWS_PER_SF[name] for name in _SCALED for part in (0, 0.5)]
-    if not any(all(rows[name] in _counts(sf, name) for name in _SCALED) for sf in factors):
+    if not _of_one_scale(rows, _SCALED):
         table = next(name for name in _SCALED if rows[name] not in _counts(dataset.sf, name))
         raise _mismatch(
             dataset, table, f"{rows[table]:,}", f"{dataset.sf * ROWS_PER_SF[table]:,.0f}"
@@ -48,8 +44,20 @@ def require_exactly(dataset: Dataset, rows: Mapping[str, int]) -> None:
         )
 
 
-def is_toy(rows: Mapping[str, int]) -> bool:
-    return max(rows.values()) < _TOY
+def is_hand_made(count_rows: Callable[[str], int]) -> bool:
+    """Say whether all the tables are tiny, and not in the proportions that a generator gives."""
+    rows = {}
+    for table in ROWS_PER_SF:  # the smallest first, so that no large one is counted
+        rows[table] = count_rows(table)
+        if rows[table] >= _FEW_ROWS:
+            return False
+    return not _of_one_scale(rows, ("supplier", "customer", "part"))
+
+
+def _of_one_scale(rows: Mapping[str, int], tables: Sequence[str]) -> bool:
+    # Generators round down, so each table allows a range of scale factors.
+    factors = [(rows[name] + part) / ROWS_PER_SF[name] for name in tables for part in (0, 0.5)]
+    return any(all(rows[name] in _counts(sf, name) for name in tables) for sf in factors)
 
 
 def _counts(sf: float, table: str) -> set[int]:

@@ -1,7 +1,7 @@
 """Makes and checks the update sets of a streams run, on the workers and untimed."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
 
@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from pyarrow import csv
 
-from mrbench.data import check
+from mrbench.data import check, integrity
 from mrbench.data.dataset import Dataset
 from mrbench.data.fingerprint import fingerprint
 from mrbench.data.updates import UpdateSet, open_sets
@@ -39,12 +39,14 @@ class Update:
 def prepare(bench: Bench, sets: list[UpdateSet] | None, count: int, folder: Path) -> list[Update]:
     """The user's sets, or else `count` of them written to the folder."""
     bench.progress.note(f"{'Checking' if sets else 'Generating'} {count} update sets")
+    given = bool(sets)
     advice = "are they for this data?" if sets else "give sets for this data with --updates"
     sets = sets or _generate(bench, count, folder)
     together = {name: tuple(file for each in sets for file in each[name]) for name in sets[0]}
     dataset, spread = bench.dataset, partial(bench.workers.map, title="Reading the update sets")
     tallies = check.tally(Dataset(folder, dataset.sf, together), spread)
-    faults = bench.untimed(_faults(), Dataset(folder, dataset.sf, dataset.tables | together))
+    with_sets = replace(dataset, tables=dataset.tables | together)
+    faults = bench.untimed(_faults(), with_sets)
     words = {
         "clashes": "insert orders that are there already",
         "absent": "delete orders that are not there",
@@ -57,6 +59,9 @@ def prepare(bench: Bench, sets: list[UpdateSet] | None, count: int, folder: Path
     hash_blocks = partial(bench.workers.map, title="Fingerprinting them")
     whole = fingerprint(Dataset(folder, dataset.sf, together), bench.settings.cache, hash_blocks)
     rows = [_rows(files, tallies, dataset.sf) for files in sets]
+    if given and not dataset.hand_made:  # generated sets are copies of rows that have passed
+        check.require_plausible(tallies)
+        integrity.check_inserts(with_sets, bench.untimed)
     whole = hashlib.sha256(f"{bench.fingerprint} {whole} {rows}".encode()).hexdigest()[:32]
     return [Update(files, own, whole) for files, own in zip(sets, rows, strict=True)]
 

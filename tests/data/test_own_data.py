@@ -238,7 +238,14 @@ def cut_gzip(folder):
             "repeats the l_orderkey, l_linenumber.* 2 times",
         ),
         (editing("customer", lambda lines: lines[:150] * 2), "repeats the c_custkey.* 150 times"),
-        (editing("lineitem", lambda lines: map(bytes.lower, lines)), "most values of l_returnflag"),
+        (
+            editing("lineitem", lambda lines: map(bytes.lower, lines)),
+            "values of l_returnflag do not",
+        ),
+        (
+            editing("lineitem", lambda lines: [*map(bytes.lower, lines[:200]), *lines[200:]]),
+            r"lineitem\.tbl: 200 of 11,957 values of l_returnflag do not match",
+        ),
         (
             editing("partsupp", lambda lines: (x.replace(b".", b"") for x in lines)),
             "ps_supplycost do not lie between 1 and 1000",
