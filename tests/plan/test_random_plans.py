@@ -20,6 +20,7 @@ from mrbench.validation.compare import difference
 from tests.plan.random_plans import COLUMNS, VALUES, RandomPlans
 from tests.tables import tiny
 
+#: Raise it for a longer search after changing the vocabulary.
 SEEDS = int(os.environ.get("MRBENCH_RANDOM_PLANS", 150))
 
 
