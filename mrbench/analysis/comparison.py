@@ -181,7 +181,9 @@ def _stage_times(results: Results, timed: pd.DataFrame) -> pd.DataFrame:
     stages = stages.assign(stage=stages.apply(stage_name, axis=1))
     driver = timed.assign(stage="the driver", processing_s=0.0)
     driver = driver.assign(data_s=timed["plan_s"], system_s=timed["graph_s"])
-    return pd.concat([stages, driver]).groupby(["query", "stage"])[list(COMPONENTS)].median()
+    known = pd.concat([stages, driver]).groupby(["query", "stage"])[list(COMPONENTS)].median()
+    unknown = timed.assign(stage="no known stage").groupby(["query", "stage"])["unexplained_s"]
+    return pd.concat([known, unknown.median()]).fillna(0)
 
 
 def _moved(changes: pd.DataFrame, row: pd.Series) -> dict[str, object]:

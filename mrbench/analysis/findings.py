@@ -17,7 +17,7 @@ BOUND_SHARE = 0.20
 @dataclass(frozen=True)
 class Finding:
     #: computing, reading, shuffle, network, contention, scheduler, spill, few tasks, stragglers,
-    #: skew or host
+    #: skew, host or unexplained
     kind: str
     share: float  # of the wall time
     evidence: str
@@ -48,9 +48,8 @@ def find(
     hosts, skews = _costly(point.slow_hosts()), _costly(point.skewed_reducers())
     # A skewed reducer's share is of its own query, so it explains the stragglers of that alone.
     explained = hosts or (skews and executions["query"].nunique() == 1)
-    others = _costly(
-        [*point.spilling(), *point.few_tasks(), *(() if explained else point.stragglers())]
-    )
+    stragglers = [] if explained else point.stragglers()
+    others = _costly([*point.spilling(), *point.few_tasks(), *stragglers, *point.unexplained()])
     bounds = list(point.bounds(outdone_by=max((each.share for each in hosts + others), default=0)))
     return sorted([*bounds, *hosts, *others], key=lambda each: -each.share) + skews
 
@@ -159,6 +158,12 @@ class _Point:
             evidence += "shuffle blocks. Memory did not run short."
             advice = "Try --scratch on a faster local disk."
         yield Finding("spill", seconds / self.wall, evidence, advice)
+
+    def unexplained(self) -> Iterator[Finding]:
+        seconds = self.total["unexplained_s"]
+        evidence = f"No cause was found for {self._cost(seconds)}."
+        advice = "Any other finding may be short by that much. Look for gaps in `profile --trace`."
+        yield Finding("unexplained", seconds / self.wall, evidence, advice)
 
     def few_tasks(self) -> Iterator[Finding]:
         first, slots, seconds = self.first, self.slots, self.total["idle_s"]

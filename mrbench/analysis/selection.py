@@ -52,6 +52,7 @@ def select(results: Sources, *, count: object = None) -> Selection:
     shares = {name: rows[parts].sum(axis=1) / rows["seconds"] for name, parts in BOUNDS.items()}
     table = rows[[*_PLACE, "query", "seconds"]].assign(
         **shares,
+        unexplained=rows["unexplained_s"] / rows["seconds"],
         bound=pd.DataFrame(shares).idxmax(axis=1),
         too_small=rows["graph_s"] + rows["schedule_s"] > TOO_SMALL * rows["seconds"],
     )

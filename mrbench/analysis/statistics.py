@@ -121,7 +121,8 @@ def totals(executions: pd.DataFrame) -> Totals:
         seconds=("seconds", "sum"), queries=("query", "size")
     )
     passes["seconds"] = passes["seconds"].where(passes["queries"] == len(queries))
-    rows = _with_interval(each.groupby(list(POINT))[["seconds", *SPLIT]].sum(), passes, run_noise)
+    sums = each.groupby(list(POINT))[["seconds", *SPLIT]].sum(min_count=1)
+    rows = _with_interval(sums, passes, run_noise)
     about = timed.groupby(list(POINT)).agg(
         hosts=("hosts", "first"), slots=("slots", "first"), shared_cores=("shared_cores", "any")
     )

@@ -8,8 +8,21 @@ import pandas as pd
 from mrbench.records.format import MODIFICATIONS
 
 PARTS = {"processing_s": "Processing", "data_s": "Data management", "system_s": "System management"}
+VISIBLE_SHARE = 0.005  # the least share that does not round to 0%
 COARSE = "Parquet splits only between row groups, and compressed text only between files"
 SHARED_CORES = "The workers shared one machine's cores, so these times say nothing about scaling."
+
+
+def shown_parts(split: pd.DataFrame) -> dict[str, str]:
+    """Gives the parts of the wall time, with the unexplained one if any row has enough to see."""
+    if (split["unexplained_s"].abs() >= VISIBLE_SHARE * split["seconds"]).any():
+        return PARTS | {"unexplained_s": "Unexplained"}
+    return PARTS
+
+
+def short_name(part: str) -> str:
+    """Turns the name of a part's column into a heading: `data_s` into `Data`."""
+    return part.removesuffix("_s").capitalize()
 
 
 def counted(count: int, noun: str) -> str:

@@ -7,7 +7,7 @@ from mrbench.analysis.prediction import Prediction
 from mrbench.analysis.scaling import Scaling, Series
 from mrbench.analysis.selection import BOUNDS, Selection
 from mrbench.analysis.tuning import Ranking, Tuning
-from mrbench.analysis.words import place_name, query_list
+from mrbench.analysis.words import VISIBLE_SHARE, place_name, query_list, short_name, shown_parts
 from mrbench.display.output import Output, grid, number, query_name, span
 from mrbench.queries import QUICK
 from mrbench.records.format import COMPONENTS, POINT
@@ -64,10 +64,12 @@ def _by_nodes(series: Series, out: Output) -> None:
         interval = span(row["speedup_low"], row["speedup_high"], ".2f")
         place = str(row["nodes"]), f"{row['sf']:g}"
         table.add_row(*place, *_total(row), speedup, interval, *others, _hours(row["node_hours"]))
-    for name in COMPONENTS:
+    for name in shown_parts(series.table):
         for at, row in enumerate(rows):
-            label = "" if at else name[:-2].capitalize()
-            parts.add_row(label, str(row["nodes"]), f"{row[name]:,.3f}", *scaled(row, name[:-1]))
+            # Time without a known cause has no speed-up to speak of.
+            gains = scaled(row, name.removesuffix("s")) if name in COMPONENTS else []
+            label = "" if at else short_name(name)
+            parts.add_row(label, str(row["nodes"]), number(row[name], "z,.3f"), *gains)
     out.table(table)
     out.line()
     out.table(parts)
@@ -119,9 +121,12 @@ def show_prediction(prediction: Prediction, out: Output) -> None:
 def show_selection(selection: Selection, out: Output) -> None:
     for _, rows in selection.table.groupby(["folder", *POINT]):
         out.heading(_folder_and_place(rows.iloc[0]))
-        table = grid(["Query"], ["Median s", *map(str.capitalize, BOUNDS)], ["Bound by", ""])
+        classes = list(BOUNDS)
+        if (rows["unexplained"].abs() >= VISIBLE_SHARE).any():
+            classes.append("unexplained")
+        table = grid(["Query"], ["Median s", *map(str.capitalize, classes)], ["Bound by", ""])
         for row in rows.to_dict("records"):
-            shares = (f"{row[name]:.0%}" for name in BOUNDS)
+            shares = (number(row[name], "z.0%") for name in classes)
             marks = row["bound"], "too small" * row["too_small"]
             table.add_row(
                 query_name(row["query"], selection.titles, out.width),

@@ -1,7 +1,7 @@
 """Where headings, tables and notes go. Each view is written once, for a terminal and for HTML."""
 
 import textwrap
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any, Protocol
 
 import pandas as pd
@@ -81,3 +81,8 @@ def number(value: Any, layout: str) -> str:
 
 def span(low: float, high: float, layout: str) -> str:
     return "-" if pd.isna(low) else f"{low:{layout}} to {high:{layout}}"
+
+
+def shares(row: Any, parts: Iterable[str]) -> list[str]:
+    """Gives each part's share of the row's `seconds`."""
+    return [number(row[part] / row["seconds"], "z.0%") for part in parts]

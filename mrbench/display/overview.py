@@ -5,12 +5,12 @@ from rich.filesize import decimal as readable
 
 from mrbench.analysis import statistics, verdicts
 from mrbench.analysis.profile import Profile
-from mrbench.analysis.words import SHARED_CORES, counted, label, query_list
+from mrbench.analysis.words import SHARED_CORES, counted, label, query_list, short_name, shown_parts
 from mrbench.display.html import Html
-from mrbench.display.output import grid, span
+from mrbench.display.output import grid, shares, span
 from mrbench.display.profile import show_findings
 from mrbench.display.run import changed_parameters
-from mrbench.records.format import COMPONENTS, POINT
+from mrbench.records.format import POINT
 from mrbench.records.results import Results
 from mrbench.records.setup import description
 
@@ -33,12 +33,12 @@ def show_overview(results: Results, out: Html) -> None:
 def _totals(rows: pd.DataFrame, out: Html) -> None:
     totals = statistics.totals(rows)
     if totals.queries:
-        parts = ["Processing", "Data", "System"]
-        table = grid([], ["SF", "Nodes", "Maps", "Reduces", "Total s", "95% interval", *parts])
+        parts = shown_parts(totals.table)
+        figures = ["Total s", "95% interval", *map(short_name, parts)]
+        table = grid([], ["SF", "Nodes", "Maps", "Reduces", *figures])
         for row in totals.table.to_dict("records"):
             times = f"{row['seconds']:,.2f}", span(row["low"], row["high"], ",.2f")
-            shares = (f"{row[name] / row['seconds']:.0%}" for name in COMPONENTS)
-            table.add_row(*(f"{row[name]:g}" for name in POINT), *times, *shares)
+            table.add_row(*(f"{row[name]:g}" for name in POINT), *times, *shares(row, parts))
         out.table(table)
     notes = [f"A total is the sum of the medians. {totals.coverage}"]
     if noisy := query_list(

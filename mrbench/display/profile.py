@@ -6,8 +6,16 @@ from rich.filesize import decimal as readable
 from rich.table import Table
 
 from mrbench.analysis.profile import Profile
-from mrbench.analysis.words import PARTS, counted, point_name, query_list, stage_name
-from mrbench.display.output import Output, grid, number, query_name
+from mrbench.analysis.words import (
+    VISIBLE_SHARE,
+    counted,
+    point_name,
+    query_list,
+    short_name,
+    shown_parts,
+    stage_name,
+)
+from mrbench.display.output import Output, grid, number, query_name, shares
 from mrbench.records.format import COMPONENTS, POINT
 
 _MOST_ROWS = 32  # of the timeline
@@ -40,12 +48,13 @@ def _without_a_time(point: Profile) -> str:
 
 
 def _split(point: Profile, out: Output) -> Table:
-    split = point.split
-    table = grid(["Query"], ["Median s", "Processing s", "", "Data s", "", "System s", ""])
+    split, parts = point.split, shown_parts(point.split)
+    headings = (each for part in parts for each in (f"{short_name(part)} s", ""))
+    table = grid(["Query"], ["Median s", *headings])
 
     def add(title: str, row: pd.Series) -> None:
-        parts = ((f"{row[name]:.3f}", f"{row[name] / row['seconds']:.0%}") for name in COMPONENTS)
-        table.add_row(title, f"{row['seconds']:.3f}", *(cell for part in parts for cell in part))
+        pairs = zip((number(row[part], "z.3f") for part in parts), shares(row, parts), strict=True)
+        table.add_row(title, f"{row['seconds']:.3f}", *(cell for pair in pairs for cell in pair))
 
     for _, row in split.iterrows():
         add(query_name(int(row["query"]), point.results.titles, out.width), row)
@@ -56,10 +65,11 @@ def _split(point: Profile, out: Output) -> Table:
 
 
 def _activities(split: pd.DataFrame) -> Table:
-    shares, table = split.sum() / split["seconds"].sum(), grid(["Part"], ["Share"], ["Of which"])
-    for name, activities in COMPONENTS.items():
-        parts = (f"{each[:-2]} {shares[each]:.0%}" for each in activities if shares[each] >= 0.005)
-        table.add_row(PARTS[name], f"{shares[name]:.0%}", ", ".join(parts))
+    share, table = split.sum() / split["seconds"].sum(), grid(["Part"], ["Share"], ["Of which"])
+    for part, title in shown_parts(split).items():
+        visible = (each for each in COMPONENTS.get(part, []) if share[each] >= VISIBLE_SHARE)
+        details = ", ".join(f"{each.removesuffix('_s')} {share[each]:.0%}" for each in visible)
+        table.add_row(title, f"{share[part]:z.0%}", details)
     return table
 
 

@@ -19,7 +19,7 @@ _DOING = {"map": "map", "send": "shuffle", "receive": "shuffle", "reduce": "redu
 
 def plan(stages: pd.DataFrame, subtitle: str) -> Figure:
     """Seconds are shares of the wall time. A job's include its maps over earlier jobs."""
-    stages = stages.assign(share_s=stages[list(COMPONENTS)].sum(axis=1))
+    stages = stages.assign(share_s=stages[[*COMPONENTS, "unexplained_s"]].sum(axis=1))
     jobs: dict[str, Box] = {}
     for _, rows in stages.groupby(["step", "job"]):
         reduce, inputs = rows[rows["kind"] == "reduce"].iloc[0], []

@@ -13,11 +13,19 @@ from mrbench.analysis.peers import baselines
 from mrbench.analysis.scaling import scaling
 from mrbench.analysis.selection import predicted_total
 from mrbench.analysis.statistics import DISAGREEMENT, medians, totals
-from mrbench.analysis.words import COARSE, SHARED_CORES, counted, point_name, query_list
+from mrbench.analysis.words import (
+    COARSE,
+    SHARED_CORES,
+    counted,
+    point_name,
+    query_list,
+    short_name,
+    shown_parts,
+)
 from mrbench.display.experiments import show_scaling
-from mrbench.display.output import Output, grid, number, query_name, span
+from mrbench.display.output import Output, grid, number, query_name, shares, span
 from mrbench.display.peers import show_baselines
-from mrbench.records.format import COMPONENTS, POINT, TIMED
+from mrbench.records.format import POINT, TIMED
 from mrbench.records.results import Results
 
 _STYLES = {"ok": "green", "unchecked": "yellow", "disturbed": "yellow"}
@@ -59,7 +67,8 @@ def grid_of(points: pd.DataFrame) -> str:
 
 
 def _table(summary: pd.DataFrame, executions: pd.DataFrame, asked: int, out: Output) -> Table:
-    figures = ["Median s", "95% interval", "Processing", "Data", "System", "Rows"]
+    parts = shown_parts(summary)
+    figures = ["Median s", "95% interval", *map(short_name, parts), "Rows"]
     table = grid(["Query"], figures, ["Answer"])
     for row in summary.to_dict("records"):
         mark = {"ok": "✓ ", "wrong": "✗ "}.get(row["status"], "") if out.unicode else ""
@@ -67,7 +76,7 @@ def _table(summary: pd.DataFrame, executions: pd.DataFrame, asked: int, out: Out
             row["name"],
             number(row["median_s"], ".3f"),
             span(row["low"], row["high"], ".3f"),
-            *_shares(row),
+            *shares(row, parts),
             number(row["rows"], ",.0f"),
             Text(mark + row["status"], style=_STYLES.get(row["status"], "bold red")),
         )
@@ -76,16 +85,13 @@ def _table(summary: pd.DataFrame, executions: pd.DataFrame, asked: int, out: Out
     if summary["status"].isin(TIMED).sum() >= max(asked, len(summary)):
         total = summary.sum(numeric_only=True)
         low, high = totals(executions).table.iloc[0][["low", "high"]]
-        table.add_row("Total", f"{total['median_s']:.3f}", span(low, high, ".3f"), *_shares(total))
+        times = f"{total['median_s']:.3f}", span(low, high, ".3f")
+        table.add_row("Total", *times, *shares(total, parts))
         table.add_row("Geometric mean", f"{geometric_mean(summary['median_s']):.3f}")
     else:
         table.add_row("Total", "-")
         table.add_row("Geometric mean", "-")
     return table
-
-
-def _shares(row: Any) -> list[str]:
-    return [number(row[name] / row["seconds"], ".0%") for name in COMPONENTS]
 
 
 def _whole_suite(summary: pd.DataFrame) -> str | None:

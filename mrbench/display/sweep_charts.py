@@ -6,7 +6,7 @@ import pandas as pd
 
 from mrbench.analysis.prediction import Prediction, fit_note
 from mrbench.analysis.scaling import Series
-from mrbench.analysis.words import PARTS, label
+from mrbench.analysis.words import label, shown_parts
 from mrbench.display.figure import (
     BLUE,
     GREY,
@@ -62,8 +62,9 @@ def runtimes(medians: pd.DataFrame, axis: str, subtitle: str) -> Figure:
 
 def split(rows: pd.DataFrame, by: str, subtitle: str) -> Figure:
     labels = rows[by].map(label) if by == "query" else rows[by]
-    data = rows.assign(**{by: labels}, total=rows["seconds"])[[by, "total", *PARTS]]
-    data = data.rename(columns=PARTS).melt([by, "total"], var_name="part", value_name="seconds")
+    parts = shown_parts(rows)
+    data = rows.assign(**{by: labels}, total=rows["seconds"])[[by, "total", *parts]]
+    data = data.rename(columns=parts).melt([by, "total"], var_name="part", value_name="seconds")
     data = data.assign(percent=100 * data["seconds"] / data["total"]).drop(columns="total")
     bars = layer(
         "bar",
@@ -73,7 +74,7 @@ def split(rows: pd.DataFrame, by: str, subtitle: str) -> Figure:
         order={"field": "rank"},
         tooltip=hover(by, "part", seconds="Seconds", percent="Percent"),
     )
-    bars["transform"] = [{"calculate": f"indexof({[*PARTS.values()]}, datum.part)", "as": "rank"}]
+    bars["transform"] = [{"calculate": f"indexof({[*parts.values()]}, datum.part)", "as": "rank"}]
     bars["width"] = min(720, 90 * len(rows) + 150)
     title = f"Where the time goes, by {'query' if by == 'query' else 'node count'}"
     return Figure(f"split-by-{by}", title, data, bars, subtitle)
