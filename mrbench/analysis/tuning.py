@@ -8,7 +8,7 @@ from scipy.special import ndtri, stdtrit
 
 from mrbench.analysis import statistics
 from mrbench.analysis.noise import error_of_median
-from mrbench.analysis.verdicts import of_run
+from mrbench.analysis.verdicts import nothing_ran, of_run
 from mrbench.analysis.words import SHARED_CORES, counted, coverage
 from mrbench.records.results import Results
 from mrbench.shown import Shown
@@ -44,11 +44,10 @@ class Tuning(Shown):
 
     @property
     def notes(self) -> list[str]:
-        """The ranking's, after any fault in the answers or doubt about them."""
+        """The ranking's notes, with any fault in the answers or doubt about them."""
         verdict = of_run(self.results)
-        return (
-            self.ranking.notes if verdict.level == "good" else [verdict.text, *self.ranking.notes]
-        )
+        faults = [] if verdict.level == "good" else [verdict.text]
+        return [*faults, *self.ranking.notes, *nothing_ran(self.results)]
 
 
 def rankings(executions: pd.DataFrame) -> list[Ranking]:

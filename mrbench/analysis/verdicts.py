@@ -47,6 +47,19 @@ def doubts_about(runs: Sequence[Results]) -> list[str]:
     return doubts
 
 
+def nothing_ran(results: Results) -> list[str]:
+    """Gives a note if the call that returned these results found them all stored already."""
+    if results.added != 0 or results.executions.empty:
+        return []
+    started = pd.concat([results.executions["started"], results.baselines["started"]])
+    first, last = (f"{moment:%Y-%m-%d %H:%M}" for moment in (started.min(), started.max()))
+    when = f"at {first}" if first == last else f"from {first} to {last}"
+    return [
+        f"Nothing ran: these are stored results, measured {when} UTC. To measure again, give "
+        "another --out."
+    ]
+
+
 def of_streams(results: Results) -> Verdict:
     """Judges a run of `streams`. A wrong answer counts even if its round was run again."""
     rounds, wanted = results.whole_rounds(), results.settings["repeat"]

@@ -25,14 +25,15 @@ def _run(options: Options) -> int:
 
 
 def _streams(options: Options) -> int:
-    from mrbench.analysis.verdicts import of_streams
+    from mrbench.analysis.verdicts import nothing_ran, of_streams
     from mrbench.display.run import show_closing
     from mrbench.display.streams import show_streams
 
     output, found = options.pop("output"), mrbench.throughput(mrbench.streams(**options))
     verdict = of_streams(found.results)
     more = {"queries": found.queries, "streams": found.streams}
-    if not _printed_as(output, found.rounds, [verdict.text], **more):
+    notes = [*nothing_ran(found.results), verdict.text]
+    if not _printed_as(output, found.rounds, notes, **more):
         show_streams(found, out := _terminal())
         out.notes([verdict.text])
         show_closing(found.results, out)

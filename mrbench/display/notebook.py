@@ -24,8 +24,10 @@ def as_html(shown: object) -> str:
     out = Html(live=False)
     match shown:
         case Results():
+            _age(shown, out)
             _results(shown, out)
         case Throughput():
+            _age(shown.results, out)
             out.verdict(verdicts.of_streams(shown.results))
             _streams(shown, out)
         case Baselines():
@@ -46,6 +48,12 @@ def as_html(shown: object) -> str:
         case Comparison():
             comparison.show_with_chart(shown, out)
     return out.fragment()
+
+
+def _age(results: Results, out: Html) -> None:
+    """Warns first of all if a cell that was run again has measured nothing."""
+    for note in verdicts.nothing_ran(results):
+        out.verdict(verdicts.Verdict(note, "unsure"))
 
 
 def _streams(found: Throughput, out: Html) -> None:

@@ -13,6 +13,7 @@ from mrbench.analysis.peers import baselines
 from mrbench.analysis.scaling import scaling
 from mrbench.analysis.selection import predicted_total
 from mrbench.analysis.statistics import DISAGREEMENT, medians, totals
+from mrbench.analysis.verdicts import nothing_ran
 from mrbench.analysis.words import (
     COARSE,
     SHARED_CORES,
@@ -43,6 +44,8 @@ def show_run(results: Results, out: Output) -> None:
 def show_closing(results: Results, out: Output) -> None:
     if changed := changed_parameters(results.settings):
         out.line(f"\nNot the standard parameters: {changed}")
+    for note in nothing_ran(results):
+        out.line(f"\n{note}")
     out.line("\nDerived from TPC-H; not comparable with published TPC-H results.")
     out.line(f"Results: {results.folder}")
 
