@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from mrbench.analysis.verdicts import Verdict
-from mrbench.analysis.words import counted, label, query_list
+from mrbench.analysis.words import label, place_name, query_list
+from mrbench.records.format import POINT
 
 #: The verdicts on a query that passed in the base and has no time in the new run, worst first.
 BROKEN = {"wrong": "is now wrong", "failed": "now fails", "disturbed": "is now disturbed each time"}
@@ -53,12 +54,14 @@ def _listed(rows: pd.DataFrame) -> str:
 def _largest_change(rows: pd.DataFrame) -> str:
     row = rows.iloc[np.log(rows["ratio"]).abs().argmax()]
     name = "the total" if pd.isna(row["query"]) else label(row["query"])
+    if len(rows[[key for key in POINT if key in rows]].drop_duplicates()) > 1:
+        name += f" at {place_name(row)}"
     words = f"{name} takes {row['ratio']:.2f} times as long"
     return words if pd.isna(row["low"]) else f"{words} ({row['low']:.2f} to {row['high']:.2f})"
 
 
 def _change(direction: str, rows: pd.DataFrame) -> str:
-    if len(rows) == 1:
+    if rows["query"].nunique(dropna=False) == 1:
         return f"{direction}: {_largest_change(rows)}."
     return f"{direction}: {_listed(rows)}. Most of all, {_largest_change(rows)}."
 
@@ -82,10 +85,10 @@ def precision(table: pd.DataFrame, noise: float, assumed: bool) -> Iterator[str]
 
     `noise` is that between runs, which is `assumed` unless the runs' own passes showed more.
     """
-    if intervals := table["low"].count():
+    if table["low"].notna().any():
         yield (
-            f"The confidence is 95% for {counted(intervals, 'interval')} taken together, "
-            f"allowing for {noise:.1%} of noise between runs."
+            "The confidence is 95% for all the intervals at once, allowing for "
+            f"{noise:.1%} of noise between runs."
         )
     unclear = table[table["verdict"] == "unclear"]
     curable = unclear["repeats_needed"].notna()

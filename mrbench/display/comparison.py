@@ -28,6 +28,7 @@ _COLOURS = {"slower": VERMILION, "faster": BLUE, "same": GREY, "unclear": ORANGE
 
 def show_comparison(comparison: Comparison, out: Output) -> None:
     _show_tables(comparison, out)
+    out.line()
     out.notes(comparison.notes)
 
 
@@ -37,6 +38,7 @@ def show_with_chart(comparison: Comparison, out: Html) -> None:
     if comparison.table["ratio"].notna().any():
         out.figure(_ratios(comparison))
     _show_tables(comparison, out)
+    out.heading("Notes")
     out.notes(comparison.notes[:-1])
 
 
@@ -64,7 +66,6 @@ def _show_tables(comparison: Comparison, out: Output) -> None:
         out.table(table)
     out.heading("The set-ups")
     out.notes(setup_notes(comparison))
-    out.line()
 
 
 def _moved(row: Any) -> str:
