@@ -11,6 +11,7 @@ from mrbench.analysis import trace
 from mrbench.analysis.findings import Finding, find
 from mrbench.analysis.runs import Runs
 from mrbench.analysis.statistics import medians, middles, sound
+from mrbench.analysis.throughput import measured_stream
 from mrbench.analysis.words import SHARED_CORES, not_checked, point_name
 from mrbench.errors import UsageError
 from mrbench.files import atomically, expanded
@@ -86,9 +87,9 @@ def profile(results: Source, *, stream: object = None, **where: object) -> Profi
     if results.has_streams or stream is not None:
         rows = results.executions
         own = rows["stream"][rows["execution"].astype(str) == str(where.get("execution"))]
-        results = results.stream(
-            int(number("stream", stream or max(own, default=0), 0, whole=True))
-        )
+        chosen = int(number("stream", stream or max(own, default=0), 0, whole=True))
+        # An execution that is asked for by number may be of a round with a fault.
+        results = results.stream(chosen) if len(own) else measured_stream(results, chosen)
     timed = results.timed(**where)
     if where.get("execution") is None:
         timed = timed[timed["execution"].isin(sound(results.queries)["execution"])]

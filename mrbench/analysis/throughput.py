@@ -1,5 +1,6 @@
 """What a streams run measured. docs/streams.md defines each figure."""
 
+import copy
 from dataclasses import dataclass
 from statistics import geometric_mean
 
@@ -38,8 +39,7 @@ def throughput(results: Source) -> Throughput:
     results = load(results)
     if not results.has_streams:
         raise UsageError(f"{results.folder} is not from `mrbench streams`")
-    rows = results.whole_rounds()
-    rows = rows[rows["status"].isin(TIMED).groupby(rows["round"]).transform("all").astype(bool)]
+    rows = _sound_rounds(results)
     rows = rows.assign(end_s=rows["start_s"] + rows["seconds"])
     asked = rows[(rows["stream"] > 0) & ~rows["query"].isin(MODIFICATIONS)]
     streams = asked.groupby(["round", "stream"], as_index=False).agg(
@@ -52,6 +52,23 @@ def throughput(results: Source) -> Throughput:
         rounds, columns=["round", "streams", "trailing", "alone_s", "together_s", *METRICS]
     )
     return Throughput(results, rows, table, _slowdowns(rows), streams)
+
+
+def measured_stream(results: Results, number: int) -> Results:
+    """Gives one stream as a plain run, from the same rounds as the metrics.
+
+    If every round has a fault they are all kept, since they are all there is to look at.
+    """
+    sound = _sound_rounds(results)
+    if len(sound):
+        results = copy.copy(results)
+        results.executions = sound
+    return results.stream(number)
+
+
+def _sound_rounds(results: Results) -> pd.DataFrame:
+    rows = results.whole_rounds()
+    return rows[rows["status"].isin(TIMED).groupby(rows["round"]).transform("all").astype(bool)]
 
 
 def _round(rows: pd.DataFrame, streams: pd.DataFrame) -> dict[str, float]:

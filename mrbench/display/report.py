@@ -9,7 +9,7 @@ from pathlib import Path
 from mrbench.analysis import statistics
 from mrbench.analysis.comparison import Comparison
 from mrbench.analysis.peers import baselines
-from mrbench.analysis.throughput import throughput
+from mrbench.analysis.throughput import measured_stream, throughput
 from mrbench.display import experiments, overview, streams
 from mrbench.display.comparison import show_with_chart
 from mrbench.display.figure import Figure
@@ -92,7 +92,7 @@ class _Page:
             self.out.figure(figure)
         streams.show_streams(found, self.out)
         if found.metrics:
-            alone = results.stream(0)
+            alone = measured_stream(results, 0)
             figures = Figures(alone, **where)
             self._part("Where the single stream's time goes", figures.split_by_query)
             self._queries(

@@ -330,6 +330,26 @@ def test_the_metrics_of_the_worked_example(tmp_path):
     assert slowdowns.equals(pd.Series({1: 2.25, 6: 1.125, 23: 3.0, 24: 2.5}))
 
 
+@pytest.mark.parametrize("last_repeat", [1, 2], ids=["run again", "not run again"])
+def test_a_failed_round_is_in_no_profile(tmp_path, last_repeat):
+    executions = [(0, 1, 0), (0, 6, 10), (1, 1, 20), (1, 6, 30)]
+    points = [
+        {"sf": 1.0, "nodes": 1, "round": round, "round_size": 4, "repeat": repeat}
+        | {"stream": stream, "query": query, "start_s": start}
+        for round, repeat in [(1, 1), (2, last_repeat)]
+        for stream, query, start in executions
+    ]
+
+    def seconds(row):
+        if row["round"] == 1:
+            return None if (row["stream"], row["query"]) == (0, 6) else 9
+        return 1
+
+    results = made_up(tmp_path, seconds, points, repeat=1, settings={"streams": 1})
+    split = mrbench.profile(results).split
+    assert split[["query", "seconds", "repeats"]].to_numpy().tolist() == [[1, 1, 1], [6, 1, 1]]
+
+
 def test_the_report_draws_every_execution_in_its_streams_lane(results):
     seen = look("page", mrbench.report(results))
     assert seen["complaints"] == []
