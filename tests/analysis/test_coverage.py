@@ -35,6 +35,8 @@ def holds(rows, truth):
         (10, {"within": 0.1}, 0.95, 0.98),
         # A restless machine, whose passes differ as much as its runs.
         (3, {"between": 0.08, "drift": 0.08}, 0.9, 0.97),
+        # The limit that the manual gives: runs differ by more than is assumed, with no sign of it.
+        (10, {"between": 0.05}, 0.73, 0.8),
         # Pooled folders.
         ((3, 3), {}, 0.95, 0.99),
         ((3, 10), {}, 0.95, 0.995),
