@@ -10,6 +10,7 @@ import pandas as pd
 from mrbench.analysis.words import counted, not_checked, query_list
 from mrbench.records.format import PEERS, POINT, TIMED, verb_of
 from mrbench.records.results import Results
+from mrbench.records.setup import changes_within
 
 _FAULTS = {"wrong": "Wrong answers", "failed": "Failed", "disturbed": "Disturbed every time"}
 
@@ -41,9 +42,13 @@ def of_run(results: Results) -> Verdict:
 def doubts_about(runs: Sequence[Results]) -> list[str]:
     """Gives what every conclusion from these runs must own up to."""
     doubts = not_checked(pd.concat([each.queries for each in runs]))
-    for unfinished in filter(is_unfinished, runs):
-        name = "The run" if len(runs) == 1 else unfinished.folder.name
-        doubts.append(f"{name} is unfinished: some of its executions are missing.")
+    for run in runs:
+        name = "The run" if len(runs) == 1 else run.folder.name
+        if is_unfinished(run):
+            doubts.append(f"{name} is unfinished: some of its executions are missing.")
+        if changes := changes_within(run):
+            listed = "; ".join(f"{what} {first}, then {later}" for what, first, later in changes)
+            doubts.append(f"{name} did not keep one set-up, which moves its ratios: {listed}.")
     return doubts
 
 

@@ -133,7 +133,6 @@ def show_provenance(results: Results, out: Html) -> None:
         table = grid(["Set-up", "Values"], [])
         table.add_row("workload version", str(results.settings["workload"]))
         for name, values in described.items():
-            if found := [str(value) for value in values if value not in (None, [], {})]:
-                table.add_row(str(name), "; ".join(dict.fromkeys(found)))
+            table.add_row(str(name), "; ".join(values.fillna("unset").unique()))
         out.table(table)
     out.notes(["Derived from TPC-H; not comparable with published TPC-H results."])

@@ -149,7 +149,8 @@ def obstacle_to_joining(run: Results, environment: Environment, nodes: int) -> D
 
 def changes_within(run: Results) -> list[Difference]:
     """Lists what changed while one run went on, as when its nodes were not all alike."""
-    setups = [_at_any_node_count(each) for each in run.environments.values()]
+    numbers = run.executions["environment"][run.executions["status"] != "disturbed"].unique()
+    setups = [_at_any_node_count(run.environments[number]) for number in numbers]
     found = (each for later in setups[1:] for each in differences(setups[0], later))
     return list(dict.fromkeys(each for each in found if each.what != _COMMIT))
 

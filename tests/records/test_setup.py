@@ -160,3 +160,15 @@ def test_what_released_runs_did_not_record_is_not_called_the_same(tmp_path):
     assert listed(sweep, moved)["scratch"] == ("/tmp", "/ssd")
     with pytest.raises(UsageError, match="differ in scratch"):
         mrbench.scaling([sweep, moved])
+
+
+def test_a_sweep_whose_nodes_were_not_alike_says_so(tmp_path):
+    def other_cpu_on_two_nodes(environment):
+        if len(environment["workers"]) == 2:
+            next(iter(environment["workers"].values()))["cpu"] = "POWER7"
+
+    sweep = mrbench.load(VERSION_1 / "sweep")
+    mixed = edited(sweep, tmp_path / "mixed", other_cpu_on_two_nodes)
+    assert not any("set-up" in note for note in mrbench.scaling(sweep).notes)
+    (note,) = (note for note in mrbench.scaling(mixed).notes if "set-up" in note)
+    assert note.endswith("CPUs AMD EPYC, then AMD EPYC, POWER7.")
