@@ -3,6 +3,8 @@
 Resuming and pooling need it equal, `compare` lists its differences, and the report shows it.
 """
 
+import hashlib
+import json
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -37,6 +39,10 @@ def site_setup(site: Mapping[str, Any]) -> dict[str, Any]:
     kept = {key: value for key, value in site.items() if key not in _SITE_KEYS_WITHOUT_EFFECT}
     # One interpreter has several paths. What starts it, such as a container, does count.
     kept["python_launcher"] = kept.pop("python", [])[:-1]
+    # A prologue may export a password, and reports and comparisons are passed on.
+    if prologue := kept.get("job_script_prologue"):
+        digest = hashlib.sha256(json.dumps(prologue).encode()).hexdigest()
+        kept["job_script_prologue"] = f"digest {digest[:8]}"
     return kept
 
 

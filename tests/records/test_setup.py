@@ -172,3 +172,13 @@ def test_a_sweep_whose_nodes_were_not_alike_says_so(tmp_path):
     assert not any("set-up" in note for note in mrbench.scaling(sweep).notes)
     (note,) = (note for note in mrbench.scaling(mixed).notes if "set-up" in note)
     assert note.endswith("CPUs AMD EPYC, then AMD EPYC, POWER7.")
+
+
+def test_a_prologues_secret_reaches_no_report_or_comparison(base, tmp_path):
+    def exporting(secret):
+        site = {"job_script_prologue": [f"export TOKEN={secret}"]}
+        return edited(base, tmp_path / secret[-1], lambda each: each["cluster"].update(site=site))
+
+    first, second = exporting("swordfish1"), exporting("swordfish2")
+    assert list(differences := listed(first, second)) == ["the site's job_script_prologue"]
+    assert "swordfish" not in str(differences) + mrbench.report(first).read_text()
