@@ -10,7 +10,6 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
-from dask.system import CPU_COUNT
 from distributed import Client
 
 from mrbench.cluster import tls, worker
@@ -22,11 +21,6 @@ from mrbench.files import log_tail, writing_to
 
 _START_S = 300
 _STOP_S = 15
-
-
-def usable_cores() -> int:
-    """After CPU affinity and cgroup quotas, which is how batch systems confine a job."""
-    return int(CPU_COUNT)
 
 
 @contextmanager

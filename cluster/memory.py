@@ -1,14 +1,10 @@
 """How much memory there is for workers, and the refusal of workers that it cannot hold."""
 
-from collections.abc import Iterator
-from contextlib import suppress
-from pathlib import Path
-
-import psutil
 from dask.utils import format_bytes, parse_bytes
 from distributed import Client
 from distributed.system import MEMORY_LIMIT
 
+from mrbench.cgroups import usable_memory
 from mrbench.cluster.site import Site
 from mrbench.cluster.worker import ENOUGH_MEMORY, LEAST_MEMORY
 from mrbench.errors import SiteError, UsageError
@@ -18,32 +14,9 @@ SITE_ADVICE = "raise the site's `memory`, or lower its `processes`"
 _RESTART_AT = 0.95  # of its limit, a worker is restarted, so it never uses the rest
 
 
-def on_this_host(root: Path = Path("/")) -> int:
-    """Give the machine's memory, or less where a cgroup confines this process."""
-    return min([psutil.virtual_memory().total, *_cgroup_limits(root)])
-
-
-def _cgroup_limits(root: Path) -> Iterator[int]:
-    """Dask reads only the top cgroup, but login nodes and batch systems set limits further down."""
-    memberships = root / "proc/self/cgroup"
-    for line in memberships.read_text().splitlines() if memberships.exists() else []:
-        _, controllers, path = line.split(":", maxsplit=2)
-        if not controllers:  # version 2
-            mount, names = root / "sys/fs/cgroup", ["memory.max", "memory.high"]
-        elif "memory" in controllers.split(","):
-            mount, names = root / "sys/fs/cgroup/memory", ["memory.limit_in_bytes"]
-        else:
-            continue
-        own = Path(path.lstrip("/"))
-        for group in [own, *own.parents]:
-            for name in names:
-                with suppress(OSError, ValueError):  # it has no such file, or that says "max"
-                    yield int((mount / group / name).read_text())
-
-
 def for_local_workers() -> int:
     """Give the memory that local workers share. Dask's figure also knows `ulimit -m`."""
-    return min(on_this_host(), MEMORY_LIMIT)
+    return min(usable_memory(), MEMORY_LIMIT)
 
 
 def require_room(workers: int, each: int | None, total: int, where: str, advice: str) -> None:
@@ -79,7 +52,7 @@ def require_room_in_jobs(site: Site) -> None:
 
 def require_room_on_nodes(client: Client, site: Site, hosts: dict[str, str]) -> None:
     """Refuse nodes that turn out smaller than the site says. Not every batch system checks."""
-    for address, found in client.run(on_this_host, on_error="ignore").items():
+    for address, found in client.run(usable_memory, on_error="ignore").items():
         if address in hosts and found < _RESTART_AT * site.memory:
             raise SiteError(
                 f"the workers on {hosts[address]} may use {format_bytes(site.memory)}, and their "

@@ -12,10 +12,10 @@ from typing import Any, TypeVar
 import polars as pl
 import psutil
 import pyarrow as pa
-from dask.system import cpu_count
 from distributed import Client, KilledWorker, Worker
 
 from mrbench import queries
+from mrbench.cgroups import usable_cores
 from mrbench.data.dataset import Dataset
 from mrbench.engine.cpu import cpu_model
 from mrbench.engine.execute import execute
@@ -149,7 +149,7 @@ def _describe(dask_worker: Worker) -> dict[str, Any]:
         "platform": platform.platform(),
         "cpu": cpu_model(),
         "host_cpus": psutil.cpu_count(),
-        "usable_cores": cpu_count(),
+        "usable_cores": usable_cores(),
         "affinity": sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else None,
         "threads": dask_worker.state.nthreads,
         "arrow_threads": pa.cpu_count(),

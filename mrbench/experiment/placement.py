@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
+from mrbench.cgroups import usable_cores
 from mrbench.cluster import memory
 from mrbench.cluster.allocation import Allocation
 from mrbench.cluster.base import Cluster
@@ -13,7 +14,7 @@ from mrbench.cluster.driver_job import DriverJob
 from mrbench.cluster.existing import existing_cluster
 from mrbench.cluster.held import HeldCluster
 from mrbench.cluster.launchers import QueueLauncher, StepLauncher, request_for
-from mrbench.cluster.local import local_cluster, usable_cores
+from mrbench.cluster.local import local_cluster
 from mrbench.cluster.schedulers.base import clock
 from mrbench.cluster.site import Site
 from mrbench.cluster.worker import ENOUGH_MEMORY, LEAST_MEMORY

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable
 
-from distributed.system import MEMORY_LIMIT
 from rich.filesize import decimal as readable
 
+from mrbench.cgroups import usable_memory
 from mrbench.errors import UsageError
 from mrbench.experiment.grid import Point
 from mrbench.experiment.settings import Settings
@@ -25,6 +25,7 @@ def require_feasible_counts(
     """
     plans = (settings.plan(number, settings.parameters(number)) for number in settings.numbers)
     keyed_jobs = max(sum(not job.fixed_size for job in plan.jobs) for plan in plans)
+    memory = usable_memory()
     for point in points:
         maps = point.maps if point.maps and maps_are_exact else 0
         rows = round(point.sf * max(ROWS_PER_SF.values()))
@@ -42,8 +43,8 @@ def require_feasible_counts(
                 f"{found}, which cannot even be scheduled within --timeout {settings.timeout:g}s: "
                 "lower the count, or raise the timeout"
             )
-        if driver_is_here and tasks * _BYTES_PER_TASK > MEMORY_LIMIT:
+        if driver_is_here and tasks * _BYTES_PER_TASK > memory:
             raise UsageError(
                 f"{found}, for which mrbench itself needs over {readable(tasks * _BYTES_PER_TASK)} "
-                f"and has {readable(MEMORY_LIMIT)}: lower the count"
+                f"and has {readable(memory)}: lower the count"
             )

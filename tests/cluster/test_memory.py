@@ -1,6 +1,5 @@
 """Workers that the memory cannot hold are refused before anything is generated or started."""
 
-import psutil
 import pytest
 
 import mrbench
@@ -60,32 +59,6 @@ def test_submit_refuses_a_job_that_asks_for_less_than_its_workers_may_use(machin
 )
 def test_what_fits_is_accepted_and_is_the_default(machine, options, nodes):
     assert mrbench.dry_run(**options)["nodes"].tolist() == nodes
-
-
-@pytest.mark.parametrize(
-    ("membership", "files"),
-    [
-        (
-            "0::/user.slice/me/session",
-            {"user.slice/me/session/memory.max": "max", "user.slice/me/memory.max": 1000},
-        ),
-        ("0::/", {"memory.max": 2000, "memory.high": 1000}),
-        (
-            "5:cpu:/other\n4:memory:/slurm/job_7/step_0\n0::/",
-            {
-                "memory/slurm/job_7/memory.limit_in_bytes": 1000,
-                "memory/other/memory.limit_in_bytes": 1,
-            },
-        ),
-    ],
-)
-def test_a_limit_on_any_enclosing_cgroup_counts(tmp_path, membership, files):
-    assert memory.on_this_host(tmp_path) == psutil.virtual_memory().total
-    contents = {f"sys/fs/cgroup/{name}": limit for name, limit in files.items()}
-    for name, content in (contents | {"proc/self/cgroup": membership}).items():
-        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
-        (tmp_path / name).write_text(f"{content}\n")
-    assert memory.on_this_host(tmp_path) == 1000
 
 
 def test_a_node_that_is_smaller_than_its_site_says_ends_the_run(loadleveler, small):

@@ -18,7 +18,7 @@ from mrbench.experiment import task_limits
 def test_hopeless_counts_are_refused_before_anything_is_made(
     options, message, tmp_path, monkeypatch
 ):
-    monkeypatch.setattr(task_limits, "MEMORY_LIMIT", 8 * 10**9)
+    monkeypatch.setattr(task_limits, "usable_memory", lambda: 8 * 10**9)
     with pytest.raises(UsageError, match=message):
         mrbench.run(out=tmp_path / "out", cache=tmp_path / "cache", **options)
     assert list(tmp_path.iterdir()) == []
