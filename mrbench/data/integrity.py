@@ -157,7 +157,7 @@ class _OrderLines:
             _Matches(self.items, self.orders)(sums.select(["l_orderkey"]), order_keys),
             _repeats(self.items, items.select(["l_orderkey", "l_linenumber"])),
             _keys_fault(
-                self.items, _LINES_MISSING, "line items are missing: orders have none", empty
+                self.items, _LINES_MISSING, "line items are missing: some orders have none", empty
             ),
             self._misnumbered(joined, items),
             self._mispriced(joined),

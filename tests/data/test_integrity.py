@@ -49,7 +49,11 @@ def setting(at, column, value):
         ("lineitem", without(3, 1), "not numbered 1 to n. Found 1, .*order 3, .* is 2, 3, 4, 5, 6"),
         ("lineitem", without(3, 4), "line items are missing.* is 1, 2, 3, 5, 6"),
         ("lineitem", without(3, 6), "line items are missing.*o_totalprice. Found 1, .*order 3,"),
-        ("lineitem", without(2, 1), "line items are missing: orders have none.*o_orderkey = 2"),
+        (
+            "lineitem",
+            without(2, 1),
+            "line items are missing: some orders have none.*o_orderkey = 2",
+        ),
         ("lineitem", lambda rows: rows[:-1], "line items are missing.* 12000"),
         ("lineitem", lambda rows: [r for at, r in enumerate(rows) if at % 50], "items are missing"),
         ("lineitem", setting(5, 3, 7), "not numbered 1 to n.* is 1, 2, 3, 4, 5, 7"),
