@@ -137,23 +137,19 @@ def parse(block: bytes, file: TableFile, columns: Sequence[str]) -> pa.Table:
     wanted = {name: types[name] for name in file.held(columns)}
     if all(kind == pl.String for kind in wanted.values()):  # which blanks would pass for
         wanted[file.row_marker] = types[file.row_marker]
-    if (table := _plainly_parsed(block, file, wanted)) is not None:
-        return table
-    if not (rows := without_empty_rows(block)):
-        return INPUTS[file.table].empty_table()
-    if len(rows) < len(block) and (table := _plainly_parsed(rows, file, wanted)) is not None:
-        return table
-    values = [_from_text(pl.col(name), kind) for name, kind in wanted.items()]
-    return _collected(_scanned(rows, file, {}).select(values))
-
-
-def _plainly_parsed(lines: bytes, file: TableFile, wanted: Types) -> pa.Table | None:
-    """Return None unless every line is a row whose values are spelled as usual."""
     with suppress(Fault):
-        table = _collected(_scanned(lines, file, wanted).select(list(wanted)))
+        table = _parsed(block, file, wanted)
         if not any(values.null_count for values in table.columns):
             return table
-    return None
+    rows = without_empty_rows(block)
+    return _parsed(rows, file, wanted) if rows else INPUTS[file.table].empty_table()
+
+
+def _parsed(lines: bytes, file: TableFile, wanted: Types) -> pa.Table:
+    with suppress(Fault):
+        return _collected(_scanned(lines, file, wanted).select(list(wanted)))
+    values = [_from_text(pl.col(name), kind) for name, kind in wanted.items()]
+    return _collected(_scanned(lines, file, {}).select(values))
 
 
 def _from_text(text: pl.Expr, kind: pl.DataType) -> pl.Expr:
