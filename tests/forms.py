@@ -160,6 +160,7 @@ def unquoted(data):
 TEXT_FORMS = {
     "dbgen": edited(lambda data: data),
     "no trailing pipe": edited(lambda data: data.replace(b"|\n", b"\n")),
+    "blanks after the last pipe": edited(lambda data: data.replace(b"|\n", b"|  \n")),
     "crlf": edited(lambda data: data.replace(b"\n", b"\r\n")),
     "crlf and no pipe": edited(lambda data: data.replace(b"|\n", b"\r\n")),
     "mixed line ends": edited(lambda data: data.replace(b"\n", b"\r\n", 3) + b"\r\n"),

@@ -141,6 +141,6 @@ def _names(file: TableFile, header: Line | None, row: list[str]) -> tuple[str, .
         names = list(ours)
     else:  # a writer may leave out the columns that it names its folders by
         names = [name for name in ours if name not in dict(file.constants)]
-    if len(row) == len(names) + 1 and not row[-1]:
+    if len(row) == len(names) + 1 and not row[-1].strip():
         names.append(END)
     return tuple(names)

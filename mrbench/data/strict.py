@@ -135,7 +135,7 @@ def parse(lines: bytes, file: TableFile) -> pa.Table:
         )
     except pa.ArrowInvalid as error:
         raise Fault(_reworded(str(error), file)) from None
-    if END in file.names and table[END].null_count < len(table):
+    if END in file.names and pc.any(pc.match_substring_regex(table[END], r"\S")).as_py():
         raise Fault(f"more than {len(file.names) - 1} columns")
     if not dialect.quoted and b'"' in lines and (field := text.QUOTED.search(lines)):
         raise Fault(
