@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import Path
 
 import numpy as np
-import pandas as pd
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
@@ -44,16 +43,8 @@ def check(dataset: Dataset, map: MapFunction = map) -> None:
     if dataset.hand_made:
         return
     proportions.require_exactly(dataset, {name: each["rows"] for name, each in sums.items()})
-    _require_no_repeats(dataset, files)
+    _require_no_twins(dataset, files)
     require_plausible(files)
-    orders, items = sums["orders"], sums["lineitem"]
-    if not belong_together(orders, items):
-        which = f"{items['orders']:,}" if items["orders"] != orders["orders"] else "other"
-        raise DataError(
-            f"{proportions.place_of(dataset, 'lineitem')} has the items of {which} orders, and "
-            f"{proportions.place_of(dataset, 'orders')} has {orders['orders']:,}: one of them is "
-            "cut short or repeats rows"
-        )
 
 
 def require_plausible(files: Tallies) -> None:
@@ -68,14 +59,11 @@ def belong_together(orders: Counter[str], items: Counter[str]) -> bool:
     return all(orders[name] == items[name] for name in ("orders", "orderkeys"))
 
 
-def _require_no_repeats(dataset: Dataset, files: Tallies) -> None:
+def _require_no_twins(dataset: Dataset, files: Tallies) -> None:
+    """Name a file that repeats another. `integrity` finds any repeated key, but not its file."""
     twins: dict[tuple[str, int], Path] = {}
     for file in dataset.files:
         counted = files[file.path]
-        # With few suppliers, dbgen's own formula gives a part the same one twice.
-        if counted["repeats"] and (file.table != "partsupp" or dataset.sf > 0.03):
-            key, count = ", ".join(PRIMARY_KEYS[file.table]), counted["repeats"]
-            raise DataError(f"{file.path} repeats the {key} of earlier rows, {count:,} times")
         if (twin := twins.setdefault((file.table, counted["keys"]), file.path)) != file.path:
             raise DataError(f"{file.path} repeats the rows of {twin}")
 
@@ -101,22 +89,16 @@ def total(tallies: Iterable[Counter[str]]) -> Counter[str]:
 
 def _tally(split: Split) -> Tallies:
     found: Tallies = defaultdict(Counter)
-    key, seen = PRIMARY_KEYS[split.table], []
+    key = PRIMARY_KEYS[split.table]
     for piece in split.pieces:
         for table, irregular in strict.read(piece):
-            seen.append((counted := found[piece.file.path], hashes := hashed(table, key)))
+            counted, hashes = found[piece.file.path], hashed(table, key)
             firsts = table.select(key)
             if "l_linenumber" in key:
                 firsts = firsts.filter(pc.equal(firsts["l_linenumber"], 1))
             counted.update(plausible.strays(table), rows=len(table), keys=_sum(hashes))
             counted.update(irregular=int(irregular))
             counted.update(orders=len(firsts), orderkeys=_sum(hashed(firsts, key[:1])))
-    repeated = pd.Index(
-        np.concatenate([np.empty(0, np.uint64), *(each for _, each in seen)])
-    ).duplicated()
-    ends = np.cumsum([len(each) for _, each in seen], dtype=int)
-    for (counted, _), own in zip(seen, np.split(repeated, ends), strict=False):
-        counted.update(repeats=int(own.sum()))
     return found
 
 

@@ -13,7 +13,7 @@ from pydantic_core import to_jsonable_python
 
 from mrbench import queries
 from mrbench.cluster.base import Cluster
-from mrbench.data import pagecache
+from mrbench.data import integrity, pagecache
 from mrbench.data.check import check_once
 from mrbench.data.dataset import Dataset
 from mrbench.data.fingerprint import fingerprint
@@ -51,8 +51,13 @@ class Bench:
         if settings.data:
             read_splits = partial(workers.map, title="Checking every value of the data")
             check_once(dataset, self.fingerprint, settings.cache, read_splits)
+            integrity.check_once(dataset, self.fingerprint, settings.cache, self._check_rows)
         self.references: dict[int, Reference] = {}
         self._environment: Environment = {}
+
+    def _check_rows(self, plan: Job, dataset: Dataset) -> pa.Table:
+        self.progress.note("Checking that every key matches and no line item is missing")
+        return self.untimed(plan, dataset)
 
     def room(self) -> sizing.Room:
         return self.workers.room(self.dataset)

@@ -7,6 +7,7 @@ from typing import Self
 
 import pandas as pd
 
+from mrbench.data import integrity
 from mrbench.data.check import check_once
 from mrbench.data.dataset import Dataset
 from mrbench.data.fingerprint import fingerprint
@@ -88,7 +89,9 @@ def evaluate(query: object, **options: object) -> pd.DataFrame:
     _require_single(settings, "numbers", "sf", "maps", "reduces")
     dataset = Datasets(settings, Progress(quiet=True)).get()
     if settings.data:
-        check_once(dataset, fingerprint(dataset, settings.cache, map), settings.cache, map)
+        data_fingerprint = fingerprint(dataset, settings.cache, map)
+        check_once(dataset, data_fingerprint, settings.cache, map)
+        integrity.check_once(dataset, data_fingerprint, settings.cache, run_in_process)
     (number,), (maps,), (reduces,) = settings.numbers, settings.maps or [1], settings.reduces or [1]
     plan = settings.plan(number, settings.parameters(number))
     answer: pd.DataFrame = run_in_process(plan, dataset, maps, reduces).to_pandas()

@@ -43,11 +43,12 @@ def test_parquet_that_cannot_be_split_finely_enough_says_so(samples, tmp_path, c
 
 
 def test_the_table_owns_up_to_other_parameters_and_empty_answers(small, tmp_path, capsys):
-    options = ["--queries=9", "--seed=3", "--param=q9.color=Red", "--param=q3.segment=MACHINERY"]
+    options = ["--queries=9,18", "--seed=3", "--param=q9.color=Red", "--param=q18.quantity=349"]
+    options.append("--param=q3.segment=MACHINERY")
     assert main(["run", f"--data={small.folder}", *options, f"--out={tmp_path}"]) == 0
     printed = capsys.readouterr()
-    assert "Not the standard parameters: seed 3, q9.color=Red" in printed.out
-    assert "No rows from Q9" in printed.out
+    assert "Not the standard parameters: seed 3, q9.color=red, q18.quantity=349" in printed.out
+    assert "No rows from Q18" in printed.out
     assert "q3.segment has no effect" in printed.err
 
 

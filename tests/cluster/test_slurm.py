@@ -525,7 +525,8 @@ def test_paths_are_only_paths(slurm, small, command):
         site,
         *options,
         "--queries=9",
-        f"--param=q9.color={odd.splitlines()[0]}",
+        "--param=q9.color=green yel",
+        f"--label={odd.splitlines()[0]}",
         "--repeat=1",
     )
     slurm.drain()

@@ -232,12 +232,12 @@ def cut_gzip(folder):
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [
-        (editing("lineitem", lambda lines: lines[:-20]), r"has the items of 2,99\d orders.* 3,000"),
+        (editing("lineitem", lambda lines: lines[:-20]), "line items are missing"),
         (
             editing("lineitem", lambda lines: lines + lines[1:3]),
-            "repeats the l_orderkey, l_linenumber.* 2 times",
+            r"l_linenumber\) are repeated. Found 2,",
         ),
-        (editing("customer", lambda lines: lines[:150] * 2), "repeats the c_custkey.* 150 times"),
+        (editing("customer", lambda lines: lines[:150] * 2), "c_custkey are repeated. Found 150,"),
         (
             editing("lineitem", lambda lines: map(bytes.lower, lines)),
             "values of l_returnflag do not",
@@ -254,20 +254,23 @@ def cut_gzip(folder):
             editing("lineitem", lambda lines: [x for x in lines if x.split(b"|")[3] != b"6"]),
             "about 12,000",
         ),
-        (editing("lineitem", lambda lines: [b"9" + lines[0], *lines[1:]]), "items of other orders"),
+        (
+            editing("lineitem", lambda lines: [b"9" + lines[0], *lines[1:]]),
+            "match no row of orders",
+        ),
         (editing("orders", lambda lines: lines[1:]), r"orders\.tbl has 2,999 rows.* gives 3,000"),
         (editing("customer", lambda lines: lines + lines[:1]), r"customer\.tbl has 301 rows"),
         (editing("partsupp", lambda lines: lines[:-1]), r"partsupp\.tbl has 1,599 rows"),
         (editing("supplier", lambda lines: lines[:-1]), "supplier's scale factor of 0.0019"),
-        (lambda f: chunked(f, "customer", {1: 0, 2: 1, 3: 1}), r"tbl\.3 repeats the c_custkey"),
+        (lambda f: chunked(f, "customer", {1: 0, 2: 1, 3: 1}), r"tbl\.3 repeats the rows of"),
         (cut_gzip, r"cannot read .*lineitem\.tbl\.gz: Truncated"),
     ],
 )
 def test_rows_that_are_missing_or_repeated_are_found_by_the_whole_check(folder, spoil, message):
     spoil(folder)
-    data = open_dataset(folder)
+    open_dataset(folder)
     with pytest.raises(DataError, match=message):
-        check(data)
+        mrbench.evaluate(6, data=folder)
 
 
 @pytest.mark.parametrize("sf", [0.00115, 0.0123456, 0.07, 0.29, 0.57, 1, 3.3, 30_000])
@@ -389,7 +392,12 @@ def test_workers_check_before_the_first_query_and_once(folder, workers, tmp_path
         return mrbench.run(data=folder, client=workers.client, out=tmp_path / out, **options)
 
     run("first"), run("second")
-    assert capsys.readouterr().err.count("Checking every value") == 1
+    printed = capsys.readouterr().err
+    assert printed.count("Checking every value") == printed.count("every key matches") == 1
+    change(folder / "lineitem.tbl", lambda lines: lines[:-1])
+    with pytest.raises(DataError, match="line items are missing"):
+        run("cut")
+    assert mrbench.load(tmp_path / "cut").queries.empty
     change(folder / "lineitem.tbl", field(3, b"x"))  # a column that Q6 does not read
     with pytest.raises(DataError, match="line 1,500: l_linenumber"):
         run("third")
