@@ -16,7 +16,7 @@ RANK = "mrbench_rank"
 #: Names the column that says how far off the statement's doubles may be, relatively or absolutely.
 TOLERANCE = "mrbench_tolerance"
 #: The settings of every connection to DuckDB.
-OFFLINE = {
+DUCKDB_CONFIG = {
     # Compute nodes have no internet.
     "autoinstall_known_extensions": False,
     "autoload_known_extensions": False,
@@ -80,7 +80,7 @@ class Ranking:
 @cache
 def ranking(sql: str) -> Ranking:
     """Refuses a statement that DuckDB rejects, or whose order could not be checked."""
-    with duckdb.connect(config={**OFFLINE, "threads": 1}) as empty:
+    with duckdb.connect(config={**DUCKDB_CONFIG, "threads": 1}) as empty:
         for name, schema in TABLES.items():
             empty.from_arrow(pa.schema(schema).empty_table()).create(name)
         (text,) = empty.execute("select json_serialize_sql(?)", [sql]).fetchall()[0]

@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from mrbench.data.dataset import END, Dataset, TableFile
 from mrbench.schema import INPUTS, KEY, TABLES
-from mrbench.validation.ranking import OFFLINE
+from mrbench.validation.ranking import DUCKDB_CONFIG
 
 
 def connect(
@@ -19,7 +19,7 @@ def connect(
     config: dict[str, str | bool | int | float | list[str]] = {
         "threads": threads,
         "temp_directory": str(scratch),
-        **OFFLINE,
+        **DUCKDB_CONFIG,
     }
     if memory:
         config["memory_limit"] = f"{memory}B"

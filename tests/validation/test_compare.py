@@ -6,7 +6,7 @@ import pytest
 
 from mrbench.validation import reference
 from mrbench.validation.compare import difference
-from mrbench.validation.ranking import OFFLINE
+from mrbench.validation.ranking import DUCKDB_CONFIG
 
 SCORES = "select * from (values ('a', 9), ('b', 5), ('c', 5), ('d', 5), ('e', 1)) as t(name, score)"
 
@@ -74,7 +74,7 @@ def test_the_first_differing_rows_are_shown():
 
 
 def verdict_on_regions(select, **columns):
-    with duckdb.connect(config=OFFLINE) as database:
+    with duckdb.connect(config=DUCKDB_CONFIG) as database:
         database.execute("create table region as select unnest([1, 2, 4]) as r_regionkey")
         return difference(pa.table(columns), reference.answer(database, f"{select} from region"))
 
