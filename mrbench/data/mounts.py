@@ -1,5 +1,6 @@
 """Which file system a path is on."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -11,7 +12,7 @@ class Mount(NamedTuple):
     type: str
 
 
-def mounts_of(paths: list[Path]) -> list[Mount]:
+def mounts_of(paths: Sequence[Path]) -> list[Mount]:
     """Gives the mount of each path, after following its links."""
     types = {Path(each.mountpoint): each.fstype for each in psutil.disk_partitions(all=True)}
 

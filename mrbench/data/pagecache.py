@@ -5,8 +5,7 @@ import socket
 from collections.abc import Sequence
 from pathlib import Path
 
-import psutil
-
+from mrbench.data.mounts import mounts_of
 from mrbench.errors import UsageError
 
 # These are memory, or keep a cache of their own that the kernel's advice does not reach.
@@ -17,11 +16,11 @@ def evict(paths: Sequence[Path]) -> None:
     host = socket.gethostname()
     if not hasattr(os, "posix_fadvise"):
         raise UsageError(f"--cold needs Linux, which {host} does not run")
-    kinds = {Path(each.mountpoint): each.fstype for each in psutil.disk_partitions(all=True)}
-    for path in paths:
-        kind = next((kinds[parent] for parent in path.resolve().parents if parent in kinds), None)
-        if kind in _ALWAYS_WARM:
-            raise UsageError(f"--cold cannot drop {path} from {host}'s memory: it is on {kind}")
+    for path, mount in zip(paths, mounts_of(paths), strict=True):
+        if mount.type in _ALWAYS_WARM:
+            raise UsageError(
+                f"--cold cannot drop {path} from {host}'s memory: it is on {mount.type}"
+            )
         with path.open("rb") as file:
             os.fdatasync(file.fileno())  # pages that are still to be written would stay
             os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
