@@ -1,5 +1,6 @@
 """A run's own tables."""
 
+from contextlib import suppress
 from statistics import geometric_mean
 from typing import Any
 
@@ -26,6 +27,7 @@ from mrbench.analysis.words import (
 from mrbench.display.experiments import show_scaling
 from mrbench.display.output import Output, grid, number, query_name, shares, span
 from mrbench.display.peers import show_baselines
+from mrbench.errors import UsageError
 from mrbench.records.format import POINT, TIMED
 from mrbench.records.results import Results
 
@@ -58,7 +60,8 @@ def show_points(results: Results, out: Output) -> None:
         out.heading(f"{point_name(executions)}, {counted(executions['repeat'].max(), 'repeat')}")
         out.table(_table(summaries[point], executions, len(results.settings["parameters"]), out))
         notes = [note(summaries[point]) for note in (_whole_suite, _disagreement)]
-        notes += [note(executions) for note in (_coarse_splits, _lost, _empty, _circumstances)]
+        notes += [note(executions) for note in (_coarse_splits, _lost, _circumstances)]
+        notes.append(_matched_nothing(results, executions))
         out.notes([note for note in notes if note])
 
 
@@ -134,9 +137,16 @@ def _lost(executions: pd.DataFrame) -> str | None:
     return f"Left out as disturbed: {counted(count, 'execution')}." if count else None
 
 
-def _empty(executions: pd.DataFrame) -> str | None:
-    """A filter that matches nothing looks like a fast cluster."""
-    empty = query_list(executions["query"][executions["rows"] == 0])
+def _matched_nothing(results: Results, executions: pd.DataFrame) -> str | None:
+    """Names the queries whose filters match nothing, since that looks like a fast cluster."""
+    found = list(executions["query"][executions["rows"] == 0])
+    totals = executions[executions["rows"] == 1].drop_duplicates("query")
+    for query, execution in zip(totals["query"], totals["execution"], strict=True):
+        with suppress(UsageError):  # the times can be shown without the answers' files
+            # A total over no rows is one row of NULLs.
+            if results.answer(query, execution=execution).isna().all(axis=None):
+                found.append(query)
+    empty = query_list(found)
     return f"No rows from {empty}, so later steps had little to do." if empty else None
 
 

@@ -167,3 +167,9 @@ def test_a_signal_ends_the_workers_and_keeps_the_results(small, tmp_path, sent, 
     assert all(map(is_over, children))
     assert set(mrbench.load(out).queries["status"]) == {"ok"}
     assert sent == signal.SIGKILL or not list(scratch.iterdir())
+
+
+def test_a_total_over_no_rows_is_named_like_an_empty_answer(tmp_path, capsys):
+    options = ["--sf=0.01", "--queries=6,17", "--repeat=1", "--nodes=1", f"--out={tmp_path}"]
+    assert main(["run", *options]) == 0
+    assert "No rows from Q17," in capsys.readouterr().out
