@@ -32,7 +32,7 @@ def conclusion(table: pd.DataFrame, threshold: float, doubts: list[str]) -> Verd
         return Verdict(" ".join([_nothing_shown(table), *doubts]), "unsure")
     if "unclear" in rows:
         found.append(
-            f"Cannot tell for {_listed(rows['unclear'])}. No other slowdown passes the "
+            f"Cannot tell for {_listed(rows['unclear'])}. Among the rest, no slowdown passes the "
             f"{threshold:.0%} threshold."
         )
     elif "same" in rows:

@@ -77,6 +77,12 @@ def counts_name(maps: int, reduces: int) -> str:
 
 def require_same_work(first: Results, second: Results) -> None:
     """Their times must be for the same plans, with the same parameters, on the same bytes."""
+    versions = sorted([first.format_version, second.format_version])
+    if first.titles.keys() & second.titles.keys() and versions[0] == 1 < versions[1]:
+        raise UsageError(
+            f"one of {first.folder} and {second.folder} is from mrbench 0.1, which recorded too "
+            "little of your own plans to show that they are the same: measure that one again"
+        )
     for what, (column, keys) in _WORK.items():
         ours, theirs = (each.queries[[*keys, column]].drop_duplicates() for each in (first, second))
         pairs = ours.merge(theirs, how="inner" if keys else "cross", on=keys or None)

@@ -73,7 +73,8 @@ def _mounts(paths: list[Path]) -> str:
 
 def _same_in_every_job(path: str) -> str:
     """Puts variables in place of the parts of a path that each job or host has its own of."""
-    if temporary := os.environ.get("TMPDIR", "").rstrip("/"):
+    temporary = os.environ.get("TMPDIR", "").rstrip("/")
+    if temporary not in ("", "/tmp"):  # which is what it means when it is unset
         path = re.sub(rf"^{re.escape(temporary)}(?=/|$)", "$TMPDIR", path)
     return _without_job(path)
 

@@ -45,7 +45,7 @@ class Results(Shown):
         #: How many executions the call that returned these results stored. None from `load`.
         self.added = added
         manifest = read_manifest(folder)
-        self._version: int = manifest["format_version"]
+        self.format_version: int = manifest["format_version"]
         self.settings: dict[str, Any] = manifest["settings"]
         #: What repeats the run. None if it had a client or a site that only Python can give.
         self.command: str | None = manifest["command"]
@@ -86,7 +86,7 @@ class Results(Shown):
                 stored = json.loads(path.read_bytes())
             except (OSError, ValueError) as error:
                 raise UsageError(f"cannot read {path}: {error}") from error
-            found[number] = migrated_environment(stored, self.settings, self._version)
+            found[number] = migrated_environment(stored, self.settings, self.format_version)
         return found
 
     @cached_property
@@ -197,7 +197,7 @@ class Results(Shown):
     def _table(self, part: str, number: int) -> pa.Table:
         path = record_path(self.folder, part, number)
         try:
-            table = migrated_table(_read(path), part, self._version)
+            table = migrated_table(_read(path), part, self.format_version)
         except ValueError as error:
             raise UsageError(f"cannot read {path}: {error}") from error
         if part != "baselines" and len(table) and table["execution"][0].as_py() != number:

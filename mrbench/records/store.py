@@ -135,6 +135,11 @@ def require_usable(folder: Path, settings: dict[str, Any]) -> None:
             f"{folder} holds the results of `mrbench {verb_of(stored)}`: "
             f"choose another --out for `mrbench {verb_of(settings)}`"
         )
+    if stored.get("plans") != settings.get("plans"):
+        raise UsageError(
+            f"{folder} holds a run with another plans setting: the plans are others, or their "
+            "code, SQL, imports or the values that they use have changed. Choose another --out"
+        )
     for name in settings | stored:
         if stored.get(name) != settings.get(name):
             raise UsageError(

@@ -10,6 +10,7 @@ import pytest
 
 import mrbench
 from mrbench.cli.main import main
+from mrbench.errors import UsageError
 from mrbench.records.format import SCHEMAS
 
 VERSION_1 = Path(__file__).with_name("version1")
@@ -72,3 +73,12 @@ def test_every_command_reads_them_and_changes_no_record(stored, capsys):
     assert len(mrbench.baselines(stored / "sweep").totals) == 2
     assert mrbench.throughput(stored / "streams").metrics["gain"] == pytest.approx(1.03, abs=0.005)
     assert before.items() <= contents(stored).items()
+
+
+def test_a_plans_run_does_not_compare_with_a_new_one_and_says_why(workers, tmp_path):
+    options = {"client": workers.client, "sf": 0.01, "repeat": 1, "progress": False}
+    new = mrbench.run(plans=VERSION_1 / "brands.py", out=tmp_path / "plan", **options)
+    with pytest.raises(UsageError, match=r"from mrbench 0\.1, .* measure that one again"):
+        mrbench.compare(VERSION_1 / "plan", new)
+    new = mrbench.run(queries=6, out=tmp_path / "query", **options)
+    assert mrbench.compare(VERSION_1 / "sweep", new).table["query"].tolist() == [6]

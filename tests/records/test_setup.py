@@ -128,7 +128,8 @@ def test_a_checkout_records_its_commit_and_any_edit(tmp_path):
         ({"SLURM_JOB_ID": "4711"}, "/scratch/job.4711/x", "/scratch/job.$JOB_ID/x"),
         ({"SLURM_JOB_ID": "1"}, "/scratch1/x", "/scratch1/x"),
         ({"TMPDIR": "/var/tmp/pbs.a8Xq/"}, "/var/tmp/pbs.a8Xq/x", "$TMPDIR/x"),
-        ({"TMPDIR": "/tmp"}, "/tmp2", "/tmp2"),
+        ({"TMPDIR": "/local"}, "/local2", "/local2"),
+        ({"TMPDIR": "/tmp"}, "/tmp", "/tmp"),
     ],
 )
 def test_a_jobs_own_scratch_is_the_same_in_the_next_job(monkeypatch, variables, scratch, recorded):
