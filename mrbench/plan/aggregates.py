@@ -12,7 +12,9 @@ from mrbench.plan.expressions import Expr, Operand, as_expression, decoded, type
 from mrbench.plan.operators import (
     Names,
     Operator,
+    Rounded,
     columns_in,
+    computed,
     require_columns,
     require_no_aggregate,
 )
@@ -31,7 +33,8 @@ class Aggregate(Expr):
     is_aggregate = True
 
     def evaluate(self, table: pa.Table) -> Values:
-        return arithmetic.narrow(table[self.signature])
+        values = table[self.signature]
+        return values if arithmetic.is_quotient(values) else arithmetic.narrow(values)
 
     def _structure(self) -> list[object]:
         return [*super()._structure(), None if self.operand is None else self.operand.signature]
@@ -83,7 +86,12 @@ class Grouping(Operator):
         if not self.key and not kernels:  # a total of constants still has its one row
             return table_of({}, 1)
         grouped = table.group_by(list(self.key), use_threads=False).aggregate(kernels)
-        return grouped.rename_columns(self._partial_names)
+        grouped = grouped.rename_columns(self._partial_names)
+        for at, (names, kernel) in enumerate(kernels, start=len(self.key)):
+            # Arrow widens a sum's type, which would no longer say that it is of quotients.
+            if kernel == "sum" and arithmetic.is_quotient(summed := table[names[0]]):
+                grouped = grouped.set_column(at, names[0], grouped[at].cast(summed.type))
+        return grouped
 
     @property
     def _partial_names(self) -> list[str]:
@@ -123,8 +131,11 @@ class Combine(Grouping):
         return ", ".join(map(str, self.aggregates)) or "drop duplicates"
 
 
+@dataclass(frozen=True, eq=False)
 class Merge(Grouping):
     """Partial aggregates to the key and the outputs."""
+
+    rounded: Rounded = None
 
     def output_names(self, *inputs: Names) -> Names:
         for name in columns_in(self.outputs.values()):
@@ -138,10 +149,7 @@ class Merge(Grouping):
     def __call__(self, table: pa.Table) -> pa.Table:
         kernels = [([each.signature], each.merge) for each in self.aggregates]
         merged = self._aggregate(table, kernels)
-        outputs = {
-            name: arithmetic.round_quotient(output.as_column(merged))
-            for name, output in self.outputs.items()
-        }
+        outputs = computed(self.outputs, merged, self.rounded)
         return pa.table({name: merged[name] for name in self.key} | outputs)
 
     def __str__(self) -> str:

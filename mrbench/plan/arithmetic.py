@@ -4,8 +4,9 @@ Arrow derives a decimal result's precision from its operands' types and refuses 
 digits, however small the values are. Such results are worked out in 76 digits and checked
 back into 38.
 
-A quotient cannot have every digit. It keeps 25 decimals while an expression computes with it,
-and is rounded to 15 when it is compared or stored in a column.
+A quotient cannot have every digit. It keeps 25 decimals while a plan computes with it, and is
+rounded to 15 when it is compared or given out. Until then it is known by a 76-digit type of its
+own, which no exact value has once it is checked back into 38.
 """
 
 from contextlib import suppress
@@ -21,7 +22,7 @@ DIGITS = 38
 _ROW_COUNT_DIGITS = 12  # lineitem has 6e11 rows at the largest scale factor
 
 _QUOTIENT = pa.decimal256(48, 25)
-_STORED_QUOTIENT = pa.decimal128(DIGITS, 15)
+_ROUNDED_QUOTIENT = pa.decimal128(DIGITS, 15)
 # Two operands may have this many digits together, for a product or quotient that fits in 76.
 _OPERAND_DIGITS = 75
 _SHORT_QUOTIENT = pa.decimal256(_OPERAND_DIGITS // 2, 20)
@@ -36,7 +37,7 @@ def subtract(a: Values, b: Values) -> Values:
 
 
 def multiply(a: Values, b: Values) -> Values:
-    if _is_quotient(a) or _is_quotient(b) or a.type == b.type == _STORED_QUOTIENT:
+    if is_quotient(a) or is_quotient(b):
         return _round_to(pc.multiply_checked(*_as_factors(a, b)), _QUOTIENT)
     return _exactly("multiply_checked", a, b)
 
@@ -49,8 +50,8 @@ def divide(a: Values, b: Values) -> Values:
 
 
 def round_quotient(values: Values) -> Values:
-    """Round a quotient to the decimals that a column keeps. Other values stay as they are."""
-    return _round_to(values, _STORED_QUOTIENT) if _is_quotient(values) else values
+    """Round a quotient to the decimals that an answer has. Other values stay as they are."""
+    return _round_to(values, _ROUNDED_QUOTIENT) if is_quotient(values) else values
 
 
 def to_integer(values: Values) -> Values:
@@ -94,10 +95,10 @@ def summable(values: Values) -> Values:
     return values if values.type.precision + _ROW_COUNT_DIGITS <= DIGITS else _widen(values)
 
 
-def narrow(values: Values) -> Values:
-    """Check a 76-digit result back into 38 digits, or a quotient into the type of quotients."""
-    if _is_quotient(values):
-        return values.cast(_QUOTIENT)
+def narrow(values: Values, *operands: Values) -> Values:
+    """Check a 76-digit result back into 38 digits, unless one of its operands is a quotient."""
+    if any(map(is_quotient, operands)):
+        return _round_to(values, _QUOTIENT)
     if not pa.types.is_decimal256(values.type):
         return values
     return values.cast(pa.decimal128(DIGITS, values.type.scale))
@@ -106,7 +107,7 @@ def narrow(values: Values) -> Values:
 def _exactly(kernel: str, a: Values, b: Values) -> Values:
     if pa.types.is_integer(a.type) and pa.types.is_integer(b.type):
         return pc.call_function(kernel, [a.cast(pa.int64()), b.cast(pa.int64())])
-    return narrow(pc.call_function(kernel, _with_room(a, b)))
+    return narrow(pc.call_function(kernel, _with_room(a, b)), a, b)
 
 
 def _with_room(a: Values, b: Values) -> list[Values]:
@@ -120,19 +121,19 @@ def _as_factors(a: Values, b: Values) -> list[Values]:
     Arrow truncates a quotient to about as many places as the divisor's type has digits.
     """
     operands = [_decimal(a), _decimal(b)]
-    if all(each.type in (_QUOTIENT, _STORED_QUOTIENT) for each in operands):
-        return [_round_to(_widen(each), _SHORT_QUOTIENT) for each in operands]
+    if all(map(is_quotient, operands)):
+        return [_round_to(each, _SHORT_QUOTIENT) for each in operands]
     digits = _OPERAND_DIGITS // 2
-    if any(map(_is_quotient, operands)):
+    if any(map(is_quotient, operands)):
         digits = _OPERAND_DIGITS - _QUOTIENT.precision
     return [
-        each if _is_quotient(each) else each.cast(pa.decimal256(digits, each.type.scale))
+        each if is_quotient(each) else each.cast(pa.decimal256(digits, each.type.scale))
         for each in operands
     ]
 
 
-def _is_quotient(values: Values) -> bool:
-    return bool(pa.types.is_decimal256(values.type) and values.type.scale == _QUOTIENT.scale)
+def is_quotient(values: Values) -> bool:
+    return bool(values.type == _QUOTIENT)
 
 
 def _round_to(values: Values, kind: pa.DataType) -> Values:
@@ -157,7 +158,7 @@ def _decimal_type(kind: pa.DataType) -> pa.DataType:
 
 
 def _widen(values: Values) -> Values:
-    if _is_quotient(values):
+    if is_quotient(values):
         return values
     digits = min(values.type.precision, _OPERAND_DIGITS // 2)
     return values.cast(pa.decimal256(digits, values.type.scale))

@@ -295,7 +295,7 @@ def _is_in(values: Values, value_set: pa.Array) -> Values:
 
 
 def _coalesce(values: Values, filler: Values) -> Values:
-    return arithmetic.narrow(pc.coalesce(values, filler))
+    return arithmetic.narrow(pc.coalesce(values, filler), values, filler)
 
 
 def _only_if(values: Values, condition: Values) -> Values:

@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import acero
 
-from mrbench.plan.arithmetic import round_quotient
+from mrbench.plan.arithmetic import Values, is_quotient, round_quotient
 from mrbench.plan.expressions import Column, Expr, decoded
 from mrbench.plan.keys import common_key_type
 from mrbench.plan.tables import table_of
@@ -17,6 +17,8 @@ from mrbench.plan.tables import table_of
 JoinKind = Literal["inner", "outer", "semi", "anti"]
 #: A table's column names, or None where they are unknown because a user's function makes it.
 Names: TypeAlias = list[str] | None
+#: The columns whose quotients an operator rounds, or None for all.
+Rounded: TypeAlias = frozenset[str] | None
 
 # Arrow's name for each kind, as written and with the inputs swapped.
 _ARROW_JOINS = {
@@ -72,6 +74,15 @@ def columns_in(expressions: Iterable[Expr]) -> list[str]:
     return list(dict.fromkeys(node.text for node in nodes if isinstance(node, Column)))
 
 
+def computed(outputs: dict[str, Expr], table: pa.Table, rounded: Rounded) -> dict[str, Values]:
+    """Evaluate each output as a column of this table's rows."""
+    columns = {name: each.as_column(table) for name, each in outputs.items()}
+    return {
+        name: round_quotient(values) if rounded is None or name in rounded else values
+        for name, values in columns.items()
+    }
+
+
 def _side_by_side(left: Names, right: Names) -> Names:
     if left is None or right is None:
         return None
@@ -88,6 +99,7 @@ class Select(Operator):
     outputs: dict[str, Expr]
     where: Expr | None
     coded: bool = False  # whether a scan's dictionaries may stay, for a combiner to group by
+    rounded: Rounded = None
 
     @property
     def inputs(self) -> list[str]:
@@ -110,9 +122,7 @@ class Select(Operator):
             if not pa.types.is_boolean(passes.type):
                 raise TypeError(f"where needs a condition, but {self.where} is {passes.type}")
             kept = kept.filter(passes) if kept.num_columns else table_of({}, _true_count(passes))
-        outputs = {
-            name: round_quotient(each.as_column(kept)) for name, each in self.outputs.items()
-        }
+        outputs = computed(self.outputs, kept, self.rounded)
         if not self.coded:
             outputs = {name: decoded(values) for name, values in outputs.items()}
         return table_of(outputs, len(kept))
@@ -220,10 +230,17 @@ class Sort(Operator):
         if not table.num_columns:
             return table_of({}, len(range(len(table))[: self.limit]))
         keys = [*map(_sort_key, self.terms)]
-        # The other columns break ties, so the order in which rows arrive never shows.
         named = {name for name, _, _ in keys}
-        keys += [(name, "ascending", "at_end") for name in table.column_names if name not in named]
-        return table.take(pc.sort_indices(table, keys)[: self.limit])
+        compared = table
+        for at, name in enumerate(table.column_names):
+            # Equal quotients may differ in their last digits.
+            if name in named and is_quotient(table[name]):
+                compared = compared.set_column(at, name, round_quotient(table[name]))
+                compared = compared.append_column(f"{name} unrounded", table[name])
+        # The other columns break ties, so the order in which rows arrive never shows.
+        others = [name for name in compared.column_names if name not in named]
+        keys += [(name, "ascending", "at_end") for name in others]
+        return table.take(pc.sort_indices(compared, keys)[: self.limit])
 
     def __str__(self) -> str:
         limit = "" if self.limit is None else f", first {self.limit}"

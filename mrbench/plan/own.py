@@ -4,6 +4,7 @@ import os
 import runpy
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import wraps
 from pathlib import Path
 
 from mrbench.errors import MrbenchError, UsageError
@@ -11,6 +12,7 @@ from mrbench.files import expanded
 from mrbench.plan.digest import plan_digest
 from mrbench.plan.jobs import Job
 from mrbench.plan.query import Parameters, Query
+from mrbench.plan.quotients import round_late
 from mrbench.plan.typecheck import check_types
 
 #: Users' plans are Q101, Q102 and so on, in the order given.
@@ -31,20 +33,24 @@ class Plan:
 
     def query(self, number: int) -> Query:
         job = self.job
-        function = (lambda: job) if isinstance(job, Job) else job
+        function: Callable[..., object] = (lambda: job) if isinstance(job, Job) else job
         name = job.name if isinstance(job, Job) else getattr(job, "__name__", "plan")
         template = (self.sql or "").strip()
-        return Query(
-            number, " ".join(str(self.title or name).split()), function, lambda _: {}, template
-        )
+
+        @wraps(function)
+        def plan(**parameters: object) -> Job:
+            if not isinstance(made := function(**parameters), Job):
+                raise TypeError(f"it gives a {type(made).__name__}, and must give a Job")
+            return round_late(made)
+
+        title = " ".join(str(self.title or name).split())
+        return Query(number, title, plan, lambda _: {}, template)
 
     def build(self, parameters: Parameters) -> Job:
         """Make the jobs and check them, so that faults are named before any worker is started."""
         query = self.query(FIRST_NUMBER)
         try:
             job = query.plan(**parameters)
-            if not isinstance(job, Job):
-                raise TypeError(f"it gives a {type(job).__name__}, and must give a Job")
             check_types(job)
             query.sql(parameters)
         except Exception as error:

@@ -57,6 +57,27 @@ def test_a_quotient_is_rounded_only_once_the_expression_is_done():
     }
 
 
+@pytest.mark.parametrize("places", [13, 22, 23, 24])
+def test_an_exact_value_is_never_taken_for_a_quotient(places):
+    """With 23 places, the product has as many decimals as a quotient."""
+    factor = Decimal("0.123456789012345678901234"[: places + 2])
+    product = col.tax * factor
+    outputs = totalled(
+        pa.table({"tax": column([Decimal("0.07"), Decimal("0.01")], 15, 2)}),
+        summed=sum_of(product),
+        added=sum_of(product + product),
+        filled=sum_of(product.fill_null(0)),
+    )
+    exact = Decimal("0.08") * factor
+    assert outputs == {"summed": exact, "added": 2 * exact, "filled": exact}
+
+
+def test_a_product_of_two_exact_values_with_15_decimals_keeps_30():
+    value = Decimal("0.123456789012345")
+    (square,) = (col.a * col.a).evaluate(pa.table({"a": column([value], 38, 15)})).to_pylist()
+    assert Fraction(square) == Fraction(value) ** 2
+
+
 def test_overflow_raises():
     big = pa.table({"a": column([10**30], 38, 0), "n": [2**62]})
     for expression in (col.a * col.a, col.n + col.n, col.n * 2):

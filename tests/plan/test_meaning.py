@@ -22,6 +22,7 @@ from mrbench.plan import (
     total,
 )
 from mrbench.plan.broadcast import broadcast
+from mrbench.plan.quotients import round_late
 from mrbench.plan.typecheck import check_types
 from mrbench.validation.compare import difference
 from tests.tables import reference_for
@@ -41,6 +42,7 @@ def answer(small):
     """Gives a plan's rows, once they are DuckDB's for two task counts and in both join modes."""
 
     def checked(plan, sql):
+        plan = round_late(plan)
         check_types(plan)
         reference = reference_for(small, sql)
         for jobs, maps, reduces in [(plan, 3, 5), (broadcast(plan), 2, 1)]:
@@ -127,6 +129,48 @@ def test_a_later_job_may_compute_with_an_average(answer):
         from lineitem group by l_shipmode order by percent
     """
     assert len(answer(order("report", scaled, by="percent"), sql)) == 7
+
+
+def test_a_difference_is_as_accurate_as_its_operands(answer):
+    prices = Scan("orders").select("o_orderkey", "o_totalprice")
+    mean = total("mean", prices, mean=average(col.o_totalprice))
+    above = prices.attach(mean).select("o_orderkey", d=col.o_totalprice - col.mean)
+    sql = "select o_orderkey, o_totalprice - (select avg(o_totalprice) from orders) d from orders"
+    answer(order("sorted", above, by=["d", "o_orderkey"]), f"{sql} order by d, o_orderkey")
+
+
+def test_a_quotient_keeps_its_digits_from_step_to_step(answer):
+    prices = Scan("orders").select("o_orderkey", "o_totalprice")
+    shares = prices.attach(total("all", prices, all=sum_of(col.o_totalprice)))
+    shares = shares.select("o_orderkey", share=col.o_totalprice / col.all)
+    top = order("top", shares, ["share desc"], 50).select("share", ppm=col.share * 10**6)
+    sql = """
+        select share, share * 1000000 as ppm
+        from (select o_totalprice / (select sum(o_totalprice) from orders) as share from orders)
+        order by ppm desc limit 50
+    """
+    rows = answer(order("sorted", top, ["ppm desc"]), sql)
+    assert {value.as_tuple().exponent for row in rows for value in row} == {-15}
+
+
+@pytest.mark.parametrize("then_select", [False, True])
+def test_equal_sums_of_stored_quotients_tie(answer, then_select):
+    sevenths = ITEMS.select("l_partkey", x=col.l_quantity / 7)
+    terms = ["s desc", "l_partkey"]
+    top = order("top", group("sums", sevenths, "l_partkey", s=sum_of(col.x)), terms, 100)
+    if then_select:
+        top = order("again", top.select("l_partkey", "s"), terms)
+    sql = "select l_partkey, sum(l_quantity / 7) as s from lineitem group by 1"
+    answer(top, f"{sql} order by s desc, l_partkey limit 100")
+
+
+def test_keys_and_users_functions_get_rounded_quotients(answer):
+    thirds = NATION.select(a=col.n_nationkey / 3).select(b=col.a * 3)
+    kinds = group("kinds", thirds, "b")
+    pairs = join("pairs", thirds.by("b"), NATION.select("n_nationkey").by("n_nationkey"))
+    assert answer(counted(pairs), "select 25 as n") == [(25,)]
+    types = kinds.apply(lambda table: pa.table({"type": [str(table["b"].type)]}))
+    answer(group("types", types, "type"), "select 'decimal128(38, 15)' as type")
 
 
 def test_equal_quotients_tie_though_their_doubles_differ(answer):

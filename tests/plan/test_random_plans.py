@@ -13,6 +13,7 @@ from mrbench.engine.execute import execute
 from mrbench.engine.inprocess import run_in_process
 from mrbench.plan.broadcast import broadcast
 from mrbench.plan.describe import describe
+from mrbench.plan.quotients import round_late
 from mrbench.plan.typecheck import check_types
 from mrbench.schema import TABLES
 from mrbench.validation import reference, views
@@ -48,6 +49,7 @@ def database(data, tmp_path_factory):
 @pytest.mark.parametrize("seed", range(SEEDS))
 def test_a_random_plan_means_what_its_sql_means(data, database, seed):
     plan, sql = RandomPlans(random.Random(seed)).plan()
+    plan = round_late(plan)
     check_types(plan)
     expected = reference.answer(database, sql)
     for jobs, maps, reduces in [(plan, 1, 1), (plan, 4, 7), (broadcast(plan), 3, 2)]:
@@ -58,6 +60,7 @@ def test_a_random_plan_means_what_its_sql_means(data, database, seed):
 @pytest.mark.parametrize("seed", range(1000, 1012))
 def test_and_on_workers_too(data, database, workers, seed):
     plan, sql = RandomPlans(random.Random(seed)).plan()
+    plan = round_late(plan)
     outcome = execute(workers.client, broadcast(plan) if seed % 2 else plan, data, 3, 4)
     assert outcome.error is None
     assert difference(outcome.answer, reference.answer(database, sql)) is None
