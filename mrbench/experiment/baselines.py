@@ -21,6 +21,10 @@ from mrbench.validation.compare import difference
 # Of what the host's workers may use. They stay up, and neither peer's limit covers all of it.
 _MEMORY_SHARE = 0.6
 _ROUNDING = {"duckdb": 1e-15, "spark": 1e-6}  # of a quotient of decimals
+# The peers' sums of doubles are not compensated. Each row may add half a double's last place,
+# which is at most this share of the error that the reference allows for the whole sum.
+_DRIFT_PER_ROW = 1 / 8
+_ROWS_PER_SF = 6_000_000  # of lineitem
 
 Turn = tuple[str, int, int]  # a peer, a repeat and a query
 
@@ -72,12 +76,10 @@ def _measure(bench: Bench, peer: str, query: int) -> dict[str, Any]:
     bench.dataset.require_unchanged()
     reference, reason = bench.references.get(query), reply.error
     status = "failed" if reason else "ok" if reference else "unchecked"
-    if (
-        reference
-        and not reason
-        and (reason := difference(reply.answer, reference, _ROUNDING[peer]))
-    ):
-        status = "wrong"
+    if reference and not reason:
+        drift = 1 + bench.dataset.sf * _ROWS_PER_SF * _DRIFT_PER_ROW
+        if reason := difference(reply.answer, reference, _ROUNDING[peer], drift):
+            status = "wrong"
     return {
         "peer": peer,
         "version": reply.version,

@@ -3,15 +3,16 @@
 import math
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
+from collections.abc import Iterator
 from dataclasses import dataclass
 from decimal import Decimal
-from itertools import compress, groupby
+from itertools import compress, groupby, repeat
 from operator import itemgetter
-from typing import Any
+from typing import Any, NamedTuple
 
 import pyarrow as pa
 
-from mrbench.validation.ranking import DOUBLE_ERROR, RANK, TOLERANCE
+from mrbench.validation.ranking import DOUBLE_ERROR, ERROR, RANK
 from mrbench.validation.reference import Reference
 
 Row = tuple[Any, ...]
@@ -21,21 +22,26 @@ _SHOWN = 3
 _LAST_PLACE = 1e-15  # of our averages and quotients, which DuckDB gives as doubles
 
 
-def difference(answer: pa.Table, reference: Reference, rounding: float = _LAST_PLACE) -> str | None:
+class _Expected(NamedTuple):
+    values: Row
+    errors: tuple[float, ...]  # how far rounding may have moved each value
+
+
+def difference(
+    answer: pa.Table, reference: Reference, rounding: float = _LAST_PLACE, drift: float = 1
+) -> str | None:
     """None if the answer is right; otherwise what is wrong, with the first rows that differ.
 
-    `rounding` is how far off an average or a quotient may be. All else must be exact.
+    `rounding` is how far off an average or a quotient that is given as a decimal may be. `drift`
+    multiplies the reference's own errors, for an answer that was summed with less care.
+    All else must be exact.
     """
-    wanted, tolerance = reference.rows.drop_columns(RANK), 0.0
-    if TOLERANCE in wanted.column_names:
-        tolerance = max(wanted[TOLERANCE][:1].to_pylist(), default=0.0)
-        wanted = wanted.drop_columns(TOLERANCE)
+    wanted, errors = _values_and_errors(reference, drift)
     if answer.column_names != wanted.column_names:
         return f"columns {answer.column_names}, expected {wanted.column_names}"
-    got, expected = _rows(answer), _rows(wanted)
+    got, expected = _rows(answer), list(map(_Expected, _rows(wanted), errors))
     count = len(expected[: reference.limit])
-    doubles = [pa.types.is_floating(kind) for kind in wanted.schema.types]
-    matcher = _Matcher(doubles, max(DOUBLE_ERROR, tolerance), max(rounding, tolerance))
+    matcher = _Matcher([pa.types.is_floating(kind) for kind in wanted.schema.types], rounding)
 
     pairs: list[tuple[int, Row | None, Row | None]] = []
     ranks = reference.rows[RANK].to_pylist()
@@ -53,11 +59,26 @@ def difference(answer: pa.Table, reference: Reference, rounding: float = _LAST_P
         return None
 
     lines = [f"Rows: got {len(got):,}, expected {count:,}, differing {len(pairs):,}"]
-    lines.append(f"  {'':18}{' | '.join(answer.column_names)}")
-    for at, ours, theirs in pairs[:_SHOWN]:
-        lines.append(f"  {f'row {at + 1}':9}got      {_text(ours)}")
-        lines.append(f"  {'':9}expected {_text(theirs)}")
+    shown = [(f"row {at + 1:,}", ours, theirs) for at, ours, theirs in pairs[:_SHOWN]]
+    width = max(9, *(len(label) + 1 for label, _, _ in shown))
+    lines.append(f"  {'':{width}}         {' | '.join(answer.column_names)}")
+    for label, ours, theirs in shown:
+        lines.append(f"  {label:{width}}got      {_text(ours)}")
+        lines.append(f"  {'':{width}}expected {_text(theirs)}")
     return "\n".join(lines)
+
+
+def _values_and_errors(reference: Reference, drift: float) -> tuple[pa.Table, Iterator[Row]]:
+    """Separate the answer's own columns from the errors of each row's values."""
+    table = reference.rows.drop_columns(RANK)
+    names = [ERROR.format(at + 1) for at in range(table.num_columns)]
+    bounded = [name for name in names if name in table.column_names]
+    values = table.drop_columns(bounded)
+    errors = [
+        [drift * each for each in table[name].to_pylist()] if name in bounded else repeat(0.0)
+        for name in names[: values.num_columns]
+    ]
+    return values, zip(*errors, strict=False)
 
 
 @dataclass(frozen=True)
@@ -65,24 +86,24 @@ class _Matcher:
     """Pairs our rows with the reference's, whose doubles may be a little off."""
 
     doubles: list[bool]  # for each column
-    relative: float
-    absolute: float
+    rounding: float
 
-    def match(self, got: dict[int, Row], tie: list[Row]) -> tuple[list[int], list[Row]]:
+    def match(self, got: dict[int, Row], tie: list[_Expected]) -> tuple[list[int], list[Row]]:
         """Pair rows off in any order. Gives the places of ours left over, and theirs left over."""
-        unused: defaultdict[Row, list[Row]] = defaultdict(list)
-        for row in sorted(tie, key=self._size):
-            unused[self._exact(row)].append(row)
+        unused: defaultdict[Row, list[_Expected]] = defaultdict(list)
+        for each in sorted(tie, key=self._expected_size):
+            unused[self._exact(each.values)].append(each)
+        error = max(sum(each.errors) for each in tie)
         strays = []
         for at, row in got.items():
             candidates = unused[self._exact(row)]
-            near = self._near(row, candidates)
-            twin = next((i for i in near if all(map(self._same, row, candidates[i]))), None)
+            near = self._near(row, candidates, error)
+            twin = next((i for i in near if all(map(self._same, row, *candidates[i]))), None)
             if twin is None:
                 strays.append(at)
             else:
                 del candidates[twin]
-        return strays, [row for rows in unused.values() for row in rows]
+        return strays, [each.values for rows in unused.values() for each in rows]
 
     def _exact(self, row: Row) -> Row:
         values = (value for value, double in zip(row, self.doubles, strict=True) if not double)
@@ -93,18 +114,23 @@ class _Matcher:
         numbers = (value for value in compress(row, self.doubles) if isinstance(value, Number))
         return sum(size for size in map(abs, map(float, numbers)) if math.isfinite(size))
 
-    def _near(self, row: Row, candidates: list[Row]) -> range:
-        size = self._size(row)
-        reach = 2 * sum(self.doubles) * (size * self.relative + self.absolute)
-        start = bisect_left(candidates, size - reach, key=self._size)
-        return range(start, bisect_right(candidates, size + reach, key=self._size))
+    def _expected_size(self, row: _Expected) -> float:
+        return self._size(row.values)
 
-    def _same(self, ours: Any, theirs: Any) -> bool:
+    def _near(self, row: Row, candidates: list[_Expected], error: float) -> range:
+        size = self._size(row)
+        reach = 2 * (sum(self.doubles) * (size * DOUBLE_ERROR + self.rounding) + error)
+        start = bisect_left(candidates, size - reach, key=self._expected_size)
+        return range(start, bisect_right(candidates, size + reach, key=self._expected_size))
+
+    def _same(self, ours: Any, theirs: Any, error: float) -> bool:
         if not (isinstance(theirs, float) and isinstance(ours, Number)):
             return bool(ours == theirs)
         if math.isnan(theirs):
             return math.isnan(ours)
-        return math.isclose(ours, theirs, rel_tol=self.relative, abs_tol=self.absolute)
+        if isinstance(ours, Decimal):
+            error += self.rounding
+        return math.isclose(ours, theirs, rel_tol=DOUBLE_ERROR, abs_tol=error)
 
 
 def _hashable(value: Any) -> Any:

@@ -25,7 +25,7 @@ from mrbench.errors import MrbenchError, UsageError
 from mrbench.progress import Progress
 from mrbench.schema import TABLES
 from mrbench.validation import views
-from mrbench.validation.ranking import RANK, TOLERANCE, ranking
+from mrbench.validation.ranking import RANK, ranking
 from mrbench.validation.reference import Reference, explained
 
 Connection = psycopg.Connection[tuple[Any, ...]]
@@ -157,6 +157,4 @@ def _answer(connection: Connection, sql: str) -> Reference:
         else pa.array(values)
         for values, inexact in zip(columns, [*found.inexact, False], strict=True)
     )
-    table = pa.table([*arrays], [*found.columns, RANK])
-    tolerances = pa.repeat(found.tolerance, len(table))
-    return Reference(table.append_column(TOLERANCE, tolerances), found.limit)
+    return Reference(pa.table([*arrays], [*found.columns, RANK]), found.limit)

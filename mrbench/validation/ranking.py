@@ -1,20 +1,20 @@
 """Rewrites a statement to say which of its rows tie, since any order among those is right."""
 
-import json
 import re
 from dataclasses import dataclass
 from functools import cache
-from typing import Any
 
 import duckdb
 import pyarrow as pa
 
 from mrbench.errors import UsageError
 from mrbench.schema import TABLES
+from mrbench.validation.rounding import with_error_bounds
+from mrbench.validation.syntax import Node, bare, parse
 
 RANK = "mrbench_rank"
-#: Names the column that says how far off the statement's doubles may be, relatively or absolutely.
-TOLERANCE = "mrbench_tolerance"
+#: With a column's place from 1, it names the column that says how far off its doubles may be.
+ERROR = "mrbench_error_{}"
 #: The settings of every connection to DuckDB.
 DUCKDB_CONFIG = {
     # Compute nodes have no internet.
@@ -27,11 +27,8 @@ DUCKDB_CONFIG = {
 
 #: A double that was rounded only a few times is this close to the exact value, relatively.
 DOUBLE_ERROR = 1e-14
-# Arithmetic on rounded values magnifies their errors, and a sum adds an error for every row:
-# DuckDB's sum of 60 million quotients was off by 3e-10 of itself.
-_ERRORS = dict.fromkeys("+-*/", 1e-12) | dict.fromkeys(["sum", "avg"], 1e-9)
-
-Node = dict[str, Any]  # of DuckDB's syntax tree
+# PostgreSQL gives a quotient 16 digits, or as many decimals as its dividend has.
+_LONG_ONE = f"{1:.30f}"
 
 
 @dataclass(frozen=True)
@@ -43,36 +40,54 @@ class Ranking:
     inexact: list[bool]  # for each column: whether DuckDB gives it as doubles
     order: list[tuple[int, str, str]]  # a column from 1, its direction, and where NULLs go
     limit: int | None
-    tolerance: float  # 0 unless the statement computes further with doubles
+    #: The body with error columns after its own, and their names by the places that they bound.
+    bounded_body: str
+    errors: dict[int, str]
 
     def for_duckdb(self) -> str:
-        keys = {f"{RANK}_{at}": term for at, term in enumerate(self.order)}
-        values = "".join(f", {self._sort_value(term[0])} as {key}" for key, term in keys.items())
-        order = ", ".join(f"{key}{way} {nulls}" for key, (_, way, nulls) in keys.items())
-        rank = f"rank() over (order by {order})" if order else "1"
-        answer = f"* exclude ({', '.join(keys)})" if keys else "*"
-        within = f"qualify {RANK} <= {self.limit}" if order and self.limit is not None else ""
-        return (
-            f"select {answer}, {self.tolerance}::double as {TOLERANCE}, {rank} as {RANK} "
-            f"from (select *{values} from ({self.body}\n)) {within} order by {RANK}"
+        rows, terms = self.bounded_body, []
+        added = list(self.errors.values())
+        for at, (place, way, nulls) in enumerate(self.order):
+            key = f"{RANK}_{at}"
+            rows = self._with_sort_key(rows, place, key)
+            terms.append(f"{key}{way} {nulls}")
+            added.append(key)
+        rank = f"rank() over (order by {', '.join(terms)})" if terms else "1"
+        answer = f"* exclude ({', '.join(added)})" if added else "*"
+        errors = "".join(
+            f", {self._error(place)} as {ERROR.format(place)}" for place in self.errors
         )
+        within = f"qualify {RANK} <= {self.limit}" if terms and self.limit is not None else ""
+        return f"select {answer}{errors}, {rank} as {RANK} from ({rows}\n) {within} order by {RANK}"
 
-    def _sort_value(self, place: int) -> str:
-        """Give what a column is ranked by. Doubles that differ only by rounding must tie."""
+    def _error(self, place: int) -> str:
+        error = self.errors.get(place)
+        return f"if(isfinite({error}), {error}, 0)" if error else "0"
+
+    def _with_sort_key(self, rows: str, place: int, key: str) -> str:
+        """Add what a column is ranked by. Doubles whose ranges of error overlap must tie."""
         if not self.inexact[place - 1]:
-            return f"#{place}"
+            return f"select *, #{place} as {key} from ({rows}\n)"
         value = f"#{place}::double"
-        reach = f"if(isfinite({value}), abs({value}) * {DOUBLE_ERROR}, 0)"
-        frame = f"range between current row and {reach} following"
-        return f"max({value}) over (order by {value} {frame})"
+        error = f"greatest(abs({value}) * {DOUBLE_ERROR / 2}, {self._error(place)})"
+        reach = f"if(isfinite({value}), {error}, 0)"
+        low, high = f"{value} - {reach}", f"{value} + {reach}"
+        earlier = f"max({high}) over (order by {low} rows unbounded preceding exclude current row)"
+        # Each tie starts at a value that no earlier one reaches, and is ranked by that start.
+        starts = f"select *, if({low} <= {earlier}, null, {low}) as {key} from ({rows}\n)"
+        start = f"if({value} is null, null, max({key}) over (order by {low}))"
+        return f"select * replace ({start} as {key}) from ({starts})"
 
     def for_postgresql(self) -> str:
-        order = ", ".join(
-            f"c{place}{way} {nulls or 'nulls last'}" for place, way, nulls in self.order
-        )
-        rank = f"rank() over (order by {order})" if order else "1"
+        """Its quotients are decimals, so more places remove the errors that DuckDB must bound."""
+        body = _with_long_quotients(self.body) if self.errors else self.body
+        terms = []
+        for place, way, nulls in self.order:
+            value = f"round(c{place}::numeric, 20)" if place in self.errors else f"c{place}"
+            terms.append(f"{value}{way} {nulls or 'nulls last'}")
+        rank = f"rank() over (order by {', '.join(terms)})" if terms else "1"
         names = ", ".join(f"c{at + 1}" for at in range(len(self.columns)))
-        rows = f"select *, {rank} as {RANK} from ({self.body}\n) as answer ({names})"
+        rows = f"select *, {rank} as {RANK} from ({body}\n) as answer ({names})"
         within = "" if self.limit is None else f"where {RANK} <= {self.limit}"
         return f"select * from ({rows}) as ranked {within} order by {RANK}"
 
@@ -83,16 +98,13 @@ def ranking(sql: str) -> Ranking:
     with duckdb.connect(config={**DUCKDB_CONFIG, "threads": 1}) as empty:
         for name, schema in TABLES.items():
             empty.from_arrow(pa.schema(schema).empty_table()).create(name)
-        (text,) = empty.execute("select json_serialize_sql(?)", [sql]).fetchall()[0]
-        tree = json.loads(text)
-        if tree["error"] or len(tree["statements"]) != 1:
-            raise UsageError(f"the SQL must be one select: {tree.get('error_message', sql)}")
+        node = parse(empty, sql)
         try:
             columns, types = (relation := empty.sql(sql)).columns, relation.types
-            (bound,) = empty.execute("select json_serialize_plan(?)", [sql]).fetchall()[0]
         except duckdb.Error as error:
             raise UsageError(f"DuckDB rejects the SQL: {str(error).splitlines()[0]}") from None
-    node = tree["statements"][0]["node"]
+        body = _body(sql)
+        bounded_body, bounds = with_error_bounds(empty, body)
     modifiers = {each["type"]: each for each in node["modifiers"]}
     orders = modifiers.get("ORDER_MODIFIER", {}).get("orders", [])
     if orders and modifiers.get("DISTINCT_MODIFIER", {}).get("distinct_on_targets"):
@@ -100,26 +112,22 @@ def ranking(sql: str) -> Ranking:
     order = [term for each in orders for term in _terms(each, node, columns)]
     limit = _limit([each for kind, each in modifiers.items() if "LIMIT" in kind])
     inexact = [str(kind) in ("DOUBLE", "FLOAT") for kind in types]
-    return Ranking(_body(sql), columns, inexact, order, limit, _tolerance(json.loads(bound)))
+    # Of columns with one name, the first has the bound.
+    names = [name.lower() for name in columns]
+    errors = {names.index(name) + 1: error for name, error in bounds.items()}
+    return Ranking(body, columns, inexact, order, limit, bounded_body, errors)
 
 
-def _tolerance(node: Any) -> float:
-    """Find how far off the doubles of a statement may be, from DuckDB's plan for it."""
-    if isinstance(node, dict):
-        own = 0.0
-        if _is_double(node) and "qname" in node and any(map(_is_rounded, node["children"])):
-            own = _ERRORS.get(node["qname"]["path"][-1], 0.0)
-        return max(own, _tolerance(list(node.values())))
-    return max(map(_tolerance, node), default=0.0) if isinstance(node, list) else 0.0
-
-
-def _is_double(expression: Any) -> bool:
-    return isinstance(expression, dict) and expression.get("return_type", {}).get("id") == "DOUBLE"
-
-
-def _is_rounded(operand: Node) -> bool:
-    """Say whether it is a double that was computed, and not just cast from an exact value."""
-    return _is_double(operand) and operand["type"] not in ("OPERATOR_CAST", "VALUE_CONSTANT")
+def _with_long_quotients(sql: str) -> str:
+    """Multiply every dividend, and all that is averaged, by a one with many decimals."""
+    text = sql.encode()
+    for at, _ in reversed(duckdb.tokenize(sql)):
+        if re.match(rb"/(?![/*])", text[at:]):
+            text = text[:at] + f" * {_LONG_ONE} ".encode() + text[at:]
+        elif average := re.match(rb"(?i)avg\s*\(\s*((distinct|all)\b)?", text[at:]):
+            end = at + average.end()
+            text = text[:end] + f" {_LONG_ONE} * ".encode() + text[end:]
+    return text.decode()
 
 
 def _body(sql: str) -> str:
@@ -135,28 +143,20 @@ def _body(sql: str) -> str:
 
 def _terms(order: Node, select: Node, columns: list[str]) -> list[tuple[int, str, str]]:
     expression, names = order["expression"], [name.lower() for name in columns]
-    outputs = [_bare(each) for each in select.get("select_list", [])]
+    outputs = [bare(each) for each in select.get("select_list", [])]
     if expression["class"] == "STAR":  # ORDER BY ALL
         places = list(range(len(columns)))
     elif expression["class"] == "CONSTANT":
         places = [_whole(expression) - 1]
     elif (named := ".".join(expression.get("column_names", [])).lower()) in names:
         places = [names.index(named)]
-    elif _bare(expression) in outputs and len(outputs) == len(columns):
-        places = [outputs.index(_bare(expression))]
+    elif bare(expression) in outputs and len(outputs) == len(columns):
+        places = [outputs.index(bare(expression))]
     else:
         raise UsageError("the SQL's ORDER BY can be checked only over columns that it selects")
     direction = " desc" * (order["type"] == "DESCENDING")
     nulls = order["null_order"].replace("ORDER_DEFAULT", "")
     return [(place + 1, direction, nulls) for place in places]
-
-
-def _bare(node: Any) -> Any:
-    """An expression, whatever it is called and wherever it stands."""
-    if isinstance(node, dict):
-        kept = (key for key in node if key != "alias" and not key.startswith("query_location"))
-        return {key: _bare(node[key]) for key in kept}
-    return [_bare(each) for each in node] if isinstance(node, list) else node
 
 
 def _limit(modifiers: list[Node]) -> int | None:

@@ -20,7 +20,10 @@ from mrbench.validation.views import connect
 
 @dataclass(frozen=True)
 class Reference:
-    """Rows in order, each with its RANK. Equal ranks tie, and a tie may run past the limit."""
+    """Rows in order, each with its RANK, and an ERROR for the doubles that need one.
+
+    Equal ranks tie, and a tie may run past the limit.
+    """
 
     rows: pa.Table
     limit: int | None

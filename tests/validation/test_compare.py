@@ -1,12 +1,16 @@
 from decimal import Decimal
+from fractions import Fraction
 
 import duckdb
 import pyarrow as pa
 import pytest
 
+from mrbench import queries
+from mrbench.validation import ranking as rankings
 from mrbench.validation import reference
 from mrbench.validation.compare import difference
 from mrbench.validation.ranking import DUCKDB_CONFIG
+from tests.tables import reference_for
 
 SCORES = "select * from (values ('a', 9), ('b', 5), ('c', 5), ('d', 5), ('e', 1)) as t(name, score)"
 
@@ -79,17 +83,110 @@ def verdict_on_regions(select, **columns):
         return difference(pa.table(columns), reference.answer(database, f"{select} from region"))
 
 
+def test_long_row_numbers_keep_the_columns_in_line():
+    sql = "select i from range(11383) as t(i) order by i"
+    lines = verdict(sql, i=[*range(11382), 0]).splitlines()
+    assert lines[1:] == [
+        "                      i",
+        "  row 11,383 got      0",
+        "             expected 11382",
+    ]
+
+
+def near(value, off=0):
+    """A fraction as a plan gives it: to 15 decimals."""
+    return Decimal(f"{round((Fraction(value) + Fraction(off)) * 10**15)}e-15")
+
+
+# It is a third, but the double that holds its first operand is off by about 1e-11.
+THIRD = "(avg(r_regionkey) + 1000000) - 1000002"
+
+
 @pytest.mark.parametrize(
-    ("value", "right", "wrong"),
+    ("select", "exact", "too_far"),
     [
-        ("avg(r_regionkey)", "2.333333333333333", "2.3333333333334"),
-        ("100 * avg(r_regionkey)", "233.3333333333333", "233.333333334"),
-        ("sum(r_regionkey / 3)", "2.3333333334", "2.33333334"),
+        ("select avg(r_regionkey) as x", "7/3", 1e-13),
+        ("select 100 * avg(r_regionkey) as x", "700/3", 1e-11),
+        ("select sum(r_regionkey / 3) as x", "7/3", 1e-13),
+        ("select avg(r_regionkey / 1000000000) as x", "7/3000000000", 1e-14),
+        (f"select {THIRD} as x", "1/3", 1e-8),
+        (f"select -1000 * ({THIRD}) as x", "-1000/3", 1e-5),
+        (f"select 1 / nullif({THIRD}, 0) as x", "3", 1e-7),
+        (f"select coalesce({THIRD}, 0) as x", "1/3", 1e-8),
+        (f"select case when count(*) > 0 then {THIRD} else 0 end as x", "1/3", 1e-8),
+        (f"select case when count(*) = 0 then {THIRD} else 1 / 3 end as x", "1/3", 1e-13),
+        (f"select max((select {THIRD} from region)) as x", "1/3", 1e-8),
+        (f"select sum(max(r_regionkey) + {THIRD}) over () as x", "13/3", 1e-8),
     ],
 )
-def test_only_arithmetic_on_doubles_widens_the_tolerance(value, right, wrong):
-    assert verdict_on_regions(f"select {value} as x", x=[Decimal(right)]) is None
-    assert verdict_on_regions(f"select {value} as x", x=[Decimal(wrong)])
+def test_a_double_may_be_off_only_by_its_own_rounding(select, exact, too_far):
+    assert verdict_on_regions(select, x=[near(exact)]) is None
+    assert verdict_on_regions(select, x=[near(exact, too_far)])
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "with c(y) as ({}) select c.y as x from c",
+        "with c as ({}) select b.* from c as a join c as b using (x)",
+        "from ({}) as a semi join ({}) as b on a.x = b.x",
+        "select y as x from ({}) as t(y)",
+        "select min(x) as x from ({}) group by all",
+        "with c as ({}) select x from c where x in (select * from c)",
+    ],
+)
+def test_an_error_is_followed_through_subqueries(sql):
+    sql = sql.replace("{}", f"select {THIRD} as x from (values (1), (2), (4)) as t(r_regionkey)")
+    assert verdict(sql, x=[near("1/3")]) is None
+    assert verdict(sql, x=[near("1/3", 1e-8)])
+
+
+@pytest.mark.parametrize("rows", ["select distinct x from {}", "select x from {} group by x"])
+def test_rows_that_differ_only_in_their_errors_still_merge(rows):
+    zeros = "(select a / 1 - a as x from (values (1), (1000)) as t(a))"
+    assert verdict(rows.format(zeros), x=[0]) is None
+
+
+def test_no_other_column_or_condition_loosens_a_column():
+    both = f"select avg(r_regionkey) as x, {THIRD} as y"
+    assert verdict_on_regions(both, x=[near("7/3")], y=[near("1/3")]) is None
+    assert verdict_on_regions(both, x=[near("7/3", 1e-13)], y=[near("1/3")])
+    sql = "select 1 / 3 as x where (select avg(i / 7) - 1 from range(99) as t(i)) > 0"
+    assert verdict(sql, x=[near("1/3")]) is None
+    assert verdict(sql, x=[near("1/3", 1e-13)])
+
+
+def test_swapped_names_never_swap_errors():
+    sql = "with c as (select 1 / 3 as a, 1e6 / 1 - 1e6 as b) select b as x from c as t(b, a)"
+    assert verdict(sql, x=[near("1/3")]) is None
+    assert verdict(sql, x=[near("1/3", 1e-13)])
+
+
+def test_a_divisor_that_is_only_rounding_excuses_nothing():
+    assert verdict("select 1 / (1 / 10 + 2 / 10 - 3 / 10) as x", x=[0])
+
+
+def test_a_long_sum_is_as_tight_as_a_short_one_unless_a_peer_made_it():
+    sql, exact = "select sum((i % 2) / 10) as x from range(2000000) as t(i)", 100_000
+    assert verdict(sql, x=[near(exact)]) is None
+    assert verdict(sql, x=[near(exact, 1e-8)])
+    plain = duckdb.connect().sql(sql).to_arrow_table()
+    expected = reference.answer(duckdb.connect(), sql)
+    assert difference(plain, expected)
+    assert difference(plain, expected, drift=2_000_000 / 8) is None
+
+
+def test_a_condition_sees_the_same_sums_as_the_answer(small):
+    sums = "select sum(l_quantity / 7) as s from lineitem group by l_shipmode"
+    sql = f"select count(*) as n, sum(s) as s from ({sums}) where s in ({sums})"
+    assert reference_for(small, sql).rows["n"].to_pylist() == [7]
+
+
+@pytest.mark.parametrize("number", queries.NUMBERS)
+def test_a_built_in_query_is_answered_as_it_is_written(number):
+    query = queries.load(number)
+    found = rankings.ranking(query.sql(query.parameters()))
+    assert (found.bounded_body, found.errors) == (found.body, {})
 
 
 def test_dividing_by_zero_gives_null():

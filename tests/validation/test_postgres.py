@@ -18,7 +18,7 @@ from mrbench import queries
 from mrbench.cli.main import main
 from mrbench.engine.inprocess import run_in_process
 from mrbench.errors import UsageError
-from mrbench.plan import col, order
+from mrbench.plan import Scan, average, col, count, group, order, sum_of
 from mrbench.progress import Progress
 from mrbench.validation.compare import difference
 from mrbench.validation.postgres import Server
@@ -129,6 +129,22 @@ def test_text_stays_text_and_sorts_by_its_bytes(url, tmp_path, color):
     (reference,) = Server.at(url).answers(data, [query.sql({"color": color})], Progress(True))
     assert reference.rows["nation"].to_pylist() == sorted(names)
     assert difference(run_in_process(query.plan(color), data), reference) is None
+
+
+def test_differences_and_sums_of_quotients_are_as_exact_as_a_plans(url, least):
+    items = Scan("lineitem").select("l_partkey", "l_quantity", "l_extendedprice")
+    above = average(col.l_extendedprice) - sum_of(col.l_extendedprice) / count() + Decimal("0.001")
+    parts = group("parts", items, "l_partkey", s=sum_of(col.l_quantity / 7), d=above)
+    sql = """
+        select l_partkey, sum(l_quantity / 7) as s,
+            avg(l_extendedprice) - sum(l_extendedprice / 1000) * 1000 / count(*) + 0.001 as d
+        from lineitem group by 1 order by s desc, l_partkey
+    """
+    (reference,) = Server.at(url).answers(least, [sql], Progress(True))
+    plan = order("sorted", parts, ["s desc", "l_partkey"])
+    assert difference(run_in_process(plan, least), reference) is None
+    off = parts.select("l_partkey", "s", d=col.d + Decimal("1e-14"))
+    assert difference(run_in_process(order("off", off, ["s desc", "l_partkey"]), least), reference)
 
 
 def test_a_killed_run_leaves_nothing_on_the_server(url, samples):

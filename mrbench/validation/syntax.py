@@ -1,0 +1,61 @@
+"""Reads and writes DuckDB's syntax trees."""
+
+import json
+from collections.abc import Iterator
+from typing import Any, TypeAlias
+
+import duckdb
+
+from mrbench.errors import UsageError
+
+Node: TypeAlias = dict[str, Any]
+
+
+def parse(connection: duckdb.DuckDBPyConnection, sql: str) -> Node:
+    (text,) = connection.execute("select json_serialize_sql(?)", [sql]).fetchall()[0]
+    tree = json.loads(text)
+    if tree["error"] or len(tree["statements"]) != 1:
+        raise UsageError(f"the SQL must be one select: {tree.get('error_message', sql)}")
+    select: Node = tree["statements"][0]["node"]
+    return select
+
+
+def unparse(connection: duckdb.DuckDBPyConnection, select: Node) -> str:
+    tree = json.dumps({"error": False, "statements": [{"node": select}]})
+    return str(connection.execute("select json_deserialize_sql(?)", [tree]).fetchall()[0][0])
+
+
+def bare(node: Any) -> Any:
+    """Strip an expression of what it is called and where it stands."""
+    if isinstance(node, dict):
+        kept = (key for key in node if key != "alias" and not key.startswith("query_location"))
+        return {key: bare(node[key]) for key in kept}
+    return [bare(each) for each in node] if isinstance(node, list) else node
+
+
+def is_query(node: Node) -> bool:
+    return "cte_map" in node
+
+
+def parts(node: Any) -> Iterator[Node]:
+    """Find the expressions and queries directly inside a node, or inside a list of them."""
+    for each in node.values() if isinstance(node, dict) else node:
+        if isinstance(each, dict) and ("class" in each or is_query(each)):
+            yield each
+        elif isinstance(each, dict | list):
+            yield from parts(each)
+
+
+def substitute(node: Any, values: dict[str, Node]) -> Any:
+    """Copy a tree, with these expressions in place of the columns of those names."""
+    if isinstance(node, list):
+        return [substitute(each, values) for each in node]
+    if not isinstance(node, dict):
+        return node
+    if node.get("class") == "COLUMN_REF" and node["column_names"][-1] in values:
+        return values[node["column_names"][-1]] | {"alias": ""}
+    return {key: substitute(each, values) for key, each in node.items()}
+
+
+def quoted(name: str) -> str:
+    return '"' + name.replace('"', '""') + '"'
