@@ -8,14 +8,15 @@ import copyreg
 import dis
 import hashlib
 import os
+import re
 import sys
 from collections.abc import ItemsView, Iterator, KeysView, Mapping, ValuesView
 from contextlib import suppress
-from operator import itemgetter
 from pathlib import Path
 from types import CodeType, FunctionType, MappingProxyType, ModuleType
 from typing import Any
 
+import numpy as np
 import pyarrow as pa
 
 from mrbench.plan import sources
@@ -23,7 +24,8 @@ from mrbench.plan.expressions import Expr
 from mrbench.plan.jobs import Job
 from mrbench.plan.operators import Operator
 
-_PLAIN = (type(None), bool, int, float, complex, str, bytes)
+_PLAIN = (type(None), bool, int, float, complex, str)
+_BLOCK = 1 << 16  # how many of an array's values are copied at a time
 
 
 def plan_digest(plan: Job, sql: str, file: Path | None) -> str:
@@ -95,19 +97,23 @@ class _Hasher:
     def _data(self, value: Any) -> object:
         if value is os.environ:  # a batch job's is never the login shell's
             return "environ"
-        if type(value) in (list, tuple) or isinstance(value, ValuesView):
+        if type(value) in (bytes, bytearray):
+            return hashlib.sha256(value).hexdigest()
+        if type(value) in (list, tuple) or isinstance(value, KeysView | ValuesView | ItemsView):
             return [self.hash(each) for each in value]
-        if isinstance(value, set | frozenset | KeysView | ItemsView):
+        if isinstance(value, set | frozenset):
             return sorted(self.hash(each) for each in value)
         if type(value) in (dict, MappingProxyType):
-            # In order of their keys, since one that was filled from a set has the set's order.
-            keyed = sorted(((self.hash(key), value[key]) for key in value), key=itemgetter(0))
-            return [(key, self.hash(each)) for key, each in keyed]
+            return [(self.hash(key), self.hash(each)) for key, each in value.items()]
+        if type(value) in (np.ndarray, np.memmap) and not value.dtype.hasobject:
+            return str(value.dtype), value.shape, _numpy_hash(value)
         # Arrow's buffers hold padding, and the rest of whatever a slice was cut from.
         if isinstance(value, pa.Table | pa.RecordBatch):
             return value.column_names, self.hash(value.columns)
         if isinstance(value, pa.Array | pa.ChunkedArray):
-            return str(value.type), repr(value.to_pylist())
+            return str(value.type), _arrow_hash(value)
+        if name := _library_name(value):
+            return self.hash(type(value)), name
         return self._pickled(value)
 
     def _pickled(self, value: Any) -> object:
@@ -130,19 +136,53 @@ class _Hasher:
             made_by_a_call = "<locals>" in code.co_qualname
             return code.co_qualname, self.hash(_closure(function) if made_by_a_call else None)
         scope = function.__globals__
-        read = _names(code, "LOAD_GLOBAL", "LOAD_NAME") & scope.keys()
+        read = (_names(code, "LOAD_GLOBAL", "LOAD_NAME") | _names_in_text(code)) & scope.keys()
         values = {name: scope[name] for name in read} | _closure(function)
         values |= _module_attributes(values, _names(code, "LOAD_ATTR", "LOAD_METHOD"))
         source = sources.function_source(code)
         self.modules.update(sources.imports_in(source) if source else _names(code, "IMPORT_NAME"))
         defaults = function.__defaults__, function.__kwdefaults__, vars(function)
-        return source or self.hash(code), self.hash(values), self.hash(defaults)
+        return (
+            source or self.hash(code),
+            self.hash(dict(sorted(values.items()))),
+            self.hash(defaults),
+        )
 
 
 def _is_library(module: str) -> bool:
     """Say whether a module is somebody else's, whose inner values are no part of a plan."""
     file = getattr(sys.modules.get(module), "__file__", None) or ""
     return module != "__main__" and (sources.is_standard(module) or sources.is_installed(file))
+
+
+def _library_name(value: object) -> str | None:
+    """Name an object that a library keeps beside its class, such as a global random generator."""
+    module = type(value).__module__
+    # At a prompt, `builtins._` is whatever was last shown.
+    if module == "builtins" or module not in sys.modules or not _is_library(module):
+        return None
+    names = (name for name, each in vars(sys.modules[module]).items() if each is value)
+    return min(names, default=None)
+
+
+def _numpy_hash(values: np.ndarray) -> str:
+    digest = hashlib.sha256()
+    for start in range(0, values.size, _BLOCK):
+        digest.update(values.flat[start : start + _BLOCK].tobytes())
+    return digest.hexdigest()
+
+
+def _arrow_hash(values: pa.Array | pa.ChunkedArray) -> str:
+    digest = hashlib.sha256()
+    is_number = pa.types.is_integer(values.type) or pa.types.is_floating(values.type)
+    for start in range(0, len(values), _BLOCK):
+        block = values.slice(start, _BLOCK)
+        if is_number:
+            digest.update(np.asarray(block.is_valid()).tobytes())
+            digest.update(np.asarray(block.drop_null()).tobytes())
+        else:
+            digest.update(ascii(block.to_pylist()).encode())
+    return digest.hexdigest()
 
 
 def _is_written(name: str, attribute: object) -> bool:
@@ -184,6 +224,12 @@ def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
 
 def _names(code: CodeType, *operations: str) -> set[str]:
     return {each.argval for each in _instructions(code) if each.opname in operations}
+
+
+def _names_in_text(code: CodeType) -> set[str]:
+    """Find the variables that pandas' `query` and `eval` would read, which are written `@name`."""
+    texts = (each.argval for each in _instructions(code) if each.opname == "LOAD_CONST")
+    return {name for text in texts if isinstance(text, str) for name in re.findall(r"@(\w+)", text)}
 
 
 def _sha256(parts: object) -> str:

@@ -1,16 +1,19 @@
 import functools
 import json
 import os
+import random
 import re
 import subprocess
 import sys
 import threading
+import tracemalloc
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
+from scipy.stats import norm, uniform
 
 from mrbench import Plan
 from mrbench.plan import Scan, col, count, sum_of, total
@@ -23,12 +26,14 @@ from os import environ
 from pathlib import Path
 
 import pandas as pd, pyarrow as pa, pyarrow.compute as pc
+from numpy.random import rand
+from random import choice
 
 import helper, installed
 from mrbench.plan import Scan, col, count, total
 
 MODES = {"MAIL", "SHIP", "AIR", "RAIL", "FOB"}
-LENGTHS = {mode: len(mode) for mode in MODES}
+LENGTHS = {mode: len(mode) for mode in sorted(MODES)}
 LOG, HERE = logging.getLogger("plan"), Path(__file__).parent
 TABLES = pa.table({"a": [1, None]}).slice(1), pd.DataFrame({"a": ["x", None], "b": [1.5, 2]})
 Size = enum.Enum("Size", "small medium large")
@@ -40,6 +45,7 @@ class Keep:
 
     def __call__(self, table):
         from package import late
+        LOG.info(rand, choice)
         LOG.info(LENGTHS, HERE, TABLES, environ.get("SLURM_JOB_ID"), pc.field("a") > 1)
         return table.slice(late.START, helper.ROWS)
 
@@ -163,6 +169,15 @@ def test_a_value_counts_however_a_function_comes_by_it(make):
     [
         lambda n: {"limits": [{n}]},
         lambda n: {n: 0}.keys(),
+        lambda n: {n: 0, 3 - n: 0},  # only their order differs
+        lambda n: {n: 0, 3 - n: 0}.items(),
+        lambda n: np.arange(6).reshape(n, -1),
+        lambda n: np.array([{n}, None]),
+        lambda n: pa.array([None, 7, None][n - 1 : n + 1]),
+        lambda n: bytes(n),
+        lambda n: random.Random(n).choice,
+        lambda n: norm(0, n),
+        lambda n: [None, norm, uniform][n],
         lambda n: np.arange(5000) == 2500 + n,  # they print alike
         lambda n: pa.table({"a": [0, n, None]}).slice(1),
         lambda n: pd.DataFrame({"a": ["x" * n]}),
@@ -174,6 +189,38 @@ def test_a_value_counts_however_a_function_comes_by_it(make):
 def test_a_value_counts_whatever_its_type(make):
     first, again, other = (digest_of(closing_over(make(n))) for n in (1, 1, 2))
     assert first == again != other
+
+
+@pytest.mark.parametrize("value", [norm, norm(0, 1), random.choice, random.random, np.random.rand])
+def test_a_librarys_global_random_state_is_no_part_of_a_plan(value):
+    before = digest_of(closing_over(value))
+    random.random(), norm.rvs()
+    assert digest_of(closing_over(value)) == before
+
+
+def test_a_global_counts_when_pandas_reads_it():
+    def filtering(limit):
+        return eval(
+            "lambda t: t.to_pandas().query('n > @lim')", {"__name__": "__main__", "lim": limit}
+        )
+
+    assert digest_of(filtering(1)) == digest_of(filtering(1)) != digest_of(filtering(2))
+
+
+@pytest.mark.parametrize("wrap", [np.asarray, pa.array, pd.Series, lambda values: values[::2]])
+def test_a_large_array_is_hashed_without_a_copy(wrap):
+    values = np.zeros(2_000_000)
+    mapper = closing_over(wrap(values))
+    before = digest_of(mapper)
+    tracemalloc.start()
+    try:
+        digest_of(mapper)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+    assert peak < values.nbytes / 4
+    values[-2] = 1
+    assert digest_of(closing_over(wrap(values))) != before
 
 
 def test_lambdas_on_one_line_are_told_apart():
