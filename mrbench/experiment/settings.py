@@ -209,7 +209,9 @@ class Settings(BaseModel):
         self.digests  # noqa: B018 - and so is a plan that cannot be built, or checked
         for number, plan in self._own.items():
             if plan.sql:
-                ranking(self.query(number).sql(self.parameters(number)))
+                parameters = self.parameters(number)
+                columns = ranking(self.query(number).sql(parameters)).columns
+                plan.require_columns(parameters, columns)
         return self
 
     @property

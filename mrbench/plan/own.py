@@ -57,6 +57,16 @@ class Plan:
             raise UsageError(f"plan {self.file or query.title}: {error}") from error
         return job
 
+    def require_columns(self, parameters: Parameters, of_sql: list[str]) -> None:
+        """Refuse a plan whose answer is known to have other columns than its SQL's."""
+        names = check_types(self.build(parameters))
+        if names is not None and names != of_sql:
+            raise UsageError(
+                f"plan {self.file or self.query(FIRST_NUMBER).title} gives the columns "
+                f"{', '.join(names)}, but its SQL gives {', '.join(of_sql)}: "
+                "give both the same names in the same order"
+            )
+
     def digest(self, parameters: Parameters) -> str:
         """Hash all that the plan does with these parameters, once it has passed its checks."""
         return plan_digest(self.build(parameters), self.sql or "", self.file)

@@ -32,13 +32,17 @@ class _Columns:
         return cls(schema.names, schema)
 
 
-def check_types(plan: Job) -> None:
-    """Raise a ValueError that names the first job which cannot run, in either join mode."""
-    _check_jobs(plan)
+def check_types(plan: Job) -> Names:
+    """Name the answer's columns, if they are known.
+
+    Raise a ValueError that names the first job which cannot run, in either join mode.
+    """
+    names = _check_jobs(plan)
     _check_jobs(broadcast(plan))
+    return names
 
 
-def _check_jobs(plan: Job) -> None:
+def _check_jobs(plan: Job) -> Names:
     outputs: dict[Job, _Columns] = {}
     for job in plan.jobs:
         try:
@@ -49,6 +53,7 @@ def _check_jobs(plan: Job) -> None:
             raise ValueError(f"in job {job.name}, {error}") from None
     if outputs[plan].names == []:
         raise ValueError(f"job {plan.name} gives an answer with no columns: select at least one")
+    return outputs[plan].names
 
 
 def _mapped(rows: Map, outputs: dict[Job, _Columns]) -> _Columns:

@@ -115,6 +115,7 @@ def test_nor_does_one_that_closes_over_another_value(run):
         (mrbench.Plan(PARTS, "select 1 from part limit 3 offset 2"), "OFFSET"),
         (mrbench.Plan(PARTS, "select distinct on (1) p_size from part order by 1"), "DISTINCT ON"),
         (mrbench.Plan(PARTS, "drop table part"), "must be one select"),
+        (mrbench.Plan(PARTS, "select count(*) n from part"), "columns parts, but its SQL gives n"),
         (7, "must be a Job"),
         (lambda: Scan("part"), "it gives a Scan, and must give a Job"),
         (lambda size: PARTS, "size needs a default"),
