@@ -32,6 +32,7 @@ _DASK_LEFT_OUT = re.compile(
     r"|\.tls\.(?!ciphers|min-version|max-version)"
 )
 _JOB_IDS = ("SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID", "JOB_ID", "LOADL_STEP_ID")
+_SHORTEST_JOB_ID = 3
 
 
 def of_worker(data_files: list[Path], dask_worker: Worker) -> dict[str, Any]:
@@ -41,9 +42,7 @@ def of_worker(data_files: list[Path], dask_worker: Worker) -> dict[str, Any]:
         "scratch": _same_in_every_job(scratch_folder(str(scratch))),
         "scratch_mount": _mounts([scratch]),
         "data_mount": _mounts(data_files),
-        "variables": {
-            name: _same_in_every_job(os.environ[name]) for name in _VARIABLES if name in os.environ
-        },
+        "variables": _variables(),
         "dask": _dask_settings(),
     }
 
@@ -66,6 +65,13 @@ def source_digest() -> str:
     return digest.hexdigest()[:16]
 
 
+def _variables() -> dict[str, str]:
+    found = {name: os.environ[name] for name in _VARIABLES if name in os.environ}
+    if "LD_PRELOAD" in found:  # some centres copy their libraries into each job's folder
+        found["LD_PRELOAD"] = _same_in_every_job(found["LD_PRELOAD"])
+    return found
+
+
 def _mounts(paths: list[Path]) -> str:
     described = {f"{each.type} at {_without_job(str(each.point))}" for each in mounts_of(paths)}
     return " and ".join(sorted(described))
@@ -80,7 +86,9 @@ def _same_in_every_job(path: str) -> str:
 
 
 def _without_job(path: str) -> str:
-    own = {os.environ[name]: "$JOB_ID" for name in _JOB_IDS if os.environ.get(name)}
+    ids = (os.environ.get(name, "") for name in _JOB_IDS)
+    # A new cluster's first ids would be found in thread counts, and in paths such as /scratch/1.
+    own = {each: "$JOB_ID" for each in ids if len(each) >= _SHORTEST_JOB_ID}
     own[socket.gethostname().partition(".")[0]] = "$HOSTNAME"
     for text, variable in own.items():
         path = re.sub(rf"(?<![a-zA-Z0-9]){re.escape(text)}(?![a-zA-Z0-9])", variable, path)

@@ -126,7 +126,7 @@ def test_a_checkout_records_its_commit_and_any_edit(tmp_path):
     ("variables", "scratch", "recorded"),
     [
         ({"SLURM_JOB_ID": "4711"}, "/scratch/job.4711/x", "/scratch/job.$JOB_ID/x"),
-        ({"SLURM_JOB_ID": "1"}, "/scratch1/x", "/scratch1/x"),
+        ({"SLURM_JOB_ID": "1"}, "/scratch/1/x", "/scratch/1/x"),
         ({"TMPDIR": "/var/tmp/pbs.a8Xq/"}, "/var/tmp/pbs.a8Xq/x", "$TMPDIR/x"),
         ({"TMPDIR": "/local"}, "/local2", "/local2"),
         ({"TMPDIR": "/tmp"}, "/tmp", "/tmp"),
@@ -183,3 +183,10 @@ def test_a_prologues_secret_reaches_no_report_or_comparison(base, tmp_path):
     first, second = exporting("swordfish1"), exporting("swordfish2")
     assert list(differences := listed(first, second)) == ["the site's job_script_prologue"]
     assert "swordfish" not in str(differences) + mrbench.report(first).read_text()
+
+
+def test_a_number_that_happens_to_be_the_jobs_id_is_kept(monkeypatch):
+    for name in ("SLURM_JOB_ID", "POLARS_MAX_THREADS"):
+        monkeypatch.setenv(name, "128")
+    found = host_setup.of_worker([], SimpleNamespace(local_directory="/tmp"))
+    assert found["variables"]["POLARS_MAX_THREADS"] == "128"
