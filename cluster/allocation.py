@@ -55,14 +55,18 @@ class Allocation:
         per_node, per_cpu = (self._field(name, "0") for name in ("MinMemoryNode", "MinMemoryCPU"))
         if asked := _bytes(per_node) or _bytes(per_cpu) * self.cpus:
             return asked
-        nodes = f"--nodes={self._field('NodeList')}"
-        return (
-            min(map(int, _ask("sinfo", "--noheader", "--Node", nodes, "--format=%m").split())) << 20
-        )
+        nodes = _ask("scontrol", "--oneliner", "show", "node", self._field("NodeList"))
+        return min(map(_memory_for_jobs, nodes.splitlines()))
 
     def _field(self, name: str, default: str = "") -> str:
         match = re.search(rf"\s{name}=(\S+)", _ask("scontrol", "show", "job", self.id))
         return match[1] if match else default
+
+
+def _memory_for_jobs(node: str) -> int:
+    """Give what `--mem=0` gets on a node that scontrol describes: all but the system's reserve."""
+    mebibytes = dict(re.findall(r"\b(RealMemory|MemSpecLimit)=(\d+)", node))
+    return (int(mebibytes["RealMemory"]) - int(mebibytes.get("MemSpecLimit", 0))) << 20
 
 
 def _bytes(size: str) -> int:

@@ -3,7 +3,7 @@
 import pytest
 
 import mrbench
-from mrbench.cluster import memory
+from mrbench.cluster import allocation, memory
 from mrbench.errors import UsageError
 from mrbench.experiment import placement
 
@@ -65,3 +65,9 @@ def test_a_node_that_is_smaller_than_its_site_says_ends_the_run(loadleveler, sma
     site = loadleveler.site(cores=1, memory="900TiB")
     done = loadleveler.mrbench("run", site, f"--data={small.folder}", status=2)
     assert "may use 900.00 TiB, and their job has" in done.stderr
+
+
+@pytest.mark.parametrize(("reserve", "gibibytes"), [("", 256), (" MemSpecLimit=16384", 240)])
+def test_all_of_a_nodes_memory_is_what_slurm_has_not_reserved(reserve, gibibytes):
+    node = f"NodeName=n1 RealMemory=262144 AllocMem=0{reserve} State=IDLE"
+    assert allocation._memory_for_jobs(node) == gibibytes << 30
