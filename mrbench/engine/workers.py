@@ -18,7 +18,7 @@ from mrbench import queries
 from mrbench.cgroups import usable_cores
 from mrbench.data.dataset import Dataset
 from mrbench.engine.cpu import cpu_model
-from mrbench.engine.execute import execute
+from mrbench.engine.execute import Limit, execute
 from mrbench.engine.sizing import Room
 from mrbench.engine.watch import Roll
 from mrbench.errors import MrbenchError
@@ -66,11 +66,14 @@ class Workers:
             self.compute(queries.load(9).plan(), sample, self.slots, self.slots)
             self._warm.append(dataset)
 
-    def compute(self, plan: Job, dataset: Dataset, maps: int, reduces: int) -> pa.Table:
-        """A plan's answer, untimed."""
+    def compute(
+        self, plan: Job, dataset: Dataset, maps: int, reduces: int, room: Room | None = None
+    ) -> pa.Table:
+        """Gives a plan's answer, untimed. With `room`, tasks refuse input that would not fit."""
+        limit = Limit(room=room or Room())
         for _ in range(_MOST_LOSSES):
             self.enlist()
-            outcome = execute(self.client, plan, dataset, maps, reduces)
+            outcome = execute(self.client, plan, dataset, maps, reduces, limit)
             if outcome.workers == self.details.keys():
                 if outcome.error:
                     raise MrbenchError(f"the workers cannot run an untimed job: {outcome.error}")

@@ -110,7 +110,7 @@ class Bench:
 
     def untimed(self, plan: Job, dataset: Dataset) -> pa.Table:
         room = self.room()
-        return self.workers.compute(plan, dataset, room.maps, room.reduces)
+        return self.workers.compute(plan, dataset, room.maps, room.reduces, room)
 
     def measure(self, trial: Trial) -> Execution:
         dataset, parameters = self.dataset, self.settings.parameters(trial.query)

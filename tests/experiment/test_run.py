@@ -13,7 +13,8 @@ import mrbench
 from mrbench.cli.main import main
 from mrbench.cluster.base import Cluster
 from mrbench.cluster.scripts import DEADLINE_VARIABLE
-from mrbench.errors import DataError, UsageError
+from mrbench.engine.sizing import Room
+from mrbench.errors import DataError, MrbenchError, UsageError
 from mrbench.experiment import bench, settings
 from mrbench.plan import Job, col, order
 from mrbench.records.store import open_store
@@ -230,3 +231,10 @@ def test_the_time_after_the_last_execution_is_held_too(small, tmp_path, monkeypa
     # It is called before the references, and before each of our executions and the peer's.
     rows = run(small.folder, tmp_path, nodes=1, repeat=2, baseline="duckdb").queries
     assert rows["held_s"].tolist() == [20, 30]
+
+
+def test_a_file_too_large_for_one_task_to_check_is_named(small, workers, tmp_path, monkeypatch):
+    monkeypatch.setattr(bench.Bench, "room", lambda _: Room(memory=1e6))
+    folders = {"cache": tmp_path / "cache", "out": tmp_path / "out"}
+    with pytest.raises(MrbenchError, match=r"map task keeps over .* of lineitem"):
+        mrbench.run(client=workers.client, data=small.folder, **folders)
