@@ -14,6 +14,7 @@ from mrbench.engine.workers import Workers
 from mrbench.experiment import host_setup
 from mrbench.experiment.settings import Settings
 from mrbench.records.environment import Environment
+from mrbench.records.setup import without_secrets
 
 _PACKAGES = "mrbench dask distributed dask-jobqueue pyarrow polars numpy pandas duckdb tpchgen-cli"
 
@@ -33,6 +34,8 @@ def environment(
 ) -> Environment:
     """Asks the scheduler and one worker of each host."""
     described = cluster.describe()
+    if "site" in described:
+        described["site"] = without_secrets(described["site"])
     return software() | {
         "options": settings.model_dump(mode="json", include={"cold", "joins", "memory"}),
         "driver": {"host": socket.gethostname(), "platform": platform.platform()},

@@ -75,6 +75,7 @@ def submit(
         raise UsageError(f"job {ticket.id} is still to write to {folder}: wait, or cancel it first")
     # A copy, so that the job is what was submitted even if the file is edited while it waits.
     with open_store(folder, settings.identity()), atomically(folder / _SITE_COPY) as copy:
+        copy.touch(mode=0o600)  # its prologue may export a password
         copy.write_bytes(_site_text(options["site"]))
     return Submission(
         script, folder, jobs.submit(site, request, commands, folder, jobs.DRIVER).id, sweep.table()

@@ -34,15 +34,21 @@ class Difference(NamedTuple):
     second: str
 
 
+def without_secrets(site: Mapping[str, Any]) -> dict[str, Any]:
+    """Puts a digest in place of the site's prologue, which may export a password."""
+    prologue = site.get("job_script_prologue")
+    if not prologue or isinstance(prologue, str):  # which is a digest already
+        return dict(site)
+    digest = hashlib.sha256(json.dumps(prologue).encode()).hexdigest()
+    return {**site, "job_script_prologue": f"digest {digest[:8]}"}
+
+
 def site_setup(site: Mapping[str, Any]) -> dict[str, Any]:
     """Picks the keys of a site that can change a time."""
+    site = without_secrets(site)
     kept = {key: value for key, value in site.items() if key not in _SITE_KEYS_WITHOUT_EFFECT}
     # One interpreter has several paths. What starts it, such as a container, does count.
     kept["python_launcher"] = kept.pop("python", [])[:-1]
-    # A prologue may export a password, and reports and comparisons are passed on.
-    if prologue := kept.get("job_script_prologue"):
-        digest = hashlib.sha256(json.dumps(prologue).encode()).hexdigest()
-        kept["job_script_prologue"] = f"digest {digest[:8]}"
     return kept
 
 

@@ -118,3 +118,13 @@ def test_importing_it_changes_neither_ctrl_c_nor_the_home_folder(tmp_path):
     environment = os.environ | {"HOME": str(tmp_path)}
     done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True)
     assert (done.returncode, done.stderr, list(tmp_path.iterdir())) == (0, b"", [])
+
+
+def test_no_file_that_others_can_read_has_the_prologue(loadleveler):
+    site = loadleveler.site(job_script_prologue=["export PASSWORD=swordfish"])
+    loadleveler.mrbench("submit", site, "--sf=0.001", "--queries=6", "--repeat=1", "--out=out")
+    loadleveler.drain()
+    files = [path for path in (loadleveler.folder / "out").rglob("*") if path.is_file()]
+    assert any(path.parent.name == "environments" for path in files)
+    modes = {path.stat().st_mode & 0o077 for path in files if b"swordfish" in path.read_bytes()}
+    assert modes == {0}
