@@ -6,6 +6,8 @@ from typing import TypeVar
 
 from dateutil.relativedelta import relativedelta
 
+from mrbench.schema import NATIONS_BY_REGION
+
 __all__ = ["Date"]  # several queries have a parameter called `date`
 
 T = TypeVar("T")
@@ -44,15 +46,8 @@ SIZES = 1, 50
 QUANTITIES = 1, 50
 MOST_ITEMS = 7  # of one order
 
-_NATIONS_BY_REGION = {
-    "AFRICA": ["ALGERIA", "ETHIOPIA", "KENYA", "MOROCCO", "MOZAMBIQUE"],
-    "AMERICA": ["ARGENTINA", "BRAZIL", "CANADA", "PERU", "UNITED STATES"],
-    "ASIA": ["CHINA", "INDIA", "INDONESIA", "JAPAN", "VIETNAM"],
-    "EUROPE": ["FRANCE", "GERMANY", "ROMANIA", "RUSSIA", "UNITED KINGDOM"],
-    "MIDDLE EAST": ["EGYPT", "IRAN", "IRAQ", "JORDAN", "SAUDI ARABIA"],
-}
-REGION_OF = {nation: region for region, each in _NATIONS_BY_REGION.items() for nation in each}
-REGIONS = list(_NATIONS_BY_REGION)
+REGION_OF = {nation: region for region, each in NATIONS_BY_REGION.items() for nation in each}
+REGIONS = list(NATIONS_BY_REGION)
 NATIONS = list(REGION_OF)
 
 SEGMENTS = ["AUTOMOBILE", "BUILDING", "FURNITURE", "HOUSEHOLD", "MACHINERY"]

@@ -116,5 +116,5 @@ def _advice(text: str, choices: Sequence[str]) -> str:
         names = ", ".join(by_lower_case[each] for each in nearest)
         return f"The nearest of the {len(choices)} choices are {names}"
     listed = f"The choices are {', '.join(sorted(choices))}"
-    close = difflib.get_close_matches(text.lower(), by_lower_case, n=1)
+    close = difflib.get_close_matches(text.lower(), by_lower_case, n=1, cutoff=0.7)
     return f"Did you mean {by_lower_case[close[0]]}? {listed}" if close else listed

@@ -136,7 +136,8 @@ class Dataset:
 
     def __str__(self) -> str:
         size = readable(sum(map(self.size, self.tables)))
-        return f"SF {self.sf:g} {self.format}, {size} in {self.folder}"
+        caveat = "; made by hand, so only its single values are checked" if self.hand_made else ""
+        return f"SF {self.sf:g} {self.format}, {size} in {self.folder}{caveat}"
 
     @property
     def format(self) -> str:

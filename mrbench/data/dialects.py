@@ -47,6 +47,11 @@ class Line:
         return bool(text.QUOTED.search(self.content))
 
     @property
+    def ends_inside_quotes(self) -> bool:
+        opens_a_field = re.search(rb'(?:^|[|,;\t]) ?"(?:[^"]|"")*$', self.content)
+        return bool(opens_a_field) and self.content.count(b'"') % 2 == 1
+
+    @property
     def has_numbers(self) -> bool:
         """Every row has a key, so a line without a number is a title, a header or a note."""
         return any(re.fullmatch(NUMBER, field.strip()) for field in self.fields)
@@ -82,10 +87,14 @@ def described(file: TableFile) -> TableFile:
     row = rows[0].split(separator, quoted) if rows else []
     names = _names(file, header, row)
     skipped = last_skipped.number if last_skipped else 0
-    start = last_skipped.end if last_skipped else rows[0].offset
+    start = last_skipped.end if last_skipped else _after_byte_order_mark(head)
     dialect = Dialect(separator, quoted, skipped, start, compression, newline)
     extent = (1 if compression else file.size) if rows else 0
     return replace(file, extent=extent, names=names, dialect=dialect)
+
+
+def _after_byte_order_mark(head: bytes) -> int:
+    return len(codecs.BOM_UTF8) if head.startswith(codecs.BOM_UTF8) else 0
 
 
 def _newline(head: bytes) -> bytes:
@@ -98,7 +107,7 @@ def _newline(head: bytes) -> bytes:
 def _lines(head: bytes, newline: bytes, file: TableFile) -> Iterator[Line]:
     """Yield the lines that hold something."""
     source = io.BytesIO(head.replace(newline[-1:], b"\n"))
-    source.seek(len(codecs.BOM_UTF8) if head.startswith(codecs.BOM_UTF8) else 0)
+    source.seek(_after_byte_order_mark(head))
     for number, whole in enumerate(source, start=1):
         if number == 1 and b"\0" in whole:
             raise DataError(
@@ -124,6 +133,11 @@ def _header(lines: list[Line], file: TableFile) -> Line | None:
         elif line.has_numbers and sum(map(bool, line.fields)) >= len(ours) - len(file.constants):
             break
     for line in lines[: lines.index(header)] if header else []:
+        if line.ends_inside_quotes:  # DuckDB would count it with the next line, and lose a row
+            raise DataError(
+                f"{file.path}, line {line.number}: a title above the header has a line break "
+                "inside its quotes: remove the title"
+            )
         if line.has_numbers:
             raise DataError(
                 f"{file.path}, line {line.number}: a title or a row above the header. It has "

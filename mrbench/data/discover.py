@@ -1,11 +1,13 @@
 """Opens a folder as a data set, refusing what a cheap look shows to be wrong."""
 
-from collections.abc import Mapping, Sequence
+import re
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache
 from pathlib import Path
 from typing import BinaryIO
 
+import pyarrow as pa
 import pyarrow.compute as pc
 
 from mrbench.data import dialects, layout, parquet, proportions, scan, strict, text
@@ -15,6 +17,7 @@ from mrbench.errors import DataError
 from mrbench.plan.expressions import decoded
 from mrbench.schema import CODES, FIXED_SIZE, INPUTS, PRIMARY_KEYS, ROWS_PER_SF
 
+_QUICK_TO_COUNT = 16 << 20  # bytes
 _SAMPLE = 16 << 10  # bytes of text
 
 
@@ -32,7 +35,8 @@ def open_dataset(folder: Path, sf: float | None = None) -> Dataset:
             return Dataset(folder, sf, tables)
         count_rows = cache(lambda table: _count(tables[table]))
         sf = count_rows("supplier") / ROWS_PER_SF["supplier"]
-        dataset = Dataset(folder, sf, tables, hand_made=proportions.is_hand_made(count_rows))
+        hand_made = proportions.is_hand_made(count_rows) and not _is_generated(tables["supplier"])
+        dataset = Dataset(folder, sf, tables, hand_made=hand_made)
         for name in FIXED_SIZE:
             _require_each_once(dataset, name)
         if dataset.hand_made:
@@ -128,7 +132,9 @@ def _count(files: Sequence[TableFile]) -> int:
 
 
 def _guess(files: Sequence[TableFile]) -> int:
-    """Rows of text, by the length of the first lines."""
+    """Rows of text, by the length of the first lines. Little text is counted instead."""
+    if sum(each.size for each in files) < _QUICK_TO_COUNT:  # where empty rows could be most of it
+        return _count(files)
     file = max(files, key=lambda each: each.size)
     with scan.opened(file.path) as source:
         _, head = _head(source, file)
@@ -136,12 +142,21 @@ def _guess(files: Sequence[TableFile]) -> int:
     return round(size * text.without_empty_rows(head).count(b"\n") / len(head))
 
 
+def _all_rows(files: Sequence[TableFile]) -> Iterator[pa.Table]:
+    return (block.rows for file in files for block in strict.read(Piece(file, 0, file.extent)))
+
+
+def _is_generated(suppliers: Sequence[TableFile]) -> bool:
+    """Tells the first rows of generated tables, as `head` or LIMIT cuts them, from made-up ones."""
+    names = (name for rows in _all_rows(suppliers) for name in rows["s_name"].to_pylist())
+    return all(re.fullmatch(r"Supplier#\d{9}", name) for name in names)
+
+
 def _require_each_once(dataset: Dataset, table: str) -> None:
     """Each process of a parallel dbgen writes nation and region whole."""
     files, schema = dataset.tables[table], INPUTS[table]
-    whole = (block.rows for file in files for block in strict.read(Piece(file, 0, file.extent)))
     seen: set[int] = set()
-    for rows in whole:
+    for rows in _all_rows(files):
         keys = rows[schema.names[0]].to_pylist()
         if seen & set(keys) or len(set(keys)) < len(keys):
             where = proportions.place_of(dataset, table)

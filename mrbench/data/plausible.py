@@ -11,6 +11,8 @@ from decimal import Decimal
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from mrbench.schema import NATIONS_BY_REGION
+
 # A generator writes none. So few change no time, and the answers are still checked.
 _MOST_STRAYS = 0.01
 
@@ -27,7 +29,9 @@ _PATTERNS = {
     "p_container": "[A-Z]+ [A-Z]+",
     "p_name": "[a-z ]+",
     "c_phone": r"\d\d-.*",
-    **dict.fromkeys(["n_name", "r_name"], "[A-Z ]+"),
+    **dict.fromkeys(["o_comment", "s_comment"], ".*[a-z].*"),
+    "r_name": "|".join(NATIONS_BY_REGION),
+    "n_name": "|".join(name for nations in NATIONS_BY_REGION.values() for name in nations),
 }
 _YEARS = date(1992, 1, 1), date(1998, 12, 31)
 _RANGES: dict[str, tuple[object, object]] = {
@@ -39,7 +43,9 @@ _RANGES: dict[str, tuple[object, object]] = {
     "l_extendedprice": (900, 105_000),
     "o_totalprice": (800, 800_000),
     "ps_supplycost": (1, 1_000),
+    "ps_availqty": (1, 9_999),
 }
+_EARLY_RECEIPTS = "l_receiptdate and l_shipdate"
 
 
 def strays(table: pa.Table) -> Counter[str]:
@@ -54,6 +60,9 @@ def strays(table: pa.Table) -> Counter[str]:
             least, most = (pa.scalar(bound, values.type) for bound in _RANGES[name])
             outside = pc.or_(pc.less(values, least), pc.greater(values, most))
             found[name] = pc.sum(outside, min_count=0).as_py()
+    if "l_receiptdate" in table.column_names:
+        early = pc.less_equal(table["l_receiptdate"], table["l_shipdate"])
+        found[_EARLY_RECEIPTS] = pc.sum(early, min_count=0).as_py()
     return found
 
 
@@ -61,6 +70,7 @@ def complaint(counted: Counter[str]) -> str | None:
     """`counted` has a table's `rows` and its strays."""
     usual = {name: f"match {pattern}" for name, pattern in _PATTERNS.items()}
     usual |= {name: f"lie between {least} and {most}" for name, (least, most) in _RANGES.items()}
+    usual[_EARLY_RECEIPTS] = "have the receipt after the shipping"
     for name, rule in usual.items():
         if counted[name] > _MOST_STRAYS * counted["rows"]:
             return (

@@ -6,7 +6,7 @@ import pyarrow.compute as pc
 #: 17, 17.000, .04 and 1e+05.
 NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 # With three digits after it, a comma could mark thousands.
-_DECIMAL_COMMA = r"^([-+]?\d+),(\d\d?)$"
+_DECIMAL_COMMA = r"^([-+]?\d+),(\d\d?|\d{4,})$"
 # Midnight is the start of the day that is written, whatever the zone.
 _MIDNIGHT = r"(?:[T ]00:00(?::00(?:\.0+)?)?)? ?(?:Z|UTC|[-+]\d\d(?::?\d\d)?)?"
 _DATE = rf"\d{{4}}[-/]\d\d[-/]\d\d{_MIDNIGHT}"

@@ -17,8 +17,8 @@ from mrbench.schema import INPUTS
 MAX_LINE = 65_536
 TOO_LONG = f"a line of over {MAX_LINE:,} bytes"
 QUOTED = re.compile(rb'(?m)(?:^|\|)("[^|\n]*")(?=\||\r?$)')  # a whole field, between pipes
-#: A line of only blanks, separators and quotes, or the count that psql and sqlcmd print last.
-EMPTY_ROW = re.compile(rb'[ \t\r|,;"]*+|\(\d+ rows?(?: affected)?\)\r?')
+#: A line of only blanks, separators and empty quotes, or the count that psql and sqlcmd end with.
+EMPTY_ROW = re.compile(rb'(?:[ \t\r|,;]|"[ \t]*")*+|\(\d+ rows?(?: affected)?\)\r?')
 
 _BLOCK = 16 << 20  # parsed at a time, so that a task holds its columns but not its text
 _EMPTY_ROWS = re.compile(rb"\n(?:%b)(?=\n)" % EMPTY_ROW.pattern)

@@ -14,6 +14,7 @@ from mrbench.data.discover import open_dataset
 from mrbench.data.fingerprint import fingerprint
 from mrbench.engine.inprocess import run_in_process
 from mrbench.errors import DataError
+from mrbench.schema import TABLES
 from tests.tables import tiny
 
 in_process = partial(run_in_process, maps=5, reduces=3)
@@ -168,3 +169,28 @@ def test_update_sets_are_held_to_the_same_rules(least, workers, tmp_path, name, 
     options = {"queries": 6, "streams": 1, "out": tmp_path / "out", "progress": False}
     with pytest.raises(DataError, match=rf"{name}\.tbl\.u1.*{message}"):
         mrbench.streams(data=least.folder, updates=updates, client=workers.client, **options)
+
+
+@pytest.mark.parametrize("rows", [30, 1000])
+def test_the_first_rows_of_each_table_do_not_pass_for_a_set_made_by_hand(least, tmp_path, rows):
+    with pytest.raises(DataError, match="one of them is cut short"):
+        edited(least, tmp_path / "head", **dict.fromkeys(TABLES, lambda each: each[:rows]))
+    assert "made by hand" in str(tiny(tmp_path / "toy"))
+
+
+def in_every_row(change):
+    return lambda rows: [change(row) for row in rows]
+
+
+@pytest.mark.parametrize(
+    ("table", "change", "message"),
+    [
+        ("lineitem", lambda r: [*r[:10], r[12], r[11], r[10], *r[13:]], "receipt after the ship"),
+        ("partsupp", lambda r: [*r[:2], "0", *r[3:]], "ps_availqty do not lie between 1 and"),
+        ("orders", lambda r: [*r[:8], r[8].upper(), *r[9:]], "values of o_comment"),
+        ("nation", lambda r: [r[0], r[1].replace("GERMANY", "PRUSSIA"), *r[2:]], "1 of 25 values"),
+    ],
+)
+def test_columns_that_queries_filter_on_are_like_tpchs(least, tmp_path, table, change, message):
+    with pytest.raises(DataError, match=message):
+        check.check(edited(least, tmp_path / "data", **{table: in_every_row(change)}))

@@ -15,7 +15,7 @@ import pytest
 import mrbench
 from mrbench import queries
 from mrbench.cli.main import main
-from mrbench.data import proportions, scan, tpchgen
+from mrbench.data import proportions, scan, spellings, tpchgen
 from mrbench.data.check import check, check_once
 from mrbench.data.discover import open_dataset
 from mrbench.data.fingerprint import fingerprint
@@ -420,3 +420,25 @@ def test_compressed_text_has_a_task_for_each_file_and_says_so(least, workers, tm
     (row,) = results.queries.itertuples()
     assert (row.status, row.format, row.maps, row.map_tasks) == ("ok", "tbl.gzip", 8, 3)
     assert "compressed text only between files" in results._repr_html_()
+
+
+@pytest.mark.parametrize(
+    ("above", "below"), [(b" \n", b""), (b"|||\n", b""), (b"", b"|||||||\n" * 20_000)], ids=len
+)
+def test_empty_rows_at_one_end_alone(least, folder, above, below):
+    for name in ("supplier", "lineitem"):
+        path = folder / f"{name}.tbl"
+        path.write_bytes(above + path.read_bytes() + below)
+    assert_reads_as(folder, least)
+
+
+def test_a_title_of_two_lines_is_named(folder):
+    path = folder / "region.tbl"
+    path.write_bytes(b'"Export\nof data"||\nr_regionkey|r_name|r_comment|\n' + path.read_bytes())
+    with pytest.raises(DataError, match="line 1: a title above the header has a line break"):
+        open_dataset(folder)
+
+
+def test_a_decimal_comma_is_read_unless_it_could_mark_thousands():
+    prices = pa.chunked_array([["5755,9", "5755,94", "5755,9400"]])
+    assert spellings.doubles(prices).to_pylist() == [5755.9, 5755.94, 5755.94]
