@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
 
@@ -123,12 +123,16 @@ class Job(Rows):
     name: str
     maps: Sequence[Map]
     reducer: TableFunction
+    #: One more than its deepest parent's, from 1.
+    step: int = field(init=False)
 
     def __post_init__(self) -> None:
         if not self.maps or not all(isinstance(each, Map) for each in self.maps):
             raise ValueError(f"job {self.name} needs a list of maps: end each input with .by(...)")
         if len({len(each.key) for each in self.maps}) != 1:
             raise ValueError(f"the maps of job {self.name} need keys of one length")
+        step = 1 + max((job.step for job in self.parents), default=0)
+        object.__setattr__(self, "step", step)  # as a frozen dataclass must
 
     def as_map(self) -> Map:
         return Map(self)
@@ -150,13 +154,17 @@ class Job(Rows):
         return [job for each in self.maps for job in each.parents]
 
     @property
-    def step(self) -> int:
-        return 1 + max((job.step for job in self.parents), default=0)
-
-    @property
     def jobs(self) -> list[Job]:
         """This job and all that it needs, in order of step."""
-        jobs = list(dict.fromkeys([*(job for each in self.parents for job in each.jobs), self]))
+        jobs: dict[Job, None] = {}  # in the order of their inputs
+
+        def visit(job: Job) -> None:
+            for parent in job.parents:
+                if parent not in jobs:
+                    visit(parent)
+            jobs[job] = None
+
+        visit(self)
         if len({job.name for job in jobs}) < len(jobs):
             raise ValueError(f"two jobs share a name among {[job.name for job in jobs]}")
         return sorted(jobs, key=lambda job: job.step)

@@ -1,8 +1,9 @@
 import pyarrow as pa
 import pytest
 
+import mrbench
 from mrbench.engine.execute import execute
-from mrbench.plan import Job, Scan, col, count, group, join, order
+from mrbench.plan import Job, Scan, col, count, group, join, order, semi_join
 from mrbench.plan.describe import describe
 from mrbench.plan.operators import Join
 
@@ -65,3 +66,16 @@ def test_plain_functions_serve_as_mappers_and_reducers(small, workers):
     plan = group("count", firsts, by=[], rows=count())
     assert "first_row" in describe(plan)
     assert execute(workers.client, plan, small, 5, 2).answer.to_pylist() == [{"rows": 5}]
+
+
+@pytest.mark.parametrize("joins", ["shuffle", "broadcast"])
+def test_a_plan_of_many_diamonds_is_walked_once(least, joins):
+    """Each job reads the one before it twice, which makes 2 ** 40 paths."""
+    plan = group("level0", Scan("region").select("r_regionkey"), by=["r_regionkey"])
+    for level in range(1, 41):
+        sides = plan.by("r_regionkey"), plan.by("r_regionkey", small=True)
+        plan = semi_join(f"level{level}", *sides)
+    assert [job.step for job in plan.jobs] == list(range(1, 42))
+    assert "level40" in mrbench.explain(plan, joins=joins)
+    answer = mrbench.evaluate(plan, data=least.folder, joins=joins)
+    assert sorted(answer["r_regionkey"]) == [0, 1, 2, 3, 4]
