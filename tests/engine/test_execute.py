@@ -9,6 +9,7 @@ import pyarrow as pa
 import pytest
 from distributed import SchedulerPlugin
 
+from benchmarks.large_graphs import graph_without_data
 from mrbench import queries
 from mrbench.engine import shuffle, stages
 from mrbench.engine.execute import Limit, execute
@@ -17,7 +18,6 @@ from mrbench.engine.sizing import Room, plan_splits
 from mrbench.plan import Job, Scan, col, count, join, order, probe, total
 from mrbench.plan.broadcast import broadcast
 from mrbench.profiler.tables import tabulate
-from tests.benchmarks.large_graphs import graph_without_data
 from tests.tables import read_table, reference_for
 
 ITEMS = Scan("lineitem").select("l_orderkey", "l_linenumber")

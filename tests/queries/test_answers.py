@@ -51,7 +51,7 @@ def test_workers_give_the_identical_answer_for_any_format_and_task_counts(sample
 def test_answers_at_sf1_are_those_that_matched_the_official_ones(tmp_path):
     """Guards against a plan and its SQL going wrong together.
 
-    The digest is of answers that passed tests/benchmarks/official_answers.py.
+    The digest is of answers that passed benchmarks/official_answers.py.
     """
     data = mrbench.generate(sf=1, format="parquet", out=tmp_path, progress=False)
     answers = [run_in_process(planned(number, None)[0], data, 6, 4) for number in queries.NUMBERS]

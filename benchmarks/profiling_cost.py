@@ -1,6 +1,6 @@
 """Times each query with and without the workers' journals, in pairs on the same workers.
 
-python tests/benchmarks/profiling_cost.py --sf 1 --format tbl
+python -m benchmarks.profiling_cost --sf 1 --format tbl
 """
 
 import argparse

@@ -1,7 +1,7 @@
 """Checks a run at SF1 against the TPC's answer files, which we may not distribute.
 
     mrbench run --sf 1 --repeat 1 --out results/sf1
-    python tests/benchmarks/official_answers.py results/sf1 FOLDER_WITH_q1.out
+    python -m benchmarks.official_answers results/sf1 FOLDER_WITH_q1.out
 
 The files round to cents, so a decimal may be half a cent off. All else must be equal, in order.
 """

@@ -1,7 +1,7 @@
 """Plants causes of slowness, and prints where the profiler books the added time.
 
-python -m tests.benchmarks.planted_causes local
-python -m tests.benchmarks.planted_causes slurm    # as root, with the tests' Slurm packages
+python -m benchmarks.planted_causes local
+python -m benchmarks.planted_causes slurm    # as root, with the tests' Slurm packages
 """
 
 import argparse

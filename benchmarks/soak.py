@@ -1,6 +1,6 @@
 """Kills workers at random moments of a run, and checks that no answer is wrong and nothing hangs.
 
-python -m tests.benchmarks.soak --kills 100
+python -m benchmarks.soak --kills 100
 """
 
 import argparse

@@ -1,6 +1,6 @@
 """What a task costs the scheduler, and a block or a message the workers, in CPU time.
 
-python -m tests.benchmarks.unit_costs
+python -m benchmarks.unit_costs
 """
 
 import tempfile

@@ -1,6 +1,6 @@
 """Builds Q9's and Q21's graphs for a cluster that is not there, over files that are not there.
 
-python -m tests.benchmarks.large_graphs --sf 1000 --workers 1024
+python -m benchmarks.large_graphs --sf 1000 --workers 1024
 """
 
 import argparse

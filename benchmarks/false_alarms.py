@@ -1,6 +1,6 @@
 """Compares runs of an unchanged set-up, and then runs with a planted slowdown.
 
-    python -m tests.benchmarks.false_alarms DIR
+    python -m benchmarks.false_alarms DIR
 
 Runs are kept in DIR, and one that is there is not done again.
 """
