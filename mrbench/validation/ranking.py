@@ -76,7 +76,11 @@ class Ranking:
         # Each tie starts at a value that no earlier one reaches, and is ranked by that start.
         starts = f"select *, if({low} <= {earlier}, null, {low}) as {key} from ({rows}\n)"
         start = f"if({value} is null, null, max({key}) over (order by {low}))"
-        return f"select * replace ({start} as {key}) from ({starts})"
+        chains = f"select * replace ({start} as {key}) from ({starts})"
+        # Neighbours may overlap in a long chain whose ends do not, so that is cut into short ties.
+        width = f"(4 * max({reach}) over (partition by {key}))"
+        piece = f"{key} + {width} * floor(({low} - {key}) / {width})"
+        return f"select * replace (if({width} > 0, {piece}, {key}) as {key}) from ({chains})"
 
     def for_postgresql(self) -> str:
         """Its quotients are decimals, so more places remove the errors that DuckDB must bound."""
@@ -120,13 +124,24 @@ def ranking(sql: str) -> Ranking:
 
 def _with_long_quotients(sql: str) -> str:
     """Multiply every dividend, and all that is averaged, by a one with many decimals."""
-    text = sql.encode()
-    for at, _ in reversed(duckdb.tokenize(sql)):
+    text, insertions = sql.encode(), []
+    averages: list[int] = []  # for each that is still open, the depth of brackets outside it
+    depth = 0
+    for at, _ in duckdb.tokenize(sql):
         if re.match(rb"/(?![/*])", text[at:]):
-            text = text[:at] + f" * {_LONG_ONE} ".encode() + text[at:]
+            insertions.append((at, f" * {_LONG_ONE} "))
         elif average := re.match(rb"(?i)avg\s*\(\s*((distinct|all)\b)?", text[at:]):
-            end = at + average.end()
-            text = text[:end] + f" {_LONG_ONE} * ".encode() + text[end:]
+            insertions.append((at + average.end(), f" {_LONG_ONE} * ("))
+            averages.append(depth)
+        elif text.startswith(b"(", at):
+            depth += 1
+        elif text.startswith(b")", at):
+            depth -= 1
+            if averages and averages[-1] == depth:
+                averages.pop()
+                insertions.append((at, ")"))
+    for at, words in sorted(insertions, reverse=True):
+        text = text[:at] + words.encode() + text[at:]
     return text.decode()
 
 

@@ -26,7 +26,7 @@ _STEP = f"{STEP_ERROR} * abs(result)"
 _BOUNDS = {
     "+": f"a_error + b_error + {_STEP}",
     "-": f"a_error + b_error + {_STEP}",
-    "*": f"a_error * abs(b) + b_error * abs(a) + a_error * b_error + {_STEP}",
+    "*": f"a_error * (abs(b) + b_error) + b_error * abs(a) + {_STEP}",
     # A divisor that is mostly error may really be zero, and would excuse any answer.
     "/": f"if(100 * b_error < abs(b), (a_error + b_error * abs(result)) / abs(b), 0) + {_STEP}",
 }
@@ -42,6 +42,8 @@ def with_error_bounds(empty: duckdb.DuckDBPyConnection, sql: str) -> tuple[str, 
     It stays as it is unless it adds, subtracts or sums doubles. `empty` has its tables.
     """
     rewriter, select = _Rewriter(empty), parse(empty, sql)
+    if _would_see_added_columns(select):
+        return sql, {}
     errors = rewriter.query(select, {})
     if not rewriter.adds_doubles or rewriter.lost_track:
         return sql, {}
@@ -54,6 +56,19 @@ def with_error_bounds(empty: duckdb.DuckDBPyConnection, sql: str) -> tuple[str, 
     if rewritten.columns != columns or rewritten.types[: len(original.types)] != original.types:
         return sql, {}
     return text, errors
+
+
+def _would_see_added_columns(node: object) -> bool:
+    """Say whether the statement takes columns by place or by pattern, or pivots them."""
+    if isinstance(node, list):
+        return any(map(_would_see_added_columns, node))
+    if not isinstance(node, dict):
+        return False
+    if node.get("type") in ("POSITIONAL_REFERENCE", "PIVOT"):
+        return True
+    if node.get("class") == "STAR" and node["columns"]:
+        return True
+    return _would_see_added_columns(list(node.values()))
 
 
 @dataclass(frozen=True)

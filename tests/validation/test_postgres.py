@@ -25,7 +25,7 @@ from mrbench.validation.postgres import Server
 from tests.forms import mixed, rewritten
 from tests.plans import replace_plan
 from tests.processes import wait_until
-from tests.tables import tiny
+from tests.tables import reference_for, tiny
 
 PASSWORD, QUOTED = "s3cr3t@/:x", "s3cr3t%40%2F%3Ax"
 
@@ -145,6 +145,12 @@ def test_differences_and_sums_of_quotients_are_as_exact_as_a_plans(url, least):
     assert difference(run_in_process(plan, least), reference) is None
     off = parts.select("l_partkey", "s", d=col.d + Decimal("1e-14"))
     assert difference(run_in_process(order("off", off, ["s desc", "l_partkey"]), least), reference)
+
+
+def test_an_average_of_a_difference_of_dates(url, least):
+    sql = "select avg(l_receiptdate - (l_shipdate)) - avg(l_tax) as d from lineitem"
+    (reference,) = Server.at(url).answers(least, [sql], Progress(True))
+    assert difference(reference_for(least, sql).rows.select(["d"]), reference) is None
 
 
 def test_a_killed_run_leaves_nothing_on_the_server(url, samples):

@@ -1,7 +1,9 @@
 import duckdb
 import pytest
 
+from mrbench.validation.compare import difference
 from mrbench.validation.ranking import ranking
+from tests.tables import reference_for
 
 SELECT = """
     select n_name, n_regionkey + 0 as r, 'é order by (' as note from nation as n
@@ -31,3 +33,33 @@ def test_ties_are_found_however_the_order_is_written(ending, ranks, limit):
     assert ([row[-1] for row in answer], found.limit) == (ranks, limit)
     if "order" in ending.lower():
         assert answer[0][0] == ("d" if "desc" in ending.lower() else "a")
+
+
+def test_values_that_are_each_near_the_next_do_not_all_tie(least):
+    sql = """
+        select l_orderkey, l_linenumber,
+            rank() over (order by l_orderkey, l_linenumber) / 1 + 1e15 as x
+        from lineitem order by x
+    """
+    everything = reference_for(least, sql).rows.select(range(3)).sort_by("x")
+    first_three = reference_for(least, f"{sql} limit 3")
+    assert difference(everything[:3], first_three) is None
+    assert difference(everything[-3:], first_three)
+
+
+@pytest.mark.parametrize(
+    ("select", "value"),
+    [
+        ("select count(*) n from t unpivot (v for n in (columns(* exclude k)))", 2),
+        ("select least(*columns(* exclude k)) n from t", 2),
+        ("select #4 n from t, (select 6.5e0 q) u", 6.5),
+    ],
+)
+def test_bounds_do_not_change_what_a_statement_means(least, select, value):
+    view = "select 1 k, avg(r_regionkey) a, sum(r_regionkey / 2) s from region"
+    assert reference_for(least, f"with t as ({view}) {select}").rows["n"].to_pylist() == [value]
+
+
+def test_the_bound_of_a_long_product_stays_short():
+    product = " * ".join(["(1 + l_tax / 12)"] * 16)
+    assert len(ranking(f"select sum({product}) s from lineitem").bounded_body) < 200_000
