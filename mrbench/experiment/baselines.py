@@ -16,6 +16,7 @@ from mrbench.peers.engines import Means
 from mrbench.records.format import PEERS, TIMED
 from mrbench.records.results import Results
 from mrbench.records.store import Store
+from mrbench.schema import ROWS_PER_SF
 from mrbench.validation.compare import difference
 
 # Of what the host's workers may use. They stay up, and neither peer's limit covers all of it.
@@ -24,7 +25,6 @@ _ROUNDING = {"duckdb": 1e-15, "spark": 1e-6}  # of a quotient of decimals
 # The peers' sums of doubles are not compensated. Each row may add half a double's last place,
 # which is at most this share of the error that the reference allows for the whole sum.
 _DRIFT_PER_ROW = 1 / 8
-_ROWS_PER_SF = 6_000_000  # of lineitem
 
 Turn = tuple[str, int, int]  # a peer, a repeat and a query
 
@@ -77,7 +77,7 @@ def _measure(bench: Bench, peer: str, query: int) -> dict[str, Any]:
     reference, reason = bench.references.get(query), reply.error
     status = "failed" if reason else "ok" if reference else "unchecked"
     if reference and not reason:
-        drift = 1 + bench.dataset.sf * _ROWS_PER_SF * _DRIFT_PER_ROW
+        drift = 1 + bench.dataset.sf * ROWS_PER_SF["lineitem"] * _DRIFT_PER_ROW
         if reason := difference(reply.answer, reference, _ROUNDING[peer], drift):
             status = "wrong"
     return {

@@ -1,7 +1,6 @@
 """A results folder holds one run, whatever else is aimed at it or copied into it."""
 
 import shutil
-from pathlib import Path
 
 import pandas as pd
 import pyarrow.parquet as pq
@@ -9,13 +8,9 @@ import pytest
 
 import mrbench
 from mrbench.errors import UsageError
+from tests.records.released import VERSION_1, contents
 
-VERSION_1 = Path(__file__).with_name("version1")
 VERBS = ["run", "streams", "tune"]
-
-
-def contents(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
 @pytest.fixture(scope="module")

@@ -3,7 +3,6 @@
 import json
 import shutil
 from decimal import Decimal
-from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -12,13 +11,9 @@ import mrbench
 from mrbench.cli.main import main
 from mrbench.errors import UsageError
 from mrbench.records.format import SCHEMAS
+from tests.records.released import VERSION_1, contents
 
-VERSION_1 = Path(__file__).with_name("version1")
 EXECUTIONS = {"sweep": 8, "streams": 9, "plan": 2}
-
-
-def contents(folder):
-    return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
 
 
 @pytest.fixture

@@ -14,8 +14,7 @@ import mrbench
 from mrbench.errors import UsageError
 from mrbench.experiment import host_setup, provenance
 from mrbench.records import setup
-
-VERSION_1 = Path(__file__).with_name("version1")
+from tests.records.released import VERSION_1
 
 
 def run(data, out, **options):
