@@ -77,8 +77,8 @@ def counts_name(maps: int, reduces: int) -> str:
 
 def require_same_work(first: Results, second: Results) -> None:
     """Their times must be for the same plans, with the same parameters, on the same bytes."""
-    versions = sorted([first.format_version, second.format_version])
-    if first.titles.keys() & second.titles.keys() and versions[0] == 1 < versions[1]:
+    only_one_is_old = (first.format_version == 1) != (second.format_version == 1)
+    if only_one_is_old and first.titles.keys() & second.titles.keys():
         raise UsageError(
             f"one of {first.folder} and {second.folder} is from mrbench 0.1, which recorded too "
             "little of your own plans to show that they are the same: measure that one again"

@@ -12,7 +12,7 @@ from mrbench.errors import MrbenchError
 
 _PAUSED_S = 60
 _TICK_S = 0.5
-_BUSY_CORE = 3  # there, a sleep of one switch interval may last this many
+_OVERSLEEP = 3  # on a busy core, a sleep may last this many times as long as was asked
 
 
 class Roll:
@@ -49,8 +49,9 @@ class _Pulse(threading.Thread):
             began, switches = time.monotonic(), _voluntary_switches()
             self.over.wait(_TICK_S)
             seconds = time.monotonic() - began
-            asking = (_voluntary_switches() - switches) * sys.getswitchinterval() * _BUSY_CORE
-            self.longest = max(self.longest, seconds - asking)
+            wake_ups = _voluntary_switches() - switches
+            waiting_for_gil = wake_ups * sys.getswitchinterval() * _OVERSLEEP
+            self.longest = max(self.longest, seconds - waiting_for_gil)
 
 
 def _voluntary_switches() -> int:

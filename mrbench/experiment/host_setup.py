@@ -32,7 +32,7 @@ _DASK_LEFT_OUT = re.compile(
     r"|\.tls\.(?!ciphers|min-version|max-version)"
 )
 _JOB_IDS = ("SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID", "JOB_ID", "LOADL_STEP_ID")
-_SHORTEST_JOB_ID = 3
+_SHORTEST_JOB_ID = 3  # characters
 
 
 def of_worker(data_files: list[Path], dask_worker: Worker) -> dict[str, Any]:
@@ -80,14 +80,14 @@ def _mounts(paths: list[Path]) -> str:
 def _same_in_every_job(path: str) -> str:
     """Puts variables in place of the parts of a path that each job or host has its own of."""
     temporary = os.environ.get("TMPDIR", "").rstrip("/")
-    if temporary not in ("", "/tmp"):  # which is what it means when it is unset
+    if temporary not in ("", "/tmp"):  # TMPDIR=/tmp is the same as none
         path = re.sub(rf"^{re.escape(temporary)}(?=/|$)", "$TMPDIR", path)
     return _without_job(path)
 
 
 def _without_job(path: str) -> str:
     ids = (os.environ.get(name, "") for name in _JOB_IDS)
-    # A new cluster's first ids would be found in thread counts, and in paths such as /scratch/1.
+    # Short ids, as on a new cluster, would match by chance in paths such as /scratch/1.
     own = {each: "$JOB_ID" for each in ids if len(each) >= _SHORTEST_JOB_ID}
     own[socket.gethostname().partition(".")[0]] = "$HOSTNAME"
     for text, variable in own.items():

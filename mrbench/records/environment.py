@@ -27,6 +27,6 @@ def shares_cores(workers: dict[str, dict[str, Any]]) -> bool:
     return False
 
 
-def scratch_folder(workers_own: str) -> str:
-    """Gives the folder in which mrbench and Dask made this private one for a worker."""
-    return re.sub(r"(/mrbench-\w+)?/dask-scratch-space[^/]*/worker-\w+$", "", workers_own)
+def scratch_folder(local_directory: str) -> str:
+    """Gives a worker's local directory without the random names that mrbench and Dask add."""
+    return re.sub(r"(/mrbench-\w+)?/dask-scratch-space[^/]*/worker-\w+$", "", local_directory)

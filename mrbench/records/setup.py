@@ -80,7 +80,8 @@ def _at_any_node_count(environment: Environment) -> Setup:
         "--joins": options["joins"],
         "--memory": options["memory"] or "unset",
     }
-    if cluster["kind"] != "local":  # where a node is one worker, and they divide the memory
+    # Locally a node is one worker, whose share of the memory follows from the node count.
+    if cluster["kind"] != "local":
         layout = _at_one_node_count(environment)
         setup["workers on a node"] = f"{len(workers) / int(layout['host count']):g}"
         setup["a worker's memory"] = layout["a worker's memory"]
@@ -131,7 +132,8 @@ def differences(first: Setup, second: Setup) -> Iterator[Difference]:
 
 def unrecorded(first: Setup, second: Setup) -> list[str]:
     """Names what neither records, and so may differ. An equal source stands in for the commit."""
-    return [name for name in first if name != _COMMIT and first[name] is second.get(name) is None]
+    missing = (name for name in first if first[name] is None and second.get(name) is None)
+    return [name for name in missing if name != _COMMIT]
 
 
 def obstacle(first: Setup, second: Setup) -> Difference | None:

@@ -137,8 +137,8 @@ def require_usable(folder: Path, settings: dict[str, Any]) -> None:
         )
     if stored.get("plans") != settings.get("plans"):
         raise UsageError(
-            f"{folder} holds a run with another plans setting: the plans are others, or their "
-            "code, SQL, imports or the values that they use have changed. Choose another --out"
+            f"{folder} holds a run with another plans setting: it ran other plans, or a plan's "
+            "code, SQL, imports or values have changed since. Choose another --out"
         )
     for name in settings | stored:
         if stored.get(name) != settings.get(name):
