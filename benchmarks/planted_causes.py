@@ -24,7 +24,7 @@ from mrbench.records.format import COMPONENTS
 from tests import planted
 from tests.plans import replace_plan
 
-TESTBED = Path(__file__).parents[1] / "testbeds/slurm-testbed.sh"
+TESTBED = Path(__file__).parents[1] / "tests/testbeds/slurm-testbed.sh"
 
 
 def report(title, healthy, profile, planted_s=None):
