@@ -10,9 +10,10 @@ import time
 from pathlib import Path
 
 from mrbench import queries
-from mrbench.data.dataset import Dataset, Dialect, TableFile
-from mrbench.engine import sizing, stages
+from mrbench.engines import sizing
+from mrbench.engines.dask import stages
 from mrbench.schema import FIXED_SIZE, ROWS_PER_SF, TABLES
+from mrbench.storage.dataset import Dataset, Dialect, TableFile
 
 _LINE = {"lineitem": 127, "orders": 115, "partsupp": 149, "part": 121, "customer": 162}
 

@@ -19,7 +19,7 @@ import pytest
 import yaml
 
 import mrbench
-from mrbench.cluster.local import local_cluster
+from mrbench.engines.dask.cluster.local import local_cluster
 from mrbench.records.format import COMPONENTS
 from tests import planted
 from tests.plans import replace_plan

@@ -9,10 +9,10 @@ import tempfile
 from pathlib import Path
 
 from mrbench import queries
-from mrbench.cluster.local import local_cluster
-from mrbench.engine import stages
-from mrbench.engine.execute import execute
-from mrbench.engine.workers import Workers
+from mrbench.engines.dask import stages
+from mrbench.engines.dask.cluster.local import local_cluster
+from mrbench.engines.dask.execute import execute
+from mrbench.engines.dask.workers import Workers
 from mrbench.experiment.datasets import Datasets
 from mrbench.experiment.settings import Settings
 from mrbench.profiler import hotkey, journal

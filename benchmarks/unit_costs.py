@@ -11,8 +11,8 @@ import numpy as np
 import pyarrow as pa
 
 import mrbench
-from mrbench.cluster.local import local_cluster
-from mrbench.engine.execute import execute
+from mrbench.engines.dask.cluster.local import local_cluster
+from mrbench.engines.dask.execute import execute
 from mrbench.plan import Job, Scan, count, total
 
 _MESSAGES = 5_000

@@ -11,10 +11,10 @@ from pathlib import Path
 from typing import Self
 
 from mrbench.cluster.allocation import Allocation
-from mrbench.cluster.base import Cluster
 from mrbench.cluster.scripts import START_VARIABLE
 from mrbench.cluster.site import Site
 from mrbench.cluster.stopwatch import Stopwatch
+from mrbench.engines.dask.cluster.base import Cluster
 
 
 @dataclass

@@ -8,9 +8,9 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from mrbench import signals
-from mrbench.cluster import tls
 from mrbench.cluster.schedulers import SCHEDULERS, JobState, Request, Ticket
 from mrbench.cluster.site import Site
+from mrbench.engines.dask.cluster import tls
 from mrbench.errors import MrbenchError, UsageError
 from mrbench.files import atomically, writing_to
 from mrbench.progress import Progress

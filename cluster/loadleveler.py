@@ -11,9 +11,9 @@ from typing import Any
 import dask
 from distributed.core import Status
 
-from mrbench.cluster import dashboard, tls
 from mrbench.cluster.jobqueue import Job, JobQueueCluster
-from mrbench.cluster.worker import HTTP_ADDRESS, WITHOUT_HTTP
+from mrbench.engines.dask.cluster import dashboard, tls
+from mrbench.engines.dask.cluster.worker import HTTP_ADDRESS, WITHOUT_HTTP
 
 
 class LoadLevelerJob(Job):  # type: ignore[misc]

@@ -6,7 +6,7 @@ from distributed.system import MEMORY_LIMIT
 
 from mrbench.cgroups import usable_memory
 from mrbench.cluster.site import Site
-from mrbench.cluster.worker import ENOUGH_MEMORY, LEAST_MEMORY
+from mrbench.engines.dask.cluster.worker import ENOUGH_MEMORY, LEAST_MEMORY
 from mrbench.errors import SiteError, UsageError
 from mrbench.progress import Progress
 

@@ -7,9 +7,9 @@ import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
-from mrbench.cluster import tls, worker
 from mrbench.cluster.schedulers import SCHEDULERS
 from mrbench.cluster.site import Site
+from mrbench.engines.dask.cluster import tls, worker
 
 # Set in a job from `submit`: when it began and when its walltime ends, in seconds since 1970.
 START_VARIABLE, DEADLINE_VARIABLE = "MRBENCH_JOB_BEGAN", "MRBENCH_JOB_ENDS"

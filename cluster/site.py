@@ -10,7 +10,7 @@ from typing import Annotated, Literal
 from dask.utils import parse_bytes, parse_timedelta
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer
 
-from mrbench.cluster.worker import COMMAND, HTTP_ADDRESS
+from mrbench.engines.dask.cluster.worker import COMMAND, HTTP_ADDRESS
 
 
 def _size(value: object) -> int:

@@ -7,11 +7,11 @@ import pyarrow.parquet as pq
 import pytest
 
 import mrbench
-from mrbench.cluster.local import local_cluster
-from mrbench.data.discover import open_dataset
-from mrbench.engine.workers import Workers
+from mrbench.engines.dask.cluster.local import local_cluster
+from mrbench.engines.dask.workers import Workers
 from mrbench.progress import Progress
 from mrbench.schema import TABLES
+from mrbench.storage.discover import open_dataset
 from tests.tables import read_table, write_text
 
 

@@ -10,8 +10,8 @@ from types import SimpleNamespace
 
 from distributed import SchedulerPlugin
 
-from mrbench.data import scan
 from mrbench.plan import Job, Scan, col, count, total
+from mrbench.storage import scan
 
 
 def with_mapper(plan, mapper, table="lineitem"):

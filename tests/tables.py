@@ -8,13 +8,13 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mrbench import queries
-from mrbench.data import scan
-from mrbench.data.discover import open_dataset
-from mrbench.engine.inprocess import run_in_process
+from mrbench.checks import reference, views
+from mrbench.checks.compare import difference
+from mrbench.engines.inprocess import run_in_process
 from mrbench.plan.broadcast import broadcast
 from mrbench.schema import FIXED_SIZE, TABLES
-from mrbench.validation import reference, views
-from mrbench.validation.compare import difference
+from mrbench.storage import scan
+from mrbench.storage.discover import open_dataset
 
 
 def read_table(dataset, name):

@@ -6,7 +6,8 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from typing import Any
 
-from mrbench.engine.workers import WorkerLost
+from mrbench.checks.compare import difference
+from mrbench.engines.dask.workers import WorkerLost
 from mrbench.errors import MrbenchError
 from mrbench.experiment.bench import Bench
 from mrbench.experiment.session import ATTEMPTS
@@ -17,7 +18,6 @@ from mrbench.records.format import PEERS, TIMED
 from mrbench.records.results import Results
 from mrbench.records.store import Store
 from mrbench.schema import ROWS_PER_SF
-from mrbench.validation.compare import difference
 
 # Of what the host's workers may use. They stay up, and neither peer's limit covers all of it.
 _MEMORY_SHARE = 0.6

@@ -12,14 +12,12 @@ import pyarrow as pa
 from pydantic_core import to_jsonable_python
 
 from mrbench import queries
-from mrbench.cluster.base import Cluster
-from mrbench.data import integrity, pagecache
-from mrbench.data.check import check_once
-from mrbench.data.dataset import Dataset
-from mrbench.data.fingerprint import fingerprint
-from mrbench.engine import sizing
-from mrbench.engine.execute import Limit, Outcome, execute
-from mrbench.engine.workers import Workers
+from mrbench.checks.compare import difference
+from mrbench.checks.reference import Question, Reference, answer_on_worker
+from mrbench.engines import sizing
+from mrbench.engines.dask.cluster.base import Cluster
+from mrbench.engines.dask.execute import Limit, Outcome, execute
+from mrbench.engines.dask.workers import Workers
 from mrbench.experiment import provenance
 from mrbench.experiment.grid import Trial
 from mrbench.experiment.settings import CHECKED_UP_TO_SF, Settings
@@ -29,8 +27,10 @@ from mrbench.progress import Progress
 from mrbench.records.environment import Environment, shares_cores
 from mrbench.records.format import Status
 from mrbench.records.store import Execution
-from mrbench.validation.compare import difference
-from mrbench.validation.reference import Question, Reference, answer_on_worker
+from mrbench.storage import integrity, pagecache
+from mrbench.storage.check import check_once
+from mrbench.storage.dataset import Dataset
+from mrbench.storage.fingerprint import fingerprint
 
 _STANDSTILL_S = 5
 

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable
 
-from mrbench.data.dataset import Dataset
-from mrbench.data.discover import open_dataset
-from mrbench.data.generate import Recipe, Spread
 from mrbench.errors import UsageError
 from mrbench.experiment.settings import LARGEST_SF, Settings
 from mrbench.progress import Progress
+from mrbench.storage.dataset import Dataset
+from mrbench.storage.discover import open_dataset
+from mrbench.storage.generate import Recipe, Spread
 
 
 class Datasets:

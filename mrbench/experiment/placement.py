@@ -8,16 +8,16 @@ from pathlib import Path
 from mrbench.cgroups import usable_cores
 from mrbench.cluster import memory
 from mrbench.cluster.allocation import Allocation
-from mrbench.cluster.base import Cluster
-from mrbench.cluster.batch import batch_cluster
 from mrbench.cluster.driver_job import DriverJob
-from mrbench.cluster.existing import existing_cluster
-from mrbench.cluster.held import HeldCluster
 from mrbench.cluster.launchers import QueueLauncher, StepLauncher, request_for
-from mrbench.cluster.local import local_cluster
 from mrbench.cluster.schedulers.base import clock
 from mrbench.cluster.site import Site
-from mrbench.cluster.worker import ENOUGH_MEMORY, LEAST_MEMORY
+from mrbench.engines.dask.cluster.base import Cluster
+from mrbench.engines.dask.cluster.batch import batch_cluster
+from mrbench.engines.dask.cluster.existing import existing_cluster
+from mrbench.engines.dask.cluster.held import HeldCluster
+from mrbench.engines.dask.cluster.local import local_cluster
+from mrbench.engines.dask.cluster.worker import ENOUGH_MEMORY, LEAST_MEMORY
 from mrbench.errors import UsageError
 from mrbench.experiment.settings import RESULTS, Settings
 from mrbench.progress import Progress

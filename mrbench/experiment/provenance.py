@@ -8,13 +8,13 @@ from functools import cache
 from importlib.metadata import distribution, version
 from typing import Any
 
-from mrbench.cluster.base import Cluster
-from mrbench.data.dataset import Dataset
-from mrbench.engine.workers import Workers
-from mrbench.experiment import host_setup
+from mrbench.engines import host_setup
+from mrbench.engines.dask.cluster.base import Cluster
+from mrbench.engines.dask.workers import Workers
 from mrbench.experiment.settings import Settings
 from mrbench.records.environment import Environment
 from mrbench.records.setup import without_secrets
+from mrbench.storage.dataset import Dataset
 
 _PACKAGES = "mrbench dask distributed dask-jobqueue pyarrow polars numpy pandas duckdb tpchgen-cli"
 

@@ -9,15 +9,15 @@ from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 
-from mrbench.data.dataset import Dataset
-from mrbench.data.versions import Version
-from mrbench.engine.execute import Limit, Outcome, Sitting
+from mrbench.engines.dask.execute import Limit, Outcome, Sitting
 from mrbench.experiment.bench import Bench
 from mrbench.experiment.update_sets import Update
 from mrbench.plan import Job, Parameters
 from mrbench.queries import modifications
 from mrbench.queries.streams import order_of
 from mrbench.records.format import DELETE, INSERT
+from mrbench.storage.dataset import Dataset
+from mrbench.storage.versions import Version
 
 _SETS_IN_THE_DATA = 1_000
 

@@ -10,8 +10,8 @@ from typing import Any
 from mrbench import signals
 from mrbench.analysis import words
 from mrbench.cluster import jobs
-from mrbench.cluster.base import Cluster
-from mrbench.engine.workers import Workers
+from mrbench.engines.dask.cluster.base import Cluster
+from mrbench.engines.dask.workers import Workers
 from mrbench.errors import MrbenchError, UsageError
 from mrbench.experiment import provenance
 from mrbench.experiment.bench import Bench

@@ -22,13 +22,14 @@ from pydantic import (
 from pydantic_core import to_jsonable_python
 
 from mrbench import queries as workload
-from mrbench.cluster.held import HeldCluster
+from mrbench.checks.postgres import Server
+from mrbench.checks.ranking import ranking
 from mrbench.cluster.scripts import DEADLINE_VARIABLE
 from mrbench.cluster.site import Duration, Site, Size
 from mrbench.cluster.sitefile import load_site, parse_site
-from mrbench.cluster.worker import ENOUGH_MEMORY
-from mrbench.data.dataset import Format
-from mrbench.engine.partition import MAX_REDUCERS
+from mrbench.engines.dask.cluster.held import HeldCluster
+from mrbench.engines.dask.cluster.worker import ENOUGH_MEMORY
+from mrbench.engines.partition import MAX_REDUCERS
 from mrbench.errors import UsageError
 from mrbench.files import expanded
 from mrbench.options import as_list
@@ -36,8 +37,7 @@ from mrbench.plan import Job, Parameters, Query
 from mrbench.plan.broadcast import broadcast
 from mrbench.plan.own import FIRST_NUMBER, Plan, as_plan
 from mrbench.records.setup import site_setup
-from mrbench.validation.postgres import Server
-from mrbench.validation.ranking import ranking
+from mrbench.storage.dataset import Format
 
 RESULTS = Path("results")
 DEFAULT_SF = 0.1

@@ -5,19 +5,19 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from mrbench import signals
-from mrbench.cluster import probes
-from mrbench.cluster.base import address_of, hosts_of
 from mrbench.cluster.launchers import request_for
-from mrbench.cluster.probes import Finding
 from mrbench.cluster.schedulers import SCHEDULERS
 from mrbench.cluster.scripts import worker_commands
 from mrbench.cluster.site import Site
-from mrbench.data.discover import open_dataset
+from mrbench.engines.dask.cluster import probes
+from mrbench.engines.dask.cluster.base import address_of, hosts_of
+from mrbench.engines.dask.cluster.probes import Finding
 from mrbench.errors import SiteError, UsageError
 from mrbench.experiment.placement import through_queue
 from mrbench.experiment.settings import RESULTS, Settings
 from mrbench.progress import Progress
 from mrbench.records.store import new_folder
+from mrbench.storage.discover import open_dataset
 
 _CHECK_WALLTIME = 600
 

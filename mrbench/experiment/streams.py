@@ -7,7 +7,7 @@ from typing import ClassVar, Self
 
 from pydantic import Field, model_validator
 
-from mrbench.data.updates import UpdateSet, open_sets
+from mrbench.checks.reference import Question
 from mrbench.errors import UsageError
 from mrbench.experiment import update_sets
 from mrbench.experiment.bench import Bench
@@ -23,7 +23,7 @@ from mrbench.queries.streams import least_streams
 from mrbench.records.format import CHANGES, MODIFICATIONS
 from mrbench.records.results import Results
 from mrbench.records.store import Execution
-from mrbench.validation.reference import Question
+from mrbench.storage.updates import UpdateSet, open_sets
 
 
 class StreamSettings(Settings):

@@ -9,7 +9,7 @@ from pydantic import Field, model_validator
 from mrbench.analysis.tuning import HOPELESS, Ranking, Tuning, rank
 from mrbench.cluster.schedulers.base import clock
 from mrbench.cluster.site import Duration
-from mrbench.engine.partition import MAX_REDUCERS
+from mrbench.engines.partition import MAX_REDUCERS
 from mrbench.errors import MrbenchError, UsageError
 from mrbench.experiment.grid import Point, rotated
 from mrbench.experiment.run import Sweep

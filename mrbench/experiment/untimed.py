@@ -7,18 +7,18 @@ from typing import Self
 
 import pandas as pd
 
-from mrbench.data import integrity
-from mrbench.data.check import check_once
-from mrbench.data.dataset import Dataset
-from mrbench.data.fingerprint import fingerprint
-from mrbench.data.generate import Recipe
-from mrbench.engine.inprocess import run_in_process
+from mrbench.engines.inprocess import run_in_process
 from mrbench.errors import UsageError
 from mrbench.experiment.datasets import Datasets
 from mrbench.experiment.settings import Settings
 from mrbench.plan import Job
 from mrbench.plan.describe import describe
 from mrbench.progress import Progress
+from mrbench.storage import integrity
+from mrbench.storage.check import check_once
+from mrbench.storage.dataset import Dataset
+from mrbench.storage.fingerprint import fingerprint
+from mrbench.storage.generate import Recipe
 
 
 def generate(

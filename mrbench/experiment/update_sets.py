@@ -11,16 +11,16 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 from pyarrow import csv
 
-from mrbench.data import check, integrity
-from mrbench.data.dataset import Dataset
-from mrbench.data.fingerprint import fingerprint
-from mrbench.data.updates import UpdateSet, open_sets
 from mrbench.errors import DataError, UsageError
 from mrbench.experiment.bench import Bench
 from mrbench.files import atomically
 from mrbench.plan import Job, Scan, col, count, sum_of, total
 from mrbench.queries.tables import LINEITEM, ORDERS
 from mrbench.schema import ROWS_PER_SF
+from mrbench.storage import check, integrity
+from mrbench.storage.dataset import Dataset
+from mrbench.storage.fingerprint import fingerprint
+from mrbench.storage.updates import UpdateSet, open_sets
 
 Keys = NDArray[np.int64]
 

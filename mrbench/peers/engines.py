@@ -18,10 +18,10 @@ import duckdb
 import pyarrow as pa
 
 from mrbench import queries
-from mrbench.data.dataset import Dataset, Dialect, TableFile
+from mrbench.checks import views
 from mrbench.errors import UsageError
 from mrbench.schema import TABLES
-from mrbench.validation import views
+from mrbench.storage.dataset import Dataset, Dialect, TableFile
 
 _WARM_UP_ROWS = 200_000
 _COMPRESSIONS = {".gz": "gzip", ".zst": "zstd", ".zstd": "zstd"}

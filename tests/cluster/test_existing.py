@@ -12,7 +12,7 @@ from distributed import Client, LocalCluster
 
 import mrbench
 from mrbench.cli.main import main
-from mrbench.cluster.existing import existing_cluster
+from mrbench.engines.dask.cluster.existing import existing_cluster
 from mrbench.errors import MrbenchError, SiteError
 from mrbench.plan import Job
 from tests.plans import replace_plan
@@ -86,7 +86,7 @@ def test_a_query_whose_cluster_goes_away_ends(client, small, tmp_path, monkeypat
         wait_until((tmp_path / "stalled").exists)
         client.cluster.scale(0) if fault == "scale" else client.cluster.close()
 
-    monkeypatch.setattr("mrbench.cluster.base._REJOIN_S", 8)
+    monkeypatch.setattr("mrbench.engines.dask.cluster.base._REJOIN_S", 8)
     replace_plan(monkeypatch, 6, lambda plan: Job("stalling", [plan.by()], stall))
     saboteur = threading.Thread(target=sabotage)
     saboteur.start()
@@ -114,7 +114,7 @@ def test_workers_that_stay_paused_end_the_run(client, small, tmp_path, monkeypat
     def pause(dask_worker):
         dask_worker.memory_manager.memory_pause_fraction = 1e-9
 
-    monkeypatch.setattr("mrbench.engine.watch._PAUSED_S", 2)
+    monkeypatch.setattr("mrbench.engines.dask.watch._PAUSED_S", 2)
     client.run(pause)
     wait_until(
         lambda: {w["status"] for w in client.scheduler_info()["workers"].values()} == {"paused"}

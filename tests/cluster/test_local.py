@@ -7,7 +7,7 @@ from pathlib import Path
 import psutil
 import pytest
 
-from mrbench.cluster import local, stale_errors
+from mrbench.engines.dask.cluster import local, stale_errors
 from mrbench.errors import MrbenchError
 from tests.processes import is_over
 

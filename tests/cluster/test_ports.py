@@ -14,8 +14,8 @@ from distributed import Client, Security
 from distributed.comm import get_address_host_port
 
 import mrbench
-from mrbench.cluster.base import address_of
-from mrbench.cluster.local import local_cluster
+from mrbench.engines.dask.cluster.base import address_of
+from mrbench.engines.dask.cluster.local import local_cluster
 from tests.processes import answers_http, listening, ports_of, status_of
 from tests.testbeds.browser import look
 

@@ -6,7 +6,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from cryptography import x509
 
-from mrbench.cluster import tls
+from mrbench.engines.dask.cluster import tls
 
 
 def connected(security):

@@ -10,13 +10,13 @@ import pyarrow as pa
 import pytest
 
 import mrbench
-from mrbench.data import generate as generating
-from mrbench.data import scan, tpchgen
-from mrbench.data.discover import open_dataset
-from mrbench.data.fingerprint import fingerprint
-from mrbench.data.generate import Recipe
 from mrbench.errors import DataError, UsageError
 from mrbench.progress import Progress
+from mrbench.storage import generate as generating
+from mrbench.storage import scan, tpchgen
+from mrbench.storage.discover import open_dataset
+from mrbench.storage.fingerprint import fingerprint
+from mrbench.storage.generate import Recipe
 from tests.tables import answer, read_table, tiny
 
 PROGRAM = tpchgen._program

@@ -9,12 +9,12 @@ from functools import partial
 import pytest
 
 import mrbench
-from mrbench.data import check, integrity
-from mrbench.data.discover import open_dataset
-from mrbench.data.fingerprint import fingerprint
-from mrbench.engine.inprocess import run_in_process
+from mrbench.engines.inprocess import run_in_process
 from mrbench.errors import DataError
 from mrbench.schema import TABLES
+from mrbench.storage import check, integrity
+from mrbench.storage.discover import open_dataset
+from mrbench.storage.fingerprint import fingerprint
 from tests.tables import tiny
 
 in_process = partial(run_in_process, maps=5, reduces=3)

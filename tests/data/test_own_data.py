@@ -14,16 +14,16 @@ import pytest
 
 import mrbench
 from mrbench import queries
+from mrbench.checks import views
 from mrbench.cli.main import main
-from mrbench.data import proportions, scan, spellings, tpchgen
-from mrbench.data.check import check, check_once
-from mrbench.data.discover import open_dataset
-from mrbench.data.fingerprint import fingerprint
-from mrbench.data.names import recognised
-from mrbench.engine.inprocess import run_in_process
+from mrbench.engines.inprocess import run_in_process
 from mrbench.errors import DataError
 from mrbench.schema import ROWS_PER_SF, TABLES
-from mrbench.validation import views
+from mrbench.storage import proportions, scan, spellings, tpchgen
+from mrbench.storage.check import check, check_once
+from mrbench.storage.discover import open_dataset
+from mrbench.storage.fingerprint import fingerprint
+from mrbench.storage.names import recognised
 from tests.forms import PARQUET_FORMS, TEXT_FORMS, edited, mixed, rewritten
 from tests.tables import read_table, tiny
 from tests.testbeds.browser import isolated
@@ -339,7 +339,7 @@ def test_unusable_parquet_is_explained(least, tmp_path, edit, message):
 
 
 def test_a_chunk_that_repeats_another_is_found_when_no_task_reads_both(folder, monkeypatch):
-    monkeypatch.setattr("mrbench.data.check._BYTES_PER_TASK", 4_000)
+    monkeypatch.setattr("mrbench.storage.check._BYTES_PER_TASK", 4_000)
     for name in ("lineitem", "orders", "partsupp"):  # so that there are few tasks
         (folder / f"{name}.tbl.gz").write_bytes(
             gzip.compress((folder / f"{name}.tbl").read_bytes())

@@ -5,9 +5,9 @@ import pyarrow as pa
 import pytest
 
 import mrbench
-from mrbench.data import scan, text
-from mrbench.data.discover import open_dataset
 from mrbench.schema import TABLES
+from mrbench.storage import scan, text
+from mrbench.storage.discover import open_dataset
 from tests.forms import TEXT_FORMS
 from tests.tables import read_table
 

@@ -13,7 +13,7 @@ import pytest
 
 import mrbench
 from mrbench.cli.main import main
-from mrbench.engine.execute import Sitting
+from mrbench.engines.dask.execute import Sitting
 from mrbench.errors import DataError, UsageError
 from mrbench.experiment.bench import Bench
 from mrbench.profiler import journal

@@ -11,9 +11,9 @@ import pytest
 
 import mrbench
 from mrbench.cli.main import main
-from mrbench.cluster.base import Cluster
 from mrbench.cluster.scripts import DEADLINE_VARIABLE
-from mrbench.engine.sizing import Room
+from mrbench.engines.dask.cluster.base import Cluster
+from mrbench.engines.sizing import Room
 from mrbench.errors import DataError, MrbenchError, UsageError
 from mrbench.experiment import bench, settings
 from mrbench.plan import Job, col, order

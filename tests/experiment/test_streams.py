@@ -11,8 +11,7 @@ import pytest
 
 import mrbench
 from mrbench.cli.main import main
-from mrbench.data.updates import open_sets
-from mrbench.engine.inprocess import run_in_process
+from mrbench.engines.inprocess import run_in_process
 from mrbench.errors import DataError, UsageError
 from mrbench.experiment import rounds, update_sets
 from mrbench.experiment.bench import Bench
@@ -21,6 +20,7 @@ from mrbench.plan import Job, Scan, anti_join, col, count, total
 from mrbench.queries import modifications
 from mrbench.queries.streams import least_streams, order_of
 from mrbench.records.format import COMPONENTS
+from mrbench.storage.updates import open_sets
 from tests.forms import PARQUET_FORMS, rewritten
 from tests.plans import replace_plan
 from tests.runs import made_up

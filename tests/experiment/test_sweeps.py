@@ -31,7 +31,7 @@ def places(**options):
 
 
 def test_the_papers_preset_is_its_three_experiments(monkeypatch):
-    monkeypatch.setattr("mrbench.data.generate.Recipe.require_space", lambda *_, **__: None)
+    monkeypatch.setattr("mrbench.storage.generate.Recipe.require_space", lambda *_, **__: None)
     by_maps = [(3, 16, maps) for maps in (40, 60, 80, 100)]
     assert places(preset="paper") == [(3, 8, 0), (1, 16, 0), (3, 16, 0), *by_maps]
     small = places(preset="paper", sf="0.01,0.03", nodes="1,2", maps=5)

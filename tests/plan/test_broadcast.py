@@ -5,7 +5,7 @@ import pyarrow as pa
 import pytest
 
 from mrbench import queries
-from mrbench.engine.inprocess import run_in_process
+from mrbench.engines.inprocess import run_in_process
 from mrbench.plan import Scan, anti_join, col, join, order, outer_join, sum_of, total
 from mrbench.plan.broadcast import broadcast
 from mrbench.plan.operators import Join

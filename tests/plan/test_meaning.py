@@ -6,7 +6,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pytest
 
-from mrbench.engine.inprocess import run_in_process
+from mrbench.checks.compare import difference
+from mrbench.engines.inprocess import run_in_process
 from mrbench.plan import (
     Scan,
     average,
@@ -24,7 +25,6 @@ from mrbench.plan import (
 from mrbench.plan.broadcast import broadcast
 from mrbench.plan.quotients import round_late
 from mrbench.plan.typecheck import check_types
-from mrbench.validation.compare import difference
 from tests.tables import reference_for
 
 ITEMS, PART, NATION = Scan("lineitem"), Scan("part"), Scan("nation")

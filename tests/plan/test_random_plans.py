@@ -9,15 +9,15 @@ import random
 
 import pytest
 
-from mrbench.engine.execute import execute
-from mrbench.engine.inprocess import run_in_process
+from mrbench.checks import reference, views
+from mrbench.checks.compare import difference
+from mrbench.engines.dask.execute import execute
+from mrbench.engines.inprocess import run_in_process
 from mrbench.plan.broadcast import broadcast
 from mrbench.plan.describe import describe
 from mrbench.plan.quotients import round_late
 from mrbench.plan.typecheck import check_types
 from mrbench.schema import TABLES
-from mrbench.validation import reference, views
-from mrbench.validation.compare import difference
 from tests.plan.random_plans import COLUMNS, VALUES, RandomPlans
 from tests.tables import tiny
 

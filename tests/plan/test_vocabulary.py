@@ -2,7 +2,7 @@ import pyarrow as pa
 import pytest
 
 import mrbench
-from mrbench.engine.execute import execute
+from mrbench.engines.dask.execute import execute
 from mrbench.plan import Job, Scan, col, count, group, join, order, semi_join
 from mrbench.plan.describe import describe
 from mrbench.plan.operators import Join

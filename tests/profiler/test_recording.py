@@ -10,7 +10,7 @@ from distributed import SchedulerPlugin
 from tornado.ioloop import PeriodicCallback
 
 from mrbench import queries
-from mrbench.engine.execute import execute
+from mrbench.engines.dask.execute import execute
 from mrbench.plan import Job, Scan, count, join, total
 from mrbench.plan.broadcast import broadcast
 from mrbench.profiler import clocks, journal, meters

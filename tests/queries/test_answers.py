@@ -6,10 +6,10 @@ import pytest
 
 import mrbench
 from mrbench import queries
-from mrbench.engine.execute import execute
-from mrbench.engine.inprocess import run_in_process
+from mrbench.checks.compare import difference
+from mrbench.engines.dask.execute import execute
+from mrbench.engines.inprocess import run_in_process
 from mrbench.plan.broadcast import broadcast
-from mrbench.validation.compare import difference
 from tests.tables import reference_for
 
 

@@ -6,7 +6,7 @@ from decimal import Decimal
 import pytest
 
 from mrbench import queries
-from mrbench.engine.inprocess import run_in_process
+from mrbench.engines.inprocess import run_in_process
 from mrbench.errors import DataError
 from tests.tables import answer, tiny
 

@@ -11,8 +11,9 @@ import dask
 import pytest
 
 import mrbench
+from mrbench.engines import host_setup
 from mrbench.errors import UsageError
-from mrbench.experiment import host_setup, provenance
+from mrbench.experiment import provenance
 from mrbench.records import setup
 from tests.records.released import VERSION_1
 

@@ -1,0 +1,112 @@
+"""What a run needs from any cluster."""
+
+import logging
+import socket
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from importlib.metadata import PackageNotFoundError, version
+from pathlib import Path
+from platform import python_version
+from typing import Any
+
+from distributed import Client, SpecCluster
+
+from mrbench.cluster.stopwatch import Stopwatch
+from mrbench.engines.dask.cluster import dask_settings, tls
+from mrbench.engines.dask.cluster.dashboard import Scheduler
+from mrbench.engines.dask.cluster.worker import HTTP_ADDRESS
+from mrbench.errors import MrbenchError, SiteError
+
+_REJOIN_S = 120
+# Tasks and tables pass between the driver and the workers in these packages' own forms.
+_MUST_MATCH = ("mrbench", "dask", "distributed", "pyarrow", "polars", "pandas", "numpy", "duckdb")
+
+
+class Cluster:
+    """A fixed number of workers."""
+
+    deadline: float | None = None  # when their walltime ends, in seconds since 1970
+    is_ours = True
+
+    def __init__(self, client: Client, kind: str, nodes: int, workers: int) -> None:
+        self.client, self.kind, self.nodes, self.workers = client, kind, nodes, workers
+        #: Whoever starts the cluster adds one for what it holds, and stops it after the release.
+        self.stopwatches: list[Stopwatch] = []
+
+    def held(self) -> float:
+        """Give the node-seconds that it answers for so far; once it has closed, the final figure.
+
+        No second is counted by two clusters of a run.
+        """
+        return sum(each.node_seconds() for each in self.stopwatches)
+
+    def restore(self) -> None:
+        """Return when all the workers are there, and no others."""
+        deadline = time.monotonic() + _REJOIN_S
+        while (present := len(self.client.nthreads())) != self.workers:
+            if time.monotonic() > deadline:
+                raise MrbenchError(
+                    f"the run began with {self.workers} workers and has had {present} for "
+                    f"{_REJOIN_S} s: the same command with the same --out resumes it"
+                )
+            time.sleep(0.1)
+
+    def describe(self) -> dict[str, Any]:
+        """For the record of a measurement."""
+        return {"kind": self.kind}
+
+
+@contextmanager
+def own_scheduler(keys: Path, **options: Any) -> Iterator[Client]:
+    """Run a Dask scheduler in this process, under our settings, with a new key in `keys`.
+
+    Given no host or interface, it stays on loopback.
+    """
+    if "interface" not in options:
+        options.setdefault("host", "127.0.0.1")
+    with dask_settings.applied():
+        security = tls.write_keys(keys)
+        options = {"port": 0, "dashboard_address": HTTP_ADDRESS} | options
+        options |= {"protocol": "tls://", "security": security, "dashboard": False}
+        spec = {"cls": Scheduler, "options": options}
+        with (
+            SpecCluster(
+                scheduler=spec, security=security, silence_logs=logging.CRITICAL
+            ) as cluster,
+            Client(cluster, set_as_default=False) as client,
+        ):
+            yield client
+
+
+def address_of(client: Client) -> str:
+    return str(client.scheduler_info(n_workers=0)["address"])
+
+
+def hosts_of(client: Client) -> dict[str, str]:
+    """Each worker's host name, by its address. A worker that has just left is passed over."""
+    replies = client.run(socket.gethostname, on_error="return")
+    for address in client.nthreads():
+        if isinstance(replies.get(address), Exception):
+            raise SiteError(
+                f"the worker at {address} reaches the scheduler, which cannot reach it in turn: "
+                "check the workers' `interface`, and firewalls"
+            )
+    return {address: host for address, host in replies.items() if isinstance(host, str)}
+
+
+def require_matching_versions(client: Client) -> None:
+    """Asks through the standard library alone, since a worker may not have mrbench."""
+    minor = python_version().rpartition(".")[0]
+    for address, theirs in client.run(python_version, on_error="ignore").items():
+        if not theirs.startswith(f"{minor}."):
+            raise SiteError(f"the worker at {address} has Python {theirs}, and we have {minor}")
+    for package in _MUST_MATCH:
+        ours = version(package)
+        for address, theirs in client.run(version, package, on_error="return").items():
+            if isinstance(theirs, str | PackageNotFoundError) and theirs != ours:
+                found = f"{package} {theirs}" if isinstance(theirs, str) else f"no {package}"
+                raise SiteError(
+                    f"the worker at {address} has {found}, and we have {ours}: "
+                    "run both from one environment"
+                )

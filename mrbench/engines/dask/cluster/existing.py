@@ -1,0 +1,88 @@
+"""A Dask cluster that is already up. It is neither resized nor closed."""
+
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from importlib import import_module
+from pathlib import Path
+from unittest import mock
+
+from distributed import Client, Worker
+from distributed.comm.core import CommClosedError
+
+from mrbench.cluster.stopwatch import Stopwatch
+from mrbench.engines.dask.cluster.base import (
+    Cluster,
+    address_of,
+    hosts_of,
+    require_matching_versions,
+)
+from mrbench.errors import MrbenchError, SiteError
+
+_CONNECT_S = 15
+
+
+@contextmanager
+def existing_cluster(where: Client | str, nodes: int | None) -> Iterator[Cluster]:
+    """`where` is a client, a scheduler's address or its scheduler file."""
+    with ExitStack() as stack:
+        client = where if isinstance(where, Client) else stack.enter_context(_connect(where))
+        hosts = hosts_of(client)
+        if not hosts:
+            raise SiteError(f"the cluster at {address_of(client)} has no workers")
+        found = len(set(hosts.values()))
+        if nodes not in (None, found):
+            raise SiteError(f"that cluster's workers are on {found} hosts: leave out --nodes")
+        try:
+            cluster = _Existing(client, found, len(hosts))
+            cluster.stopwatches.append(stack.enter_context(Stopwatch(found)))
+            yield cluster
+        except Exception as error:
+            if client.status == "running" and not isinstance(error, CommClosedError):
+                raise
+            raise MrbenchError("the connection to the cluster was lost") from None
+
+
+class _Existing(Cluster):
+    is_ours = False
+
+    def __init__(self, client: Client, hosts: int, workers: int) -> None:
+        super().__init__(client, "existing", hosts, workers)
+        self._slots = sum(client.nthreads().values())
+
+    def restore(self) -> None:
+        super().restore()
+        hosts, slots = (
+            len(set(hosts_of(self.client).values())),
+            sum(self.client.nthreads().values()),
+        )
+        if (hosts, slots) != (self.nodes, self._slots):
+            raise MrbenchError(
+                f"the cluster began with {self._slots} threads on {self.nodes} hosts, and now has "
+                f"{slots} on {hosts}"
+            )
+        require_matching_versions(self.client)
+        for address, fits in self.client.run(_size_the_parser).items():
+            if not fits:
+                raise SiteError(
+                    f"Polars on the worker at {address} has more threads than the worker, which "
+                    "would flatter its times: restart the workers, or set POLARS_MAX_THREADS"
+                )
+
+
+def _connect(where: str) -> Client:
+    is_file = "://" not in where and ":" not in Path(where).name
+    if is_file and not Path(where).is_file():  # Dask would wait for it for ever
+        raise SiteError(f"{where} is neither a scheduler file nor an address like tcp://host:8786")
+    try:
+        given = {"scheduler_file" if is_file else "address": where}
+        return Client(**given, timeout=_CONNECT_S, set_as_default=False)
+    except (OSError, ValueError, TypeError, KeyError, RuntimeError) as error:
+        raise SiteError(f"cannot connect to {where}: {' '.join(str(error).split())}") from None
+
+
+def _size_the_parser(dask_worker: Worker) -> bool:
+    """Polars fixes its thread count when it is first imported, by default at the host's cores."""
+    threads = dask_worker.state.nthreads
+    with mock.patch.dict(os.environ, POLARS_MAX_THREADS=str(threads)):
+        return bool(import_module("polars").thread_pool_size() <= threads)

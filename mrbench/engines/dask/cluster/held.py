@@ -1,0 +1,174 @@
+"""A cluster that stays open between runs, so that its user queues once."""
+
+import atexit
+import time
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from html import escape
+from pathlib import Path
+from typing import Any, Self, cast
+
+from distributed import Client, Worker
+from distributed.core import Status
+
+from mrbench.engines.dask.cluster import dashboard, dask_settings
+from mrbench.engines.dask.cluster.base import Cluster, hosts_of
+from mrbench.engines.dask.cluster.batch import BatchCluster
+from mrbench.errors import MrbenchError, UsageError
+
+_PAUSE_S = 60
+
+#: Refuses a node count that cannot work, and otherwise gives what starts it.
+Starter = Callable[[int], AbstractContextManager[Cluster]]
+
+
+class HeldCluster:
+    """Pass it to `run` or `tune` as `cluster=`. A run may use any number of its nodes."""
+
+    def __init__(self, starter: Starter, nodes: int, folder: Path, cache: Path) -> None:
+        #: Has its logs. `mrbench cancel` takes it, should this process be killed.
+        self.folder = folder
+        self.cache, self._starter, self._stack = cache, starter, ExitStack()
+        self._cluster: Cluster | None = None
+        #: The part of the open cluster's node-seconds that runs have answered for.
+        self._counted = 0.0
+        self._enter(starter(nodes))
+        atexit.register(self.close)
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        return f"<mrbench cluster: {self._state()}>"
+
+    def _repr_html_(self) -> str:
+        link = ""
+        if self._cluster and dashboard.is_installed():
+            link = f' <a href="{escape(self.dashboard_link)}" target="_blank">Dask dashboard</a>'
+        return f"<b>mrbench cluster:</b> {self._state()}.{link}"
+
+    @property
+    def nodes(self) -> int:
+        return self._open.nodes
+
+    @property
+    def dashboard_link(self) -> str:
+        """Start Dask's dashboard, and give a link that holds its token."""
+        with dask_settings.applied():
+            return dashboard.link(self._open.client)
+
+    def resize(self, nodes: int) -> Self:
+        """More nodes come through the queue, and fewer go back to it. Local workers start anew."""
+        cluster, started = self._open, self._starter(nodes)
+        if isinstance(cluster, BatchCluster):
+            with dask_settings.applied():
+                cluster.resize(int(nodes))
+        else:
+            self.close()
+            self._counted -= cluster.held()  # what is left of it goes to the next run
+            self._enter(started)
+        return self
+
+    def close(self) -> None:
+        """Give all the nodes back."""
+        self._cluster = None
+        self._stack.close()
+
+    @contextmanager
+    def part(self, nodes: int) -> Iterator[Cluster]:
+        """Lend the first few nodes to a run, which answers for all since the run before it."""
+        part = _Part(self._open, nodes, self._counted)
+        try:
+            with dask_settings.applied():
+                yield part
+        finally:
+            self._counted = part.end()
+
+    def _enter(self, started: AbstractContextManager[Cluster]) -> None:
+        self._cluster = self._stack.enter_context(started)
+        # Between runs, the process is the user's, who may have other work for Dask.
+        self._stack.enter_context(dask_settings.suspended())
+
+    @property
+    def _open(self) -> Cluster:
+        if self._cluster is None:
+            raise UsageError("that cluster is closed: open another with mrbench.open_cluster")
+        return self._cluster
+
+    def _state(self) -> str:
+        if not (cluster := self._cluster):
+            return "closed"
+        hosts = f"{cluster.nodes} node{'s' * (cluster.nodes > 1)}"
+        where = "this machine" if cluster.kind == "local" else hosts
+        return f"{cluster.workers} worker{'s' * (cluster.workers > 1)} on {where}"
+
+
+class _Part(Cluster):
+    """The first few nodes. The others' workers are paused, so Dask gives them no task."""
+
+    def __init__(self, whole: Cluster, nodes: int, counted: float) -> None:
+        self._whole, self._view = whole, _View(whole.client)
+        self._counted_before = counted
+        self._counted_after: float | None = None
+        workers = nodes * whole.workers // whole.nodes
+        super().__init__(cast(Client, self._view), whole.kind, nodes, workers)
+
+    def restore(self) -> None:
+        self._whole.restore()
+        client, self.deadline = self._whole.client, self._whole.deadline
+        hosts = hosts_of(client)
+        by_host = sorted(hosts, key=lambda address: (hosts[address], address))
+        self._view.paused = paused = set(by_host[self.workers :])
+        client.run(_pause, paused, on_error="ignore")
+        deadline = time.monotonic() + _PAUSE_S
+        while any(
+            (each["status"] == "paused") != (address in paused)
+            for address, each in client.scheduler_info(n_workers=-1)["workers"].items()
+        ):
+            if time.monotonic() > deadline:
+                raise MrbenchError(
+                    "the cluster's workers do not respond: close it, and open another"
+                )
+            time.sleep(0.02)
+
+    def held(self) -> float:
+        return max(0.0, (self._counted_after or self._whole.held()) - self._counted_before)
+
+    def end(self) -> float:
+        """Stop counting, and give the whole cluster's node-seconds so far."""
+        self._counted_after = self._whole.held()
+        return self._counted_after
+
+    def describe(self) -> dict[str, Any]:
+        return self._whole.describe() | {"held open": self._whole.nodes}
+
+
+def _pause(paused: set[str], dask_worker: Worker) -> None:
+    dask_worker.status = Status.paused if dask_worker.address in paused else Status.running
+
+
+class _View:
+    """A client that does not see the paused workers."""
+
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self.paused: set[str] = set()
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._client, name)
+
+    def nthreads(self) -> dict[str, Any]:
+        return self._active(self._client.nthreads())
+
+    def run(self, *arguments: Any, **options: Any) -> dict[str, Any]:
+        return self._active(self._client.run(*arguments, **options))
+
+    def scheduler_info(self, n_workers: int) -> dict[str, Any]:
+        info = self._client.scheduler_info(n_workers=n_workers)
+        return {**info, "workers": self._active(info["workers"])}
+
+    def _active(self, by_address: dict[str, Any]) -> dict[str, Any]:
+        return {address: each for address, each in by_address.items() if address not in self.paused}

@@ -1,0 +1,40 @@
+"""Runs a worker command under our Dask settings, and not those of the files and variables here.
+
+python -m mrbench.engines.dask.cluster.worker_main distributed.cli.dask_worker ADDRESS ...
+"""
+
+import os
+import runpy
+import sys
+
+import dask
+
+from mrbench.engines.dask.cluster import dask_settings
+
+#: Names the DASK_ variables that are set on purpose, with blanks between them.
+KEPT_VARIABLE = "MRBENCH_DASK_VARIABLES"
+
+
+def use_our_settings() -> None:
+    """Put them in the environment, since a nanny has each worker read its settings anew."""
+    passed_on, kept = dask_settings.passed_on(), os.environ.get(KEPT_VARIABLE, "").split()
+    for name in [*os.environ]:
+        if name.startswith("DASK_") and name not in kept:
+            del os.environ[name]
+    os.environ.update(_variables(passed_on) | os.environ | _variables(dask_settings.OURS))
+    dask.config.paths[:] = filter(None, map(os.getenv, ["DASK_ROOT_CONFIG", "DASK_CONFIG"]))
+    dask.config.refresh()
+
+
+def _variables(settings: dict[str, object]) -> dict[str, str]:
+    return {
+        "DASK_" + key.upper().replace(".", "__").replace("-", "_"): str(value)
+        for key, value in settings.items()
+    }
+
+
+# A nanny's worker process imports this module under the second name, before `distributed`.
+if __name__ in ("__main__", "__mp_main__"):
+    use_our_settings()
+if __name__ == "__main__":
+    runpy.run_module(sys.argv.pop(1), run_name="__main__")

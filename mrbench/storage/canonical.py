@@ -1,0 +1,128 @@
+"""Turns the columns of any writer into the schema's types. What could change a value raises."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import types
+
+from mrbench.plan.unscaled import scaled
+from mrbench.schema import DATE, INPUTS, TEXT
+from mrbench.storage import spellings
+from mrbench.storage.dataset import TableFile
+from mrbench.storage.spellings import Fault
+
+_MOST_CENTS = 10**15
+
+
+def canonical(table: pa.Table, file: TableFile, columns: Sequence[str]) -> pa.Table:
+    """`table` has those of the columns that the file holds. Dictionaries of text are kept."""
+    schema, constants, converted = INPUTS[file.table], dict(file.constants), {}
+    for name in columns:
+        field, padded = schema.field(name), name in file.padded
+        try:
+            if name in constants:
+                (value,) = _converted(pa.chunked_array([[constants[name]]]), field, padded)
+                converted[name] = pa.repeat(value, len(table))
+            else:
+                converted[name] = _converted(table[name], field, padded)
+        except (pa.ArrowInvalid, Fault) as error:
+            raise Fault(f"{name}: {error}") from None
+    return pa.table(converted)
+
+
+def plainly_typed(table: pa.Table, file: TableFile) -> pa.Table | None:
+    """Convert the numbers and dates that are text, or return None if some are spelled unusually."""
+    schema, columns = INPUTS[file.table], {}
+    for name, values in zip(table.column_names, table.columns, strict=True):
+        kind, columns[name] = schema.field(name).type, values
+        if kind != TEXT and _is_text(values.type):
+            try:
+                columns[name] = _plainly_cast(values.cast(TEXT), kind)
+            except pa.ArrowInvalid:
+                return None
+    return pa.table(columns)
+
+
+def _converted(values: pa.ChunkedArray, field: pa.Field, padded: bool) -> pa.ChunkedArray:
+    # The plans rely on this: NOT IN is an anti join only where nothing is NULL.
+    if values.null_count:
+        raise Fault("empty or NULL, which TPC-H data never is")
+    kind = field.type
+    if types.is_dictionary(values.type):
+        if values.type.value_type == kind == TEXT and not padded:
+            return values
+        values = values.cast(values.type.value_type)
+    found = values.type
+    if kind == TEXT and _is_text(found):
+        return pc.ascii_trim(values.cast(TEXT), " ") if padded else values.cast(TEXT)
+    if found == kind:
+        return values
+    if _is_text(found):
+        return _from_text(values.cast(TEXT), kind)
+    if kind == DATE and (types.is_date(found) or types.is_timestamp(found)):
+        return _dates(values)
+    if types.is_integer(kind) and _is_number(found):
+        return values.cast(kind)
+    if types.is_decimal(kind) and _is_number(found):
+        is_whole = types.is_integer(found) or (types.is_decimal(found) and not found.scale)
+        if is_whole and field.name != "l_quantity":
+            raise Fault(f"stored as {found}, which could be dollars or cents: write two decimals")
+        return pa.chunked_array((_decimals(chunk, kind) for chunk in values.chunks), kind)
+    raise Fault(f"stored as {found}, which cannot be read as {kind}")
+
+
+def _plainly_cast(text: pa.ChunkedArray, kind: pa.DataType) -> pa.ChunkedArray:
+    text[:1].cast(kind)  # a cast that fails goes on to the last value, and each failure is slow
+    return text.cast(kind)
+
+
+def _from_text(text: pa.ChunkedArray, kind: pa.DataType) -> pa.ChunkedArray:
+    with suppress(pa.ArrowInvalid):
+        return _plainly_cast(text, kind)
+    if kind == DATE:
+        return spellings.dates(text)
+    if types.is_integer(kind):
+        return spellings.whole_numbers(text, kind)
+    return pa.chunked_array(
+        (_decimals(each, kind) for each in spellings.doubles(text).chunks), kind
+    )
+
+
+def _is_text(kind: pa.DataType) -> bool:
+    views = pa.string_view(), pa.binary_view()
+    return kind in (TEXT, pa.large_string(), pa.binary(), pa.large_binary(), *views)
+
+
+def _is_number(kind: pa.DataType) -> bool:
+    """Not a 32-bit float, which has too few digits for a price."""
+    return bool(types.is_integer(kind) or types.is_decimal(kind) or types.is_float64(kind))
+
+
+def _dates(values: pa.ChunkedArray) -> pa.ChunkedArray:
+    if types.is_date(values.type):
+        return values.cast(DATE)
+    moments = values.cast(pa.timestamp(values.type.unit))  # in UTC, if they have a zone
+    days = moments.cast(DATE)
+    if len(timed := moments.filter(pc.not_equal(days.cast(moments.type), moments))):
+        raise Fault(
+            f"{timed[0]} UTC is not a midnight, so its day depends on the zone: write dates"
+        )
+    return days
+
+
+def _decimals(values: pa.Array, kind: pa.Decimal128Type) -> pa.Array:
+    if types.is_decimal128(values.type) and values.type.scale == kind.scale:
+        return values.view(kind)  # the check of the data set sees that the digits fit
+    if types.is_float64(values.type):
+        cents = values.to_numpy() * 10**kind.scale
+        rounded = np.rint(cents)  # 0.29 * 100 is 28.999999999999996
+        near = np.isclose(cents, rounded, rtol=1e-14, atol=1e-6) & (np.abs(cents) < _MOST_CENTS)
+        if not near.all():
+            raise Fault(f"{values[int(near.argmin())]} is not a whole number of cents")
+        return scaled(rounded.astype(np.int64), kind)
+    if types.is_integer(values.type):
+        values = values.cast(pa.decimal128(38, kind.scale))
+    return values.cast(kind)

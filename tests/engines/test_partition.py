@@ -1,0 +1,126 @@
+import random
+from dataclasses import replace
+from datetime import date
+from decimal import Decimal
+
+import pyarrow as pa
+import pytest
+
+from mrbench.engines import sizing
+from mrbench.engines.dask.spool import Shard, Spool
+from mrbench.engines.partition import MAX_REDUCERS, partition
+from mrbench.engines.widths import narrowed, widened
+from tests.tables import read_table
+
+KEYS = pa.table(
+    {
+        "number": [3, 2**40, None, 3],
+        "text": ["é", "", None, "é"],
+        "day": [date(1994, 1, 1), date(1960, 1, 1), None, date(1994, 1, 1)],
+        "money": [Decimal("1.50"), Decimal("-2.25"), None, Decimal("1.50")],
+    }
+)
+
+
+def routes(reducers=1000):
+    keys = [*([name] for name in KEYS.column_names), KEYS.column_names]
+    blocks = (partition(KEYS, key, reducers)[1] for key in keys)
+    return [{r: widened([block]).to_pylist() for r, block in each.items()} for each in blocks]
+
+
+@pytest.mark.parametrize("reducers", [1, 7, MAX_REDUCERS])
+def test_every_row_goes_to_one_reducer_with_its_equals(reducers):
+    first = KEYS.to_pylist()[0]
+    for route in routes(reducers):
+        assert sum(map(len, route.values())) == len(KEYS)
+        assert max(rows.count(first) for rows in route.values()) == 2
+        assert all(0 <= reducer < reducers for reducer in route)
+
+
+def test_other_processes_route_alike(workers):
+    assert list(workers.client.run(routes).values()) == [routes()] * 2
+
+
+@pytest.mark.parametrize("reducers", [3, 32])
+@pytest.mark.parametrize(
+    ("table", "key"),
+    [
+        ("orders", ["o_orderkey"]),
+        ("orders", ["o_custkey"]),
+        ("partsupp", ["ps_partkey", "ps_suppkey"]),
+        ("part", ["p_name"]),
+    ],
+)
+def test_patterned_keys_spread_evenly(samples, table, key, reducers):
+    rows = read_table(samples["parquet"], table)
+    sizes = list(map(len, partition(rows, key, reducers)[1].values()))
+    assert len(sizes) == reducers
+    assert max(sizes) < 1.2 * len(rows) / reducers
+
+
+@pytest.mark.parametrize(("sf", "slots"), [(0.01, 8), (1, 2), (100, 3), (1000, 1024)])
+@pytest.mark.parametrize("memory", [1e9, 1e12])
+def test_default_task_counts_fill_the_slots_and_bound_a_tasks_rows(samples, sf, slots, memory):
+    for format, rows in [("tbl", 500_000), ("parquet", 1_500_000)]:
+        room = sizing.Room.of(replace(samples[format], sf=sf), slots, memory)
+        assert room.maps % slots == room.reduces % slots == 0
+        assert sf * 6e6 / room.maps <= min(rows, memory / 1000)
+        assert sf * 6e6 / room.reduces <= min(3_000_000, memory / 1000)
+
+
+def random_table(draw, rows):
+    """Each column has values at the edges of one width, and sometimes NULLs."""
+
+    def numbers(widths):
+        edge = 2 ** draw.choice(widths)
+        edges = [0, -1, edge - 1, -edge, *[edge, -edge - 1][: draw.randint(0, 2) * (edge != 2**63)]]
+        edges += [None] * (draw.random() < 0.2)
+        return draw.choices(edges, k=rows + 1)
+
+    money = [n if n is None else Decimal(f"{n}e-2") for n in numbers([7, 15, 31, 63, 64, 100])]
+    table = {
+        "key": pa.array(numbers([2, 7, 15, 31, 63]), pa.int64()),
+        "money": pa.array(money, pa.decimal128(38, 2)),
+        "text": pa.array(draw.choices(["", "a", "é", None], k=rows + 1), pa.string()),
+    }
+    return pa.table(table).slice(1)
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_any_tables_reach_the_reducers_whole_once_and_with_equal_keys_together(seed, tmp_path):
+    draw, spool = random.Random(seed), Spool(tmp_path / "blocks")
+    key, reducers = draw.sample(["key", "money", "text"], draw.randint(1, 3)), draw.randint(1, 300)
+    tables = [random_table(draw, draw.choice([0, 1, 50])) for _ in range(6)]
+    for task, table in enumerate([random_table(draw, 0), *tables]):
+        schema, blocks = partition(table, key, reducers)
+        blocks = blocks if task else dict.fromkeys(range(reducers), narrowed(table))
+        data = {reducer: block.serialize().to_pybytes() for reducer, block in blocks.items()}
+        places = [(reducer, len(each), 0, 0) for reducer, each in data.items()]
+        spool.add([Shard(0, task, 0, bytes(schema.serialize()), places, b"".join(data.values()))])
+    received = [spool.read(reducer, 1)[0] for reducer in range(reducers)]
+    order = [(name, "ascending") for name in tables[0].column_names]
+    assert pa.concat_tables(received).sort_by(order) == pa.concat_tables(tables).sort_by(order)
+    keys = [len(each.group_by(key).aggregate([])) for each in [pa.concat_tables(tables), *received]]
+    assert keys[0] == sum(keys[1:])
+
+
+def test_numbers_travel_in_the_bytes_that_they_need(small):
+    items = read_table(small, "lineitem").select(["l_orderkey", "l_quantity", "l_extendedprice"])
+    assert narrowed(items).schema.types == [pa.int32(), pa.int16(), pa.int32()]
+
+
+def test_equal_numbers_of_any_types_go_to_the_same_reducer():
+    def reducers(values, kind):
+        table = pa.table({"key": pa.array(values, kind), "row": range(len(values))})
+        blocks = partition(table, ["key"], 1000)[1]
+        return {row: at for at, block in blocks.items() for row in block["row"].to_pylist()}
+
+    decimals = [pa.decimal128(15, 2), pa.decimal128(38, 15), pa.decimal256(50, 30)]
+    others = [pa.int32(), pa.float64(), pa.dictionary(pa.int8(), pa.int64())]
+    whole = [0, 7, -7, 10**9, None]
+    for kind in decimals + others:
+        assert reducers(whole, kind) == reducers(whole, pa.int64())
+    fractions = [Decimal(text) for text in ("0.5", "-0.5", "123456789.25", "0.25")]
+    for kind in decimals:
+        assert reducers(fractions, kind) == reducers(fractions, decimals[0])
+        assert len(set(reducers(fractions, kind).values())) == 4
