@@ -9,10 +9,10 @@ import resource
 import time
 from pathlib import Path
 
-from mrbench import queries
 from mrbench.engines import sizing
 from mrbench.engines.dask import stages
-from mrbench.schema import FIXED_SIZE, ROWS_PER_SF, TABLES
+from mrbench.queries.tpch.catalog import QUERIES
+from mrbench.queries.tpch.schema import FIXED_SIZE, ROWS_PER_SF, TABLES
 from mrbench.storage.dataset import Dataset, Dialect, TableFile
 
 _LINE = {"lineitem": 127, "orders": 115, "partsupp": 149, "part": 121, "customer": 162}
@@ -30,9 +30,9 @@ def graph_without_data(number, sf, workers):
 
     data, plan = (
         Dataset(Path("/nowhere"), sf, {t: files(t) for t in TABLES}),
-        queries.load(number).plan(),
+        QUERIES[number].plan(),
     )
-    room = sizing.Room.of(data, workers, 4e9)
+    room = sizing.MemoryBudget.of(data, workers, 4e9)
     splits = sizing.plan_splits(plan, data, room.maps)
     addresses = [f"tls://10.0.{at // 256}.{at % 256}:40000" for at in range(workers)]
     stage = stages.build(plan, data, splits, room.reduces, "0" * 32, addresses, room).answer

@@ -8,15 +8,14 @@ import statistics
 import tempfile
 from pathlib import Path
 
-from mrbench import queries
 from mrbench.engines.dask import stages
 from mrbench.engines.dask.cluster.local import local_cluster
-from mrbench.engines.dask.execute import execute
-from mrbench.engines.dask.workers import Workers
+from mrbench.engines.dask.engine import DaskEngine
 from mrbench.experiment.datasets import Datasets
 from mrbench.experiment.settings import Settings
 from mrbench.profiler import hotkey, journal
 from mrbench.progress import Progress
+from mrbench.queries.tpch.catalog import QUERIES
 
 
 def set_profiling(on):
@@ -33,19 +32,17 @@ def main():
     data = Datasets(Settings.of(sf=arguments.sf, format=arguments.format), Progress()).get()
     seconds = {True: [], False: []}
     with tempfile.TemporaryDirectory() as logs, local_cluster(2, Path(logs, "log")) as cluster:
-        workers = Workers(cluster.client, 2, cluster.restore, Progress())
-        workers.warm_up(data)
-        maps, reduces = workers.room(data).maps, workers.room(data).reduces
+        engine = DaskEngine(cluster, Progress())
+        engine.warm_up(QUERIES[9].plan(), data)
+        maps, reduces = engine.memory_budget(data).maps, engine.memory_budget(data).reduces
         for turn in range(arguments.passes):
-            for number in queries.NUMBERS:
+            for number in QUERIES:
                 for on in (True, False) if (turn + number) % 2 else (False, True):
                     cluster.client.run(set_profiling, on)
-                    outcome = execute(
-                        cluster.client, queries.load(number).plan(), data, maps, reduces
-                    )
-                    recorded = any(len(p.entries) for p in outcome.evidence.journals.values())
+                    outcome = engine.execute(QUERIES[number].plan(), data, maps, reduces)
+                    recorded = any(len(p.entries) for p in outcome.records.journals.values())
                     assert (outcome.error, recorded) == (None, on)
-                    seconds[on].append(outcome.evidence.seconds)
+                    seconds[on].append(outcome.records.seconds)
     differences = [on - off for on, off in zip(seconds[True], seconds[False], strict=True)]
     mean = statistics.mean(seconds[False])
     error = 2 * statistics.stdev(differences) / len(differences) ** 0.5

@@ -12,8 +12,9 @@ import pyarrow as pa
 
 import mrbench
 from mrbench.engines.dask.cluster.local import local_cluster
-from mrbench.engines.dask.execute import execute
+from mrbench.engines.dask.engine import DaskEngine
 from mrbench.plan import Job, Scan, count, total
+from mrbench.progress import Progress
 
 _MESSAGES = 5_000
 _ROWS = 2_000  # from each map task, so that every reducer gets a block
@@ -42,7 +43,7 @@ def main():
 
         def cost(maps, reduces):
             before = clocks()
-            answer = execute(cluster.client, plan, data, maps, reduces).answer
+            answer = DaskEngine(cluster, Progress()).execute(plan, data, maps, reduces).answer
             assert answer.to_pylist() == [{"rows": maps * _ROWS}]
             return clocks() - before
 

@@ -8,13 +8,15 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Self
+from typing import Self, TypeVar
 
 from mrbench.cluster.allocation import Allocation
+from mrbench.cluster.base import Cluster
 from mrbench.cluster.scripts import START_VARIABLE
 from mrbench.cluster.site import Site
 from mrbench.cluster.stopwatch import Stopwatch
-from mrbench.engines.dask.cluster.base import Cluster
+
+C = TypeVar("C", bound=Cluster)
 
 
 @dataclass
@@ -36,7 +38,7 @@ class DriverJob:
         return None
 
     @contextmanager
-    def counted_in(self, started: AbstractContextManager[Cluster]) -> Iterator[Cluster]:
+    def counted_in(self, started: AbstractContextManager[C]) -> Iterator[C]:
         """Add to a cluster the job's time from the end of the one before until its own end."""
         stopwatch = Stopwatch(self.count_nodes(), self.counted_until)
         try:

@@ -6,8 +6,8 @@ from distributed.system import MEMORY_LIMIT
 
 from mrbench.cgroups import usable_memory
 from mrbench.cluster.site import Site
-from mrbench.engines.dask.cluster.worker import ENOUGH_MEMORY, LEAST_MEMORY
 from mrbench.errors import SiteError, UsageError
+from mrbench.limits import ENOUGH_MEMORY, LEAST_MEMORY
 from mrbench.progress import Progress
 
 SITE_ADVICE = "raise the site's `memory`, or lower its `processes`"

@@ -3,30 +3,13 @@
 import os
 import re
 import sys
-from decimal import Decimal
 from pathlib import Path
 from typing import Annotated, Literal
 
-from dask.utils import parse_bytes, parse_timedelta
-from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field, PlainSerializer
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
 from mrbench.engines.dask.cluster.worker import COMMAND, HTTP_ADDRESS
-
-
-def _size(value: object) -> int:
-    has_unit = re.fullmatch(r"\d+(\.\d+)? *[kmgt]i?b?", str(value), re.IGNORECASE)
-    if not has_unit or (size := int(parse_bytes(str(value)))) < 1 << 20:
-        raise ValueError(value)
-    return size
-
-
-def _duration(value: object) -> float:
-    if not re.fullmatch(r"\d+(\.\d+)? *[a-z]*", str(value)):
-        raise ValueError(value)
-    try:
-        return float(parse_timedelta(str(value)))
-    except KeyError:
-        raise ValueError(value) from None
+from mrbench.units import Duration, Size
 
 
 def _expanded(text: str) -> str:
@@ -47,10 +30,6 @@ def _lines(value: object) -> object:
     return [*filter(None, value.splitlines())] if isinstance(value, str) else value
 
 
-Size = Annotated[
-    int, BeforeValidator(_size), PlainSerializer(lambda size: f"{Decimal(size) / 1024}KiB")
-]
-Duration = Annotated[float, BeforeValidator(_duration), Field(gt=0)]
 # These go into directives, which no scheduler lets us quote in a way that all others accept.
 Name = Annotated[str, Field(pattern=r"^\w[\w.,@:/+=*-]*$")]
 Line = Annotated[str, Field(pattern=r"^[^\x00-\x1f]+$")]

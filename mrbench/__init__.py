@@ -1,8 +1,10 @@
 """mrbench: how well a cluster runs MapReduce work."""
 
+from functools import partial
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
+from mrbench import shown
 from mrbench.errors import MrbenchError
 
 if TYPE_CHECKING:
@@ -75,6 +77,9 @@ _HOMES = {
     "Results": "records.results",
     "load": "records.results",
 }
+
+
+shown.views = partial(import_module, f"{__name__}.display.views")
 
 
 def __getattr__(name: str) -> Any:

@@ -25,7 +25,7 @@ class DataError(MrbenchError):
     exit_status = 2
 
 
-class NoRoom(Exception):
+class OutOfSpace(Exception):
     """Memory or scratch that is too small for a query, which fails. The run goes on."""
 
 

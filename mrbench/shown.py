@@ -1,8 +1,29 @@
-"""Lets an object display itself in a notebook, without depending on how."""
+"""Lets objects show themselves, without depending on the code that draws them."""
+
+import os
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any, Protocol
+
+
+class Views(Protocol):
+    def as_html(self, shown: object) -> str: ...
+
+    def as_svg(self, plan: Any) -> str: ...
+
+    def figures(self, results: Any) -> Any: ...
+
+    def write_page(self, comparison: Any, path: str | os.PathLike[str]) -> Path: ...
+
+
+def _not_supplied() -> Views:
+    raise NotImplementedError("the package's `__init__` supplies the views")
+
+
+#: Gives the views, and loads them on first use.
+views: Callable[[], Views] = _not_supplied
 
 
 class Shown:
     def _repr_html_(self) -> str:
-        from mrbench.display.notebook import as_html
-
-        return as_html(self)
+        return views().as_html(self)

@@ -1,26 +1,30 @@
-"""The workload: 22 queries derived from TPC-H, each a plan beside its reference SQL."""
+"""The workloads, a folder each. The harness finds them by name, and imports none of them."""
 
+from collections.abc import Mapping
 from functools import cache
 from importlib import import_module
-from importlib.resources import files
+from pkgutil import iter_modules
 
-from mrbench.errors import UsageError
-from mrbench.plan import Query
+from mrbench.queries.base import Catalog, Workload
 
-# Raise this whenever a plan changes, so that unlike runs are never compared in silence.
-WORKLOAD_VERSION = 1
-
-NUMBERS = range(1, 23)
-
-#: A subset that stands for all 22: its times, by these weights, add up to about their total.
-#: `mrbench select` chose it from SF1 in both formats, on two workers with default task counts.
-QUICK = {1: 1.0, 5: 3.09, 9: 1.0, 10: 8.39, 11: 4.08, 21: 2.31}
+DEFAULT = "tpch"
+#: The workload of the user's own plans.
+OWN = "own"
 
 
 @cache
-def load(number: int) -> Query:
-    if number not in NUMBERS:
-        raise UsageError(f"no query {number}: the queries are 1 to 22")
-    module = import_module(f"{__name__}.q{number:02}")
-    template = files(__name__).joinpath(f"q{number:02}.sql").read_text(encoding="utf-8")
-    return Query(number, module.TITLE, module.plan, module.draw, template, module.DOMAINS)
+def catalogs() -> Mapping[str, Catalog]:
+    """Give every workload's catalog, by its name."""
+    names = [each.name for each in iter_modules(__path__) if each.ispkg]
+    return {name: import_module(f"{__name__}.{name}.catalog").CATALOG for name in names}
+
+
+def modifications() -> dict[int, str]:
+    """Give the names of all workloads' modifications, by their numbers."""
+    return {n: name for each in catalogs().values() for n, name in each.modifications.items()}
+
+
+def load_workload(name: str, *arguments: object) -> Workload:
+    """Import a workload with its readers and its generator."""
+    workload: Workload = import_module(f"{__name__}.{name}.workload").create(*arguments)
+    return workload

@@ -8,10 +8,11 @@ import pytest
 
 import mrbench
 from mrbench.engines.dask.cluster.local import local_cluster
-from mrbench.engines.dask.workers import Workers
+from mrbench.engines.dask.engine import DaskEngine
 from mrbench.progress import Progress
-from mrbench.schema import TABLES
-from mrbench.storage.discover import open_dataset
+from mrbench.queries.tpch.catalog import QUERIES
+from mrbench.queries.tpch.data.discover import open_dataset
+from mrbench.queries.tpch.schema import TABLES
 from tests.tables import read_table, write_text
 
 
@@ -71,8 +72,9 @@ def samples(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def workers(tmp_path_factory, small):
+def engine(tmp_path_factory, small):
+    """The Dask engine on two local workers."""
     with local_cluster(2, tmp_path_factory.mktemp("log") / "workers.log") as cluster:
-        workers = Workers(cluster.client, 2, cluster.restore, Progress(quiet=True))
-        workers.warm_up(small)
-        yield workers
+        engine = DaskEngine(cluster, Progress(quiet=True))
+        engine.warm_up(QUERIES[9].plan(), small)
+        yield engine

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from pyarrow import csv
 
-from mrbench.schema import CODES, TABLES
+from mrbench.queries.tpch.schema import CODES, TABLES
 from tests.tables import dbgen, read_table
 
 

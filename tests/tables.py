@@ -7,14 +7,14 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mrbench import queries
 from mrbench.checks import reference, views
 from mrbench.checks.compare import difference
 from mrbench.engines.inprocess import run_in_process
 from mrbench.plan.broadcast import broadcast
-from mrbench.schema import FIXED_SIZE, TABLES
+from mrbench.queries.tpch.catalog import QUERIES
+from mrbench.queries.tpch.data.discover import open_dataset
+from mrbench.queries.tpch.schema import FIXED_SIZE, SCHEMAS, TABLES
 from mrbench.storage import scan
-from mrbench.storage.discover import open_dataset
 
 
 def read_table(dataset, name):
@@ -58,12 +58,12 @@ def reference_for(dataset, sql):
         tempfile.TemporaryDirectory() as scratch,
         views.connect(dataset, Path(scratch), threads=1) as connection,
     ):
-        return reference.answer(connection, sql)
+        return reference.answer(connection, sql, SCHEMAS)
 
 
 def answer(dataset, number, maps=3, reduces=4, **overrides):
     """A query's rows as tuples, once DuckDB agrees with them."""
-    query = replace(queries.load(number), domains={})  # made-up rows may hold any value
+    query = replace(QUERIES[number], domains={})  # made-up rows may hold any value
     parameters = query.parameters(overrides=overrides)
     table = run_in_process(query.plan(**parameters), dataset, maps, reduces)
     assert difference(table, reference_for(dataset, query.sql(parameters))) is None

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from mrbench import shown
 from mrbench.analysis import comparison_notes, significance, statistics
 from mrbench.analysis.comparison_notes import BROKEN
 from mrbench.analysis.noise import RUN_NOISE, drift
@@ -19,7 +20,6 @@ from mrbench.errors import UsageError
 from mrbench.options import number
 from mrbench.records.format import COMPONENTS
 from mrbench.records.results import Results, Source, load
-from mrbench.shown import Shown
 
 _THRESHOLD = 10
 _COLUMNS: dict[str, Any] = {
@@ -38,7 +38,7 @@ _COLUMNS: dict[str, Any] = {
 
 
 @dataclass(frozen=True)
-class Comparison(Shown):
+class Comparison(shown.Shown):
     base: Results
     new: Results
     #: A row for each query at each pair of points, and one with no `query` for their total.
@@ -61,9 +61,7 @@ class Comparison(Shown):
 
     def write_page(self, path: str | os.PathLike[str]) -> Path:
         """One HTML file that opens offline."""
-        from mrbench.display.report import comparison_page
-
-        return comparison_page(self, path)
+        return shown.views().write_page(self, path)
 
 
 def compare(

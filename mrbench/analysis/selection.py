@@ -13,7 +13,7 @@ from mrbench.analysis.verdicts import doubts_about
 from mrbench.analysis.words import query_list
 from mrbench.errors import UsageError
 from mrbench.options import number
-from mrbench.queries import NUMBERS, QUICK
+from mrbench.queries.tpch.catalog import CATALOG, QUERIES
 from mrbench.records.format import COMPONENTS, POINT
 from mrbench.shown import Shown
 
@@ -43,7 +43,7 @@ class Selection(Shown):
 def select(results: Sources, *, count: object = None) -> Selection:
     """Classes the queries, and picks `count` whose profiles are nearest to all the others'."""
     runs = Runs(results, alike=False)
-    size = int(number("count", len(QUICK) if count is None else count, 1, 8, whole=True))
+    size = int(number("count", len(CATALOG.quick) if count is None else count, 1, 8, whole=True))
     sound = statistics.sound(runs.executions)
     if sound.empty:
         raise UsageError("no query has a time in every repeat")
@@ -60,7 +60,7 @@ def select(results: Sources, *, count: object = None) -> Selection:
     stand_ins, weights = _medoids(wide.dropna(), size)
     table = table.assign(stand_in=table["query"].map(stand_ins).astype("Int64"))
 
-    times = pd.DataFrame(wide["seconds"]).reindex(NUMBERS).dropna(axis="columns")
+    times = pd.DataFrame(wide["seconds"]).reindex(list(QUERIES)).dropna(axis="columns")
     quick = pd.DataFrame({"seconds": times.sum(), "predicted": predicted_total(times)})
     titles = {number: title for each in runs.results for number, title in each.titles.items()}
     notes = doubts_about(runs.results)
@@ -71,7 +71,7 @@ def select(results: Sources, *, count: object = None) -> Selection:
 
 def predicted_total(seconds: pd.Series | pd.DataFrame) -> Any:
     """Of all 22, from the times of the quick ones, in rows by query."""
-    return sum(seconds.loc[query] * weight for query, weight in QUICK.items())
+    return sum(seconds.loc[query] * weight for query, weight in CATALOG.quick.items())
 
 
 def _medoids(wide: pd.DataFrame, size: int) -> tuple[dict[int, int], dict[int, float]]:

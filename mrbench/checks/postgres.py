@@ -25,7 +25,7 @@ from mrbench.checks.ranking import RANK, ranking
 from mrbench.checks.reference import Reference, explained
 from mrbench.errors import MrbenchError, UsageError
 from mrbench.progress import Progress
-from mrbench.schema import TABLES
+from mrbench.queries.tpch.schema import SCHEMAS, TABLES
 from mrbench.storage.dataset import Dataset
 
 Connection = psycopg.Connection[tuple[Any, ...]]
@@ -147,7 +147,7 @@ def _as_csv(dataset: Dataset, table: str, scratch: Path) -> Iterator[bytes]:
 
 
 def _answer(connection: Connection, sql: str) -> Reference:
-    found = ranking(sql)
+    found = ranking(sql, SCHEMAS)
     rows = connection.execute(found.for_postgresql().encode()).fetchall()
     columns = [[row[at] for row in rows] for at in range(len(found.columns) + 1)]
     # A quotient has no exact value, and each system cuts it off where it likes.

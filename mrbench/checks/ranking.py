@@ -10,7 +10,7 @@ import pyarrow as pa
 from mrbench.checks.rounding import with_error_bounds
 from mrbench.checks.syntax import Node, bare, parse
 from mrbench.errors import UsageError
-from mrbench.schema import TABLES
+from mrbench.plan.schema import Schemas
 
 RANK = "mrbench_rank"
 #: With a column's place from 1, it names the column that says how far off its doubles may be.
@@ -96,12 +96,16 @@ class Ranking:
         return f"select * from ({rows}) as ranked {within} order by {RANK}"
 
 
+def ranking(sql: str, schemas: Schemas) -> Ranking:
+    """Refuse a statement that DuckDB rejects on these tables, or whose order cannot be checked."""
+    return _ranking(sql, tuple((name, each.columns) for name, each in schemas.items()))
+
+
 @cache
-def ranking(sql: str) -> Ranking:
-    """Refuses a statement that DuckDB rejects, or whose order could not be checked."""
+def _ranking(sql: str, tables: tuple[tuple[str, pa.Schema], ...]) -> Ranking:
     with duckdb.connect(config={**DUCKDB_CONFIG, "threads": 1}) as empty:
-        for name, schema in TABLES.items():
-            empty.from_arrow(pa.schema(schema).empty_table()).create(name)
+        for name, schema in tables:
+            empty.from_arrow(schema.empty_table()).create(name)
         node = parse(empty, sql)
         try:
             columns, types = (relation := empty.sql(sql)).columns, relation.types

@@ -9,12 +9,13 @@ from tempfile import TemporaryDirectory
 import duckdb
 import pyarrow as pa
 import pyarrow.parquet as pq
-from distributed import get_worker
 
 from mrbench.checks.ranking import ranking
 from mrbench.checks.views import connect
 from mrbench.errors import DataError, MrbenchError
 from mrbench.files import atomically
+from mrbench.plan.schema import Schemas
+from mrbench.resources import Resources
 from mrbench.storage.dataset import Dataset
 
 
@@ -30,17 +31,20 @@ class Reference:
 
 
 @dataclass(frozen=True)
-class Question:
+class ReferenceQuery:
     """All that an answer depends on, so its cached copy cannot go stale."""
 
     sql: str
     dataset: Dataset
     fingerprint: str
-    witness: str = duckdb.__version__  # who answers
+    oracle_version: str = duckdb.__version__
 
     def cached(self, cache: Path) -> Reference | None:
         try:
-            return Reference(pq.ParquetFile(self._path(cache)).read(), ranking(self.sql).limit)
+            return Reference(
+                pq.ParquetFile(self._path(cache)).read(),
+                ranking(self.sql, self.dataset.schemas).limit,
+            )
         except (OSError, pa.ArrowInvalid):
             return None
 
@@ -50,28 +54,27 @@ class Question:
             pq.write_table(reference.rows, draft)
 
     def _path(self, cache: Path) -> Path:
-        found = ranking(self.sql)
-        identity = f"{self.witness} {self.fingerprint} {found.for_duckdb(), found.limit}"
+        found = ranking(self.sql, self.dataset.schemas)
+        identity = f"{self.oracle_version} {self.fingerprint} {found.for_duckdb(), found.limit}"
         return cache / "references" / f"{hashlib.sha256(identity.encode()).hexdigest()}.parquet"
 
 
-def answer_on_worker(question: Question) -> Reference:
-    """As a Dask task, within one slot's share of the worker."""
-    worker = get_worker()
+def answer_within(resources: Resources, question: ReferenceQuery) -> Reference:
+    """Have DuckDB answer the query with these resources."""
     # Half, since DuckDB's limit covers only its buffers and the worker has needs of its own.
-    memory = (worker.memory_manager.memory_limit or 0) // (2 * worker.state.nthreads)
+    memory = resources.memory // 2
     try:
         with (
-            TemporaryDirectory(dir=worker.local_directory) as scratch,
-            connect(question.dataset, Path(scratch), threads=1, memory=memory) as connection,
+            TemporaryDirectory(dir=resources.scratch) as scratch,
+            connect(question.dataset, Path(scratch), resources.threads, memory) as connection,
         ):
-            return answer(connection, question.sql)
+            return answer(connection, question.sql, question.dataset.schemas)
     except duckdb.Error as error:
         raise explained(error, question.dataset) from None
 
 
-def answer(connection: duckdb.DuckDBPyConnection, sql: str) -> Reference:
-    found = ranking(sql)
+def answer(connection: duckdb.DuckDBPyConnection, sql: str, schemas: Schemas) -> Reference:
+    found = ranking(sql, schemas)
     return Reference(connection.sql(found.for_duckdb()).to_arrow_table(), found.limit)
 
 

@@ -8,7 +8,7 @@ import duckdb
 import pyarrow as pa
 
 from mrbench.checks.ranking import DUCKDB_CONFIG
-from mrbench.schema import INPUTS, KEY, TABLES
+from mrbench.queries.tpch.schema import INPUTS, KEY, TABLES
 from mrbench.storage.dataset import END, Dataset, TableFile
 
 

@@ -9,7 +9,7 @@ from mrbench.analysis.selection import BOUNDS, Selection
 from mrbench.analysis.tuning import Ranking, Tuning
 from mrbench.analysis.words import VISIBLE_SHARE, place_name, query_list, short_name, shown_parts
 from mrbench.display.output import Output, grid, number, query_name, span
-from mrbench.queries import QUICK
+from mrbench.queries.tpch.catalog import CATALOG
 from mrbench.records.format import COMPONENTS, POINT
 
 
@@ -150,7 +150,7 @@ def show_selection(selection: Selection, out: Output) -> None:
             )
         out.table(table)
     if len(selection.quick):
-        out.heading(f"--queries quick is {query_list(QUICK)}")
+        out.heading(f"--queries quick is {query_list(CATALOG.quick)}")
         table = grid(["Point"], ["Measured s", "Predicted s", "Error"])
         for row in selection.quick.to_dict("records"):
             times = f"{row['seconds']:,.2f}", f"{row['predicted']:,.2f}"

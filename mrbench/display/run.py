@@ -9,7 +9,6 @@ from pydantic_core import to_jsonable_python
 from rich.table import Table
 from rich.text import Text
 
-from mrbench import queries
 from mrbench.analysis.peers import baselines
 from mrbench.analysis.scaling import scaling
 from mrbench.analysis.selection import predicted_total
@@ -28,6 +27,7 @@ from mrbench.display.experiments import show_scaling
 from mrbench.display.output import Output, grid, number, query_name, shares, span
 from mrbench.display.peers import show_baselines
 from mrbench.errors import UsageError
+from mrbench.queries.tpch.catalog import CATALOG, QUERIES
 from mrbench.records.format import POINT, TIMED
 from mrbench.records.results import Results
 
@@ -101,7 +101,7 @@ def _table(summary: pd.DataFrame, executions: pd.DataFrame, asked: int, out: Out
 
 
 def _whole_suite(summary: pd.DataFrame) -> str | None:
-    if set(summary["query"]) != queries.QUICK.keys() or not summary["status"].isin(TIMED).all():
+    if set(summary["query"]) != CATALOG.quick.keys() or not summary["status"].isin(TIMED).all():
         return None
     total = predicted_total(summary.set_index("query")["median_s"])
     return f"Predicted from these, not measured: all 22 would take about {total:,.1f} s."
@@ -155,11 +155,7 @@ def changed_parameters(settings: dict[str, Any]) -> str:
     changes = [] if seed is None else [f"seed {seed}"]
     for label, values in settings["parameters"].items():
         query = int(label[1:])  # the user's own plans have no standard
-        usual = (
-            to_jsonable_python(queries.load(query).parameters(seed))
-            if query in queries.NUMBERS
-            else {}
-        )
+        usual = to_jsonable_python(QUERIES[query].parameters(seed)) if query in QUERIES else {}
         changes += [
             f"{label}.{name}={value}" for name, value in values.items() if value != usual.get(name)
         ]

@@ -12,12 +12,11 @@ from typing import Any
 import dask
 from distributed import Worker
 
-import mrbench
 from mrbench.engines.cpu import cpu_model
 from mrbench.records.environment import scratch_folder
 from mrbench.storage.mounts import mounts_of
 
-PACKAGE = Path(mrbench.__file__).parent
+PACKAGE = Path(__file__).parents[1]
 
 # By name and not by prefix, since others such as POLARS_CLOUD_* can hold secrets.
 _VARIABLES = [

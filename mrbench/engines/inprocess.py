@@ -1,16 +1,28 @@
 """Runs a plan in the calling thread, with the same splits and partitions as on workers."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 import pyarrow as pa
 
 from mrbench.engines.mapping import MapWork
 from mrbench.engines.partition import partition
-from mrbench.engines.sizing import Room, plan_splits
+from mrbench.engines.sizing import MemoryBudget, plan_splits
 from mrbench.engines.widths import narrowed, widened
 from mrbench.plan import Job, Map
 from mrbench.profiler.journal import Recorder
 from mrbench.storage.dataset import Dataset, Split
+
+T = TypeVar("T")
+U = TypeVar("U")
+
+
+class InProcessEngine:
+    def map(self, function: Callable[[T], U], items: Sequence[T], title: str) -> list[U]:
+        return [function(item) for item in items]
+
+    def compute(self, plan: Job, dataset: Dataset) -> pa.Table:
+        return run_in_process(plan, dataset)
 
 
 def run_in_process(plan: Job, dataset: Dataset, maps: int = 1, reduces: int = 1) -> pa.Table:
@@ -19,7 +31,7 @@ def run_in_process(plan: Job, dataset: Dataset, maps: int = 1, reduces: int = 1)
 
     def mapped(rows: Map, as_side: bool = False) -> list[pa.Table]:
         sides = [mapped(each.side, as_side=True) if each.side else [] for each in rows.mappers]
-        name, work = rows.source.name, MapWork.of(rows, Room(), maps)
+        name, work = rows.source.name, MapWork.of(rows, dataset, MemoryBudget(), maps)
         sources: Sequence[Split | pa.Table]
         if isinstance(rows.source, Job):
             sources = outputs[rows.source]

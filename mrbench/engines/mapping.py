@@ -6,14 +6,14 @@ from typing import Self
 
 import pyarrow as pa
 
-from mrbench.engines.sizing import Room
+from mrbench.engines.sizing import MemoryBudget
 from mrbench.plan import Map, Scan
 from mrbench.plan.expressions import decoded_table
 from mrbench.plan.jobs import TableFunction
 from mrbench.plan.tables import concatenated
 from mrbench.profiler.journal import Recorder
 from mrbench.storage import scan
-from mrbench.storage.dataset import Split
+from mrbench.storage.dataset import Dataset, Split
 
 Sides = Sequence[list[pa.Table]]  # for each mapper: its side input, or none
 
@@ -27,12 +27,14 @@ class MapWork:
     mappers: list[TableFunction]
     by_block: int  # how many of the mappers may see a scan a block at a time
     combiner: TableFunction | None
-    room: Room
+    room: MemoryBudget
     maps: int
 
     @classmethod
-    def of(cls, rows: Map, room: Room, maps: int) -> Self:
-        columns = rows.columns if isinstance(rows.source, Scan) else []
+    def of(cls, rows: Map, dataset: Dataset, room: MemoryBudget, maps: int) -> Self:
+        columns = []
+        if isinstance(rows.source, Scan):
+            columns = rows.columns_to_read(dataset.columns(rows.source.name))
         functions, coded = [each.function for each in rows.mappers], bool(rows.first_select)
         return cls(columns, coded, functions, rows.row_by_row, rows.combiner, room, maps)
 

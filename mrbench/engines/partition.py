@@ -9,8 +9,6 @@ import pyarrow.compute as pc
 from mrbench.engines.widths import narrowed
 from mrbench.plan.keys import hashed
 
-MAX_REDUCERS = 1 << 16  # reducer numbers fit 16 bits, which NumPy sorts in linear time
-
 _HALF = np.uint64(32)
 
 

@@ -7,14 +7,13 @@ from typing import Self
 
 from dask.utils import format_bytes
 
-from mrbench.engines.partition import MAX_REDUCERS
-from mrbench.errors import NoRoom
+from mrbench.errors import OutOfSpace
+from mrbench.limits import MOST_REDUCERS
 from mrbench.plan import Job
 from mrbench.plan.probe import INDEX_BYTES
-from mrbench.schema import ROWS_PER_SF
 from mrbench.storage.dataset import Dataset, Split
 
-# Of lineitem. Either takes a core over 0.1 s, against 5 ms for Dask to handle a task.
+# Of the longest table. Either takes a core over 0.1 s, against 5 ms for Dask to handle a task.
 _ROWS_PER_MAP = {"text": 500_000, "parquet": 1_500_000}
 _ROWS_PER_REDUCER = 3_000_000
 # Q9 is the hungriest. It holds each row as received, joined and partitioned again, and Dask
@@ -25,9 +24,9 @@ _LEAST_COPIES, _AMPLE_COPIES = 2.5, 8
 _SIDE_ADVICE = "use --joins shuffle, or give the workers more memory"
 
 
-def _count(sf: float, rows: int, slots: int, memory: float) -> int:
+def _count(all_rows: float, rows: int, slots: int, memory: float) -> int:
     """A multiple of the slots, so that none idles through a last, partial wave."""
-    tasks = sf * ROWS_PER_SF["lineitem"] / min(rows, memory / _BYTES_PER_ROW)
+    tasks = all_rows / min(rows, memory / _BYTES_PER_ROW)
     return slots * math.ceil(tasks / slots)
 
 
@@ -47,7 +46,7 @@ def plan_splits(plan: Job, dataset: Dataset, maps: int) -> dict[str, list[Split]
 
 
 @dataclass(frozen=True)
-class Room:
+class MemoryBudget:
     """A slot's memory. Tasks refuse input that would get their worker killed."""
 
     memory: float = math.inf
@@ -59,9 +58,12 @@ class Room:
 
     @classmethod
     def of(cls, dataset: Dataset, slots: int, memory: float, side_memory: float = math.inf) -> Self:
-        rows = _ROWS_PER_MAP["text" if dataset.tables["lineitem"][0].dialect else "parquet"]
-        maps, reduces = (_count(dataset.sf, n, slots, memory) for n in (rows, _ROWS_PER_REDUCER))
-        return cls(memory, maps, min(reduces, MAX_REDUCERS), side_memory)
+        largest = dataset.tables[max(dataset.tables, key=dataset.size)]
+        rows = _ROWS_PER_MAP["parquet" if largest[0].format == "parquet" else "text"]
+        maps, reduces = (
+            _count(dataset.most_rows, n, slots, memory) for n in (rows, _ROWS_PER_REDUCER)
+        )
+        return cls(memory, maps, min(reduces, MOST_REDUCERS), side_memory)
 
     def for_scan(self, split: Split, maps: int, size: int) -> None:
         """`size` is what the task holds so far."""
@@ -77,9 +79,9 @@ class Room:
         """`reducers` is None for a job that has only one."""
         if size * _LEAST_COPIES > self.memory:
             advice = "that job can have no more reducers, so give the workers more memory"
-            if reducers and reducers < MAX_REDUCERS:
+            if reducers and reducers < MOST_REDUCERS:
                 enough = math.ceil(reducers * size * _AMPLE_COPIES / self.memory)
-                advice = f"use --reduces {min(max(self.reduces, enough), MAX_REDUCERS)} or more"
+                advice = f"use --reduces {min(max(self.reduces, enough), MOST_REDUCERS)} or more"
                 advice += ", unless one key has most of those rows"
             raise self._refusal(f"a reducer of job {job} gets {format_bytes(size)}", advice)
 
@@ -92,12 +94,14 @@ class Room:
         """`sides` has the rows and the size of each, by its job."""
         rows, size = (sum(column) for column in zip(*sides.values(), strict=True))
         if _side_needs(rows, size) > self.side_memory:
-            raise NoRoom(
+            raise OutOfSpace(
                 f"the broadcast sides {', '.join(sorted(sides))} have {rows:,} rows and "
                 f"{format_bytes(size)} together, too much to work on in the "
                 f"{format_bytes(int(self.side_memory))} that a worker has for this query: "
                 f"{_SIDE_ADVICE}"
             )
 
-    def _refusal(self, found: str, advice: str) -> NoRoom:
-        return NoRoom(f"{found}, too much to work on in {format_bytes(int(self.memory))}: {advice}")
+    def _refusal(self, found: str, advice: str) -> OutOfSpace:
+        return OutOfSpace(
+            f"{found}, too much to work on in {format_bytes(int(self.memory))}: {advice}"
+        )

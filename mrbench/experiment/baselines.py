@@ -4,20 +4,20 @@ import itertools
 from collections import defaultdict
 from contextlib import suppress
 from datetime import UTC, datetime
+from pathlib import Path
 from typing import Any
 
 from mrbench.checks.compare import difference
-from mrbench.engines.dask.workers import WorkerLost
+from mrbench.engines.base import WorkerLost
 from mrbench.errors import MrbenchError
 from mrbench.experiment.bench import Bench
 from mrbench.experiment.session import ATTEMPTS
 from mrbench.experiment.settings import Settings
 from mrbench.peers import process
-from mrbench.peers.engines import Means
 from mrbench.records.format import PEERS, TIMED
 from mrbench.records.results import Results
 from mrbench.records.store import Store
-from mrbench.schema import ROWS_PER_SF
+from mrbench.resources import Resources
 
 # Of what the host's workers may use. They stay up, and neither peer's limit covers all of it.
 _MEMORY_SHARE = 0.6
@@ -46,8 +46,7 @@ def time_peers(bench: Bench, store: Store) -> None:
         try:
             _time_peer(bench, store, [*own])
         finally:
-            with suppress(OSError):  # a lost cluster has its own error on the way
-                bench.workers.client.run(process.end, peer, on_error="ignore")
+            bench.engine.on_each_worker(process.end, peer)
 
 
 def _time_peer(bench: Bench, store: Store, turns: list[Turn]) -> None:
@@ -62,14 +61,16 @@ def _time_peer(bench: Bench, store: Store, turns: list[Turn]) -> None:
 
 
 def _measure(bench: Bench, peer: str, query: int) -> dict[str, Any]:
-    settings, workers = bench.settings, bench.workers
+    settings, workers = bench.settings, bench.engine
     sql = settings.query(query).sql(settings.parameters(query))
     for _ in range(ATTEMPTS):
-        workers.enlist()
+        workers.wait_for_workers()
         bench.cool()
         (address, means), started = _host(bench), datetime.now(UTC)
         with suppress(WorkerLost):
-            reply = workers.call(address, process.ask, peer, means, sql, settings.timeout)
+            reply = workers.call(
+                address, process.ask, peer, bench.dataset, means, sql, settings.timeout
+            )
             break
     else:
         raise MrbenchError(f"the worker beside {PEERS[peer]} keeps dying: see its log")
@@ -77,7 +78,7 @@ def _measure(bench: Bench, peer: str, query: int) -> dict[str, Any]:
     reference, reason = bench.references.get(query), reply.error
     status = "failed" if reason else "ok" if reference else "unchecked"
     if reference and not reason:
-        drift = 1 + bench.dataset.sf * ROWS_PER_SF["lineitem"] * _DRIFT_PER_ROW
+        drift = 1 + bench.dataset.most_rows * _DRIFT_PER_ROW
         if reason := difference(reply.answer, reference, _ROUNDING[peer], drift):
             status = "wrong"
     return {
@@ -87,7 +88,7 @@ def _measure(bench: Bench, peer: str, query: int) -> dict[str, Any]:
         "sf": bench.dataset.sf,
         "threads": means.threads,
         "memory": means.memory,
-        "host": workers.details[address]["host"],
+        "host": workers.workers[address]["host"],
         "status": status,
         "reason": reason,
         "seconds": reply.seconds if status in TIMED else None,
@@ -95,11 +96,12 @@ def _measure(bench: Bench, peer: str, query: int) -> dict[str, Any]:
     }
 
 
-def _host(bench: Bench) -> tuple[str, Means]:
+def _host(bench: Bench) -> tuple[str, Resources]:
     """A worker on the largest host, and the cores and memory of our mean host."""
-    details, hosts = bench.workers.details, defaultdict(list)
+    details, hosts = bench.engine.workers, defaultdict(list)
     for address in sorted(details):
         hosts[details[address]["host"]].append(address)
     largest = max(hosts.values(), key=lambda each: sum(details[w]["threads"] for w in each))
     memory = int(_MEMORY_SHARE * sum(details[worker]["memory"] for worker in largest))
-    return largest[0], Means(bench.dataset, bench.workers.slots // len(hosts), memory)
+    scratch = Path(details[largest[0]]["scratch"])
+    return largest[0], Resources(bench.engine.slots // len(hosts), memory, scratch)

@@ -8,27 +8,23 @@ from functools import partial
 from typing import Any
 
 import duckdb
-import pyarrow as pa
 from pydantic_core import to_jsonable_python
 
-from mrbench import queries
 from mrbench.checks.compare import difference
-from mrbench.checks.reference import Question, Reference, answer_on_worker
+from mrbench.checks.reference import Reference, ReferenceQuery, answer_within
+from mrbench.cluster.base import Cluster
 from mrbench.engines import sizing
-from mrbench.engines.dask.cluster.base import Cluster
-from mrbench.engines.dask.execute import Limit, Outcome, execute
-from mrbench.engines.dask.workers import Workers
+from mrbench.engines.base import Engine, Limits, Outcome
 from mrbench.experiment import provenance
 from mrbench.experiment.grid import Trial
 from mrbench.experiment.settings import CHECKED_UP_TO_SF, Settings
 from mrbench.plan import Job, Parameters
-from mrbench.profiler.tables import Evidence, tabulate
+from mrbench.profiler.tables import TaskRecords, tabulate
 from mrbench.progress import Progress
 from mrbench.records.environment import Environment, shares_cores
 from mrbench.records.format import Status
 from mrbench.records.store import Execution
-from mrbench.storage import integrity, pagecache
-from mrbench.storage.check import check_once
+from mrbench.storage import pagecache
 from mrbench.storage.dataset import Dataset
 from mrbench.storage.fingerprint import fingerprint
 
@@ -40,39 +36,35 @@ class Bench:
         self,
         settings: Settings,
         cluster: Cluster,
-        workers: Workers,
+        engine: Engine,
         dataset: Dataset,
         progress: Progress,
     ) -> None:
-        self.settings, self.cluster, self.workers = settings, cluster, workers
+        self.settings, self.cluster, self.engine = settings, cluster, engine
         self.dataset, self.progress = dataset, progress
-        hash_blocks = partial(workers.map, title="Fingerprinting the data")
+        hash_blocks = partial(engine.map, title="Fingerprinting the data")
         self.fingerprint = fingerprint(dataset, settings.cache, hash_blocks)
         if settings.data:
-            read_splits = partial(workers.map, title="Checking every value of the data")
-            check_once(dataset, self.fingerprint, settings.cache, read_splits)
-            integrity.check_once(dataset, self.fingerprint, settings.cache, self._check_rows)
+            self.dataset = settings.workload.check(
+                dataset, self.fingerprint, settings.cache, engine
+            )
         self.references: dict[int, Reference] = {}
         self._environment: Environment = {}
 
-    def _check_rows(self, plan: Job, dataset: Dataset) -> pa.Table:
-        self.progress.note("Checking that every key matches and no line item is missing")
-        return self.untimed(plan, dataset)
-
-    def room(self) -> sizing.Room:
-        return self.workers.room(self.dataset)
+    def room(self) -> sizing.MemoryBudget:
+        return self.engine.memory_budget(self.dataset)
 
     def environment(self) -> Environment:
         """Describes the workers that were last enlisted, and asks them only once."""
-        if self._environment.get("workers") is not self.workers.details:
+        if self._environment.get("workers") is not self.engine.workers:
             self._environment = provenance.environment(
-                self.settings, self.cluster, self.workers, self.dataset, self.fingerprint
+                self.settings, self.cluster, self.engine, self.dataset, self.fingerprint
             )
         return self._environment
 
     def warm_up(self) -> None:
         """Readies the workers for an execution, and describes them while they are all there."""
-        self.workers.warm_up(self.dataset)
+        self.engine.warm_up(self.settings.workload.warm_up_query().plan(), self.dataset)
         self.environment()
 
     def prepare(self) -> None:
@@ -81,9 +73,11 @@ class Bench:
         settings = self.settings
         sqls = {n: settings.query(n).sql(settings.parameters(n)) for n in settings.numbers}
         checked = [number for number, sql in sqls.items() if sql] if self.checks() else []
-        questions = [Question(sqls[number], self.dataset, self.fingerprint) for number in checked]
+        questions = [
+            ReferenceQuery(sqls[number], self.dataset, self.fingerprint) for number in checked
+        ]
         self.references = dict(zip(checked, self.references_for(questions), strict=True))
-        self.workers.warm_up(self.dataset)
+        self.engine.warm_up(self.settings.workload.warm_up_query().plan(), self.dataset)
 
     def checks(self) -> bool:
         if self.settings.validation == "auto" and not self.settings.checks(self.dataset.sf):
@@ -92,10 +86,10 @@ class Bench:
             )
         return self.settings.checks(self.dataset.sf)
 
-    def references_for(self, questions: Sequence[Question]) -> list[Reference]:
+    def references_for(self, questions: Sequence[ReferenceQuery]) -> list[Reference]:
         cache, server = self.settings.cache, self.settings.server
         witness = server.version() if server else duckdb.__version__
-        questions = [replace(each, witness=witness) for each in questions]
+        questions = [replace(each, oracle_version=witness) for each in questions]
         found = [each.cached(cache) for each in questions]
         missing = [each for each, cached in zip(questions, found, strict=True) if not cached]
         if not missing:
@@ -103,24 +97,22 @@ class Bench:
         elif server:
             answers = server.answers(self.dataset, [each.sql for each in missing], self.progress)
         else:
-            answers = self.workers.map(answer_on_worker, missing, "Computing reference answers")
+            answers = self.engine.map(
+                self.engine.with_resources(answer_within), missing, "Computing reference answers"
+            )
         for question, reference in zip(missing, answers, strict=True):
             question.store(reference, cache)
         return [cached or answers.pop(0) for cached in found]
-
-    def untimed(self, plan: Job, dataset: Dataset) -> pa.Table:
-        room = self.room()
-        return self.workers.compute(plan, dataset, room.maps, room.reduces, room)
 
     def measure(self, trial: Trial) -> Execution:
         dataset, parameters = self.dataset, self.settings.parameters(trial.query)
         plan = self.settings.plan(trial.query, parameters)
         self.warm_up()
         self.cool()
-        limit = Limit(self.settings.timeout, self.cluster.is_ours, self.room())
+        limit = Limits(self.settings.timeout, self.cluster.is_ours, self.room())
         started = datetime.now(UTC)
         try:
-            outcome = execute(self.workers.client, plan, dataset, trial.maps, trial.reduces, limit)
+            outcome = self.engine.execute(plan, dataset, trial.maps, trial.reduces, limit)
         finally:
             dataset.require_unchanged()  # which is the cause, if a scan met a half-written line
         verdict = self.verdict(outcome, self.references.get(trial.query), self.disturbance(outcome))
@@ -134,23 +126,24 @@ class Bench:
         parameters: Parameters,
         started: datetime,
         outcome: Outcome,
-        others: Sequence[Evidence] = (),
+        others: Sequence[TaskRecords] = (),
     ) -> Execution:
         """Still without a status. `others` may have run on the same workers meanwhile."""
-        hosts = {address: each["host"] for address, each in self.workers.details.items()}
-        tables = tabulate(outcome.evidence, hosts, self.workers.slots, others)
+        hosts = {address: each["host"] for address, each in self.engine.workers.items()}
+        tables = tabulate(outcome.records, hosts, self.engine.slots, others)
         row: dict[str, Any] = {
             **asdict(trial),
             **tables.split,
-            **dict.fromkeys(["seconds", "elapsed_s"], outcome.evidence.seconds),
+            **dict.fromkeys(["seconds", "elapsed_s"], outcome.records.seconds),
             "rows": None if outcome.answer is None else len(outcome.answer),
             "hosts": len(set(hosts.values())),
-            "slots": self.workers.slots,
-            "shared_cores": shares_cores(self.workers.details),
+            "slots": self.engine.slots,
+            "shared_cores": shares_cores(self.engine.workers),
             "cold": self.settings.cold,
             "joins": self.settings.joins,
             "map_tasks": len(dataset.splits(sizing.largest_table(plan, dataset), trial.maps)),
-            "workload": queries.WORKLOAD_VERSION,
+            "workload": self.settings.workload.catalog.version,
+            "workload_name": self.settings.workload.catalog.name,
             "format": dataset.format,
             "fingerprint": self.fingerprint,
             "parameters": json.dumps(to_jsonable_python(parameters)),
@@ -161,14 +154,16 @@ class Bench:
 
     def cool(self) -> None:
         if self.settings.cold:
-            self.workers.on_each_host(pagecache.evict, [file.path for file in self.dataset.files])
+            self.engine.on_each_host(
+                pagecache.drop_page_cache, [file.local_path for file in self.dataset.files]
+            )
 
     def disturbance(self, *outcomes: Outcome) -> str | None:
         """What keeps these executions' times from counting, if anything."""
         if (standstill := max(each.standstill for each in outcomes)) > _STANDSTILL_S:
             return f"A process stood still for {standstill:.0f} s, as if suspended"
         # Workers are restarted to end a query that has timed out.
-        if all(each.timed_out or each.workers == self.workers.details.keys() for each in outcomes):
+        if all(each.timed_out or each.workers == self.engine.workers.keys() for each in outcomes):
             return None
         room = self.room()
         advice = (

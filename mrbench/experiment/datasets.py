@@ -3,11 +3,11 @@
 from collections.abc import Iterable
 
 from mrbench.errors import UsageError
-from mrbench.experiment.settings import LARGEST_SF, Settings
+from mrbench.experiment.settings import Settings
+from mrbench.limits import LARGEST_SF
 from mrbench.progress import Progress
+from mrbench.queries.base import Executor, GeneratedData
 from mrbench.storage.dataset import Dataset
-from mrbench.storage.discover import open_dataset
-from mrbench.storage.generate import Recipe, Spread
 
 
 class Datasets:
@@ -16,7 +16,7 @@ class Datasets:
     def __init__(self, settings: Settings, progress: Progress) -> None:
         """Refuses bad files, so that no node is asked for in vain."""
         self._settings, self._progress = settings, progress
-        self._own = open_dataset(settings.data) if settings.data else None
+        self._own = settings.workload.open(settings.data) if settings.data else None
         self._made: dict[float, Dataset] = {}
         self.sizes = [self._own.sf] if self._own else settings.sf
 
@@ -29,21 +29,23 @@ class Datasets:
 
     def require_space(self, sizes: Iterable[float]) -> None:
         """For all the missing sets together."""
-        recipes = [self._recipe(sf) for sf in ([] if self._own else set(sizes))]
-        if any(recipe.sf > LARGEST_SF for recipe in recipes):
+        distinct = set() if self._own else set(sizes)
+        recipes = [self._recipe(sf) for sf in distinct]
+        if any(sf > LARGEST_SF for sf in distinct):
             raise UsageError(f"--weak would grow the data past SF {LARGEST_SF}")
         missing = [recipe for recipe in recipes if not recipe.is_made()]
         for recipe in missing:
-            recipe.require_space(beside=[other for other in missing if other != recipe])
+            recipe.require_space(sum(other.size for other in missing if other != recipe))
 
-    def get(self, sf: float | None = None, spread: Spread | None = None) -> Dataset:
-        """One that is missing is generated through `spread`, or else here."""
+    def get(self, sf: float | None = None, executor: Executor | None = None) -> Dataset:
+        """One that is missing is generated through the executor, or else here."""
         sf = sf or self.sizes[0]
         if sf not in self._made:
-            self._made[sf] = self._own or self._recipe(sf).make(self._progress, spread)
+            self._made[sf] = self._own or self._recipe(sf).make(self._progress, executor)
             self._progress.note(f"Data: {self._made[sf]}")
         return self._made[sf]
 
-    def _recipe(self, sf: float) -> Recipe:
+    def _recipe(self, sf: float) -> GeneratedData:
         format = self._settings.format
-        return Recipe(sf, format, self._settings.cache / f"sf{sf:.15g}-{format}", True)
+        folder = self._settings.cache / f"sf{sf:.15g}-{format}"
+        return self._settings.workload.generated(sf, format, folder, cached=True)

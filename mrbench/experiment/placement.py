@@ -12,20 +12,20 @@ from mrbench.cluster.driver_job import DriverJob
 from mrbench.cluster.launchers import QueueLauncher, StepLauncher, request_for
 from mrbench.cluster.schedulers.base import clock
 from mrbench.cluster.site import Site
-from mrbench.engines.dask.cluster.base import Cluster
+from mrbench.engines.dask.cluster.base import DaskCluster
 from mrbench.engines.dask.cluster.batch import batch_cluster
 from mrbench.engines.dask.cluster.existing import existing_cluster
 from mrbench.engines.dask.cluster.held import HeldCluster
 from mrbench.engines.dask.cluster.local import local_cluster
-from mrbench.engines.dask.cluster.worker import ENOUGH_MEMORY, LEAST_MEMORY
 from mrbench.errors import UsageError
 from mrbench.experiment.settings import RESULTS, Settings
+from mrbench.limits import ENOUGH_MEMORY, LEAST_MEMORY
 from mrbench.progress import Progress
 from mrbench.records.store import new_folder
 
 _MOST_LOCAL_WORKERS = 256
 
-Started = AbstractContextManager[Cluster]
+Started = AbstractContextManager[DaskCluster]
 
 
 @dataclass(frozen=True)

@@ -8,9 +8,9 @@ from functools import cache
 from importlib.metadata import distribution, version
 from typing import Any
 
+from mrbench.cluster.base import Cluster
 from mrbench.engines import host_setup
-from mrbench.engines.dask.cluster.base import Cluster
-from mrbench.engines.dask.workers import Workers
+from mrbench.engines.base import Engine
 from mrbench.experiment.settings import Settings
 from mrbench.records.environment import Environment
 from mrbench.records.setup import without_secrets
@@ -30,19 +30,20 @@ def software() -> Environment:
 
 
 def environment(
-    settings: Settings, cluster: Cluster, workers: Workers, dataset: Dataset, fingerprint: str
+    settings: Settings, cluster: Cluster, engine: Engine, dataset: Dataset, fingerprint: str
 ) -> Environment:
     """Asks the scheduler and one worker of each host."""
     described = cluster.describe()
     if "site" in described:
         described["site"] = without_secrets(described["site"])
+    setup = engine.setup(dataset)
     return software() | {
         "options": settings.model_dump(mode="json", include={"cold", "joins", "memory"}),
         "driver": {"host": socket.gethostname(), "platform": platform.platform()},
         "cluster": described,
-        "scheduler": cluster.client.run_on_scheduler(host_setup.of_scheduler),
-        "host_setups": _host_setups(workers, dataset, described.get("site", {})),
-        "workers": workers.details,
+        "scheduler": setup["scheduler"],
+        "host_setups": _distinct(setup["host_setups"], described.get("site", {})),
+        "workers": engine.workers,
         "data": {
             "folder": str(dataset.folder),
             "format": dataset.format,
@@ -53,10 +54,8 @@ def environment(
     }
 
 
-def _host_setups(workers: Workers, dataset: Dataset, site: dict[str, Any]) -> list[dict[str, Any]]:
+def _distinct(setups: list[dict[str, Any]], site: dict[str, Any]) -> list[dict[str, Any]]:
     """Gives each distinct set-up once, however many hosts have it."""
-    first_files = [files[0].path for files in dataset.tables.values()]
-    setups = workers.on_each_host(host_setup.of_worker, first_files)
     if "$" in (scratch := site.get("local_directory") or ""):  # another folder in each job
         setups = [setup | {"scratch": scratch} for setup in setups]
     return list({json.dumps(setup): setup for setup in setups}.values())

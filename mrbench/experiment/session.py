@@ -10,8 +10,8 @@ from typing import Any
 from mrbench import signals
 from mrbench.analysis import words
 from mrbench.cluster import jobs
-from mrbench.engines.dask.cluster.base import Cluster
-from mrbench.engines.dask.workers import Workers
+from mrbench.engines.dask.cluster.base import DaskCluster
+from mrbench.engines.dask.engine import DaskEngine
 from mrbench.errors import MrbenchError, UsageError
 from mrbench.experiment import provenance
 from mrbench.experiment.bench import Bench
@@ -120,18 +120,23 @@ class Stored:
 
 class Session:
     def __init__(
-        self, settings: Settings, cluster: Cluster, store: Store, stored: Stored, progress: Progress
+        self,
+        settings: Settings,
+        cluster: DaskCluster,
+        store: Store,
+        stored: Stored,
+        progress: Progress,
     ) -> None:
         self.cluster, self.stored = cluster, stored
         self._settings, self._store, self._progress = settings, store, progress
-        self.workers = Workers(cluster.client, cluster.workers, cluster.restore, progress)
+        self.engine = DaskEngine(cluster, progress)
         self.benches: dict[float, Bench] = {}
         self._held, self._added_before = 0.0, store.added
 
     def load(self, datasets: Datasets, sizes: Iterable[float]) -> None:
         for sf in dict.fromkeys(sizes):
-            dataset = datasets.get(sf, self.workers.map)
-            bench = Bench(self._settings, self.cluster, self.workers, dataset, self._progress)
+            dataset = datasets.get(sf, self.engine)
+            bench = Bench(self._settings, self.cluster, self.engine, dataset, self._progress)
             self._require_like_before(bench)
             room = bench.room()
             self.stored.defaults.setdefault((sf, self.cluster.nodes), (room.maps, room.reduces))
@@ -140,7 +145,7 @@ class Session:
     def prepare(self) -> None:
         """The one-off work, so that it is not taken for the run's pace."""
         if self._settings.baseline:
-            self.workers.on_each_host(require_installed, self._settings.baseline)
+            self.engine.on_each_host(require_installed, self._settings.baseline)
         for bench in self.benches.values():
             bench.prepare()
 

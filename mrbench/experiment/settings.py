@@ -21,28 +21,30 @@ from pydantic import (
 )
 from pydantic_core import to_jsonable_python
 
-from mrbench import queries as workload
 from mrbench.checks.postgres import Server
 from mrbench.checks.ranking import ranking
 from mrbench.cluster.scripts import DEADLINE_VARIABLE
-from mrbench.cluster.site import Duration, Site, Size
+from mrbench.cluster.site import Site
 from mrbench.cluster.sitefile import load_site, parse_site
 from mrbench.engines.dask.cluster.held import HeldCluster
-from mrbench.engines.dask.cluster.worker import ENOUGH_MEMORY
-from mrbench.engines.partition import MAX_REDUCERS
 from mrbench.errors import UsageError
 from mrbench.files import expanded
+from mrbench.limits import ENOUGH_MEMORY, LARGEST_SF, MOST_MAPS, MOST_REDUCERS
 from mrbench.options import as_list
 from mrbench.plan import Job, Parameters, Query
 from mrbench.plan.broadcast import broadcast
-from mrbench.plan.own import FIRST_NUMBER, Plan, as_plan
+from mrbench.plan.own import Plan, as_plan
+from mrbench.queries import DEFAULT, catalogs
+from mrbench.queries.base import Workload
+from mrbench.queries.choice import choose_workload
+from mrbench.queries.own.catalog import numbered
 from mrbench.records.setup import site_setup
 from mrbench.storage.dataset import Format
+from mrbench.units import Duration, Size
 
 RESULTS = Path("results")
 DEFAULT_SF = 0.1
-LARGEST_SF = 100_000
-MOST_MAPS = 1_000_000
+_CATALOG = catalogs()[DEFAULT]
 CHECKED_UP_TO_SF = 10
 _PAPER = {"sf": [1, 3], "nodes": [8, 16], "maps": [40, 60, 80, 100]}
 
@@ -51,7 +53,7 @@ def _query_numbers(value: object) -> list[int]:
     numbers: list[int] = []
     for item in as_list(value):
         if str(item).lower() == "quick":
-            numbers += workload.QUICK
+            numbers += _CATALOG.quick
             continue
         match = re.fullmatch(r"q?(\d\d?)(?: *- *q?(\d\d?))?", str(item), re.IGNORECASE)
         if not match or int(match[1]) > int(match[2] or match[1]):
@@ -108,7 +110,7 @@ class Settings(BaseModel):
     queries: Annotated[
         Sweep[Annotated[int, Field(ge=1, le=22)]], BeforeValidator(_query_numbers)
     ] = Field(
-        list(workload.NUMBERS), description="numbers from 1 to 22, such as 1,6,9-12, or quick"
+        list(_CATALOG.queries), description="numbers from 1 to 22, such as 1,6,9-12, or quick"
     )
     plans: Annotated[list[InstanceOf[Plan]], BeforeValidator(_plans)] = []
     params: dict[str, Any] = Field({}, description="a mapping such as {'q9.color': 'red'}")
@@ -125,8 +127,8 @@ class Settings(BaseModel):
     maps: Sweep[Annotated[int, Field(ge=1, le=MOST_MAPS)]] | None = Field(
         None, description="a count from 1 to 1000000"
     )
-    reduces: Sweep[Annotated[int, Field(ge=1, le=MAX_REDUCERS)]] | None = Field(
-        None, description=f"a count from 1 to {MAX_REDUCERS}"
+    reduces: Sweep[Annotated[int, Field(ge=1, le=MOST_REDUCERS)]] | None = Field(
+        None, description=f"a count from 1 to {MOST_REDUCERS}"
     )
     joins: Literal["shuffle", "broadcast"] = Field("shuffle", description="shuffle or broadcast")
     weak: bool = Field(False, description="true or false")
@@ -203,16 +205,22 @@ class Settings(BaseModel):
             raise UsageError("a cluster that is already up has its own memory, scratch and nodes")
         for label in self.params:  # a bad --param is refused before any work
             number = _parameter(label)[0]
-            if number not in (*workload.NUMBERS, *self._own):
+            if number not in (*_CATALOG.queries, *self._own):
                 raise UsageError(f"no parameter {label!r}: names look like q9.color")
             self.parameters(number)
-        self.digests  # noqa: B018 - and so is a plan that cannot be built, or checked
         for number, plan in self._own.items():
+            parameters, schemas = self.parameters(number), self.workload.schemas
+            plan.check(parameters, schemas)
             if plan.sql:
-                parameters = self.parameters(number)
-                columns = ranking(self.query(number).sql(parameters)).columns
-                plan.require_columns(parameters, columns)
+                columns = ranking(self.query(number).sql(parameters), schemas).columns
+                plan.check(parameters, schemas, columns)
+        self.digests  # noqa: B018 - and so is a plan that cannot be hashed
         return self
+
+    @cached_property
+    def workload(self) -> Workload:
+        own = [plan.build(self.parameters(number)) for number, plan in self._own.items()]
+        return choose_workload(self.data, own, has_built_in=len(self.numbers) > len(own))
 
     @property
     def server(self) -> Server | None:
@@ -229,7 +237,7 @@ class Settings(BaseModel):
 
     @property
     def _own(self) -> dict[int, Plan]:
-        return dict(enumerate(self.plans, start=FIRST_NUMBER))
+        return numbered(self.plans)
 
     @property
     def numbers(self) -> list[int]:
@@ -242,7 +250,7 @@ class Settings(BaseModel):
         return {number: plan.digest(self.parameters(number)) for number, plan in self._own.items()}
 
     def query(self, number: int) -> Query:
-        return self._own[number].query(number) if number in self._own else workload.load(number)
+        return self._own[number].query(number) if number in self._own else _CATALOG.queries[number]
 
     def plan(self, number: int, parameters: Parameters) -> Job:
         plan = self.query(number).plan(**parameters)
@@ -278,7 +286,8 @@ class Settings(BaseModel):
                 for number, digest in self.digests.items()
             },
             "parameters": to_jsonable_python(parameters),
-            "workload": workload.WORKLOAD_VERSION,
+            "workload": self.workload.catalog.version,
+            "workload_name": self.workload.catalog.name,
         }
 
     def arguments(self) -> list[str]:

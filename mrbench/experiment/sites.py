@@ -17,7 +17,6 @@ from mrbench.experiment.placement import through_queue
 from mrbench.experiment.settings import RESULTS, Settings
 from mrbench.progress import Progress
 from mrbench.records.store import new_folder
-from mrbench.storage.discover import open_dataset
 
 _CHECK_WALLTIME = 600
 
@@ -43,7 +42,7 @@ def check(**options: object) -> list[Finding]:
 
 
 def _findings(settings: Settings, site: Site, nodes: int, progress: Progress) -> Iterator[Finding]:
-    dataset = open_dataset(settings.data) if settings.data else None
+    dataset = settings.workload.open(settings.data) if settings.data else None
     placement = through_queue(site, [nodes], progress)
     folder = new_folder(RESULTS)  # where a run's keys and logs would be, so that is tried too
     try:
@@ -54,7 +53,9 @@ def _findings(settings: Settings, site: Site, nodes: int, progress: Progress) ->
             yield Finding(True, f"Workers reach the scheduler at {address_of(client)}")
             yield probes.peers(client)
             if dataset:
-                yield probes.data(client, {f.path: f.size for f in dataset.files}, dataset.folder)
+                yield probes.data(
+                    client, {f.local_path: f.size for f in dataset.files}, dataset.folder
+                )
             else:
                 yield probes.cache(client, settings.cache)
             yield probes.scratch(client)

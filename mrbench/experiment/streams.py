@@ -3,27 +3,24 @@
 import shutil
 from dataclasses import replace
 from pathlib import Path
-from typing import ClassVar, Self
+from typing import ClassVar, Self, cast
 
 from pydantic import Field, model_validator
 
-from mrbench.checks.reference import Question
+from mrbench.checks.reference import ReferenceQuery
 from mrbench.errors import UsageError
-from mrbench.experiment import update_sets
 from mrbench.experiment.bench import Bench
 from mrbench.experiment.grid import Trial
 from mrbench.experiment.rounds import Round, Step
 from mrbench.experiment.run import Sweep
 from mrbench.experiment.session import ATTEMPTS, Session
 from mrbench.experiment.settings import Folder, Settings
-from mrbench.experiment.update_sets import Update
 from mrbench.files import writing_to
 from mrbench.progress import Progress
-from mrbench.queries.streams import least_streams
+from mrbench.queries.throughput import StreamsWorkload, Updates
 from mrbench.records.format import CHANGES, MODIFICATIONS
 from mrbench.records.results import Results
 from mrbench.records.store import Execution
-from mrbench.storage.updates import UpdateSet, open_sets
 
 
 class StreamSettings(Settings):
@@ -45,10 +42,16 @@ class StreamSettings(Settings):
             raise UsageError("streams checks each version of the data with DuckDB alone")
         return self
 
-    def update_sets(self, sf: float) -> tuple[int, list[UpdateSet] | None]:
-        """How many a round needs, and the user's own."""
-        count = 1 + (self.streams or least_streams(sf))
-        return count, open_sets(self.updates, count) if self.updates else None
+    @property
+    def streams_workload(self) -> StreamsWorkload:
+        return cast(StreamsWorkload, self.workload)
+
+    def update_sets(self, sf: float) -> int:
+        """Give how many a round needs, and refuse too few of the user's own."""
+        count = 1 + (self.streams or self.streams_workload.default_streams(sf))
+        if self.updates:
+            self.streams_workload.require_update_sets(self.updates, count)
+        return count
 
 
 def streams(*, progress: bool = True, **options: object) -> Results:
@@ -60,11 +63,19 @@ def streams(*, progress: bool = True, **options: object) -> Results:
     settings = StreamSettings.of(**options)
     sweep = Sweep.of(settings, Progress(quiet=not progress))
     (point,) = sweep.points
-    count, sets = settings.update_sets(point.sf)
+    count = settings.update_sets(point.sf)
     with sweep.one_session() as session:
         bench, stored = session.benches[point.sf], session.stored.results
-        updates = update_sets.prepare(bench, sets, count, stored.folder / CHANGES / "updates")
-        if (stored.executions["updates"] != updates[0].fingerprint).any():
+        updates = settings.streams_workload.updates(
+            bench.dataset,
+            bench.fingerprint,
+            count,
+            given=settings.updates,
+            folder=stored.folder / CHANGES / "updates",
+            cache=settings.cache,
+            executor=bench.engine,
+        )
+        if (stored.executions["updates"] != updates.fingerprint).any():
             raise UsageError(f"the update sets have changed since {stored.folder} began")
         rows, again = stored.whole_rounds(), ["failed", *["unchecked"] * settings.checks(point.sf)]
         done = set(rows["repeat"]) - set(rows["repeat"][rows["status"].isin(again)])
@@ -76,9 +87,7 @@ def streams(*, progress: bool = True, **options: object) -> Results:
     return session.results()
 
 
-def _measure(
-    session: Session, bench: Bench, updates: list[Update], trial: Trial, out: Path
-) -> bool:
+def _measure(session: Session, bench: Bench, updates: Updates, trial: Trial, out: Path) -> bool:
     """One round, from the data as it was given. False if it was disturbed."""
     number = 1 + max(Results(out).executions["round"], default=0)
     folder = out / CHANGES / f"round-{number}"
@@ -87,12 +96,14 @@ def _measure(
         folder.mkdir(parents=True)
     bench.warm_up()
     round = Round(bench, updates, folder, (trial.maps, trial.reduces))
-    with bench.progress.bar(f"Timing 1 stream, then {len(updates) - 1}", round.size) as update:
+    with bench.progress.bar(
+        f"Timing 1 stream, then {len(updates.pairs) - 1}", round.size
+    ) as update:
         round.run(lambda done: update(done, f"{done} of {round.size} executions"))
     round.version.for_reference().require_unchanged()
 
-    steps = sorted(round.steps, key=lambda step: step.outcome.evidence.start)
-    shared = {"round": number, "round_size": len(steps), "updates": updates[0].fingerprint}
+    steps = sorted(round.steps, key=lambda step: step.outcome.records.start)
+    shared = {"round": number, "round_size": len(steps), "updates": updates.fingerprint}
     # Before DuckDB's work, during which the workers may change.
     executions = [_record(bench, trial, step, steps, shared) for step in steps]
     disturbance, references = bench.disturbance(*(step.outcome for step in steps)), {}
@@ -114,22 +125,22 @@ def _record(
     bench: Bench, trial: Trial, step: Step, steps: list[Step], shared: dict[str, object]
 ) -> Execution:
     trial = replace(trial, query=step.query, maps=step.maps, reduces=step.reduces)
-    others = [each.outcome.evidence for each in steps]
+    others = [each.outcome.records for each in steps]
     execution = bench.record(
         trial, step.plan, step.inputs, step.parameters, step.started, step.outcome, others
     )
     own = {"stream": step.stream, "data_version": step.version.number}
-    start = step.outcome.evidence.start - others[0].start
+    start = step.outcome.records.start - others[0].start
     return replace(execution, row=execution.row | shared | own | {"start_s": start})
 
 
-def _questions(bench: Bench, steps: list[Step], updates: list[Update]) -> dict[int, Question]:
+def _questions(bench: Bench, steps: list[Step], updates: Updates) -> dict[int, ReferenceQuery]:
     """By the place of the step."""
 
-    def question(step: Step) -> Question:
+    def question(step: Step) -> ReferenceQuery:
         version, sql = step.version, bench.settings.query(step.query).sql(step.parameters)
-        name = f"{updates[0].fingerprint} {version.number}"
-        return Question(sql, version.for_reference(), name)
+        name = f"{updates.fingerprint} {version.number}"
+        return ReferenceQuery(sql, version.for_reference(), name)
 
     asked = (at for at, step in enumerate(steps) if step.query not in MODIFICATIONS)
     return {at: question(steps[at]) for at in asked} if bench.checks() else {}

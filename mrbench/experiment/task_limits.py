@@ -8,7 +8,7 @@ from mrbench.cgroups import usable_memory
 from mrbench.errors import UsageError
 from mrbench.experiment.grid import Point
 from mrbench.experiment.settings import Settings
-from mrbench.schema import ROWS_PER_SF
+from mrbench.plan.schema import most_rows
 
 # What a task costs the driver and its scheduler at the very least, so that no run that could work
 # is refused. Measured are 19 kB and 2 ms.
@@ -28,7 +28,7 @@ def require_feasible_counts(
     memory = usable_memory()
     for point in points:
         maps = point.maps if point.maps and maps_are_exact else 0
-        rows = round(point.sf * max(ROWS_PER_SF.values()))
+        rows = round(most_rows(settings.workload.schemas.values(), point.sf))
         if maps > rows:
             raise UsageError(
                 f"--maps {maps} is more than the {rows:,} rows of the largest table at "

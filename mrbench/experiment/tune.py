@@ -8,15 +8,15 @@ from pydantic import Field, model_validator
 
 from mrbench.analysis.tuning import HOPELESS, Ranking, Tuning, rank
 from mrbench.cluster.schedulers.base import clock
-from mrbench.cluster.site import Duration
-from mrbench.engines.partition import MAX_REDUCERS
 from mrbench.errors import MrbenchError, UsageError
 from mrbench.experiment.grid import Point, rotated
 from mrbench.experiment.run import Sweep
 from mrbench.experiment.session import Session
-from mrbench.experiment.settings import MOST_MAPS, Settings
+from mrbench.experiment.settings import Settings
+from mrbench.limits import MOST_MAPS, MOST_REDUCERS
 from mrbench.progress import Progress, Update
 from mrbench.records.results import Results
+from mrbench.units import Duration
 
 _ROUNDS = 7
 
@@ -103,14 +103,14 @@ class _Race:
 
     def _around(self, counts: Counts) -> list[Counts]:
         """Half and twice each count, in whole waves; or all that were listed."""
-        slots = self._session.workers.slots
+        slots = self._session.engine.slots
 
         def steps(count: int, listed: list[int] | None, most: int) -> list[int]:
             waves = (slots * math.ceil(each / slots) for each in (count / 2, count * 2))
             return listed or [min(each, most) for each in waves]
 
         maps = steps(counts[0], self._settings.maps, MOST_MAPS)
-        reduces = steps(counts[1], self._settings.reduces, MAX_REDUCERS)
+        reduces = steps(counts[1], self._settings.reduces, MOST_REDUCERS)
         near = [*((each, counts[1]) for each in maps), *((counts[0], each) for each in reduces)]
         return [each for each in dict.fromkeys(near) if each != counts]
 

@@ -7,18 +7,15 @@ from typing import Self
 
 import pandas as pd
 
-from mrbench.engines.inprocess import run_in_process
+from mrbench.engines.inprocess import InProcessEngine, run_in_process
 from mrbench.errors import UsageError
 from mrbench.experiment.datasets import Datasets
 from mrbench.experiment.settings import Settings
 from mrbench.plan import Job
 from mrbench.plan.describe import describe
 from mrbench.progress import Progress
-from mrbench.storage import integrity
-from mrbench.storage.check import check_once
 from mrbench.storage.dataset import Dataset
 from mrbench.storage.fingerprint import fingerprint
-from mrbench.storage.generate import Recipe
 
 
 def generate(
@@ -29,7 +26,8 @@ def generate(
     _require_single(settings, "sf")
     if settings.out is None:
         raise UsageError("--out must be a folder")
-    return Recipe(settings.sf[0], settings.format, settings.out).make(Progress(not progress))
+    data = settings.workload.generated(settings.sf[0], settings.format, settings.out, cached=False)
+    return data.make(Progress(not progress))
 
 
 def explain(
@@ -90,8 +88,9 @@ def evaluate(query: object, **options: object) -> pd.DataFrame:
     dataset = Datasets(settings, Progress(quiet=True)).get()
     if settings.data:
         data_fingerprint = fingerprint(dataset, settings.cache, map)
-        check_once(dataset, data_fingerprint, settings.cache, map)
-        integrity.check_once(dataset, data_fingerprint, settings.cache, run_in_process)
+        dataset = settings.workload.check(
+            dataset, data_fingerprint, settings.cache, InProcessEngine()
+        )
     (number,), (maps,), (reduces,) = settings.numbers, settings.maps or [1], settings.reduces or [1]
     plan = settings.plan(number, settings.parameters(number))
     answer: pd.DataFrame = run_in_process(plan, dataset, maps, reduces).to_pandas()

@@ -6,39 +6,29 @@ import shutil
 import socket
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import reduce
 from importlib import import_module
 from importlib.util import find_spec
 from itertools import groupby
-from pathlib import Path
 from typing import Any
 
 import duckdb
 import pyarrow as pa
 
-from mrbench import queries
 from mrbench.checks import views
 from mrbench.errors import UsageError
-from mrbench.schema import TABLES
+from mrbench.queries.tpch.catalog import QUERIES
+from mrbench.queries.tpch.schema import TABLES
+from mrbench.resources import Resources
 from mrbench.storage.dataset import Dataset, Dialect, TableFile
 
 _WARM_UP_ROWS = 200_000
 _COMPRESSIONS = {".gz": "gzip", ".zst": "zstd", ".zstd": "zstd"}
 
 
-@dataclass(frozen=True)
-class Means:
-    """What a peer may use: that which our workers have on one host."""
-
-    dataset: Dataset
-    threads: int
-    memory: int
-
-
 class DuckDB:
-    def __init__(self, means: Means, scratch: Path) -> None:
-        self._means, self._scratch, self.version = means, scratch, duckdb.__version__
+    def __init__(self, dataset: Dataset, resources: Resources) -> None:
+        self._dataset, self._resources, self.version = dataset, resources, duckdb.__version__
         with self._connect() as connection:  # loads its code
             connection.sql("select * from nation").to_arrow_table()
 
@@ -49,36 +39,36 @@ class DuckDB:
             return time.perf_counter() - start, answer
 
     def _connect(self) -> duckdb.DuckDBPyConnection:
-        means = self._means
-        return views.connect(means.dataset, self._scratch, means.threads, means.memory)
+        resources = self._resources
+        return views.connect(self._dataset, resources.scratch, resources.threads, resources.memory)
 
 
 class Spark:
-    def __init__(self, means: Means, scratch: Path) -> None:
+    def __init__(self, dataset: Dataset, resources: Resources) -> None:
         os.environ.update(SPARK_LOCAL_IP="127.0.0.1", SPARK_LOCAL_HOSTNAME="localhost")
-        os.environ.update(SPARK_LOCAL_DIRS=str(scratch))
+        os.environ.update(SPARK_LOCAL_DIRS=str(resources.scratch))
         self._sql = import_module("pyspark.sql")
         options = {
-            "spark.master": f"local[{means.threads}]",
+            "spark.master": f"local[{resources.threads}]",
             "spark.driver.host": "127.0.0.1",
             "spark.driver.bindAddress": "127.0.0.1",
             "spark.authenticate": "true",  # other users of the node can reach loopback
             "spark.ui.enabled": "false",
             "spark.ui.showConsoleProgress": "false",
             "spark.log.level": "ERROR",
-            "spark.driver.memory": f"{max(512, means.memory >> 20)}m",
-            "spark.driver.extraJavaOptions": f"-XX:ActiveProcessorCount={means.threads}",
+            "spark.driver.memory": f"{max(512, resources.memory >> 20)}m",
+            "spark.driver.extraJavaOptions": f"-XX:ActiveProcessorCount={resources.threads}",
             "spark.sql.session.timeZone": "UTC",
             "spark.sql.parser.escapedStringLiterals": "true",
             # Its default of 200 is meant for a cluster, and would slow it here.
-            "spark.sql.shuffle.partitions": max(2 * means.threads, round(4 * means.dataset.sf)),
+            "spark.sql.shuffle.partitions": max(2 * resources.threads, round(4 * dataset.sf)),
         }
         self._session = self._sql.SparkSession.builder.config(map=options).getOrCreate()
         self.version = str(self._session.version)
-        tables = {name: self._read(means.dataset, name) for name in TABLES}
+        tables = {name: self._read(dataset, name) for name in TABLES}
         for name, rows in tables.items():
             rows.limit(_WARM_UP_ROWS).createOrReplaceTempView(name)
-        self.time(queries.load(9).sql(queries.load(9).parameters()))  # as our workers warm up
+        self.time(QUERIES[9].sql(QUERIES[9].parameters()))  # as our workers warm up
         for name, rows in tables.items():
             rows.createOrReplaceTempView(name)
 

@@ -6,16 +6,17 @@ import sys
 import tempfile
 import threading
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from multiprocessing.connection import Connection, Pipe
 from pathlib import Path
 
 import psutil
 import pyarrow as pa
-from distributed import get_worker
 
 from mrbench.errors import MrbenchError
-from mrbench.peers.engines import ENGINES, Means
+from mrbench.peers.engines import ENGINES
+from mrbench.resources import Resources
+from mrbench.storage.dataset import Dataset
 
 
 @dataclass(frozen=True)
@@ -27,8 +28,8 @@ class Reply:
 
 
 class _Child:
-    def __init__(self, peer: str, means: Means) -> None:
-        self._scratch = tempfile.TemporaryDirectory(dir=get_worker().local_directory)
+    def __init__(self, peer: str, dataset: Dataset, resources: Resources) -> None:
+        self._scratch = tempfile.TemporaryDirectory(dir=resources.scratch)
         self._pipe, theirs = Pipe()
         self._process = subprocess.Popen(
             [sys.executable, "-P", "-m", "mrbench.peers", str(theirs.fileno())],
@@ -38,7 +39,10 @@ class _Child:
             env=os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
         )
         theirs.close()
-        self._version, self._request = "", (peer, means)
+        self._version, self._request = (
+            "",
+            (peer, dataset, replace(resources, scratch=Path(self._scratch.name))),
+        )
 
     def start(self) -> None:
         started = self.ask(self._request, None)
@@ -69,12 +73,14 @@ class _Child:
 _children: dict[str, _Child] = {}
 
 
-def ask(peer: str, means: Means, sql: str, timeout: float | None) -> Reply:
+def ask(
+    peer: str, dataset: Dataset, resources: Resources, sql: str, timeout: float | None
+) -> Reply:
     """As a task on a worker. Starting the peer is not timed."""
     reply = None
     try:
         if not (child := _children.get(peer)):
-            child = _children[peer] = _Child(peer, means)
+            child = _children[peer] = _Child(peer, dataset, resources)
             child.start()
         reply = child.ask(sql, timeout)
         return reply
@@ -98,8 +104,8 @@ def serve(pipe: Connection) -> None:
     threading.Thread(target=end_with_the_worker, daemon=True).start()
     version = ""
     try:
-        peer, means = pipe.recv()
-        engine = ENGINES[peer](means, Path.cwd())
+        peer, dataset, resources = pipe.recv()
+        engine = ENGINES[peer](dataset, resources)
         pipe.send(Reply(version := engine.version))
         while True:
             pipe.send(Reply(version, *engine.time(pipe.recv())))

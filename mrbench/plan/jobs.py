@@ -2,17 +2,22 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
 
+from mrbench import shown
 from mrbench.plan.expressions import Column, Operand, as_expression
 from mrbench.plan.operators import Attach, Join, Select, as_names
 from mrbench.plan.probe import Probe
-from mrbench.schema import FIXED_SIZE, INPUTS, TABLES
 
 TableFunction = Callable[..., pa.Table]
+
+
+def require_fixed_size(side: str, fixed_size: bool) -> None:
+    if not fixed_size:
+        raise ValueError(f"{side} grows with the data: join it through the shuffle")
 
 
 class Rows:
@@ -37,10 +42,8 @@ class Rows:
     def apply(self, mapper: TableFunction, side: Rows | None = None) -> Map:
         """Pass each task's table, and the whole side input if there is one, to a function."""
         rows, side = self.as_map(), side.as_map() if side else None
-        if side and isinstance(side.source, Scan):
-            side.source.require_one_of(INPUTS)
-        if side and not side.source.fixed_size:
-            raise ValueError(f"{side.source.name} grows with the data: join it through the shuffle")
+        if side and isinstance(side.source, Job):  # a table is checked once its schema is known
+            require_fixed_size(side.source.name, side.source.fixed_size)
         return replace(rows, mappers=(*rows.mappers, Mapper(mapper, side)))
 
     def by(self, *key: str, combine: TableFunction | None = None, small: bool = False) -> Map:
@@ -57,14 +60,6 @@ class Rows:
 @dataclass(frozen=True)
 class Scan(Rows):
     name: str
-
-    @property
-    def fixed_size(self) -> bool:
-        return self.name in FIXED_SIZE
-
-    def require_one_of(self, tables: Collection[str]) -> None:
-        if self.name not in tables:
-            raise ValueError(f"no table {self.name}: the tables are {', '.join(TABLES)}")
 
     def as_map(self) -> Map:
         return Map(self)
@@ -87,10 +82,8 @@ class Map(Rows):
     def as_map(self) -> Map:
         return self
 
-    @property
-    def columns(self) -> list[str]:
-        """What to read of a table: the columns that the first select names, or else all."""
-        names: list[str] = INPUTS[self.source.name].names
+    def columns_to_read(self, names: list[str]) -> list[str]:
+        """Choose from a table's columns those that the first select names, or else all."""
         if not (first := self.first_select):
             return names
         # Rows cannot be counted without reading something of them.
@@ -138,9 +131,7 @@ class Job(Rows):
         return Map(self)
 
     def _repr_svg_(self) -> str:
-        from mrbench.plan.diagram import boxes, draw
-
-        return draw(boxes(self))
+        return shown.views().as_svg(self)
 
     @property
     def fixed_size(self) -> bool:

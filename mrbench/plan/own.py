@@ -2,7 +2,8 @@
 
 import os
 import runpy
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import wraps
 from pathlib import Path
@@ -13,10 +14,8 @@ from mrbench.plan.digest import plan_digest
 from mrbench.plan.jobs import Job
 from mrbench.plan.query import Parameters, Query
 from mrbench.plan.quotients import round_late
+from mrbench.plan.schema import Schemas
 from mrbench.plan.typecheck import check_types
-
-#: Users' plans are Q101, Q102 and so on, in the order given.
-FIRST_NUMBER = 101
 
 
 @dataclass(frozen=True)
@@ -28,13 +27,19 @@ class Plan:
     title: str | None = None
     file: Path | None = None
 
-    def _repr_svg_(self) -> str:
-        return self.build(self.query(FIRST_NUMBER).parameters())._repr_svg_()
+    @property
+    def name(self) -> str:
+        """Its title, or else the name of its job or function."""
+        job = self.job
+        own = job.name if isinstance(job, Job) else getattr(job, "__name__", "plan")
+        return " ".join(str(self.title or own).split())
 
-    def query(self, number: int) -> Query:
+    def _repr_svg_(self) -> str:
+        return self.build(self.query().parameters())._repr_svg_()
+
+    def query(self, number: int = 0) -> Query:
         job = self.job
         function: Callable[..., object] = (lambda: job) if isinstance(job, Job) else job
-        name = job.name if isinstance(job, Job) else getattr(job, "__name__", "plan")
         template = (self.sql or "").strip()
 
         @wraps(function)
@@ -43,32 +48,37 @@ class Plan:
                 raise TypeError(f"it gives a {type(made).__name__}, and must give a Job")
             return round_late(made)
 
-        title = " ".join(str(self.title or name).split())
-        return Query(number, title, plan, lambda _: {}, template)
+        return Query(number, self.name, plan, lambda _: {}, template)
 
     def build(self, parameters: Parameters) -> Job:
-        """Make the jobs and check them, so that faults are named before any worker is started."""
-        query = self.query(FIRST_NUMBER)
-        try:
-            job = query.plan(**parameters)
-            check_types(job)
+        """Make the jobs, and see that the SQL can be filled in."""
+        query = self.query()
+        with self._naming_faults():
             query.sql(parameters)
-        except Exception as error:
-            raise UsageError(f"plan {self.file or query.title}: {error}") from error
-        return job
+            return query.plan(**parameters)
 
-    def require_columns(self, parameters: Parameters, of_sql: list[str]) -> None:
-        """Refuse a plan whose answer is known to have other columns than its SQL's."""
-        names = check_types(self.build(parameters))
-        if names is not None and names != of_sql:
+    def check(
+        self, parameters: Parameters, schemas: Schemas, sql_columns: list[str] | None = None
+    ) -> None:
+        """Refuse jobs that cannot run on these tables, or that give other columns than the SQL."""
+        job = self.build(parameters)
+        with self._naming_faults():
+            names = check_types(job, schemas)
+        if names is not None and sql_columns is not None and names != sql_columns:
             raise UsageError(
-                f"plan {self.file or self.query(FIRST_NUMBER).title} gives the columns "
-                f"{', '.join(names)}, but its SQL gives {', '.join(of_sql)}: "
-                "give both the same names in the same order"
+                f"plan {self.file or self.name} gives the columns {', '.join(names)}, but its SQL "
+                f"gives {', '.join(sql_columns)}: give both the same names in the same order"
             )
 
+    @contextmanager
+    def _naming_faults(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:
+            raise UsageError(f"plan {self.file or self.name}: {error}") from error
+
     def digest(self, parameters: Parameters) -> str:
-        """Hash all that the plan does with these parameters, once it has passed its checks."""
+        """Hash all that the plan does with these parameters."""
         return plan_digest(self.build(parameters), self.sql or "", self.file)
 
 

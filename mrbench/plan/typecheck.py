@@ -14,10 +14,10 @@ from typing import Self
 import pyarrow as pa
 
 from mrbench.plan.broadcast import broadcast, gather, pass_on
-from mrbench.plan.jobs import Job, Map, Scan, TableFunction
+from mrbench.plan.jobs import Job, Map, Scan, TableFunction, require_fixed_size
 from mrbench.plan.keys import common_key_type
 from mrbench.plan.operators import Names, Operator, Then, require_columns
-from mrbench.schema import TABLES
+from mrbench.plan.schema import Schemas, TableSchema
 
 
 @dataclass(frozen=True)
@@ -32,21 +32,21 @@ class _Columns:
         return cls(schema.names, schema)
 
 
-def check_types(plan: Job) -> Names:
+def check_types(plan: Job, schemas: Schemas) -> Names:
     """Name the answer's columns, if they are known.
 
     Raise a ValueError that names the first job which cannot run, in either join mode.
     """
-    names = _check_jobs(plan)
-    _check_jobs(broadcast(plan))
+    names = _check_jobs(plan, schemas)
+    _check_jobs(broadcast(plan), schemas)
     return names
 
 
-def _check_jobs(plan: Job) -> Names:
+def _check_jobs(plan: Job, schemas: Schemas) -> Names:
     outputs: dict[Job, _Columns] = {}
     for job in plan.jobs:
         try:
-            inputs = [_mapped(rows, outputs) for rows in job.maps]
+            inputs = [_mapped(rows, outputs, schemas) for rows in job.maps]
             _require_like_keys(job, inputs)
             outputs[job] = _result(job.reducer, inputs)
         except (ValueError, TypeError, NotImplementedError, OverflowError) as error:
@@ -56,14 +56,22 @@ def _check_jobs(plan: Job) -> Names:
     return outputs[plan].names
 
 
-def _mapped(rows: Map, outputs: dict[Job, _Columns]) -> _Columns:
+def _schema_of(scan: Scan, schemas: Schemas) -> TableSchema:
+    if scan.name not in schemas:
+        raise ValueError(f"no table {scan.name}: the tables are {', '.join(schemas)}")
+    return schemas[scan.name]
+
+
+def _mapped(rows: Map, outputs: dict[Job, _Columns], schemas: Schemas) -> _Columns:
     if isinstance(rows.source, Scan):
-        rows.source.require_one_of(TABLES)
-        columns = _Columns.of(TABLES[rows.source.name])
+        table = _schema_of(rows.source, schemas)
+        columns = _Columns(table.columns.names, None if table.provisional else table.columns)
     else:
         columns = outputs[rows.source]
     for mapper in rows.mappers:
-        sides = [_mapped(mapper.side, outputs)] if mapper.side else []
+        if mapper.side and isinstance(scan := mapper.side.source, Scan):
+            require_fixed_size(scan.name, _schema_of(scan, schemas).fixed_size)
+        sides = [_mapped(mapper.side, outputs, schemas)] if mapper.side else []
         columns = _result(mapper.function, [columns, *sides])
     if rows.combiner:
         columns = _result(rows.combiner, [columns])

@@ -13,7 +13,7 @@ Rows = NDArray[np.int64]  # positions in a frame of tasks; -1 for none
 
 
 @dataclass(frozen=True)
-class Link:
+class StageSpec:
     """The like tasks of one phase of a job. Dask may fuse a chain of links into one task."""
 
     step: int
@@ -25,7 +25,7 @@ class Link:
     parents: tuple[int, ...]
 
 
-def last_inputs(tasks: pd.DataFrame, links: Sequence[Link]) -> Rows:
+def last_inputs(tasks: pd.DataFrame, links: Sequence[StageSpec]) -> Rows:
     """For each task, the one among those it needs that ended last."""
     firsts = np.cumsum([0, *(link.tasks for link in links)])
     kept = tasks[~tasks["retried"]]

@@ -10,7 +10,7 @@ import pyarrow as pa
 from mrbench.profiler import order
 from mrbench.profiler.accounting import account
 from mrbench.profiler.journal import ENTRIES, SPANS, Pages
-from mrbench.profiler.order import Link
+from mrbench.profiler.order import StageSpec
 from mrbench.records.format import ACTIVITIES, COMPONENTS, IN_TASKS, STAGE, TASK, TRAFFIC, VOLUME
 
 _TIMES = ["start", "work_start", "work_end", "end"]
@@ -18,7 +18,7 @@ _NAME = ["step", "job", "kind", "input"]
 
 
 @dataclass
-class Evidence:
+class TaskRecords:
     """All that was recorded of an execution. Times count from the moment its clock started."""
 
     seconds: float = 0.0
@@ -26,7 +26,7 @@ class Evidence:
     submitted: float = 0.0
     done: float = 0.0  # the driver knew that the answer was there to fetch
     start: float = 0.0  # that moment, by the journals' clock
-    links: Sequence[Link] = ()
+    links: Sequence[StageSpec] = ()
     journals: Mapping[str, Pages] = field(default_factory=dict)  # by worker
 
 
@@ -38,7 +38,7 @@ class Tables:
 
 
 def tabulate(
-    evidence: Evidence, hosts: Mapping[str, str], slots: int, others: Sequence[Evidence] = ()
+    evidence: TaskRecords, hosts: Mapping[str, str], slots: int, others: Sequence[TaskRecords] = ()
 ) -> Tables:
     """`others` are executions of the same sitting, whose tasks may have taken the slots."""
     tasks, spans = _gather(evidence, "entries", ENTRIES), _gather(evidence, "spans", SPANS)
@@ -67,7 +67,7 @@ def tabulate(
     return Tables(tasks, _stages(tasks, _with_components(shares)), dict(whole))
 
 
-def _gather(evidence: Evidence, part: str, schema: pa.Schema) -> pd.DataFrame:
+def _gather(evidence: TaskRecords, part: str, schema: pa.Schema) -> pd.DataFrame:
     tables = {worker: getattr(pages, part) for worker, pages in evidence.journals.items()}
     rows: pd.DataFrame = pa.concat_tables([schema.empty_table(), *tables.values()]).to_pandas()
     rows["worker"] = np.repeat(list(tables), [len(each) for each in tables.values()])
@@ -77,7 +77,9 @@ def _gather(evidence: Evidence, part: str, schema: pa.Schema) -> pd.DataFrame:
     return rows.sort_values("start", ignore_index=True)
 
 
-def _foreign(own: Evidence, others: Sequence[Evidence], began: float, ended: float) -> pd.DataFrame:
+def _foreign(
+    own: TaskRecords, others: Sequence[TaskRecords], began: float, ended: float
+) -> pd.DataFrame:
     """Other executions' tasks, as far as they lie between these times of ours."""
     meanwhile = (
         _gather(replace(each, start=own.start), "entries", ENTRIES)[
@@ -92,7 +94,9 @@ def _foreign(own: Evidence, others: Sequence[Evidence], began: float, ended: flo
     return rows.assign(ready=rows["start"], work_start=rows["start"], work_end=rows["end"])
 
 
-def _placed(tasks: pd.DataFrame, links: Sequence[Link], hosts: Mapping[str, str]) -> pd.DataFrame:
+def _placed(
+    tasks: pd.DataFrame, links: Sequence[StageSpec], hosts: Mapping[str, str]
+) -> pd.DataFrame:
     tasks = tasks.join(pd.DataFrame(map(vars, links)).rename(columns={"tasks": "width"}), on="link")
     return tasks.assign(
         host=tasks["worker"].map(hosts).astype("str"),

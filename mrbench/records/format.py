@@ -7,6 +7,7 @@ from typing import Any, Literal, get_args
 
 import pyarrow as pa
 
+from mrbench import queries
 from mrbench.errors import UsageError
 
 FORMAT_VERSION = 2
@@ -14,8 +15,8 @@ MANIFEST = "run.json"
 CHANGES = "changes"  # the folder of a streams run's update sets, and of what they wrote
 PARTS = ("queries", "stages", "tasks", "answers", "environments", "baselines", CHANGES)
 
-#: The numbers that the modifications of a streams run have in `query`.
-INSERT, DELETE = MODIFICATIONS = {23: "Insert", 24: "Delete"}
+#: The names of the modifications of a streams run, by the numbers that they have in `query`.
+MODIFICATIONS = queries.modifications()
 PEERS = {"duckdb": "DuckDB", "spark": "Spark SQL"}
 
 Status = Literal["ok", "wrong", "failed", "disturbed", "unchecked"]

@@ -6,14 +6,16 @@ import os
 from collections.abc import Iterable
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from mrbench import queries, shown
 from mrbench.errors import UsageError
 from mrbench.files import expanded
+from mrbench.queries.base import Catalog
 from mrbench.records.format import (
     MANIFEST,
     MODIFICATIONS,
@@ -27,17 +29,13 @@ from mrbench.records.format import (
     verb_of,
 )
 from mrbench.records.migrations import migrated_environment, migrated_table
-from mrbench.shown import Shown
-
-if TYPE_CHECKING:
-    from mrbench.display.figures import Figures
 
 _WORST_FIRST = ["wrong", "failed", "disturbed", "unchecked", "ok"]
 _NUMBERS = {name.lower(): number for number, name in MODIFICATIONS.items()}
 _SELECTORS = ["query", *POINT, "execution"]
 
 
-class Results(Shown):
+class Results(shown.Shown):
     """The executions that a folder held when it was opened."""
 
     def __init__(self, folder: Path, added: int | None = None) -> None:
@@ -62,6 +60,11 @@ class Results(Shown):
         self.queries, self.modifications = (
             self.executions[rows].reset_index(drop=True) for rows in (~changing, changing)
         )
+
+    @property
+    def catalog(self) -> Catalog:
+        """The built-in queries of the run's workload."""
+        return queries.catalogs()[self.settings.get("workload_name", queries.DEFAULT)]
 
     def __repr__(self) -> str:
         return f"<mrbench results: {len(self.queries)} executions in {self.folder}>"
@@ -90,11 +93,9 @@ class Results(Shown):
         return found
 
     @cached_property
-    def figures(self) -> "Figures":
+    def figures(self) -> Any:
         """The report's figures, a method each. `figures(sf=1)` shows another point."""
-        from mrbench.display.figures import Figures
-
-        return Figures(self)
+        return shown.views().figures(self)
 
     def answer(
         self, query: int, *, sf: float | None = None, execution: int | None = None

@@ -9,7 +9,7 @@ import pyarrow.compute as pc
 from pyarrow import types
 
 from mrbench.plan.unscaled import scaled
-from mrbench.schema import DATE, INPUTS, TEXT
+from mrbench.queries.tpch.schema import DATE, INPUTS, TEXT
 from mrbench.storage import spellings
 from mrbench.storage.dataset import TableFile
 from mrbench.storage.spellings import Fault

@@ -13,7 +13,8 @@ from typing import Literal
 from rich.filesize import decimal as readable
 
 from mrbench.errors import DataError
-from mrbench.schema import INPUTS, KEY
+from mrbench.plan.schema import Schemas, most_rows
+from mrbench.queries.tpch.schema import INPUTS, KEY, SCHEMAS
 
 #: Of generated data.
 Format = Literal["tbl", "parquet"]
@@ -55,6 +56,11 @@ class TableFile:
             return "parquet"
         kind = "tbl" if self.dialect.separator == "|" else "csv"
         return f"{kind}.{self.dialect.compression}" if self.dialect.compression else kind
+
+    @property
+    def local_path(self) -> Path:
+        """Its path on a file system that the nodes have mounted."""
+        return self.path
 
     @property
     def splits_anywhere(self) -> bool:
@@ -142,6 +148,18 @@ class Dataset:
     @property
     def format(self) -> str:
         return "+".join(sorted({files[0].format for files in self.tables.values()}))
+
+    @property
+    def schemas(self) -> Schemas:
+        return SCHEMAS
+
+    @property
+    def most_rows(self) -> float:
+        """About how many rows its longest table has."""
+        return most_rows(self.schemas.values(), self.sf)
+
+    def columns(self, table: str) -> list[str]:
+        return list(INPUTS[table].names)
 
     @property
     def files(self) -> list[TableFile]:

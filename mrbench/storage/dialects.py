@@ -10,7 +10,7 @@ from functools import cached_property
 from itertools import islice
 
 from mrbench.errors import DataError
-from mrbench.schema import INPUTS
+from mrbench.queries.tpch.schema import INPUTS
 from mrbench.storage import text
 from mrbench.storage.dataset import END, Dialect, TableFile
 from mrbench.storage.names import recognised

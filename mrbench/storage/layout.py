@@ -8,7 +8,7 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from mrbench.errors import DataError
-from mrbench.schema import TABLES
+from mrbench.queries.tpch.schema import TABLES
 from mrbench.storage.names import column_called
 
 # lineitem.tbl, lineitem.tbl.3.gz, lineitem.3.parquet, lineitem_3.csv, lineitem.snappy.parquet

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from functools import cache
 
-from mrbench.schema import INPUTS
+from mrbench.queries.tpch.schema import INPUTS
 
 _NUMBERED = re.compile(r"(\D*)([0-9]{1,2})")
 

@@ -12,7 +12,7 @@ from mrbench.storage.mounts import mounts_of
 _ALWAYS_WARM = {"tmpfs", "ramfs", "gpfs", "zfs"}
 
 
-def evict(paths: Sequence[Path]) -> None:
+def drop_page_cache(paths: Sequence[Path]) -> None:
     host = socket.gethostname()
     if not hasattr(os, "posix_fadvise"):
         raise UsageError(f"--cold needs Linux, which {host} does not run")

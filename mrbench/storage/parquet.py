@@ -9,7 +9,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from mrbench.errors import DataError
-from mrbench.schema import FEW_VALUES
+from mrbench.queries.tpch.schema import FEW_VALUES
 from mrbench.storage.dataset import Piece, TableFile
 from mrbench.storage.names import recognised
 

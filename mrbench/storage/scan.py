@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 
 from mrbench.errors import DataError
 from mrbench.plan.expressions import decoded_table
-from mrbench.schema import INPUTS
+from mrbench.queries.tpch.schema import INPUTS
 from mrbench.storage import parquet, text
 from mrbench.storage.canonical import canonical
 from mrbench.storage.dataset import Removed, Split

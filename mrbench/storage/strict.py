@@ -13,7 +13,7 @@ from pyarrow import csv
 
 from mrbench.errors import DataError
 from mrbench.plan.expressions import decoded_table
-from mrbench.schema import CODES, DATE, INPUTS, KEY
+from mrbench.queries.tpch.schema import CODES, DATE, INPUTS, KEY
 from mrbench.storage import parquet, scan, text
 from mrbench.storage.canonical import canonical, plainly_typed
 from mrbench.storage.dataset import END, Piece, TableFile

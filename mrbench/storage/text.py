@@ -10,7 +10,7 @@ import polars as pl
 import pyarrow as pa
 
 from mrbench.errors import DataError
-from mrbench.schema import INPUTS
+from mrbench.queries.tpch.schema import INPUTS
 from mrbench.storage.dataset import Dialect, Piece, TableFile
 from mrbench.storage.spellings import Fault
 

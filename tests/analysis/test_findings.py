@@ -12,10 +12,10 @@ from tests.plans import replace_plan
 
 
 @pytest.fixture
-def profile(workers, small, tmp_path):
+def profile(engine, small, tmp_path):
     def run(**options):
         options = {"queries": 14, "repeat": 1, "validate": "off", "progress": False} | options
-        results = mrbench.run(client=workers.client, data=small.folder, out=tmp_path, **options)
+        results = mrbench.run(client=engine.client, data=small.folder, out=tmp_path, **options)
         return mrbench.profile(results)
 
     return run
@@ -31,25 +31,25 @@ def slowed(monkeypatch, *arguments, **keywords):
     replace_plan(monkeypatch, 14, lambda plan: planted.with_mapper(plan, mapper))
 
 
-def test_a_healthy_run_names_no_host_and_no_key(profile, workers):
-    with planted.named_hosts(workers.client):
+def test_a_healthy_run_names_no_host_and_no_key(profile, engine):
+    with planted.named_hosts(engine.client):
         healthy = profile(queries="1,4,9,12,13", repeat=3, maps=4, reduces=8)
     assert healthy.stages.query("query == 1")["skew"].max() >= 2  # four keys for eight reducers
     assert not by_kind(healthy).keys() & {"host", "skew", "network"}
 
 
-def test_a_slowed_host_is_named(profile, workers, monkeypatch):
+def test_a_slowed_host_is_named(profile, engine, monkeypatch):
     slowed(monkeypatch, 0.5, on_host="h1")
-    with planted.named_hosts(workers.client):
+    with planted.named_hosts(engine.client):
         findings = by_kind(profile(maps=8))
     assert findings["host"].startswith("Host h1 is slow")
     assert "h0" not in str(findings)
     assert "skew" not in findings
 
 
-def test_a_skewed_key_is_named_and_its_host_is_not(profile, workers, monkeypatch):
+def test_a_skewed_key_is_named_and_its_host_is_not(profile, engine, monkeypatch):
     replace_plan(monkeypatch, 14, lambda _: planted.skewed_plan(5e-5))
-    with planted.named_hosts(workers.client):
+    with planted.named_hosts(engine.client):
         findings = by_kind(profile(reduces=4, repeat=2))
     assert "in job uneven, keyed by l_orderkey" in findings["skew"]
     assert "have l_orderkey = 7." in findings["skew"]
@@ -61,13 +61,13 @@ def test_slow_maps_are_bound_by_computing(profile, monkeypatch):
     assert by_kind(profile())["computing"].startswith("Bound by computing")
 
 
-def test_slow_files_are_bound_by_reading(profile, workers):
-    with planted.slow_reading(workers.client, 2):
+def test_slow_files_are_bound_by_reading(profile, engine):
+    with planted.slow_reading(engine.client, 2):
         assert by_kind(profile(queries=6))["reading"].startswith("Bound by reading")
 
 
-def test_a_slow_scheduler_is_named_with_the_counts_to_try(profile, workers):
-    with planted.slow_scheduler(workers.client, 0.1):
+def test_a_slow_scheduler_is_named_with_the_counts_to_try(profile, engine):
+    with planted.slow_scheduler(engine.client, 0.1):
         finding = by_kind(profile(queries=6, maps=10))["scheduler"]
     assert finding.startswith("Bound by the scheduler")
     assert "--maps 2 --reduces 2" in finding

@@ -5,18 +5,19 @@ import duckdb
 import pyarrow as pa
 import pytest
 
-from mrbench import queries
 from mrbench.checks import ranking as rankings
 from mrbench.checks import reference
 from mrbench.checks.compare import difference
 from mrbench.checks.ranking import DUCKDB_CONFIG
+from mrbench.queries.tpch.catalog import QUERIES
+from mrbench.queries.tpch.schema import SCHEMAS
 from tests.tables import reference_for
 
 SCORES = "select * from (values ('a', 9), ('b', 5), ('c', 5), ('d', 5), ('e', 1)) as t(name, score)"
 
 
 def verdict(sql, **columns):
-    return difference(pa.table(columns), reference.answer(duckdb.connect(), sql))
+    return difference(pa.table(columns), reference.answer(duckdb.connect(), sql, SCHEMAS))
 
 
 def ranking(names, ending):
@@ -80,7 +81,9 @@ def test_the_first_differing_rows_are_shown():
 def verdict_on_regions(select, **columns):
     with duckdb.connect(config=DUCKDB_CONFIG) as database:
         database.execute("create table region as select unnest([1, 2, 4]) as r_regionkey")
-        return difference(pa.table(columns), reference.answer(database, f"{select} from region"))
+        return difference(
+            pa.table(columns), reference.answer(database, f"{select} from region", SCHEMAS)
+        )
 
 
 def test_long_row_numbers_keep_the_columns_in_line():
@@ -171,7 +174,7 @@ def test_a_long_sum_is_as_tight_as_a_short_one_unless_a_peer_made_it():
     assert verdict(sql, x=[near(exact)]) is None
     assert verdict(sql, x=[near(exact, 1e-8)])
     plain = duckdb.connect().sql(sql).to_arrow_table()
-    expected = reference.answer(duckdb.connect(), sql)
+    expected = reference.answer(duckdb.connect(), sql, SCHEMAS)
     assert difference(plain, expected)
     assert difference(plain, expected, drift=2_000_000 / 8) is None
 
@@ -182,10 +185,10 @@ def test_a_condition_sees_the_same_sums_as_the_answer(small):
     assert reference_for(small, sql).rows["n"].to_pylist() == [7]
 
 
-@pytest.mark.parametrize("number", queries.NUMBERS)
+@pytest.mark.parametrize("number", QUERIES)
 def test_a_built_in_query_is_answered_as_it_is_written(number):
-    query = queries.load(number)
-    found = rankings.ranking(query.sql(query.parameters()))
+    query = QUERIES[number]
+    found = rankings.ranking(query.sql(query.parameters()), SCHEMAS)
     assert (found.bounded_body, found.errors) == (found.body, {})
 
 

@@ -14,7 +14,6 @@ import psycopg
 import pytest
 
 import mrbench
-from mrbench import queries
 from mrbench.checks.compare import difference
 from mrbench.checks.postgres import Server
 from mrbench.cli.main import main
@@ -22,6 +21,7 @@ from mrbench.engines.inprocess import run_in_process
 from mrbench.errors import UsageError
 from mrbench.plan import Scan, average, col, count, group, order, sum_of
 from mrbench.progress import Progress
+from mrbench.queries.tpch.catalog import QUERIES
 from tests.forms import mixed, rewritten
 from tests.plans import replace_plan
 from tests.processes import wait_until
@@ -78,10 +78,10 @@ def assert_no_password(*folders):
         assert b"s3cr3t" not in path.read_bytes()
 
 
-def test_all_22_agree_and_nothing_is_left_or_leaked(url, samples, workers, tmp_path, capsys):
+def test_all_22_agree_and_nothing_is_left_or_leaked(url, samples, engine, tmp_path, capsys):
     options = {"repeat": 1, "cache": tmp_path / "cache", "out": tmp_path / "out"}
     results = mrbench.run(
-        data=samples["parquet"].folder, client=workers.client, validate=url, **options
+        data=samples["parquet"].folder, client=engine.client, validate=url, **options
     )
     assert results.queries["status"].tolist() == ["ok"] * 22
     assert (results.queries["rows"] > 0).all()
@@ -93,10 +93,10 @@ def test_all_22_agree_and_nothing_is_left_or_leaked(url, samples, workers, tmp_p
     assert_untouched(url)
 
 
-def test_other_tools_exports_load_as_the_clean_data(url, least, workers, tmp_path):
+def test_other_tools_exports_load_as_the_clean_data(url, least, engine, tmp_path):
     data = rewritten(least, tmp_path / "data", mixed)
     options = {"queries": [1, 2, 10], "repeat": 1, "out": tmp_path / "out", "progress": False}
-    results = mrbench.run(data=data, client=workers.client, validate=url, **options)
+    results = mrbench.run(data=data, client=engine.client, validate=url, **options)
     assert results.queries["status"].tolist() == ["ok"] * 3
 
 
@@ -125,7 +125,7 @@ def test_text_stays_text_and_sorts_by_its_bytes(url, tmp_path, color):
         partsupp=[{"ps_suppkey": key} for key in range(4)],
         lineitem=[{"l_suppkey": key} for key in range(4)],
     )
-    query = queries.load(9)
+    query = QUERIES[9]
     (reference,) = Server.at(url).answers(data, [query.sql({"color": color})], Progress(True))
     assert reference.rows["nation"].to_pylist() == sorted(names)
     assert difference(run_in_process(query.plan(color), data), reference) is None
@@ -155,7 +155,8 @@ def test_an_average_of_a_difference_of_dates(url, least):
 
 def test_a_killed_run_leaves_nothing_on_the_server(url, samples):
     load = (
-        "import sys; from pathlib import Path; from mrbench.storage.discover import open_dataset;"
+        "import sys; from pathlib import Path;"
+        "from mrbench.queries.tpch.data.discover import open_dataset;"
         "from mrbench.progress import Progress; from mrbench.checks.postgres import Server;"
         "Server.at(sys.argv[1]).answers(open_dataset(Path(sys.argv[2])), [], Progress(True))"
     )

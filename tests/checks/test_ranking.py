@@ -3,6 +3,7 @@ import pytest
 
 from mrbench.checks.compare import difference
 from mrbench.checks.ranking import ranking
+from mrbench.queries.tpch.schema import SCHEMAS
 from tests.tables import reference_for
 
 SELECT = """
@@ -28,7 +29,7 @@ def test_ties_are_found_however_the_order_is_written(ending, ranks, limit):
     with duckdb.connect() as database:
         rows = "values ('a', 1), ('b', 5), ('c', 5), ('d', 9)"
         database.execute(f"create table nation as from ({rows}) as t(n_name, n_regionkey)")
-        found = ranking(SELECT + ending)
+        found = ranking(SELECT + ending, SCHEMAS)
         answer = database.sql(found.for_duckdb()).fetchall()
     assert ([row[-1] for row in answer], found.limit) == (ranks, limit)
     if "order" in ending.lower():
@@ -62,4 +63,4 @@ def test_bounds_do_not_change_what_a_statement_means(least, select, value):
 
 def test_the_bound_of_a_long_product_stays_short():
     product = " * ".join(["(1 + l_tax / 12)"] * 16)
-    assert len(ranking(f"select sum({product}) s from lineitem").bounded_body) < 200_000
+    assert len(ranking(f"select sum({product}) s from lineitem", SCHEMAS).bounded_body) < 200_000

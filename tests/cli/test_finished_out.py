@@ -13,11 +13,11 @@ OWN_OPTIONS = {"run": {}, "streams": {"streams": 1}, "tune": {"maps": "2,4", "re
 
 @pytest.mark.parametrize("verb", OWN_OPTIONS)
 def test_it_says_when_it_was_measured_and_that_nothing_ran(
-    verb, small, workers, tmp_path, capsys, monkeypatch
+    verb, small, engine, tmp_path, capsys, monkeypatch
 ):
     options = {"data": small.folder, "queries": 6, "repeat": 1, "out": tmp_path} | OWN_OPTIONS[verb]
     first, again = (
-        getattr(mrbench, verb)(client=workers.client, progress=False, **options) for _ in range(2)
+        getattr(mrbench, verb)(client=engine.client, progress=False, **options) for _ in range(2)
     )
 
     def printed(answer, *form):

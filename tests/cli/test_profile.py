@@ -10,10 +10,10 @@ from mrbench.cli.main import main
 
 
 @pytest.fixture(scope="module")
-def results(workers, small, tmp_path_factory):
+def results(engine, small, tmp_path_factory):
     options = {"queries": [6, 9], "maps": [2, 4], "repeat": 2, "progress": False}
     out = tmp_path_factory.mktemp("results")
-    return mrbench.run(client=workers.client, data=small.folder, out=out, **options)
+    return mrbench.run(client=engine.client, data=small.folder, out=out, **options)
 
 
 def printed(capsys, results, *options):

@@ -12,18 +12,16 @@ from mrbench.errors import MrbenchError
 from tests.processes import is_over
 
 
-def test_workers_and_nannies_are_guarded_against_stale_tls_errors(workers):
+def test_workers_and_nannies_are_guarded_against_stale_tls_errors(engine):
     def socket_class():
         return ssl.SSLContext.sslsocket_class.__module__
 
     for nanny in (False, True):
-        assert set(workers.client.run(socket_class, nanny=nanny).values()) == {
-            stale_errors.__name__
-        }
+        assert set(engine.client.run(socket_class, nanny=nanny).values()) == {stale_errors.__name__}
 
 
-def test_each_worker_has_one_thread_for_everything(workers):
-    for each in workers.details.values():
+def test_each_worker_has_one_thread_for_everything(engine):
+    for each in engine.workers.values():
         assert (each["threads"], each["arrow_threads"], each["parser_threads"]) == (1, 1, 1)
 
 

@@ -24,7 +24,8 @@ MRBENCH = [sys.executable, "-m", "mrbench"]
 IMPATIENT = [
     sys.executable,
     "-c",
-    "from mrbench.cli.main import main; from mrbench.engines.dask.cluster.dask_settings import OURS;"
+    "from mrbench.cli.main import main;"
+    "from mrbench.engines.dask.cluster.dask_settings import OURS;"
     "OURS['distributed.comm.timeouts.connect'] = '8s'; raise SystemExit(main())",
 ]
 STALLING = [

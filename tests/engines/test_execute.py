@@ -10,14 +10,14 @@ import pytest
 from distributed import SchedulerPlugin
 
 from benchmarks.large_graphs import graph_without_data
-from mrbench import queries
+from mrbench.engines.base import Limits
 from mrbench.engines.dask import shuffle, stages
-from mrbench.engines.dask.execute import Limit, execute
 from mrbench.engines.inprocess import run_in_process
-from mrbench.engines.sizing import Room, plan_splits
+from mrbench.engines.sizing import MemoryBudget, plan_splits
 from mrbench.plan import Job, Scan, col, count, join, order, probe, total
 from mrbench.plan.broadcast import broadcast
 from mrbench.profiler.tables import tabulate
+from mrbench.queries.tpch.catalog import QUERIES
 from tests.tables import read_table, reference_for
 
 ITEMS = Scan("lineitem").select("l_orderkey", "l_linenumber")
@@ -25,7 +25,7 @@ ITEMS = Scan("lineitem").select("l_orderkey", "l_linenumber")
 
 def stages_of(outcome):
     assert outcome.error is None
-    return tabulate(outcome.evidence, {}, 2).stages.set_index(["job", "kind", "input"]).sort_index()
+    return tabulate(outcome.records, {}, 2).stages.set_index(["job", "kind", "input"]).sort_index()
 
 
 def test_the_graph_is_a_bag_whose_size_is_linear_in_maps_and_reduces(small):
@@ -37,21 +37,19 @@ def test_the_graph_is_a_bag_whose_size_is_linear_in_maps_and_reduces(small):
 
 
 @pytest.mark.parametrize(("maps", "reduces"), [(1, 1), (13, 5), (3, 40)])
-def test_the_shuffle_delivers_every_row_once_with_equal_keys_together(
-    small, workers, maps, reduces
-):
+def test_the_shuffle_delivers_every_row_once_with_equal_keys_together(small, engine, maps, reduces):
     def signed(table):
         return table.append_column("reducer", pa.repeat(uuid.uuid4().hex, len(table)))
 
     plan = order("all", Job("moved", [ITEMS.by("l_orderkey")], signed), by=["l_orderkey"])
-    answer = execute(workers.client, plan, small, maps, reduces).answer
+    answer = engine.execute(plan, small, maps, reduces).answer
     assert answer.drop_columns("reducer") == read_table(small, "lineitem").select([0, 3])
     rows = answer.to_pandas()
     assert rows.groupby("l_orderkey")["reducer"].nunique().max() == 1
     assert rows["reducer"].nunique() == reduces
 
 
-def test_a_block_that_is_sent_twice_counts_once(small, workers):
+def test_a_block_that_is_sent_twice_counts_once(small, engine):
     def repeat_sends(on):
         async def twice(run, *message):
             replies = await asyncio.gather(
@@ -62,19 +60,17 @@ def test_a_block_that_is_sent_twice_counts_once(small, workers):
         shuffle._Run._send = twice if on else shuffle._core.ShuffleRun._send
 
     plan = total("all", Job("moved", [ITEMS.by("l_orderkey")], lambda t: t), rows=count())
-    workers.client.run(repeat_sends, True)
+    engine.client.run(repeat_sends, True)
     try:
-        answer = execute(workers.client, plan, small, 4, 3).answer
+        answer = engine.execute(plan, small, 4, 3).answer
     finally:
-        workers.client.run(repeat_sends, False)
+        engine.client.run(repeat_sends, False)
     assert answer.to_pylist() == [{"rows": len(read_table(small, "lineitem"))}]
 
 
 @pytest.mark.parametrize(("maps", "reduces"), [(1, 1), (40, 7)])
-def test_task_counts_are_exact(small, workers, maps, reduces):
-    tasks = stages_of(execute(workers.client, queries.load(9).plan(), small, maps, reduces))[
-        "tasks"
-    ]
+def test_task_counts_are_exact(small, engine, maps, reduces):
+    tasks = stages_of(engine.execute(QUERIES[9].plan(), small, maps, reduces))["tasks"]
     share = small.size("orders") / small.size("lineitem")
     assert tasks["sales", "map", "lineitem"] == maps
     assert tasks["sales", "map", "orders"] == max(1, round(maps * share))
@@ -83,11 +79,11 @@ def test_task_counts_are_exact(small, workers, maps, reduces):
     assert reducers == dict.fromkeys(reducers, reduces) | {"profits": 1}
 
 
-def test_rows_and_bytes_agree_with_independent_counts(small, workers):
+def test_rows_and_bytes_agree_with_independent_counts(small, engine):
     def rows(sql):
         return reference_for(small, f"select count(*) from {sql}").rows[0][0].as_py()
 
-    found = stages_of(execute(workers.client, queries.load(4).plan(), small, 5, 3))
+    found = stages_of(engine.execute(QUERIES[4].plan(), small, 5, 3))
     late = rows("lineitem where l_commitdate < l_receiptdate")
     quarter = rows("orders where o_orderdate between '1993-07-01' and '1993-09-30'")
     scan, moved = (
@@ -102,24 +98,24 @@ def test_rows_and_bytes_agree_with_independent_counts(small, workers):
     assert found.loc["report", "reduce", ""]["rows_out"] == 5
 
 
-def test_a_source_read_twice_is_two_stages(small, workers):
+def test_a_source_read_twice_is_two_stages(small, engine):
     names = Scan("nation").select("n_nationkey").by("n_nationkey")
     rows = Scan("supplier").lookup(names, "s_nationkey").lookup(names, "s_nationkey")
-    found = stages_of(execute(workers.client, total("all", rows, rows=count()), small, 2, 2))
+    found = stages_of(engine.execute(total("all", rows, rows=count()), small, 2, 2))
     assert set(found.loc["all", "map"].index) == {"supplier", "nation", "nation (2)"}
 
 
-def test_each_execution_does_all_its_work_and_leaves_nothing(small, workers):
+def test_each_execution_does_all_its_work_and_leaves_nothing(small, engine):
     def leftovers(dask_worker):
         return len(dask_worker.data) + len(dask_worker.state.tasks)
 
-    plan = queries.load(15).plan()
-    first, second = (stages_of(execute(workers.client, plan, small, 3, 2)) for _ in range(2))
+    plan = QUERIES[15].plan()
+    first, second = (stages_of(engine.execute(plan, small, 3, 2)) for _ in range(2))
     assert first[["tasks", "rows_in"]].equals(second[["tasks", "rows_in"]])
-    assert set(workers.client.run(leftovers).values()) == {0}
+    assert set(engine.client.run(leftovers).values()) == {0}
 
 
-def test_a_failure_gives_its_cause_once_its_other_tasks_have_ended(small, workers, tmp_path):
+def test_a_failure_gives_its_cause_once_its_other_tasks_have_ended(small, engine, tmp_path):
     def fail_beside_a_slow_task(table):
         if table["l_orderkey"][0].as_py() == 1:
             (tmp_path / "began").touch()
@@ -131,18 +127,18 @@ def test_a_failure_gives_its_cause_once_its_other_tasks_have_ended(small, worker
         raise ArithmeticError("planted")
 
     plan = total("all", ITEMS.apply(fail_beside_a_slow_task), rows=count())
-    outcome = execute(workers.client, plan, small, 2, 2)
+    outcome = engine.execute(plan, small, 2, 2)
     assert (outcome.answer, outcome.error) == (None, "ArithmeticError: planted")
     assert (tmp_path / "ended").exists()
 
 
-def test_overflow_on_a_worker_fails_the_query(small, workers):
+def test_overflow_on_a_worker_fails_the_query(small, engine):
     plan = total("all", ITEMS.select(big=col.l_orderkey * 2**62), rows=count())
-    assert "overflow" in execute(workers.client, plan, small, 2, 2).error
+    assert "overflow" in engine.execute(plan, small, 2, 2).error
 
 
 def test_a_tables_tasks_spread_over_the_workers_and_reducers_start_where_their_data_is(
-    small, workers
+    small, engine
 ):
     def rescheduled(dask_scheduler):
         return sum("reschedule" in each.stimulus_id for each in dask_scheduler.transition_log)
@@ -162,16 +158,16 @@ def test_a_tables_tasks_spread_over_the_workers_and_reducers_start_where_their_d
         return dask_scheduler.plugins["spy"].given
 
     for number in (3, 9, 14):
-        workers.client.register_plugin(Spy())
+        engine.client.register_plugin(Spy())
         try:
-            execute(workers.client, queries.load(number).plan(), small, 2, 2)
-            assert sorted(workers.client.run_on_scheduler(given)) == sorted(workers.details)
+            engine.execute(QUERIES[number].plan(), small, 2, 2)
+            assert sorted(engine.client.run_on_scheduler(given)) == sorted(engine.workers)
         finally:
-            workers.client.unregister_scheduler_plugin("spy")
-    assert workers.client.run_on_scheduler(rescheduled) == 0
+            engine.client.unregister_scheduler_plugin("spy")
+    assert engine.client.run_on_scheduler(rescheduled) == 0
 
 
-def test_the_scheduler_queues_scans_and_takes_the_largest_table_first(small, workers):
+def test_the_scheduler_queues_scans_and_takes_the_largest_table_first(small, engine):
     class Spy(SchedulerPlugin):
         name = "spy"
 
@@ -183,48 +179,51 @@ def test_the_scheduler_queues_scans_and_takes_the_largest_table_first(small, wor
                 task.key[0].split("-")[1] for task in sorted(queued, key=lambda t: t.priority)
             ]
 
-    workers.client.register_plugin(Spy())
+    engine.client.register_plugin(Spy())
     try:
-        execute(workers.client, queries.load(3).plan(), small, 4, 2)
-        order = workers.client.run_on_scheduler(
+        engine.execute(QUERIES[3].plan(), small, 4, 2)
+        order = engine.client.run_on_scheduler(
             lambda dask_scheduler: dask_scheduler.plugins["spy"].order
         )
     finally:
-        workers.client.unregister_scheduler_plugin("spy")
+        engine.client.unregister_scheduler_plugin("spy")
     assert order == ["lineitem", "lineitem", "orders", "customer"]  # after the first wave
 
 
 @pytest.mark.parametrize(("option", "maps", "reduces"), [("maps", 1, 40), ("reduces", 40, 1)])
 def test_a_count_that_cannot_fit_is_refused_with_one_that_does(
-    small, workers, option, maps, reduces
+    small, engine, option, maps, reduces
 ):
-    limit, counts = Limit(room=Room(4e6, 12, 4)), {"maps": maps, "reduces": reduces}
-    plan = queries.load(9).plan()
-    error = execute(workers.client, plan, small, **counts, limit=limit).error
+    limit, counts = Limits(memory=MemoryBudget(4e6, 12, 4)), {"maps": maps, "reduces": reduces}
+    plan = QUERIES[9].plan()
+    error = engine.execute(plan, small, **counts, limits=limit).error
     counts[option] = int(
         re.search(rf"too much to work on in 3.81 MiB: use --{option} (\d+)", error)[1]
     )
-    assert execute(workers.client, plan, small, **counts, limit=limit).error is None
+    assert engine.execute(plan, small, **counts, limits=limit).error is None
 
 
-def test_a_side_that_is_too_large_to_broadcast_is_a_clear_error(small, workers):
-    plan, limit = queries.load(3).plan(), Limit(room=Room(1.5e5))
-    error = execute(workers.client, broadcast(plan), small, 80, 40, limit).error
+def test_a_side_that_is_too_large_to_broadcast_is_a_clear_error(small, engine):
+    plan, limit = QUERIES[3].plan(), Limits(memory=MemoryBudget(1.5e5))
+    error = engine.execute(broadcast(plan), small, 80, 40, limit).error
     assert re.match(
         r"Job unshipped_side, which is broadcast, has 1,797 rows.*--joins shuffle", error
     )
-    assert execute(workers.client, plan, small, 80, 40, limit).error is None
+    assert engine.execute(plan, small, 80, 40, limit).error is None
 
 
-def test_sides_that_fit_alone_but_not_together_are_a_clear_error(small, workers):
+def test_sides_that_fit_alone_but_not_together_are_a_clear_error(small, engine):
     def joined(name, rows):
         parts = Scan("part").select("p_partkey").by("p_partkey", small=True)
         return join(name, rows.by("l_partkey"), parts)
 
     def error(rows):
         # A side has 2,000 rows of 8 bytes, and needs 232 kB with its copies and its index.
-        plan, limit = total("all", rows, rows=count()), Limit(room=Room(side_memory=400_000))
-        return execute(workers.client, broadcast(plan), small, 2, 2, limit).error
+        plan, limit = (
+            total("all", rows, rows=count()),
+            Limits(memory=MemoryBudget(side_memory=400_000)),
+        )
+        return engine.execute(broadcast(plan), small, 2, 2, limit).error
 
     once = joined("once", Scan("lineitem").select("l_partkey"))
     assert error(once) is None
@@ -233,26 +232,26 @@ def test_sides_that_fit_alone_but_not_together_are_a_clear_error(small, workers)
         error(joined("twice", once)),
     )
     assert error(once) is None
-    assert workers.client.get_metadata(["mrbench-broadcast-sides"]) == {}
+    assert engine.client.get_metadata(["mrbench-broadcast-sides"]) == {}
 
 
-def test_a_graph_that_is_built_after_the_timeout_is_not_submitted(small, workers, monkeypatch):
-    monkeypatch.setattr(workers.client, "persist", pytest.fail)
-    assert execute(workers.client, queries.load(6).plan(), small, 50, 2, Limit(1e-6)).timed_out
+def test_a_graph_that_is_built_after_the_timeout_is_not_submitted(small, engine, monkeypatch):
+    monkeypatch.setattr(engine.client, "persist", pytest.fail)
+    assert engine.execute(QUERIES[6].plan(), small, 50, 2, Limits(1e-6)).timed_out
 
 
-def test_a_broadcast_join_shuffles_only_its_small_side_and_keeps_no_index(small, workers):
+def test_a_broadcast_join_shuffles_only_its_small_side_and_keeps_no_index(small, engine):
     def indexes():
         gc.collect()
         return len(probe._indexes)
 
-    plan = queries.load(8).plan()
+    plan = QUERIES[8].plan()
     rows = [
-        stages_of(execute(workers.client, each, small, 4, 3)).xs("shuffle", level="kind")["rows_in"]
+        stages_of(engine.execute(each, small, 4, 3)).xs("shuffle", level="kind")["rows_in"]
         for each in (plan, broadcast(plan))
     ]
     assert rows[0].sum() > len(read_table(small, "lineitem")) > 20 * rows[1].sum()
-    assert set(workers.client.run(indexes).values()) == {0}
+    assert set(engine.client.run(indexes).values()) == {0}
 
 
 @pytest.mark.parametrize("number", [9, 21])
@@ -261,12 +260,12 @@ def test_a_graph_for_a_thousand_workers_is_linear_and_reads_no_data(number):
     assert sizes[2] - sizes[1] == pytest.approx(2 * (sizes[1] - sizes[0]), rel=0.02)
 
 
-def test_a_users_dictionary_column_crosses_the_shuffle(small, workers):
+def test_a_users_dictionary_column_crosses_the_shuffle(small, engine):
     def encoded(table):
         return pa.table({"name": table["r_name"].dictionary_encode()})
 
     plan = order("all", Scan("region").apply(encoded), by=["name"])
-    assert execute(workers.client, plan, small, 2, 2).answer["name"][0].as_py() == "AFRICA"
+    assert engine.execute(plan, small, 2, 2).answer["name"][0].as_py() == "AFRICA"
 
 
 def test_a_users_mapper_sees_its_tasks_whole_table_however_it_is_read(small, monkeypatch):

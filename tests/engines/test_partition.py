@@ -8,8 +8,9 @@ import pytest
 
 from mrbench.engines import sizing
 from mrbench.engines.dask.spool import Shard, Spool
-from mrbench.engines.partition import MAX_REDUCERS, partition
+from mrbench.engines.partition import partition
 from mrbench.engines.widths import narrowed, widened
+from mrbench.limits import MOST_REDUCERS
 from tests.tables import read_table
 
 KEYS = pa.table(
@@ -28,7 +29,7 @@ def routes(reducers=1000):
     return [{r: widened([block]).to_pylist() for r, block in each.items()} for each in blocks]
 
 
-@pytest.mark.parametrize("reducers", [1, 7, MAX_REDUCERS])
+@pytest.mark.parametrize("reducers", [1, 7, MOST_REDUCERS])
 def test_every_row_goes_to_one_reducer_with_its_equals(reducers):
     first = KEYS.to_pylist()[0]
     for route in routes(reducers):
@@ -37,8 +38,8 @@ def test_every_row_goes_to_one_reducer_with_its_equals(reducers):
         assert all(0 <= reducer < reducers for reducer in route)
 
 
-def test_other_processes_route_alike(workers):
-    assert list(workers.client.run(routes).values()) == [routes()] * 2
+def test_other_processes_route_alike(engine):
+    assert list(engine.client.run(routes).values()) == [routes()] * 2
 
 
 @pytest.mark.parametrize("reducers", [3, 32])
@@ -62,7 +63,7 @@ def test_patterned_keys_spread_evenly(samples, table, key, reducers):
 @pytest.mark.parametrize("memory", [1e9, 1e12])
 def test_default_task_counts_fill_the_slots_and_bound_a_tasks_rows(samples, sf, slots, memory):
     for format, rows in [("tbl", 500_000), ("parquet", 1_500_000)]:
-        room = sizing.Room.of(replace(samples[format], sf=sf), slots, memory)
+        room = sizing.MemoryBudget.of(replace(samples[format], sf=sf), slots, memory)
         assert room.maps % slots == room.reduces % slots == 0
         assert sf * 6e6 / room.maps <= min(rows, memory / 1000)
         assert sf * 6e6 / room.reduces <= min(3_000_000, memory / 1000)

@@ -10,7 +10,7 @@ import pytest
 def standstill(action):
     script = f"""
         import ctypes, os, signal, subprocess, time
-        from mrbench.engines import watch
+        from mrbench.engines.dask import watch
         watch.start_pulse("test")
         time.sleep(0.1)
         {action}

@@ -19,9 +19,9 @@ from tests.runs import grid, made_up
 from tests.testbeds.browser import isolated
 
 
-def test_duckdb_runs_on_our_cores_is_checked_and_resumes(small, workers, tmp_path, monkeypatch):
+def test_duckdb_runs_on_our_cores_is_checked_and_resumes(small, engine, tmp_path, monkeypatch):
     options = {"data": small.folder, "queries": [1, 9], "repeat": 2, "baseline": "duckdb"}
-    options |= {"client": workers.client, "out": tmp_path, "progress": False}
+    options |= {"client": engine.client, "out": tmp_path, "progress": False}
     measure = baselines._measure
 
     def interrupted(bench, peer, query):
@@ -43,13 +43,13 @@ def test_duckdb_runs_on_our_cores_is_checked_and_resumes(small, workers, tmp_pat
     )
     assert mrbench.baselines(results).totals["ratio"].tolist() == [pytest.approx(ours / theirs)]
     assert re.search(rf"Total of 2.*{ours / theirs:.2f}", mrbench.report(results).read_text())
-    assert not any(psutil.Process(each["pid"]).children() for each in workers.details.values())
+    assert not any(psutil.Process(each["pid"]).children() for each in engine.workers.values())
 
 
-def test_a_peer_that_is_wrong_or_too_slow_gets_no_time(small, workers, tmp_path):
+def test_a_peer_that_is_wrong_or_too_slow_gets_no_time(small, engine, tmp_path):
     job = total("rows", Scan("nation").select("n_name"), n=count())
     sqls = ["select random() as n", "select count(*) as n from range(100000000000)"]
-    options = {"data": small.folder, "repeat": 1, "baseline": "duckdb", "client": workers.client}
+    options = {"data": small.folder, "repeat": 1, "baseline": "duckdb", "client": engine.client}
     wrong = mrbench.run(plans=[mrbench.Plan(job, sqls[0])], out=tmp_path / "wrong", **options)
     assert wrong.baselines["status"].tolist() == ["wrong"]
     plans = [mrbench.Plan(job, sql) for sql in (sqls[1], "select 25 as n")]
@@ -130,8 +130,8 @@ def test_a_missing_peer_is_refused_before_any_work(monkeypatch):
         mrbench.dry_run(baseline="hive")
 
 
-def test_the_join_mode_is_recorded_and_never_pooled(small, workers, tmp_path):
-    options = {"data": small.folder, "queries": 8, "repeat": 2, "client": workers.client}
+def test_the_join_mode_is_recorded_and_never_pooled(small, engine, tmp_path):
+    options = {"data": small.folder, "queries": 8, "repeat": 2, "client": engine.client}
     runs = [mrbench.run(joins=j, out=tmp_path / str(j), **options) for j in (None, "broadcast")]
     assert [set(each.queries["joins"] + " " + each.queries["status"]) for each in runs] == [
         {"shuffle ok"},

@@ -13,7 +13,7 @@ import pytest
 
 import mrbench
 from mrbench.cli.main import main
-from mrbench.engines.dask.execute import Sitting
+from mrbench.engines.dask.execute import DaskExecutionGroup
 from mrbench.errors import DataError, UsageError
 from mrbench.experiment.bench import Bench
 from mrbench.profiler import journal
@@ -60,7 +60,7 @@ def test_a_worker_killed_in_any_kind_of_stage(small, cluster, tmp_path, monkeypa
     def endangered(bench, trial):
         if not (tmp_path / "died").exists():
             plan = phase, draw.randint(0, 1), draw.uniform(0, 0.01), tmp_path / "died"
-            bench.workers.client.run(die_in, *plan)
+            bench.engine.client.run(die_in, *plan)
         return measure(bench, trial)
 
     monkeypatch.setattr(Bench, "measure", endangered)
@@ -72,17 +72,17 @@ def test_a_worker_killed_in_any_kind_of_stage(small, cluster, tmp_path, monkeypa
 
 
 def test_a_worker_killed_just_before_its_answer_is_fetched(small, cluster, tmp_path, monkeypatch):
-    fetched = Sitting._fetched
+    fetched = DaskExecutionGroup._fetched
 
     def too_late(sitting, futures, deadline):
-        if sitting._limit.room.memory < float("inf"):  # not the warm-up
+        if sitting._limit.memory.memory < float("inf"):  # not the warm-up
             monkeypatch.undo()
             holders = sitting._client.who_has(futures)[futures[0].key]
             (pid,) = sitting._client.run(os.getpid, workers=list(holders)).values()
             os.kill(pid, signal.SIGKILL)
         return fetched(sitting, futures, deadline)
 
-    monkeypatch.setattr(Sitting, "_fetched", too_late)
+    monkeypatch.setattr(DaskExecutionGroup, "_fetched", too_late)
     rows = run(small.folder, tmp_path, cluster=cluster).queries
     assert rows["status"].tolist() == ["disturbed", "ok"]
 

@@ -29,8 +29,8 @@ PARTS = total("all", Scan("part").select("p_partkey"), parts=count())
 
 
 @pytest.fixture
-def run(workers, small, tmp_path):
-    options = {"client": workers.client, "data": small.folder, "repeat": 1, "progress": False}
+def run(engine, small, tmp_path):
+    options = {"client": engine.client, "data": small.folder, "repeat": 1, "progress": False}
     return lambda out="out", **more: mrbench.run(out=tmp_path / out, **options | more)
 
 

@@ -12,8 +12,9 @@ import pytest
 import mrbench
 from mrbench.cli.main import main
 from mrbench.cluster.scripts import DEADLINE_VARIABLE
-from mrbench.engines.dask.cluster.base import Cluster
-from mrbench.engines.sizing import Room
+from mrbench.engines.base import Engine
+from mrbench.engines.dask.cluster.base import DaskCluster
+from mrbench.engines.sizing import MemoryBudget
 from mrbench.errors import DataError, MrbenchError, UsageError
 from mrbench.experiment import bench, settings
 from mrbench.plan import Job, col, order
@@ -226,15 +227,15 @@ def test_a_submitted_run_resumes_through_submit(tmp_path, monkeypatch):
 
 def test_the_time_after_the_last_execution_is_held_too(small, tmp_path, monkeypatch):
     seconds = []
-    monkeypatch.setattr(Cluster, "held", lambda _: sum(seconds))
+    monkeypatch.setattr(DaskCluster, "held", lambda _: sum(seconds))
     monkeypatch.setattr(bench.Bench, "cool", lambda _: seconds.append(10))
     # It is called before the references, and before each of our executions and the peer's.
     rows = run(small.folder, tmp_path, nodes=1, repeat=2, baseline="duckdb").queries
     assert rows["held_s"].tolist() == [20, 30]
 
 
-def test_a_file_too_large_for_one_task_to_check_is_named(small, workers, tmp_path, monkeypatch):
-    monkeypatch.setattr(bench.Bench, "room", lambda _: Room(memory=1e6))
+def test_a_file_too_large_for_one_task_to_check_is_named(small, engine, tmp_path, monkeypatch):
+    monkeypatch.setattr(Engine, "memory_budget", lambda *_: MemoryBudget(memory=1e6))
     folders = {"cache": tmp_path / "cache", "out": tmp_path / "out"}
     with pytest.raises(MrbenchError, match=r"map task keeps over .* of lineitem"):
-        mrbench.run(client=workers.client, data=small.folder, **folders)
+        mrbench.run(client=engine.client, data=small.folder, **folders)

@@ -13,14 +13,15 @@ import mrbench
 from mrbench.cli.main import main
 from mrbench.engines.inprocess import run_in_process
 from mrbench.errors import DataError, UsageError
-from mrbench.experiment import rounds, update_sets
+from mrbench.experiment import rounds
 from mrbench.experiment.bench import Bench
 from mrbench.experiment.streams import StreamSettings
 from mrbench.plan import Job, Scan, anti_join, col, count, total
-from mrbench.queries import modifications
-from mrbench.queries.streams import least_streams, order_of
+from mrbench.queries.tpch.streams import modifications, update_sets
+from mrbench.queries.tpch.streams.sequences import least_streams, order_of
+from mrbench.queries.tpch.streams.updates import open_sets
+from mrbench.queries.tpch.streams.versions import Version
 from mrbench.records.format import COMPONENTS
-from mrbench.storage.updates import open_sets
 from tests.forms import PARQUET_FORMS, rewritten
 from tests.plans import replace_plan
 from tests.runs import made_up
@@ -33,8 +34,8 @@ def streams(data, out, **options):
 
 
 @pytest.fixture(scope="module")
-def results(small, workers, tmp_path_factory):
-    found = streams(small.folder, tmp_path_factory.mktemp("streams"), client=workers.client)
+def results(small, engine, tmp_path_factory):
+    found = streams(small.folder, tmp_path_factory.mktemp("streams"), client=engine.client)
     small.require_unchanged()
     return found
 
@@ -131,9 +132,7 @@ def assert_whole(version, base):
     assert len(read_table(version, "orders")) == base + 10 * (version.number % 2)
 
 
-def test_modifications_change_the_answers_as_duckdb_says(
-    small, workers, results, tmp_path, watched
-):
+def test_modifications_change_the_answers_as_duckdb_says(small, engine, results, tmp_path, watched):
     """With Parquet, and the sets in a folder of the user's, named as dbgen does."""
     updates, data = (
         tmp_path / "updates",
@@ -149,7 +148,7 @@ def test_modifications_change_the_answers_as_duckdb_says(
         "joins": "broadcast",
         "updates": updates,
     }
-    found = streams(data, tmp_path / "out", client=workers.client, **options)
+    found = streams(data, tmp_path / "out", client=engine.client, **options)
     assert set(found.executions["status"]) == {"ok"}
     versions = {step.version.number: step.version for step in watched[0].steps} | {
         6: watched[0].version
@@ -169,14 +168,14 @@ def test_modifications_change_the_answers_as_duckdb_says(
         )
 
 
-def test_half_a_modification_would_be_caught(small, workers, tmp_path, monkeypatch):
-    inserted = rounds.Version.inserted
+def test_half_a_modification_would_be_caught(small, engine, tmp_path, monkeypatch):
+    inserted = Version.inserted
 
     def orders_alone(version, written, *more):
         return inserted(version, written.filter(pc.equal(written["table"], "orders")), *more)
 
-    monkeypatch.setattr(rounds.Version, "inserted", orders_alone)
-    found = streams(small.folder, tmp_path, client=workers.client, queries=1, streams=1)
+    monkeypatch.setattr(Version, "inserted", orders_alone)
+    found = streams(small.folder, tmp_path, client=engine.client, queries=1, streams=1)
     assert set(found.queries["status"]) == {"wrong"}
     assert mrbench.throughput(found).metrics == {}
     assert "Wrong answers: Q1" in mrbench.report(found).read_text()
@@ -212,8 +211,8 @@ def test_a_killed_modification_leaves_the_last_version_whole(
     assert rows.groupby("round")["status"].agg(set).to_dict() == {1: {"disturbed"}, 2: {"ok"}}
 
 
-def test_a_round_that_was_cut_off_is_run_again(small, workers, tmp_path):
-    options = {"client": workers.client, "queries": 6, "streams": 1, "repeat": 2}
+def test_a_round_that_was_cut_off_is_run_again(small, engine, tmp_path):
+    options = {"client": engine.client, "queries": 6, "streams": 1, "repeat": 2}
     streams(small.folder, tmp_path, **options)
     max(tmp_path.glob("queries/*")).unlink()
     assert mrbench.throughput(tmp_path).rounds["round"].tolist() == [1]
@@ -221,11 +220,11 @@ def test_a_round_that_was_cut_off_is_run_again(small, workers, tmp_path):
     assert found.rounds["round"].tolist() == [1, 3]
 
 
-def test_an_interrupted_check_keeps_the_times_as_unchecked(small, workers, tmp_path, monkeypatch):
+def test_an_interrupted_check_keeps_the_times_as_unchecked(small, engine, tmp_path, monkeypatch):
     def interrupted(*_):
         raise KeyboardInterrupt
 
-    options = {"client": workers.client, "queries": 6, "streams": 1}
+    options = {"client": engine.client, "queries": 6, "streams": 1}
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         patch.setattr(Bench, "references_for", interrupted)
         streams(small.folder, tmp_path, **options)
@@ -237,14 +236,14 @@ def test_an_interrupted_check_keeps_the_times_as_unchecked(small, workers, tmp_p
     assert set(found.executions["status"]) == {"ok"}
 
 
-def test_a_failed_query_voids_the_metrics(small, workers, tmp_path, monkeypatch):
+def test_a_failed_query_voids_the_metrics(small, engine, tmp_path, monkeypatch):
     broken = total("broken", Scan("orders").select(big=col.o_orderkey * 2**62), n=count())
     replace_plan(monkeypatch, 6, lambda plan: broken)
-    found = streams(small.folder, tmp_path, client=workers.client, queries=[1, 6], streams=1)
+    found = streams(small.folder, tmp_path, client=engine.client, queries=[1, 6], streams=1)
     assert found.queries.groupby("query")["status"].agg(set).to_dict() == {1: {"ok"}, 6: {"failed"}}
     assert mrbench.throughput(found).metrics == {}
     monkeypatch.undo()
-    found = streams(small.folder, tmp_path, client=workers.client, queries=[1, 6], streams=1)
+    found = streams(small.folder, tmp_path, client=engine.client, queries=[1, 6], streams=1)
     assert mrbench.throughput(found).rounds["round"].tolist() == [2]
 
 
@@ -264,12 +263,12 @@ def test_a_failed_query_voids_the_metrics(small, workers, tmp_path, monkeypatch)
     ],
 )
 def test_update_sets_that_do_not_fit_are_refused(
-    small, workers, results, tmp_path, name, edit, message
+    small, engine, results, tmp_path, name, edit, message
 ):
     path = shutil.copytree(results.folder / "changes/updates", tmp_path / "updates") / name
     path.write_text(edit(path.read_text())) if edit else path.unlink()
     with pytest.raises(DataError, match=message):
-        streams(small.folder, tmp_path / "out", client=workers.client, updates=path.parent)
+        streams(small.folder, tmp_path / "out", client=engine.client, updates=path.parent)
 
 
 @pytest.mark.parametrize(

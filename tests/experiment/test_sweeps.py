@@ -31,7 +31,9 @@ def places(**options):
 
 
 def test_the_papers_preset_is_its_three_experiments(monkeypatch):
-    monkeypatch.setattr("mrbench.storage.generate.Recipe.require_space", lambda *_, **__: None)
+    monkeypatch.setattr(
+        "mrbench.queries.tpch.data.generate.Recipe.require_space", lambda *_, **__: None
+    )
     by_maps = [(3, 16, maps) for maps in (40, 60, 80, 100)]
     assert places(preset="paper") == [(3, 8, 0), (1, 16, 0), (3, 16, 0), *by_maps]
     small = places(preset="paper", sf="0.01,0.03", nodes="1,2", maps=5)
@@ -126,17 +128,17 @@ def test_a_timed_out_query_is_recorded_and_the_sweep_goes_on(small, tmp_path, mo
     assert rows["reason"][0] == "Timed out after 2 s"
 
 
-def test_cold_executions_read_from_storage_and_warm_ones_do_not(workers, small, tmp_path):
+def test_cold_executions_read_from_storage_and_warm_ones_do_not(engine, small, tmp_path):
     def bytes_from_storage(cold):
         def read():
             return sum(
-                workers.client.run(lambda: psutil.Process().io_counters().read_bytes).values()
+                engine.client.run(lambda: psutil.Process().io_counters().read_bytes).values()
             )
 
         before, options = read(), {"queries": 6, "repeat": 5, "validate": "off", "progress": False}
         out = tmp_path / str(cold)
         results = mrbench.run(
-            client=workers.client, data=small.folder, cold=cold, out=out, **options
+            client=engine.client, data=small.folder, cold=cold, out=out, **options
         )
         assert set(results.queries["cold"]) == {cold}
         return (read() - before) / small.size("lineitem")
@@ -145,12 +147,12 @@ def test_cold_executions_read_from_storage_and_warm_ones_do_not(workers, small, 
     assert bytes_from_storage(False) < 2
 
 
-def test_cold_is_refused_for_data_that_lives_in_memory(workers, tmp_path):
+def test_cold_is_refused_for_data_that_lives_in_memory(engine, tmp_path):
     with (
         tempfile.TemporaryDirectory(dir="/dev/shm") as cache,
         pytest.raises(UsageError, match="it is on tmpfs"),
     ):
-        mrbench.run(client=workers.client, sf=0.001, cache=cache, cold=True, out=tmp_path)
+        mrbench.run(client=engine.client, sf=0.001, cache=cache, cold=True, out=tmp_path)
 
 
 @pytest.mark.parametrize(
@@ -165,15 +167,15 @@ def test_cold_is_refused_for_data_that_lives_in_memory(workers, tmp_path):
         ([("m", "a", [0], 1), ("n", "b", [0], 1)], False),
     ],
 )
-def test_shared_cores_are_noticed(workers, shared):
+def test_shared_cores_are_noticed(engine, shared):
     names = ["machine", "host", "affinity", "usable_cores"]
-    described = (dict(zip(names, each, strict=True), threads=1) for each in workers)
+    described = (dict(zip(names, each, strict=True), threads=1) for each in engine)
     assert shares_cores(dict(enumerate(described))) is shared
 
 
 @pytest.fixture
-def tune(workers, small, tmp_path):
-    options = {"client": workers.client, "data": small.folder, "out": tmp_path, "progress": False}
+def tune(engine, small, tmp_path):
+    options = {"client": engine.client, "data": small.folder, "out": tmp_path, "progress": False}
     return lambda **more: mrbench.tune(queries=6, **options | more)
 
 

@@ -4,12 +4,12 @@ from decimal import Decimal
 import pyarrow as pa
 import pytest
 
-from mrbench import queries
 from mrbench.engines.inprocess import run_in_process
 from mrbench.plan import Scan, anti_join, col, join, order, outer_join, sum_of, total
 from mrbench.plan.broadcast import broadcast
 from mrbench.plan.operators import Join
 from mrbench.plan.probe import Probe
+from mrbench.queries.tpch.catalog import QUERIES
 
 VALUES = {
     pa.int64(): [0, 1, 2**18, 2**40, -3, None],
@@ -51,7 +51,7 @@ def test_keys_that_share_a_bucket_do_not_match():
 
 
 def test_a_join_that_is_read_twice_or_not_at_all_stays_a_job(small):
-    jobs = broadcast(queries.load(17).plan()).jobs
+    jobs = broadcast(QUERIES[17].plan()).jobs
     assert sum(each.source.name == "lineitem" for job in jobs for each in job.maps) == 1
     nations = Scan("nation").select("n_nationkey").by("n_nationkey")
     last = outer_join("last", nations, Scan("supplier").by("s_nationkey", small=True))

@@ -25,6 +25,7 @@ from mrbench.plan import (
 from mrbench.plan.broadcast import broadcast
 from mrbench.plan.quotients import round_late
 from mrbench.plan.typecheck import check_types
+from mrbench.queries.tpch.schema import SCHEMAS
 from tests.tables import reference_for
 
 ITEMS, PART, NATION = Scan("lineitem"), Scan("part"), Scan("nation")
@@ -43,7 +44,7 @@ def answer(small):
 
     def checked(plan, sql):
         plan = round_late(plan)
-        check_types(plan)
+        check_types(plan, SCHEMAS)
         reference = reference_for(small, sql)
         for jobs, maps, reduces in [(plan, 3, 5), (broadcast(plan), 2, 1)]:
             table = run_in_process(jobs, small, maps, reduces)

@@ -11,13 +11,12 @@ import pytest
 
 from mrbench.checks import reference, views
 from mrbench.checks.compare import difference
-from mrbench.engines.dask.execute import execute
 from mrbench.engines.inprocess import run_in_process
 from mrbench.plan.broadcast import broadcast
 from mrbench.plan.describe import describe
 from mrbench.plan.quotients import round_late
 from mrbench.plan.typecheck import check_types
-from mrbench.schema import TABLES
+from mrbench.queries.tpch.schema import SCHEMAS, TABLES
 from tests.plan.random_plans import COLUMNS, VALUES, RandomPlans
 from tests.tables import tiny
 
@@ -50,17 +49,17 @@ def database(data, tmp_path_factory):
 def test_a_random_plan_means_what_its_sql_means(data, database, seed):
     plan, sql = RandomPlans(random.Random(seed)).plan()
     plan = round_late(plan)
-    check_types(plan)
-    expected = reference.answer(database, sql)
+    check_types(plan, SCHEMAS)
+    expected = reference.answer(database, sql, SCHEMAS)
     for jobs, maps, reduces in [(plan, 1, 1), (plan, 4, 7), (broadcast(plan), 3, 2)]:
         fault = difference(run_in_process(jobs, data, maps, reduces), expected)
         assert fault is None, f"M={maps}, R={reduces}\n{sql}\n{describe(jobs)}\n{fault}"
 
 
 @pytest.mark.parametrize("seed", range(1000, 1012))
-def test_and_on_workers_too(data, database, workers, seed):
+def test_and_on_workers_too(data, database, engine, seed):
     plan, sql = RandomPlans(random.Random(seed)).plan()
     plan = round_late(plan)
-    outcome = execute(workers.client, broadcast(plan) if seed % 2 else plan, data, 3, 4)
+    outcome = engine.execute(broadcast(plan) if seed % 2 else plan, data, 3, 4)
     assert outcome.error is None
-    assert difference(outcome.answer, reference.answer(database, sql)) is None
+    assert difference(outcome.answer, reference.answer(database, sql, SCHEMAS)) is None

@@ -3,7 +3,6 @@ import functools
 import pytest
 
 import mrbench
-from mrbench import queries
 from mrbench.cli.main import main
 from mrbench.errors import UsageError
 from mrbench.plan import (
@@ -20,6 +19,8 @@ from mrbench.plan import (
     total,
 )
 from mrbench.plan.typecheck import check_types
+from mrbench.queries.tpch.catalog import QUERIES
+from mrbench.queries.tpch.schema import SCHEMAS
 
 PART, NATION = Scan("part"), Scan("nation")
 SIZES = PART.select("p_partkey", "p_size")
@@ -123,9 +124,11 @@ def test_a_users_function_is_never_called_and_may_give_any_columns():
 
     made = Job("own", [PART.apply(decorated).by("anything", combine=never)], never)
     pairs = join("pairs", made.select("key", size=col.other + 1).by("key"), NATION.by("n_name"))
-    check_types(ordered(group("sums", pairs, ["n_regionkey"], n=sum_of(col.size)), ["n desc"]))
+    check_types(
+        ordered(group("sums", pairs, ["n_regionkey"], n=sum_of(col.size)), ["n desc"]), SCHEMAS
+    )
 
 
-@pytest.mark.parametrize("number", queries.NUMBERS)
+@pytest.mark.parametrize("number", QUERIES)
 def test_the_queries_pass(number):
-    check_types(queries.load(number).plan())
+    check_types(QUERIES[number].plan(), SCHEMAS)

@@ -2,10 +2,11 @@ import pyarrow as pa
 import pytest
 
 import mrbench
-from mrbench.engines.dask.execute import execute
 from mrbench.plan import Job, Scan, col, count, group, join, order, semi_join
 from mrbench.plan.describe import describe
 from mrbench.plan.operators import Join
+from mrbench.plan.typecheck import check_types
+from mrbench.queries.tpch.schema import SCHEMAS
 
 PART = Scan("part")
 
@@ -29,7 +30,8 @@ def test_joins(kind, expected, padding):
 
 def test_a_table_that_grows_cannot_be_a_side_input():
     with pytest.raises(ValueError, match="part grows with the data"):
-        Scan("lineitem").lookup(PART.by("p_partkey"), "l_partkey")
+        items = Scan("lineitem").lookup(PART.by("p_partkey"), "l_partkey")
+        check_types(group("sizes", items, by=["p_size"]), SCHEMAS)
     with pytest.raises(ValueError, match="sizes grows with the data"):
         PART.attach(group("sizes", PART, by=["p_size"]))
 
@@ -46,7 +48,8 @@ def test_malformed_plans_are_refused():
 
 
 def test_a_scan_reads_only_the_columns_that_its_select_names():
-    assert PART.select("p_size", where=col.p_name == "x").columns == ["p_name", "p_size"]
+    sizes = PART.select("p_size", where=col.p_name == "x")
+    assert sizes.columns_to_read(SCHEMAS["part"].columns.names) == ["p_name", "p_size"]
 
 
 def test_expressions_print_with_the_brackets_that_they_need():
@@ -58,14 +61,14 @@ def test_expressions_print_with_the_brackets_that_they_need():
     )
 
 
-def test_plain_functions_serve_as_mappers_and_reducers(small, workers):
+def test_plain_functions_serve_as_mappers_and_reducers(small, engine):
     def first_row(table):
         return table.slice(0, 1)
 
     firsts = Job("firsts", [PART.select("p_size").apply(first_row).by()], lambda table: table)
     plan = group("count", firsts, by=[], rows=count())
     assert "first_row" in describe(plan)
-    assert execute(workers.client, plan, small, 5, 2).answer.to_pylist() == [{"rows": 5}]
+    assert engine.execute(plan, small, 5, 2).answer.to_pylist() == [{"rows": 5}]
 
 
 @pytest.mark.parametrize("joins", ["shuffle", "broadcast"])

@@ -7,17 +7,17 @@ import pytest
 
 from mrbench.profiler.accounting import account
 from mrbench.profiler.journal import ENTRIES, SPANS, Pages
-from mrbench.profiler.order import Link
-from mrbench.profiler.tables import Evidence, tabulate
+from mrbench.profiler.order import StageSpec
+from mrbench.profiler.tables import TaskRecords, tabulate
 from mrbench.records.format import ACTIVITIES, COMPONENTS, IN_TASKS
 
 MAP, SEND, BARRIER, RECEIVE, REDUCE = range(5)
 LINKS = [
-    Link(1, "j", "map", "part", "", 2, ()),
-    Link(1, "j", "send", "part", "k", 2, (MAP,)),
-    Link(1, "j", "barrier", "", "k", 1, (SEND,)),
-    Link(1, "j", "receive", "", "k", 1, (BARRIER,)),
-    Link(1, "j", "reduce", "", "k", 1, (RECEIVE,)),
+    StageSpec(1, "j", "map", "part", "", 2, ()),
+    StageSpec(1, "j", "send", "part", "k", 2, (MAP,)),
+    StageSpec(1, "j", "barrier", "", "k", 1, (SEND,)),
+    StageSpec(1, "j", "receive", "", "k", 1, (BARRIER,)),
+    StageSpec(1, "j", "reduce", "", "k", 1, (RECEIVE,)),
 ]
 
 
@@ -36,7 +36,7 @@ def pages(tasks, spans=()):
 
 
 def tables(slots=2, **journals):
-    evidence = Evidence(20, planned=0.5, submitted=1, done=19.5, links=LINKS, journals=journals)
+    evidence = TaskRecords(20, planned=0.5, submitted=1, done=19.5, links=LINKS, journals=journals)
     return tabulate(evidence, {name: name for name in journals}, slots)
 
 

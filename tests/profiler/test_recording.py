@@ -9,27 +9,26 @@ import pytest
 from distributed import SchedulerPlugin
 from tornado.ioloop import PeriodicCallback
 
-from mrbench import queries
-from mrbench.engines.dask.execute import execute
 from mrbench.plan import Job, Scan, count, join, total
 from mrbench.plan.broadcast import broadcast
 from mrbench.profiler import clocks, journal, meters
-from mrbench.profiler.order import Link
-from mrbench.profiler.tables import Evidence, tabulate
+from mrbench.profiler.order import StageSpec
+from mrbench.profiler.tables import TaskRecords, tabulate
+from mrbench.queries.tpch.catalog import QUERIES
 from mrbench.records.format import COMPONENTS, IN_TASKS
 from tests import planted
 from tests.tables import read_table
 
 ITEMS = Scan("lineitem").select("l_orderkey", "l_linenumber")
-Q14 = queries.load(14).plan()
+Q14 = QUERIES[14].plan()
 
 
 @pytest.fixture
-def profiled(workers, small):
+def profiled(engine, small):
     def run(plan, maps=4, reduces=2):
-        outcome = execute(workers.client, plan, small, maps, reduces)
+        outcome = engine.execute(plan, small, maps, reduces)
         assert outcome.error is None
-        return tabulate(outcome.evidence, dict.fromkeys(workers.details, "host"), workers.slots)
+        return tabulate(outcome.records, dict.fromkeys(engine.workers, "host"), engine.slots)
 
     return run
 
@@ -51,15 +50,15 @@ def test_a_delay_in_a_mapper_is_processing_in_that_stage(profiled):
     assert slowed["cpu_s"] < 0.5 * slowed["busy_s"]
 
 
-def test_a_delay_in_reading_is_data_management(profiled, workers):
-    with planted.slow_reading(workers.client, 3):
-        tables = profiled(queries.load(6).plan(), maps=2)
+def test_a_delay_in_reading_is_data_management(profiled, engine):
+    with planted.slow_reading(engine.client, 3):
+        tables = profiled(QUERIES[6].plan(), maps=2)
     assert_booked(tables, "data_s", 3)
     assert tables.split["read_s"] == pytest.approx(3, rel=0.1)
 
 
-def test_a_delay_in_the_scheduler_is_system_management(profiled, workers):
-    with planted.slow_scheduler(workers.client, 0.4) as slept:
+def test_a_delay_in_the_scheduler_is_system_management(profiled, engine):
+    with planted.slow_scheduler(engine.client, 0.4) as slept:
         tables = profiled(Q14, maps=1)
         assert_booked(tables, "system_s", slept())
         assert tables.split["schedule_s"] >= 0.9 * slept()
@@ -75,7 +74,7 @@ def test_waiting_for_a_straggler_is_apart_from_scheduler_delay(profiled):
 
 
 def test_every_task_has_its_times_and_they_add_up(profiled):
-    tables = profiled(queries.load(9).plan())
+    tables = profiled(QUERIES[9].plan())
     tasks = tables.tasks
     assert tasks[IN_TASKS].sum(axis=1).tolist() == pytest.approx(tasks["seconds"].tolist())
     assert (tasks[IN_TASKS] >= 0).all(axis=None)
@@ -101,7 +100,7 @@ def test_cpu_time_includes_the_parser_and_peak_memory_a_freed_buffer(profiled):
     assert reduce["peak_memory"] > stage(tables, "all", "map", "hungry")["peak_memory"] + 3e8
 
 
-def test_a_retried_task_is_marked_and_counted_once(profiled, workers, small, tmp_path):
+def test_a_retried_task_is_marked_and_counted_once(profiled, engine, small, tmp_path):
     class Forgiving(SchedulerPlugin):
         name = "forgiving"
 
@@ -115,11 +114,11 @@ def test_a_retried_task_is_marked_and_counted_once(profiled, workers, small, tmp
             raise OSError
         return table
 
-    workers.client.register_plugin(Forgiving())
+    engine.client.register_plugin(Forgiving())
     try:
         tables = profiled(total("all", ITEMS.apply(fail_once), rows=count()))
     finally:
-        workers.client.unregister_scheduler_plugin("forgiving")
+        engine.client.unregister_scheduler_plugin("forgiving")
     assert tables.tasks.query("retried")[["phase", "index"]].to_numpy().tolist() == [["map", 0]]
     scan = stage(tables, "all", "map", "lineitem")
     assert (scan["tasks"], scan["retried"]) == (4, 1)
@@ -129,7 +128,7 @@ def test_a_retried_task_is_marked_and_counted_once(profiled, workers, small, tmp
     )
 
 
-def test_spill_is_what_dask_wrote(profiled, workers):
+def test_spill_is_what_dask_wrote(profiled, engine):
     def set_target(target, dask_worker):
         before, dask_worker.data.fast.n = dask_worker.data.fast.n, target
         return before
@@ -137,29 +136,29 @@ def test_spill_is_what_dask_wrote(profiled, workers):
     def written(dask_worker):
         return dask_worker.data.cumulative_metrics["disk-write", "bytes"]
 
-    plan = queries.load(15).plan()  # its view is read twice, so Dask holds it
+    plan = QUERIES[15].plan()  # its view is read twice, so Dask holds it
     assert profiled(plan).stages["bytes_spilled"].sum() == 0
-    before = sum(workers.client.run(written).values())
-    target = min(workers.client.run(set_target, 1).values())
+    before = sum(engine.client.run(written).values())
+    target = min(engine.client.run(set_target, 1).values())
     try:
         spilled = profiled(plan).stages["bytes_spilled"].sum()
     finally:
-        workers.client.run(set_target, target)
-    assert spilled == sum(workers.client.run(written).values()) - before > 0
+        engine.client.run(set_target, target)
+    assert spilled == sum(engine.client.run(written).values()) - before > 0
 
 
 @pytest.mark.parametrize("ahead", [300, -300])
-def test_a_clock_that_is_minutes_off_changes_no_figure(profiled, workers, ahead):
+def test_a_clock_that_is_minutes_off_changes_no_figure(profiled, engine, ahead):
     def set_clock(ahead):
         wrong = SimpleNamespace(**vars(time) | {"time": lambda: time.time() + ahead})
         journal.time = clocks.time = meters.time = wrong if ahead else time
 
-    one = [min(workers.details)]
-    workers.client.run(set_clock, ahead, workers=one)
+    one = [min(engine.workers)]
+    engine.client.run(set_clock, ahead, workers=one)
     try:
         tables = profiled(planted.with_mapper(Q14, planted.sleeping(3)), maps=2)
     finally:
-        workers.client.run(set_clock, 0, workers=one)
+        engine.client.run(set_clock, 0, workers=one)
     assert_booked(tables, "processing_s", 3)
     tasks = tables.tasks.query("job == 'sold'").groupby("phase")
     starts, ends = tasks["start"].min(), tasks["end"].max()
@@ -169,7 +168,7 @@ def test_a_clock_that_is_minutes_off_changes_no_figure(profiled, workers, ahead)
     assert tables.tasks["worker"].nunique() == 2
 
 
-def test_none_of_200_000_tasks_is_lost(workers):
+def test_none_of_200_000_tasks_is_lost(engine):
     def record(firsts, dask_worker):
         journal.begin(["many"], time.time(), {}, dask_worker)
         for index in range(firsts[dask_worker.address], 200_000, 2):
@@ -177,9 +176,9 @@ def test_none_of_200_000_tasks_is_lost(workers):
                 task.entry["rows_in"] = index
         return journal.drain(["many"])["many"]
 
-    journals = workers.client.run(record, dict(zip(workers.details, [0, 1], strict=True)))
-    links = [Link(1, "j", "map", "part", "", 200_000, ())]
-    tables = tabulate(Evidence(1000, done=1000, links=links, journals=journals), {}, 2)
+    journals = engine.client.run(record, dict(zip(engine.workers, [0, 1], strict=True)))
+    links = [StageSpec(1, "j", "map", "part", "", 200_000, ())]
+    tables = tabulate(TaskRecords(1000, done=1000, links=links, journals=journals), {}, 2)
     assert sorted(tables.tasks["index"]) == list(range(200_000))
     assert tables.stages[["tasks", "rows_in"]].to_numpy().tolist() == [
         [200_000, sum(range(200_000))]
@@ -206,9 +205,9 @@ def busy_event_loops(client):
         client.run(lambda dask_worker: dask_worker.periodic_callbacks.pop("spin").stop())
 
 
-def test_a_blocked_task_keeps_its_time_while_its_worker_moves_blocks(profiled, workers):
-    plan = planted.with_mapper(queries.load(6).plan(), planted.sleeping(2))
-    with planted.slow_reading(workers.client, 2), busy_event_loops(workers.client):
+def test_a_blocked_task_keeps_its_time_while_its_worker_moves_blocks(profiled, engine):
+    plan = planted.with_mapper(QUERIES[6].plan(), planted.sleeping(2))
+    with planted.slow_reading(engine.client, 2), busy_event_loops(engine.client):
         scans = profiled(plan, maps=2).tasks.query("phase == 'map'")
     assert (scans["read_s"] >= 2).all()
     assert (scans["map_s"] >= 1.9).all()

@@ -14,13 +14,13 @@ VERBS = ["run", "streams", "tune"]
 
 
 @pytest.fixture(scope="module")
-def measure(workers, least):
+def measure(engine, least):
     def measured(verb, out, **more):
         options = {"queries": 6, "repeat": 1, "maps": 2, "reduces": 2, "progress": False}
         if verb == "tune":
             options["maps"] = [2, 4]
         found = getattr(mrbench, verb)(
-            client=workers.client, data=least.folder, out=out, **options | more
+            client=engine.client, data=least.folder, out=out, **options | more
         )
         return found.results if verb == "tune" else found
 

@@ -66,16 +66,16 @@ def test_another_scratch_is_listed_and_neither_pools_nor_resumes(base, least, tm
     assert (other.folder / "run.json").read_bytes() == manifest
 
 
-def test_a_dask_setting_of_a_cluster_that_is_up_is_listed(workers, least, tmp_path):
+def test_a_dask_setting_of_a_cluster_that_is_up_is_listed(engine, least, tmp_path):
     def set_shard(size):
         dask.config.set({"distributed.comm.shard": size, "distributed.comm.tls.worker.key": "x"})
 
-    before = run(least, tmp_path / "before", client=workers.client)
-    workers.client.run(set_shard, "1MiB")
+    before = run(least, tmp_path / "before", client=engine.client)
+    engine.client.run(set_shard, "1MiB")
     try:
-        after = run(least, tmp_path / "after", client=workers.client)
+        after = run(least, tmp_path / "after", client=engine.client)
     finally:
-        workers.client.run(set_shard, "64MiB")
+        engine.client.run(set_shard, "64MiB")
     name = "the workers' Dask configuration distributed.comm.shard"
     assert listed(before, after) == {name: ("unset", "1MiB")}
     with pytest.raises(UsageError, match=f"differ in {name}"):

@@ -8,19 +8,18 @@ import time
 import uuid
 import warnings
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from typing import Any, Self, cast
 
 import pyarrow as pa
 from distributed import Client, Future, Worker, futures_of
 
+from mrbench.engines.base import ExecutionGroup, Limits, Outcome
 from mrbench.engines.dask import shuffle, sides, stages, watch
-from mrbench.engines.sizing import Room, plan_splits
-from mrbench.errors import MrbenchError, NoRoom, root_cause
+from mrbench.engines.sizing import plan_splits
+from mrbench.errors import MrbenchError, OutOfSpace, root_cause
 from mrbench.plan import Job
 from mrbench.profiler import journal
 from mrbench.profiler.clocks import clock_errors
-from mrbench.profiler.tables import Evidence
 from mrbench.storage.dataset import Dataset
 
 _SETTLE_S = 600
@@ -30,55 +29,23 @@ _GRACE_S = 3
 warnings.filterwarnings("ignore", "Sending large graph")
 
 
-@dataclass(frozen=True)
-class Limit:
-    seconds: float | None = None
-    #: Whether workers may be restarted to end the tasks of a query that has run out of time.
-    restart: bool = False
-    room: Room = field(default_factory=Room)
-
-
-_NO_LIMIT = Limit()
-
-
-@dataclass
-class Outcome:
-    evidence: Evidence = field(default_factory=Evidence)
-    answer: pa.Table | None = None
-    error: str | None = None
-    workers: set[str] | None = None  # those that ran it; None if any came or went meanwhile
-    timed_out: bool = False
-    standstill: float = 0.0  # the longest of any worker or the driver, in seconds
-
-    @property
-    def ended(self) -> bool:
-        return self.answer is not None or self.error is not None or self.timed_out
-
-
-def execute(
-    client: Client, plan: Job, dataset: Dataset, maps: int, reduces: int, limit: Limit = _NO_LIMIT
-) -> Outcome:
-    with Sitting(client, 1, limit) as sitting:
-        return sitting.execute(plan, dataset, maps, reduces)
-
-
 #: Workers outlive an interrupt where a cluster is held open, and so would its tasks.
-_interrupted: set["Sitting"] = set()
+_interrupted: set["DaskExecutionGroup"] = set()
 
 
-class Sitting:
+class DaskExecutionGroup(ExecutionGroup):
     """Up to `count` executions, from any threads, with no bookkeeping between them.
 
     Their outcomes lack the workers' journals, and the verdict on the workers, until it ends.
     """
 
-    def __init__(self, client: Client, count: int, limit: Limit) -> None:
+    def __init__(self, client: Client, count: int, limit: Limits) -> None:
         self._client, self._limit, self._id = client, limit, uuid.uuid4().hex
         self._names = [f"{self._id}n{turn}n" for turn in range(count)]
         self._turns = itertools.count()
         self._outcomes: dict[str, Outcome] = {}
         #: Once set, executions are given up. Workers that come or go set it.
-        self.spoilt = threading.Event()
+        self.abandoned = threading.Event()
 
     def __enter__(self) -> Self:
         for earlier in [each for each in _interrupted if each._client is self._client]:
@@ -99,7 +66,7 @@ class Sitting:
         standstills, journals = self._collect()
         steady = self._workers == sorted(journals) == sorted(w for w in journals if journals[w])
         for name, outcome in self._outcomes.items():
-            outcome.evidence.journals = {w: pages[name] for w, pages in journals.items() if pages}
+            outcome.records.journals = {w: pages[name] for w, pages in journals.items() if pages}
             outcome.standstill = max([standstill, *standstills])
             outcome.workers = set(self._workers) if steady and outcome.ended else None
 
@@ -114,10 +81,10 @@ class Sitting:
         name = self._names[turn]
         self._outcomes[name] = outcome = Outcome()
         if not self._workers:
-            self.spoilt.set()
+            self.abandoned.set()
             return outcome
         futures: list[Future[list[pa.Table]]] = []
-        evidence, start = outcome.evidence, time.perf_counter()
+        evidence, start = outcome.records, time.perf_counter()
         evidence.start, deadline = start - self._zero, start + (limit.seconds or math.inf)
         try:
             splits = plan_splits(plan, dataset, maps)
@@ -129,7 +96,7 @@ class Sitting:
                 reduces,
                 name,
                 self._workers,
-                limit.room,
+                limit.memory,
                 0 if urgent else turn,
             )
             if time.perf_counter() > deadline:  # spare the scheduler a graph that comes too late
@@ -165,15 +132,15 @@ class Sitting:
 
     def _finishes(self, futures: Sequence[Any], deadline: float) -> bool:
         """Not once the workers change: the time is lost, and with none left Dask never ends."""
-        roll = watch.Roll(self._client)
+        roll = watch.WorkerWatch(self._client)
         for future in futures:
             while not future.done():
                 try:
                     future.exception(timeout=min(1, max(0.001, deadline - time.perf_counter())))
                 except TimeoutError:
                     if roll.call() != set(self._workers):
-                        self.spoilt.set()
-                    if self.spoilt.is_set():
+                        self.abandoned.set()
+                    if self.abandoned.is_set():
                         return False
                     if time.perf_counter() > deadline:
                         raise _OutOfTime from None
@@ -223,6 +190,6 @@ def _describe(error: BaseException) -> str:
     text = " ".join(str(error).split())
     return (
         text[0].upper() + text[1:]
-        if isinstance(error, NoRoom)
+        if isinstance(error, OutOfSpace)
         else f"{type(error).__name__}: {text}"
     )

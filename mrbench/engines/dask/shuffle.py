@@ -27,7 +27,7 @@ from distributed.utils_comm import retry
 
 from mrbench.engines.dask.spool import Shard, Spool
 from mrbench.engines.partition import partition
-from mrbench.errors import NoRoom
+from mrbench.errors import OutOfSpace
 from mrbench.profiler import journal
 from mrbench.profiler.journal import Place, recording
 
@@ -247,7 +247,9 @@ class _Run(_core.ShuffleRun[Any, Any]):
             self._spool.add(new)
         except OSError as error:
             where = f"{self._worker.local_directory} on {socket.gethostname()}"
-            self._exception = NoRoom(f"cannot write to {where}: {error.strerror}. Set --scratch")
+            self._exception = OutOfSpace(
+                f"cannot write to {where}: {error.strerror}. Set --scratch"
+            )
         self._note("spill", start, self._now())
 
     def _get_output_partition(self, partition_id: int, key: Key, **options: Any) -> list[pa.Table]:

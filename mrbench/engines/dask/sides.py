@@ -9,13 +9,13 @@ from typing import Any
 from distributed import Scheduler, get_worker
 from distributed.utils import sync
 
-from mrbench.engines.sizing import Room
+from mrbench.engines.sizing import MemoryBudget
 
 _SIDES = "mrbench-broadcast-sides"
 
 
-def require_room(room: Room, execution: str, job: str, rows: int, size: int) -> None:
-    """Raises NoRoom unless this side fits beside those of the execution that came before it."""
+def require_room(room: MemoryBudget, execution: str, job: str, rows: int, size: int) -> None:
+    """Raises OutOfSpace unless this side fits beside those of the execution that came before it."""
     worker = get_worker()
 
     async def register() -> Any:

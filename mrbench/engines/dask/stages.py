@@ -16,17 +16,17 @@ from dask.task_spec import List, Task, TaskRef
 from mrbench.engines.dask import shuffle
 from mrbench.engines.dask.sides import require_room
 from mrbench.engines.mapping import MapWork
-from mrbench.engines.sizing import Room
+from mrbench.engines.sizing import MemoryBudget
 from mrbench.plan import Job, Map
 from mrbench.plan.broadcast import gather
 from mrbench.plan.jobs import TableFunction
 from mrbench.profiler.hotkey import hot_key
 from mrbench.profiler.journal import Place, recording
-from mrbench.profiler.order import Link
+from mrbench.profiler.order import StageSpec
 from mrbench.records.format import Phase
 from mrbench.storage.dataset import Dataset, Split
 
-_ANY_ROOM = Room()
+_ANY_ROOM = MemoryBudget()
 _PRIORITIES = 16  # for each execution: more than it has tables
 
 
@@ -55,7 +55,7 @@ class Stage(Bag):
 @dataclass(frozen=True)
 class Graph:
     answer: Stage  # the last job's reduce stage
-    links: list[Link]
+    links: list[StageSpec]
 
 
 def build(
@@ -65,7 +65,7 @@ def build(
     reduces: int,
     execution: str,
     workers: Sequence[str],
-    room: Room = _ANY_ROOM,
+    room: MemoryBudget = _ANY_ROOM,
     turn: int = 0,
 ) -> Graph:
     """`execution` is in every key, so no earlier work is reused. Earlier turns go first."""
@@ -82,10 +82,10 @@ class _Builder:
     reduces: int
     execution: str
     workers: Sequence[str]
-    room: Room
+    room: MemoryBudget
     priority: int
     outputs: dict[Job, Stage] = field(default_factory=dict)
-    links: list[Link] = field(default_factory=list)
+    links: list[StageSpec] = field(default_factory=list)
     link_of: dict[str, int] = field(default_factory=dict)  # by the name of a stage
 
     def add(self, job: Job) -> None:
@@ -106,7 +106,7 @@ class _Builder:
         else:
             inputs = self.dataset.splits(name, 1) if as_side else self.splits[name]
         place = self._link(job, "map", len(inputs), parents, self._input_name(job, name))
-        work = MapWork.of(rows, self.room, max(map(len, self.splits.values())))
+        work = MapWork.of(rows, self.dataset, self.room, max(map(len, self.splits.values())))
         side_tables = [_refs(side)[0] if side else List() for side in sides]
         calls = ((_map, place, i, work, each, *side_tables) for i, each in enumerate(inputs))
         return self._stage(place, calls, parents)
@@ -157,7 +157,7 @@ class _Builder:
     ) -> Place:
         numbers = tuple(self.link_of[p.name] if isinstance(p, Stage) else p for p in parents)
         key = "" if phase == "map" else ", ".join(job.maps[0].key)
-        self.links.append(Link(job.step, job.name, phase, input, key, tasks, numbers))
+        self.links.append(StageSpec(job.step, job.name, phase, input, key, tasks, numbers))
         return Place(self.execution, len(self.links) - 1, phase)
 
     def _stage(

@@ -15,7 +15,7 @@ _TICK_S = 0.5
 _OVERSLEEP = 3  # on a busy core, a sleep may last this many times as long as was asked
 
 
-class Roll:
+class WorkerWatch:
     """Who the workers are, asked again and again during one wait."""
 
     def __init__(self, client: Client) -> None:

@@ -12,7 +12,7 @@ from typing import Any
 
 from distributed import Client, SpecCluster
 
-from mrbench.cluster.stopwatch import Stopwatch
+from mrbench.cluster.base import Cluster
 from mrbench.engines.dask.cluster import dask_settings, tls
 from mrbench.engines.dask.cluster.dashboard import Scheduler
 from mrbench.engines.dask.cluster.worker import HTTP_ADDRESS
@@ -23,23 +23,12 @@ _REJOIN_S = 120
 _MUST_MATCH = ("mrbench", "dask", "distributed", "pyarrow", "polars", "pandas", "numpy", "duckdb")
 
 
-class Cluster:
-    """A fixed number of workers."""
-
-    deadline: float | None = None  # when their walltime ends, in seconds since 1970
-    is_ours = True
+class DaskCluster(Cluster):
+    """Nodes with a fixed number of Dask workers."""
 
     def __init__(self, client: Client, kind: str, nodes: int, workers: int) -> None:
-        self.client, self.kind, self.nodes, self.workers = client, kind, nodes, workers
-        #: Whoever starts the cluster adds one for what it holds, and stops it after the release.
-        self.stopwatches: list[Stopwatch] = []
-
-    def held(self) -> float:
-        """Give the node-seconds that it answers for so far; once it has closed, the final figure.
-
-        No second is counted by two clusters of a run.
-        """
-        return sum(each.node_seconds() for each in self.stopwatches)
+        super().__init__(kind, nodes)
+        self.client, self.workers = client, workers
 
     def restore(self) -> None:
         """Return when all the workers are there, and no others."""
@@ -51,10 +40,6 @@ class Cluster:
                     f"{_REJOIN_S} s: the same command with the same --out resumes it"
                 )
             time.sleep(0.1)
-
-    def describe(self) -> dict[str, Any]:
-        """For the record of a measurement."""
-        return {"kind": self.kind}
 
 
 @contextmanager

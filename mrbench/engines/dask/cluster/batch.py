@@ -24,7 +24,7 @@ from mrbench.cluster.scripts import DEADLINE_VARIABLE, worker_commands
 from mrbench.cluster.site import Site
 from mrbench.engines.dask.cluster import tls
 from mrbench.engines.dask.cluster.base import (
-    Cluster,
+    DaskCluster,
     address_of,
     hosts_of,
     own_scheduler,
@@ -39,7 +39,7 @@ _LEAVING_S = 30
 _SILENCE_S = 900  # from a batch system, which may be restarting
 
 
-class BatchCluster(Cluster):
+class BatchCluster(DaskCluster):
     def __init__(
         self,
         client: Client,

@@ -12,7 +12,7 @@ from distributed.comm.core import CommClosedError
 
 from mrbench.cluster.stopwatch import Stopwatch
 from mrbench.engines.dask.cluster.base import (
-    Cluster,
+    DaskCluster,
     address_of,
     hosts_of,
     require_matching_versions,
@@ -23,7 +23,7 @@ _CONNECT_S = 15
 
 
 @contextmanager
-def existing_cluster(where: Client | str, nodes: int | None) -> Iterator[Cluster]:
+def existing_cluster(where: Client | str, nodes: int | None) -> Iterator[DaskCluster]:
     """`where` is a client, a scheduler's address or its scheduler file."""
     with ExitStack() as stack:
         client = where if isinstance(where, Client) else stack.enter_context(_connect(where))
@@ -43,7 +43,7 @@ def existing_cluster(where: Client | str, nodes: int | None) -> Iterator[Cluster
             raise MrbenchError("the connection to the cluster was lost") from None
 
 
-class _Existing(Cluster):
+class _Existing(DaskCluster):
     is_ours = False
 
     def __init__(self, client: Client, hosts: int, workers: int) -> None:

@@ -12,14 +12,14 @@ from distributed import Client, Worker
 from distributed.core import Status
 
 from mrbench.engines.dask.cluster import dashboard, dask_settings
-from mrbench.engines.dask.cluster.base import Cluster, hosts_of
+from mrbench.engines.dask.cluster.base import DaskCluster, hosts_of
 from mrbench.engines.dask.cluster.batch import BatchCluster
 from mrbench.errors import MrbenchError, UsageError
 
 _PAUSE_S = 60
 
 #: Refuses a node count that cannot work, and otherwise gives what starts it.
-Starter = Callable[[int], AbstractContextManager[Cluster]]
+Starter = Callable[[int], AbstractContextManager[DaskCluster]]
 
 
 class HeldCluster:
@@ -29,7 +29,7 @@ class HeldCluster:
         #: Has its logs. `mrbench cancel` takes it, should this process be killed.
         self.folder = folder
         self.cache, self._starter, self._stack = cache, starter, ExitStack()
-        self._cluster: Cluster | None = None
+        self._cluster: DaskCluster | None = None
         #: The part of the open cluster's node-seconds that runs have answered for.
         self._counted = 0.0
         self._enter(starter(nodes))
@@ -78,7 +78,7 @@ class HeldCluster:
         self._stack.close()
 
     @contextmanager
-    def part(self, nodes: int) -> Iterator[Cluster]:
+    def part(self, nodes: int) -> Iterator[DaskCluster]:
         """Lend the first few nodes to a run, which answers for all since the run before it."""
         part = _Part(self._open, nodes, self._counted)
         try:
@@ -87,13 +87,13 @@ class HeldCluster:
         finally:
             self._counted = part.end()
 
-    def _enter(self, started: AbstractContextManager[Cluster]) -> None:
+    def _enter(self, started: AbstractContextManager[DaskCluster]) -> None:
         self._cluster = self._stack.enter_context(started)
         # Between runs, the process is the user's, who may have other work for Dask.
         self._stack.enter_context(dask_settings.suspended())
 
     @property
-    def _open(self) -> Cluster:
+    def _open(self) -> DaskCluster:
         if self._cluster is None:
             raise UsageError("that cluster is closed: open another with mrbench.open_cluster")
         return self._cluster
@@ -106,10 +106,10 @@ class HeldCluster:
         return f"{cluster.workers} worker{'s' * (cluster.workers > 1)} on {where}"
 
 
-class _Part(Cluster):
+class _Part(DaskCluster):
     """The first few nodes. The others' workers are paused, so Dask gives them no task."""
 
-    def __init__(self, whole: Cluster, nodes: int, counted: float) -> None:
+    def __init__(self, whole: DaskCluster, nodes: int, counted: float) -> None:
         self._whole, self._view = whole, _View(whole.client)
         self._counted_before = counted
         self._counted_after: float | None = None

@@ -15,7 +15,7 @@ from distributed import Client
 from mrbench.cluster.memory import for_local_workers
 from mrbench.cluster.stopwatch import Stopwatch
 from mrbench.engines.dask.cluster import tls, worker
-from mrbench.engines.dask.cluster.base import Cluster, address_of, own_scheduler
+from mrbench.engines.dask.cluster.base import DaskCluster, address_of, own_scheduler
 from mrbench.errors import MrbenchError
 from mrbench.files import log_tail, writing_to
 
@@ -26,7 +26,7 @@ _STOP_S = 15
 @contextmanager
 def local_cluster(
     workers: int, log: Path, memory: int | None = None, scratch: Path | None = None
-) -> Iterator[Cluster]:
+) -> Iterator[DaskCluster]:
     """Workers that talk over TLS, because other users of a login node can reach loopback too."""
     with Stopwatch(workers) as stopwatch, ExitStack() as stack:
         with writing_to(scratch or Path(tempfile.gettempdir())):
@@ -41,7 +41,7 @@ def local_cluster(
         options += [f"--local-directory={folder}", "--host=127.0.0.1", "--death-timeout=60"]
         process = stack.enter_context(_workers([address_of(client), *options], log))
         _wait_for(client, workers, process, log)
-        cluster = Cluster(client, "local", nodes=workers, workers=workers)
+        cluster = DaskCluster(client, "local", nodes=workers, workers=workers)
         cluster.stopwatches.append(stopwatch)
         yield cluster
 

@@ -7,8 +7,6 @@ from distributed import Worker
 from mrbench.engines.dask.cluster import worker_main
 
 COMMAND = "distributed.cli.dask_worker"
-LEAST_MEMORY = 512 << 20  # the libraries alone take half of this
-ENOUGH_MEMORY = 10**9
 # Dask opens an HTTP port even with no dashboard, by default on every interface.
 HTTP_ADDRESS = "127.0.0.1:0"
 WITHOUT_HTTP = ["--no-dashboard", f"--dashboard-address={HTTP_ADDRESS}", f"--preload={__name__}"]

@@ -1,0 +1,28 @@
+"""What a run needs from any nodes that it holds, whichever engine runs on them."""
+
+from typing import Any
+
+from mrbench.cluster.stopwatch import Stopwatch
+
+
+class Cluster:
+    """A fixed number of nodes."""
+
+    deadline: float | None = None  # when their walltime ends, in seconds since 1970
+    is_ours = True
+
+    def __init__(self, kind: str, nodes: int) -> None:
+        self.kind, self.nodes = kind, nodes
+        #: Whoever starts the cluster adds one for what it holds, and stops it after the release.
+        self.stopwatches: list[Stopwatch] = []
+
+    def held(self) -> float:
+        """Give the node-seconds that it answers for so far; once it has closed, the final figure.
+
+        No second is counted by two clusters of a run.
+        """
+        return sum(each.node_seconds() for each in self.stopwatches)
+
+    def describe(self) -> dict[str, Any]:
+        """Describe it for the record of a measurement."""
+        return {"kind": self.kind}

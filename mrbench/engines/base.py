@@ -1,0 +1,164 @@
+"""What the harness needs from an engine. docs/development.md shows how to add one."""
+
+import threading
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass, field
+from typing import Any, ClassVar, Concatenate, ParamSpec, TypeVar
+
+import pyarrow as pa
+
+from mrbench.engines.sizing import MemoryBudget
+from mrbench.errors import MrbenchError
+from mrbench.plan import Job
+from mrbench.profiler.tables import TaskRecords
+from mrbench.resources import Resources
+from mrbench.storage.dataset import Dataset
+
+P = ParamSpec("P")
+T = TypeVar("T")
+U = TypeVar("U")
+
+MOST_LOSSES = 5  # of workers, during one piece of untimed work
+UNSTEADY = "workers keep coming and going: see their logs in the results folder"
+
+
+class WorkerLost(Exception):
+    """The one worker that was to run a function has left."""
+
+
+@dataclass(frozen=True)
+class Limits:
+    """What an execution may take."""
+
+    seconds: float | None = None
+    #: Whether workers may be restarted to end the tasks of a query that has run out of time.
+    restart: bool = False
+    memory: MemoryBudget = field(default_factory=MemoryBudget)
+
+
+NO_LIMITS = Limits()
+
+
+@dataclass
+class Outcome:
+    """How one execution ended, and the raw records of its tasks."""
+
+    records: TaskRecords = field(default_factory=TaskRecords)
+    answer: pa.Table | None = None
+    error: str | None = None
+    workers: set[str] | None = None  # those that ran it; None if any came or went meanwhile
+    timed_out: bool = False
+    standstill: float = 0.0  # the longest of any worker or the driver, in seconds
+
+    @property
+    def ended(self) -> bool:
+        return self.answer is not None or self.error is not None or self.timed_out
+
+
+class ExecutionGroup(AbstractContextManager["ExecutionGroup", None]):
+    """Executions that may overlap, from any threads, with no bookkeeping between them.
+
+    Their outcomes are complete only once the group has been left.
+    """
+
+    #: Once set, executions are given up. Workers that come or go set it.
+    abandoned: threading.Event
+
+    @abstractmethod
+    def execute(
+        self, plan: Job, dataset: Dataset, maps: int, reduces: int, urgent: bool = False
+    ) -> Outcome:
+        """Time a plan, from before the files are split until the answer is on the driver.
+
+        Its tasks go after those of earlier executions, unless it is urgent.
+        """
+
+
+class Engine(ABC):
+    """Workers that run plans, and untimed functions beside them."""
+
+    name: ClassVar[str]
+    #: Each worker's host, threads, memory and so on, by its address. It is replaced, and never
+    #: changed, when workers come or go.
+    workers: dict[str, dict[str, Any]]
+    _warmed: tuple[object, list[Dataset]] = (None, [])
+
+    @abstractmethod
+    def wait_for_workers(self) -> None:
+        """Return once all the workers are there, and `workers` describes them."""
+
+    @abstractmethod
+    def execution_group(self, count: int, limits: Limits) -> ExecutionGroup:
+        """Prepare for up to `count` timed executions."""
+
+    @abstractmethod
+    def map(self, function: Callable[[T], U], items: Sequence[T], title: str) -> list[U]:
+        """Spread untimed work over the workers. All of it is over when this returns."""
+
+    @abstractmethod
+    def call(self, worker: str, function: Callable[..., U], *arguments: object) -> U:
+        """Call a function in a slot of that one worker, or raise WorkerLost."""
+
+    @abstractmethod
+    def on_each_host(self, function: Callable[..., U], argument: object) -> list[U]:
+        """Call a function on one worker of each host, and give the replies."""
+
+    @abstractmethod
+    def on_each_worker(self, function: Callable[..., object], argument: object) -> None:
+        """Call a function that cleans up on every worker that still answers."""
+
+    @abstractmethod
+    def with_resources(self, function: Callable[Concatenate[Resources, P], U]) -> Callable[P, U]:
+        """Wrap a function for `map` or `call`, so that it is first given its slot's resources."""
+
+    @abstractmethod
+    def setup(self, dataset: Dataset) -> dict[str, Any]:
+        """Give the `scheduler` and `host_setups` of a stored environment."""
+
+    @property
+    def slots(self) -> int:
+        return sum(each["threads"] for each in self.workers.values())
+
+    def memory_budget(self, dataset: Dataset) -> MemoryBudget:
+        """Give the memory of the smallest slot, and the default task counts that fit it."""
+        of_slot = min(each["memory"] / each["threads"] for each in self.workers.values())
+        of_worker = min(each["memory"] for each in self.workers.values())
+        return MemoryBudget.of(dataset, self.slots, of_slot, side_memory=of_worker)
+
+    def execute(
+        self, plan: Job, dataset: Dataset, maps: int, reduces: int, limits: Limits = NO_LIMITS
+    ) -> Outcome:
+        """Time one plan with nothing beside it."""
+        with self.execution_group(1, limits) as group:
+            return group.execute(plan, dataset, maps, reduces)
+
+    def compute(self, plan: Job, dataset: Dataset) -> pa.Table:
+        """Give a plan's answer, untimed, at the default task counts."""
+        budget = self.memory_budget(dataset)
+        return self._compute(plan, dataset, budget.maps, budget.reduces, Limits(memory=budget))
+
+    def warm_up(self, plan: Job, dataset: Dataset) -> None:
+        """Load libraries, open connections and grow heaps, unless these workers have done so."""
+        self.wait_for_workers()
+        workers, datasets = self._warmed
+        if workers is not self.workers:
+            datasets = []
+        if dataset not in datasets:
+            # A split of the default size for each slot will do.
+            sample = dataset.head(self.slots / self.memory_budget(dataset).maps)
+            self._compute(plan, sample, self.slots, self.slots, NO_LIMITS)
+            self._warmed = self.workers, [*datasets, dataset]
+
+    def _compute(
+        self, plan: Job, dataset: Dataset, maps: int, reduces: int, limits: Limits
+    ) -> pa.Table:
+        for _ in range(MOST_LOSSES):
+            self.wait_for_workers()
+            outcome = self.execute(plan, dataset, maps, reduces, limits)
+            if outcome.workers == self.workers.keys():
+                if outcome.error:
+                    raise MrbenchError(f"the workers cannot run an untimed job: {outcome.error}")
+                return outcome.answer
+        raise MrbenchError(UNSTEADY)

@@ -1,0 +1,9 @@
+"""The least and the most that a run may ask for."""
+
+LARGEST_SF = 100_000
+MOST_MAPS = 1_000_000
+MOST_REDUCERS = 1 << 16  # reducer numbers fit 16 bits, which NumPy sorts in linear time
+
+#: Of a worker, in bytes.
+LEAST_MEMORY = 512 << 20  # the libraries alone take half of this
+ENOUGH_MEMORY = 10**9

@@ -1,0 +1,27 @@
+"""What is known of a table before any of it is read."""
+
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass
+
+import pyarrow as pa
+
+
+@dataclass(frozen=True)
+class TableSchema:
+    name: str
+    #: The columns, with the one type that each has after a scan.
+    columns: pa.Schema
+    #: About how many rows it has for each unit of scale factor.
+    rows_per_sf: float = 0
+    #: Whether it has the same rows at every point of a sweep, and so may be a side input.
+    fixed_size: bool = False
+    #: Whether the types come from a sample, so that reading all the rows may still change them.
+    provisional: bool = False
+
+
+Schemas = Mapping[str, TableSchema]
+
+
+def most_rows(schemas: Iterable[TableSchema], sf: float) -> float:
+    """Estimate the rows of the longest of these tables."""
+    return sf * max(each.rows_per_sf for each in schemas)

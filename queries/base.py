@@ -1,0 +1,87 @@
+"""What the harness needs from a workload. docs/development.md shows how to add one."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Protocol, TypeVar
+
+import pyarrow as pa
+
+from mrbench.errors import UsageError
+from mrbench.plan import Job, Query
+from mrbench.plan.schema import Schemas
+from mrbench.progress import Progress
+
+if TYPE_CHECKING:
+    from mrbench.storage.dataset import Dataset
+
+T = TypeVar("T")
+U = TypeVar("U")
+
+
+@dataclass(frozen=True)
+class Catalog:
+    """A workload's queries. It loads no reader, so that stored results can be described by it.
+
+    No two workloads use the same number.
+    """
+
+    name: str
+    title: str
+    #: Raised whenever a plan changes, so that unlike runs are never compared in silence.
+    version: int
+    queries: Mapping[int, Query] = field(default_factory=dict)
+    #: A subset that stands for all the queries: its times, by these weights, add up to their total.
+    quick: Mapping[int, float] = field(default_factory=dict)
+    #: The names of the jobs that change the data during a streams run.
+    modifications: Mapping[int, str] = field(default_factory=dict)
+
+
+class Executor(Protocol):
+    """Does untimed work where the data is. Every engine is one."""
+
+    def map(self, function: Callable[[T], U], items: Sequence[T], title: str) -> list[U]: ...
+
+    def compute(self, plan: Job, dataset: Dataset) -> pa.Table: ...
+
+
+class GeneratedData(Protocol):
+    """A data set of one size and format in a folder, which may not have been written yet."""
+
+    @property
+    def size(self) -> float:
+        """About how many bytes it takes."""
+
+    def is_made(self) -> bool: ...
+
+    def require_space(self, other_bytes: float = 0) -> None:
+        """Refuse a folder that cannot hold it and so many bytes more."""
+
+    def make(self, progress: Progress, executor: Executor | None = None) -> Dataset:
+        """Open it, writing it first if need be: through the executor, or else on this host."""
+
+
+class Workload(ABC):
+    """Tables, where their rows come from, and the queries over them."""
+
+    catalog: Catalog
+    schemas: Schemas
+
+    @abstractmethod
+    def open(self, folder: Path) -> Dataset:
+        """Open a user's files, refusing what a look that is cheap on a login node shows."""
+
+    @abstractmethod
+    def check(self, dataset: Dataset, fingerprint: str, cache: Path, executor: Executor) -> Dataset:
+        """Read all of a user's files, unless they have passed before, and return what to time."""
+
+    @abstractmethod
+    def warm_up_query(self) -> Query:
+        """Give the query that workers run on the start of each table before anything is timed."""
+
+    def generated(self, sf: float, format: str, folder: Path, cached: bool) -> GeneratedData:
+        """Describe a data set to generate. In the cache, the folder is ours alone."""
+        raise UsageError(f"{self.catalog.title} has no generator: give --data")

@@ -1,0 +1,1 @@
+"""The user's own plans, and the user's own tables."""

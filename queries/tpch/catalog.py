@@ -1,0 +1,28 @@
+"""The numbers of the queries and of the refresh functions."""
+
+from importlib import import_module
+from importlib.resources import files
+
+from mrbench.plan import Query
+from mrbench.queries.base import Catalog
+
+INSERT, DELETE = 23, 24
+
+
+def _load(number: int) -> Query:
+    module = import_module(f"{__package__}.q{number:02}")
+    template = files(__package__).joinpath(f"q{number:02}.sql").read_text(encoding="utf-8")
+    return Query(number, module.TITLE, module.plan, module.draw, template, module.DOMAINS)
+
+
+QUERIES = {number: _load(number) for number in range(1, 23)}
+
+CATALOG = Catalog(
+    "tpch",
+    "TPC-H",
+    version=1,
+    queries=QUERIES,
+    # `mrbench select` chose these from SF1 in both formats, on two workers with default counts.
+    quick={1: 1.0, 5: 3.09, 9: 1.0, 10: 8.39, 11: 4.08, 21: 2.31},
+    modifications={INSERT: "Insert", DELETE: "Delete"},
+)

@@ -1,0 +1,108 @@
+"""The whole check of users' files: every value, once for each fingerprint."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from pathlib import Path
+
+import numpy as np
+import pyarrow.compute as pc
+from numpy.typing import NDArray
+
+from mrbench.errors import DataError
+from mrbench.files import atomically
+from mrbench.plan.keys import hashed
+from mrbench.queries.tpch.data import plausible, proportions
+from mrbench.queries.tpch.schema import PRIMARY_KEYS
+from mrbench.storage import strict
+from mrbench.storage.dataset import Dataset, Split
+
+_BYTES_PER_TASK = 64 << 20
+# Raise this when the check gets stricter, so that data that passed is checked again.
+_VERSION = 2
+
+#: By file: counts of its rows and of odd ones, and sums of the hashes of their keys.
+Tallies = dict[Path, Counter[str]]
+MapFunction = Callable[[Callable[[Split], Tallies], Sequence[Split]], Iterable[Tallies]]
+
+
+def check_once(dataset: Dataset, fingerprint: str, cache: Path, map: MapFunction) -> None:
+    """Check the data unless it has passed before, and either way fill in `dataset.irregular`."""
+    memo = cache / "checked" / f"{fingerprint}-{_VERSION}"
+    if memo.exists():
+        dataset.irregular.update(memo.read_text().split())
+        return
+    check(dataset, map)
+    with atomically(memo) as draft:
+        draft.write_text(" ".join(sorted(dataset.irregular)))
+
+
+def check(dataset: Dataset, map: MapFunction = map) -> None:
+    files = tally(dataset, map)
+    sums = {name: total(files[file.path] for file in own) for name, own in dataset.tables.items()}
+    dataset.irregular.update(name for name, each in sums.items() if each["irregular"])
+    if dataset.hand_made:
+        return
+    proportions.require_exactly(dataset, {name: each["rows"] for name, each in sums.items()})
+    _require_no_twins(dataset, files)
+    require_plausible(files)
+
+
+def require_plausible(files: Tallies) -> None:
+    """Each file is judged alone, since one chunk may have come through another tool."""
+    for path, counted in files.items():
+        if complaint := plausible.complaint(counted):
+            raise DataError(f"{path}: {complaint}")
+
+
+def belong_together(orders: Counter[str], items: Counter[str]) -> bool:
+    """Whether the first items are those of exactly these orders."""
+    return all(orders[name] == items[name] for name in ("orders", "orderkeys"))
+
+
+def _require_no_twins(dataset: Dataset, files: Tallies) -> None:
+    """Name a file that repeats another. `integrity` finds any repeated key, but not its file."""
+    twins: dict[tuple[str, int], Path] = {}
+    for file in dataset.files:
+        counted = files[file.path]
+        if (twin := twins.setdefault((file.table, counted["keys"]), file.path)) != file.path:
+            raise DataError(f"{file.path} repeats the rows of {twin}")
+
+
+def tally(dataset: Dataset, map: MapFunction) -> Tallies:
+    """Reads every value of every table, through `map`."""
+    counts = {table: math.ceil(dataset.size(table) / _BYTES_PER_TASK) for table in dataset.tables}
+    splits = [split for table, count in counts.items() for split in dataset.splits(table, count)]
+    files: Tallies = defaultdict(Counter)
+    for found in map(_tally, splits):
+        for path, counted in found.items():
+            files[path].update(counted)
+    dataset.require_unchanged()
+    return files
+
+
+def total(tallies: Iterable[Counter[str]]) -> Counter[str]:
+    sums: Counter[str] = Counter()
+    for each in tallies:
+        sums.update(each)
+    return sums
+
+
+def _tally(split: Split) -> Tallies:
+    found: Tallies = defaultdict(Counter)
+    key = PRIMARY_KEYS[split.table]
+    for piece in split.pieces:
+        for table, irregular in strict.read(piece):
+            counted, hashes = found[piece.file.path], hashed(table, key)
+            firsts = table.select(key)
+            if "l_linenumber" in key:
+                firsts = firsts.filter(pc.equal(firsts["l_linenumber"], 1))
+            counted.update(plausible.strays(table), rows=len(table), keys=_sum(hashes))
+            counted.update(irregular=int(irregular))
+            counted.update(orders=len(firsts), orderkeys=_sum(hashed(firsts, key[:1])))
+    return found
+
+
+def _sum(hashes: NDArray[np.uint64]) -> int:
+    """The same however the rows are divided. Squared, or other keys could add up alike."""
+    return int(((hashes * hashes) >> np.uint64(22)).sum())  # a block has under 2**22 rows

@@ -1,0 +1,65 @@
+"""Runs tpchgen-cli for one part of a data set, here or on a worker."""
+
+import shutil
+import socket
+import subprocess
+import sysconfig
+import tempfile
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from mrbench.errors import MrbenchError, UsageError
+from mrbench.queries.tpch.schema import FIXED_SIZE, TABLES
+from mrbench.storage.dataset import Format
+
+
+@dataclass(frozen=True)
+class Part:
+    sf: float
+    format: Format
+    number: int | None  # from 1; None for all of them
+    count: int
+    draft: Path  # where it goes
+
+
+def write_part(
+    part: Part, threads: int | None = None, tick: Callable[[], None] = lambda: None
+) -> dict[str, Path]:
+    """Gives the files written, by their names in the data set."""
+    try:
+        # A folder of its own, since a worker that was given up for lost may still be writing.
+        folder = Path(tempfile.mkdtemp(dir=part.draft))
+    except OSError as error:
+        raise UsageError(
+            f"{socket.gethostname()} cannot write to {part.draft.parent} ({error.strerror}): "
+            "set --cache to a folder that the nodes share"
+        ) from error
+    command = [_program(), part.format, "--quiet", f"--scale-factor={part.sf!r}"]
+    command += [f"--output-dir={folder}", *[f"--num-threads={threads}"] * bool(threads)]
+    if part.count > 1:
+        command.append(f"--parts={part.count}")
+    if part.count > 1 and part.number:
+        tables = (table for table in TABLES if part.number == 1 or table not in FIXED_SIZE)
+        command += [f"--part={part.number}", f"--tables={','.join(tables)}"]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            while process.returncode is None:
+                with suppress(subprocess.TimeoutExpired):
+                    _, complaint = process.communicate(timeout=0.2)
+                tick()
+        finally:
+            process.kill()
+    if process.returncode:
+        cause = " ".join(complaint.split()) or f"status {process.returncode}"
+        raise MrbenchError(f"tpchgen-cli failed while writing to {part.draft.parent}: {cause}")
+    return {str(path.relative_to(folder)): path for path in folder.rglob(f"*.{part.format}")}
+
+
+def _program() -> str:
+    # Beside our Python first: a batch job may run it without activating its environment.
+    beside = shutil.which("tpchgen-cli", path=sysconfig.get_path("scripts"))
+    if program := beside or shutil.which("tpchgen-cli"):
+        return program
+    raise MrbenchError("cannot find tpchgen-cli: add the folder that pip put it in to PATH")

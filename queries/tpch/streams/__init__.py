@@ -1,0 +1,1 @@
+"""TPC-H's throughput test: the streams' orders, the update sets and the refresh functions."""

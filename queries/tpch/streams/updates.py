@@ -1,0 +1,51 @@
+"""Update sets, as `dbgen -U` writes them."""
+
+import re
+from collections import defaultdict
+from pathlib import Path
+
+from mrbench.errors import DataError
+from mrbench.queries.tpch.data.discover import open_table
+from mrbench.storage.dataset import TableFile
+
+#: The files of new_orders, new_lineitem and old_orders.
+UpdateSet = dict[str, tuple[TableFile, ...]]
+
+_STEMS = {"new_orders": "orders.tbl.u", "new_lineitem": "lineitem.tbl.u", "old_orders": "delete."}
+_NAME = re.compile(r"(orders\.tbl\.u|lineitem\.tbl\.u|delete\.)u?(\d+)(?:\.(\d+))?(?:\.gz|\.zst)?")
+
+
+def open_sets(folder: Path, count: int) -> list[UpdateSet]:
+    """The first `count` sets in the folder."""
+    folder = folder.absolute()
+    found: defaultdict[int, defaultdict[str, list[tuple[int, Path]]]]
+    found = defaultdict(lambda: defaultdict(list))
+    try:
+        for path in folder.iterdir():
+            if named := _NAME.fullmatch(path.name):
+                found[int(named[2])][named[1]].append((int(named[3] or 0), path))
+        if len(found) < count:
+            raise DataError(
+                f"{folder} has {len(found)} update sets, and {count - 1} streams need {count}: "
+                f"`dbgen -U {count}` writes them"
+            )
+        return [
+            {
+                name: _open(folder, name, number, found[number][stem])
+                for name, stem in _STEMS.items()
+            }
+            for number in sorted(found)[:count]
+        ]
+    except OSError as error:
+        raise DataError(f"cannot read {error.filename}: {error.strerror}") from error
+
+
+def _open(
+    folder: Path, name: str, number: int, chunks: list[tuple[int, Path]]
+) -> tuple[TableFile, ...]:
+    numbers, file = sorted(at for at, _ in chunks), f"{_STEMS[name]}{number}"
+    if not chunks:
+        raise DataError(f"{folder} has no {file}")
+    if numbers not in ([0], list(range(1, len(chunks) + 1))):
+        raise DataError(f"{folder} lacks a chunk of {file}, or has one twice")
+    return open_table(name, {path: {} for _, path in sorted(chunks)})

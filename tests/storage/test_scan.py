@@ -1,0 +1,50 @@
+import random
+import shutil
+
+import pyarrow as pa
+import pytest
+
+import mrbench
+from mrbench.queries.tpch.data.discover import open_dataset
+from mrbench.queries.tpch.schema import TABLES
+from mrbench.storage import scan, text
+from tests.forms import TEXT_FORMS
+from tests.tables import read_table
+
+
+def read_in_splits(dataset, table, count):
+    splits, columns = dataset.splits(table, count), TABLES[table].names
+    return len(splits), pa.concat_tables(b for split in splits for b in scan.Reader(split, columns))
+
+
+@pytest.mark.parametrize("form", TEXT_FORMS)
+def test_any_split_of_text_yields_every_row_once(small, tmp_path, monkeypatch, form):
+    folder = shutil.copytree(small.folder, tmp_path / "data")
+    expected, draw = read_table(small, "nation"), random.Random(form)
+    (folder / "nation.tbl").unlink()
+    TEXT_FORMS[form](expected, folder, "nation")
+    data = open_dataset(folder)
+    size, divisible = data.size("nation"), data.tables["nation"][0].splits_anywhere
+    assert len(expected) == 25
+    for count in [1, size, size + 9, *draw.sample(range(2, 200), 10)]:
+        monkeypatch.setattr(text, "_BLOCK", draw.choice([50, 333, 1 << 20]))
+        real = count if divisible else min(count, len(data.tables["nation"]))
+        found, rows = read_in_splits(data, "nation", count)
+        assert (found, rows.sort_by("n_nationkey")) == (real, expected)
+
+
+@pytest.mark.parametrize("count", [1, 4, 9, 50])
+def test_parquet_splits_no_finer_than_its_row_groups(samples, count):
+    expected = read_table(samples["tbl"], "part")
+    assert read_in_splits(samples["parquet"], "part", count) == (min(count, 9), expected)
+
+
+def test_generated_parquet_reads_the_same_as_generated_text(small, tmp_path):
+    parquet = mrbench.generate(sf=0.01, format="parquet", out=tmp_path, progress=False)
+    for name, schema in TABLES.items():
+        assert read_table(parquet, name).schema == schema
+        assert read_table(parquet, name) == read_table(small, name)
+
+
+def test_the_scale_factor_is_read_from_the_files(samples):
+    assert [each.sf for each in samples.values()] == [0.05, 0.05]
