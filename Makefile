@@ -2,10 +2,13 @@ PYTHON ?= python3
 BIN := .venv/bin
 READY := .venv/ready
 
-.PHONY: run test lint lock
+.PHONY: run quick test lint lock
 
 run: $(READY)
 	@$(BIN)/mrbench run $(ARGS)
+
+quick: $(READY)
+	$(BIN)/pytest --numprocesses=2 --dist=loadfile -m "not slow" $(ARGS)
 
 test: $(READY)
 	$(BIN)/pytest --numprocesses=3 --dist=loadfile --no-loadscope-reorder $(ARGS)
