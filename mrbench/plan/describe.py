@@ -28,6 +28,9 @@ def describe(plan: Job) -> str:
 def _map(label: str, rows: Map, indent: int) -> Iterator[str]:
     origin = "scan" if isinstance(rows.source, Scan) else "output of"
     yield _line(label, f"{origin} {rows.source.name}", indent)
+    if isinstance(rows.source, Scan) and rows.source.types:
+        declared = (f"{column} is {kind}" for column, kind in rows.source.types)
+        yield _line("types", ", ".join(declared), indent)
     for mapper in rows.mappers:
         yield _line("", _name(mapper.function), indent)
         if mapper.side:

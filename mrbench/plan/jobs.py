@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 
 import pyarrow as pa
 
 from mrbench import shown
+from mrbench.plan.datatypes import TypeName, arrow_type
 from mrbench.plan.expressions import Column, Operand, as_expression
 from mrbench.plan.operators import Attach, Join, Select, as_names
 from mrbench.plan.probe import Probe
@@ -57,12 +58,34 @@ class Rows:
         raise NotImplementedError
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, init=False)
 class Scan(Rows):
+    """The rows of a table. `types` declares the types of any of its columns, by name."""
+
     name: str
+    types: tuple[tuple[str, pa.DataType], ...] = ()
+
+    def __init__(self, name: str, types: Mapping[str, TypeName] | None = None) -> None:
+        object.__setattr__(self, "name", name)  # as a frozen dataclass must
+        if types:  # a scan that declares nothing is digested by its name alone
+            object.__setattr__(self, "types", _declared_types(name, types))
 
     def as_map(self) -> Map:
         return Map(self)
+
+
+def _declared_types(
+    table: str, types: Mapping[str, TypeName]
+) -> tuple[tuple[str, pa.DataType], ...]:
+    if not isinstance(types, Mapping):
+        raise TypeError(f'the scan of {table} needs types such as {{"id": "int"}}, not {types!r}')
+    declared = []
+    for column in as_names(types, f"the scan of {table}"):
+        try:
+            declared.append((column, arrow_type(types[column])))
+        except ValueError as error:
+            raise ValueError(f"for column {column} of {table}, {error}") from None
+    return tuple(declared)
 
 
 @dataclass(frozen=True, eq=False)
@@ -104,6 +127,12 @@ class Map(Rows):
     def parents(self) -> list[Job]:
         sides = [job for each in self.mappers if each.side for job in each.side.parents]
         return [self.source, *sides] if isinstance(self.source, Job) else sides
+
+    @property
+    def scans(self) -> list[Scan]:
+        """The scans that it and its side inputs start from."""
+        sides = [scan for each in self.mappers if each.side for scan in each.side.scans]
+        return [self.source, *sides] if isinstance(self.source, Scan) else sides
 
 
 @dataclass(frozen=True, eq=False)
@@ -159,6 +188,12 @@ class Job(Rows):
         if len({job.name for job in jobs}) < len(jobs):
             raise ValueError(f"two jobs share a name among {[job.name for job in jobs]}")
         return sorted(jobs, key=lambda job: job.step)
+
+    @property
+    def scans(self) -> list[Scan]:
+        """Every distinct scan of this plan, side inputs included."""
+        scans = (scan for job in self.jobs for each in job.maps for scan in each.scans)
+        return list(dict.fromkeys(scans))
 
     @property
     def tables(self) -> set[str]:

@@ -37,9 +37,24 @@ def check_types(plan: Job, schemas: Schemas) -> Names:
 
     Raise a ValueError that names the first job which cannot run, in either join mode.
     """
+    declared_types(plan)
     names = _check_jobs(plan, schemas)
     _check_jobs(broadcast(plan), schemas)
     return names
+
+
+def declared_types(plan: Job) -> dict[str, dict[str, pa.DataType]]:
+    """Return the types that a plan's scans declare, by table and column, or refuse a conflict."""
+    tables: dict[str, dict[str, pa.DataType]] = {}
+    for scan in plan.scans:
+        declared = tables.setdefault(scan.name, {})
+        for column, kind in scan.types:
+            if declared.setdefault(column, kind) != kind:
+                raise ValueError(
+                    f"column {column} of {scan.name} is declared both as {declared[column]} and "
+                    f"as {kind}: declare it once, and use cast for the other type"
+                )
+    return tables
 
 
 def _check_jobs(plan: Job, schemas: Schemas) -> Names:
@@ -62,12 +77,25 @@ def _schema_of(scan: Scan, schemas: Schemas) -> TableSchema:
     return schemas[scan.name]
 
 
+def _scanned(scan: Scan, schemas: Schemas) -> _Columns:
+    """Return the columns of a scan's table, or refuse the types that the scan declares."""
+    table = _schema_of(scan, schemas)
+    require_columns(dict(scan.types), table.columns.names)
+    if table.provisional:
+        return _Columns(table.columns.names)
+    for column, declared in scan.types:
+        actual = table.columns.field(column).type
+        if declared != actual:
+            raise ValueError(
+                f"column {column} of {scan.name} is {actual}, but is declared as {declared}: "
+                "leave it out of `types`, and use cast"
+            )
+    return _Columns.of(table.columns)
+
+
 def _mapped(rows: Map, outputs: dict[Job, _Columns], schemas: Schemas) -> _Columns:
-    if isinstance(rows.source, Scan):
-        table = _schema_of(rows.source, schemas)
-        columns = _Columns(table.columns.names, None if table.provisional else table.columns)
-    else:
-        columns = outputs[rows.source]
+    source = rows.source
+    columns = _scanned(source, schemas) if isinstance(source, Scan) else outputs[source]
     for mapper in rows.mappers:
         if mapper.side and isinstance(scan := mapper.side.source, Scan):
             require_fixed_size(scan.name, _schema_of(scan, schemas).fixed_size)
