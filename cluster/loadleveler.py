@@ -9,11 +9,13 @@ from pathlib import Path
 from typing import Any
 
 import dask
+from distributed import Security
 from distributed.core import Status
 
 from mrbench.cluster.jobqueue import Job, JobQueueCluster
-from mrbench.engines.dask.cluster import dashboard, tls
+from mrbench.engines.dask.cluster import dashboard
 from mrbench.engines.dask.cluster.worker import HTTP_ADDRESS, WITHOUT_HTTP
+from mrbench.engines.dask.private.cluster_tls import PRELOAD, RetryingSecurity
 
 
 class LoadLevelerJob(Job):  # type: ignore[misc]
@@ -99,11 +101,15 @@ class LoadLevelerCluster(JobQueueCluster):  # type: ignore[misc]
         extra = worker_extra_args or dask.config.get("worker-extra-args", [], configured)
         if options.setdefault("scheduler_cls", dashboard.Scheduler) is dashboard.Scheduler:
             listening["dashboard"] = False
+        if security is True:
+            security = RetryingSecurity.temporary()
+        elif type(security) is Security:  # a copy would lose what a subclass adds
+            security = RetryingSecurity.copy_of(security)
         super().__init__(
             *arguments,
             security=security or None,
             scheduler_options=listening,
-            worker_extra_args=[*WITHOUT_HTTP, *tls.PRELOAD, *extra],
+            worker_extra_args=[*WITHOUT_HTTP, *PRELOAD, *extra],
             **options,
         )
 

@@ -69,6 +69,29 @@ def ports_of(client):
     return found, set(map(get_address_host_port, named))
 
 
+def tls_socket_classes(client):
+    """The classes of the open connections of a client, its scheduler, workers and nannies."""
+
+    def of(server):
+        incoming = list(server._comms)
+        outgoing = [comm for comms in server.rpc.available.values() for comm in comms]
+        assert incoming
+        return {type(comm.stream.socket).__name__ for comm in incoming + outgoing if comm.stream}
+
+    def of_worker(dask_worker):
+        return of(dask_worker) | {type(dask_worker.batched_stream.comm.stream.socket).__name__}
+
+    async def of_nanny(dask_worker):
+        await dask_worker.scheduler.identity()  # it keeps no outgoing connection otherwise
+        return of(dask_worker)
+
+    return {type(client.scheduler_comm.comm.stream.socket).__name__}.union(
+        client.run_on_scheduler(lambda dask_scheduler: of(dask_scheduler)),
+        *client.run(of_worker).values(),
+        *client.run(of_nanny, nanny=True).values(),
+    )
+
+
 def kill_at_random(process, folder, draw):
     """SIGKILL, somewhere in the next few executions. What was stored before must stay."""
 

@@ -1,5 +1,6 @@
 import os
 import signal
+import ssl
 import time
 
 import psutil
@@ -48,5 +49,6 @@ def test_a_held_cluster_serves_several_runs_and_outlives_an_interrupt(small, tmp
         assert (cluster.nodes, third.queries["slots"][0]) == (1, 1)
         (worker,) = map(psutil.Process, pids(third))
     assert is_over(worker)
+    assert ssl.SSLContext.sslsocket_class is ssl.SSLSocket
     with pytest.raises(UsageError, match="closed"):
         mrbench.run(cluster=cluster, **options)

@@ -11,7 +11,7 @@ from distributed import Client
 
 import mrbench
 from mrbench.cluster.loadleveler import LoadLevelerCluster, LoadLevelerJob
-from tests.processes import listening, ports_of, status_of, wait_until
+from tests.processes import listening, ports_of, status_of, tls_socket_classes, wait_until
 
 
 @pytest.mark.parametrize("command", ["run", "submit"])
@@ -85,6 +85,7 @@ def test_the_cluster_class_works_on_its_own(loadleveler, tmp_path):
         steps = set(client.run(os.getenv, "LOADL_STEP_ID").values())
         assert steps == {f"{job.job_id}.0" for job in held}
         assert cluster.scheduler_address.startswith("tls://127.0.0.1:")
+        assert tls_socket_classes(client) == {"RetryingSocket"}
         found, named = ports_of(client)
         assert found == named
         assert listening([psutil.Process()]) - before == {("127.0.0.1", cluster.scheduler.port)}

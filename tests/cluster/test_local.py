@@ -7,17 +7,20 @@ from pathlib import Path
 import psutil
 import pytest
 
-from mrbench.engines.dask.cluster import local, stale_errors
+from mrbench.engines.dask.cluster import local
 from mrbench.errors import MrbenchError
-from tests.processes import is_over
+from tests.processes import is_over, tls_socket_classes
 
 
-def test_workers_and_nannies_are_guarded_against_stale_tls_errors(engine):
-    def socket_class():
-        return ssl.SSLContext.sslsocket_class.__module__
+def test_only_the_clusters_own_sockets_are_guarded_against_stale_tls_errors(engine):
+    assert tls_socket_classes(engine.client) == {"RetryingSocket"}
 
+    def is_untouched():
+        return ssl.SSLContext.sslsocket_class is ssl.SSLSocket
+
+    assert is_untouched()
     for nanny in (False, True):
-        assert set(engine.client.run(socket_class, nanny=nanny).values()) == {stale_errors.__name__}
+        assert set(engine.client.run(is_untouched, nanny=nanny).values()) == {True}
 
 
 def test_each_worker_has_one_thread_for_everything(engine):

@@ -34,6 +34,7 @@ def test_a_broken_connection_does_not_break_another(tmp_path):
         healthy.recv(4)
     peer.send(b"fine")
     assert healthy.recv(4) == b"fine"
+    assert ssl.SSLContext.sslsocket_class is ssl.SSLSocket  # the fix is for these contexts alone
 
 
 def test_a_node_with_a_slow_clock_accepts_the_certificate(tmp_path):

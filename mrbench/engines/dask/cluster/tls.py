@@ -9,10 +9,9 @@ from cryptography.hazmat.primitives import hashes, serialization
 from cryptography.hazmat.primitives.asymmetric import ec
 from distributed import Security
 
-from mrbench.engines.dask.cluster import stale_errors
+from mrbench.engines.dask.private.cluster_tls import PRELOAD, RetryingSecurity
 
 KEY, CERTIFICATE = "run.key", "run.crt"
-PRELOAD = [f"--preload={stale_errors.__name__}", f"--preload-nanny={stale_errors.__name__}"]
 
 
 def write_keys(folder: Path) -> Security:
@@ -36,7 +35,7 @@ def write_keys(folder: Path) -> Security:
         (folder / file).write_bytes(content)
     pair = {"key": secret.decode(), "cert": public.decode()}
     ours = {f"tls_{role}_{kind}": pair[kind] for role in ("client", "scheduler") for kind in pair}
-    return Security(require_encryption=True, tls_ca_file=pair["cert"], **ours)
+    return RetryingSecurity(require_encryption=True, tls_ca_file=pair["cert"], **ours)
 
 
 def worker_options(folder: str) -> list[str]:
