@@ -16,6 +16,7 @@ from mrbench.analysis.noise import RUN_NOISE, drift
 from mrbench.analysis.runs import differences, require_same_work
 from mrbench.analysis.verdicts import Verdict, is_unfinished
 from mrbench.analysis.words import counted, not_checked, query_list, stage_name
+from mrbench.analysis.workload import has_scale_factor
 from mrbench.errors import UsageError
 from mrbench.options import number
 from mrbench.records.format import COMPONENTS
@@ -82,9 +83,10 @@ def compare(
     pairs = list(_pairs(before, after, keys))
     broken = _broken(before, now.queries, keys)
     if not pairs and broken.empty:
+        sizes = "SFs" if has_scale_factor(old.catalog) else "sizes in GB"
         raise UsageError(
             f"{old.folder} and {now.folder} have no query timed on like data at like points: "
-            f"their timed SFs are {_sizes(before)} against {_sizes(after)}"
+            f"their timed {sizes} are {_sizes(before)} against {_sizes(after)}"
         )
 
     drifts = [drift(rows) for _, *sides in pairs for rows in sides]
@@ -94,7 +96,7 @@ def compare(
     table = table.sort_values([*keys, "query"], ignore_index=True)
 
     doubts = list(_doubts(before, now, table, keys))
-    conclusion = comparison_notes.conclusion(table, limit, doubts)
+    conclusion = comparison_notes.conclusion(table, limit, doubts, old.catalog)
     notes = [
         *comparison_notes.reasons(table),
         *_unpaired("the base", old.queries, table, keys),

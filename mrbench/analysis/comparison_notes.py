@@ -9,13 +9,16 @@ import pandas as pd
 
 from mrbench.analysis.verdicts import Verdict
 from mrbench.analysis.words import label, place_name, query_list
+from mrbench.queries.base import Catalog
 from mrbench.records.format import POINT
 
 #: The verdicts on a query that passed in the base and has no time in the new run, worst first.
 BROKEN = {"wrong": "is now wrong", "failed": "now fails", "disturbed": "is now disturbed each time"}
 
 
-def conclusion(table: pd.DataFrame, threshold: float, doubts: list[str]) -> Verdict:
+def conclusion(
+    table: pd.DataFrame, threshold: float, doubts: list[str], catalog: Catalog
+) -> Verdict:
     """Sums up the rows' verdicts. `doubts` are what else keeps the new run from an all-clear."""
     rows = dict(iter(table.groupby("verdict")))
     faults = [
@@ -24,12 +27,12 @@ def conclusion(table: pd.DataFrame, threshold: float, doubts: list[str]) -> Verd
         if status in rows
     ]
     if "slower" in rows:
-        faults.append(_change("Slower", rows["slower"]))
-    found = [_change("Faster", rows["faster"])] if "faster" in rows else []
+        faults.append(_change("Slower", rows["slower"], catalog))
+    found = [_change("Faster", rows["faster"], catalog)] if "faster" in rows else []
     if faults:
         return Verdict(" ".join(faults + found + doubts), "bad")
     if rows.keys() == {"unclear"}:
-        return Verdict(" ".join([_nothing_shown(table), *doubts]), "unsure")
+        return Verdict(" ".join([_nothing_shown(table, catalog), *doubts]), "unsure")
     if "unclear" in rows:
         found.append(
             f"Cannot tell for {_listed(rows['unclear'])}. Among the rest, no slowdown passes the "
@@ -51,25 +54,25 @@ def _listed(rows: pd.DataFrame) -> str:
     return " and ".join(names)
 
 
-def _largest_change(rows: pd.DataFrame) -> str:
+def _largest_change(rows: pd.DataFrame, catalog: Catalog) -> str:
     row = rows.iloc[np.log(rows["ratio"]).abs().argmax()]
     name = "the total" if pd.isna(row["query"]) else label(row["query"])
     if len(rows[[key for key in POINT if key in rows]].drop_duplicates()) > 1:
-        name += f" at {place_name(row)}"
+        name += f" at {place_name(row, catalog)}"
     words = f"{name} takes {row['ratio']:.2f} times as long"
     return words if pd.isna(row["low"]) else f"{words} ({row['low']:.2f} to {row['high']:.2f})"
 
 
-def _change(direction: str, rows: pd.DataFrame) -> str:
+def _change(direction: str, rows: pd.DataFrame, catalog: Catalog) -> str:
     if rows["query"].nunique(dropna=False) == 1:
-        return f"{direction}: {_largest_change(rows)}."
-    return f"{direction}: {_listed(rows)}. Most of all, {_largest_change(rows)}."
+        return f"{direction}: {_largest_change(rows, catalog)}."
+    return f"{direction}: {_listed(rows)}. Most of all, {_largest_change(rows, catalog)}."
 
 
-def _nothing_shown(table: pd.DataFrame) -> str:
+def _nothing_shown(table: pd.DataFrame, catalog: Catalog) -> str:
     return (
         "Cannot tell whether the new run is slower. The largest change, which these repeats "
-        f"cannot set apart from noise, is that {_largest_change(table)}."
+        f"cannot set apart from noise, is that {_largest_change(table, catalog)}."
     )
 
 

@@ -46,7 +46,7 @@ def export(results: Sources, *, to: str | None = None, table: str | None = None)
             .drop(columns=["seconds", "repeats", "error", "run_error"])
             if table == "medians"
             else getattr(run, table)
-        ).assign(folder=str(run.folder))
+        ).assign(folder=str(run.folder), workload_name=run.catalog.name)
         for run in Runs(results, alike=False, timed=False).results
     ]
     rows = pd.concat(frames, ignore_index=True)

@@ -8,6 +8,8 @@ from rich.filesize import decimal as readable
 
 from mrbench.analysis import culprits
 from mrbench.analysis.words import COARSE, counted, label, stage_name
+from mrbench.analysis.workload import has_scale_factor
+from mrbench.queries.base import Catalog
 
 #: The share of the wall time that a fault must cost, or a second bound take, to be named.
 FAULT_SHARE = 0.10
@@ -31,6 +33,7 @@ def find(
     executions: pd.DataFrame,
     stages: pd.DataFrame,
     tasks: pd.DataFrame,
+    catalog: Catalog,
     local_cores: int | None = None,
 ) -> list[Finding]:
     """Gives one point's findings, the costliest first.
@@ -44,6 +47,7 @@ def find(
         _weighted(stages, weights),
         _weighted(tasks, weights),
         _more_cores(executions.iloc[0], local_cores),
+        has_scale_factor(catalog),
     )
     hosts, skews = _costly(point.slow_hosts()), _costly(point.skewed_reducers())
     # A skewed reducer's share is of its own query, so it explains the stragglers of that alone.
@@ -75,8 +79,16 @@ def _weighted(rows: pd.DataFrame, weights: pd.Series) -> pd.DataFrame:
 
 class _Point:
     def __init__(
-        self, executions: pd.DataFrame, stages: pd.DataFrame, tasks: pd.DataFrame, more_cores: str
+        self,
+        executions: pd.DataFrame,
+        stages: pd.DataFrame,
+        tasks: pd.DataFrame,
+        more_cores: str,
+        generated: bool,
     ) -> None:
+        self.generated = generated
+        self.more_data = "a larger --sf" if generated else "more data"
+        self.parquet = "--format parquet" if generated else "the same data as Parquet"
         self.more_cores = more_cores
         self.executions, self.stages, self.tasks = executions, stages, tasks
         self.first, self.total = executions.iloc[0], executions.sum(numeric_only=True)
@@ -109,16 +121,18 @@ class _Point:
         most = max(parts, key=lambda name: float(self.total[name]))
         advice = f"Try {self.more_cores}"
         if most == "parse_s" and self.first["format"] != "parquet":
-            advice += "; or --format parquet, which is quicker to parse"
+            advice += f"; or {self.parquet}, which is quicker to parse"
         detail = f", and {parts[most]} alone {self.total[most] / self.wall:.0%}"
         return "processing takes", detail, f"{advice}."
 
     def _reading(self) -> tuple[str, str, str]:
         scans = self.stages[self.stages["read_s"] > 0]
         rate = scans["bytes_in"].sum() / (self.total["read_s"] * self.slots)
-        advice = "Try a faster file system for --data or --cache"
+        advice = "Try a faster file system for --data"
+        if self.generated:
+            advice += " or --cache"
         if self.first["format"] != "parquet":
-            advice += ", or --format parquet, which reads less"
+            advice += f", or {self.parquet}, which reads less"
         return "reading files takes", f", at {readable(int(rate))}/s for each worker", f"{advice}."
 
     def _shuffle(self) -> tuple[str, str, str]:
@@ -141,7 +155,7 @@ class _Point:
         # Dask fuses nearly all other phases into these.
         count = round(self.tasks["weight"][self.tasks["phase"].isin(["send", "barrier"])].sum())
         mean = self.tasks["seconds"].sum() / max(count, 1)
-        advice = "Try a larger --sf"
+        advice = f"Try {self.more_data}"
         if max(self.first["maps"], self.first["reduces"]) > self.slots:
             advice += f", or fewer tasks, down to --maps {self.slots} --reduces {self.slots}"
         detail = f", for {counted(count, 'task')} of {mean * 1e3:,.0f} ms on average"
@@ -172,11 +186,12 @@ class _Point:
         if options:
             advice = f"Try {' '.join(options)}."
         elif (self.executions["map_tasks"] < slots).any():
-            advice = f"{COARSE}: try a larger --sf, or --format tbl."
+            cure = "a larger --sf, or --format tbl" if self.generated else "more, smaller files"
+            advice = f"{COARSE}: try {cure}."
         elif self._is_scan(worst):
             advice = f"Try --maps {2 * first['maps']}, which also splits the smaller tables finer."
         else:
-            advice = "That stage is serial: a larger --sf makes it matter less."
+            advice = f"That stage is serial: {self.more_data} makes it matter less."
         evidence = (
             f"Too few tasks for {slots} workers: idling for that reason takes "
             f"{self._cost(seconds)}, most of all in {self._place(worst)}, which has "

@@ -9,6 +9,8 @@ import pandas as pd
 from mrbench.analysis import statistics
 from mrbench.analysis.verdicts import doubts_about
 from mrbench.analysis.words import counted, query_list
+from mrbench.analysis.workload import size_name
+from mrbench.queries.base import Catalog
 from mrbench.records.format import PEERS, POINT, SCHEMAS
 from mrbench.records.results import Results, Source, load
 from mrbench.shown import Shown
@@ -58,7 +60,7 @@ def baselines(results: Source) -> Baselines:
     faster = totals["nodes"].where(totals["faster"])
     first = faster.groupby([totals["peer"], totals["sf"]]).min().reset_index()
     local = any(each["cluster"]["kind"] == "local" for each in results.environments.values())
-    notes = [_verdict(rows, local) for _, rows in totals.groupby(["peer", "sf"])]
+    notes = [_verdict(rows, local, results.catalog) for _, rows in totals.groupby(["peer", "sf"])]
     notes += doubts_about([results])
     return Baselines(results, queries, totals, first, notes)
 
@@ -93,10 +95,10 @@ def _over(ours: pd.DataFrame, theirs: pd.DataFrame) -> pd.DataFrame:
     return ours.assign(peer_s=theirs["seconds"], ratio=ours["seconds"] / theirs["seconds"])
 
 
-def _verdict(rows: pd.DataFrame, local: bool) -> str:
+def _verdict(rows: pd.DataFrame, local: bool, catalog: Catalog) -> str:
     """Says at which node count, if any, mrbench beats one peer at one size."""
     first = rows.iloc[0]
-    lead, peer = f"At SF {first['sf']:g}", PEERS[first["peer"]]
+    lead, peer = f"At {size_name(first['sf'], catalog)}", PEERS[first["peer"]]
     # Local nodes are worker processes.
     rival = f"{peer} on as many cores" if local else f"{peer} on one node"
     unit = "worker" if local else "node"

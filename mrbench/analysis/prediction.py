@@ -2,7 +2,7 @@
 
 import itertools
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
@@ -13,8 +13,10 @@ from mrbench.analysis.noise import ASSUMED_SPREAD
 from mrbench.analysis.runs import DEFAULT, Runs, Sources, counts_name
 from mrbench.analysis.verdicts import doubts_about
 from mrbench.analysis.words import SHARED_CORES, counted, query_list
+from mrbench.analysis.workload import has_scale_factor, size_name
 from mrbench.errors import UsageError
 from mrbench.options import as_list, number
+from mrbench.queries.base import Catalog
 from mrbench.shown import Shown
 
 _AXES = {"data": "sf", "nodes": "nodes"}
@@ -34,6 +36,7 @@ class Prediction(Shown):
     efficient_nodes: int | None
     notes: list[str]
     coverage: str  # which queries the totals cover; also among the notes
+    catalog: Catalog = field(repr=False)
 
 
 def predict(
@@ -49,11 +52,11 @@ def predict(
     totals = statistics.totals(executions)
     if not totals.queries:
         raise UsageError("no query has a time at every point, so there is no total to fit")
-    targets = _targets(totals.table, sf, nodes, weak=all(r.settings["weak"] for r in runs.results))
+    targets = _targets(runs, totals.table, sf, nodes)
     sizes, counts = [size for size, _ in targets], [count for _, count in targets]
     measured = _usable(totals.table, counts)
     most = _most_nodes(runs, measured, maps, reduces, max(counts))
-    if missing := _points_to_run(measured, targets, most):
+    if missing := _points_to_run(measured, targets, most, runs.catalog):
         raise UsageError(
             f"{counted(len(measured), 'measured point')} cannot support that prediction. Also run "
             f"{missing} with the same site and queries, and give all the folders"
@@ -76,7 +79,7 @@ def predict(
     notes = [
         f"Predictions, not measurements. The model is fitted to {counted(len(measured), 'point')} "
         f"with {counts_name(maps, reduces)}. {fit_note(model)}",
-        totals.coverage,
+        totals.coverage(runs.catalog),
         *doubts_about(runs.results),
         *_cautions(measured, model, table),
     ]
@@ -86,9 +89,11 @@ def predict(
         costs = model.seconds(places[0], base) * base / (times[""] * places[1])
         table["predicted_efficiency"] = costs
         reach = min(most, _REACH * int(tried[1].max()))
-        knee, note = _limit_of_efficiency(model, max(sizes), base, reach, level)
+        knee, note = _limit_of_efficiency(model, max(sizes), base, reach, level, runs.catalog)
         notes.insert(1, note)
-    return Prediction(table, measured, model, knee, notes, totals.coverage)
+    return Prediction(
+        table, measured, model, knee, notes, totals.coverage(runs.catalog), runs.catalog
+    )
 
 
 def fit_note(model: Model) -> str:
@@ -107,15 +112,17 @@ def _breadth(series: tuple[int, int, pd.DataFrame]) -> tuple[int, bool]:
 
 
 def _targets(
-    measured: pd.DataFrame, sf: object, nodes: object, weak: bool
+    runs: Runs, measured: pd.DataFrame, sf: object, nodes: object
 ) -> list[tuple[float, int]]:
     """By default, onwards along what was varied. In a weak sweep, the size follows the nodes."""
+    weak = all(each.settings["weak"] for each in runs.results)
+    smallest = 0.0001 if has_scale_factor(runs.catalog) else 1e-9
     largest, most = float(measured["sf"].max()), int(measured["nodes"].max())
     if sf is None and nodes is None:
         if measured["sf"].nunique() > measured["nodes"].nunique() and not weak:
             return [(3 * largest, most), (10 * largest, most)]
         nodes = [2 * most, 4 * most]
-    sizes = [number("sf", each, 0.0001) for each in as_list(largest if sf is None else sf)]
+    sizes = [number("sf", each, smallest) for each in as_list(largest if sf is None else sf)]
     given = as_list(most if nodes is None else nodes)
     counts = [int(number("nodes", each, 1, _MOST_NODES, whole=True)) for each in given]
     if not sizes or not counts:
@@ -155,7 +162,9 @@ def _most_nodes(runs: Runs, measured: pd.DataFrame, maps: int, reduces: int, ask
     return most
 
 
-def _points_to_run(measured: pd.DataFrame, targets: list[tuple[float, int]], most: int) -> str:
+def _points_to_run(
+    measured: pd.DataFrame, targets: list[tuple[float, int]], most: int, catalog: Catalog
+) -> str:
     """Gives the fewest and cheapest further points that would do, on up to `most` nodes."""
     tried = list(measured[["sf", "nodes"]].itertuples(index=False, name=None))
 
@@ -177,10 +186,14 @@ def _points_to_run(measured: pd.DataFrame, targets: list[tuple[float, int]], mos
     for point in reversed(kept.copy()):
         if suffices([*tried, *(each for each in kept if each != point)]):
             kept.remove(point)
-    return " and ".join(
-        f"`--sf {size:g} --nodes {','.join(str(n) for each, n in sorted(kept) if each == size)}`"
-        for size in sorted({size for size, _ in kept})
-    )
+    commands = []
+    for size, same_size in itertools.groupby(sorted(kept), key=lambda point: point[0]):
+        option = "--nodes " + ",".join(str(count) for _, count in same_size)
+        if has_scale_factor(catalog):
+            commands.append(f"`--sf {size:g} {option}`")
+        else:
+            commands.append(f"`{option}` on {size_name(size, catalog)} of data")
+    return " and ".join(commands)
 
 
 def _cautions(measured: pd.DataFrame, model: Model, predicted: pd.DataFrame) -> Iterator[str]:
@@ -208,10 +221,12 @@ def _factor(times: float) -> str:
 
 
 def _limit_of_efficiency(
-    model: Model, sf: float, base: int, reach: int, level: float
+    model: Model, sf: float, base: int, reach: int, level: float, catalog: Catalog
 ) -> tuple[int | None, str]:
     fitted, low, high = model.last_efficient(sf, base, reach, level)
-    lead = f"At SF {sf:g}, efficiency against {counted(base, 'node')} is predicted to"
+    lead = (
+        f"At {size_name(sf, catalog)}, efficiency against {counted(base, 'node')} is predicted to"
+    )
     if fitted >= reach:
         return None, f"{lead} stay above {level:.0%} up to {reach} nodes (at least {low})."
     upper = f"over {reach}" if high >= reach else high

@@ -52,7 +52,8 @@ class Profile(Shown):
         for _, rows in middles(self._timed).groupby(list(POINT)):
             stages = self.results.details("stages", rows["execution"])
             tasks = self.results.details("tasks", rows["execution"])
-            found[point_name(rows)] = find(rows, stages, tasks, local_cores)
+            catalog = self.results.catalog
+            found[point_name(rows, catalog)] = find(rows, stages, tasks, catalog, local_cores)
         return found
 
     @property
@@ -70,7 +71,9 @@ class Profile(Shown):
 
     def write_trace(self, path: str | os.PathLike[str]) -> None:
         """Chrome's trace JSON, which Perfetto opens."""
-        content = {"traceEvents": list(trace.events(self.executions, self.tasks))}
+        content = {
+            "traceEvents": list(trace.events(self.executions, self.tasks, self.results.catalog))
+        }
         target = expanded(path)
         self.results.require_not_a_record(target)
         with atomically(target) as draft:

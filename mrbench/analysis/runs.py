@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from mrbench.analysis.workload import has_scale_factor, size_name
 from mrbench.errors import UsageError
 from mrbench.records import setup
 from mrbench.records.format import POINT
@@ -19,7 +20,6 @@ _WORK: dict[str, tuple[str, list[str]]] = {
     "workload versions": ("workload", []),
     "data formats": ("format", []),
     "data": ("fingerprint", ["sf"]),
-    "plans": ("plan", ["query"]),
     "parameters": ("parameters", ["query"]),
 }
 
@@ -42,6 +42,8 @@ class Runs:
                     f"{first.folder} and {second.folder} are copies of one run, whose times would "
                     "count twice: leave one out"
                 )
+        #: That of the first run, which all share if they are `alike`.
+        self.catalog = self.results[0].catalog
         frames = (each.queries.assign(run=at) for at, each in enumerate(self.results))
         self.executions = pd.concat(frames, ignore_index=True)
 
@@ -77,21 +79,42 @@ def counts_name(maps: int, reduces: int) -> str:
 
 def require_same_work(first: Results, second: Results) -> None:
     """Their times must be for the same plans, with the same parameters, on the same bytes."""
+    require_same_queries(first, second)
+    for what, (column, keys) in _WORK.items():
+        _require_equal(first, second, what, column, keys)
+
+
+def require_same_queries(first: Results, second: Results) -> None:
+    """Refuse two runs in which one number could stand for two different queries."""
+    if first.catalog.name != second.catalog.name:
+        raise UsageError(
+            f"{first.folder} and {second.folder} have unlike workloads: {first.catalog.name} "
+            f"against {second.catalog.name}"
+        )
     only_one_is_old = (first.format_version == 1) != (second.format_version == 1)
     if only_one_is_old and first.titles.keys() & second.titles.keys():
         raise UsageError(
             f"one of {first.folder} and {second.folder} is from mrbench 0.1, which recorded too "
             "little of your own plans to show that they are the same: measure that one again"
         )
-    for what, (column, keys) in _WORK.items():
-        ours, theirs = (each.queries[[*keys, column]].drop_duplicates() for each in (first, second))
-        pairs = ours.merge(theirs, how="inner" if keys else "cross", on=keys or None)
-        for row in pairs[pairs[f"{column}_x"] != pairs[f"{column}_y"]].to_dict("records"):
-            where = "".join(f" at {key} {row[key]:g}" for key in keys)
-            found = " against ".join(_shown(column, row[f"{column}_{side}"]) for side in "xy")
-            raise UsageError(
-                f"{first.folder} and {second.folder} have unlike {what}{where}: {found}"
-            )
+    _require_equal(first, second, "plans", "plan", ["query"])
+
+
+def _require_equal(
+    first: Results, second: Results, what: str, column: str, keys: list[str]
+) -> None:
+    """Refuse two runs that differ in a column wherever their `keys` are equal."""
+    ours, theirs = (each.queries[[*keys, column]].drop_duplicates() for each in (first, second))
+    pairs = ours.merge(theirs, how="inner" if keys else "cross", on=keys or None)
+    unequal = pairs[pairs[f"{column}_x"] != pairs[f"{column}_y"]]
+    if unequal.empty:
+        return
+    row = unequal.iloc[0]
+    where = "".join(f" at {key} {row[key]:g}" for key in keys)
+    if "sf" in keys and not has_scale_factor(first.catalog):
+        where = f" of {size_name(row['sf'], first.catalog)}"
+    found = " against ".join(_shown(column, row[f"{column}_{side}"]) for side in "xy")
+    raise UsageError(f"{first.folder} and {second.folder} have unlike {what}{where}: {found}")
 
 
 def _shown(column: str, value: Any) -> str:

@@ -1,7 +1,7 @@
 """How the time changes with nodes and with data."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
 
 import numpy as np
@@ -13,8 +13,10 @@ from mrbench.analysis.statistics import Totals
 from mrbench.analysis.tuning import Ranking, rankings
 from mrbench.analysis.verdicts import doubts_about
 from mrbench.analysis.words import SHARED_CORES, counted, query_list
+from mrbench.analysis.workload import size_name
 from mrbench.errors import UsageError
 from mrbench.options import number
+from mrbench.queries.base import Catalog
 from mrbench.records.format import COMPONENTS, TIMED
 from mrbench.shown import Shown
 
@@ -37,6 +39,7 @@ class Scaling(Shown):
     #: By node count: `measured` in timed executions, and `held` in all.
     node_hours: pd.DataFrame
     notes: list[str]
+    catalog: Catalog = field(repr=False)
 
     def claims(self, kind: str) -> list[Series]:
         """The strong or weak series that have a speed-up."""
@@ -69,27 +72,36 @@ def scaling(
     notes = doubts_about(runs.results)
     if runs.local_cores:
         notes.append("Nodes are one-core worker processes on one host, so no network was measured.")
-    return Scaling(list(_all_series(runs, base)), rankings(runs.executions), hours, notes)
+    return Scaling(
+        list(_all_series(runs, base)),
+        rankings(runs.executions, runs.catalog),
+        hours,
+        notes,
+        runs.catalog,
+    )
 
 
 def _all_series(runs: Runs, baseline: int | None) -> Iterator[Series]:
+    catalog = runs.catalog
     weak = any(each.settings["weak"] for each in runs.results)
     for maps, reduces, rows in runs.by_asked_counts():
         counts = counts_name(maps, reduces)
-        for sf, same in rows.groupby("sf"):
+        for _, same in rows.groupby("sf"):
             if same["nodes"].nunique() > 1:
-                yield _by_nodes("strong", f"Strong scaling at SF {sf:g}, {counts}", same, baseline)
+                title = f"Strong scaling at {size_name(same['sf'].iloc[0], catalog)}, {counts}"
+                yield _by_nodes("strong", title, same, baseline, catalog)
         for load, same in rows.groupby((rows["sf"] / rows["nodes"]).map("{:.4g}".format)):
             if weak and same["nodes"].nunique() > 1:
-                title = f"Weak scaling at SF {load} for each node, {counts}"
-                yield _by_nodes("weak", title, same, baseline)
+                size = size_name(float(str(load)), catalog)
+                title = f"Weak scaling at {size} for each node, {counts}"
+                yield _by_nodes("weak", title, same, baseline, catalog)
         for nodes, same in rows.groupby("nodes"):
             if same["sf"].nunique() > 1:
                 title = f"Data size on {counted(int(str(nodes)), 'node')}, {counts}"
-                yield _by_size(title, same)
+                yield _by_size(title, same, catalog)
 
 
-def _by_size(title: str, executions: pd.DataFrame) -> Series:
+def _by_size(title: str, executions: pd.DataFrame, catalog: Catalog) -> Series:
     totals = statistics.totals(executions)
     table = totals.table
     growth = {
@@ -99,19 +111,23 @@ def _by_size(title: str, executions: pd.DataFrame) -> Series:
         "size",
         title,
         _with_hours(table.assign(**growth)),
-        _notes(totals, executions),
-        totals.coverage,
+        _notes(totals, executions, catalog),
+        totals.coverage(catalog),
     )
 
 
 def _by_nodes(
-    kind: Literal["strong", "weak"], title: str, executions: pd.DataFrame, baseline: int | None
+    kind: Literal["strong", "weak"],
+    title: str,
+    executions: pd.DataFrame,
+    baseline: int | None,
+    catalog: Catalog,
 ) -> Series:
     totals = statistics.totals(executions)
     table = totals.table.sort_values("nodes", ignore_index=True)
-    notes = _notes(totals, executions)
+    notes = _notes(totals, executions, catalog)
     if table.empty:
-        return Series(kind, title, table, notes, totals.coverage)
+        return Series(kind, title, table, notes, totals.coverage(catalog))
     base = table.iloc[int((table["nodes"] == baseline).argmax())]
     sharing = table["shared_cores"] | base["shared_cores"]
     times = (table["nodes"] / base["nodes"]).mask(sharing)
@@ -131,7 +147,7 @@ def _by_nodes(
         notes.append(f"At {shared} nodes: {SHARED_CORES}")
     if kind == "strong" and len(totals.queries) > 3 and (~sharing).sum() > 1:
         notes.append(_least_gains(totals, table["nodes"][~sharing]))
-    return Series(kind, title, _with_hours(table), notes, totals.coverage)
+    return Series(kind, title, _with_hours(table), notes, totals.coverage(catalog))
 
 
 def _figures(kind: str, faster: pd.Series, times: pd.Series) -> dict[str, pd.Series]:
@@ -154,12 +170,13 @@ def _least_gains(totals: Totals, counts: pd.Series) -> str:
     return f"The least speed-ups from {counts.min()} to {counts.max()} nodes: {listed}."
 
 
-def _notes(totals: Totals, executions: pd.DataFrame) -> list[str]:
-    notes = [totals.coverage]
+def _notes(totals: Totals, executions: pd.DataFrame, catalog: Catalog) -> list[str]:
+    notes = [totals.coverage(catalog)]
     tried = executions[["sf", "nodes"]].drop_duplicates()
     for sf, nodes in tried.itertuples(index=False):
         if totals.queries and totals.table.query(f"sf == {sf} and nodes == {nodes}").empty:
-            notes.append(f"No query has a time at SF {sf:g} on {counted(nodes, 'node')}.")
+            size = size_name(sf, catalog)
+            notes.append(f"No query has a time at {size} on {counted(nodes, 'node')}.")
     noisy = totals.medians["query"][totals.medians["spread"] > statistics.DISAGREEMENT]
     return notes + [f"Repeats disagree for {query_list(noisy)}."] * bool(len(noisy))
 

@@ -1,19 +1,20 @@
 """What each query measures, and which few stand for all."""
 
 import itertools
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from mrbench.analysis import statistics
-from mrbench.analysis.runs import Runs, Sources
+from mrbench.analysis.runs import Runs, Sources, require_same_queries
 from mrbench.analysis.verdicts import doubts_about
 from mrbench.analysis.words import query_list
+from mrbench.analysis.workload import query_titles
 from mrbench.errors import UsageError
 from mrbench.options import number
-from mrbench.queries.tpch.catalog import CATALOG, QUERIES
+from mrbench.queries.base import Catalog
 from mrbench.records.format import COMPONENTS, POINT
 from mrbench.shown import Shown
 
@@ -25,6 +26,7 @@ BOUNDS = {
 }
 #: A query that leaves more than this share to the scheduler measures Dask, not the cluster.
 TOO_SMALL = 1 / 3
+_DEFAULT_COUNT = 6
 _PLACE = ["folder", *POINT]
 
 
@@ -34,16 +36,19 @@ class Selection(Shown):
     table: pd.DataFrame
     #: A subset for these runs. Its times, by these weights, stand for the total.
     weights: dict[int, float]
-    #: By point with all 22 queries: the `seconds` measured, and those `predicted` by `quick`.
+    #: By point with all built-in queries: the `seconds` measured, and those `predicted` by `quick`.
     quick: pd.DataFrame
-    titles: dict[int, str]  # of the user's own plans
+    titles: dict[int, str]
     notes: list[str]
+    catalog: Catalog = field(repr=False)
 
 
 def select(results: Sources, *, count: object = None) -> Selection:
     """Classes the queries, and picks `count` whose profiles are nearest to all the others'."""
     runs = Runs(results, alike=False)
-    size = int(number("count", len(CATALOG.quick) if count is None else count, 1, 8, whole=True))
+    for first, second in itertools.combinations(runs.results, 2):
+        require_same_queries(first, second)
+    size = int(number("count", _DEFAULT_COUNT if count is None else count, 1, 8, whole=True))
     sound = statistics.sound(runs.executions)
     if sound.empty:
         raise UsageError("no query has a time in every repeat")
@@ -60,18 +65,25 @@ def select(results: Sources, *, count: object = None) -> Selection:
     stand_ins, weights = _medoids(wide.dropna(), size)
     table = table.assign(stand_in=table["query"].map(stand_ins).astype("Int64"))
 
-    times = pd.DataFrame(wide["seconds"]).reindex(list(QUERIES)).dropna(axis="columns")
-    quick = pd.DataFrame({"seconds": times.sum(), "predicted": predicted_total(times)})
-    titles = {number: title for each in runs.results for number, title in each.titles.items()}
+    catalog = runs.catalog
+    times = pd.DataFrame(wide["seconds"]).reindex(list(catalog.queries)).dropna(axis="columns")
+    quick = pd.DataFrame({"seconds": times.sum(), "predicted": predicted_total(times, catalog)})
+    if not catalog.quick:
+        quick = quick.head(0)
+    titles = {
+        number: title for each in runs.results for number, title in query_titles(each).items()
+    }
     notes = doubts_about(runs.results)
     if left_out := query_list(set(runs.executions["query"]) - stand_ins.keys()):
         notes.append(f"The subset does not stand for what lacks a time somewhere: {left_out}.")
-    return Selection(table.reset_index(drop=True), weights, quick.reset_index(), titles, notes)
+    return Selection(
+        table.reset_index(drop=True), weights, quick.reset_index(), titles, notes, catalog
+    )
 
 
-def predicted_total(seconds: pd.Series | pd.DataFrame) -> Any:
-    """Of all 22, from the times of the quick ones, in rows by query."""
-    return sum(seconds.loc[query] * weight for query, weight in CATALOG.quick.items())
+def predicted_total(seconds: pd.Series | pd.DataFrame, catalog: Catalog) -> Any:
+    """Of all built-in queries, from the times of the quick ones, in rows by query."""
+    return sum(seconds.loc[query] * weight for query, weight in catalog.quick.items())
 
 
 def _medoids(wide: pd.DataFrame, size: int) -> tuple[dict[int, int], dict[int, float]]:

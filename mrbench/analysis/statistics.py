@@ -9,6 +9,7 @@ from scipy.special import ndtri, stdtrit
 
 from mrbench.analysis.noise import RUN_NOISE, drift, error_of_median
 from mrbench.analysis.words import coverage, query_list
+from mrbench.queries.base import Catalog
 from mrbench.records.format import POINT, SPLIT, TIMED
 
 #: Repeats disagree where their standard deviation passes this share of their time.
@@ -102,9 +103,8 @@ class Totals:
     left_out: list[int]  # those that lack a time at some point
     medians: pd.DataFrame
 
-    @property
-    def coverage(self) -> str:
-        return coverage(self.queries, self.left_out)
+    def coverage(self, catalog: Catalog) -> str:
+        return coverage(self.queries, self.left_out, catalog)
 
 
 def totals(executions: pd.DataFrame) -> Totals:

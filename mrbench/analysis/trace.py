@@ -6,20 +6,21 @@ from typing import Any
 import pandas as pd
 
 from mrbench.analysis.words import label, point_name
+from mrbench.queries.base import Catalog
 from mrbench.records.format import IN_TASKS, VOLUME
 
 _DETAILS = ["step", "index", "retried", "cpu_s", "critical_s", "peak_memory", *VOLUME, *IN_TASKS]
 Event = dict[str, Any]
 
 
-def events(executions: pd.DataFrame, tasks: pd.DataFrame) -> Iterator[Event]:
+def events(executions: pd.DataFrame, tasks: pd.DataFrame, catalog: Catalog) -> Iterator[Event]:
     """End to end, under a track for the driver. A host is a process, and a worker a thread."""
     yield _name("process", "driver", pid=1)
     yield _name("thread", "queries", pid=1, tid=1)
     offsets, clock = {}, 0.0
     for _, row in executions.iterrows():
         offsets[row["execution"]], whole = clock, row["seconds"]
-        details = {"point": point_name(row.to_frame().T), "execution": row["execution"]}
+        details = {"point": point_name(row.to_frame().T, catalog), "execution": row["execution"]}
         track = {"pid": 1, "tid": 1}
         yield _slice(label(row["query"]), clock, clock + whole, args=details, **track)
         submitted = clock + row["plan_s"] + row["graph_s"]

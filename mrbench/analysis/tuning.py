@@ -6,10 +6,13 @@ import numpy as np
 import pandas as pd
 from scipy.special import ndtri, stdtrit
 
+from mrbench import queries
 from mrbench.analysis import statistics
 from mrbench.analysis.noise import error_of_median
 from mrbench.analysis.verdicts import nothing_ran, of_run
 from mrbench.analysis.words import SHARED_CORES, counted, coverage
+from mrbench.analysis.workload import size_name
+from mrbench.queries.base import Catalog
 from mrbench.records.results import Results
 from mrbench.shown import Shown
 
@@ -50,13 +53,14 @@ class Tuning(Shown):
         return [*faults, *self.ranking.notes, *nothing_ran(self.results)]
 
 
-def rankings(executions: pd.DataFrame) -> list[Ranking]:
-    found = (rank(rows) for _, rows in executions.groupby(["sf", "nodes"]))
+def rankings(executions: pd.DataFrame, catalog: Catalog) -> list[Ranking]:
+    found = (rank(rows, catalog) for _, rows in executions.groupby(["sf", "nodes"]))
     return [each for each in found if each and len(each.table) > 1]
 
 
-def rank(executions: pd.DataFrame) -> Ranking | None:
+def rank(executions: pd.DataFrame, catalog: Catalog | None = None) -> Ranking | None:
     """Of one size and node count. Counts at which a query has no time are out of the race."""
+    catalog = catalog or queries.catalogs()[queries.DEFAULT]
     timed = statistics.sound(executions)
     covered = timed.groupby(_COUNTS)["query"].transform("nunique")
     entrants = executions.merge(timed[covered == covered.max()][_COUNTS].drop_duplicates())
@@ -76,11 +80,13 @@ def rank(executions: pd.DataFrame) -> Ranking | None:
     chosen = tied.iloc[int(tied["default"].argmax())]
     tried = set(executions[_COUNTS].itertuples(index=False))
     lost = sorted(tried - set(table[_COUNTS].itertuples(index=False)))
-    notes = [coverage(totals.queries, sorted(set(executions["query"]) - set(totals.queries)))]
+    notes = [
+        coverage(totals.queries, sorted(set(executions["query"]) - set(totals.queries)), catalog)
+    ]
     notes += [f"Left out, lacking a time: M {maps} with R {reduces}." for maps, reduces in lost]
     notes += _conclusions(table, len(tied))
     notes += [SHARED_CORES] * bool(table["shared_cores"].any())
-    title = f"Task counts at SF {first['sf']:g} on {counted(first['nodes'], 'node')}"
+    title = f"Task counts at {size_name(first['sf'], catalog)} on {counted(first['nodes'], 'node')}"
     return Ranking(title, table, int(chosen["maps"]), int(chosen["reduces"]), notes)
 
 

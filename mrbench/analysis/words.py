@@ -5,6 +5,8 @@ from typing import Any
 
 import pandas as pd
 
+from mrbench.analysis.workload import size_name
+from mrbench.queries.base import Catalog
 from mrbench.records.format import MODIFICATIONS
 
 PARTS = {"processing_s": "Processing", "data_s": "Data management", "system_s": "System management"}
@@ -37,8 +39,11 @@ def query_list(numbers: Iterable[int]) -> str:
     return ", ".join(map(label, sorted(set(numbers))))
 
 
-def coverage(queries: list[int], left_out: list[int]) -> str:
-    covered = "all 22 queries" if len(queries) == 22 else query_list(queries) or "no query"
+def coverage(queries: list[int], left_out: list[int], catalog: Catalog) -> str:
+    if queries and set(queries) == catalog.queries.keys():
+        covered = f"all {len(queries)} queries"
+    else:
+        covered = query_list(queries) or "no query"
     missing = f" Left out everywhere, for lacking a time somewhere: {query_list(left_out)}."
     return f"Totals cover {covered}.{missing * bool(left_out)}"
 
@@ -54,19 +59,20 @@ def not_checked(executions: pd.DataFrame) -> list[str]:
     return ["The answers were not checked."]
 
 
-def point_name(executions: pd.DataFrame) -> str:
+def point_name(executions: pd.DataFrame, catalog: Catalog) -> str:
     first = executions.iloc[0]
     return (
-        f"SF {first['sf']:g} {first['format']}, {counted(first['slots'], 'worker')} on "
+        f"{size_name(first['sf'], catalog)} {first['format']}, "
+        f"{counted(first['slots'], 'worker')} on "
         f"{counted(first['hosts'], 'host')}, {counted(first['maps'], 'map')}, "
         f"{counted(first['reduces'], 'reduce')}"
     ) + ", broadcast joins" * bool(first["joins"] == "broadcast")
 
 
-def place_name(row: Any) -> str:
+def place_name(row: Any, catalog: Catalog) -> str:
     """Names a point by those of its size, nodes and task counts that the row has."""
     counts = (counted(int(row[n]), n[:-1]) for n in ("nodes", "maps", "reduces") if n in row)
-    return ", ".join([f"SF {row['sf']:g}", *counts])
+    return ", ".join([size_name(row["sf"], catalog), *counts])
 
 
 def stage_name(stage: Any) -> str:

@@ -46,7 +46,7 @@ def _show_tables(comparison: Comparison, out: Output) -> None:
     out.line(f"Base: {comparison.base.folder}\nNew:  {comparison.new.folder}")
     keys = [name for name in POINT if name in comparison.table]
     for _, rows in comparison.table.groupby(keys):
-        out.heading(place_name(rows.iloc[0]))
+        out.heading(place_name(rows.iloc[0], comparison.base.catalog))
         table = grid(["Query"], ["Base s", "New s", "Ratio", "Interval"], ["Verdict", "Moved most"])
         for row in rows.to_dict("records"):
             if pd.isna(row["query"]):
@@ -92,7 +92,7 @@ def _ratios(comparison: Comparison) -> Figure:
     keys = [name for name in POINT if name in table]
     data = table[["ratio", "low", "high", "verdict"]].assign(
         query=["Total" if pd.isna(query) else label(query) for query in table["query"]],
-        point=[place_name(row) for row in table[keys].to_dict("records")],
+        point=[place_name(row, comparison.base.catalog) for row in table[keys].to_dict("records")],
     )
     queries = [*map(label, sorted(table["query"].dropna().unique()))]
     if table["query"].isna().any():

@@ -8,8 +8,9 @@ from mrbench.analysis.scaling import Scaling, Series
 from mrbench.analysis.selection import BOUNDS, Selection
 from mrbench.analysis.tuning import Ranking, Tuning
 from mrbench.analysis.words import VISIBLE_SHARE, place_name, query_list, short_name, shown_parts
+from mrbench.analysis.workload import has_scale_factor, size_heading, size_value
 from mrbench.display.output import Output, grid, number, query_name, span
-from mrbench.queries.tpch.catalog import CATALOG
+from mrbench.queries.base import Catalog
 from mrbench.records.format import COMPONENTS, POINT
 
 
@@ -17,7 +18,7 @@ def show_scaling(scaling: Scaling, out: Output) -> None:
     for series in scaling.series:
         out.heading(series.title)
         if len(series.table):
-            (_by_size if series.kind == "size" else _by_nodes)(series, out)
+            (_by_size if series.kind == "size" else _by_nodes)(series, scaling.catalog, out)
         out.notes(series.notes)
     for ranking in scaling.rankings:
         _ranking(ranking, ranking.notes, out)
@@ -41,17 +42,21 @@ def _total(row: Any) -> list[str]:
     return [f"{row['seconds']:,.3f}", span(row["low"], row["high"], ",.3f")]
 
 
-def _by_size(series: Series, out: Output) -> None:
-    table = grid([], ["SF", "Total s", "95% interval", "Data x", "Time x", "Node-hours"])
+def _by_size(series: Series, catalog: Catalog, out: Output) -> None:
+    table = grid(
+        [], [size_heading(catalog), "Total s", "95% interval", "Data x", "Time x", "Node-hours"]
+    )
     for row in series.table.to_dict("records"):
         ratios = (f"{row[name]:.2f}" for name in ("sf_ratio", "seconds_ratio"))
-        table.add_row(f"{row['sf']:g}", *_total(row), *ratios, _hours(row["node_hours"]))
+        table.add_row(
+            size_value(row["sf"], catalog), *_total(row), *ratios, _hours(row["node_hours"])
+        )
     out.table(table)
 
 
-def _by_nodes(series: Series, out: Output) -> None:
+def _by_nodes(series: Series, catalog: Catalog, out: Output) -> None:
     figures = ["Speed-up", "95% interval", "Efficiency", "Serial", "Node-hours"]
-    table = grid([], ["Nodes", "SF", "Total s", "95% interval", *figures])
+    table = grid([], ["Nodes", size_heading(catalog), "Total s", "95% interval", *figures])
     parts = grid(["Part"], ["Nodes", "Seconds", "Speed-up", "Efficiency", "Serial"])
     rows = series.table.to_dict("records")
 
@@ -62,7 +67,7 @@ def _by_nodes(series: Series, out: Output) -> None:
     for row in rows:
         speedup, *others = scaled(row)
         interval = span(row["speedup_low"], row["speedup_high"], ".2f")
-        place = str(row["nodes"]), f"{row['sf']:g}"
+        place = str(row["nodes"]), size_value(row["sf"], catalog)
         table.add_row(*place, *_total(row), speedup, interval, *others, _hours(row["node_hours"]))
     for name in shown_parts(series.table):
         for at, row in enumerate(rows):
@@ -91,12 +96,13 @@ def _ranking(ranking: Ranking, notes: list[str], out: Output) -> None:
 
 
 def show_prediction(prediction: Prediction, out: Output) -> None:
+    catalog = prediction.catalog
     efficient = "predicted_efficiency" in prediction.table
     figures = ["Total s", "90% range", "Node-hours", "90% range", *["Efficiency"] * efficient]
-    table = grid([""], ["SF", "Nodes", *figures])
+    table = grid([""], [size_heading(catalog), "Nodes", *figures])
     for row in prediction.measured.to_dict("records"):
         hours = _hours(row["seconds"] * row["nodes"] / 3600)
-        place = f"{row['sf']:g}", str(row["nodes"])
+        place = size_value(row["sf"], catalog), str(row["nodes"])
         table.add_row("measured", *place, f"{row['seconds']:,.2f}", "", hours)
     table.add_section()
     for row in prediction.table.to_dict("records"):
@@ -106,7 +112,7 @@ def show_prediction(prediction: Prediction, out: Output) -> None:
         )
         table.add_row(
             "predicted",
-            f"{row['sf']:g}",
+            size_value(row["sf"], catalog),
             str(row["nodes"]),
             f"{seconds[0]:,.2f}",
             span(seconds[1], seconds[2], ",.2f"),
@@ -119,8 +125,9 @@ def show_prediction(prediction: Prediction, out: Output) -> None:
 
 
 def show_selection(selection: Selection, out: Output) -> None:
+    catalog = selection.catalog
     for _, rows in selection.table.groupby(["folder", *POINT]):
-        out.heading(_folder_and_place(rows.iloc[0]))
+        out.heading(_folder_and_place(rows.iloc[0], catalog))
         classes = list(BOUNDS)
         if (rows["unexplained"].abs() >= VISIBLE_SHARE).any():
             classes.append("unexplained")
@@ -137,11 +144,14 @@ def show_selection(selection: Selection, out: Output) -> None:
         out.table(table)
         if small := query_list(rows["query"][rows["too_small"]]):
             why = "with over a third of their time in the scheduler"
-            out.notes([f"Too small to measure the cluster, {why}: {small}. Raise --sf."])
+            advice = "Raise --sf." if has_scale_factor(catalog) else "Use more data."
+            out.notes([f"Too small to measure the cluster, {why}: {small}. {advice}"])
     if selection.weights:
-        out.heading(
-            f"A subset for these results: --queries {','.join(map(str, selection.weights))}"
-        )
+        if selection.weights.keys() <= catalog.queries.keys():
+            subset = f"--queries {','.join(map(str, selection.weights))}"
+        else:  # the user's own plans are chosen by their files
+            subset = query_list(selection.weights)
+        out.heading(f"A subset for these results: {subset}")
         table = grid(["Query"], ["Weight"], ["Stands for"])
         for query, weight in selection.weights.items():
             others = selection.table["query"][selection.table["stand_in"] == query]
@@ -150,16 +160,18 @@ def show_selection(selection: Selection, out: Output) -> None:
             )
         out.table(table)
     if len(selection.quick):
-        out.heading(f"--queries quick is {query_list(CATALOG.quick)}")
+        out.heading(f"--queries quick is {query_list(catalog.quick)}")
         table = grid(["Point"], ["Measured s", "Predicted s", "Error"])
         for row in selection.quick.to_dict("records"):
             times = f"{row['seconds']:,.2f}", f"{row['predicted']:,.2f}"
             table.add_row(
-                _folder_and_place(row), *times, f"{row['predicted'] / row['seconds'] - 1:+.1%}"
+                _folder_and_place(row, catalog),
+                *times,
+                f"{row['predicted'] / row['seconds'] - 1:+.1%}",
             )
         out.table(table)
     out.notes(selection.notes)
 
 
-def _folder_and_place(row: Any) -> str:
-    return f"{Path(row['folder']).name}: {place_name(row)}"
+def _folder_and_place(row: Any, catalog: Catalog) -> str:
+    return f"{Path(row['folder']).name}: {place_name(row, catalog)}"

@@ -13,6 +13,7 @@ from mrbench.analysis.profile import Profile
 from mrbench.analysis.runs import DEFAULT, Runs, counts_name
 from mrbench.analysis.scaling import Scaling, scaling
 from mrbench.analysis.words import SHARED_CORES, counted, label, point_name, query_list
+from mrbench.analysis.workload import has_scale_factor, size_name
 from mrbench.display import query_charts, sweep_charts
 from mrbench.display.figure import Figure
 from mrbench.errors import UsageError
@@ -29,12 +30,15 @@ class Figures:
 
     def __init__(self, results: Results, **where: object) -> None:
         self._results, self._where = results, where
+        self._catalog = results.catalog
         results.timed(**where)  # refuses a value that did not run
 
     def __call__(self, **where: object) -> "Figures":
         return Figures(self._results, **where)
 
     def runtime_by_size(self) -> Figure:
+        if not has_scale_factor(self._catalog):
+            raise Lacking("a run on your own data has one size: give several to `mrbench scaling`")
         return self._runtimes("sf", *self._along("sf"))
 
     def runtime_by_nodes(self) -> Figure:
@@ -45,7 +49,7 @@ class Figures:
         slices = (rows for _, rows in chosen.groupby(["sf", "nodes", "reduces"]))
         rows = _widest(slices, "maps")
         first = rows.iloc[0]
-        place = f"SF {first['sf']:g} on {counted(first['nodes'], 'node')}"
+        place = f"{size_name(first['sf'], self._catalog)} on {counted(first['nodes'], 'node')}"
         return self._runtimes("maps", rows, f"{place}, {counted(first['reduces'], 'reduce')}")
 
     def strong_scaling(self) -> Figure:
@@ -65,9 +69,10 @@ class Figures:
         if axis == "sf":
             place = f"On {counted(counts.iloc[0], 'node')}."
         elif sizes.nunique() == 1:
-            place = f"At SF {sizes.iloc[0]:g}."
+            place = f"At {size_name(sizes.iloc[0], self._catalog)}."
         else:
-            place = f"At SF {sizes.iloc[0] / counts.iloc[0]:.4g} for each node."
+            load = float(f"{sizes.iloc[0] / counts.iloc[0]:.4g}")
+            place = f"At {size_name(load, self._catalog)} for each node."
         return sweep_charts.model(
             whole, axis, "\n".join([f"{place} {whole.coverage}", *self.scaling.notes])
         )
@@ -80,7 +85,7 @@ class Figures:
     def split_by_nodes(self) -> Figure:
         rows, place = self._along("nodes")
         totals = statistics.totals(rows)
-        subtitle = f"{place}. {totals.coverage}{self._caveats(rows)}"
+        subtitle = f"{place}. {totals.coverage(self._catalog)}{self._caveats(rows)}"
         return sweep_charts.split(
             _some(totals.table, "a query timed at every node count"), "nodes", subtitle
         )
@@ -158,7 +163,7 @@ class Figures:
 
     @property
     def _place(self) -> str:
-        return point_name(self.profile.executions)
+        return point_name(self.profile.executions, self._catalog)
 
     def _caption(self, row: pd.Series) -> str:
         return f"{self._place}; the median execution, of {row['seconds']:.3f} s"
@@ -175,7 +180,11 @@ class Figures:
         )
         rows = _widest(slices, axis)
         first = rows.iloc[0]
-        place = f"SF {first['sf']:g}" if other == "sf" else counted(first["nodes"], "node")
+        place = (
+            size_name(first["sf"], self._catalog)
+            if other == "sf"
+            else counted(first["nodes"], "node")
+        )
         return rows, f"{place}, {first['counts']}"
 
     def _narrowed(self, rows: pd.DataFrame, axis: str) -> pd.DataFrame:

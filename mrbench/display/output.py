@@ -9,7 +9,6 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from mrbench.queries.tpch.catalog import QUERIES
 from mrbench.records.format import MODIFICATIONS
 
 WIDE = 100
@@ -56,10 +55,9 @@ class Terminal:
 
 
 def query_name(number: int, titles: Mapping[int, str], width: int = WIDE) -> str:
-    """`titles` has those of the user's own plans."""
     if number in MODIFICATIONS:
         return MODIFICATIONS[number]
-    title = titles.get(number) or QUERIES[number].title
+    title = titles[number]
     return f"Q{number:<2} {title if width >= WIDE else ''}"
 
 

@@ -1,16 +1,19 @@
 """The answer in brief: what ran where, whether it was right, and how long it took."""
 
+from typing import Any
+
 import pandas as pd
 from rich.filesize import decimal as readable
 
 from mrbench.analysis import statistics, verdicts
 from mrbench.analysis.profile import Profile
 from mrbench.analysis.words import SHARED_CORES, counted, label, query_list, short_name, shown_parts
+from mrbench.analysis.workload import has_scale_factor, notices, size_heading, size_value
 from mrbench.display.html import Html
 from mrbench.display.output import grid, shares, span
 from mrbench.display.profile import show_findings
-from mrbench.display.run import changed_parameters
-from mrbench.records.format import POINT
+from mrbench.display.run import parameters_note
+from mrbench.queries.base import Catalog
 from mrbench.records.results import Results
 from mrbench.records.setup import description
 
@@ -24,23 +27,23 @@ def show_overview(results: Results, out: Html) -> None:
         return
     out.notes([_what_ran(results)])
     out.verdict(verdicts.of_streams(results) if results.has_streams else verdicts.of_run(results))
-    if changed := changed_parameters(results.settings):
-        out.notes([f"Not the standard parameters: {changed}."])
+    if note := parameters_note(results):
+        out.notes([f"{note}."])
     if not results.has_streams:
-        _totals(rows, out)
+        _totals(rows, results.catalog, out)
 
 
-def _totals(rows: pd.DataFrame, out: Html) -> None:
+def _totals(rows: pd.DataFrame, catalog: Catalog, out: Html) -> None:
     totals = statistics.totals(rows)
     if totals.queries:
         parts = shown_parts(totals.table)
         figures = ["Total s", "95% interval", *map(short_name, parts)]
-        table = grid([], ["SF", "Nodes", "Maps", "Reduces", *figures])
+        table = grid([], [size_heading(catalog), "Nodes", "Maps", "Reduces", *figures])
         for row in totals.table.to_dict("records"):
             times = f"{row['seconds']:,.2f}", span(row["low"], row["high"], ",.2f")
-            table.add_row(*(f"{row[name]:g}" for name in POINT), *times, *shares(row, parts))
+            table.add_row(*_point_cells(row, catalog), *times, *shares(row, parts))
         out.table(table)
-    notes = [f"A total is the sum of the medians. {totals.coverage}"]
+    notes = [f"A total is the sum of the medians. {totals.coverage(catalog)}"]
     if noisy := query_list(
         totals.medians["query"][totals.medians["spread"] > statistics.DISAGREEMENT]
     ):
@@ -50,6 +53,10 @@ def _totals(rows: pd.DataFrame, out: Html) -> None:
     if shared := _listed(rows["nodes"][rows["shared_cores"]]):
         notes.append(f"At {shared} nodes: {SHARED_CORES}")
     out.notes(notes)
+
+
+def _point_cells(row: Any, catalog: Catalog) -> list[str]:
+    return [size_value(row["sf"], catalog), *(str(row[n]) for n in ("nodes", "maps", "reduces"))]
 
 
 def show_findings_of_totals(point: Profile, out: Html) -> None:
@@ -78,8 +85,12 @@ def _what_ran(results: Results) -> str:
     count, cache = rows["query"].nunique(), "emptied" if rows["cold"].any() else "left alone"
     format = {"tbl": "text", "parquet": "Parquet"}.get(name := rows["format"].iloc[0], name)
     joins = " and with broadcast joins" * (rows["joins"].iloc[0] == "broadcast")
+    if has_scale_factor(results.catalog):
+        data = f"at SF {_listed(rows['sf'])}"
+    else:
+        data = f"over {size_value(rows['sf'].max(), results.catalog)} of your own data"
     return (
-        f"{count} {'query' if count == 1 else 'queries'} at SF {_listed(rows['sf'])}, from "
+        f"{count} {'query' if count == 1 else 'queries'} {data}, from "
         f"{format} with the page cache {cache}{joins}, "
         f"on {where} ({cpus}). {counted(len(rows), 'execution')}, begun "
         f"{rows['started'].min():%Y-%m-%d %H:%M} UTC."
@@ -97,9 +108,14 @@ def show_faults(results: Results, out: Html) -> None:
         return
     out.section("Wrong, failed and disturbed executions")
     out.notes(["None of these enters any time above."])
-    table = grid(["Query"], ["SF", "Nodes", "Maps", "Reduces", "Repeat"], ["Status", "Reason"])
+    catalog = results.catalog
+    table = grid(
+        ["Query"],
+        [size_heading(catalog), "Nodes", "Maps", "Reduces", "Repeat"],
+        ["Status", "Reason"],
+    )
     for row in rows.head(_MOST_FAULTS).to_dict("records"):
-        place = (f"{row[name]:g}" for name in [*POINT, "repeat"])
+        place = [*_point_cells(row, catalog), str(row["repeat"])]
         table.add_row(label(row["query"]), *place, row["status"], row["reason"][:500])
     out.table(table)
     out.notes([f"The first {_MOST_FAULTS} of {len(rows):,}."] * (len(rows) > _MOST_FAULTS))
@@ -120,13 +136,18 @@ def show_provenance(results: Results, out: Html) -> None:
     given["queries"] = [each for each in given.get("queries", []) if each not in results.titles]
     given["plans"] = list(results.titles.values())
     options = ", ".join(
-        f"{k}={v!r}" for k, v in given.items() if k != "workload" and v not in ([], {})
+        f"{k}={v!r}"
+        for k, v in given.items()
+        if k not in ("workload", "workload_name") and v not in ([], {})
     )
     out.code(results.command or options)
     table = grid(["Data"], ["Size"], ["Fingerprint"])
     for data in {e["data"]["sf"]: e["data"] for e in results.environments.values()}.values():
         size = readable(sum(data["bytes"].values()))
-        table.add_row(f"SF {data['sf']:g} {data['format']}", size, data["fingerprint"][:16])
+        name = data["format"]
+        if has_scale_factor(results.catalog):
+            name = f"SF {data['sf']:g} {name}"
+        table.add_row(name, size, data["fingerprint"][:16])
     if results.environments:
         out.table(table)
         described = pd.DataFrame(map(description, results.environments.values()), dtype=object)
@@ -135,4 +156,4 @@ def show_provenance(results: Results, out: Html) -> None:
         for name, values in described.items():
             table.add_row(str(name), "; ".join(values.fillna("unset").unique()))
         out.table(table)
-    out.notes(["Derived from TPC-H; not comparable with published TPC-H results."])
+    out.notes(notices(results.catalog))

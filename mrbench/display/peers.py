@@ -5,14 +5,16 @@ from rich.table import Table
 
 from mrbench.analysis.peers import Baselines
 from mrbench.analysis.words import counted, query_list
+from mrbench.analysis.workload import query_titles, size_name
 from mrbench.display.output import Output, grid, number, query_name, span
 from mrbench.records.format import PEERS, POINT, TIMED
 
 
 def show_baselines(found: Baselines, out: Output) -> None:
     results = found.results
-    for (sf, nodes, maps, reduces), rows in found.queries.groupby(list(POINT)):
-        place = f"SF {sf:g}, N {nodes}, M {maps}, R {reduces}"
+    for (_, nodes, maps, reduces), rows in found.queries.groupby(list(POINT)):
+        size = size_name(rows["sf"].iloc[0], results.catalog)
+        place = f"{size}, N {nodes}, M {maps}, R {reduces}"
         out.heading(f"Against peers on {counted(rows['threads'].iloc[0], 'core')}, at {place}")
         out.table(_table(rows, found, out))
     notes = ["A ratio is mrbench's time over the peer's: below 1, mrbench is faster."]
@@ -35,7 +37,7 @@ def _table(rows: pd.DataFrame, found: Baselines, out: Output) -> Table:
     for _, own in rows.groupby("query"):
         theirs = own.set_index("peer").reindex(peers).to_dict("records")
         cells = (c for t in theirs for c in (number(t["peer_s"], ".3f"), number(t["ratio"], ".2f")))
-        name = query_name(int(own["query"].iloc[0]), found.results.titles, out.width)
+        name = query_name(int(own["query"].iloc[0]), query_titles(found.results), out.width)
         table.add_row(name, f"{own['seconds'].iloc[0]:.3f}", *cells)
     table.add_section()
     # Totals over unlike queries get a row each.

@@ -15,6 +15,7 @@ from mrbench.analysis.words import (
     shown_parts,
     stage_name,
 )
+from mrbench.analysis.workload import query_titles
 from mrbench.display.output import Output, grid, number, query_name, shares
 from mrbench.records.format import COMPONENTS, POINT
 
@@ -24,7 +25,7 @@ _ON_THE_PATH = 0.05  # a stage with less of the wall time is left out of the pat
 
 def show_profile(profile: Profile, out: Output, in_detail: bool) -> None:
     for point in profile.points():
-        out.heading(point_name(point.executions))
+        out.heading(point_name(point.executions, profile.results.catalog))
         out.table(_split(point, out))
         if not in_detail and (missing := _without_a_time(point)):
             out.line(f"Left out, for a repeat without a time: {missing}.")
@@ -57,7 +58,7 @@ def _split(point: Profile, out: Output) -> Table:
         table.add_row(title, f"{row['seconds']:.3f}", *(cell for pair in pairs for cell in pair))
 
     for _, row in split.iterrows():
-        add(query_name(int(row["query"]), point.results.titles, out.width), row)
+        add(query_name(int(row["query"]), query_titles(point.results), out.width), row)
     if len(split) > 1:
         table.add_section()
         add(f"Total of {len(split)}", split.sum())

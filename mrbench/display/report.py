@@ -10,6 +10,7 @@ from mrbench.analysis import statistics
 from mrbench.analysis.comparison import Comparison
 from mrbench.analysis.peers import baselines
 from mrbench.analysis.throughput import measured_stream, throughput
+from mrbench.analysis.workload import query_titles
 from mrbench.display import experiments, overview, streams
 from mrbench.display.comparison import show_with_chart
 from mrbench.display.figure import Figure
@@ -124,7 +125,7 @@ class _Page:
         self._part("Task counts", figures.task_counts)
 
     def _queries(self, figures: Figures, chosen: int | None) -> None:
-        out, titles = self.out, figures.profile.results.titles
+        out, titles = self.out, query_titles(figures.profile.results)
         rows, stages = figures.profile.executions, figures.profile.stages
         chosen = chosen or int(rows["query"].iloc[rows["seconds"].argmax()])
         figures.execution(chosen)  # refuses one that has no time here

@@ -2,7 +2,6 @@
 
 from contextlib import suppress
 from statistics import geometric_mean
-from typing import Any
 
 import pandas as pd
 from pydantic_core import to_jsonable_python
@@ -23,11 +22,12 @@ from mrbench.analysis.words import (
     short_name,
     shown_parts,
 )
+from mrbench.analysis.workload import has_scale_factor, notices, query_titles
 from mrbench.display.experiments import show_scaling
 from mrbench.display.output import Output, grid, number, query_name, shares, span
 from mrbench.display.peers import show_baselines
 from mrbench.errors import UsageError
-from mrbench.queries.tpch.catalog import CATALOG, QUERIES
+from mrbench.queries.base import Catalog
 from mrbench.records.format import POINT, TIMED
 from mrbench.records.results import Results
 
@@ -44,22 +44,26 @@ def show_run(results: Results, out: Output) -> None:
 
 
 def show_closing(results: Results, out: Output) -> None:
-    if changed := changed_parameters(results.settings):
-        out.line(f"\nNot the standard parameters: {changed}")
+    if note := parameters_note(results):
+        out.line(f"\n{note}")
     for note in nothing_ran(results):
         out.line(f"\n{note}")
-    out.line("\nDerived from TPC-H; not comparable with published TPC-H results.")
+    out.line()
+    out.notes(notices(results.catalog))
     out.line(f"Results: {results.folder}")
 
 
 def show_points(results: Results, out: Output) -> None:
     summary = results.summary().merge(medians(results.timed()), how="left")
-    summary["name"] = [query_name(each, results.titles, out.width) for each in summary["query"]]
+    catalog = results.catalog
+    titles = query_titles(results)
+    summary["name"] = [query_name(each, titles, out.width) for each in summary["query"]]
     summaries = dict(iter(summary.groupby(list(POINT))))
     for point, executions in results.queries.groupby(list(POINT)):
-        out.heading(f"{point_name(executions)}, {counted(executions['repeat'].max(), 'repeat')}")
+        repeats = counted(executions["repeat"].max(), "repeat")
+        out.heading(f"{point_name(executions, catalog)}, {repeats}")
         out.table(_table(summaries[point], executions, len(results.settings["parameters"]), out))
-        notes = [note(summaries[point]) for note in (_whole_suite, _disagreement)]
+        notes = [note(summaries[point], catalog) for note in (_whole_suite, _disagreement)]
         notes += [note(executions) for note in (_coarse_splits, _lost, _circumstances)]
         notes.append(_matched_nothing(results, executions))
         out.notes([note for note in notes if note])
@@ -100,16 +104,18 @@ def _table(summary: pd.DataFrame, executions: pd.DataFrame, asked: int, out: Out
     return table
 
 
-def _whole_suite(summary: pd.DataFrame) -> str | None:
-    if set(summary["query"]) != CATALOG.quick.keys() or not summary["status"].isin(TIMED).all():
+def _whole_suite(summary: pd.DataFrame, catalog: Catalog) -> str | None:
+    if set(summary["query"]) != catalog.quick.keys() or not summary["status"].isin(TIMED).all():
         return None
-    total = predicted_total(summary.set_index("query")["median_s"])
-    return f"Predicted from these, not measured: all 22 would take about {total:,.1f} s."
+    total = predicted_total(summary.set_index("query")["median_s"], catalog)
+    count = len(catalog.queries)
+    return f"Predicted from these, not measured: all {count} would take about {total:,.1f} s."
 
 
-def _disagreement(summary: pd.DataFrame) -> str | None:
+def _disagreement(summary: pd.DataFrame, catalog: Catalog) -> str | None:
     noisy = query_list(summary["query"][summary["spread"] > DISAGREEMENT])
-    advice = "Look for other load, or raise --repeat or --sf."
+    options = "--repeat or --sf" if has_scale_factor(catalog) else "--repeat"
+    advice = f"Look for other load, or raise {options}."
     return noisy and f"Warning: repeats disagree by over {DISAGREEMENT:.0%} for {noisy}. {advice}"
 
 
@@ -150,13 +156,17 @@ def _matched_nothing(results: Results, executions: pd.DataFrame) -> str | None:
     return f"No rows from {empty}, so later steps had little to do." if empty else None
 
 
-def changed_parameters(settings: dict[str, Any]) -> str:
+def parameters_note(results: Results) -> str | None:
+    """Name the parameters that are not the workload's standard ones."""
+    settings = results.settings
+    built_in = results.catalog.queries
     seed = settings["seed"]
     changes = [] if seed is None else [f"seed {seed}"]
     for label, values in settings["parameters"].items():
         query = int(label[1:])  # the user's own plans have no standard
-        usual = to_jsonable_python(QUERIES[query].parameters(seed)) if query in QUERIES else {}
+        usual = to_jsonable_python(built_in[query].parameters(seed)) if query in built_in else {}
         changes += [
             f"{label}.{name}={value}" for name, value in values.items() if value != usual.get(name)
         ]
-    return ", ".join(changes)
+    lead = "Not the standard parameters" if built_in else "Parameters"
+    return f"{lead}: {', '.join(changes)}" if changes else None

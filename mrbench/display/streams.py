@@ -5,8 +5,10 @@ from rich.table import Table
 
 from mrbench.analysis.throughput import Throughput
 from mrbench.analysis.words import SHARED_CORES, counted, label, not_checked, point_name, query_list
+from mrbench.analysis.workload import query_titles
 from mrbench.display.figure import BLUE, GREY, PALETTE, Figure, amount, category, hover, layer
 from mrbench.display.output import Output, grid, number, query_name
+from mrbench.queries.base import Catalog
 from mrbench.records.format import MODIFICATIONS, TIMED
 
 
@@ -15,7 +17,9 @@ def show_streams(found: Throughput, out: Output) -> None:
         return
     rows, count = found.executions, int(found.rounds["streams"].iloc[0])
     asked = rows[~rows["query"].isin(MODIFICATIONS)]
-    out.heading(f"{point_name(asked)}, {counted(len(found.rounds), 'round')}")
+    out.heading(
+        f"{point_name(asked, found.results.catalog)}, {counted(len(found.rounds), 'round')}"
+    )
     out.table(_queries(found, out))
     out.heading(f"One stream alone, and {count} together")
     out.table(_metrics(found))
@@ -46,7 +50,9 @@ def _queries(found: Throughput, out: Output) -> Table:
             table.add_section()
         times = (number(row[name], ".3f") for name in ("alone_s", "together_s", "slowest_s"))
         table.add_row(
-            query_name(row["query"], {}, out.width), *times, number(row["slowdown"], ".2f")
+            query_name(row["query"], query_titles(found.results), out.width),
+            *times,
+            number(row["slowdown"], ".2f"),
         )
     return table
 
@@ -70,11 +76,15 @@ def _metrics(found: Throughput) -> Table:
 def figures(found: Throughput) -> list[Figure]:
     """The timeline is of the last round that ended, even if it has a fault."""
     rows = found.results.whole_rounds()
-    last = [timeline(rows[rows["round"] == rows["round"].max()])] if len(rows) else []
+    last = (
+        [timeline(rows[rows["round"] == rows["round"].max()], found.results.catalog)]
+        if len(rows)
+        else []
+    )
     return last + ([slowdowns(found)] if found.metrics else [])
 
 
-def timeline(rows: pd.DataFrame) -> Figure:
+def timeline(rows: pd.DataFrame, catalog: Catalog) -> Figure:
     rows = rows.sort_values(["stream", "start_s"])
     changes = rows["query"].isin(MODIFICATIONS)
     lanes = rows["stream"].map("Stream {}".format).mask(changes, "Modifications")
@@ -119,7 +129,7 @@ def timeline(rows: pd.DataFrame) -> Figure:
         "layer": [bars, names],
         "height": {"step": 30 if data["stream"].nunique() < 16 else 12},
     }
-    subtitle = f"{point_name(rows[~changes])}; round {rows['round'].iloc[0]}"
+    subtitle = f"{point_name(rows[~changes], catalog)}; round {rows['round'].iloc[0]}"
     subtitle = "\n".join([subtitle, *not_checked(rows)])
     return Figure("timeline-by-stream", "Executions by stream", data, drawing, subtitle)
 

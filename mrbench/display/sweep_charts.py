@@ -7,6 +7,7 @@ import pandas as pd
 from mrbench.analysis.prediction import Prediction, fit_note
 from mrbench.analysis.scaling import Series
 from mrbench.analysis.words import label, shown_parts
+from mrbench.analysis.workload import has_scale_factor
 from mrbench.display.figure import (
     BLUE,
     GREY,
@@ -154,7 +155,8 @@ def model(prediction: Prediction, axis: str, subtitle: str) -> Figure:
     y = amount("seconds", unit, scale={"type": "log", "nice": False, "padding": 16})
     shades = {"domain": ["Measured", "Predicted"], "range": [BLUE, ORANGE]}
     ahead = f"datum.kind != 'Measured' && datum.{axis} >= {edge}"
-    tips = hover("kind", sf="Scale factor", nodes="Nodes", seconds="Seconds", low="From", high="To")
+    size = AXES["sf"] if has_scale_factor(prediction.catalog) else "Size (GB)"
+    tips = hover("kind", sf=size, nodes="Nodes", seconds="Seconds", low="From", high="To")
     layers = [
         layer(
             "area",

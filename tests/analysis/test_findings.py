@@ -91,7 +91,10 @@ def test_spilling_is_named_only_where_it_costs(profile):
 
     def spill(seconds, spilled):
         found = find(
-            executions.assign(spill_s=seconds), stages.assign(bytes_spilled=spilled), run.tasks
+            executions.assign(spill_s=seconds),
+            stages.assign(bytes_spilled=spilled),
+            run.tasks,
+            run.results.catalog,
         )
         return "".join(str(each) for each in found if each.kind == "spill")
 
@@ -113,5 +116,5 @@ def test_a_host_is_held_to_the_median_of_the_others_for_each_byte(paces, ratios)
 def test_the_costliest_finding_leads_and_harmless_skew_hides_none(profile):
     run = profile(queries=[1, 14], reduces=8)
     waiting = run.executions.assign(seconds=10.0, straggler_s=8.0)
-    (finding,) = find(waiting, run.stages, run.tasks)
+    (finding,) = find(waiting, run.stages, run.tasks, run.results.catalog)
     assert finding.kind == "stragglers"

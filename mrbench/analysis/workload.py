@@ -1,0 +1,43 @@
+"""What the views say differently for each workload. All of it comes from the run's catalog."""
+
+from rich.filesize import decimal as readable
+
+from mrbench import queries
+from mrbench.queries.base import Catalog
+from mrbench.records.results import Results
+
+_GIGABYTE = 10**9
+
+
+def has_scale_factor(catalog: Catalog) -> bool:
+    """Return whether --sf and --format choose the data. If not, `sf` is the data's size in GB."""
+    return catalog.name != queries.OWN
+
+
+def size_heading(catalog: Catalog) -> str:
+    """Return the heading of a column of sizes."""
+    return "SF" if has_scale_factor(catalog) else "Size"
+
+
+def size_value(sf: float, catalog: Catalog) -> str:
+    """Return a size as a table shows it: `0.1`, or `1.2 MB`."""
+    return f"{sf:g}" if has_scale_factor(catalog) else readable(round(sf * _GIGABYTE))
+
+
+def size_name(sf: float, catalog: Catalog) -> str:
+    """Return a size as a sentence names it: `SF 0.1`, or `1.2 MB`."""
+    value = size_value(sf, catalog)
+    return f"SF {value}" if has_scale_factor(catalog) else value
+
+
+def query_titles(results: Results) -> dict[int, str]:
+    """Return the titles of the built-in queries and of the user's plans, by their numbers."""
+    built_in = {number: query.title for number, query in results.catalog.queries.items()}
+    return built_in | results.titles
+
+
+def notices(catalog: Catalog) -> list[str]:
+    """Return what the owner of a benchmark requires beside results that are derived from it."""
+    if catalog.name != queries.DEFAULT:
+        return []
+    return [f"Derived from {catalog.title}; not comparable with published {catalog.title} results."]
