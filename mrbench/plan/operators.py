@@ -10,8 +10,8 @@ import pyarrow.compute as pc
 from pyarrow import acero
 
 from mrbench.plan.arithmetic import Values, is_quotient, round_quotient
+from mrbench.plan.comparisons import common_key_type
 from mrbench.plan.expressions import Column, Expr, decoded
-from mrbench.plan.keys import common_key_type
 from mrbench.plan.tables import table_of
 
 JoinKind = Literal["inner", "outer", "semi", "anti"]

@@ -13,7 +13,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from mrbench.plan.keys import common_key_type, hashed
+from mrbench.plan.comparisons import common_key_type
+from mrbench.plan.keys import hashed
 from mrbench.plan.operators import Join, Names, Operator
 
 Rows = NDArray[np.intp]

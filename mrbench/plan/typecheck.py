@@ -14,8 +14,8 @@ from typing import Self
 import pyarrow as pa
 
 from mrbench.plan.broadcast import broadcast, gather, pass_on
+from mrbench.plan.comparisons import common_key_type
 from mrbench.plan.jobs import Job, Map, Scan, TableFunction, require_fixed_size
-from mrbench.plan.keys import common_key_type
 from mrbench.plan.operators import Names, Operator, Then, require_columns
 from mrbench.plan.schema import Schemas, TableSchema
 
