@@ -15,6 +15,7 @@ from distributed.core import Status
 from mrbench.cluster.jobqueue import Job, JobQueueCluster
 from mrbench.engines.dask.cluster import dashboard
 from mrbench.engines.dask.cluster.worker import HTTP_ADDRESS, WITHOUT_HTTP
+from mrbench.engines.dask.private.cluster_dashboard import Scheduler
 from mrbench.engines.dask.private.cluster_tls import PRELOAD, RetryingSecurity
 
 
@@ -99,7 +100,7 @@ class LoadLevelerCluster(JobQueueCluster):  # type: ignore[misc]
         if not (options.get("interface") or configured["interface"] or "interface" in listening):
             listening.setdefault("host", socket.gethostname())
         extra = worker_extra_args or dask.config.get("worker-extra-args", [], configured)
-        if options.setdefault("scheduler_cls", dashboard.Scheduler) is dashboard.Scheduler:
+        if options.setdefault("scheduler_cls", Scheduler) is Scheduler:
             listening["dashboard"] = False
         if security is True:
             security = RetryingSecurity.temporary()
@@ -116,7 +117,7 @@ class LoadLevelerCluster(JobQueueCluster):  # type: ignore[misc]
     @property
     def dashboard_link(self) -> str:
         """Start Dask's dashboard, and give a link that holds its token. Empty without Bokeh."""
-        if not isinstance(self.scheduler, dashboard.Scheduler):
+        if not isinstance(self.scheduler, Scheduler):
             return str(super().dashboard_link)
         if self.status != Status.running or not dashboard.is_installed():
             return ""

@@ -13,9 +13,10 @@ from typing import Any
 from distributed import Client, SpecCluster
 
 from mrbench.cluster.base import Cluster
-from mrbench.engines.dask.cluster import dask_settings, tls
-from mrbench.engines.dask.cluster.dashboard import Scheduler
+from mrbench.engines.dask.cluster import tls
 from mrbench.engines.dask.cluster.worker import HTTP_ADDRESS
+from mrbench.engines.dask.private import cluster_config
+from mrbench.engines.dask.private.cluster_dashboard import Scheduler
 from mrbench.errors import MrbenchError, SiteError
 
 _REJOIN_S = 120
@@ -50,7 +51,7 @@ def own_scheduler(keys: Path, **options: Any) -> Iterator[Client]:
     """
     if "interface" not in options:
         options.setdefault("host", "127.0.0.1")
-    with dask_settings.applied():
+    with cluster_config.applied():
         security = tls.write_keys(keys)
         options = {"port": 0, "dashboard_address": HTTP_ADDRESS} | options
         options |= {"protocol": "tls://", "security": security, "dashboard": False}

@@ -5,10 +5,8 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from importlib import import_module
 from pathlib import Path
-from unittest import mock
 
 from distributed import Client, Worker
-from distributed.comm.core import CommClosedError
 
 from mrbench.cluster.stopwatch import Stopwatch
 from mrbench.engines.dask.cluster.base import (
@@ -17,9 +15,11 @@ from mrbench.engines.dask.cluster.base import (
     hosts_of,
     require_matching_versions,
 )
+from mrbench.engines.dask.private import cluster_workers
 from mrbench.errors import MrbenchError, SiteError
 
 _CONNECT_S = 15
+_POLARS_THREADS = "POLARS_MAX_THREADS"
 
 
 @contextmanager
@@ -38,7 +38,7 @@ def existing_cluster(where: Client | str, nodes: int | None) -> Iterator[DaskClu
             cluster.stopwatches.append(stack.enter_context(Stopwatch(found)))
             yield cluster
         except Exception as error:
-            if client.status == "running" and not isinstance(error, CommClosedError):
+            if client.status == "running" and not cluster_workers.is_lost_connection(error):
                 raise
             raise MrbenchError("the connection to the cluster was lost") from None
 
@@ -62,7 +62,7 @@ class _Existing(DaskCluster):
                 f"{slots} on {hosts}"
             )
         require_matching_versions(self.client)
-        for address, fits in self.client.run(_size_the_parser).items():
+        for address, fits in self.client.run(_load_polars).items():
             if not fits:
                 raise SiteError(
                     f"Polars on the worker at {address} has more threads than the worker, which "
@@ -81,8 +81,18 @@ def _connect(where: str) -> Client:
         raise SiteError(f"cannot connect to {where}: {' '.join(str(error).split())}") from None
 
 
-def _size_the_parser(dask_worker: Worker) -> bool:
-    """Polars fixes its thread count when it is first imported, by default at the host's cores."""
-    threads = dask_worker.state.nthreads
-    with mock.patch.dict(os.environ, POLARS_MAX_THREADS=str(threads)):
-        return bool(import_module("polars").thread_pool_size() <= threads)
+def _load_polars(dask_worker: Worker) -> bool:
+    """Load Polars with as many threads as this worker has, and return whether it has no more.
+
+    Polars fixes its thread count when it is first imported, by default at the host's cores.
+    """
+    wanted = cluster_workers.thread_count(dask_worker)
+    before = os.environ.get(_POLARS_THREADS)
+    os.environ[_POLARS_THREADS] = str(wanted)
+    try:
+        return bool(import_module("polars").thread_pool_size() <= wanted)
+    finally:
+        if before is None:
+            del os.environ[_POLARS_THREADS]
+        else:
+            os.environ[_POLARS_THREADS] = before

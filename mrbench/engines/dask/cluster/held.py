@@ -8,12 +8,12 @@ from html import escape
 from pathlib import Path
 from typing import Any, Self, cast
 
-from distributed import Client, Worker
-from distributed.core import Status
+from distributed import Client
 
-from mrbench.engines.dask.cluster import dashboard, dask_settings
+from mrbench.engines.dask.cluster import dashboard
 from mrbench.engines.dask.cluster.base import DaskCluster, hosts_of
 from mrbench.engines.dask.cluster.batch import BatchCluster
+from mrbench.engines.dask.private import cluster_config, cluster_workers
 from mrbench.errors import MrbenchError, UsageError
 
 _PAUSE_S = 60
@@ -57,14 +57,14 @@ class HeldCluster:
     @property
     def dashboard_link(self) -> str:
         """Start Dask's dashboard, and give a link that holds its token."""
-        with dask_settings.applied():
+        with cluster_config.applied():
             return dashboard.link(self._open.client)
 
     def resize(self, nodes: int) -> Self:
         """More nodes come through the queue, and fewer go back to it. Local workers start anew."""
         cluster, started = self._open, self._starter(nodes)
         if isinstance(cluster, BatchCluster):
-            with dask_settings.applied():
+            with cluster_config.applied():
                 cluster.resize(int(nodes))
         else:
             self.close()
@@ -82,7 +82,7 @@ class HeldCluster:
         """Lend the first few nodes to a run, which answers for all since the run before it."""
         part = _Part(self._open, nodes, self._counted)
         try:
-            with dask_settings.applied():
+            with cluster_config.applied():
                 yield part
         finally:
             self._counted = part.end()
@@ -90,7 +90,7 @@ class HeldCluster:
     def _enter(self, started: AbstractContextManager[DaskCluster]) -> None:
         self._cluster = self._stack.enter_context(started)
         # Between runs, the process is the user's, who may have other work for Dask.
-        self._stack.enter_context(dask_settings.suspended())
+        self._stack.enter_context(cluster_config.suspended())
 
     @property
     def _open(self) -> DaskCluster:
@@ -122,7 +122,7 @@ class _Part(DaskCluster):
         hosts = hosts_of(client)
         by_host = sorted(hosts, key=lambda address: (hosts[address], address))
         self._view.paused = paused = set(by_host[self.workers :])
-        client.run(_pause, paused, on_error="ignore")
+        client.run(cluster_workers.set_paused, paused, on_error="ignore")
         deadline = time.monotonic() + _PAUSE_S
         while any(
             (each["status"] == "paused") != (address in paused)
@@ -144,10 +144,6 @@ class _Part(DaskCluster):
 
     def describe(self) -> dict[str, Any]:
         return self._whole.describe() | {"held open": self._whole.nodes}
-
-
-def _pause(paused: set[str], dask_worker: Worker) -> None:
-    dask_worker.status = Status.paused if dask_worker.address in paused else Status.running
 
 
 class _View:

@@ -1,6 +1,5 @@
 """Small trials of what a run needs from its nodes, each reported in a sentence."""
 
-import asyncio
 import os
 import shutil
 import tempfile
@@ -12,9 +11,8 @@ from distributed import Client, Worker
 from rich.filesize import decimal as readable
 
 from mrbench.engines.dask.cluster.base import hosts_of
+from mrbench.engines.dask.private import cluster_workers
 from mrbench.files import writing_to
-
-_CONNECT_S = 15
 
 
 @dataclass(frozen=True)
@@ -27,19 +25,13 @@ def peers(client: Client) -> Finding:
     """Each worker calls one worker on every host."""
     hosts = hosts_of(client)
     targets = {host: address for address, host in hosts.items()}
-    for address, missed in client.run(_unreachable, list(targets.values())).items():
+    for address, missed in client.run(cluster_workers.unreachable, list(targets.values())).items():
         for target in missed:
             text = f"{hosts[address]} cannot reach the worker on {hosts[target]} at {target}"
             return Finding(False, f"{text}: check `interface`, and firewalls between nodes")
     if len(targets) == 1:
         return Finding(True, "Workers reach each other on one node; --nodes 2 tries the network")
     return Finding(True, f"Workers reach each other across {len(targets)} nodes")
-
-
-async def _unreachable(addresses: list[str], dask_worker: Worker) -> list[str]:
-    calls = (asyncio.wait_for(dask_worker.rpc(each).identity(), _CONNECT_S) for each in addresses)
-    replies = await asyncio.gather(*calls, return_exceptions=True)
-    return [each for each, r in zip(addresses, replies, strict=True) if isinstance(r, Exception)]
 
 
 def data(client: Client, sizes: dict[Path, int], folder: Path) -> Finding:

@@ -2,28 +2,22 @@
 
 from collections.abc import Iterable
 
-from distributed import Worker
-
 from mrbench.engines.dask.cluster import worker_main
+from mrbench.engines.dask.private.cluster_workers import CLOSE_HTTP_PORT
 
 COMMAND = "distributed.cli.dask_worker"
 # Dask opens an HTTP port even with no dashboard, by default on every interface.
 HTTP_ADDRESS = "127.0.0.1:0"
-WITHOUT_HTTP = ["--no-dashboard", f"--dashboard-address={HTTP_ADDRESS}", f"--preload={__name__}"]
-
-
-def dask_setup(worker: Worker) -> None:
-    """Close a worker's HTTP port. Dask calls this at its start, before any request is read."""
-    worker.services.pop("dashboard").stop()
+WITHOUT_HTTP = ["--no-dashboard", f"--dashboard-address={HTTP_ADDRESS}", CLOSE_HTTP_PORT]
 
 
 def arguments(command: str = COMMAND) -> list[str]:
-    """Give Python's arguments to run a worker command, which is a module, under our settings."""
+    """Return Python's arguments to run a worker command, which is a module, under our settings."""
     return ["-m", worker_main.__name__, command]
 
 
 def options(processes: int, threads: int, memory: int) -> list[str]:
-    """For Dask's worker command."""
+    """Return the options of Dask's worker command. `memory` is each process's limit."""
     return [
         f"--nworkers={processes}",
         f"--nthreads={threads}",
@@ -33,7 +27,7 @@ def options(processes: int, threads: int, memory: int) -> list[str]:
 
 
 def environment(threads: int, kept: Iterable[str] = ()) -> dict[str, str]:
-    """`kept` names the only DASK_ variables that the workers are to obey."""
+    """Return the workers' variables. `kept` names the only DASK_ ones that they are to obey."""
     return {
         worker_main.KEPT_VARIABLE: " ".join(kept),
         # A pool would lend a worker cores that it was not given. Arrow runs in the task's thread.

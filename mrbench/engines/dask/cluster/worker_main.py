@@ -16,12 +16,14 @@ KEPT_VARIABLE = "MRBENCH_DASK_VARIABLES"
 
 
 def use_our_settings() -> None:
-    """Put them in the environment, since a nanny has each worker read its settings anew."""
-    passed_on, kept = dask_settings.passed_on(), os.environ.get(KEPT_VARIABLE, "").split()
-    for name in [*os.environ]:
+    """Put our settings in the environment, from which each of a nanny's workers reads anew."""
+    inherited = dask_settings.inherited()
+    kept = os.environ.get(KEPT_VARIABLE, "").split()
+    for name in list(os.environ):
         if name.startswith("DASK_") and name not in kept:
             del os.environ[name]
-    os.environ.update(_variables(passed_on) | os.environ | _variables(dask_settings.OURS))
+    os.environ.update(_variables(inherited) | os.environ | _variables(dask_settings.OURS))
+    # Only the files that the kept variables name are read.
     dask.config.paths[:] = filter(None, map(os.getenv, ["DASK_ROOT_CONFIG", "DASK_CONFIG"]))
     dask.config.refresh()
 

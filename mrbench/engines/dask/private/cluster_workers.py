@@ -1,0 +1,38 @@
+"""What starting, lending and probing a cluster need of its workers and their connections."""
+
+import asyncio
+
+from distributed import Worker
+from distributed.comm import CommClosedError
+from distributed.core import Status
+
+#: The option that makes Dask's worker command call `dask_setup`.
+CLOSE_HTTP_PORT = f"--preload={__name__}"
+
+_CONNECT_S = 15
+
+
+def dask_setup(worker: Worker) -> None:
+    """Close a worker's HTTP port. Dask calls this at its start, before any request is read."""
+    worker.services.pop("dashboard").stop()
+
+
+def thread_count(worker: Worker) -> int:
+    return worker.state.nthreads
+
+
+def is_lost_connection(error: Exception) -> bool:
+    return isinstance(error, CommClosedError)
+
+
+def set_paused(addresses: set[str], dask_worker: Worker) -> None:
+    """Pause this worker if its address is one of these, and otherwise let it run."""
+    dask_worker.status = Status.paused if dask_worker.address in addresses else Status.running
+
+
+async def unreachable(addresses: list[str], dask_worker: Worker) -> list[str]:
+    """Return the addresses of those workers that do not answer a call from this one."""
+    calls = (asyncio.wait_for(dask_worker.rpc(each).identity(), _CONNECT_S) for each in addresses)
+    replies = await asyncio.gather(*calls, return_exceptions=True)
+    pairs = zip(addresses, replies, strict=True)
+    return [address for address, reply in pairs if isinstance(reply, Exception)]
