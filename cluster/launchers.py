@@ -14,7 +14,7 @@ from typing import Protocol
 from mrbench import signals
 from mrbench.cluster import jobs, memory
 from mrbench.cluster.allocation import Allocation
-from mrbench.cluster.schedulers import SCHEDULERS, JobState, Request, Ticket
+from mrbench.cluster.schedulers import SCHEDULERS, JobHandle, JobState, Request
 from mrbench.cluster.schedulers.base import clock
 from mrbench.cluster.site import Site
 from mrbench.errors import SiteError
@@ -65,28 +65,28 @@ class QueueLauncher:
 
     def __init__(self, site: Site, request: Request, folder: Path) -> None:
         self._site, self._request, self._folder = site, request, folder
-        self._tickets: dict[str, Ticket] = {}
+        self._handles: dict[str, JobHandle] = {}
 
     def start(self, node: str, commands: list[str]) -> None:
-        with signals.held():  # until the ticket is where `stop` looks for it
-            self._tickets[node] = jobs.submit(
+        with signals.deferred():  # until the handle is where `stop` looks for it
+            self._handles[node] = jobs.submit(
                 self._site, self._request, commands, self._folder, node
             )
 
     def states(self, nodes: Sequence[str]) -> list[JobState | None]:
-        return jobs.states([self._tickets[node] for node in nodes])
+        return jobs.states([self._handles[node] for node in nodes])
 
     def stop(self, nodes: Sequence[str]) -> dict[str, JobState]:
-        tickets = {node: self._tickets[node] for node in nodes if node in self._tickets}
-        endings = jobs.cancel([*tickets.values()], self._folder)
-        return {node: endings[ticket] for node, ticket in tickets.items()}
+        handles = {node: self._handles[node] for node in nodes if node in self._handles}
+        endings = jobs.cancel([*handles.values()], self._folder)
+        return {node: endings[handle] for node, handle in handles.items()}
 
     def label(self, node: str) -> str:
-        return f"job {self._tickets[node].id}"
+        return f"job {self._handles[node].id}"
 
     def logs(self, node: str) -> list[Path]:
         """Every system puts the job's number in the name."""
-        number = re.search(r"^\d+(?=\.|$)|\d+$", self._tickets[node].id)
+        number = re.search(r"^\d+(?=\.|$)|\d+$", self._handles[node].id)
         pattern = rf"(^|[-.][oe]?){number[0] if number else ''}(\.|$)"
         paths = jobs.logs_of(self._site, self._folder).iterdir()
         return sorted(path for path in paths if re.search(pattern, path.name))
@@ -118,7 +118,7 @@ class StepLauncher:
         # The driver may share the host. Left unsaid, --export follows sbatch's, which may be NONE.
         command += ["--overlap", "--export=ALL", "--cpu-bind=none", "--mpi=none"]
         command += [f"--cpus-per-task={self._allocation.cpus}", f"--job-name={self._site.job_name}"]
-        with writing_to(self._logs), signals.held():
+        with writing_to(self._logs), signals.deferred():
             self._logs.mkdir(parents=True, exist_ok=True)
             with self.logs(node)[0].open("ab") as log:
                 process = subprocess.Popen(

@@ -101,7 +101,7 @@ def parse_site(given: object) -> Site:
     if site.workers > 1 and not site.nanny:
         raise UsageError("Dask needs its nanny to start several workers: set processes to 1")
     directives = site.job_extra_directives
-    if directives and isinstance(directives, dict) != (scheduler.name == "htcondor"):
+    if directives and isinstance(directives, dict) != scheduler.directives_are_mapping:
         raise UsageError("job_extra_directives must be a mapping for HTCondor, and else a list")
     return site
 
@@ -132,7 +132,7 @@ def _known_keys(given: Mapping[object, object], scheduler: Scheduler) -> dict[st
 def write_site(path: Path, name: str | None) -> list[str]:
     """Write the scheduler's example. Gives the keys that the queue itself filled in."""
     if name is None:
-        found = (each.name for each in SCHEDULERS.values() if shutil.which(each.telltale))
+        found = (each.name for each in SCHEDULERS.values() if shutil.which(each.unique_command))
         name = next(found, None)
     if name not in SCHEDULERS:
         raise UsageError(f"name the batch system: --scheduler {'|'.join(SCHEDULERS)}")

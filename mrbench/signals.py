@@ -25,7 +25,7 @@ def unwinding() -> Iterator[None]:
 
 
 @contextmanager
-def held() -> Iterator[None]:
+def deferred() -> Iterator[None]:
     """Signals wait until the block is over."""
     arrived: list[int] = []
     try:

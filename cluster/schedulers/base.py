@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
-from mrbench.cluster.jobqueue import make_job
 from mrbench.cluster.site import Site
 from mrbench.errors import SiteError, UsageError
 
-_PATIENCE_S = 120  # for one of the batch system's commands
+_COMMAND_TIMEOUT_S = 120
+_DRIVER_MEMORY = 4 << 30
 
 
 @dataclass(frozen=True)
@@ -26,7 +26,7 @@ class Request:
 
 
 @dataclass(frozen=True)
-class Ticket:
+class JobHandle:
     """All that it takes to find a submitted job again."""
 
     scheduler: str
@@ -38,8 +38,10 @@ class Ticket:
 
 @dataclass(frozen=True)
 class JobState:
+    """What the queue says of a job."""
+
     phase: Literal["waiting", "running", "broken", "ended"]  # a broken job still needs cancelling
-    words: str
+    text: str  # the state in the batch system's own terms
     name: str | None = None
     elapsed: int | None = None  # the seconds that it has run, by the batch system's own count
 
@@ -49,66 +51,77 @@ GONE = JobState("ended", "no longer in the queue")
 
 @dataclass(frozen=True)
 class Queue:
+    """The limits of a queue."""
+
     name: str
     walltime: int | None
     nodes: int
 
 
 class Scheduler:
-    name: ClassVar[str]
-    telltale: ClassVar[str]  # a command that only this system has
+    """A batch system. A subclass sets the names below, and has `header` and `state`."""
+
+    name: ClassVar[str]  # in a site file, and of its example in the folder above
+    unique_command: ClassVar[str]  # a command that only this system has
+    detection_order: ClassVar[int] = 1  # where a host has several systems' commands, lowest wins
     job_variable: ClassVar[str]  # set inside its jobs
     keys: ClassVar[set[str]]  # the site keys that not all systems have
     submit_command: ClassVar[str]
     cancel_command: ClassVar[str]
-    job_id: ClassVar[str]  # a pattern for the whole sentence, since sites add banners
-    tells_elapsed: ClassVar[bool] = False  # whether its states have `elapsed`
+    # Finds `job_id` in the reply to a submission. Match the whole sentence: sites add banners.
+    job_id_pattern: ClassVar[str]
+    directives_are_mapping: ClassVar[bool] = False  # whether job_extra_directives is one
+    reports_elapsed: ClassVar[bool] = False  # whether its states have `elapsed`
     # The seconds in each field of a walltime of one field, and of two.
     walltime_units: ClassVar[list[tuple[int, ...]]] = [(1,), (60, 1)]
 
     def header(self, site: Site, request: Request) -> str:
+        """Return the directives of a job's script."""
         raise NotImplementedError
 
-    def state(self, ticket: Ticket) -> JobState | None:
-        """None if the queue did not answer."""
+    def state(self, handle: JobHandle) -> JobState | None:
+        """Return a job's state, or None if the queue did not answer."""
         raise NotImplementedError
 
-    def states(self, tickets: Sequence[Ticket]) -> list[JobState | None]:
-        return [self.state(ticket) for ticket in tickets]
+    def states(self, handles: Sequence[JobHandle]) -> list[JobState | None]:
+        """Return each job's state. Override this, and not `state`, if one call lists them all."""
+        return [self.state(handle) for handle in handles]
 
     def queue(self, site: Site) -> Queue | None:
-        """The limits of the site's queue, where they can be read."""
+        """Return the limits of the site's queue, where they can be read."""
         return None
 
     def suggest(self) -> dict[str, str]:
-        """Values for a first site file, where they can be read."""
+        """Return values for a first site file, where they can be read."""
         return {}
 
     def script(self, site: Site, request: Request, commands: list[str]) -> str:
+        """Return the text of a job that runs these shell commands."""
         return "\n".join([site.shebang, self.header(site, request), "", *commands, ""])
 
-    def submit(self, site: Site, request: Request, script: Path) -> Ticket:
-        """The job's logs go beside its script, so that no directive has to hold a path."""
+    def submit(self, site: Site, request: Request, script: Path) -> JobHandle:
+        """Submit a script. Its logs go beside it, so that no directive has to hold a path."""
         reply = self._submit(site, request, script)
-        match = re.search(self.job_id, reply.stdout, re.MULTILINE)
+        match = re.search(self.job_id_pattern, reply.stdout, re.MULTILINE)
         if reply.returncode or not match:
             said = "\n".join(filter(None, [reply.stderr.strip(), reply.stdout.strip()]))
             raise SiteError(
                 f"{self.submit_command} refused {script}: {said or 'it gave no reason'}"
             )
-        return Ticket(self.name, match["job_id"], request.name, self._where(site, match))
+        return JobHandle(self.name, match["job_id"], request.name, self._where(site, match))
 
-    def cancel(self, ticket: Ticket) -> None:
-        self.call(self.cancel_command, *ticket.where, ticket.id)
+    def cancel(self, handle: JobHandle) -> None:
+        self.call(self.cancel_command, *handle.where, handle.id)
 
     def parse_walltime(self, text: object) -> int:
-        """H:M:S, with or without days; fewer fields mean what they do to this system."""
+        """Return the seconds in [D-]H:M:S, or in a shorter form as this system reads it."""
         match = re.fullmatch(r"(?:(\d{1,3})-)?(\d{1,8}(?::[0-5]?\d){0,2})", str(text))
         if match:
             fields = [int(field) for field in match[2].split(":")]
-            short = len(fields) < 3 and not match[1]
-            units = self.walltime_units[len(fields) - 1] if short else (3600, 60, 1)
-            seconds = 86_400 * int(match[1] or 0) + sum(map(int.__mul__, fields, units))
+            is_short = len(fields) < 3 and not match[1]
+            units = self.walltime_units[len(fields) - 1] if is_short else (3600, 60, 1)
+            seconds = 86_400 * int(match[1] or 0)
+            seconds += sum(field * unit for field, unit in zip(fields, units, strict=False))
             if seconds >= 60:
                 return seconds
         raise UsageError(f"walltime must be a minute or more, such as 01:30:00, not {text!r}")
@@ -116,6 +129,7 @@ class Scheduler:
     def call(
         self, *command: str, cwd: Path | None = None, input: str = ""
     ) -> subprocess.CompletedProcess[str]:
+        """Run one of the system's commands. One that is missing or hangs has status 127."""
         try:
             return subprocess.run(
                 command,
@@ -124,7 +138,7 @@ class Scheduler:
                 env=self._environment(),
                 capture_output=True,
                 errors="replace",
-                timeout=_PATIENCE_S,
+                timeout=_COMMAND_TIMEOUT_S,
                 start_new_session=True,  # Ctrl-C must not cut off the reply with a job's id
             )
         except (OSError, subprocess.TimeoutExpired) as error:
@@ -139,24 +153,23 @@ class Scheduler:
         return self.call(*command, cwd=script.parent)
 
     def _where(self, site: Site, reply: re.Match[str]) -> tuple[str, ...]:
+        """Return the options with which other commands find the job that was submitted."""
         return tuple(site.cancel_command_extra)
 
     def _environment(self) -> dict[str, str]:
         return dict(os.environ)
 
 
-def job(
-    kind: Any,
-    site: Site,
-    request: Request,
-    *,
-    added: Sequence[str] = (),
-    skipped: Sequence[str] = (),
-    **options: Any,
-) -> Any:
-    """dask-jobqueue's job, for its header. The site can skip what we add, as it can the rest."""
-    kept = [each for each in added if not any(s in each for s in site.job_directives_skip)]
-    common = {
+def job_options(
+    site: Site, request: Request, added: Sequence[str] = (), skipped: Sequence[str] = ()
+) -> dict[str, Any]:
+    """Return the options that all of dask-jobqueue's job classes take.
+
+    `added` are directives of our own, which the site can skip as it can the rest. `skipped` are
+    parts of dask-jobqueue's that we leave out.
+    """
+    kept = [each for each in added if not any(part in each for part in site.job_directives_skip)]
+    return {
         "name": request.name,
         "job_name": request.name,
         "cores": 1 if request.driver_only else site.cores,
@@ -165,14 +178,17 @@ def job(
         "log_directory": ".",
         "job_directives_skip": [*site.job_directives_skip, *skipped],
         "job_extra_directives": [*kept, *site.job_extra_directives],
+        "queue": site.queue,
+        "walltime": clock(request.walltime),
     }
-    return make_job(kind, **common | options)
 
 
 def memory_of(site: Site, request: Request) -> int:
-    return min(site.memory, 4 << 30) if request.driver_only else site.memory
+    """Return the bytes of memory that a job asks for on each node."""
+    return min(site.memory, _DRIVER_MEMORY) if request.driver_only else site.memory
 
 
 def clock(seconds: float) -> str:
+    """Format a duration as HH:MM:SS."""
     minutes, seconds = divmod(int(seconds), 60)
     return f"{minutes // 60:02}:{minutes % 60:02}:{seconds:02}"

@@ -1,8 +1,17 @@
-from dataclasses import replace
-from typing import Any, ClassVar
+"""HTCondor."""
 
-from mrbench.cluster.jobqueue import HTCondorJob
-from mrbench.cluster.schedulers.base import GONE, JobState, Request, Scheduler, Ticket, job
+from dataclasses import replace
+from typing import ClassVar
+
+from mrbench.cluster.jobqueue import htcondor_commands
+from mrbench.cluster.schedulers.base import (
+    GONE,
+    JobHandle,
+    JobState,
+    Request,
+    Scheduler,
+    job_options,
+)
 from mrbench.cluster.site import Site
 
 _STATES = {
@@ -18,15 +27,19 @@ _STATES = {
 
 class HTCondor(Scheduler):
     name = "htcondor"
-    telltale = submit_command = "condor_submit"
+    unique_command = submit_command = "condor_submit"
     cancel_command = "condor_rm"
+    detection_order = 2  # it is often installed beside a cluster's main system
+    directives_are_mapping = True
     job_variable = "_CONDOR_JOB_AD"
     keys: ClassVar = {"disk", "submit_command_extra", "cancel_command_extra"}
-    job_id = r"submitted to cluster (?P<job_id>\d+)\."
+    job_id_pattern = r"submitted to cluster (?P<job_id>\d+)\."
 
     def header(self, site: Site, request: Request) -> str:
-        own: dict[str, Any] = {"job_extra_directives": {}, "job_directives_skip": []}
-        commands = job(HTCondorJob, site, request, disk=site.disk, **own).job_header_dict
+        options = job_options(site, request)
+        del options["queue"], options["walltime"]
+        options |= {"disk": site.disk, "job_extra_directives": {}, "job_directives_skip": []}
+        commands = htcondor_commands(options)
         # HTCondor has no walltime of its own.
         running_for = "time() - EnteredCurrentStatus"
         commands["periodic_remove"] = f"JobStatus == 2 && {running_for} > {request.walltime}"
@@ -38,7 +51,7 @@ class HTCondor(Scheduler):
         return "\n".join(f"{key} = {value}" for key, value in (kept | extra).items())
 
     def script(self, site: Site, request: Request, commands: list[str]) -> str:
-        """A submit description has no room for a script, so bash gets its lines as arguments."""
+        """Return a submit description, in which the commands can only be bash's arguments."""
         lines = "\n".join(commands).split("\n")
         words = ["-c", r'eval "$(printf "%s\n" "$@")"', "mrbench", *lines]
         quoted = ("'" + word.replace("'", "''").replace('"', '""') + "'" for word in words)
@@ -46,8 +59,8 @@ class HTCondor(Scheduler):
         ending = ["Executable = /bin/bash", f'Arguments = "{arguments}"', "Queue", ""]
         return "\n".join([self.header(site, request), "", *ending])
 
-    def state(self, ticket: Ticket) -> JobState | None:
-        reply = self.call("condor_q", *ticket.where, ticket.id, "-af", "JobStatus", "JobBatchName")
+    def state(self, handle: JobHandle) -> JobState | None:
+        reply = self.call("condor_q", *handle.where, handle.id, "-af", "JobStatus", "JobBatchName")
         if reply.returncode:
             return None
         if not reply.stdout.strip():

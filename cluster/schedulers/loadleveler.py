@@ -1,7 +1,17 @@
-from typing import ClassVar
+"""IBM LoadLeveler, for which dask-jobqueue has no job class."""
 
-from mrbench.cluster.loadleveler import LoadLevelerJob
-from mrbench.cluster.schedulers.base import GONE, JobState, Request, Scheduler, Ticket, clock, job
+from pathlib import Path
+from typing import Any, ClassVar
+
+from mrbench.cluster.jobqueue import DEFAULTS, Job, Status, add_defaults, directives, user_settings
+from mrbench.cluster.schedulers.base import (
+    GONE,
+    JobHandle,
+    JobState,
+    Request,
+    Scheduler,
+    job_options,
+)
 from mrbench.cluster.site import Site
 from mrbench.errors import UsageError
 
@@ -19,32 +29,86 @@ _MEANINGS = {
 }
 
 
+add_defaults("loadleveler", DEFAULTS["slurm"] | {"group": None, "shared-temp-directory": "~"})
+
+
+class LoadLevelerJob(Job):  # type: ignore[misc]
+    """A job of one whole node. `queue` is its class; extra directives read `keyword = value`."""
+
+    submit_command = "llsubmit"
+    cancel_command = "llcancel"
+    config_name = "loadleveler"
+    # Host names hold digits too, so the first number in the reply is not the job's.
+    job_id_regexp = r'The job "(?P<job_id>[^"]+)"'
+
+    def __init__(
+        self,
+        scheduler: str | None = None,
+        name: str | None = None,
+        queue: str | None = None,
+        account: str | None = None,
+        group: str | None = None,
+        walltime: str | None = None,
+        config_name: str | None = None,
+        **options: Any,
+    ) -> None:
+        super().__init__(scheduler=scheduler, name=name, config_name=config_name, **options)
+        configured = user_settings(self.config_name)
+        log = self.log_directory and Path(self.log_directory, f"{self.job_name}.$(jobid)")
+        memory = self.worker_memory >> 20  # its units are powers of 1024
+        keywords = {
+            "job_name": self.job_name,
+            "shell": "/bin/bash",
+            "job_type": "parallel",
+            "node": 1,
+            "tasks_per_node": 1,
+            "resources": f"ConsumableCpus({self.worker_cores}) ConsumableMemory({memory}mb)",
+            "node_usage": "not_shared",
+            "class": queue or configured.get("queue"),
+            "account_no": account or configured.get("account"),
+            "group": group or configured.get("group"),
+            "wall_clock_limit": walltime or configured.get("walltime"),
+            "output": log and f"{log}.out",
+            "error": log and f"{log}.err",
+            "environment": "COPY_ALL",
+            "restart": "no",
+            "notification": "never",
+        }
+        ours = [f"# @ {keyword} = {value}" for keyword, value in keywords.items() if value]
+        skipped = self.job_directives_skip
+        lines = [line for line in ours if not any(part in line for part in skipped)]
+        lines += [f"# @ {directive}" for directive in self.job_extra_directives]
+        for line in lines:
+            if "\n" in line or line.endswith("\\") or line[3:].strip().lower() == "queue":
+                raise ValueError(f"{line!r} would change the rest of the job file")
+        # `queue` ends the job step, so it comes last. It does not name a queue.
+        self.job_header = "\n".join([*lines, "# @ queue"])
+
+    async def close(self) -> None:
+        try:
+            await super().close()
+        finally:
+            self.status = Status.closed  # the cluster asserts this, and dask-jobqueue omits it
+
+
 class LoadLeveler(Scheduler):
     name = "loadleveler"
-    telltale = submit_command = LoadLevelerJob.submit_command
+    unique_command = submit_command = LoadLevelerJob.submit_command
     cancel_command = LoadLevelerJob.cancel_command
     job_variable = "LOADL_STEP_ID"
     keys: ClassVar = {"account", "group"}
-    job_id = LoadLevelerJob.job_id_regexp
+    job_id_pattern = LoadLevelerJob.job_id_regexp
 
     def header(self, site: Site, request: Request) -> str:
+        options = job_options(site, request, skipped=["node_usage"] if request.driver_only else [])
+        options |= {"account": site.account, "group": site.group}
         try:
-            step = job(
-                LoadLevelerJob,
-                site,
-                request,
-                skipped=["node_usage"] * request.driver_only,
-                queue=site.queue,
-                account=site.account,
-                group=site.group,
-                walltime=clock(request.walltime),
-            )
+            return directives(LoadLevelerJob, options)
         except ValueError as error:
             raise UsageError(f"in job_extra_directives, {error}") from None
-        return str(step.job_header)
 
-    def state(self, ticket: Ticket) -> JobState | None:
-        reply = self.call("llq", "-j", ticket.id, "-r", "%id", "%st")
+    def state(self, handle: JobHandle) -> JobState | None:
+        reply = self.call("llq", "-j", handle.id, "-r", "%id", "%st")
         # Its exit status for a finished job differs between versions.
         if "no job status to report" in reply.stdout + reply.stderr:
             return GONE
@@ -52,7 +116,7 @@ class LoadLeveler(Scheduler):
         if not rows:
             return None
         code = rows[0][1].strip()
-        words = f"{code} ({_MEANINGS[code]})" if code in _MEANINGS else code
-        return JobState(
-            "running" if code == "R" else "ended" if code in _ENDED else "waiting", words
-        )
+        text = f"{code} ({_MEANINGS[code]})" if code in _MEANINGS else code
+        if code in _ENDED:
+            return JobState("ended", text)
+        return JobState("running" if code == "R" else "waiting", text)

@@ -1,42 +1,45 @@
+"""IBM Spectrum LSF."""
+
 import subprocess
 from pathlib import Path
 from typing import ClassVar
 
-from mrbench.cluster.jobqueue import LSFJob
-from mrbench.cluster.schedulers.base import GONE, JobState, Request, Scheduler, Ticket, clock, job
+from mrbench.cluster.jobqueue import dask_jobqueue, directives
+from mrbench.cluster.schedulers.base import (
+    GONE,
+    JobHandle,
+    JobState,
+    Request,
+    Scheduler,
+    clock,
+    job_options,
+)
 from mrbench.cluster.site import Site
 
 
 class LSF(Scheduler):
     name = "lsf"
-    telltale = submit_command = "bsub"
+    unique_command = submit_command = "bsub"
     cancel_command = "bkill"
     job_variable = "LSB_JOBID"
     keys: ClassVar = {"project", "ncpus", "mem", "lsf_units", "use_stdin"}
-    job_id = r"^Job <(?P<job_id>\d+)> is submitted"
+    job_id_pattern = r"^Job <(?P<job_id>\d+)> is submitted"
     walltime_units: ClassVar = [(60,), (3600, 60)]
 
     def header(self, site: Site, request: Request) -> str:
-        lsf = job(
-            LSFJob,
-            site,
-            request,
-            added=[] if request.driver_only else ["-x"],
-            queue=site.queue,
-            project=site.project,
-            ncpus=None if request.driver_only else site.ncpus,
-            mem=None if request.driver_only else site.mem,
-            lsf_units=site.lsf_units,
-            walltime=clock(request.walltime + 59)[:-3],  # hours and minutes
-        )
-        return str(lsf.job_header)
+        options = job_options(site, request, added=[] if request.driver_only else ["-x"])
+        options["walltime"] = clock(request.walltime + 59)[:-3]  # in whole minutes, rounded up
+        options |= {"project": site.project, "lsf_units": site.lsf_units}
+        if not request.driver_only:
+            options |= {"ncpus": site.ncpus, "mem": site.mem}
+        return directives(dask_jobqueue.lsf.LSFJob, options)
 
-    def state(self, ticket: Ticket) -> JobState | None:
-        reply = self.call("bjobs", "-noheader", "-o", "stat job_name delimiter='|'", ticket.id)
+    def state(self, handle: JobHandle) -> JobState | None:
+        reply = self.call("bjobs", "-noheader", "-o", "stat job_name delimiter='|'", handle.id)
         if "is not found" in reply.stdout + reply.stderr:
             return GONE
-        code, found, name = reply.stdout.strip().partition("|")
-        if not found:
+        code, delimiter, name = reply.stdout.strip().partition("|")
+        if not delimiter:
             return None
         if code in ("DONE", "EXIT", "ZOMBI"):
             return JobState("ended", code, name)

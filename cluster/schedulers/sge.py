@@ -1,16 +1,17 @@
+"""Grid Engine."""
+
 from collections.abc import Sequence
 from typing import ClassVar
 from xml.etree import ElementTree
 
-from mrbench.cluster.jobqueue import SGEJob
+from mrbench.cluster.jobqueue import dask_jobqueue, directives
 from mrbench.cluster.schedulers.base import (
     GONE,
+    JobHandle,
     JobState,
     Request,
     Scheduler,
-    Ticket,
-    clock,
-    job,
+    job_options,
     memory_of,
 )
 from mrbench.cluster.site import Site
@@ -18,7 +19,7 @@ from mrbench.cluster.site import Site
 
 class SGE(Scheduler):
     name = "sge"
-    telltale = "qconf"
+    unique_command = "qconf"
     submit_command = "qsub"
     cancel_command = "qdel"
     job_variable = "SGE_O_WORKDIR"
@@ -29,45 +30,44 @@ class SGE(Scheduler):
         "memory_resource",
         "exclusive_resource",
     }
-    job_id = r"^Your job (?P<job_id>\d+) "
+    job_id_pattern = r"^Your job (?P<job_id>\d+) "
 
     def header(self, site: Site, request: Request) -> str:
         # Grid Engine ignores the shebang. Each site has its own names for slots, memory and
         # exclusive use, and refuses any other, so they are asked for only where named.
-        added, slots = ["-S /bin/bash", *["-V"] * request.driver_only], 1
-        if site.parallel_environment and not request.driver_only:
-            added.append(f"-pe {site.parallel_environment} {(slots := site.cores)}")
+        added = ["-S /bin/bash"]
+        slots = 1
+        if request.driver_only:
+            added.append("-V")
+        elif site.parallel_environment:
+            slots = site.cores
+            added.append(f"-pe {site.parallel_environment} {slots}")
         if site.memory_resource:
             added.append(f"-l {site.memory_resource}={memory_of(site, request) // slots >> 20}M")
         if site.exclusive_resource and not request.driver_only:
             added.append(f"-l {site.exclusive_resource}=true")
-        sge = job(
-            SGEJob,
-            site,
-            request,
-            added=added,
-            queue=site.queue,
-            project=site.project,
-            resource_spec=site.resource_spec,
-            walltime=clock(request.walltime),
-        )
-        return str(sge.job_header)
+        options = job_options(site, request, added)
+        options |= {"project": site.project, "resource_spec": site.resource_spec}
+        return directives(dask_jobqueue.sge.SGEJob, options)
 
-    def states(self, tickets: Sequence[Ticket]) -> list[JobState | None]:
+    def states(self, handles: Sequence[JobHandle]) -> list[JobState | None]:
         reply = self.call("qstat", "-xml")
         try:
             listing = ElementTree.fromstring(reply.stdout)
         except ElementTree.ParseError:
-            return [None] * len(tickets)
+            return [None] * len(handles)
         if reply.returncode or listing.tag != "job_info":
-            return [None] * len(tickets)
+            return [None] * len(handles)
         found = {each.findtext("JB_job_number"): _state(each) for each in listing.iter("job_list")}
-        return [found.get(ticket.id, GONE) for ticket in tickets]
+        return [found.get(handle.id, GONE) for handle in handles]
 
 
 def _state(entry: ElementTree.Element) -> JobState:
-    code, name = entry.findtext("state", ""), entry.findtext("JB_name")
+    code = entry.findtext("state", "")
+    name = entry.findtext("JB_name")
     if "E" in code:  # it would wait for ever
         number = entry.findtext("JB_job_number")
         return JobState("broken", f"{code} (an error: see `qstat -j {number}`)", name)
-    return JobState("ended" if "d" in code else "running" if "r" in code else "waiting", code, name)
+    if "d" in code:
+        return JobState("ended", code, name)
+    return JobState("running" if "r" in code else "waiting", code, name)

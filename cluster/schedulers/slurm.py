@@ -1,3 +1,5 @@
+"""Slurm."""
+
 import os
 import re
 import subprocess
@@ -5,16 +7,16 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import ClassVar
 
-from mrbench.cluster.jobqueue import SLURMJob
+from mrbench.cluster.jobqueue import dask_jobqueue, directives
 from mrbench.cluster.schedulers.base import (
     GONE,
+    JobHandle,
     JobState,
     Queue,
     Request,
     Scheduler,
-    Ticket,
     clock,
-    job,
+    job_options,
 )
 from mrbench.cluster.site import Site
 from mrbench.errors import SiteError
@@ -27,56 +29,50 @@ _OTHER_LIMITS = r"-[Mpq]|--(clusters?|partition|qos|reservation)\b"
 
 class Slurm(Scheduler):
     name = "slurm"
-    telltale = submit_command = "sbatch"
+    unique_command = submit_command = "sbatch"
     cancel_command = "scancel"
+    detection_order = 0  # it has wrappers that go by the names of other systems' commands
     job_variable = "SLURMD_NODENAME"
     keys: ClassVar = {"account", "job_cpu", "job_mem"}
-    job_id = r"^Submitted batch job (?P<job_id>\d+)(?: on cluster (?P<cluster>\S+))?"
-    tells_elapsed = True
+    job_id_pattern = r"^Submitted batch job (?P<job_id>\d+)(?: on cluster (?P<cluster>\S+))?"
+    reports_elapsed = True
     walltime_units: ClassVar = [(60,), (60, 1)]
 
     def header(self, site: Site, request: Request) -> str:
-        # A job of several nodes outlives the loss of one, so that a spare can take its place.
         added = [f"--nodes={request.nodes}", "--ntasks-per-node=1", "--exclusive"]
-        added += ["--no-kill"] * (request.nodes > 1)
-        slurm = job(
-            SLURMJob,
-            site,
-            request,
-            added=added,
-            skipped=["#SBATCH -n 1"],
-            queue=site.queue,
-            account=site.account,
-            walltime=clock(request.walltime),
-            job_cpu=site.job_cpu,
-            job_mem=site.job_mem or f"{site.memory >> 20}M",  # rounded up, it may not fit a node
-        )
-        return str(slurm.job_header)
+        if request.nodes > 1:
+            added.append("--no-kill")  # outlive the loss of a node, so that a spare can step in
+        options = job_options(site, request, added, skipped=["#SBATCH -n 1"])
+        options |= {"account": site.account, "job_cpu": site.job_cpu}
+        # dask-jobqueue would round the memory up, and then it may not fit a node.
+        options["job_mem"] = site.job_mem or f"{site.memory >> 20}M"
+        return directives(dask_jobqueue.slurm.SLURMJob, options)
 
-    def states(self, tickets: Sequence[Ticket]) -> list[JobState | None]:
-        listings = {where: self._listing(where) for where in {each.where for each in tickets}}
-        return [
-            None if (listing := listings[each.where]) is None else listing.get(each.id, GONE)
-            for each in tickets
-        ]
+    def states(self, handles: Sequence[JobHandle]) -> list[JobState | None]:
+        listings = {where: self._listing(where) for where in {each.where for each in handles}}
+        states = []
+        for handle in handles:
+            listing = listings[handle.where]
+            states.append(None if listing is None else listing.get(handle.id, GONE))
+        return states
 
     def _listing(self, where: tuple[str, ...]) -> dict[str, JobState] | None:
+        """Return the state of each of this user's jobs by its id, or None if squeue fails."""
         options = ["--noheader", "--all", "--states=all", f"--user={os.getuid()}"]
         reply = self.call("squeue", *where, *options, "--format=%i|%T|%r|%M|%j")
         if reply.returncode:
             return None
         found = {}
-        for id, state, reason, used, name in re.findall(
-            r"^(\d+)\|(.*?)\|(.*?)\|(.*?)\|(.*)", reply.stdout, re.M
-        ):
+        rows = re.findall(r"^(\d+)\|(.*?)\|(.*?)\|(.*?)\|(.*)", reply.stdout, re.MULTILINE)
+        for id, state, reason, used, name in rows:
             elapsed = self.seconds(used)
-            words = state if reason == "None" else f"{state} ({reason})"
+            text = state if reason == "None" else f"{state} ({reason})"
             if state.startswith(_WAITING):
-                found[id] = JobState("waiting", words, name, elapsed)
-            elif state == "RUNNING":
-                found[id] = JobState("running", words, name, elapsed)
+                found[id] = JobState("waiting", text, name, elapsed)
             else:
-                found[id] = JobState("ended", words, name, elapsed)
+                found[id] = JobState(
+                    "running" if state == "RUNNING" else "ended", text, name, elapsed
+                )
         return found
 
     def queue(self, site: Site) -> Queue | None:
@@ -86,36 +82,42 @@ class Slurm(Scheduler):
         if not rows:
             return None
         name, limit, _ = rows[0]
-        return Queue(name, self.seconds(limit), sum(int(row[2]) for row in rows))
+        return Queue(name, self.seconds(limit), sum(int(nodes) for *_, nodes in rows))
 
     def suggest(self) -> dict[str, str]:
         rows = self._partition(None, "%l|%X|%Y|%m")
         if not rows:
             return {}
         # The smallest node's, so that a job fits any. Cores, and not hardware threads.
-        cores = min(int(row[2]) * int(row[3]) for row in rows)
-        memory = min(int(row[4]) for row in rows)
-        walltime = min(3600, self.seconds(rows[0][1]) or 3600)
+        cores = min(int(sockets) * int(cores_each) for _, _, sockets, cores_each, _ in rows)
+        memory = min(int(mebibytes) for *_, mebibytes in rows)
+        name, limit, *_ = rows[0]
+        walltime = min(3600, self.seconds(limit) or 3600)
         return {
-            "queue": rows[0][0],
+            "queue": name,
             "cores": str(cores),
             "memory": f"{memory}MiB",
             "walltime": f'"{clock(walltime)}"',
         }
 
     def seconds(self, limit: str) -> int | None:
-        """A time as sinfo and squeue print it; None for "infinite" and the like."""
+        """Parse a time as sinfo and squeue print it. Return None for "infinite" and the like."""
         if not re.fullmatch(r"[\d:-]+", limit):
             return None
         fields = reversed(re.split("[-:]", limit))
         return sum(int(n) * unit for n, unit in zip(fields, (1, 60, 3600, 86_400), strict=False))
 
     def _partition(self, name: str | None, fields: str) -> list[list[str]]:
-        """sinfo's rows for a partition, or for the default one: its name, then the fields."""
+        """Return sinfo's rows for a partition, or the default one: its name, then the fields."""
         reply = self.call("sinfo", "--noheader", "--exact", f"--format=%P|{fields}")
-        rows = [line.split("|") for line in reply.stdout.splitlines() if "|" in line]
-        wanted = (row for row in rows if (row[0].rstrip("*") == name if name else "*" in row[0]))
-        return [[row[0].rstrip("*"), *row[1:]] for row in wanted]
+        rows = []
+        for line in reply.stdout.splitlines():
+            marked, *values = line.split("|")
+            partition = marked.rstrip("*")  # the default one has a star
+            is_wanted = partition == name if name else marked.endswith("*")
+            if values and is_wanted:
+                rows.append([partition, *values])
+        return rows
 
     def _submit(
         self, site: Site, request: Request, script: Path
@@ -123,11 +125,14 @@ class Slurm(Scheduler):
         # Slurm reads the whole path of a log as a pattern, the folder that it starts in too.
         if "\\" in str(script):
             raise SiteError(f"Slurm cannot write logs to {script.parent}: it drops backslashes")
-        pattern = f"{str(script.with_suffix('')).replace('%', '%%')}-%J"
-        logs = [f"--output={pattern}.out", f"--error={pattern}.err"] * ("%" in str(script))
-        # Here it outranks a `-N 1` that the site's directives have for dask-jobqueue's sake.
-        nodes = [f"--nodes={request.nodes}"] * (request.nodes > 1)
-        return self.call("sbatch", *nodes, *logs, script.name, cwd=script.parent)
+        options = []
+        if request.nodes > 1:
+            # Here it outranks a `-N 1` that the site's directives have for dask-jobqueue's sake.
+            options.append(f"--nodes={request.nodes}")
+        if "%" in str(script):
+            pattern = f"{str(script.with_suffix('')).replace('%', '%%')}-%J"
+            options += [f"--output={pattern}.out", f"--error={pattern}.err"]
+        return self.call("sbatch", *options, script.name, cwd=script.parent)
 
     def _where(self, site: Site, reply: re.Match[str]) -> tuple[str, ...]:
         return (f"--clusters={reply['cluster']}",) if reply["cluster"] else ()
@@ -136,6 +141,11 @@ class Slurm(Scheduler):
         # Filters for the user's own listings would hide our jobs, and the variables of a job
         # that we run in would bind and size the jobs that we submit.
         dropped: tuple[str, ...] = ("SQUEUE_", "SINFO_", "SCANCEL_")
-        dropped += ("SLURM_", "SLURMD_", "SRUN_") if "SLURM_JOB_ID" in os.environ else ()
+        if "SLURM_JOB_ID" in os.environ:
+            dropped += ("SLURM_", "SLURMD_", "SRUN_")
         kept = ("SLURM_CONF", "SLURM_CONF_SERVER", "SLURM_JWT")
-        return {k: v for k, v in os.environ.items() if k in kept or not k.startswith(dropped)}
+        return {
+            name: value
+            for name, value in os.environ.items()
+            if name in kept or not name.startswith(dropped)
+        }

@@ -10,8 +10,8 @@ from pathlib import Path
 import dask
 import pytest
 
-from mrbench.cluster import scripts
-from mrbench.cluster.schedulers import SCHEDULERS, Request, Ticket
+from mrbench.cluster import schedulers, scripts
+from mrbench.cluster.schedulers import SCHEDULERS, JobHandle, Request
 from mrbench.cluster.sitefile import parse_site
 from mrbench.errors import SiteError
 
@@ -165,6 +165,17 @@ def test_a_job_on_another_slurm_cluster_is_cancelled_there(canned, tmp_path):
     assert (tmp_path / "arguments").read_text() == "--clusters=serial 77\n"
 
 
+MOAB = """
+from mrbench.cluster.jobqueue import dask_jobqueue, directives
+from mrbench.cluster.schedulers.base import Scheduler, job_options
+
+class Moab(Scheduler):
+    name = "moab"
+    keys = set()
+
+    def header(self, site, request):
+        return directives(dask_jobqueue.moab.MoabJob, job_options(site, request))
+"""
 PBS_JOB = "Job Id: 7.s\n    Job_Name = n\n    job_state = {}\n"
 
 
@@ -201,8 +212,17 @@ PBS_JOB = "Job Id: 7.s\n    Job_Name = n\n    job_state = {}\n"
 )
 def test_job_states_and_a_queue_that_does_not_answer(canned, scheduler, command, reply, phase):
     canned(command, *reply)
-    (state,) = SCHEDULERS[scheduler].states([Ticket(scheduler, "7", "n")])
+    (state,) = SCHEDULERS[scheduler].states([JobHandle(scheduler, "7", "n")])
     assert (state and state.phase) == phase
+
+
+def test_a_batch_system_is_one_added_module(tmp_path, monkeypatch):
+    (tmp_path / "moab.py").write_text(MOAB)
+    monkeypatch.setattr(schedulers, "__path__", [*schedulers.__path__, str(tmp_path)])
+    found = schedulers._find_schedulers()
+    assert list(found) == ["slurm", "loadleveler", "lsf", "moab", "pbs", "sge", "htcondor"]
+    monkeypatch.setitem(SCHEDULERS, "moab", found["moab"])
+    assert "#PBS -l walltime=01:30:00" in header("moab")
 
 
 def test_any_text_is_one_shell_word_on_one_line():

@@ -81,7 +81,7 @@ class BatchCluster(DaskCluster):
         super().restore()  # until the workers of those given back have left
 
     def _shrink_to(self, nodes: int) -> None:
-        with signals.held():
+        with signals.deferred():
             self.nodes, self.workers = nodes, nodes * self._site.workers
             self._give_back(self._nodes[nodes:])
 
@@ -141,7 +141,7 @@ class BatchCluster(DaskCluster):
                     # Ever more seldom, to spare the batch system during a long wait.
                     next_look = time.time() + min(30, 1 + (time.time() - began) / 20)
                 time.sleep(0.2)
-        if SCHEDULERS[self._site.scheduler].tells_elapsed:
+        if SCHEDULERS[self._site.scheduler].reports_elapsed:
             self._look_at(self._nodes)  # some may have started since the last look
 
     def _short_nodes(self) -> list[Node]:
@@ -199,7 +199,7 @@ class BatchCluster(DaskCluster):
             elif "timed out" in tail.lower():
                 fault = f"ran{self._no_route()}"
             else:
-                fault = f"ended at its start: {ending.words}"
+                fault = f"ended at its start: {ending.text}"
             raise SiteError(f"{label} {fault}.\n{tail}")
         self._progress.note(f"Replacing {label}, which has lost workers")
         self._give_back([node])
@@ -229,7 +229,7 @@ class BatchCluster(DaskCluster):
 
 
 def _summary(nodes: list[Node]) -> str:
-    said = Counter(node.state.words if node.state else "no answer from the queue" for node in nodes)
+    said = Counter(node.state.text if node.state else "no answer from the queue" for node in nodes)
     return ", ".join(f"{count} {words}" for words, count in said.items())
 
 
@@ -251,7 +251,7 @@ def batch_cluster(
         raise
     finally:
         # A second Ctrl-C must not leave jobs behind, nor may one step's failure skip the next.
-        with signals.held(), ExitStack() as steps:
+        with signals.deferred(), ExitStack() as steps:
             if cluster:
                 steps.callback(cluster.release, failure)
             steps.callback(tls.remove_keys, keys)
