@@ -1,1 +1,1 @@
-"""Where work runs. Each module yields a Dask client and takes its workers down afterwards."""
+"""Gets, watches and releases hosts, and starts a command on each. It knows no engine."""

@@ -7,11 +7,10 @@ import re
 import time
 from dataclasses import dataclass
 
-from dask.utils import parse_bytes
-
 from mrbench.cluster.schedulers.slurm import Slurm
 from mrbench.cluster.site import Site
 from mrbench.errors import SiteError
+from mrbench.units import parse_bytes
 
 _SLURM = Slurm()
 

@@ -8,14 +8,13 @@ from dataclasses import asdict, replace
 from pathlib import Path
 
 from mrbench import signals
+from mrbench.cluster import keys
 from mrbench.cluster.schedulers import SCHEDULERS, JobHandle, JobState, Request
 from mrbench.cluster.site import Site
-from mrbench.engines.dask.cluster import tls
 from mrbench.errors import MrbenchError, UsageError
 from mrbench.files import atomically, writing_to
 from mrbench.progress import Progress
 
-KEYS_PREFIX = ".keys-"
 DRIVER = "driver"
 _CANCEL_S = 30
 
@@ -79,8 +78,7 @@ def cancel(handles: Sequence[JobHandle], folder: Path) -> dict[JobHandle, JobSta
 def cancel_left_behind(folder: Path, progress: Progress) -> list[str]:
     """Cancel the jobs of a run, whether or not it still lives. Gives their ids."""
     # The keys go first: without them, a driver that still lives does not replace its nodes.
-    for keys in folder.glob(f"{KEYS_PREFIX}*"):
-        tls.remove_keys(keys)
+    keys.remove_all(folder)
     live = in_queue(folder, progress)
     cancel(live, folder)
     return [handle.id for handle in live]
@@ -88,8 +86,7 @@ def cancel_left_behind(folder: Path, progress: Progress) -> list[str]:
 
 def cancel_orphans(folder: Path, progress: Progress) -> list[str]:
     """For the driver that now holds the folder: a killed one's workers would hold nodes in vain."""
-    for keys in folder.glob(f"{KEYS_PREFIX}*"):
-        tls.remove_keys(keys)
+    keys.remove_all(folder)
     if all(handle.driver for handle in _handles(folder)):
         return []
     orphans = [handle for handle in in_queue(folder, progress) if not handle.driver]

@@ -43,7 +43,7 @@ class Launcher(Protocol):
 
 def request_for(site: Site, nodes: int, progress: Progress) -> Request:
     """A request for one node's job, once the queue is known to have room for `nodes` of them."""
-    memory.require_room_in_jobs(site)
+    memory.require_in_jobs(site)
     walltime = site.walltime or DEFAULT_WALLTIME
     if queue := SCHEDULERS[site.scheduler].queue(site):
         if nodes > queue.nodes:

@@ -1,22 +1,23 @@
 """How much memory there is for workers, and the refusal of workers that it cannot hold."""
 
-from dask.utils import format_bytes, parse_bytes
-from distributed import Client
-from distributed.system import MEMORY_LIMIT
+import resource
 
 from mrbench.cgroups import usable_memory
+from mrbench.cluster.daemons import Host
 from mrbench.cluster.site import Site
 from mrbench.errors import SiteError, UsageError
 from mrbench.limits import ENOUGH_MEMORY, LEAST_MEMORY
 from mrbench.progress import Progress
+from mrbench.units import format_bytes, parse_bytes
 
 SITE_ADVICE = "raise the site's `memory`, or lower its `processes`"
 _RESTART_AT = 0.95  # of its limit, a worker is restarted, so it never uses the rest
 
 
 def for_local_workers() -> int:
-    """Give the memory that local workers share. Dask's figure also knows `ulimit -m`."""
-    return min(usable_memory(), MEMORY_LIMIT)
+    """Return the bytes of memory that local workers share."""
+    _, hard_limit = resource.getrlimit(resource.RLIMIT_RSS)  # `ulimit -m`, or -1 for none
+    return min(usable_memory(), hard_limit) if hard_limit > 0 else usable_memory()
 
 
 def require_room(workers: int, each: int | None, total: int, where: str, advice: str) -> None:
@@ -34,11 +35,12 @@ def require_room(workers: int, each: int | None, total: int, where: str, advice:
 
 
 def note_if_tight(each: int, progress: Progress) -> None:
+    """Warn of workers with so little memory that they may be killed."""
     if each < ENOUGH_MEMORY:
         progress.note(f"Each worker has {format_bytes(each)}; with under 1 GB it may be killed")
 
 
-def require_room_in_jobs(site: Site) -> None:
+def require_in_jobs(site: Site) -> None:
     """Refuse a site whose jobs could not hold their workers."""
     require_room(site.workers, None, site.memory, "each node", SITE_ADVICE)
     if site.job_mem is None or site.job_mem == "0":  # which is all of a node's
@@ -50,12 +52,11 @@ def require_room_in_jobs(site: Site) -> None:
         )
 
 
-def require_room_on_nodes(client: Client, site: Site, hosts: dict[str, str]) -> None:
-    """Refuse nodes that turn out smaller than the site says. Not every batch system checks."""
-    for address, found in client.run(usable_memory, on_error="ignore").items():
-        if address in hosts and found < _RESTART_AT * site.memory:
-            raise SiteError(
-                f"the workers on {hosts[address]} may use {format_bytes(site.memory)}, and their "
-                f"job has {format_bytes(found)} there: lower the site's `memory` or --memory, "
-                "or have the job ask for more"
-            )
+def require_on_host(site: Site, host: Host) -> None:
+    """Refuse a node that turns out smaller than the site says. Not every batch system checks."""
+    if host.memory is not None and host.memory < _RESTART_AT * site.memory:
+        raise SiteError(
+            f"the workers on {host.name} may use {format_bytes(site.memory)}, and their "
+            f"job has {format_bytes(host.memory)} there: lower the site's `memory` or --memory, "
+            "or have the job ask for more"
+        )

@@ -15,9 +15,9 @@ class Node:
     #: The seconds that it ran before it was last sent back to wait.
     earlier_s: float = 0
     #: Since when it has been running without all of its workers.
-    short_since: float | None = None
+    incomplete_since: float | None = None
     state: JobState | None = None
-    heard: float = 0  # when the queue last gave a state
+    last_answer: float = 0  # when the queue last gave a state
     has_worked: bool = False
 
     def held(self) -> float:
@@ -25,7 +25,7 @@ class Node:
         return self.earlier_s + self.running.node_seconds()
 
     def saw_its_workers(self) -> None:
-        self.has_worked, self.short_since, self.running.until = True, None, None
+        self.has_worked, self.incomplete_since, self.running.until = True, None, None
 
     def time_by(self, state: JobState | None) -> None:
         """Correct its running time by what the queue has just said."""

@@ -15,35 +15,40 @@ from mrbench.engines.dask.cluster import tls, worker
 START_VARIABLE, DEADLINE_VARIABLE = "MRBENCH_JOB_BEGAN", "MRBENCH_JOB_ENDS"
 
 
-def worker_commands(site: Site, address: str, keys: Path, name: str) -> list[str]:
-    """Start one node's workers."""
-    threads = site.cores // site.workers
-    options = worker.options(site.workers, threads, site.memory // site.workers)
-    options += [f"--name={name}", f"--death-timeout={site.death_timeout or site.startup_timeout:g}"]
-    options += [f"--interface={site.interface}"] * bool(site.interface)
-    options += ["--no-nanny"] * (not site.nanny)
-    command = words([*site.python, *worker.arguments(site.worker_command), address, *options])
-    scratch = _with_variables(site.local_directory) if site.local_directory else '"${TMPDIR:-/tmp}"'
-    folder, copying = quote(str(keys)), []
-    if "\n" in str(keys):  # Dask would take such a path for the key itself
-        copying = [
-            """keys=$(mktemp -d) && trap 'rm -rf -- "$scratch" "$keys"' EXIT""",
-            f'cp -- {folder}/* "$keys" || exit 1',
-        ]
-        folder = '"$keys"'
-    on_the_node = ['--local-directory="$scratch"', *tls.worker_options(folder)]
-    # Only what the prologue names is meant for this run, and not all that `source ~/.bashrc` sets.
-    named = re.findall(r"\bDASK_\w+", "\n".join(site.job_script_prologue))
-    environment = worker.environment(threads, kept=named)
+def node_setup(site: Site) -> list[str]:
+    """Return a node's first commands: the site's prologue, and making the folder `$scratch`."""
+    parent = _with_variables(site.local_directory) if site.local_directory else '"${TMPDIR:-/tmp}"'
     return [
         *_preamble(site),
-        *(f"export {key}={quote(value)}" for key, value in environment.items()),
-        # A private folder, since other users' Dask workers may own the default one.
-        f"mkdir -p -- {scratch} && scratch=$(mktemp -d -- {scratch}/mrbench-XXXXXX) || exit 1",
+        # A private folder, since other users' workers may own an engine's default one.
+        f"mkdir -p -- {parent} && scratch=$(mktemp -d -- {parent}/mrbench-XXXXXX) || exit 1",
         """trap 'rm -rf -- "$scratch"' EXIT""",
-        *copying,
-        " ".join([command, *on_the_node, *site.worker_extra_args]),
     ]
+
+
+def worker_commands(site: Site, address: str, key_folder: Path, node: str) -> list[str]:
+    """Return the shell commands that run one node's Dask workers."""
+    threads = site.cores // site.workers
+    options = worker.options(site.workers, threads, site.memory // site.workers)
+    options += [f"--name={node}", f"--death-timeout={site.death_timeout or site.startup_timeout:g}"]
+    if site.interface:
+        options.append(f"--interface={site.interface}")
+    if not site.nanny:
+        options.append("--no-nanny")
+
+    commands = node_setup(site)
+    # Only what the prologue names is meant for this run, and not all that `source ~/.bashrc` sets.
+    named = re.findall(r"\bDASK_\w+", "\n".join(site.job_script_prologue))
+    for name, value in worker.environment(threads, kept=named).items():
+        commands.append(f"export {name}={quote(value)}")
+    keys = quote(str(key_folder))
+    if "\n" in str(key_folder):  # Dask would take such a path for the key itself
+        commands.append("""keys=$(mktemp -d) && trap 'rm -rf -- "$scratch" "$keys"' EXIT""")
+        commands.append(f'cp -- {keys}/* "$keys" || exit 1')
+        keys = '"$keys"'
+    quoted = words([*site.python, *worker.arguments(site.worker_command), address, *options])
+    for_the_shell = ['--local-directory="$scratch"', *tls.worker_options(keys)]
+    return [*commands, " ".join([quoted, *for_the_shell, *site.worker_extra_args])]
 
 
 def driver_commands(site: Site, walltime: int, arguments: list[str]) -> list[str]:

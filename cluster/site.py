@@ -8,8 +8,11 @@ from typing import Annotated, Literal
 
 from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, Field
 
-from mrbench.engines.dask.cluster.worker import COMMAND, HTTP_ADDRESS
 from mrbench.units import Duration, Size
+
+WORKER_COMMAND = "distributed.cli.dask_worker"
+# Dask opens an HTTP port even with no dashboard, by default on every interface.
+HTTP_ADDRESS = "127.0.0.1:0"
 
 
 def _expanded(text: str) -> str:
@@ -81,7 +84,7 @@ class Site(BaseModel):
         Field(min_length=1),
         BeforeValidator(_listed),
     ] = Field([sys.executable], description="a path, or a command as a list of words")
-    worker_command: Name = Field(COMMAND, description="a module's name")
+    worker_command: Name = Field(WORKER_COMMAND, description="a module's name")
     worker_extra_args: Lines = Field([], description=_LINES)
     nanny: bool = Field(True, description="true or false")
     death_timeout: Duration | None = Field(None, description=_DURATION)

@@ -1,20 +1,20 @@
 """The memory and cores that this process may use.
 
-Dask reads one cgroup only, but login nodes and batch systems set limits on those around it too.
+Login nodes and batch systems set limits on the cgroups around a process's own, so all are read.
 """
 
+import os
 from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
 import psutil
-from dask.system import cpu_count
 
 _ROOT = Path("/")
 
 
 def usable_memory(root: Path = _ROOT) -> int:
-    """Gives the machine's memory, or less where a cgroup confines this process."""
+    """Return the machine's memory, or less where a cgroup confines this process."""
     limits = [psutil.virtual_memory().total]
     for group in _enclosing_groups("memory", root):
         for name in ("memory.max", "memory.high", "memory.limit_in_bytes"):
@@ -24,8 +24,8 @@ def usable_memory(root: Path = _ROOT) -> int:
 
 
 def usable_cores(root: Path = _ROOT) -> int:
-    """Gives the whole cores that CPU affinity and every quota on CPU time leave, at least one."""
-    limits = [int(cpu_count())]
+    """Return the whole cores that CPU affinity and every quota on CPU time leave, at least one."""
+    limits = [_cores_in_affinity()]
     for group in _enclosing_groups("cpu", root):
         for names in (["cpu.max"], ["cpu.cfs_quota_us", "cpu.cfs_period_us"]):
             with suppress(OSError, ValueError):
@@ -36,10 +36,18 @@ def usable_cores(root: Path = _ROOT) -> int:
     return min(limits)
 
 
+def _cores_in_affinity() -> int:
+    if hasattr(os, "sched_getaffinity"):
+        return len(os.sched_getaffinity(0))
+    return os.cpu_count() or 1
+
+
 def _enclosing_groups(controller: str, root: Path) -> Iterator[Path]:
-    """Yields the folder of each cgroup that this process is in, in version 1 or 2."""
+    """Yield the folder of each cgroup that this process is in, in version 1 or 2."""
     memberships = root / "proc/self/cgroup"
-    for line in memberships.read_text().splitlines() if memberships.exists() else []:
+    if not memberships.exists():
+        return
+    for line in memberships.read_text().splitlines():
         _, controllers, path = line.split(":", maxsplit=2)
         if not controllers:  # version 2
             mount = root / "sys/fs/cgroup"

@@ -50,6 +50,6 @@ def test_a_memory_limit_on_any_enclosing_cgroup_counts(tmp_path, membership, fil
 def test_a_cpu_quota_on_any_enclosing_cgroup_counts(
     tmp_path, monkeypatch, membership, files, cores
 ):
-    monkeypatch.setattr(cgroups, "cpu_count", lambda: 64)
+    monkeypatch.setattr(cgroups, "_cores_in_affinity", lambda: 64)
     lay_out(tmp_path, membership, files)
     assert cgroups.usable_cores(tmp_path) == cores

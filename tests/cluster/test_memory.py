@@ -1,5 +1,7 @@
 """Workers that the memory cannot hold are refused before anything is generated or started."""
 
+import resource
+
 import pytest
 
 import mrbench
@@ -13,7 +15,7 @@ SITE = {"scheduler": "loadleveler", "cores": 16}
 @pytest.fixture
 def machine(tmp_path, monkeypatch):
     """A machine of 16 cores and 4 GiB, with an empty folder to work in."""
-    monkeypatch.setattr(memory, "MEMORY_LIMIT", 4 << 30)
+    monkeypatch.setattr(memory, "usable_memory", lambda: 4 << 30)
     monkeypatch.setattr(placement, "usable_cores", lambda: 16)
     monkeypatch.setenv("MRBENCH_CACHE", str(tmp_path / "cache"))
     monkeypatch.chdir(tmp_path)
@@ -59,6 +61,11 @@ def test_submit_refuses_a_job_that_asks_for_less_than_its_workers_may_use(machin
 )
 def test_what_fits_is_accepted_and_is_the_default(machine, options, nodes):
     assert mrbench.dry_run(**options)["nodes"].tolist() == nodes
+
+
+def test_local_workers_keep_within_ulimit(machine, monkeypatch):
+    monkeypatch.setattr(resource, "getrlimit", lambda _: (1 << 30, 2 << 30))
+    assert memory.for_local_workers() == 2 << 30
 
 
 def test_a_node_that_is_smaller_than_its_site_says_ends_the_run(loadleveler, small):

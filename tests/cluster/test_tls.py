@@ -6,6 +6,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 from cryptography import x509
 
+from mrbench.cluster import keys
 from mrbench.engines.dask.cluster import tls
 
 
@@ -25,7 +26,8 @@ def connected(security):
 
 def test_a_broken_connection_does_not_break_another(tmp_path):
     """The fault needs a recent OpenSSL, so .ci/run also runs this in the conda environment."""
-    security = tls.write_keys(tmp_path)
+    keys.write(tmp_path)
+    security = tls.security(tmp_path)
     (healthy, peer), (broken, gone) = connected(security), connected(security)
     gone.close()
     with pytest.raises(OSError):
@@ -38,6 +40,6 @@ def test_a_broken_connection_does_not_break_another(tmp_path):
 
 
 def test_a_node_with_a_slow_clock_accepts_the_certificate(tmp_path):
-    tls.write_keys(tmp_path)
-    certificate = x509.load_pem_x509_certificate((tmp_path / tls.CERTIFICATE).read_bytes())
+    keys.write(tmp_path)
+    certificate = x509.load_pem_x509_certificate((tmp_path / keys.CERTIFICATE).read_bytes())
     assert certificate.not_valid_before_utc < datetime.now(UTC) - timedelta(hours=12)

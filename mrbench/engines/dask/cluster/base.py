@@ -13,8 +13,8 @@ from typing import Any
 from distributed import Client, SpecCluster
 
 from mrbench.cluster.base import Cluster
+from mrbench.cluster.site import HTTP_ADDRESS
 from mrbench.engines.dask.cluster import tls
-from mrbench.engines.dask.cluster.worker import HTTP_ADDRESS
 from mrbench.engines.dask.private import cluster_config
 from mrbench.engines.dask.private.cluster_dashboard import Scheduler
 from mrbench.errors import MrbenchError, SiteError
@@ -44,16 +44,14 @@ class DaskCluster(Cluster):
 
 
 @contextmanager
-def own_scheduler(keys: Path, **options: Any) -> Iterator[Client]:
-    """Run a Dask scheduler in this process, under our settings, with a new key in `keys`.
+def own_scheduler(key_folder: Path, listening: dict[str, Any]) -> Iterator[Client]:
+    """Run a Dask scheduler in this process, under our settings, and yield its client.
 
-    Given no host or interface, it stays on loopback.
+    `listening` must have a `host` or an `interface`, or Dask would look for a route outside.
     """
-    if "interface" not in options:
-        options.setdefault("host", "127.0.0.1")
     with cluster_config.applied():
-        security = tls.write_keys(keys)
-        options = {"port": 0, "dashboard_address": HTTP_ADDRESS} | options
+        security = tls.security(key_folder)
+        options = {"port": 0, "dashboard_address": HTTP_ADDRESS} | listening
         options |= {"protocol": "tls://", "security": security, "dashboard": False}
         spec = {"cls": Scheduler, "options": options}
         with (

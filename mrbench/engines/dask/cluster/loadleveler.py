@@ -8,8 +8,9 @@ from distributed import Security
 
 from mrbench.cluster.jobqueue import JobQueueCluster, Status
 from mrbench.cluster.schedulers.loadleveler import LoadLevelerJob
+from mrbench.cluster.site import HTTP_ADDRESS
 from mrbench.engines.dask.cluster import dashboard
-from mrbench.engines.dask.cluster.worker import HTTP_ADDRESS, WITHOUT_HTTP
+from mrbench.engines.dask.cluster.worker import WITHOUT_HTTP
 from mrbench.engines.dask.private.cluster_dashboard import Scheduler
 from mrbench.engines.dask.private.cluster_tls import PRELOAD, RetryingSecurity
 
@@ -40,8 +41,8 @@ class LoadLevelerCluster(JobQueueCluster):  # type: ignore[misc]
         if options.setdefault("scheduler_cls", Scheduler) is Scheduler:
             listening["dashboard"] = False
         if security is True:
-            security = RetryingSecurity.temporary()
-        elif type(security) is Security:  # a copy would lose what a subclass adds
+            security = Security.temporary()
+        if type(security) is Security:  # a copy would lose what a subclass adds
             security = RetryingSecurity.copy_of(security)
         super().__init__(
             *arguments,

@@ -12,6 +12,7 @@ from pathlib import Path
 
 from distributed import Client
 
+from mrbench.cluster import keys
 from mrbench.cluster.memory import for_local_workers
 from mrbench.cluster.stopwatch import Stopwatch
 from mrbench.engines.dask.cluster import tls, worker
@@ -34,10 +35,11 @@ def local_cluster(
                 scratch.mkdir(parents=True, exist_ok=True)
             private = tempfile.TemporaryDirectory(prefix="mrbench-", dir=scratch)
             folder = Path(stack.enter_context(private)).absolute()
-        keys = stack.enter_context(tempfile.TemporaryDirectory(prefix="mrbench-keys-"))
-        client = stack.enter_context(own_scheduler(Path(keys)))
+        key_folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="mrbench-keys-"))
+        keys.write(Path(key_folder))
+        client = stack.enter_context(own_scheduler(Path(key_folder), {"host": "127.0.0.1"}))
         options = worker.options(workers, 1, memory or for_local_workers() // workers)
-        options += tls.worker_options(keys)
+        options += tls.worker_options(key_folder)
         options += [f"--local-directory={folder}", "--host=127.0.0.1", "--death-timeout=60"]
         process = stack.enter_context(_workers([address_of(client), *options], log))
         _wait_for(client, workers, process, log)

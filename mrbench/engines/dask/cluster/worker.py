@@ -2,16 +2,14 @@
 
 from collections.abc import Iterable
 
+from mrbench.cluster.site import HTTP_ADDRESS, WORKER_COMMAND
 from mrbench.engines.dask.cluster import worker_main
 from mrbench.engines.dask.private.cluster_workers import CLOSE_HTTP_PORT
 
-COMMAND = "distributed.cli.dask_worker"
-# Dask opens an HTTP port even with no dashboard, by default on every interface.
-HTTP_ADDRESS = "127.0.0.1:0"
 WITHOUT_HTTP = ["--no-dashboard", f"--dashboard-address={HTTP_ADDRESS}", CLOSE_HTTP_PORT]
 
 
-def arguments(command: str = COMMAND) -> list[str]:
+def arguments(command: str = WORKER_COMMAND) -> list[str]:
     """Return Python's arguments to run a worker command, which is a module, under our settings."""
     return ["-m", worker_main.__name__, command]
 

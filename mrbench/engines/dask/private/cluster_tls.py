@@ -58,6 +58,7 @@ class RetryingSecurity(Security):
 
     @classmethod
     def copy_of(cls, security: Security) -> "RetryingSecurity":
+        """Return the same settings, with retrying sockets."""
         return cls(**{name: getattr(security, name) for name in Security.__slots__})
 
     def _get_tls_context(self, tls: dict[str, Any], purpose: ssl.Purpose) -> ssl.SSLContext | None:

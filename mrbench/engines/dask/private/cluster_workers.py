@@ -3,7 +3,7 @@
 import asyncio
 
 from distributed import Worker
-from distributed.comm import CommClosedError
+from distributed.comm.core import CommClosedError
 from distributed.core import Status
 
 #: The option that makes Dask's worker command call `dask_setup`.

@@ -1,0 +1,274 @@
+"""Keeps an engine's daemons running on N distinct hosts, and replaces the nodes that it loses."""
+
+import itertools
+import os
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager, ExitStack, contextmanager
+from pathlib import Path
+from typing import Any, Generic, TypeVar
+
+from mrbench import signals
+from mrbench.cluster import keys, memory
+from mrbench.cluster.daemons import Daemons
+from mrbench.cluster.launchers import Launcher
+from mrbench.cluster.node import Node
+from mrbench.cluster.schedulers import SCHEDULERS, JobState
+from mrbench.cluster.schedulers.base import clock
+from mrbench.cluster.scripts import DEADLINE_VARIABLE
+from mrbench.cluster.site import Site
+from mrbench.errors import MrbenchError, SiteError
+from mrbench.files import log_tail
+from mrbench.progress import Progress
+
+D = TypeVar("D", bound=Daemons)
+
+_EXIT_GRACE_S = 3  # for jobs to end by themselves before they are cancelled
+_CLEAN_UP_S = 30  # kept at the end of the driver's own walltime
+_QUEUE_SILENCE_S = 900  # a batch system may be restarting
+
+
+class NodePool(Generic[D]):
+    """Nodes from a launcher, each running the same daemons."""
+
+    def __init__(
+        self, daemons: D, site: Site, launcher: Launcher, key_folder: Path, progress: Progress
+    ) -> None:
+        self.daemons = daemons
+        #: How many nodes it is to have.
+        self.size = 0
+        #: When the first node's walltime ends, or the driver's, in seconds since 1970.
+        self.deadline: float | None = None
+        self._site = site
+        self._launcher = launcher
+        self._key_folder = key_folder
+        self._progress = progress
+        self._driver_deadline = float(os.environ.get(DEADLINE_VARIABLE, 0))
+        self._nodes: list[Node] = []
+        self._former_nodes: list[Node] = []
+        self._names = (f"node{number}" for number in itertools.count(1))
+
+    def restore(self) -> None:
+        """Return when every node has joined, each on a host of its own that is large enough."""
+        self._start_missing()
+        if self._incomplete():
+            self._wait()
+        self._check_hosts()
+        ends = [self._launcher.deadline(node.running.since) for node in self._nodes]
+        self.deadline = min(filter(None, [*ends, self._driver_deadline]), default=None)
+
+    def resize(self, size: int) -> None:
+        """Add or release nodes. If the wait for new ones fails or is interrupted, cancel them."""
+        if 0 < self._launcher.reserved < size:
+            raise SiteError(f"this Slurm job has only {self._launcher.reserved} nodes")
+        kept = min(self.size, size)
+        try:
+            self._set_size(size)
+            self.restore()
+        except BaseException:
+            self._set_size(kept)
+            raise
+
+    def node_seconds(self) -> float:
+        """Return the time for which the nodes' own jobs have run so far, replaced ones too."""
+        if self._launcher.reserved:  # they belong to the driver's job, which is counted apart
+            return 0
+        return sum(node.held() for node in self._former_nodes + self._nodes)
+
+    def describe(self) -> dict[str, Any]:
+        """Return the site and the jobs, for the record of a measurement."""
+        jobs = [self._launcher.label(node.name) for node in self._nodes]
+        return {"site": self._site.model_dump(mode="json"), "jobs": jobs}
+
+    def release(self, failure: BaseException | None) -> None:
+        """Give the jobs a moment to clean up and end, and then cancel those that are left."""
+        leaving = [node for node in self._nodes if node.has_worked]
+        deadline = time.monotonic() + _EXIT_GRACE_S
+        while time.monotonic() < deadline and any(
+            state and state.phase == "running" for state in self._poll(leaving)
+        ):
+            time.sleep(0.5)
+        try:
+            self._stop(self._nodes)
+        except MrbenchError as stuck:
+            if failure is None:
+                raise
+            failure.add_note(str(stuck))  # beside what ended the run, and not in its place
+
+    def _set_size(self, size: int) -> None:
+        with signals.deferred():
+            self.size = size
+            self._remove(self._nodes[size:])
+
+    def _remove(self, nodes: list[Node]) -> None:
+        self._stop(nodes)
+        self._former_nodes += nodes
+        self._nodes = [node for node in self._nodes if node not in nodes]
+
+    def _stop(self, nodes: list[Node]) -> None:
+        last_states = self._launcher.stop([node.name for node in nodes])
+        for node in nodes:
+            node.time_by(last_states.get(node.name))
+            node.running.stop()
+
+    def _poll(self, nodes: list[Node]) -> list[JobState | None]:
+        """Ask the launcher for these nodes' states, and correct their running times."""
+        states = self._launcher.states([node.name for node in nodes])
+        for node, state in zip(nodes, states, strict=True):
+            node.time_by(state)
+        return states
+
+    def _start_missing(self) -> None:
+        while len(self._nodes) < self.size:
+            if not (self._key_folder / keys.KEY).exists():
+                raise MrbenchError("this run has been cancelled")
+            node = Node(next(self._names))
+            self._nodes.append(node)
+            self._launcher.start(node.name, self.daemons.commands(node.name))
+
+    def _incomplete(self) -> list[Node]:
+        """Return the nodes that lack workers, and mark the others as having worked."""
+        joined = self.daemons.joined()
+        for node in self._nodes:
+            if node.name in joined:
+                node.saw_its_workers()
+        return [node for node in self._nodes if node.name not in joined]
+
+    def _wait(self) -> None:
+        began = next_poll = time.time()
+        self._progress.note(f"Workers will connect to {self.daemons.address}")
+        with self._progress.bar("Waiting for nodes", self.size) as update:
+            while awaited := self._incomplete():
+                # Some systems end a job with SIGKILL, which would leave the workers' jobs queued.
+                if self._driver_deadline and time.time() > self._driver_deadline - _CLEAN_UP_S:
+                    raise SiteError(
+                        f"this job's walltime ends, and nodes wait: {_summary(awaited)}"
+                    )
+                if time.time() >= next_poll:
+                    for node, state in zip(awaited, self._poll(awaited), strict=True):
+                        self._review(node, state, began)
+                    update(self.size - len(awaited), _summary(awaited))
+                    # Ever more seldom, to spare the batch system during a long wait.
+                    next_poll = time.time() + min(30, 1 + (time.time() - began) / 20)
+                time.sleep(0.2)
+                self._start_missing()
+        if SCHEDULERS[self._site.scheduler].reports_elapsed:
+            self._poll(self._nodes)  # some may have started since the last poll
+
+    def _review(self, node: Node, state: JobState | None, began: float) -> None:
+        """Go on waiting for a node that lacks workers, or replace it, or give up."""
+        site = self._site
+        label = self._launcher.label(node.name)
+        now = time.time()
+        previous = node.state
+        node.state = state
+        if state is None:
+            if now - max(began, node.last_answer) > min(_QUEUE_SILENCE_S, site.queue_timeout):
+                tail = log_tail(self._launcher.logs(node.name))
+                raise SiteError(f"{site.scheduler} does not answer about {label}.\n{tail}")
+            return
+        node.last_answer = now
+        if state.phase == "waiting":
+            node.incomplete_since = None
+            if now - began > site.queue_timeout:
+                raise SiteError(
+                    f"{label} did not start within queue_timeout, "
+                    f"{clock(site.queue_timeout)}. The queue says: {_summary([node])}"
+                )
+        elif state.phase == "running":
+            node.incomplete_since = node.incomplete_since or now
+            if now - node.incomplete_since > site.startup_timeout:
+                self._replace(node, None)
+        # Believed at the second poll: a new job may not be listed yet, nor a dead one's log back.
+        elif previous and previous.phase == state.phase:
+            self._replace(node, state)
+
+    def _replace(self, node: Node, ending: JobState | None) -> None:
+        """Remove a node, so that another is started. `ending` is None if its job still runs."""
+        if not node.has_worked:  # another would only fail again
+            raise self._start_failure(node, ending)
+        self._progress.note(f"Replacing {self._launcher.label(node.name)}, which has lost workers")
+        self._remove([node])
+        # A held cluster's job may have ended so long ago that the queue has forgotten it.
+        deadline = self._launcher.deadline(node.running.since)
+        if deadline and ending and ending.elapsed is None:
+            node.running.until = min(node.running.stop(), deadline)
+
+    def _start_failure(self, node: Node, ending: JobState | None) -> SiteError:
+        """Return the error that says why a node never joined."""
+        site = self._site
+        tail = log_tail(self._launcher.logs(node.name))
+        no_route = (
+            f"and its workers did not connect to {self.daemons.address} as they must. "
+            f"Check `interface` (now {site.interface or 'unset'}) and "
+            f"`scheduler_options: interface` (now {site.scheduler_options.interface or 'unset'})"
+        )
+        if ending is None:
+            fault = f"ran for startup_timeout, {site.startup_timeout:g} s, {no_route}"
+        elif "timed out" in tail.lower():
+            fault = f"ran, {no_route}"
+        else:
+            fault = f"ended at its start: {ending.text}"
+        return SiteError(f"{self._launcher.label(node.name)} {fault}.\n{tail}")
+
+    def _check_hosts(self) -> None:
+        """Refuse nodes that share a host, or whose host is smaller than the site says."""
+        by_node = self.daemons.hosts()
+        hosts = {
+            self._launcher.label(node.name): by_node[node.name]
+            for node in self._nodes
+            if node.name in by_node
+        }
+        for name, count in Counter(host.name for host in hosts.values()).items():
+            if count > 1:
+                labels = sorted(label for label, host in hosts.items() if host.name == name)
+                raise SiteError(
+                    f"{' and '.join(labels)} are on one host, {name}, so this would not "
+                    f"measure {self.size} nodes: have the site's jobs ask for whole nodes"
+                )
+        for host in hosts.values():
+            memory.require_on_host(self._site, host)
+
+
+def _summary(nodes: list[Node]) -> str:
+    said = Counter(node.state.text if node.state else "no answer from the queue" for node in nodes)
+    return ", ".join(f"{count} {text}" for text, count in said.items())
+
+
+@contextmanager
+def node_pool(
+    start_daemons: Callable[[Path], AbstractContextManager[D]],
+    site: Site,
+    launcher: Launcher,
+    size: int,
+    folder: Path,
+    progress: Progress,
+) -> Iterator[NodePool[D]]:
+    """Yield a pool whose nodes have all joined, and leave no job or key behind on any ending.
+
+    `start_daemons` starts what runs beside the driver, given the folder of the run's TLS key. Its
+    exit should make the nodes' commands end. `folder` is the run's own, and the nodes must see it.
+    """
+    memory.note_if_tight(site.memory // site.workers, progress)
+    on_the_driver = ExitStack()
+    pool = failure = None
+    key_link = keys.new_folder(folder, site.shared_temp_directory)
+    try:
+        key_folder = key_link.resolve()
+        keys.write(key_folder)
+        daemons = on_the_driver.enter_context(start_daemons(key_folder))
+        pool = NodePool(daemons, site, launcher, key_folder, progress)
+        pool.size = size
+        pool.restore()
+        yield pool
+    except BaseException as error:
+        failure = error
+        raise
+    finally:
+        # A second Ctrl-C must not leave jobs behind, nor may one step's failure skip the next.
+        with signals.deferred(), ExitStack() as steps:
+            if pool:
+                steps.callback(pool.release, failure)
+            steps.callback(keys.remove, key_link)
+            on_the_driver.close()
