@@ -17,6 +17,8 @@ _SLURM = Slurm()
 
 @dataclass(frozen=True)
 class Allocation:
+    """A Slurm job's nodes. Its times are in seconds since 1970."""
+
     id: str
     cpus: int  # on the host that has the fewest
     started: float
@@ -24,24 +26,27 @@ class Allocation:
 
     @classmethod
     def current(cls) -> Allocation | None:
-        id, cpus = os.environ.get("SLURM_JOB_ID"), os.environ.get("SLURM_JOB_CPUS_PER_NODE")
+        """Return the allocation that this process runs in, or None outside one."""
+        id = os.environ.get("SLURM_JOB_ID")
+        cpus = os.environ.get("SLURM_JOB_CPUS_PER_NODE")  # such as 16(x3),8
         if not (id and cpus):
             return None
         if int(os.environ.get("SLURM_STEP_NUM_TASKS", 1)) > 1:
             raise SiteError("srun started several copies of mrbench: run one, without srun")
         times = _ask("squeue", "--noheader", f"--jobs={id}", "--format=%M|%L")
         used, _, remaining = times.partition("|")
-        now, left = time.time(), _SLURM.seconds(remaining)
+        now = time.time()
         started = now - (_SLURM.seconds(used) or 0)
-        fewest = min(map(int, re.findall(r"(?:^|,)(\d+)", cpus)))  # such as 16(x3),8
+        left = _SLURM.seconds(remaining)
+        fewest = min(map(int, re.findall(r"(?:^|,)(\d+)", cpus)))
         return cls(id, fewest, started, None if left is None else now + left)
 
     def hosts(self) -> list[str]:
-        """As they are now: Slurm takes a dead one away."""
+        """Return the job's hosts as they are now: Slurm takes a dead one away."""
         return _ask("scontrol", "show", "hostnames", self._field("NodeList")).split()
 
     def fit(self, site: Site | None) -> Site:
-        """The site, cut down to what the job has on each host; without one, all of that."""
+        """Return the site cut down to what the job has on each host, or a site of all that."""
         memory = self._memory()
         if site is None:
             size = f"{memory >> 20}MiB"
@@ -50,10 +55,11 @@ class Allocation:
         return site.model_copy(update={"memory": min(site.memory, memory), **fewer})
 
     def _memory(self) -> int:
-        """From Slurm itself, since salloc leaves it out of the environment."""
-        per_node, per_cpu = (self._field(name, "0") for name in ("MinMemoryNode", "MinMemoryCPU"))
-        if asked := _bytes(per_node) or _bytes(per_cpu) * self.cpus:
-            return asked
+        """Ask Slurm for the job's memory on each host. salloc puts it in no variable."""
+        if per_node := _bytes(self._field("MinMemoryNode", "0")):
+            return per_node
+        if per_cpu := _bytes(self._field("MinMemoryCPU", "0")):
+            return per_cpu * self.cpus
         nodes = _ask("scontrol", "--oneliner", "show", "node", self._field("NodeList"))
         return min(map(_memory_for_jobs, nodes.splitlines()))
 
@@ -63,7 +69,7 @@ class Allocation:
 
 
 def _memory_for_jobs(node: str) -> int:
-    """Give what `--mem=0` gets on a node that scontrol describes: all but the system's reserve."""
+    """Return what `--mem=0` gets on a node that scontrol describes: all but its reserve."""
     mebibytes = dict(re.findall(r"\b(RealMemory|MemSpecLimit)=(\d+)", node))
     return (int(mebibytes["RealMemory"]) - int(mebibytes.get("MemSpecLimit", 0))) << 20
 

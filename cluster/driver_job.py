@@ -21,14 +21,17 @@ C = TypeVar("C", bound=Cluster)
 
 @dataclass
 class DriverJob:
-    """Shares the job's time among a run's clusters, with no gap and no overlap."""
+    """A job whose time is shared out among a run's clusters, with no gap and no overlap."""
 
     count_nodes: Callable[[], float]
     counted_until: float
 
     @classmethod
     def current(cls, site: Site | None, allocation: Allocation | None) -> Self | None:
-        """A job from `submit` counts from its start. A user's own may have done other work."""
+        """Return the job that this process runs in, or None.
+
+        A job from `submit` counts from its start. A user's own may have done other work first.
+        """
         submitted = os.environ.get(START_VARIABLE)
         if allocation:
             since = allocation.started if submitted else max(allocation.started, _run_began())
@@ -50,7 +53,7 @@ class DriverJob:
 
 
 def _run_began() -> float:
-    """Give the start of the `mrbench` command, or the present for a call from another program."""
+    """Return the start of the `mrbench` command, or the present for a call from another program."""
     program = Path(sys.argv[0]).parts
     if program[-1:] != ("mrbench",) and program[-2:] != ("mrbench", "__main__.py"):
         return time.time()

@@ -1,4 +1,4 @@
-"""Jobs in a batch queue. Each has a handle on disk for as long as it may be there."""
+"""Jobs in a batch queue. Each has a file in the run's folder for as long as it may be there."""
 
 import json
 import time
@@ -22,7 +22,7 @@ _CANCEL_S = 30
 def submit(
     site: Site, request: Request, commands: list[str], folder: Path, label: str
 ) -> JobHandle:
-    """`folder` is the run's; the script is kept with the logs, as `label`."""
+    """Submit a job, and record it in the run's folder. `label` names its script."""
     scheduler = SCHEDULERS[site.scheduler]
     script = logs_of(site, folder) / f"{request.name}-{label}.sh"
     with writing_to(script.parent):
@@ -33,7 +33,8 @@ def submit(
         handle = replace(scheduler.submit(site, request, script), driver=label == DRIVER)
         # A directive, a variable or the site's filter may have renamed it.
         (state,) = states([handle])
-        handle = replace(handle, name=state.name) if state and state.name else handle
+        if state and state.name:
+            handle = replace(handle, name=state.name)
         try:
             with atomically(_path(handle, folder)) as draft:
                 draft.write_text(json.dumps(asdict(handle)))
@@ -44,29 +45,32 @@ def submit(
 
 
 def logs_of(site: Site, folder: Path) -> Path:
+    """Return the folder for the scripts and logs of the run in `folder`."""
     return site.log_directory or folder.absolute() / "logs"
 
 
 def states(handles: Sequence[JobHandle]) -> list[JobState | None]:
-    """The handles of one run, which are all for one scheduler."""
+    """Return the states of one run's jobs, with None where the queue did not answer."""
     return SCHEDULERS[handles[0].scheduler].states(handles) if handles else []
 
 
 def cancel(handles: Sequence[JobHandle], folder: Path) -> dict[JobHandle, JobState]:
-    """Cancel the jobs, and give their last states. The handle of one that stays is kept."""
-    remaining, asked, endings = list(handles), set(), {}
+    """Cancel the jobs, and return their last states. One that stays in the queue stays on disk."""
+    remaining = list(handles)
+    asked = set()
+    last_states = {}
     deadline = time.monotonic() + _CANCEL_S
     while True:
         for handle, state in zip(remaining.copy(), states(remaining), strict=True):
             if state and state.phase == "ended":
                 _path(handle, folder).unlink(missing_ok=True)
                 remaining.remove(handle)
-                endings[handle] = state
+                last_states[handle] = state
             elif handle not in asked:
                 SCHEDULERS[handle.scheduler].cancel(handle)
                 asked.add(handle)
         if not remaining:
-            return endings
+            return last_states
         if time.monotonic() > deadline:
             ids = ", ".join(handle.id for handle in remaining)
             raise MrbenchError(
@@ -76,7 +80,7 @@ def cancel(handles: Sequence[JobHandle], folder: Path) -> dict[JobHandle, JobSta
 
 
 def cancel_left_behind(folder: Path, progress: Progress) -> list[str]:
-    """Cancel the jobs of a run, whether or not it still lives. Gives their ids."""
+    """Cancel the jobs of a run, whether or not it still lives, and return their ids."""
     # The keys go first: without them, a driver that still lives does not replace its nodes.
     keys.remove_all(folder)
     live = in_queue(folder, progress)
@@ -85,9 +89,9 @@ def cancel_left_behind(folder: Path, progress: Progress) -> list[str]:
 
 
 def cancel_orphans(folder: Path, progress: Progress) -> list[str]:
-    """For the driver that now holds the folder: a killed one's workers would hold nodes in vain."""
+    """Cancel the workers' jobs that a killed driver left in this folder, and return their ids."""
     keys.remove_all(folder)
-    if all(handle.driver for handle in _handles(folder)):
+    if all(handle.driver for handle in _stored_handles(folder)):
         return []
     orphans = [handle for handle in in_queue(folder, progress) if not handle.driver]
     cancel(orphans, folder)
@@ -95,9 +99,9 @@ def cancel_orphans(folder: Path, progress: Progress) -> list[str]:
 
 
 def in_queue(folder: Path, progress: Progress) -> list[JobHandle]:
-    """The run's jobs that have not ended. The handles of the others are removed."""
+    """Return the run's jobs that have not ended, and remove the files of the others."""
     live = []
-    for handle in _handles(folder):
+    for handle in _stored_handles(folder):
         (state,) = states([handle])
         if state is None:
             raise MrbenchError(f"{handle.scheduler} does not answer here about job {handle.id}")
@@ -110,7 +114,7 @@ def in_queue(folder: Path, progress: Progress) -> list[JobHandle]:
     return live
 
 
-def _handles(folder: Path) -> list[JobHandle]:
+def _stored_handles(folder: Path) -> list[JobHandle]:
     handles = []
     for path in sorted(folder.glob("jobs/*.json")):
         with suppress(FileNotFoundError):  # its driver has just cancelled it

@@ -25,24 +25,33 @@ DEFAULT_WALLTIME = 3600
 
 
 class Launcher(Protocol):
-    """Nodes go by the names that their workers carry."""
+    """A way to run commands on nodes, which go by the names that their workers carry."""
 
     kind: str
-    #: Nodes that are taken up whether they work or not.
+    #: The nodes that are allocated whether they work or not; 0 if each has a job of its own.
     reserved: int
 
-    def start(self, node: str, commands: list[str]) -> None: ...
-    def states(self, nodes: Sequence[str]) -> list[JobState | None]: ...
-    def stop(self, nodes: Sequence[str]) -> dict[str, JobState]:
-        """End these nodes' workers, and give the last state of each that had a job of its own."""
+    def start(self, node: str, commands: list[str]) -> None:
+        """Have a node run these shell commands, now or when the queue allows."""
 
-    def label(self, node: str) -> str: ...
-    def logs(self, node: str) -> list[Path]: ...
-    def deadline(self, started: float) -> float | None: ...
+    def states(self, nodes: Sequence[str]) -> list[JobState | None]:
+        """Return each node's state, or None where the queue did not answer."""
+
+    def stop(self, nodes: Sequence[str]) -> dict[str, JobState]:
+        """End these nodes' commands, and return the last state of each that had its own job."""
+
+    def label(self, node: str) -> str:
+        """Return what messages call a node, such as "job 17"."""
+
+    def logs(self, node: str) -> list[Path]:
+        """Return the files that have a node's output."""
+
+    def deadline(self, started: float) -> float | None:
+        """Return when the walltime of a node that started at this time ends."""
 
 
 def request_for(site: Site, nodes: int, progress: Progress) -> Request:
-    """A request for one node's job, once the queue is known to have room for `nodes` of them."""
+    """Return the request for one node's job. Refuse a queue with fewer than `nodes` nodes."""
     memory.require_in_jobs(site)
     walltime = site.walltime or DEFAULT_WALLTIME
     if queue := SCHEDULERS[site.scheduler].queue(site):
@@ -58,13 +67,15 @@ def request_for(site: Site, nodes: int, progress: Progress) -> Request:
 
 
 class QueueLauncher:
-    """One exclusive job for each node."""
+    """A launcher that submits one exclusive job for each node."""
 
     kind = "jobs"
     reserved = 0
 
     def __init__(self, site: Site, request: Request, folder: Path) -> None:
-        self._site, self._request, self._folder = site, request, folder
+        self._site = site
+        self._request = request
+        self._folder = folder
         self._handles: dict[str, JobHandle] = {}
 
     def start(self, node: str, commands: list[str]) -> None:
@@ -78,14 +89,14 @@ class QueueLauncher:
 
     def stop(self, nodes: Sequence[str]) -> dict[str, JobState]:
         handles = {node: self._handles[node] for node in nodes if node in self._handles}
-        endings = jobs.cancel([*handles.values()], self._folder)
-        return {node: endings[handle] for node, handle in handles.items()}
+        last_states = jobs.cancel([*handles.values()], self._folder)
+        return {node: last_states[handle] for node, handle in handles.items()}
 
     def label(self, node: str) -> str:
         return f"job {self._handles[node].id}"
 
     def logs(self, node: str) -> list[Path]:
-        """Every system puts the job's number in the name."""
+        # Every system puts the job's number in the name.
         number = re.search(r"^\d+(?=\.|$)|\d+$", self._handles[node].id)
         pattern = rf"(^|[-.][oe]?){number[0] if number else ''}(\.|$)"
         paths = jobs.logs_of(self._site, self._folder).iterdir()
@@ -96,16 +107,20 @@ class QueueLauncher:
 
 
 class StepLauncher:
-    """One `srun` for each node of a Slurm allocation, so that any one can be started again."""
+    """A launcher with one `srun` for each node of an allocation, so that any can be restarted."""
 
     kind = "allocation"
 
     def __init__(self, site: Site, allocation: Allocation, folder: Path) -> None:
-        self._site, self._allocation, self._logs = site, allocation, jobs.logs_of(site, folder)
+        self._site = site
+        self._allocation = allocation
+        self._logs = jobs.logs_of(site, folder)
         self._token = secrets.token_hex(3)
-        self._free, self._has_stopped = allocation.hosts(), False
+        self._has_stopped = False
+        self._free = allocation.hosts()
         self.reserved = len(self._free)
-        self._steps: dict[str, tuple[str, subprocess.Popen[bytes]]] = {}
+        self._hosts: dict[str, str] = {}
+        self._steps: dict[str, subprocess.Popen[bytes]] = {}
 
     def start(self, node: str, commands: list[str]) -> None:
         if self._has_stopped:  # perhaps because its host died
@@ -130,30 +145,31 @@ class StepLauncher:
                     stderr=log,
                     start_new_session=True,  # Ctrl-C is for the driver, which then ends them
                 )
-            self._steps[node] = host, process
+            self._hosts[node] = host
+            self._steps[node] = process
 
     def states(self, nodes: Sequence[str]) -> list[JobState | None]:
-        statuses = (self._steps[node][1].poll() for node in nodes)
+        statuses = (self._steps[node].poll() for node in nodes)
         running = JobState("running", "starting")
         return [running if each is None else JobState("ended", f"exit {each}") for each in statuses]
 
     def stop(self, nodes: Sequence[str]) -> dict[str, JobState]:
         steps = [self._steps[node] for node in nodes if node in self._steps]
         # Last in line, so that a spare goes before a host that failed.
-        self._free += [host for host, _ in steps]
+        self._free += [self._hosts[node] for node in nodes if node in self._hosts]
         self._has_stopped = True
         # srun turns SIGTERM into SIGKILL, which would leave scratch files. It passes SIGUSR1 on.
-        for sent, patience in [(signal.SIGUSR1, 3), (signal.SIGTERM, 30), (signal.SIGKILL, 1)]:
-            deadline = time.monotonic() + patience
-            for _, process in steps:
+        for sent, wait_s in [(signal.SIGUSR1, 3), (signal.SIGTERM, 30), (signal.SIGKILL, 1)]:
+            deadline = time.monotonic() + wait_s
+            for process in steps:
                 process.send_signal(sent)
-            for _, process in steps:
+            for process in steps:
                 with suppress(subprocess.TimeoutExpired):
                     process.wait(deadline - time.monotonic())
         return {}
 
     def label(self, node: str) -> str:
-        return f"the step on {self._steps[node][0]}"
+        return f"the step on {self._hosts[node]}"
 
     def logs(self, node: str) -> list[Path]:
         return [self._logs / f"step-{self._token}-{node}.log"]

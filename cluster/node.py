@@ -9,6 +9,8 @@ from mrbench.cluster.stopwatch import Stopwatch
 
 @dataclass(eq=False)
 class Node:
+    """A node's job or step, from its submission on."""
+
     name: str
     #: Times its job: as the queue does if it says, and else from when it was last seen waiting.
     running: Stopwatch = field(default_factory=lambda: Stopwatch(1))
@@ -16,16 +18,19 @@ class Node:
     earlier_s: float = 0
     #: Since when it has been running without all of its workers.
     incomplete_since: float | None = None
-    state: JobState | None = None
+    state: JobState | None = None  # at the last poll while it lacked workers
     last_answer: float = 0  # when the queue last gave a state
     has_worked: bool = False
 
     def held(self) -> float:
-        """Give the seconds for which its job has run so far."""
+        """Return the seconds for which its job has run so far."""
         return self.earlier_s + self.running.node_seconds()
 
     def saw_its_workers(self) -> None:
-        self.has_worked, self.incomplete_since, self.running.until = True, None, None
+        """Note that all its workers have joined, so that it must be running."""
+        self.has_worked = True
+        self.incomplete_since = None
+        self.running.until = None
 
     def time_by(self, state: JobState | None) -> None:
         """Correct its running time by what the queue has just said."""

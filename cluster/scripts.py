@@ -12,7 +12,10 @@ from mrbench.cluster.site import Site
 from mrbench.engines.dask.cluster import tls, worker
 
 # Set in a job from `submit`: when it began and when its walltime ends, in seconds since 1970.
-START_VARIABLE, DEADLINE_VARIABLE = "MRBENCH_JOB_BEGAN", "MRBENCH_JOB_ENDS"
+START_VARIABLE = "MRBENCH_JOB_BEGAN"
+DEADLINE_VARIABLE = "MRBENCH_JOB_ENDS"
+
+_VARIABLE = r"\$\{[A-Za-z_]\w*\}|\$[A-Za-z_]\w*"
 
 
 def node_setup(site: Site) -> list[str]:
@@ -46,21 +49,22 @@ def worker_commands(site: Site, address: str, key_folder: Path, node: str) -> li
         commands.append("""keys=$(mktemp -d) && trap 'rm -rf -- "$scratch" "$keys"' EXIT""")
         commands.append(f'cp -- {keys}/* "$keys" || exit 1')
         keys = '"$keys"'
-    quoted = words([*site.python, *worker.arguments(site.worker_command), address, *options])
+    quoted = command_line([*site.python, *worker.arguments(site.worker_command), address, *options])
     for_the_shell = ['--local-directory="$scratch"', *tls.worker_options(keys)]
     return [*commands, " ".join([quoted, *for_the_shell, *site.worker_extra_args])]
 
 
 def driver_commands(site: Site, walltime: int, arguments: list[str]) -> list[str]:
-    """Run mrbench itself. With `exec`, the queue's signals reach it."""
+    """Return the commands that run mrbench itself. With `exec`, the queue's signals reach it."""
     # It needs the batch system's commands, and some systems reset PATH whatever they are told.
     submit = shutil.which(SCHEDULERS[site.scheduler].submit_command)
+    path = [f'export PATH="$PATH":{quote(str(Path(submit).parent))}'] if submit else []
     return [
-        *([f'export PATH="$PATH":{quote(str(Path(submit).parent))}'] if submit else []),
+        *path,
         f"export {START_VARIABLE}=$(date +%s)",
         f"export {DEADLINE_VARIABLE}=$(({START_VARIABLE} + {walltime}))",
         *_preamble(site),
-        f"exec {words([*site.python, '-m', 'mrbench', *arguments])}",
+        f"exec {command_line([*site.python, '-m', 'mrbench', *arguments])}",
     ]
 
 
@@ -69,22 +73,26 @@ def _preamble(site: Site) -> list[str]:
     return [f"cd {quote(str(Path.cwd()))}", *site.job_script_prologue, "export PYTHONSAFEPATH=1"]
 
 
-def words(texts: Iterable[str]) -> str:
+def command_line(texts: Iterable[str]) -> str:
+    """Join texts into a command, with each quoted as one word."""
     return " ".join(map(quote, texts))
 
 
 def quote(text: str) -> str:
-    """One shell word on one line: some schedulers obey a directive on any line of a script."""
+    """Quote text as one word on one line: some schedulers obey a directive on any line."""
     if text.isprintable():
         return shlex.quote(text)
-    plain = re.compile(rb"[\w ./=-]")
-    escaped = (chr(b) if plain.match(bytes([b])) else f"\\x{b:02x}" for b in os.fsencode(text))
-    return f"$'{''.join(escaped)}'"
+    escaped = re.sub(rb"[^\w ./=-]", lambda byte: b"\\x%02x" % ord(byte[0]), os.fsencode(text))
+    return f"$'{escaped.decode()}'"
 
 
 def _with_variables(path: str) -> str:
-    """A word in which only $NAME, ${NAME} and a first ~ expand. An unset name ends the job."""
-    parts = re.split(r"\$(?:\{([A-Za-z_]\w*)\}|([A-Za-z_]\w*))", re.sub("^~(?=/|$)", "$HOME", path))
-    return "".join(
-        f'"${{{part}:?}}"' if at % 3 else quote(part) for at, part in enumerate(parts) if part
-    )
+    """Quote a path so that only $NAME, ${NAME} and a first ~ expand. An unset name fails."""
+    path = re.sub("^~(?=/|$)", "$HOME", path)
+    word = ""
+    for part in re.split(f"({_VARIABLE})", path):
+        if re.fullmatch(_VARIABLE, part):
+            word += '"${' + part.strip("${}") + ':?}"'
+        elif part:
+            word += quote(part)
+    return word

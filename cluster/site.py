@@ -20,7 +20,9 @@ def _expanded(text: str) -> str:
 
 
 def _folder(path: Path) -> Path:
-    if re.search(r"\$[{\w]", text := _expanded(str(path))):
+    """Expand a folder's name, and refuse it if a variable in it is unset."""
+    text = _expanded(str(path))
+    if re.search(r"\$[{\w]", text):
         raise ValueError(text)
     return Path(text).absolute()
 
@@ -60,7 +62,7 @@ class SchedulerOptions(BaseModel):
 
 
 class Site(BaseModel):
-    """Each description completes the sentence "key must be ..."."""
+    """A site file's keys. Each description completes the sentence "key must be ..."."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", coerce_numbers_to_str=True)
 
@@ -127,5 +129,5 @@ class Site(BaseModel):
 
     @property
     def workers(self) -> int:
-        """Worker processes on each node."""
+        """The number of worker processes on each node."""
         return self.processes or self.cores

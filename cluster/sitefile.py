@@ -17,7 +17,8 @@ from mrbench.cluster.site import Site
 from mrbench.errors import UsageError
 from mrbench.files import writing_to
 
-MAX_BYTES, MAX_DEPTH = 65_536, 8
+MAX_BYTES = 65_536
+MAX_DEPTH = 8
 
 # dask-jobqueue's earlier names, and the one that its configuration file uses.
 _SYNONYMS = {
@@ -35,13 +36,14 @@ _OURS_TO_SET = {
 
 
 class _Loader(yaml.BaseLoader):
-    """Leaves values as text: plain YAML reads `12:00:00` as 43200 and `007` as 7."""
+    """A loader that leaves values as text: YAML reads `12:00:00` as 43200 and `007` as 7."""
 
     _depth = 0
 
     def compose_node(self, parent: Any, index: Any) -> Any:
-        """Aliases of lists of aliases make a few lines into gigabytes."""
-        is_alias, self._depth = self.check_event(yaml.AliasEvent), self._depth + 1
+        """Refuse deep nesting, and aliases of lists, which can make a few lines into gigabytes."""
+        is_alias = self.check_event(yaml.AliasEvent)
+        self._depth += 1
         if self._depth > MAX_DEPTH:
             raise yaml.YAMLError(f"nested too deeply: over {MAX_DEPTH} levels")
         node = super().compose_node(parent, index)
@@ -51,18 +53,18 @@ class _Loader(yaml.BaseLoader):
         return node
 
     def construct_scalar(self, node: Any) -> Any:
-        return (
-            None if node.style is None and node.value.lower() in ("", "~", "null") else node.value
-        )
+        is_null = node.style is None and node.value.lower() in ("", "~", "null")
+        return None if is_null else node.value
 
     def construct_mapping(self, node: Any, deep: bool = False) -> Any:
-        keys = Counter(str(key.value) for key, _ in node.value)
-        if twice := next((key for key in keys if keys[key] > 1), None):
-            raise yaml.YAMLError(f"{twice} is set twice")
+        for key, count in Counter(str(key.value) for key, _ in node.value).items():
+            if count > 1:
+                raise yaml.YAMLError(f"{key} is set twice")
         return super().construct_mapping(node, deep)
 
 
 def load_site(path: Path) -> Site:
+    """Read a site file. Refuse a bad one in one line that names it."""
     try:
         with path.open("rb") as file:
             text = file.read(MAX_BYTES + 1)
@@ -77,6 +79,7 @@ def load_site(path: Path) -> Site:
 
 
 def parse_site(given: object) -> Site:
+    """Check a mapping of a site's keys, and return the site."""
     if not isinstance(given, Mapping):
         raise UsageError("a site is a mapping of keys, such as `scheduler: slurm`")
     if "jobqueue" in given:
@@ -94,7 +97,8 @@ def parse_site(given: object) -> Site:
         key, *inner = map(str, error.errors()[0]["loc"])
         value = keys.get(key)
         found = f", not {value!r}" if isinstance(value, str | int) else ""
-        found += f": see its {inner[0]}" if key == "scheduler_options" and inner else ""
+        if key == "scheduler_options" and inner:
+            found += f": see its {inner[0]}"
         raise UsageError(f"{key} must be {Site.model_fields[key].description}{found}") from None
     if site.cores % site.workers:
         raise UsageError(f"{site.cores} cores do not divide among {site.workers} processes")
@@ -107,6 +111,7 @@ def parse_site(given: object) -> Site:
 
 
 def _known_keys(given: Mapping[object, object], scheduler: Scheduler) -> dict[str, Any]:
+    """Return the keys that have values, under our names for them. Refuse any unknown one."""
     others = {key for each in SCHEDULERS.values() for key in each.keys} - scheduler.keys
     known = [key for key in Site.model_fields if key not in others]
     synonyms = _SYNONYMS | ({"project": "account"} if "account" in scheduler.keys else {})
@@ -117,20 +122,23 @@ def _known_keys(given: Mapping[object, object], scheduler: Scheduler) -> dict[st
         if key in _OURS_TO_SET:
             raise UsageError(f"leave out {key}: {_OURS_TO_SET[key]}")
         if key not in known:
-            hint = "".join(f"; did you mean {k}?" for k in difflib.get_close_matches(key, known, 1))
+            similar = difflib.get_close_matches(key, known, 1)
+            hint = f"; did you mean {similar[0]}?" if similar else ""
             raise UsageError(f"a {scheduler.name} site has no key {written!r}{hint}")
         if value not in (None, [], {}):
             if key in keys:
                 raise UsageError(f"{key} is set twice")
             keys[key] = value
-    if isinstance(inner := keys.get("scheduler_options"), Mapping):
-        named = {str(key).replace("-", "_"): value for key, value in inner.items()}
-        keys["scheduler_options"] = {k: value for k, value in named.items() if value is not None}
+    inner = keys.get("scheduler_options")
+    if isinstance(inner, Mapping):
+        keys["scheduler_options"] = {
+            str(key).replace("-", "_"): value for key, value in inner.items() if value is not None
+        }
     return keys
 
 
 def write_site(path: Path, name: str | None) -> list[str]:
-    """Write the scheduler's example. Gives the keys that the queue itself filled in."""
+    """Write the scheduler's example, and return the keys that the queue itself filled in."""
     if name is None:
         found = (each.name for each in SCHEDULERS.values() if shutil.which(each.unique_command))
         name = next(found, None)

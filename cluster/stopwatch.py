@@ -5,7 +5,7 @@ from typing import Self
 
 
 class Stopwatch:
-    """Runs from `since`, by default now, until it is stopped or its `with` block ends."""
+    """A timer that runs from `since`, by default now, until `stop` or the end of its block."""
 
     def __init__(self, nodes: float, since: float | None = None) -> None:
         self.nodes = nodes
@@ -19,7 +19,7 @@ class Stopwatch:
         self.stop()
 
     def stop(self) -> float:
-        """Stop unless it has stopped already, and give the time at which it did."""
+        """Stop unless it has stopped already, and return the time at which it did."""
         if self.until is None:
             self.until = time.time()
         return self.until

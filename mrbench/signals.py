@@ -10,23 +10,24 @@ _ENDINGS = (signal.SIGTERM, signal.SIGHUP)
 
 
 class Terminated(SystemExit):
-    """Its code is the shell's: 128 plus the signal."""
+    """An exit caused by a signal. Its code is the shell's: 128 plus the signal's number."""
 
 
 @contextmanager
 def unwinding() -> Iterator[None]:
-    """SIGTERM and SIGHUP raise, unless the program handles or ignores them, as under nohup."""
+    """Make SIGTERM and SIGHUP raise, unless the program handles or ignores them, as nohup does."""
 
     def terminate(number: int, _: object) -> None:
         raise Terminated(128 + number)
 
-    with _handled([n for n in _ENDINGS if signal.getsignal(n) == signal.SIG_DFL], terminate):
+    unhandled = [number for number in _ENDINGS if signal.getsignal(number) == signal.SIG_DFL]
+    with _handled(unhandled, terminate):
         yield
 
 
 @contextmanager
 def deferred() -> Iterator[None]:
-    """Signals wait until the block is over."""
+    """Keep Ctrl-C, SIGTERM and SIGHUP waiting until the block is over."""
     arrived: list[int] = []
     try:
         with _handled([signal.SIGINT, *_ENDINGS], lambda number, _: arrived.append(number)):

@@ -11,13 +11,17 @@ __all__ = ["Duration", "Size", "format_bytes", "parse_bytes"]
 
 
 def _size(value: object) -> int:
-    has_unit = re.fullmatch(r"\d+(\.\d+)? *[kmgt]i?b?", str(value), re.IGNORECASE)
-    if not has_unit or (size := int(parse_bytes(str(value)))) < 1 << 20:
+    """Return the bytes in a size, which must have a unit and be at least 1 MiB."""
+    if not re.fullmatch(r"\d+(\.\d+)? *[kmgt]i?b?", str(value), re.IGNORECASE):
+        raise ValueError(value)
+    size = int(parse_bytes(str(value)))
+    if size < 1 << 20:
         raise ValueError(value)
     return size
 
 
 def _duration(value: object) -> float:
+    """Return the seconds in a duration such as 90, 90s or 10m."""
     if not re.fullmatch(r"\d+(\.\d+)? *[a-z]*", str(value)):
         raise ValueError(value)
     try:

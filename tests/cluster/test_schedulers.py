@@ -228,7 +228,7 @@ def test_a_batch_system_is_one_added_module(tmp_path, monkeypatch):
 def test_any_text_is_one_shell_word_on_one_line():
     draw = random.Random(1)
     texts = ["".join(draw.choices("a é'\"\\$`\n\r\t;#()*!~\udcff", k=8)) for _ in range(300)]
-    command = scripts.words(["printf", r"%s\0", *texts])
+    command = scripts.command_line(["printf", r"%s\0", *texts])
     assert len(command.splitlines()) == 1
     printed = subprocess.check_output(["bash", "-c", command])
     assert os.fsdecode(printed).split("\0")[:-1] == texts

@@ -1,4 +1,4 @@
-"""What a run needs from any cluster."""
+"""What a run needs from any Dask cluster."""
 
 import logging
 import socket
@@ -29,12 +29,16 @@ class DaskCluster(Cluster):
 
     def __init__(self, client: Client, kind: str, nodes: int, workers: int) -> None:
         super().__init__(kind, nodes)
-        self.client, self.workers = client, workers
+        self.client = client
+        self.workers = workers
 
     def restore(self) -> None:
         """Return when all the workers are there, and no others."""
         deadline = time.monotonic() + _REJOIN_S
-        while (present := len(self.client.nthreads())) != self.workers:
+        while True:
+            present = len(self.client.nthreads())
+            if present == self.workers:
+                return
             if time.monotonic() > deadline:
                 raise MrbenchError(
                     f"the run began with {self.workers} workers and has had {present} for "
@@ -64,11 +68,12 @@ def own_scheduler(key_folder: Path, listening: dict[str, Any]) -> Iterator[Clien
 
 
 def address_of(client: Client) -> str:
+    """Return the address of the client's scheduler."""
     return str(client.scheduler_info(n_workers=0)["address"])
 
 
 def hosts_of(client: Client) -> dict[str, str]:
-    """Each worker's host name, by its address. A worker that has just left is passed over."""
+    """Return each worker's host name by its address, passing over one that has just left."""
     replies = client.run(socket.gethostname, on_error="return")
     for address in client.nthreads():
         if isinstance(replies.get(address), Exception):
@@ -80,7 +85,8 @@ def hosts_of(client: Client) -> dict[str, str]:
 
 
 def require_matching_versions(client: Client) -> None:
-    """Asks through the standard library alone, since a worker may not have mrbench."""
+    """Refuse workers whose Python or packages differ from ours."""
+    # They are asked through the standard library alone, since they may not have mrbench.
     minor = python_version().rpartition(".")[0]
     for address, theirs in client.run(python_version, on_error="ignore").items():
         if not theirs.startswith(f"{minor}."):

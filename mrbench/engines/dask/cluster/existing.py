@@ -24,7 +24,7 @@ _POLARS_THREADS = "POLARS_MAX_THREADS"
 
 @contextmanager
 def existing_cluster(where: Client | str, nodes: int | None) -> Iterator[DaskCluster]:
-    """`where` is a client, a scheduler's address or its scheduler file."""
+    """Join the cluster of a client, a scheduler's address or a scheduler file."""
     with ExitStack() as stack:
         client = where if isinstance(where, Client) else stack.enter_context(_connect(where))
         hosts = hosts_of(client)
@@ -44,6 +44,8 @@ def existing_cluster(where: Client | str, nodes: int | None) -> Iterator[DaskClu
 
 
 class _Existing(DaskCluster):
+    """A cluster whose hosts and threads must stay as many as they were at first."""
+
     is_ours = False
 
     def __init__(self, client: Client, hosts: int, workers: int) -> None:
@@ -52,10 +54,8 @@ class _Existing(DaskCluster):
 
     def restore(self) -> None:
         super().restore()
-        hosts, slots = (
-            len(set(hosts_of(self.client).values())),
-            sum(self.client.nthreads().values()),
-        )
+        hosts = len(set(hosts_of(self.client).values()))
+        slots = sum(self.client.nthreads().values())
         if (hosts, slots) != (self.nodes, self._slots):
             raise MrbenchError(
                 f"the cluster began with {self._slots} threads on {self.nodes} hosts, and now has "

@@ -18,19 +18,25 @@ from mrbench.errors import MrbenchError, UsageError
 
 _PAUSE_S = 60
 
-#: Refuses a node count that cannot work, and otherwise gives what starts it.
+#: Refuses a node count that cannot work, and otherwise returns what starts it.
 Starter = Callable[[int], AbstractContextManager[DaskCluster]]
 
 
 class HeldCluster:
-    """Pass it to `run` or `tune` as `cluster=`. A run may use any number of its nodes."""
+    """A cluster to pass to `run` or `tune` as `cluster=`.
+
+    To time fewer nodes than you hold, pass `nodes=`. The spare nodes sit idle, and you still pay
+    for them.
+    """
 
     def __init__(self, starter: Starter, nodes: int, folder: Path, cache: Path) -> None:
-        #: Has its logs. `mrbench cancel` takes it, should this process be killed.
+        #: The folder of its logs. `mrbench cancel` takes it, should this process be killed.
         self.folder = folder
-        self.cache, self._starter, self._stack = cache, starter, ExitStack()
+        self.cache = cache
+        self._starter = starter
+        self._stack = ExitStack()
         self._cluster: DaskCluster | None = None
-        #: The part of the open cluster's node-seconds that runs have answered for.
+        #: The part of the open cluster's node-seconds that runs have been charged.
         self._counted = 0.0
         self._enter(starter(nodes))
         atexit.register(self.close)
@@ -56,13 +62,14 @@ class HeldCluster:
 
     @property
     def dashboard_link(self) -> str:
-        """Start Dask's dashboard, and give a link that holds its token."""
+        """Start Dask's dashboard, and return a link that holds its token."""
         with cluster_config.applied():
             return dashboard.link(self._open.client)
 
     def resize(self, nodes: int) -> Self:
-        """More nodes come through the queue, and fewer go back to it. Local workers start anew."""
-        cluster, started = self._open, self._starter(nodes)
+        """Get more nodes from the queue, or give some back. Local workers are all restarted."""
+        cluster = self._open
+        started = self._starter(nodes)  # refuses a count that cannot work
         if isinstance(cluster, BatchCluster):
             with cluster_config.applied():
                 cluster.resize(int(nodes))
@@ -79,7 +86,7 @@ class HeldCluster:
 
     @contextmanager
     def part(self, nodes: int) -> Iterator[DaskCluster]:
-        """Lend the first few nodes to a run, which answers for all since the run before it."""
+        """Lend the first few nodes to a run, and charge it for all since the run before."""
         part = _Part(self._open, nodes, self._counted)
         try:
             with cluster_config.applied():
@@ -99,18 +106,23 @@ class HeldCluster:
         return self._cluster
 
     def _state(self) -> str:
-        if not (cluster := self._cluster):
+        cluster = self._cluster
+        if cluster is None:
             return "closed"
-        hosts = f"{cluster.nodes} node{'s' * (cluster.nodes > 1)}"
-        where = "this machine" if cluster.kind == "local" else hosts
-        return f"{cluster.workers} worker{'s' * (cluster.workers > 1)} on {where}"
+        where = "this machine" if cluster.kind == "local" else _count(cluster.nodes, "node")
+        return f"{_count(cluster.workers, 'worker')} on {where}"
+
+
+def _count(number: int, noun: str) -> str:
+    return f"1 {noun}" if number == 1 else f"{number} {noun}s"
 
 
 class _Part(DaskCluster):
     """The first few nodes. The others' workers are paused, so Dask gives them no task."""
 
     def __init__(self, whole: DaskCluster, nodes: int, counted: float) -> None:
-        self._whole, self._view = whole, _View(whole.client)
+        self._whole = whole
+        self._view = _ClientView(whole.client)
         self._counted_before = counted
         self._counted_after: float | None = None
         workers = nodes * whole.workers // whole.nodes
@@ -118,10 +130,12 @@ class _Part(DaskCluster):
 
     def restore(self) -> None:
         self._whole.restore()
-        client, self.deadline = self._whole.client, self._whole.deadline
+        self.deadline = self._whole.deadline
+        client = self._whole.client
         hosts = hosts_of(client)
         by_host = sorted(hosts, key=lambda address: (hosts[address], address))
-        self._view.paused = paused = set(by_host[self.workers :])
+        paused = set(by_host[self.workers :])
+        self._view.paused = paused
         client.run(cluster_workers.set_paused, paused, on_error="ignore")
         deadline = time.monotonic() + _PAUSE_S
         while any(
@@ -138,7 +152,7 @@ class _Part(DaskCluster):
         return max(0.0, (self._counted_after or self._whole.held()) - self._counted_before)
 
     def end(self) -> float:
-        """Stop counting, and give the whole cluster's node-seconds so far."""
+        """Stop counting, and return the whole cluster's node-seconds so far."""
         self._counted_after = self._whole.held()
         return self._counted_after
 
@@ -146,7 +160,7 @@ class _Part(DaskCluster):
         return self._whole.describe() | {"held open": self._whole.nodes}
 
 
-class _View:
+class _ClientView:
     """A client that does not see the paused workers."""
 
     def __init__(self, client: Client) -> None:

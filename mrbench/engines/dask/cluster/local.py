@@ -28,7 +28,7 @@ _STOP_S = 15
 def local_cluster(
     workers: int, log: Path, memory: int | None = None, scratch: Path | None = None
 ) -> Iterator[DaskCluster]:
-    """Workers that talk over TLS, because other users of a login node can reach loopback too."""
+    """Start workers here. They use TLS, since other users of a login node can reach loopback."""
     with Stopwatch(workers) as stopwatch, ExitStack() as stack:
         with writing_to(scratch or Path(tempfile.gettempdir())):
             if scratch:
@@ -50,6 +50,7 @@ def local_cluster(
 
 @contextmanager
 def _workers(arguments: list[str], log: Path) -> Iterator[subprocess.Popen[bytes]]:
+    """Run Dask's worker command until the block ends."""
     # Dask's command, not LocalCluster's own workers: those would run the user's script again,
     # write to the terminal and change the driver's environment.
     with log.open("ab") as output:

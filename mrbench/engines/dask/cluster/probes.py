@@ -3,7 +3,6 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,16 +16,19 @@ from mrbench.files import writing_to
 
 @dataclass(frozen=True)
 class Finding:
+    """The outcome of one trial, and the sentence that reports it."""
+
     passed: bool
     text: str
 
 
 def peers(client: Client) -> Finding:
-    """Each worker calls one worker on every host."""
+    """Try whether each worker can call one worker on every host."""
     hosts = hosts_of(client)
     targets = {host: address for address, host in hosts.items()}
     for address, missed in client.run(cluster_workers.unreachable, list(targets.values())).items():
-        for target in missed:
+        if missed:
+            target = missed[0]
             text = f"{hosts[address]} cannot reach the worker on {hosts[target]} at {target}"
             return Finding(False, f"{text}: check `interface`, and firewalls between nodes")
     if len(targets) == 1:
@@ -35,7 +37,8 @@ def peers(client: Client) -> Finding:
 
 
 def data(client: Client, sizes: dict[Path, int], folder: Path) -> Finding:
-    for fault in _faults(client, _read, sizes):
+    """Try whether the nodes see files of these sizes."""
+    if fault := _first_fault(client, _read, sizes):
         return Finding(False, f"{fault}: the data must be on a file system that the nodes share")
     return Finding(True, f"Nodes can read the data in {folder}")
 
@@ -48,17 +51,19 @@ def _read(sizes: dict[Path, int]) -> None:
 
 
 def cache(client: Client, folder: Path) -> Finding:
+    """Try whether the nodes see the folder for generated data, and can write to it."""
     with writing_to(folder):
         folder.mkdir(parents=True, exist_ok=True)
         marker = tempfile.TemporaryDirectory(prefix=".check-", dir=folder.absolute())
     with marker as name:
-        for fault in _faults(client, _write, Path(name)):
+        if fault := _first_fault(client, _write, Path(name)):
             return Finding(False, f"{fault}: set `cache` to a folder that the nodes share")
     return Finding(True, f"Nodes can see and write generated data in {folder}")
 
 
 def scratch(client: Client) -> Finding:
-    for fault in _faults(client, _write_scratch):
+    """Try whether the workers can write scratch files, and report the least free space."""
+    if fault := _first_fault(client, _write_scratch):
         return Finding(False, f"{fault}: set `local_directory` to a disk on the node")
     free, folder = min(client.run(_free_scratch).values())
     return Finding(True, f"Nodes can write scratch files; {readable(free)} is free in {folder}")
@@ -80,7 +85,11 @@ def _free_scratch(dask_worker: Worker) -> tuple[int, Path]:
     return shutil.disk_usage(folder).free, folder.parents[2]  # above Dask's folders and our own
 
 
-def _faults(client: Client, *call: object) -> Iterator[str]:
+def _first_fault(client: Client, *call: object) -> str | None:
+    """Call a function on every worker, and return the first error with its host."""
     hosts = hosts_of(client)
     replies = client.run(*call, on_error="return")
-    return (f"On {hosts[address]}, {error}" for address, error in replies.items() if error)
+    for address, error in replies.items():
+        if error:
+            return f"On {hosts[address]}, {error}"
+    return None
