@@ -1,6 +1,9 @@
 """The least and the most that a run may ask for."""
 
 LARGEST_SF = 100_000
+MOST_NODES = 10_000
+MOST_REPEATS = 10_000
+MOST_STREAMS = 128
 MOST_MAPS = 1_000_000
 MOST_REDUCERS = 1 << 16  # reducer numbers fit 16 bits, which NumPy sorts in linear time
 

@@ -1,0 +1,113 @@
+"""The groups that each command takes, and the options that only it has."""
+
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import ClassVar
+
+from mrbench.errors import UsageError
+from mrbench.experiment.options import groups, values
+from mrbench.experiment.options.base import Option, Options
+from mrbench.experiment.options.groups import (
+    DataOptions,
+    Flag,
+    Folder,
+    GridOptions,
+    NodeOptions,
+    OutputOptions,
+    ParameterOptions,
+    PlanSource,
+    ProgressOptions,
+    QueryOptions,
+    TaskOptions,
+    TimingOptions,
+)
+from mrbench.limits import MOST_STREAMS
+
+
+@dataclass(kw_only=True)
+class RunOptions(OutputOptions, TimingOptions, QueryOptions, GridOptions):
+    verb: ClassVar[str] = "run"
+
+    def __post_init__(self) -> None:
+        for name in self.unsupported:
+            if getattr(self, name):
+                raise UsageError(f"{self.verb} does not take {self.declared()[name].flag}")
+        super().__post_init__()
+
+
+@dataclass(kw_only=True)
+class TuneOptions(RunOptions):
+    heading = "tuning"
+    verb = "tune"
+    unsupported = ("weak", "preset", "baseline")
+
+    budget: Option[float | str, float] = Option(
+        values.duration,
+        default=600,
+        metavar="TIME",
+        help="for timing queries (default: 10m)",
+        must_be=groups.DURATION,
+        recorded=False,  # a larger one carries the same search on
+    )
+    repeat: Option[int | str, int] = replace(
+        TimingOptions.repeat, default=7, help="the most passes for one setting (default: 7)"
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if len(self.sf) > 1 or len(self.nodes or []) > 1:
+            raise UsageError("tune takes one --sf and one --nodes")
+        if not (self.queries or self.plans):
+            self.queries = "quick"
+
+
+@dataclass(kw_only=True)
+class ConcurrencyOptions(Options):
+    heading = "streams"
+
+    streams: Option[int | str, int | None] = Option(
+        values.count(MOST_STREAMS),
+        metavar="S",
+        help="concurrent query streams (default: the workload's least for the size)",
+        must_be=f"a count from 1 to {MOST_STREAMS}",
+    )
+    updates: Folder = groups.folder(
+        "update sets from `dbgen -U` (default: generated)", recorded=True
+    )
+
+
+@dataclass(kw_only=True)
+class StreamsOptions(ConcurrencyOptions, RunOptions):
+    verb = "streams"
+    unsupported = ("weak", "preset", "cold", "baseline", "plans")
+
+    repeat: Option[int | str, int] = replace(
+        TimingOptions.repeat, default=1, help="rounds (default: 1)"
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if any(len(each or []) > 1 for each in (self.sf, self.nodes, self.maps, self.reduces)):
+            raise UsageError(
+                "streams takes one value for each of --sf, --nodes, --maps and --reduces"
+            )
+        if not isinstance(self.validate, str):
+            raise UsageError("streams checks each version of the data with DuckDB alone")
+
+
+@dataclass
+class SubmitOptions(ConcurrencyOptions, RunOptions):
+    heading = OutputOptions.heading
+
+    command: str | None = None
+    _: KW_ONLY
+    dry_run: Flag = groups.flag("only print the grid and the job script", recorded=False)
+
+
+@dataclass(kw_only=True)
+class OpenClusterOptions(ProgressOptions, NodeOptions):
+    pass
+
+
+@dataclass
+class EvaluateOptions(TaskOptions, ParameterOptions, DataOptions):
+    query: int | PlanSource

@@ -1,0 +1,320 @@
+"""The options, in small groups. A function takes the group that it uses."""
+
+import os
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Union
+
+from mrbench.errors import UsageError
+from mrbench.experiment.options import values
+from mrbench.experiment.options.base import Option, Options
+from mrbench.experiment.options.values import DaskClient, GivenSite, OpenCluster, PathLike
+from mrbench.files import expanded
+from mrbench.limits import LARGEST_SF, MOST_MAPS, MOST_NODES, MOST_REDUCERS, MOST_REPEATS
+
+if TYPE_CHECKING:
+    from mrbench.checks.postgres import Server
+    from mrbench.cluster.site import Site
+    from mrbench.plan import Job
+    from mrbench.plan.own import Plan
+
+PlanSource = Union["Plan", "Job", Callable[..., "Job"], PathLike]
+Counts = Option[int | str | Iterable[int], list[int] | None]
+Folder = Option[PathLike, Path | None]
+Flag = Option[bool, bool]
+
+DURATION = "a duration such as 90s or 10m"
+
+
+def counts(most: int, metavar: str, help: str) -> Counts:
+    parse = values.several(values.count(most))
+    return Option(parse, metavar=metavar, help=help, must_be=f"a count from 1 to {most}")
+
+
+def folder(help: str, recorded: bool = False) -> Folder:
+    return Option(values.folder, metavar="DIR", help=help, must_be="a folder", recorded=recorded)
+
+
+def flag(help: str, recorded: bool = True) -> Flag:
+    parse = values.typed(bool)
+    return Option(parse, default=False, help=help, must_be="true or false", recorded=recorded)
+
+
+def choice(*words: str, help: str) -> Option[str, str]:
+    """Declare an option that is one of these words, by default the first."""
+    return Option(
+        values.one_of(*words),
+        default=words[0],
+        metavar="|".join(words),
+        help=f"{help} (default: {words[0]})",
+        must_be=" or ".join(words),
+    )
+
+
+@dataclass(kw_only=True)
+class DataOptions(Options):
+    heading = "data"
+
+    sf: Option[float | str | Iterable[float], list[float]] = Option(
+        values.several(values.typed(float, ge=0.0001, le=LARGEST_SF)),
+        default=[0.1],
+        metavar="X",
+        help="scale factor; 1 is about 1 GB of text (default: 0.1)",
+        must_be=f"a scale factor from 0.0001 to {LARGEST_SF}",
+    )
+    format: Option[str, str] = choice("tbl", "parquet", help="format of generated data")
+    data: Folder = folder("use these tables instead; nothing is written there", recorded=True)
+    cache: Folder = folder(
+        "where generated data and reference answers are kept "
+        "(default: the site's, else $MRBENCH_CACHE, else ~/.cache/mrbench)"
+    )
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        for name in ("format", "sf"):
+            if self.data and self.is_given(name):
+                raise UsageError(f"--data has its own size and format: leave out --{name}")
+
+
+def default_cache() -> Path:
+    base = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
+    return expanded(os.environ.get("MRBENCH_CACHE") or Path(base, "mrbench"))
+
+
+@dataclass(kw_only=True)
+class ParameterOptions(Options):
+    heading = "queries"
+
+    params: Option[Mapping[str, object], dict[str, object]] = Option(
+        values.assignments,
+        default={},
+        repeated_as="--param",
+        metavar="qN.NAME=VALUE",
+        help="set a parameter, such as q9.color=red",
+        must_be="a mapping such as {'q9.color': 'red'}",
+        spell=lambda params: [f"{label}={value}" for label, value in params.items()],
+        recorded=False,  # the values of all parameters are
+    )
+    seed: Option[int | str, int | None] = Option(
+        values.typed(int),
+        metavar="S",
+        help="draw parameters at random (default: the validation values)",
+        must_be="a whole number",
+    )
+    joins: Option[str, str] = choice(
+        "shuffle", "broadcast", help="broadcast copies small sides to every worker"
+    )
+
+
+@dataclass(kw_only=True)
+class QueryOptions(ParameterOptions):
+    queries: Option[int | str | Iterable[int | str], list[str] | None] = Option(
+        values.several(values.query_range),
+        metavar="LIST",
+        help="such as 1,6,9-12, or quick (default: all, unless there are plans)",
+        must_be="numbers such as 1,6,9-12, or quick",
+        recorded=False,  # the numbers that they stand for are
+    )
+    plans: Option[PlanSource | Sequence[PlanSource], Sequence["Plan"]] = Option(
+        values.plans,
+        default=(),
+        repeated_as="--plan",
+        metavar="FILE",
+        help="a job of your own",
+        must_be="plans or their files",
+        spell=lambda plans: [plan.file for plan in plans],
+        recorded=False,  # their digests are
+    )
+
+
+@dataclass(kw_only=True)
+class NodeOptions(Options):
+    """The nodes that mrbench starts workers on."""
+
+    heading = "workers and tasks"
+
+    site: Option[PathLike | Mapping[str, Any], GivenSite | str | None] = Option(
+        values.site,
+        metavar="FILE",
+        help="a batch cluster, or `local` "
+        "(default: the Slurm job that this runs in, or else this machine)",
+        must_be="a site file, or local",
+        spell=lambda site: site.source if isinstance(site, GivenSite) else site,
+        recorded=False,  # the keys that can change a time are
+    )
+    nodes: Counts = counts(
+        MOST_NODES,
+        "N",
+        "distinct hosts (default: 1, or all of the Slurm job's); "
+        "on this machine, one-core processes (default: the cores, 8 at most)",
+    )
+    memory: Option[str, int | None] = Option(
+        values.memory,
+        metavar="SIZE",
+        help="for each worker, such as 4GiB (default: an equal share)",
+        must_be="at least 1GB, with a unit, such as 4GiB",
+        spell=values.spelled_size,
+    )
+    scratch: Folder = folder("for shuffle buffers and spill (default: $TMPDIR)")
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        if self.memory and self.batch_site:
+            raise UsageError("with --site, memory is set in the site file")
+
+    @property
+    def batch_site(self) -> "Site | None":
+        return self.with_scratch(self.site.site) if isinstance(self.site, GivenSite) else None
+
+    def with_scratch(self, site: "Site") -> "Site":
+        if self.scratch is None:
+            return site
+        return site.model_copy(update={"local_directory": str(self.scratch)})
+
+
+@dataclass(kw_only=True)
+class PlacementOptions(NodeOptions):
+    """Those nodes, or else a cluster that is up."""
+
+    scheduler: Option[PathLike, str | None] = Option(
+        values.address,
+        metavar="ADDRESS_OR_FILE",
+        help="a Dask cluster that is already up",
+        must_be="a Dask scheduler's address or file",
+        recorded=False,
+    )
+    client: Option[DaskClient, DaskClient | None] = Option(
+        values.instance_of(DaskClient),
+        help="a client of a Dask cluster that is already up",
+        must_be="a distributed.Client",
+        python_only=True,
+        recorded=False,
+    )
+    cluster: Option[OpenCluster, OpenCluster | None] = Option(
+        values.instance_of(OpenCluster),
+        help="nodes that `open_cluster` holds",
+        must_be="what mrbench.open_cluster gave",
+        python_only=True,
+        recorded=False,
+    )
+
+    def __post_init__(self) -> None:
+        places = [
+            name for name in ("site", "scheduler", "client", "cluster") if self.is_given(name)
+        ]
+        if len(places) > 1:
+            raise UsageError(f"give either --{places[0]} or --{places[1]}")
+        super().__post_init__()
+        sets_workers = self.memory or self.scratch
+        if self.cluster and sets_workers:
+            raise UsageError("give memory and scratch to open_cluster")
+        if (self.scheduler or self.client) and (sets_workers or len(self.nodes or []) > 1):
+            raise UsageError("a cluster that is already up has its own memory, scratch and nodes")
+
+
+@dataclass(kw_only=True)
+class TaskOptions(Options):
+    heading = NodeOptions.heading
+
+    maps: Counts = counts(
+        MOST_MAPS, "M", "map tasks over a query's largest table (default: by size)"
+    )
+    reduces: Counts = counts(
+        MOST_REDUCERS, "R", "reduce tasks of each keyed job (default: by size)"
+    )
+
+
+@dataclass(kw_only=True)
+class GridOptions(TaskOptions, PlacementOptions, DataOptions):
+    """The sizes, node counts and task counts of a run."""
+
+    heading = "sweeps"
+
+    weak: Flag = flag("grow the data with the nodes, from --sf at the fewest")
+    preset: Option[str, str | None] = Option(
+        values.one_of("paper"),
+        metavar="paper",
+        help="the paper's three experiments; lists override its own",
+        must_be="paper",
+    )
+
+    def __post_init__(self) -> None:
+        if self.preset:
+            self._fill_in_the_papers_lists()
+        super().__post_init__()
+        if self.weak and (self.data or self.preset or len(self.nodes or []) < 2):
+            raise UsageError("--weak needs a list of --nodes, and neither --data nor --preset")
+
+    def _fill_in_the_papers_lists(self) -> None:
+        if not (self.is_given("sf") or self.data):
+            self.sf = [1, 3]
+        if not (self.nodes or self.client or self.scheduler):
+            self.nodes = [8, 16]
+        if not self.maps:
+            self.maps = [40, 60, 80, 100]
+
+
+@dataclass(kw_only=True)
+class TimingOptions(Options):
+    heading = "timing and checking"
+
+    repeat: Option[int | str, int] = Option(
+        values.count(MOST_REPEATS),
+        default=3,
+        metavar="K",
+        help="timed executions of each query (default: 3)",
+        must_be=f"a count from 1 to {MOST_REPEATS}",
+    )
+    timeout: Option[float | str, float | None] = Option(
+        values.duration,
+        metavar="TIME",
+        help="give a query up after, say, 10m (default: never)",
+        must_be=DURATION,
+        recorded=False,
+    )
+    cold: Flag = flag("drop the files from each node's page cache before each execution")
+    validate: Option[str, Union[str, "Server"]] = Option(
+        values.oracle,
+        default="auto",
+        metavar="auto|duckdb|off|URL",
+        help="check answers up to SF 10, at any size, not at all, or against the server at "
+        "postgresql://... (default: auto)",
+        must_be="auto, duckdb, off or a URL",
+        spell=lambda oracle: oracle if isinstance(oracle, str) else oracle.url,  # with no password
+    )
+    baseline: Option[str | Iterable[str], list[str]] = Option(
+        values.several(values.one_of("duckdb", "spark")),
+        default=[],
+        metavar="duckdb,spark",
+        help="also time the reference SQL in these, on one node",
+        must_be="duckdb, spark or both",
+    )
+
+
+@dataclass(kw_only=True)
+class ProgressOptions(Options):
+    progress: Flag = Option(
+        values.typed(bool),
+        default=True,
+        help="say what is going on",
+        must_be="true or false",
+        python_only=True,
+        recorded=False,
+    )
+
+
+@dataclass(kw_only=True)
+class OutputOptions(ProgressOptions):
+    heading = "results"
+
+    out: Folder = folder(
+        "where results go; the same command resumes there (default: a new folder in results/)"
+    )
+    label: Option[str, str | None] = Option(
+        values.typed(str, min_length=1, max_length=200),
+        metavar="TEXT",
+        help="a title for the report",
+        must_be="1 to 200 characters",
+        recorded=False,
+    )
