@@ -12,9 +12,10 @@ from mrbench.engines.dask import stages
 from mrbench.engines.dask.cluster.local import local_cluster
 from mrbench.engines.dask.engine import DaskEngine
 from mrbench.experiment.datasets import Datasets
-from mrbench.experiment.settings import Settings
+from mrbench.experiment.options.groups import DataOptions, default_cache
 from mrbench.profiler import hotkey, journal
 from mrbench.progress import Progress
+from mrbench.queries import load_workload
 from mrbench.queries.tpch.catalog import QUERIES
 
 
@@ -29,7 +30,8 @@ def main():
     parser.add_argument("--format", default="tbl")
     parser.add_argument("--passes", type=int, default=4)
     arguments = parser.parse_args()
-    data = Datasets(Settings.of(sf=arguments.sf, format=arguments.format), Progress()).get()
+    options = DataOptions(sf=arguments.sf, format=arguments.format)
+    data = Datasets(options, default_cache(), load_workload("tpch"), Progress()).open(*options.sf)
     seconds = {True: [], False: []}
     with tempfile.TemporaryDirectory() as logs, local_cluster(2, Path(logs, "log")) as cluster:
         engine = DaskEngine(cluster, Progress())

@@ -18,10 +18,8 @@ if TYPE_CHECKING:
     from mrbench.analysis.throughput import throughput
     from mrbench.display.report import report
     from mrbench.experiment.placement import open_cluster
-    from mrbench.experiment.run import dry_run, run
-    from mrbench.experiment.streams import streams
+    from mrbench.experiment.run import dry_run, run, streams, tune
     from mrbench.experiment.submit import cancel, submit
-    from mrbench.experiment.tune import tune
     from mrbench.experiment.untimed import evaluate, explain, generate
     from mrbench.plan.own import Plan
     from mrbench.records.results import Results, load
@@ -67,10 +65,10 @@ _HOMES = {
     "predict": "analysis.prediction",
     "scaling": "analysis.scaling",
     "select": "analysis.selection",
-    "streams": "experiment.streams",
+    "streams": "experiment.run",
     "throughput": "analysis.throughput",
     "baselines": "analysis.peers",
-    "tune": "experiment.tune",
+    "tune": "experiment.run",
     "report": "display.report",
     "open_cluster": "experiment.placement",
     "Plan": "plan.own",

@@ -6,8 +6,16 @@ from importlib.metadata import version
 from typing import Any, NoReturn
 
 from mrbench.errors import UsageError
+from mrbench.experiment.options.base import Option, Options
+from mrbench.experiment.options.commands import (
+    RunOptions,
+    StreamsOptions,
+    SubmitOptions,
+    TuneOptions,
+)
+from mrbench.experiment.options.groups import DataOptions, ParameterOptions
 
-_FLAG: dict[str, Any] = {"action": "store_true", "default": None}
+_SWEEPS = "A comma list in --sf, --nodes, --maps or --reduces runs every combination."
 
 
 class _Parser(argparse.ArgumentParser):
@@ -19,7 +27,7 @@ def parser() -> argparse.ArgumentParser:
     top = _Parser(
         prog="mrbench",
         description="How well does a cluster run MapReduce work? Times and checks 22 queries "
-        "derived from TPC-H.",
+        "derived from TPC-H, or jobs of your own.",
         allow_abbrev=False,
     )
     top.add_argument("--version", action="version", version=f"mrbench {version('mrbench')}")
@@ -48,105 +56,47 @@ def parser() -> argparse.ArgumentParser:
     return top
 
 
+def _add_option(add: Callable[..., object], option: Option[Any, Any]) -> None:
+    help = option.help.replace("%", "%%")
+    if option.repeated_as:
+        how: dict[str, Any] = {
+            "action": "append",
+            "metavar": option.metavar,
+            "help": f"{help}; repeatable",
+        }
+    elif option.metavar:
+        how = {"metavar": option.metavar, "help": help}
+    else:
+        how = {"action": "store_true", "default": None, "help": help}
+    add(option.flag, dest=option.name, **how)
+
+
+def _add_options(command: argparse.ArgumentParser, options: type[Options]) -> None:
+    """Add a flag for each declared option, under the heading of its group."""
+    groups = {}
+    for option in options.supported():
+        if not option.python_only:
+            if option.heading not in groups:
+                groups[option.heading] = command.add_argument_group(option.heading)
+            _add_option(groups[option.heading].add_argument, option)
+
+
 def _run(command: argparse.ArgumentParser) -> None:
-    add = command.add_argument_group(
-        "sweeps", "A comma list in --sf, --nodes, --maps or --reduces runs every combination."
-    ).add_argument
-    add("--weak", **_FLAG, help="grow the data with the nodes, from --sf at the fewest")
-    add("--preset", metavar="paper", help="the paper's three experiments; lists override its own")
-    add("--dry-run", action="store_true", help="only print the grid, and for submit the job script")
-    _measuring(command)
-    command.add_argument_group("peers").add_argument(
-        "--baseline",
-        metavar="duckdb,spark",
-        help="also time the reference SQL in these, on one node",
-    )
+    command.epilog = _SWEEPS
+    command.add_argument("--dry-run", action="store_true", help="only print the grid")
+    _add_options(command, RunOptions)
 
 
 def _submit(command: argparse.ArgumentParser) -> None:
+    command.epilog = _SWEEPS
     help = "what to submit (default: streams if one of its options is given, else run)"
     command.add_argument("verb", nargs="?", metavar="run|streams", help=help)
-    _run(command)
-    _of_streams(command)
+    _add_options(command, SubmitOptions)
 
 
 def _streams(command: argparse.ArgumentParser) -> None:
-    _of_streams(command)
     _for_scripts(command)
-    _measuring(command, streams=True)
-
-
-def _of_streams(command: argparse.ArgumentParser) -> None:
-    add = command.add_argument_group("streams").add_argument
-    add(
-        "--streams",
-        metavar="S",
-        help="concurrent query streams (default: TPC-H's least for the size)",
-    )
-    add("--updates", metavar="DIR", help="update sets from `dbgen -U` (default: generated)")
-
-
-def _measuring(command: argparse.ArgumentParser, streams: bool = False) -> None:
-    add = command.add_argument_group("data").add_argument
-    add("--sf", metavar="X", help="scale factor; 1 is about 1 GB of text (default: 0.1)")
-    add("--format", metavar="tbl|parquet", help="format of generated data (default: tbl)")
-    if not streams:
-        add(
-            "--cold",
-            **_FLAG,
-            help="drop the files from each node's page cache before each execution",
-        )
-    add("--data", metavar="DIR", help="use these tables instead; nothing is written there")
-    add(
-        "--cache",
-        metavar="DIR",
-        help="where generated data and reference answers are kept "
-        "(default: $MRBENCH_CACHE, or else ~/.cache/mrbench)",
-    )
-
-    add = command.add_argument_group("queries").add_argument
-    add("--queries", metavar="LIST", help="such as 1,6,9-12, or quick (default: all 22)")
-    if not streams:
-        add(
-            "--plan", dest="plans", action="append", metavar="FILE", help="your own job; repeatable"
-        )
-    _parameters(add)
-    add(
-        "--validate",
-        metavar="auto|duckdb|off|URL",
-        help="check answers up to SF 10, at any size, not at all, or against the server at "
-        "postgresql://... (default: auto)",
-    )
-
-    add = command.add_argument_group("workers and tasks").add_argument
-    add(
-        "--site",
-        metavar="FILE",
-        help="a batch cluster, or `local` (default: the Slurm job that this runs in, or else "
-        "this machine)",
-    )
-    add("--scheduler", metavar="ADDRESS_OR_FILE", help="a Dask cluster that is already up")
-    add(
-        "--nodes",
-        metavar="N",
-        help="distinct hosts (default: 1, or all of the Slurm job's); on this machine, one-core "
-        "processes (default: the cores, 8 at most)",
-    )
-    add("--memory", metavar="SIZE", help="for each worker, such as 4GiB (default: an equal share)")
-    add("--scratch", metavar="DIR", help="for shuffle buffers and spill (default: $TMPDIR)")
-    add("--maps", metavar="M", help="map tasks over a query's largest table (default: by size)")
-    add("--reduces", metavar="R", help="reduce tasks of each keyed job (default: by size)")
-
-    add = command.add_argument_group("results").add_argument
-    add("--label", metavar="TEXT", help="a title for the report")
-    add("--timeout", metavar="TIME", help="give a query up after, say, 10m (default: never)")
-    repeats = "rounds (default: 1)" if streams else "timed executions of each query (default: 3)"
-    add("--repeat", metavar="K", help=repeats)
-    add(
-        "--out",
-        metavar="DIR",
-        help="where results go; the same command resumes there (default: a new folder in results/)",
-    )
+    _add_options(command, StreamsOptions)
 
 
 def _cancel(command: argparse.ArgumentParser) -> None:
@@ -195,12 +145,10 @@ def _predict(command: argparse.ArgumentParser) -> None:
 
 def _tune(command: argparse.ArgumentParser) -> None:
     command.epilog = (
-        "Here --queries is by default quick, --repeat is the most passes for one setting (7), and "
-        "lists in --maps and --reduces limit the search."
+        "Here --queries is by default quick, and lists in --maps and --reduces limit the search."
     )
-    command.add_argument("--budget", metavar="TIME", help="for timing queries (default: 10m)")
     _for_scripts(command)
-    _measuring(command)
+    _add_options(command, TuneOptions)
 
 
 def _select(command: argparse.ArgumentParser) -> None:
@@ -261,38 +209,13 @@ def _site(command: argparse.ArgumentParser) -> None:
 def _generate(command: argparse.ArgumentParser) -> None:
     add = command.add_argument
     add("--sf", metavar="X", required=True, help="scale factor; 1 is about 1 GB of text")
-    add("--format", metavar="tbl|parquet", default="tbl", help="(default: tbl, dbgen's text)")
-    add("--out", metavar="DIR", required=True, help="the folder to write the eight tables to")
+    _add_option(add, DataOptions.format)
+    add("--out", metavar="DIR", required=True, help="the folder to write the tables to")
 
 
 def _explain(command: argparse.ArgumentParser) -> None:
     add = command.add_argument
-    add("query", metavar="N", help="1 to 22, or a .py file with a plan")
+    add("query", metavar="N", help="a query's number, or a .py file with a plan")
     add("--sql", action="store_true", help="print only the reference SQL")
-    _parameters(add)
-
-
-def _parameters(add: Callable[..., object]) -> None:
-    add(
-        "--param",
-        dest="params",
-        action=_Assignment,
-        metavar="qN.NAME=VALUE",
-        help="set a parameter, such as q9.color=red; repeatable",
-    )
-    add(
-        "--joins",
-        metavar="shuffle|broadcast",
-        help="broadcast copies small sides to every worker (default: shuffle)",
-    )
-    add("--seed", metavar="S", help="draw parameters at random (default: the validation values)")
-
-
-class _Assignment(argparse.Action):
-    def __call__(
-        self, parser: argparse.ArgumentParser, into: argparse.Namespace, text: Any, _: Any = None
-    ) -> None:
-        name, equals, value = text.partition("=")
-        if not equals:
-            parser.error(f"--param must look like q9.color=red, not {text!r}")
-        into.params = (into.params or {}) | {name: value}
+    add("--data", metavar="DIR", help="the folder of a plan's own tables")
+    _add_options(command, ParameterOptions)

@@ -6,6 +6,7 @@ from dataclasses import asdict
 from typing import Any
 
 import mrbench
+from mrbench.experiment.options.groups import DataOptions, NodeOptions
 from mrbench.files import expanded
 
 Options = dict[str, Any]
@@ -167,9 +168,10 @@ def _site(options: Options) -> int:
         print(f"Wrote {file}, with {state}. Try it with `mrbench site check {file}`")
         return 0
     if action == "script":
-        print(sites.job_script(file), end="")
+        print(sites.job_script(NodeOptions(site=file)), end="")
         return 0
-    findings = sites.check(site=file, **options)
+    nodes = NodeOptions(site=file, nodes=options["nodes"])
+    findings = sites.check(nodes, DataOptions(data=options["data"], cache=options["cache"]))
     for each in findings:
         print(f"{'ok' if each.passed else 'FAILED':7}{each.text}")
     if all(each.passed for each in findings):

@@ -1,51 +1,74 @@
-"""The data that a run's settings ask for."""
+"""The data that a run's options ask for."""
 
 from collections.abc import Iterable
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
 
 from mrbench.errors import UsageError
-from mrbench.experiment.settings import Settings
+from mrbench.experiment.options.groups import DataOptions
 from mrbench.limits import LARGEST_SF
 from mrbench.progress import Progress
-from mrbench.queries.base import Executor, GeneratedData
+from mrbench.queries.base import Executor, GeneratedData, Workload
 from mrbench.storage.dataset import Dataset
+from mrbench.storage.fingerprint import fingerprint
+
+
+@dataclass(frozen=True)
+class CheckedData:
+    """A data set that is fit to be timed."""
+
+    dataset: Dataset
+    fingerprint: str
 
 
 class Datasets:
     """The user's own files, or a generated set in the cache for each scale factor."""
 
-    def __init__(self, settings: Settings, progress: Progress) -> None:
-        """Refuses bad files, so that no node is asked for in vain."""
-        self._settings, self._progress = settings, progress
-        self._own = settings.workload.open(settings.data) if settings.data else None
-        self._made: dict[float, Dataset] = {}
-        self.sizes = [self._own.sf] if self._own else settings.sf
+    def __init__(
+        self, options: DataOptions, cache: Path, workload: Workload, progress: Progress
+    ) -> None:
+        """Refuse bad files now, so that no node is asked for in vain."""
+        self._format = options.format
+        self._cache = cache
+        self._workload = workload
+        self._progress = progress
+        self._own = workload.open(options.data) if options.data else None
+        self._opened: dict[float, Dataset] = {}
+        self.sizes = [self._own.sf] if self._own else options.sf
 
     @property
     def split_anywhere(self) -> bool:
         """Whether some table is plain text, which gives as many map tasks as are asked for."""
         if self._own:
             return any(file.splits_anywhere for file in self._own.files)
-        return self._settings.format == "tbl"
+        return self._format != "parquet"
 
     def require_space(self, sizes: Iterable[float]) -> None:
-        """For all the missing sets together."""
+        """Refuse a cache that cannot hold all the missing sets together."""
         distinct = set() if self._own else set(sizes)
-        recipes = [self._recipe(sf) for sf in distinct]
         if any(sf > LARGEST_SF for sf in distinct):
             raise UsageError(f"--weak would grow the data past SF {LARGEST_SF}")
-        missing = [recipe for recipe in recipes if not recipe.is_made()]
-        for recipe in missing:
-            recipe.require_space(sum(other.size for other in missing if other != recipe))
+        missing = [each for each in map(self._generated, distinct) if not each.is_made()]
+        for each in missing:
+            each.require_space(sum(other.size for other in missing if other is not each))
 
-    def get(self, sf: float | None = None, executor: Executor | None = None) -> Dataset:
-        """One that is missing is generated through the executor, or else here."""
-        sf = sf or self.sizes[0]
-        if sf not in self._made:
-            self._made[sf] = self._own or self._recipe(sf).make(self._progress, executor)
-            self._progress.note(f"Data: {self._made[sf]}")
-        return self._made[sf]
+    def open(self, sf: float, executor: Executor | None = None) -> Dataset:
+        """Open a data set. One that is missing is generated through the executor, or else here."""
+        if sf not in self._opened:
+            self._opened[sf] = self._own or self._generated(sf).make(self._progress, executor)
+            self._progress.note(f"Data: {self._opened[sf]}")
+        return self._opened[sf]
 
-    def _recipe(self, sf: float) -> GeneratedData:
-        format = self._settings.format
-        folder = self._settings.cache / f"sf{sf:.15g}-{format}"
-        return self._settings.workload.generated(sf, format, folder, cached=True)
+    def checked(self, sf: float, executor: Executor) -> CheckedData:
+        """Open and fingerprint a data set, and have the workload check it if it is the user's."""
+        dataset = self.open(sf, executor)
+        hash_blocks = partial(executor.map, title="Fingerprinting the data")
+        digest = fingerprint(dataset, self._cache, hash_blocks)
+        if self._own:
+            dataset = self._workload.check(dataset, digest, self._cache, executor)
+        return CheckedData(dataset, digest)
+
+    def _generated(self, sf: float) -> GeneratedData:
+        folder = self._cache / f"sf{sf:.15g}-{self._format}"
+        return self._workload.generated(sf, self._format, folder, cached=True)

@@ -5,14 +5,14 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from mrbench.experiment.settings import Settings
+from mrbench.experiment.options.groups import GridOptions
 
 T = TypeVar("T")
 
 
 @dataclass(frozen=True)
 class Point:
-    """None stands for the default count, which depends on the workers."""
+    """A size, a node count and task counts. None is the default, which depends on the workers."""
 
     sf: float
     nodes: int
@@ -36,21 +36,21 @@ class Trial:
         return f"SF {self.sf:g}, N {self.nodes}, M {self.maps}, R {self.reduces}"
 
 
-def points(settings: Settings, sizes: Sequence[float], counts: Sequence[int]) -> list[Point]:
-    """In the order of the node counts."""
-    maps: Sequence[int | None] = settings.maps or [None]
-    if settings.preset:  # the paper varies one thing at a time, from its largest run
+def points(options: GridOptions, sizes: Sequence[float], counts: Sequence[int]) -> list[Point]:
+    """List the points for these sizes and node counts, in the order of the node counts."""
+    maps: Sequence[int | None] = options.maps or [None]
+    if options.preset:  # the paper varies one thing at a time, from its largest run
         sf, nodes = max(sizes), max(counts)
         places: list[tuple[float, int, int | None]] = [(each, nodes, None) for each in sizes]
         places += [(sf, each, None) for each in counts] + [(sf, nodes, each) for each in maps]
-    elif settings.weak:
+    elif options.weak:
         places = [
             (float(f"{sf * nodes / min(counts):.6g}"), nodes, each)
             for sf, nodes, each in itertools.product(sizes, counts, maps)
         ]
     else:
         places = list(itertools.product(sizes, counts, maps))
-    reduces: Sequence[int | None] = settings.reduces or [None]
+    reduces: Sequence[int | None] = options.reduces or [None]
     distinct = dict.fromkeys(Point(*place, each) for place in places for each in reduces)
     return sorted(distinct, key=lambda point: counts.index(point.nodes))
 
@@ -58,11 +58,12 @@ def points(settings: Settings, sizes: Sequence[float], counts: Sequence[int]) ->
 def interleaved(
     places: Sequence[T], queries: Sequence[int], repeats: int
 ) -> Iterator[tuple[T, int, int]]:
-    """A query runs at every place in turn, from a new start each time, so drift favours none."""
+    """Run each query at every place in turn, from a new start each time, so drift favours none."""
     for repeat in range(1, repeats + 1):
         for position, query in enumerate(queries):
             yield from ((each, query, repeat) for each in rotated(places, repeat - 1 + position))
 
 
 def rotated(items: Sequence[T], steps: int) -> list[T]:
-    return [*items[steps % len(items) :], *items[: steps % len(items)]]
+    start = steps % len(items)
+    return [*items[start:], *items[:start]]

@@ -6,22 +6,26 @@ import socket
 import subprocess
 from functools import cache
 from importlib.metadata import distribution, version
+from pathlib import Path
 from typing import Any
 
 from mrbench.cluster.base import Cluster
 from mrbench.engines import host_setup
 from mrbench.engines.base import Engine
-from mrbench.experiment.settings import Settings
+from mrbench.errors import UsageError
+from mrbench.experiment.datasets import CheckedData
+from mrbench.experiment.options.commands import RunOptions
+from mrbench.records import setup
 from mrbench.records.environment import Environment
-from mrbench.records.setup import without_secrets
-from mrbench.storage.dataset import Dataset
+from mrbench.records.results import Results
+from mrbench.records.store import has_begun
 
 _PACKAGES = "mrbench dask distributed dask-jobqueue pyarrow polars numpy pandas duckdb tpchgen-cli"
 
 
 @cache
 def software() -> Environment:
-    """Gives the part of an environment that the driver knows by itself."""
+    """Return the part of an environment that the driver knows by itself."""
     versions = {name: version(name) for name in _PACKAGES.split()}
     return {
         "versions": {"python": platform.python_version()} | versions,
@@ -30,39 +34,62 @@ def software() -> Environment:
 
 
 def environment(
-    settings: Settings, cluster: Cluster, engine: Engine, dataset: Dataset, fingerprint: str
+    options: RunOptions, cluster: Cluster, engine: Engine, data: CheckedData
 ) -> Environment:
-    """Asks the scheduler and one worker of each host."""
+    """Describe an execution's surroundings, asking the scheduler and one worker of each host."""
+    dataset = data.dataset
+    recorded = options.as_json()
     described = cluster.describe()
     if "site" in described:
-        described["site"] = without_secrets(described["site"])
-    setup = engine.setup(dataset)
+        described["site"] = setup.without_secrets(described["site"])
+    of_engine = engine.setup(dataset)
     return software() | {
-        "options": settings.model_dump(mode="json", include={"cold", "joins", "memory"}),
+        "options": {name: recorded[name] for name in ("joins", "cold", "memory")},
         "driver": {"host": socket.gethostname(), "platform": platform.platform()},
         "cluster": described,
-        "scheduler": setup["scheduler"],
-        "host_setups": _distinct(setup["host_setups"], described.get("site", {})),
+        "scheduler": of_engine["scheduler"],
+        "host_setups": _distinct(of_engine["host_setups"], described.get("site", {})),
         "workers": engine.workers,
         "data": {
             "folder": str(dataset.folder),
             "format": dataset.format,
             "sf": dataset.sf,
             "bytes": {table: dataset.size(table) for table in dataset.tables},
-            "fingerprint": fingerprint,
+            "fingerprint": data.fingerprint,
         },
     }
 
 
 def _distinct(setups: list[dict[str, Any]], site: dict[str, Any]) -> list[dict[str, Any]]:
-    """Gives each distinct set-up once, however many hosts have it."""
-    if "$" in (scratch := site.get("local_directory") or ""):  # another folder in each job
-        setups = [setup | {"scratch": scratch} for setup in setups]
-    return list({json.dumps(setup): setup for setup in setups}.values())
+    """Return each distinct set-up once, however many hosts have it."""
+    scratch = site.get("local_directory") or ""
+    if "$" in scratch:  # another folder in each job
+        setups = [each | {"scratch": scratch} for each in setups]
+    return list({json.dumps(each): each for each in setups}.values())
+
+
+def require_same_software(folder: Path) -> None:
+    """Refuse to resume a run that began with other code, before any node is asked for."""
+    if has_begun(folder):
+        earlier = next(iter(Results(folder).environments.values()))
+        _refuse(folder, setup.obstacle(setup.software(earlier), setup.software(software())))
+
+
+def require_same_setup(earlier: Results, present: Environment, nodes: int) -> None:
+    """Refuse to add executions to a run that began under another set-up."""
+    _refuse(earlier.folder, setup.obstacle_to_joining(earlier, present, nodes))
+
+
+def _refuse(folder: Path, change: setup.Difference | None) -> None:
+    if change:
+        raise UsageError(
+            f"{folder} began with {change.what} {change.first}, and now has {change.second}, "
+            "which can change its times: put that back, or use another --out"
+        )
 
 
 def _commit() -> str | None:
-    """Gives the commit of the checkout that mrbench runs from, or that pip installed it from."""
+    """Return the commit of the checkout that mrbench runs from, or that pip installed it from."""
     checkout = host_setup.PACKAGE.parent
     if not (checkout / ".git").exists():
         origin = json.loads(distribution("mrbench").read_text("direct_url.json") or "{}")

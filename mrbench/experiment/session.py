@@ -1,196 +1,113 @@
-"""One cluster's part of a run: it times trials, stores them, and knows which are stored."""
+"""An engine on one set of nodes, with the data that it is timed on."""
 
-import shlex
-from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
-from dataclasses import fields, replace
-from pathlib import Path
+from collections.abc import Hashable
+from dataclasses import fields
 from typing import Any
 
-from mrbench import signals
-from mrbench.analysis import words
-from mrbench.cluster import jobs
-from mrbench.engines.dask.cluster.base import DaskCluster
-from mrbench.engines.dask.engine import DaskEngine
-from mrbench.errors import MrbenchError, UsageError
+from mrbench.checks.reference import ReferenceQuery
+from mrbench.cluster.base import Cluster
+from mrbench.engines.base import Engine
+from mrbench.engines.sizing import MemoryBudget
+from mrbench.errors import UsageError
 from mrbench.experiment import provenance
-from mrbench.experiment.bench import Bench
-from mrbench.experiment.datasets import Datasets
+from mrbench.experiment.datasets import CheckedData
 from mrbench.experiment.grid import Point, Trial
-from mrbench.experiment.settings import RESULTS, Settings
-from mrbench.peers.engines import require_installed
-from mrbench.progress import Progress
-from mrbench.records import setup
+from mrbench.experiment.setting_up import Experiment
+from mrbench.records.environment import Environment
 from mrbench.records.results import Results
-from mrbench.records.store import (
-    Execution,
-    Store,
-    has_begun,
-    new_folder,
-    open_store,
-    require_usable,
-)
-
-ATTEMPTS = 3  # at one execution, while workers come and go
+from mrbench.storage.pagecache import drop_page_cache
 
 
-def require_usable_settings(settings: Settings, progress: Progress) -> None:
-    """Refuses what it can before anything is started."""
-    written = {"out": settings.out or RESULTS, "cache": settings.cache, "scratch": settings.scratch}
-    for option, folder in written.items():
-        if _is_inside(folder, settings.data):
-            raise UsageError(
-                f"{folder} is inside --data, which is never written to: set --{option}"
-            )
-    if _is_inside(settings.cache, settings.out):
-        raise UsageError("--cache is inside --out, which holds one run's results alone")
-    if settings.out:
-        require_usable(settings.out, settings.identity())
-        _require_same_software(settings.out)
-    require_installed(settings.baseline, on_a_node=False)
-    if settings.server:
-        settings.server.version()
-    for label in settings.idle_params():
-        progress.note(f"{label} has no effect, since that query is not among --queries")
+class History:
+    """What a run has done so far, in this process and in earlier ones."""
 
+    def __init__(self, earlier: Results) -> None:
+        #: What the folder held when this process opened it.
+        self.earlier = earlier
+        rows = earlier.queries
+        finished = rows[rows["status"] != "disturbed"][[field.name for field in fields(Trial)]]
+        #: The keys of the measurements that need no repeating.
+        self.done: set[Hashable] = {Trial(*row) for row in finished.itertuples(index=False)}
+        #: Default task counts by size and nodes. They stay as they were when the run began.
+        self.default_counts: dict[tuple[float, int], tuple[int, int]] = {}
+        columns = ["sf", "nodes", "default_maps", "default_reduces"]
+        for sf, nodes, maps, reduces in rows[columns].itertuples(index=False):
+            self.default_counts[sf, nodes] = maps, reduces
+        #: The row that was stored last.
+        self.last_row: dict[str, Any] = {}
 
-def _require_same_software(folder: Path) -> None:
-    if has_begun(folder):
-        earlier = next(iter(Results(folder).environments.values()))
-        change = setup.obstacle(setup.software(earlier), setup.software(provenance.software()))
-        _refuse_to_resume(folder, change)
-
-
-def _refuse_to_resume(folder: Path, change: setup.Difference | None) -> None:
-    if change:
-        raise UsageError(
-            f"{folder} began with {change.what} {change.first}, and now has {change.second}, "
-            "which can change its times: put that back, or use another --out"
+    def trial(self, point: Point, query: int, repeat: int) -> Trial:
+        """Fill in a point's default task counts, or zeros while no workers have told them."""
+        maps, reduces = self.default_counts.get((point.sf, point.nodes), (0, 0))
+        return Trial(
+            query, point.sf, point.nodes, point.maps or maps, point.reduces or reduces, repeat
         )
 
 
-def _is_inside(folder: Path | None, other: Path | None) -> bool:
-    return bool(folder and other and folder.resolve().is_relative_to(other.resolve()))
-
-
-@contextmanager
-def resumable_store(settings: Settings, progress: Progress) -> Iterator[Store]:
-    """Says how to resume, at the start and if the run is cut short."""
-    folder, command = (settings.out or new_folder(RESULTS)).absolute(), settings.command()
-    resume = "To resume: " + (
-        shlex.join([*command, f"--out={folder}"])
-        if command
-        else f"repeat the call with out={str(folder)!r}"
-    )
-    line = shlex.join(command) if command else None
-    with open_store(folder, settings.identity(), line, settings.label) as store:
-        progress.note(f"Results go to {folder}\n{resume}")
-        try:
-            if orphans := jobs.cancel_orphans(folder, progress):
-                progress.note(f"Cancelled {', '.join(orphans)}, which an earlier attempt left")
-            yield store
-        except (KeyboardInterrupt, signals.Terminated, MrbenchError) as ending:
-            if not isinstance(ending, MrbenchError) or (ending.exit_status == 1 and store.added):
-                ending.add_note(f"Results so far are kept in {folder}")
-                ending.add_note(resume)
-            raise
-
-
-class Stored:
-    """What a folder holds already."""
-
-    def __init__(self, folder: Path) -> None:
-        self.results = Results(folder)
-        rows = self.results.queries
-        finished = rows[rows["status"] != "disturbed"][[field.name for field in fields(Trial)]]
-        self.done = {Trial(*row) for row in finished.itertuples(index=False)}
-        #: Default task counts by size and nodes. They stay as they were when the run began.
-        self.defaults: dict[tuple[float, int], tuple[int, int]] = {
-            (sf, nodes): (maps, reduces)
-            for sf, nodes, maps, reduces in rows[
-                ["sf", "nodes", "default_maps", "default_reduces"]
-            ].itertuples(index=False)
-        }
-
-    def trial(self, point: Point, query: int, repeat: int) -> Trial:
-        maps, reduces = self.defaults.get((point.sf, point.nodes), (0, 0))
-        counts = point.maps or maps, point.reduces or reduces
-        return Trial(query, point.sf, point.nodes, *counts, repeat)
-
-
 class Session:
+    """Its methods name a data set by its scale factor."""
+
     def __init__(
-        self,
-        settings: Settings,
-        cluster: DaskCluster,
-        store: Store,
-        stored: Stored,
-        progress: Progress,
+        self, experiment: Experiment, history: History, cluster: Cluster, engine: Engine
     ) -> None:
-        self.cluster, self.stored = cluster, stored
-        self._settings, self._store, self._progress = settings, store, progress
-        self.engine = DaskEngine(cluster, progress)
-        self.benches: dict[float, Bench] = {}
-        self._held, self._added_before = 0.0, store.added
+        self.experiment = experiment
+        self.history = history
+        self.cluster = cluster
+        self.engine = engine
+        self.points = [point for point in experiment.points if point.nodes == cluster.nodes]
+        self.data: dict[float, CheckedData] = {}
+        self._environments: dict[float, Environment] = {}
 
-    def load(self, datasets: Datasets, sizes: Iterable[float]) -> None:
-        for sf in dict.fromkeys(sizes):
-            dataset = datasets.get(sf, self.engine)
-            bench = Bench(self._settings, self.cluster, self.engine, dataset, self._progress)
-            self._require_like_before(bench)
-            room = bench.room()
-            self.stored.defaults.setdefault((sf, self.cluster.nodes), (room.maps, room.reduces))
-            self.benches[sf] = bench
-
-    def prepare(self) -> None:
-        """The one-off work, so that it is not taken for the run's pace."""
-        if self._settings.baseline:
-            self.engine.on_each_host(require_installed, self._settings.baseline)
-        for bench in self.benches.values():
-            bench.prepare()
-
-    def measure(self, trial: Trial) -> dict[str, Any]:
-        """Gives the row that was stored last."""
-        for _ in range(ATTEMPTS):
-            execution = self.benches[trial.sf].measure(trial)
-            self.add(execution)
-            if execution.row["status"] != "disturbed":
-                self.stored.done.add(trial)
-                break
-        return execution.row
-
-    def add(self, execution: Execution, quietly: bool = False) -> None:
-        row, held = execution.row, self._held_since_booked()
-        maps, reduces = self.stored.defaults[row["sf"], row["nodes"]]
-        more = {"default_maps": maps, "default_reduces": reduces, "held_s": held}
-        self._store.add(replace(execution, row=row | more))
-        if row["reason"] and not quietly:
-            where = f"stream {row['stream']}" if "stream" in row else f"repeat {row['repeat']}"
-            name = words.label(row["query"])
-            self._progress.note(f"{name}, {where}: {row['status']}. {row['reason']}")
-
-    def results(self) -> Results:
-        return Results(self._store.folder, self._store.added)
-
-    def book_held(self) -> None:
-        """Adds what the cluster has held since its last execution, as for peers and its release."""
-        if self._store.added > self._added_before:
-            rows = Results(self._store.folder).executions
-            last = rows["execution"][rows["nodes"] == self.cluster.nodes].max()
-            self._store.add_held(int(last), self._held_since_booked())
-
-    def _held_since_booked(self) -> float:
-        before, self._held = self._held, max(self._held, self.cluster.held())
-        return self._held - before
-
-    def _require_like_before(self, bench: Bench) -> None:
-        results = self.stored.results
-        rows = results.queries
-        # The user's folder may have changed its scale factor along with its contents.
-        same_data = rows if self._settings.data else rows[rows["sf"] == bench.dataset.sf]
-        if (same_data["fingerprint"] != bench.fingerprint).any():
-            raise UsageError(
-                f"the data has changed since {results.folder} began: use another --out"
+    def load_data(self) -> None:
+        """Make and check the data of every point, and refuse to resume if anything has changed."""
+        for sf in dict.fromkeys(point.sf for point in self.points):
+            self.data[sf] = self.experiment.datasets.checked(sf, self.engine)
+            self.experiment.queries.check_plans(self.data[sf].dataset.schemas)
+            self._require_same_data(sf)
+            provenance.require_same_setup(
+                self.history.earlier, self.environment(sf), self.cluster.nodes
             )
-        change = setup.obstacle_to_joining(results, bench.environment(), self.cluster.nodes)
-        _refuse_to_resume(results.folder, change)
+            budget = self.memory_budget(sf)
+            counts = budget.maps, budget.reduces
+            self.history.default_counts.setdefault((sf, self.cluster.nodes), counts)
+
+    def memory_budget(self, sf: float) -> MemoryBudget:
+        return self.engine.memory_budget(self.data[sf].dataset)
+
+    def environment(self, sf: float) -> Environment:
+        """Describe the present workers, asking them only once."""
+        if self._environments.get(sf, {}).get("workers") is not self.engine.workers:
+            self._environments[sf] = provenance.environment(
+                self.experiment.options, self.cluster, self.engine, self.data[sf]
+            )
+        return self._environments[sf]
+
+    def warm_up(self, sf: float) -> None:
+        """Ready the workers for an execution, and describe them while they are all there."""
+        query = self.experiment.queries.workload.warm_up_query()
+        self.engine.warm_up(query.plan(), self.data[sf].dataset)
+        self.environment(sf)
+
+    def drop_page_cache(self, sf: float) -> None:
+        """Make the next execution read from storage, if the run is --cold."""
+        if self.experiment.options.cold:
+            paths = [file.local_path for file in self.data[sf].dataset.files]
+            self.engine.on_each_host(drop_page_cache, paths)
+
+    def reference_query(self, number: int, sf: float) -> ReferenceQuery | None:
+        """Return what a query's answer is checked against, if anything."""
+        sql = self.experiment.queries.sql(number)
+        if not sql or not self.experiment.oracle.checks(sf):
+            return None
+        return ReferenceQuery(sql, self.data[sf].dataset, self.data[sf].fingerprint)
+
+    def _require_same_data(self, sf: float) -> None:
+        earlier = self.history.earlier
+        rows = earlier.queries
+        # The user's folder may have changed its scale factor along with its contents.
+        if not self.experiment.options.data:
+            rows = rows[rows["sf"] == sf]
+        if (rows["fingerprint"] != self.data[sf].fingerprint).any():
+            raise UsageError(
+                f"the data has changed since {earlier.folder} began: use another --out"
+            )

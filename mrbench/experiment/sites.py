@@ -13,37 +13,39 @@ from mrbench.engines.dask.cluster import probes
 from mrbench.engines.dask.cluster.base import address_of, hosts_of
 from mrbench.engines.dask.cluster.probes import Finding
 from mrbench.errors import SiteError, UsageError
-from mrbench.experiment.placement import through_queue
-from mrbench.experiment.settings import RESULTS, Settings
+from mrbench.experiment.options.groups import DataOptions, NodeOptions, default_cache
+from mrbench.experiment.placement import RESULTS, through_queue
 from mrbench.progress import Progress
+from mrbench.queries.choice import choose_workload
 from mrbench.records.store import new_folder
 
 _CHECK_WALLTIME = 600
 
 
-def job_script(site: object) -> str:
-    """One node's script. Only a run knows the parts in capitals, and the job name's suffix."""
-    loaded = _site(Settings.of(site=site))
+def job_script(options: NodeOptions) -> str:
+    """Return one node's script. Only a run knows the parts in capitals, and the name's suffix."""
+    loaded = _site(options)
     request = request_for(loaded, 1, Progress())
     commands = worker_commands(loaded, "tls://SCHEDULER:PORT", Path("KEYS"), "node1")
     return SCHEDULERS[loaded.scheduler].script(loaded, request, commands)
 
 
-def check(**options: object) -> list[Finding]:
-    """Run a tiny job. Takes `run`'s site, nodes, data and cache."""
-    settings, progress = Settings.of(**options), Progress()
-    site = _site(settings)
+def check(options: NodeOptions, data: DataOptions) -> list[Finding]:
+    """Run a tiny job, and try on its nodes what a run needs of them."""
+    site = _site(options)
     walltime = min(site.walltime or _CHECK_WALLTIME, _CHECK_WALLTIME)
     site = site.model_copy(update={"walltime": walltime})
     queue = SCHEDULERS[site.scheduler].queue(site)
-    nodes = max(settings.nodes or [min(2, queue.nodes) if queue else 1])
+    nodes = max(options.nodes or [min(2, queue.nodes) if queue else 1])
     with signals.unwinding():
-        return list(_findings(settings, site, nodes, progress))
+        return list(_findings(site, nodes, data))
 
 
-def _findings(settings: Settings, site: Site, nodes: int, progress: Progress) -> Iterator[Finding]:
-    dataset = settings.workload.open(settings.data) if settings.data else None
-    placement = through_queue(site, [nodes], progress)
+def _findings(site: Site, nodes: int, data: DataOptions) -> Iterator[Finding]:
+    dataset = None
+    if data.data:
+        dataset = choose_workload(data.data, [], has_built_in=True).open(data.data)
+    placement = through_queue(site, [nodes], Progress())
     folder = new_folder(RESULTS)  # where a run's keys and logs would be, so that is tried too
     try:
         with placement.start(nodes, folder) as cluster:
@@ -57,7 +59,7 @@ def _findings(settings: Settings, site: Site, nodes: int, progress: Progress) ->
                     client, {f.local_path: f.size for f in dataset.files}, dataset.folder
                 )
             else:
-                yield probes.cache(client, settings.cache)
+                yield probes.cache(client, data.cache or site.cache or default_cache())
             yield probes.scratch(client)
     except SiteError as error:
         yield Finding(False, "\n".join([str(error), *getattr(error, "__notes__", [])]))
@@ -65,7 +67,7 @@ def _findings(settings: Settings, site: Site, nodes: int, progress: Progress) ->
         shutil.rmtree(folder)
 
 
-def _site(settings: Settings) -> Site:
-    if settings.batch_site is None:
+def _site(options: NodeOptions) -> Site:
+    if options.batch_site is None:
         raise UsageError("name a site file; `mrbench site init` writes one")
-    return settings.batch_site
+    return options.batch_site

@@ -7,7 +7,7 @@ from rich.filesize import decimal as readable
 from mrbench.cgroups import usable_memory
 from mrbench.errors import UsageError
 from mrbench.experiment.grid import Point
-from mrbench.experiment.settings import Settings
+from mrbench.experiment.query_set import QuerySet
 from mrbench.plan.schema import most_rows
 
 # What a task costs the driver and its scheduler at the very least, so that no run that could work
@@ -17,18 +17,22 @@ _SECONDS_PER_TASK = 0.0002
 
 
 def require_feasible_counts(
-    settings: Settings, points: Iterable[Point], maps_are_exact: bool, driver_is_here: bool
+    points: Iterable[Point],
+    queries: QuerySet,
+    timeout: float | None,
+    maps_are_exact: bool,
+    driver_is_here: bool,
 ) -> None:
-    """Checks the counts that were asked for. The defaults follow the data and the workers.
+    """Check the counts that were asked for. The defaults follow the data and the workers.
 
     Where `maps_are_exact` is false, the files' row groups or number cap the map tasks.
     """
-    plans = (settings.plan(number, settings.parameters(number)) for number in settings.numbers)
+    plans = map(queries.plan, queries.numbers)
     keyed_jobs = max(sum(not job.fixed_size for job in plan.jobs) for plan in plans)
     memory = usable_memory()
     for point in points:
         maps = point.maps if point.maps and maps_are_exact else 0
-        rows = round(most_rows(settings.workload.schemas.values(), point.sf))
+        rows = round(most_rows(queries.workload.schemas.values(), point.sf))
         if maps > rows:
             raise UsageError(
                 f"--maps {maps} is more than the {rows:,} rows of the largest table at "
@@ -38,9 +42,9 @@ def require_feasible_counts(
         option = f"--maps {maps}" if maps >= reducers else f"--reduces {point.reduces}"
         tasks = maps + reducers
         found = f"with {option} a query has {tasks:,} tasks or more"
-        if settings.timeout and tasks * _SECONDS_PER_TASK > settings.timeout:
+        if timeout and tasks * _SECONDS_PER_TASK > timeout:
             raise UsageError(
-                f"{found}, which cannot even be scheduled within --timeout {settings.timeout:g}s: "
+                f"{found}, which cannot even be scheduled within --timeout {timeout:g}s: "
                 "lower the count, or raise the timeout"
             )
         if driver_is_here and tasks * _BYTES_PER_TASK > memory:

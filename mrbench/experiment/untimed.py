@@ -1,55 +1,73 @@
 """What the API offers beside timed runs."""
 
-import os
+from collections.abc import Mapping
 from html import escape
 from numbers import Integral
-from typing import Self
+from pathlib import Path
+from typing import Self, TypeVar
 
 import pandas as pd
 
 from mrbench.engines.inprocess import InProcessEngine, run_in_process
 from mrbench.errors import UsageError
 from mrbench.experiment.datasets import Datasets
-from mrbench.experiment.settings import Settings
+from mrbench.experiment.options.base import takes
+from mrbench.experiment.options.commands import EvaluateOptions
+from mrbench.experiment.options.groups import (
+    DataOptions,
+    OutputOptions,
+    ParameterOptions,
+    PlanSource,
+    QueryOptions,
+    default_cache,
+)
+from mrbench.experiment.options.values import PathLike
+from mrbench.experiment.query_set import QuerySet
 from mrbench.plan import Job
 from mrbench.plan.describe import describe
 from mrbench.progress import Progress
+from mrbench.queries import DEFAULT, load_workload
 from mrbench.storage.dataset import Dataset
-from mrbench.storage.fingerprint import fingerprint
+
+T = TypeVar("T")
 
 
 def generate(
-    *, sf: float | str, out: str | os.PathLike[str], format: str = "tbl", progress: bool = True
+    *, sf: float | str, out: PathLike, format: str | None = None, progress: bool = True
 ) -> Dataset:
     """Write a data set to the folder `out`. One that is already there whole is kept."""
-    settings = Settings.of(sf=sf, format=format, out=out)
-    _require_single(settings, "sf")
-    if settings.out is None:
+    options = DataOptions(sf=sf, format=format)
+    folder = OutputOptions(out=out).out
+    if folder is None:
         raise UsageError("--out must be a folder")
-    data = settings.workload.generated(settings.sf[0], settings.format, settings.out, cached=False)
-    return data.make(Progress(not progress))
+    workload = load_workload(DEFAULT)
+    data = workload.generated(_single("sf", options.sf), options.format, folder, cached=False)
+    return data.make(Progress(quiet=not progress))
 
 
 def explain(
-    query: object,
+    query: int | PlanSource,
     *,
     sql: bool = False,
-    params: dict[str, object] | None = None,
+    params: Mapping[str, object] | None = None,
     seed: int | str | None = None,
     joins: str | None = None,
+    data: PathLike | None = None,
 ) -> str:
-    """The jobs of a query or a plan, or with `sql` its reference statement, as text."""
-    settings = Settings.of(**_chosen(query), params=params, seed=seed, joins=joins)
-    _require_single(settings, "numbers")
-    chosen = settings.query(settings.numbers[0])
-    parameters = settings.parameters(chosen.number)
+    """Return the jobs of a query or a plan as text, or with `sql` its reference statement.
+
+    A plan over your own tables needs their folder as `data`.
+    """
+    options = ParameterOptions(params=params, seed=seed, joins=joins)
+    queries, number = _one_query(query, options, DataOptions(data=data).data)
+    chosen = queries.query(number)
     if sql and not chosen.template:
         raise UsageError(f"{chosen.title} has no SQL")
     if sql:
-        return chosen.sql(parameters)
-    given = (f"{name}={value}" for name, value in parameters.items() if value is not None)
-    heading = f"Q{chosen.number}: {chosen.title}\nParameters: {', '.join(given)}"
-    return _Explanation(heading, settings.plan(chosen.number, parameters))
+        return queries.sql(number)
+    parameters = queries.parameters(number).items()
+    given = ", ".join(f"{name}={value}" for name, value in parameters if value is not None)
+    return _Explanation(f"Q{number}: {chosen.title}\nParameters: {given}", queries.plan(number))
 
 
 class _Explanation(str):
@@ -69,36 +87,36 @@ class _Explanation(str):
         return f"{self._plan._repr_svg_()}<pre>{escape(self)}</pre>"
 
 
-def _chosen(query: object) -> dict[str, object]:
-    """A number names a query, and anything else is a plan or its file."""
-    numbered = isinstance(query, Integral) or (isinstance(query, str) and not query.endswith(".py"))
-    return {"queries" if numbered else "plans": query}
-
-
-def evaluate(query: object, **options: object) -> pd.DataFrame:
-    """A query's or plan's answer from this one thread, untimed and unchecked, for a debugger.
-
-    Takes `run`'s sf, format, data, cache, params, seed, joins, maps and reduces.
-    """
-    taken = {"sf", "format", "data", "cache", "params", "seed", "joins", "maps", "reduces"}
-    if others := options.keys() - taken:
-        raise UsageError(f"evaluate does not take {', '.join(sorted(others))}")
-    settings = Settings.of(**_chosen(query), **options)
-    _require_single(settings, "numbers", "sf", "maps", "reduces")
-    dataset = Datasets(settings, Progress(quiet=True)).get()
-    if settings.data:
-        data_fingerprint = fingerprint(dataset, settings.cache, map)
-        dataset = settings.workload.check(
-            dataset, data_fingerprint, settings.cache, InProcessEngine()
-        )
-    (number,), (maps,), (reduces,) = settings.numbers, settings.maps or [1], settings.reduces or [1]
-    plan = settings.plan(number, settings.parameters(number))
-    answer: pd.DataFrame = run_in_process(plan, dataset, maps, reduces).to_pandas()
+@takes(EvaluateOptions)
+def evaluate(options: EvaluateOptions) -> pd.DataFrame:
+    """Return a query's or plan's answer from this thread, untimed and unchecked, for a debugger."""
+    queries, number = _one_query(options.query, options, options.data)
+    maps = _single("maps", options.maps or [1])
+    reduces = _single("reduces", options.reduces or [1])
+    cache = options.cache or default_cache()
+    datasets = Datasets(options, cache, queries.workload, Progress(quiet=True))
+    sf = _single("sf", datasets.sizes)
+    if options.data:
+        dataset = datasets.checked(sf, InProcessEngine()).dataset
+        queries.check_plans(dataset.schemas)
+    else:
+        dataset = datasets.open(sf)
+    answer: pd.DataFrame = run_in_process(queries.plan(number), dataset, maps, reduces).to_pandas()
     return answer
 
 
-def _require_single(settings: Settings, *options: str) -> None:
-    for option in options:
-        if len(getattr(settings, option) or []) > 1:
-            name = "queries" if option == "numbers" else option
-            raise UsageError(f"only `run` takes a list of {name}: give one value")
+def _one_query(
+    query: int | PlanSource, options: ParameterOptions, data: Path | None
+) -> tuple[QuerySet, int]:
+    """Take a number for a built-in query, and anything else for a plan or its file."""
+    if isinstance(query, Integral) or (isinstance(query, str) and not query.endswith(".py")):
+        queries = QuerySet(options.narrowed(QueryOptions, queries=query), data)
+    else:
+        queries = QuerySet(options.narrowed(QueryOptions, plans=query), data)
+    return queries, _single("queries", queries.numbers)
+
+
+def _single(option: str, values: list[T]) -> T:
+    if len(values) > 1:
+        raise UsageError(f"only `run` takes a list of {option}: give one value")
+    return values[0]

@@ -7,8 +7,8 @@ import pytest
 import mrbench
 from mrbench.cluster.node import Node
 from mrbench.cluster.schedulers import JobState
+from mrbench.experiment.options.groups import PlacementOptions
 from mrbench.experiment.placement import place
-from mrbench.experiment.settings import Settings
 from mrbench.progress import Progress
 
 WAITING, RUNNING, ENDED = (JobState(phase, "") for phase in ("waiting", "running", "ended"))
@@ -64,7 +64,7 @@ def test_runs_on_a_held_cluster_share_all_its_time(tmp_path, monkeypatch):
 def test_the_small_job_of_a_submitted_run_counts_as_its_share_of_a_node(loadleveler, monkeypatch):
     monkeypatch.setenv("MRBENCH_JOB_BEGAN", str(time.time() - 40_000))
     site = loadleveler.site_keys | {"cores": 4, "processes": 1}
-    placement = place(Settings.of(site=site), Progress(quiet=True))
+    placement = place(PlacementOptions(site=site), Progress(quiet=True))
     clusters = []
     for _ in range(2):
         with placement.start(1, loadleveler.folder) as cluster:

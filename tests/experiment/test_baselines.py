@@ -11,7 +11,7 @@ import pytest
 
 import mrbench
 from mrbench.errors import UsageError
-from mrbench.experiment import baselines
+from mrbench.experiment.schedules import peers
 from mrbench.peers import engines
 from mrbench.plan import Scan, count, total
 from mrbench.records.store import open_store
@@ -22,15 +22,15 @@ from tests.testbeds.browser import isolated
 def test_duckdb_runs_on_our_cores_is_checked_and_resumes(small, engine, tmp_path, monkeypatch):
     options = {"data": small.folder, "queries": [1, 9], "repeat": 2, "baseline": "duckdb"}
     options |= {"client": engine.client, "out": tmp_path, "progress": False}
-    measure = baselines._measure
+    measure = peers.time_peer
 
-    def interrupted(bench, peer, query):
-        if query == 9:
+    def interrupted(session, trial):
+        if trial.query == 9:
             raise KeyboardInterrupt
-        return measure(bench, peer, query)
+        return measure(session, trial)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(baselines, "_measure", interrupted)
+        patch.setattr(peers, "time_peer", interrupted)
         mrbench.run(**options)
     results = mrbench.run(**options)
     rows = results.baselines

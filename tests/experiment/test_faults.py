@@ -10,15 +10,17 @@ import threading
 from contextlib import contextmanager, suppress
 
 import pytest
+from mrsession.engines.dask.execute import DaskExecutionGroup
 
 import mrbench
 from mrbench.cli.main import main
-from mrbench.engines.dask.execute import DaskExecutionGroup
 from mrbench.errors import DataError, UsageError
-from mrbench.experiment.bench import Bench
 from mrbench.profiler import journal
+from tests.experiment.hooks import around_trials
 from tests.plans import replace_plan
 from tests.planted import with_mapper
+
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
@@ -55,15 +57,15 @@ def die_in(phase, skipped, delay, mark):
 
 @pytest.mark.parametrize("phase", ["map", "send", "barrier", "receive", "reduce"])
 def test_a_worker_killed_in_any_kind_of_stage(small, cluster, tmp_path, monkeypatch, phase):
-    draw, measure = random.Random(phase), Bench.measure
+    draw = random.Random(phase)
 
-    def endangered(bench, trial):
+    def endangered(time, session, trial):
         if not (tmp_path / "died").exists():
             plan = phase, draw.randint(0, 1), draw.uniform(0, 0.01), tmp_path / "died"
-            bench.engine.client.run(die_in, *plan)
-        return measure(bench, trial)
+            session.engine.client.run(die_in, *plan)
+        return time(session, trial)
 
-    monkeypatch.setattr(Bench, "measure", endangered)
+    around_trials(monkeypatch, endangered)
     rows = run(
         small.folder, tmp_path / "out", queries=9, maps=6, reduces=4, cluster=cluster
     ).queries
@@ -107,15 +109,14 @@ def fill(path):
 
 def after_each(monkeypatch, actions):
     """Calls these after the first executions, one each."""
-    measure = Bench.measure
 
-    def followed(bench, trial):
-        execution = measure(bench, trial)
+    def followed(time, session, trial):
+        execution = time(session, trial)
         if actions:
             actions.pop(0)()
         return execution
 
-    monkeypatch.setattr(Bench, "measure", followed)
+    around_trials(monkeypatch, followed)
 
 
 def test_a_full_scratch_disk_fails_a_query_and_the_run_goes_on(small, tmp_path, monkeypatch):

@@ -11,16 +11,19 @@ import pytest
 
 import mrbench
 from mrbench.cli.main import main
-from mrbench.cluster.scripts import DEADLINE_VARIABLE
 from mrbench.engines.base import Engine
 from mrbench.engines.dask.cluster.base import DaskCluster
 from mrbench.engines.sizing import MemoryBudget
 from mrbench.errors import DataError, MrbenchError, UsageError
-from mrbench.experiment import bench, settings
+from mrbench.experiment import oracle
+from mrbench.experiment.session import Session
 from mrbench.plan import Job, col, order
 from mrbench.records.store import open_store
+from tests.experiment.hooks import around_trials
 from tests.plans import replace_plan
 from tests.tables import tiny
+
+pytestmark = pytest.mark.slow
 
 
 def run(data, out, **options):
@@ -154,22 +157,20 @@ def test_data_that_changes_during_a_run_ends_it(small, tmp_path, monkeypatch):
     ("validate", "status"), [(None, "unchecked"), ("off", "unchecked"), ("duckdb", "ok")]
 )
 def test_above_a_size_checking_is_opt_in(small, tmp_path, monkeypatch, validate, status):
-    monkeypatch.setattr(settings, "CHECKED_UP_TO_SF", 0.005)
+    monkeypatch.setattr(oracle, "CHECKED_UP_TO_SF", 0.005)
     rows = run(small.folder, tmp_path, validate=validate).queries
     assert rows["status"].tolist() == [status]
     assert rows["seconds"].notna().all()
 
 
 def test_an_interrupted_run_keeps_its_executions_and_resumes(small, tmp_path, monkeypatch):
-    measure = bench.Bench.measure
-
-    def interrupted(self, trial):
+    def interrupted(time, session, trial):
         if trial.repeat == 2:
             raise KeyboardInterrupt
-        return measure(self, trial)
+        return time(session, trial)
 
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(bench.Bench, "measure", interrupted)
+        around_trials(patch, interrupted)
         run(small.folder, tmp_path, repeat=3)
     (kept,) = mrbench.load(tmp_path).queries["seconds"]
     rows = run(small.folder, tmp_path, repeat=3).queries
@@ -202,33 +203,16 @@ def test_nothing_is_written_inside_the_users_data(small, tmp_path, option):
     assert not (small.folder / "inside").exists()
 
 
-def test_an_unknown_option_is_named():
-    with pytest.raises(UsageError, match="no option reducers"):
-        mrbench.run(reducers=3)
-
-
 def test_a_folder_whose_run_never_began_takes_other_settings(small, tmp_path):
     with open_store(tmp_path, {"queries": [1]}):
         pass
     assert run(small.folder, tmp_path).settings["queries"] == [6]
 
 
-def test_the_command_that_resumes_has_the_same_memory():
-    (option,) = settings.Settings.of(memory="1GB").arguments()
-    assert settings.Settings.of(memory=option.removeprefix("--memory=")).memory == 10**9
-
-
-def test_a_submitted_run_resumes_through_submit(tmp_path, monkeypatch):
-    (site := tmp_path / "site.yaml").write_text("scheduler: slurm\ncores: 2\nmemory: 8GB\n")
-    assert settings.Settings.of(site=site).command()[1] == "run"
-    monkeypatch.setenv(DEADLINE_VARIABLE, "1")
-    assert settings.Settings.of(site=site).command()[1:] == ["submit", "run", f"--site={site}"]
-
-
 def test_the_time_after_the_last_execution_is_held_too(small, tmp_path, monkeypatch):
     seconds = []
     monkeypatch.setattr(DaskCluster, "held", lambda _: sum(seconds))
-    monkeypatch.setattr(bench.Bench, "cool", lambda _: seconds.append(10))
+    monkeypatch.setattr(Session, "drop_page_cache", lambda *_: seconds.append(10))
     # It is called before the references, and before each of our executions and the peer's.
     rows = run(small.folder, tmp_path, nodes=1, repeat=2, baseline="duckdb").queries
     assert rows["held_s"].tolist() == [20, 30]

@@ -13,9 +13,8 @@ import mrbench
 from mrbench.cli.main import main
 from mrbench.engines.inprocess import run_in_process
 from mrbench.errors import DataError, UsageError
-from mrbench.experiment import rounds
-from mrbench.experiment.bench import Bench
-from mrbench.experiment.streams import StreamSettings
+from mrbench.experiment.oracle import Oracle
+from mrbench.experiment.schedules import rounds
 from mrbench.plan import Job, Scan, anti_join, col, count, total
 from mrbench.queries.tpch.streams import modifications, update_sets
 from mrbench.queries.tpch.streams.sequences import least_streams, order_of
@@ -150,8 +149,8 @@ def test_modifications_change_the_answers_as_duckdb_says(small, engine, results,
     }
     found = streams(data, tmp_path / "out", client=engine.client, **options)
     assert set(found.executions["status"]) == {"ok"}
-    versions = {step.version.number: step.version for step in watched[0].steps} | {
-        6: watched[0].version
+    versions = {step.snapshot.number: step.snapshot for step in watched[0].steps} | {
+        6: watched[0].snapshot
     }
     sql, items = "select count(*) as n, sum(l_orderkey) as keys from lineitem", {}
     for number, version in versions.items():
@@ -205,7 +204,7 @@ def test_a_killed_modification_leaves_the_last_version_whole(
     ]
     assert main(["streams", *options, "--json"]) == 0
     assert [each["round"] for each in json.loads(capsys.readouterr().out)["table"]] == [2]
-    for version in [watched[0].version, *(step.version for step in watched[0].steps)]:
+    for version in [watched[0].snapshot, *(step.snapshot for step in watched[0].steps)]:
         assert_whole(version, 15_000)
     rows = mrbench.load(tmp_path / "out").executions
     assert rows.groupby("round")["status"].agg(set).to_dict() == {1: {"disturbed"}, 2: {"ok"}}
@@ -226,7 +225,7 @@ def test_an_interrupted_check_keeps_the_times_as_unchecked(small, engine, tmp_pa
 
     options = {"client": engine.client, "queries": 6, "streams": 1}
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        patch.setattr(Bench, "references_for", interrupted)
+        patch.setattr(Oracle, "answers", interrupted)
         streams(small.folder, tmp_path, **options)
     assert mrbench.load(tmp_path).queries["status"].tolist() == ["unchecked"] * 2
     verdict = '<p class="verdict unsure">The answers were not checked.</p>'
@@ -276,7 +275,7 @@ def test_update_sets_that_do_not_fit_are_refused(
 )
 def test_options_that_make_no_sense_here_are_refused(options):
     with pytest.raises(UsageError, match="streams"):
-        StreamSettings.of(**options)
+        mrbench.streams(**options)
 
 
 def test_times_alone_and_together_are_never_pooled(results):

@@ -18,7 +18,7 @@ import mrbench
 from mrbench.cli.main import main
 from mrbench.errors import MrbenchError, UsageError
 from mrbench.experiment.grid import Point, interleaved
-from mrbench.experiment.pace import Pace
+from mrbench.experiment.schedules.pace import Pace
 from mrbench.records.environment import shares_cores
 from tests import planted
 from tests.plans import replace_plan
@@ -167,9 +167,9 @@ def test_cold_is_refused_for_data_that_lives_in_memory(engine, tmp_path):
         ([("m", "a", [0], 1), ("n", "b", [0], 1)], False),
     ],
 )
-def test_shared_cores_are_noticed(engine, shared):
+def test_shared_cores_are_noticed(workers, shared):
     names = ["machine", "host", "affinity", "usable_cores"]
-    described = (dict(zip(names, each, strict=True), threads=1) for each in engine)
+    described = (dict(zip(names, each, strict=True), threads=1) for each in workers)
     assert shares_cores(dict(enumerate(described))) is shared
 
 

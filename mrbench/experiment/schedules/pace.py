@@ -20,13 +20,16 @@ class Pace:
         return self.total - self._left.total()
 
     def advance(self, step: Step, seconds: float | None = None) -> None:
-        """Without seconds, the step was not needed."""
+        """Count a step as done. One without seconds was not needed."""
         self._left[step] -= 1
         if seconds is not None:
             self._took[step].append(seconds)
 
     def remaining(self, nodes: int | None = None) -> float:
-        """A step that has not run yet is scaled from the others by its data for each node."""
+        """Estimate the seconds left, in all or at one node count.
+
+        A step that has not run yet is scaled from the others by its data for each node.
+        """
         means = {step: fmean(times) for step, times in self._took.items()}
         seconds: defaultdict[int | None, float] = defaultdict(float)
         loads: defaultdict[int | None, float] = defaultdict(float)
@@ -39,5 +42,8 @@ class Pace:
             like = query if query in loads else None
             return means.get((point, query), point.sf / point.nodes * seconds[like] / loads[like])
 
-        steps = (each for each in self._left.items() if nodes in (None, each[0][0].nodes))
-        return sum(count * expected(*step) for step, count in steps)
+        return sum(
+            count * expected(point, query)
+            for (point, query), count in self._left.items()
+            if nodes in (None, point.nodes)
+        )

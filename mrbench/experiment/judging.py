@@ -1,0 +1,48 @@
+"""Gives each execution its status, whoever ran it."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import pyarrow as pa
+
+from mrbench.checks.compare import difference
+from mrbench.checks.reference import Reference, ReferenceQuery
+from mrbench.records.format import Status
+from mrbench.records.store import Execution
+
+
+@dataclass(frozen=True)
+class Observation:
+    """One execution, before it is judged."""
+
+    #: For messages, such as "Q9, repeat 2".
+    name: str
+    #: What is to be stored: an execution of ours, or a peer's row.
+    record: Execution | dict[str, Any]
+    answer: pa.Table | None
+    error: str | None
+    reference: ReferenceQuery | None
+    #: Says how an answer differs from its reference, if it does.
+    compare: Callable[[pa.Table, Reference], str | None] = difference
+    #: For a modification, which checks the rows that it changes and needs no reference.
+    checked_itself: bool = False
+    wrong_rows: str | None = None
+
+    def judge(
+        self, reference: Reference | None, disturbance: str | None
+    ) -> tuple[Status, str | None]:
+        """Return the status and its reason. No disturbance excuses a wrong answer."""
+        if reference and self.answer is not None:
+            mismatch = self.compare(self.answer, reference)
+            if mismatch:
+                return "wrong", mismatch
+        if disturbance:
+            return "disturbed", disturbance
+        if self.error or self.answer is None:
+            return "failed", self.error
+        if self.wrong_rows:
+            return "wrong", self.wrong_rows
+        if reference or self.checked_itself:
+            return "ok", None
+        return "unchecked", None

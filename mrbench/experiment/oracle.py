@@ -1,0 +1,68 @@
+"""Gets the reference answers that --validate asks for, each of them once."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from mrbench.checks.postgres import Server
+from mrbench.checks.reference import Reference, ReferenceQuery, answer_within
+from mrbench.engines.base import Engine
+from mrbench.progress import Progress
+
+CHECKED_UP_TO_SF = 10
+
+
+class Oracle:
+    def __init__(self, validate: str | Server, cache: Path, progress: Progress) -> None:
+        """Refuse a server that cannot be reached."""
+        self._validate = validate
+        self._cache = cache
+        self._progress = progress
+        self._server = validate if isinstance(validate, Server) else None
+        self._server_version = self._server.version() if self._server else None
+        self._known: dict[tuple[str, str], Reference] = {}  # by SQL and fingerprint
+
+    def checks(self, sf: float) -> bool:
+        """Say whether answers are checked at this size."""
+        if self._validate == "auto":
+            return sf <= CHECKED_UP_TO_SF
+        return self._validate != "off"
+
+    def note_if_too_large(self, sf: float) -> None:
+        if self._validate == "auto" and not self.checks(sf):
+            self._progress.note(
+                f"Above SF {CHECKED_UP_TO_SF}, only --validate duckdb checks answers"
+            )
+
+    def answers(self, queries: Sequence[ReferenceQuery], engine: Engine) -> list[Reference]:
+        """Answer from memory, else from the cache, else from DuckDB on the workers or the server.
+
+        For a server, all the queries must be over one data set.
+        """
+        missing = {}
+        for query in queries:
+            if self._server_version:
+                query = replace(query, oracle_version=self._server_version)
+            if _key(query) in self._known:
+                continue
+            if cached := query.cached(self._cache):
+                self._known[_key(query)] = cached
+            else:
+                missing[_key(query)] = query
+        if missing:
+            computed = self._compute(list(missing.values()), engine)
+            for query, reference in zip(missing.values(), computed, strict=True):
+                query.store(reference, self._cache)
+                self._known[_key(query)] = reference
+        return [self._known[_key(query)] for query in queries]
+
+    def _compute(self, queries: list[ReferenceQuery], engine: Engine) -> list[Reference]:
+        if self._server:
+            statements = [query.sql for query in queries]
+            return self._server.answers(queries[0].dataset, statements, self._progress)
+        answer = engine.with_resources(answer_within)
+        return engine.map(answer, queries, "Computing reference answers")
+
+
+def _key(query: ReferenceQuery) -> tuple[str, str]:
+    return query.sql, query.fingerprint

@@ -1,0 +1,123 @@
+"""The queries of a run: the workload's own that were asked for, and the user's plans."""
+
+import re
+from collections import defaultdict
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from pydantic_core import to_jsonable_python
+
+from mrbench.checks.ranking import ranking
+from mrbench.errors import UsageError
+from mrbench.experiment.options.groups import QueryOptions
+from mrbench.plan import Job, Parameters, Query
+from mrbench.plan.broadcast import broadcast
+from mrbench.plan.schema import Schemas
+from mrbench.queries.base import Catalog
+from mrbench.queries.choice import choose_workload
+from mrbench.queries.own.catalog import numbered
+
+
+class QuerySet:
+    def __init__(self, options: QueryOptions, data: Path | None) -> None:
+        """Choose the workload, and refuse a query, plan or parameter that could not run."""
+        self._options = options
+        self._own = numbered(options.plans)
+        self._overrides = _by_query(options.params)
+        has_built_in = bool(options.queries) or not self._own
+        own_jobs = [plan.build(self.parameters(number)) for number, plan in self._own.items()]
+        self.workload = choose_workload(data, own_jobs, has_built_in)
+
+        catalog = self.workload.catalog
+        built_in = _numbers(options.queries, catalog) if has_built_in else []
+        self.numbers = [*built_in, *self._own]
+        for number in self._overrides:
+            if number not in (*catalog.queries, *self._own):
+                raise UsageError(f"there is no Q{number} for --param: names look like q9.color")
+            self.parameters(number)
+        try:
+            self.check_plans(self.workload.schemas)
+        except UsageError as error:
+            scanned = {scan.name for job in own_jobs for scan in job.scans}
+            if data is None and not scanned & self.workload.schemas.keys():
+                error.add_note("For tables of your own, give their folder with --data")
+            raise
+
+    def check_plans(self, schemas: Schemas) -> None:
+        """Refuse a plan of the user's whose jobs or SQL do not fit these tables."""
+        for number, plan in self._own.items():
+            parameters = self.parameters(number)
+            plan.check(parameters, schemas)
+            if plan.sql:
+                plan.check(parameters, schemas, ranking(self.sql(number), schemas).columns)
+
+    @cached_property
+    def digests(self) -> dict[int, str]:
+        """The digest of each of the user's plans."""
+        return {number: plan.digest(self.parameters(number)) for number, plan in self._own.items()}
+
+    @property
+    def idle_parameters(self) -> list[str]:
+        """The parameters that were set for queries which do not run."""
+        idle = (each for each in self._overrides.items() if each[0] not in self.numbers)
+        return [f"q{number}.{name}" for number, names in idle for name in names]
+
+    def query(self, number: int) -> Query:
+        if number in self._own:
+            return self._own[number].query(number)
+        return self.workload.catalog.queries[number]
+
+    def parameters(self, number: int, stream: int = 0) -> Parameters:
+        """Return a query's parameters. Each concurrent stream draws its own, from the next seed."""
+        seed = (self._options.seed or 0) + stream if stream else self._options.seed
+        return self.query(number).parameters(seed, self._overrides.get(number))
+
+    def plan(self, number: int, stream: int = 0) -> Job:
+        plan = self.query(number).plan(**self.parameters(number, stream))
+        return broadcast(plan) if self._options.joins == "broadcast" else plan
+
+    def sql(self, number: int, stream: int = 0) -> str:
+        """Return a query's reference SQL, which is empty for a plan that has none."""
+        return self.query(number).sql(self.parameters(number, stream))
+
+    def as_json(self) -> dict[str, Any]:
+        """Return what run.json records of the queries."""
+        parameters = {f"q{number}": self.parameters(number) for number in self.numbers}
+        return {
+            "queries": self.numbers,
+            "plans": {
+                str(number): {"title": self.query(number).title, "digest": digest}
+                for number, digest in self.digests.items()
+            },
+            "parameters": to_jsonable_python(parameters),
+            "workload": self.workload.catalog.version,
+            "workload_name": self.workload.catalog.name,
+        }
+
+
+def _by_query(params: dict[str, object]) -> dict[int, dict[str, object]]:
+    overrides: defaultdict[int, dict[str, object]] = defaultdict(dict)
+    for label, value in params.items():
+        match = re.fullmatch(r"q(\d{1,3})\.(\w+)", label.strip().lower())
+        if not match:
+            raise UsageError(f"no parameter {label!r}: names look like q9.color")
+        overrides[int(match[1])][match[2]] = value
+    return dict(overrides)
+
+
+def _numbers(ranges: list[str] | None, catalog: Catalog) -> list[int]:
+    """Expand --queries, in the order given."""
+    if ranges is None:
+        return list(catalog.queries)
+    numbers: list[int] = []
+    for text in ranges:
+        first, _, last = text.partition("-")
+        named = catalog.quick if text == "quick" else range(int(first), int(last or first) + 1)
+        if not named or not set(named) <= catalog.queries.keys():
+            raise UsageError(
+                f"--queries must be numbers from {min(catalog.queries)} to {max(catalog.queries)}, "
+                f"such as 1,6,9-12, or quick, not {text!r}"
+            )
+        numbers += named
+    return list(dict.fromkeys(numbers))

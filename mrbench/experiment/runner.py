@@ -1,0 +1,170 @@
+"""The one loop that measures: it prepares, times, checks, retries, stores and resumes."""
+
+import shlex
+from collections.abc import Iterator, Sequence
+from contextlib import closing, contextmanager, suppress
+from dataclasses import replace
+
+from mrbench import signals
+from mrbench.checks.reference import Reference
+from mrbench.cluster import jobs
+from mrbench.errors import MrbenchError
+from mrbench.experiment.judging import Observation
+from mrbench.experiment.placement import RESULTS
+from mrbench.experiment.schedules.base import Measurement, Schedule
+from mrbench.experiment.session import History, Session
+from mrbench.experiment.setting_up import Experiment
+from mrbench.experiment.timing import Attempt
+from mrbench.peers.engines import require_installed
+from mrbench.records.format import TIMED, Status
+from mrbench.records.results import Results
+from mrbench.records.store import Execution, Store, new_folder, open_store
+
+ATTEMPTS = 3  # at one measurement, while workers come and go
+
+
+def run_schedules(experiment: Experiment, schedules: Sequence[Schedule]) -> Results:
+    """Do what the schedules have left to do, one node count after another."""
+    with signals.unwinding():
+        if not experiment.placement.remote:
+            for point in experiment.points:  # on all cores, before any worker takes them
+                experiment.datasets.open(point.sf)
+        with _resumable_store(experiment) as store:
+            _Runner(experiment, schedules, store).run()
+    return Results(store.folder, store.added)
+
+
+class _Runner:
+    def __init__(self, experiment: Experiment, schedules: Sequence[Schedule], store: Store) -> None:
+        self._experiment = experiment
+        self._schedules = schedules
+        self._store = store
+        self._history = History(Results(store.folder))
+        #: The node-seconds of the present cluster that stored rows account for.
+        self._booked = 0.0
+
+    def run(self) -> None:
+        node_counts = self._experiment.placement.nodes
+        due = {nodes for each in self._schedules for nodes in each.node_counts(self._history)}
+        if not due:
+            self._experiment.progress.note(
+                "This run is finished. Checking that its data and set-up still hold"
+            )
+            with self._session(min(node_counts)):
+                return
+        for nodes in sorted(due, key=node_counts.index):
+            with self._session(nodes) as session:
+                self._prepare(session)
+                for schedule in self._schedules:
+                    with closing(schedule.measurements(session)) as measurements:
+                        for measurement in measurements:
+                            self._measure(session, measurement)
+
+    @contextmanager
+    def _session(self, nodes: int) -> Iterator[Session]:
+        """Start so many nodes and load their data, and at the end book all that they held."""
+        experiment = self._experiment
+        session = None
+        added_before = self._store.added
+        self._booked = 0.0
+
+        def book_the_rest() -> None:
+            if session and self._store.added > added_before:
+                rows = Results(self._store.folder).executions
+                last = rows["execution"][rows["nodes"] == nodes].max()
+                self._store.add_held(int(last), self._newly_held(session))
+
+        try:
+            with experiment.placement.start(nodes, self._store.folder) as cluster:
+                engine = experiment.placement.engine_on(cluster, experiment.progress)
+                session = Session(experiment, self._history, cluster, engine)
+                session.load_data()
+                yield session
+        except BaseException:
+            with suppress(MrbenchError):  # a full disk must not hide what ended the run
+                book_the_rest()
+            raise
+        book_the_rest()
+
+    def _prepare(self, session: Session) -> None:
+        """Do the one-off work now, so that DuckDB never runs while anything is timed."""
+        experiment = self._experiment
+        if experiment.options.baseline:
+            session.engine.on_each_host(require_installed, experiment.options.baseline)
+        for sf in session.data:
+            session.drop_page_cache(sf)  # refused before the long work, if it cannot be done
+            experiment.oracle.note_if_too_large(sf)
+            if any(each.reads_original_data for each in self._schedules):
+                queries = (session.reference_query(n, sf) for n in experiment.queries.numbers)
+                experiment.oracle.answers([each for each in queries if each], session.engine)
+                session.warm_up(sf)
+
+    def _measure(self, session: Session, measurement: Measurement) -> None:
+        for _ in range(ATTEMPTS):
+            statuses = self._check_and_store(session, measurement.attempt())
+            if statuses and "disturbed" not in statuses:
+                self._history.done.add(measurement.key)
+                return
+
+    def _check_and_store(self, session: Session, attempt: Attempt) -> list[Status]:
+        observations = attempt.observations
+        queries = {at: each.reference for at, each in enumerate(observations) if each.reference}
+        references: dict[int, Reference] = {}
+        statuses: list[Status] = []
+        try:
+            answers = self._experiment.oracle.answers(list(queries.values()), session.engine)
+            references = dict(zip(queries, answers, strict=True))
+        finally:  # if that is interrupted, the times are kept as unchecked
+            for at, observation in enumerate(observations):
+                status, reason = observation.judge(references.get(at), attempt.disturbance)
+                self._add(session, observation, status, reason)
+                # A disturbance is the same for all, and is told once.
+                if reason and not (status == "disturbed" and "disturbed" in statuses):
+                    self._experiment.progress.note(f"{observation.name}: {status}. {reason}")
+                statuses.append(status)
+        return statuses
+
+    def _add(
+        self, session: Session, observation: Observation, status: Status, reason: str | None
+    ) -> None:
+        record = observation.record
+        if isinstance(record, Execution):
+            judged = record.judged(status, reason)
+            row = judged.row | {"held_s": self._newly_held(session)}
+            self._store.add(replace(judged, row=row))
+        else:
+            seconds = record["seconds"] if status in TIMED else None
+            row = record | {"status": status, "reason": reason, "seconds": seconds}
+            self._store.add_baseline(row)
+        self._history.last_row = row
+
+    def _newly_held(self, session: Session) -> float:
+        """Return the node-seconds that no stored row accounts for yet, and count them as booked."""
+        before = self._booked
+        self._booked = max(before, session.cluster.held())
+        return self._booked - before
+
+
+@contextmanager
+def _resumable_store(experiment: Experiment) -> Iterator[Store]:
+    """Open the results folder, and say how to resume: at the start, and if the run is cut short."""
+    options, progress = experiment.options, experiment.progress
+    folder = (options.out or new_folder(RESULTS)).absolute()
+    command = experiment.command()
+    if command:
+        resume = f"To resume: {shlex.join([*command, f'--out={folder}'])}"
+    else:
+        resume = f"To resume: repeat the call with out={str(folder)!r}"
+    line = shlex.join(command) if command else None
+    with open_store(folder, experiment.settings(), line, options.label) as store:
+        progress.note(f"Results go to {folder}\n{resume}")
+        try:
+            if orphans := jobs.cancel_orphans(folder, progress):
+                progress.note(f"Cancelled {', '.join(orphans)}, which an earlier attempt left")
+            yield store
+        except (KeyboardInterrupt, signals.Terminated, MrbenchError) as ending:
+            # After a refusal, the same command would only be refused again.
+            if not isinstance(ending, MrbenchError) or (ending.exit_status == 1 and store.added):
+                ending.add_note(f"Results so far are kept in {folder}")
+                ending.add_note(resume)
+            raise

@@ -1,0 +1,39 @@
+"""What a schedule hands to the runner."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Generator, Hashable
+from dataclasses import dataclass
+
+from mrbench.experiment.session import History, Session
+from mrbench.experiment.setting_up import Experiment
+from mrbench.experiment.timing import Attempt
+
+
+@dataclass(frozen=True)
+class Measurement:
+    """What is timed, and repeated, as one: an execution, or a whole round of streams."""
+
+    #: It is added to the history's `done` once an attempt was not disturbed.
+    key: Hashable
+    attempt: Callable[[], Attempt]
+
+
+Measurements = Generator[Measurement, None, None]
+
+
+class Schedule(ABC):
+    #: Whether its answers are those of the queries on the data as it was given, so that their
+    #: references can be computed before anything is timed.
+    reads_original_data = True
+
+    def __init__(self, experiment: Experiment) -> None:
+        self.experiment = experiment
+        self.progress = experiment.progress
+
+    def node_counts(self, history: History) -> set[int]:
+        """Return the node counts at which something is left to do. It is called once, first."""
+        return set(self.experiment.placement.nodes)
+
+    @abstractmethod
+    def measurements(self, session: Session) -> Measurements:
+        """Yield what is left to do on these nodes. Each is stored before the next is asked for."""

@@ -1,0 +1,128 @@
+"""The schedule of --baseline: each peer on one of the hosts, while our workers are idle."""
+
+import itertools
+from collections import defaultdict
+from dataclasses import dataclass
+from datetime import UTC, datetime
+from functools import partial
+from pathlib import Path
+
+from mrbench.checks.compare import difference
+from mrbench.engines.base import Engine, WorkerLost
+from mrbench.errors import MrbenchError
+from mrbench.experiment.judging import Observation
+from mrbench.experiment.schedules.base import Measurement, Measurements, Schedule
+from mrbench.experiment.session import History, Session
+from mrbench.experiment.timing import Attempt
+from mrbench.peers import process
+from mrbench.records.format import PEERS
+from mrbench.resources import Resources
+
+# Of what the host's workers may use. They stay up, and neither peer's limit covers all of it.
+_MEMORY_SHARE = 0.6
+_ROUNDING = {"duckdb": 1e-15, "spark": 1e-6}  # of a quotient of decimals
+# The peers' sums of doubles are not compensated. Each row may add half a double's last place,
+# which is at most this share of the error that the reference allows for the whole sum.
+_DRIFT_PER_ROW = 1 / 8
+
+
+@dataclass(frozen=True)
+class PeerTrial:
+    """It has no node count: one node is the same at each, so a sweep on a site times it once."""
+
+    peer: str
+    sf: float
+    threads: int
+    repeat: int
+    query: int
+
+
+class Peers(Schedule):
+    def node_counts(self, history: History) -> set[int]:
+        stored = history.earlier.baselines[["peer", "sf", "threads", "repeat", "query"]]
+        history.done |= {PeerTrial(*row) for row in stored.itertuples(index=False)}
+        rows = history.earlier.queries
+        places = set(zip(rows["nodes"], rows["sf"], rows["slots"] // rows["hosts"], strict=True))
+        return {
+            nodes
+            for nodes, sf, threads in places
+            for peer in self.experiment.options.baseline
+            if self._left(history, peer, sf, threads)
+        }
+
+    def measurements(self, session: Session) -> Measurements:
+        _, resources = _host(session.engine)
+        for sf, peer in itertools.product(session.data, self.experiment.options.baseline):
+            if trials := self._left(session.history, peer, sf, resources.threads):
+                try:
+                    yield from self._of_one_peer(session, PEERS[peer], trials)
+                finally:
+                    session.engine.on_each_worker(process.end, peer)
+
+    def _of_one_peer(self, session: Session, name: str, trials: list[PeerTrial]) -> Measurements:
+        with self.progress.bar(f"Timing {name}", len(trials)) as update:
+            for done, trial in enumerate(trials, start=1):
+                yield Measurement(trial, partial(time_peer, session, trial))
+                if trial not in session.history.done:
+                    raise MrbenchError(f"the worker beside {name} keeps dying: see its log")
+                status = session.history.last_row["status"]
+                update(done, f"Q{trial.query}, repeat {trial.repeat}: {status}")
+
+    def _left(self, history: History, peer: str, sf: float, threads: int) -> list[PeerTrial]:
+        queries = self.experiment.queries
+        with_sql = [number for number in queries.numbers if queries.query(number).template]
+        repeats = range(1, self.experiment.options.repeat + 1)
+        trials = (
+            PeerTrial(peer, sf, threads, repeat, query)
+            for repeat, query in itertools.product(repeats, with_sql)
+        )
+        return [trial for trial in trials if trial not in history.done]
+
+
+def time_peer(session: Session, trial: PeerTrial) -> Attempt:
+    engine, experiment = session.engine, session.experiment
+    dataset = session.data[trial.sf].dataset
+    engine.wait_for_workers()
+    session.drop_page_cache(trial.sf)
+    worker, resources = _host(engine)
+    request = trial.peer, dataset, resources, experiment.queries.sql(trial.query)
+    started = datetime.now(UTC)
+    try:
+        reply = engine.call(worker, process.ask, *request, experiment.options.timeout)
+    except WorkerLost:
+        return Attempt([], "The peer's worker has left")
+    dataset.require_unchanged()
+    row = {
+        "peer": trial.peer,
+        "version": reply.version,
+        "query": trial.query,
+        "sf": trial.sf,
+        "repeat": trial.repeat,
+        "threads": resources.threads,
+        "memory": resources.memory,
+        "host": engine.workers[worker]["host"],
+        "seconds": reply.seconds,
+        "started": started,
+    }
+    drift = 1 + dataset.most_rows * _DRIFT_PER_ROW
+    observation = Observation(
+        f"{PEERS[trial.peer]}, Q{trial.query}",
+        row,
+        reply.answer,
+        reply.error,
+        session.reference_query(trial.query, trial.sf),
+        compare=lambda answer, wanted: difference(answer, wanted, _ROUNDING[trial.peer], drift),
+    )
+    return Attempt([observation])
+
+
+def _host(engine: Engine) -> tuple[str, Resources]:
+    """Choose a worker on the largest host, and give it that host's memory and the mean's cores."""
+    workers = engine.workers
+    hosts = defaultdict(list)
+    for address in sorted(workers):
+        hosts[workers[address]["host"]].append(address)
+    largest = max(hosts.values(), key=lambda host: sum(workers[each]["threads"] for each in host))
+    memory = int(_MEMORY_SHARE * sum(workers[each]["memory"] for each in largest))
+    scratch = Path(workers[largest[0]]["scratch"])
+    return largest[0], Resources(engine.slots // len(hosts), memory, scratch)

@@ -1,0 +1,74 @@
+"""The schedule of `run`: every query at every point, interleaved."""
+
+import time
+from functools import partial
+
+from mrbench.cluster.base import Cluster
+from mrbench.cluster.schedulers.base import clock
+from mrbench.experiment import grid
+from mrbench.experiment.grid import Point
+from mrbench.experiment.schedules.base import Measurement, Measurements, Schedule
+from mrbench.experiment.schedules.pace import Pace
+from mrbench.experiment.session import History, Session
+from mrbench.experiment.timing import time_trial
+
+Step = tuple[Point, int, int]  # with a query and a repeat
+
+
+class Sweep(Schedule):
+    _steps: dict[int, list[Step]]  # that are left, by node count
+    _pace: Pace
+    _warned = False
+
+    def node_counts(self, history: History) -> set[int]:
+        experiment = self.experiment
+        self._steps = {}
+        for nodes in experiment.placement.nodes:
+            points = [point for point in experiment.points if point.nodes == nodes]
+            steps = grid.interleaved(points, experiment.queries.numbers, experiment.options.repeat)
+            self._steps[nodes] = [
+                step for step in steps if history.trial(*step) not in history.done
+            ]
+        self._pace = Pace(
+            (point, query) for steps in self._steps.values() for point, query, _ in steps
+        )
+        if history.done and self._pace.total:
+            self.progress.note(
+                f"Resuming: {len(history.done)} executions done, {self._pace.total} to do"
+            )
+        return {nodes for nodes, steps in self._steps.items() if steps}
+
+    def measurements(self, session: Session) -> Measurements:
+        steps = self._steps[session.cluster.nodes]
+        if not steps:
+            return
+        history, pace = session.history, self._pace
+        with self.progress.bar("Timing queries", pace.total) as update:
+            update(pace.done, "")
+            for point, query, repeat in steps:
+                trial = history.trial(point, query, repeat)
+                if trial in history.done:  # a count that was asked for is also the default
+                    pace.advance((point, query))
+                    continue
+                began = time.monotonic()
+                yield Measurement(trial, partial(time_trial, session, trial))
+                pace.advance((point, query), time.monotonic() - began)
+
+                where = f" at {trial.place}" if len(self.experiment.points) > 1 else ""
+                took = f"{history.last_row['elapsed_s']:.2f} s, {history.last_row['status']}"
+                left = f"about {clock(pace.remaining())} left"
+                update(pace.done, f"Q{query}{where}, repeat {repeat}: {took}; {left}")
+                self._warn_of_the_walltime(session.cluster)
+
+    def _warn_of_the_walltime(self, cluster: Cluster) -> None:
+        if self._warned or not cluster.deadline:
+            return
+        one_walltime = self.experiment.placement.one_walltime
+        needed = self._pace.remaining(None if one_walltime else cluster.nodes)
+        left = max(0, cluster.deadline - time.time())
+        if needed > left:
+            self._warned = True
+            self.progress.note(
+                f"Warning: at this pace the rest takes {clock(needed)}, and the walltime ends "
+                f"in {clock(left)}. Raise walltime, or resume afterwards"
+            )

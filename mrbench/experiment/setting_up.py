@@ -1,0 +1,112 @@
+"""Turns a run's options into all that it needs, refusing what cannot work. It starts nothing."""
+
+import os
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any, Self
+
+import pandas as pd
+
+from mrbench.cluster.scripts import DEADLINE_VARIABLE
+from mrbench.errors import UsageError
+from mrbench.experiment import grid, provenance
+from mrbench.experiment.datasets import Datasets
+from mrbench.experiment.grid import Point
+from mrbench.experiment.options.commands import RunOptions, TuneOptions
+from mrbench.experiment.options.groups import default_cache
+from mrbench.experiment.options.values import GivenSite
+from mrbench.experiment.oracle import Oracle
+from mrbench.experiment.placement import RESULTS, Placement, place
+from mrbench.experiment.query_set import QuerySet
+from mrbench.experiment.task_limits import require_feasible_counts
+from mrbench.peers.engines import require_installed
+from mrbench.progress import Progress
+from mrbench.records.setup import site_setup
+from mrbench.records.store import require_usable
+
+
+@dataclass(frozen=True)
+class Experiment:
+    """What is to be timed, on what data, where, and against which answers."""
+
+    options: RunOptions
+    queries: QuerySet
+    datasets: Datasets
+    placement: Placement
+    points: list[Point]
+    oracle: Oracle
+    cache: Path
+    progress: Progress
+
+    @classmethod
+    def of(cls, options: RunOptions, submitted_to: Placement | None = None) -> Self:
+        """Set up a run that this process drives, or one that is to be submitted as a job."""
+        progress = Progress(quiet=not options.progress)
+        queries = QuerySet(options, options.data)
+        placement = submitted_to or place(options, progress)
+        cache = options.cache or placement.cache or default_cache()
+        _require_separate_folders(options, cache)
+        if options.out:
+            require_usable(options.out, _settings(options, queries))
+            provenance.require_same_software(options.out)
+        require_installed(options.baseline, on_a_node=False)
+        oracle = Oracle(options.validate, cache, progress)
+        for label in queries.idle_parameters:
+            progress.note(f"{label} has no effect, since that query is not among --queries")
+
+        datasets = Datasets(options, cache, queries.workload, progress)
+        points = grid.points(options, datasets.sizes, placement.nodes)
+        require_feasible_counts(
+            points, queries, options.timeout, datasets.split_anywhere, submitted_to is None
+        )
+        datasets.require_space(point.sf for point in points)
+        experiment = cls(options, queries, datasets, placement, points, oracle, cache, progress)
+        experiment.settings()  # which refuses a plan that cannot be digested
+        return experiment
+
+    def settings(self) -> dict[str, Any]:
+        """Return what run.json records, all of which a resumed run must repeat."""
+        return _settings(self.options, self.queries)
+
+    def command(self) -> list[str] | None:
+        """Return the command that repeats the run from any folder, unless only Python can."""
+        options = self.options
+        site = options.site if isinstance(options.site, GivenSite) else None
+        if options.client or options.cluster or (site and not isinstance(site.source, Path)):
+            return None
+        if not all(plan.file for plan in options.plans):
+            return None
+        # `run` would move the driver from its job to the login node, which is another set-up.
+        submit = ["submit"] if site and DEADLINE_VARIABLE in os.environ else []
+        return ["mrbench", *submit, options.verb, *options.as_arguments("out")]
+
+    def table(self) -> pd.DataFrame:
+        """Return a row for each point, with its executions and what its nodes are."""
+        rows = pd.DataFrame(map(asdict, self.points)).astype({"maps": "Int64", "reduces": "Int64"})
+        executions = len(self.queries.numbers) * self.options.repeat
+        return rows.assign(executions=executions, on=rows["nodes"].map(self.placement.describe))
+
+
+def _settings(options: RunOptions, queries: QuerySet) -> dict[str, Any]:
+    settings = options.as_json() | queries.as_json()
+    site = options.batch_site
+    settings["site"] = site_setup(site.model_dump(mode="json")) if site else None
+    if options.data:
+        del settings["sf"], settings["format"]
+        settings["data"] = str(options.data.resolve())
+    if isinstance(options, TuneOptions):
+        settings["budget"] = None  # by which stored results tell a search from a run
+    return settings
+
+
+def _require_separate_folders(options: RunOptions, cache: Path) -> None:
+    written = {"out": options.out or RESULTS, "cache": cache, "scratch": options.scratch}
+    for name, folder in written.items():
+        if _is_inside(folder, options.data):
+            raise UsageError(f"{folder} is inside --data, which is never written to: set --{name}")
+    if _is_inside(cache, options.out):
+        raise UsageError("--cache is inside --out, which holds one run's results alone")
+
+
+def _is_inside(folder: Path | None, other: Path | None) -> bool:
+    return bool(folder and other and folder.resolve().is_relative_to(other.resolve()))

@@ -1,0 +1,129 @@
+"""Times one execution on the engine, and turns its outcome into the rows that are stored."""
+
+import json
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from datetime import UTC, datetime
+from typing import Any
+
+from pydantic_core import to_jsonable_python
+
+from mrbench.analysis import words
+from mrbench.checks.reference import ReferenceQuery
+from mrbench.engines.base import Limits, Outcome
+from mrbench.engines.sizing import largest_table
+from mrbench.experiment.grid import Trial
+from mrbench.experiment.judging import Observation
+from mrbench.experiment.session import Session
+from mrbench.plan import Job, Parameters
+from mrbench.profiler.tables import TaskRecords, tabulate
+from mrbench.records.environment import shares_cores
+from mrbench.records.store import Execution
+from mrbench.storage.dataset import Dataset
+
+_LONGEST_STANDSTILL_S = 5
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """One try at a measurement, not yet checked."""
+
+    observations: list[Observation]
+    #: What keeps its times from counting, if anything.
+    disturbance: str | None = None
+
+
+@dataclass(frozen=True)
+class TimedPlan:
+    """What the engine ran, and how that ended."""
+
+    trial: Trial
+    parameters: Parameters
+    plan: Job
+    dataset: Dataset
+    started: datetime
+    outcome: Outcome
+
+
+def time_trial(session: Session, trial: Trial) -> Attempt:
+    """Time one query with nothing beside it."""
+    queries = session.experiment.queries
+    dataset = session.data[trial.sf].dataset
+    plan = queries.plan(trial.query)
+    session.warm_up(trial.sf)
+    session.drop_page_cache(trial.sf)
+    limits = Limits(
+        session.experiment.options.timeout,
+        restart=session.cluster.is_ours,
+        memory=session.memory_budget(trial.sf),
+    )
+    started = datetime.now(UTC)
+    try:
+        outcome = session.engine.execute(plan, dataset, trial.maps, trial.reduces, limits)
+    finally:
+        dataset.require_unchanged()  # which is the cause, if a scan met a half-written line
+    timed = TimedPlan(trial, queries.parameters(trial.query), plan, dataset, started, outcome)
+    name = f"{words.label(trial.query)}, repeat {trial.repeat}"
+    reference = session.reference_query(trial.query, trial.sf)
+    observation = observe(session, name, timed, reference)
+    return Attempt([observation], disturbance(session, trial.sf, [outcome]))
+
+
+def observe(
+    session: Session,
+    name: str,
+    timed: TimedPlan,
+    reference: ReferenceQuery | None,
+    concurrent: Sequence[TaskRecords] = (),
+    **more_columns: object,
+) -> Observation:
+    """Tabulate an execution. `concurrent` are those that may have shared its workers."""
+    trial, outcome = timed.trial, timed.outcome
+    engine, options = session.engine, session.experiment.options
+    queries = session.experiment.queries
+    hosts = {address: worker["host"] for address, worker in engine.workers.items()}
+    tables = tabulate(outcome.records, hosts, engine.slots, concurrent)
+    splits = timed.dataset.splits(largest_table(timed.plan, timed.dataset), trial.maps)
+    default_maps, default_reduces = session.history.default_counts[trial.sf, trial.nodes]
+    row: dict[str, Any] = {
+        **asdict(trial),
+        **tables.split,
+        "seconds": outcome.records.seconds,
+        "elapsed_s": outcome.records.seconds,
+        "rows": None if outcome.answer is None else len(outcome.answer),
+        "hosts": len(set(hosts.values())),
+        "slots": engine.slots,
+        "shared_cores": shares_cores(engine.workers),
+        "cold": options.cold,
+        "joins": options.joins,
+        "map_tasks": len(splits),
+        "default_maps": default_maps,
+        "default_reduces": default_reduces,
+        "workload": queries.workload.catalog.version,
+        "workload_name": queries.workload.catalog.name,
+        "format": timed.dataset.format,
+        "fingerprint": session.data[trial.sf].fingerprint,
+        "parameters": json.dumps(to_jsonable_python(timed.parameters)),
+        "plan": queries.digests.get(trial.query, ""),
+        "started": timed.started,
+        **more_columns,
+    }
+    environment = session.environment(trial.sf)
+    execution = Execution(row, tables.stages, tables.tasks, outcome.answer, environment)
+    error = f"Timed out after {options.timeout:g} s" if outcome.timed_out else outcome.error
+    return Observation(name, execution, outcome.answer, error, reference)
+
+
+def disturbance(session: Session, sf: float, outcomes: Sequence[Outcome]) -> str | None:
+    """Say what keeps these executions' times from counting, if anything."""
+    standstill = max(each.standstill for each in outcomes)
+    if standstill > _LONGEST_STANDSTILL_S:
+        return f"A process stood still for {standstill:.0f} s, as if suspended"
+    # Workers are restarted to end a query that has timed out.
+    if all(each.timed_out or each.workers == session.engine.workers.keys() for each in outcomes):
+        return None
+    budget = session.memory_budget(sf)
+    return (
+        "Workers came or went. If memory ran out, raise --maps and --reduces, whose defaults "
+        f"here are {budget.maps} and {budget.reduces}"
+    )

@@ -1,0 +1,9 @@
+"""Ways into a run that is going."""
+
+from mrbench.experiment.schedules import sweep
+
+
+def around_trials(monkeypatch, hook):
+    """From here on, `hook(time, session, trial)` is called in place of `time(session, trial)`."""
+    time = sweep.time_trial
+    monkeypatch.setattr(sweep, "time_trial", lambda *trial: hook(time, *trial))
