@@ -1,10 +1,11 @@
+import json
 import os
 import shutil
 import signal
 import subprocess
 import sys
 import tempfile
-from contextlib import contextmanager
+from contextlib import chdir, contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -12,6 +13,7 @@ import pytest
 import yaml
 
 from tests.processes import wait_until
+from tests.testbeds.commands import call_main
 
 TESTBEDS = Path(__file__).parents[1] / "testbeds"
 
@@ -42,15 +44,25 @@ class Login:
         process = self.start(*command)
         out, err = process.communicate()
         assert process.returncode == status, out + err
-        assert "Traceback (" not in "\n".join(line for line in err.splitlines() if line[:1] != " ")
+        _assert_no_traceback(err)
         return subprocess.CompletedProcess(command, status, out, err)
 
     def mrbench(self, *arguments, status=0):
         return self.run(sys.executable, "-m", "mrbench", *arguments, status=status)
 
-    def site(self, **keys):
-        (self.folder / "site.yaml").write_text(yaml.safe_dump(self.site_keys | keys))
-        return "--site=site.yaml"
+    def mrbench_each(self, commands):
+        """Run several commands in one process. Each must leave the queue empty."""
+        path = f"PYTHONPATH={TESTBEDS.parents[1]}"
+        module = [sys.executable, "-m", "tests.testbeds.commands"]
+        out = self.run("env", path, *module, json.dumps([commands, self.list_queue])).stdout
+        outcomes = [subprocess.CompletedProcess(**json.loads(line)) for line in out.splitlines()]
+        for each in outcomes:
+            _assert_no_traceback(each.stderr)
+        return outcomes
+
+    def site(self, file="site.yaml", **keys):
+        (self.folder / file).write_text(yaml.safe_dump(self.site_keys | keys))
+        return f"--site={file}"
 
     def queue(self):
         return [
@@ -59,6 +71,22 @@ class Login:
 
     def drain(self):
         wait_until(lambda: not self.queue(), patience=240)
+
+
+class LocalLogin(Login):
+    """A login node that is this machine, so that mrbench need not be imported anew."""
+
+    def mrbench(self, *arguments, status=0):
+        with chdir(self.folder):
+            done = call_main(arguments)
+        assert done.returncode == status, done.stdout + done.stderr
+        _assert_no_traceback(done.stderr)
+        return done
+
+
+def _assert_no_traceback(text):
+    """An indented one is part of a job's log, which a message may quote."""
+    assert "Traceback (" not in "\n".join(line for line in text.splitlines() if line[:1] != " ")
 
 
 def _default_signals():
@@ -132,6 +160,6 @@ def loadleveler(tmp_path, tmp_path_factory, monkeypatch):
         (spool / name).chmod(0o755)
     monkeypatch.setenv("PATH", f"{spool}:{os.environ['PATH']}")
     keys = {"scheduler": "loadleveler", "cores": 2, "memory": "4GiB", "interface": "lo"}
-    login = Login([], tmp_path, keys, ["llq"])
+    login = LocalLogin([], tmp_path, keys, ["llq"])
     with _session(login, lambda job: ["llcancel", job.partition(".0!")[0]]):
         yield login

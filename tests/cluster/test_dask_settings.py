@@ -78,12 +78,14 @@ def configured(tmp_path):
     return ["env", *(f"{name}={value}" for name, value in variables.items())]
 
 
+@pytest.mark.slow
 def test_a_local_cluster_inherits_only_longer_timeouts(configured, tmp_path):
     command = [*configured, sys.executable, "-c", REPORT, "local"]
     seen = json.loads(subprocess.check_output(command, cwd=tmp_path))
     assert seen == dict.fromkeys(["scheduler", "worker", "nanny"], EXPECTED)
 
 
+@pytest.mark.slow
 def test_a_jobs_workers_also_obey_what_the_prologue_names(configured, loadleveler):
     (loadleveler.folder / "profile").write_text("export DASK_DISTRIBUTED__WORKER__VALIDATE=True")
     prologue = [". ./profile", "export DASK_DISTRIBUTED__COMM__RETRY__COUNT=2"]
@@ -94,6 +96,7 @@ def test_a_jobs_workers_also_obey_what_the_prologue_names(configured, loadlevele
     assert seen == {"scheduler": EXPECTED, "worker": on_the_node, "nanny": on_the_node}
 
 
+@pytest.mark.slow
 def test_a_notebook_keeps_its_own_settings_between_runs(small, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     with dask.config.set({"distributed.scheduler.idle-timeout": "1ms", "mine": 1}):

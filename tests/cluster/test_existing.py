@@ -18,6 +18,8 @@ from mrbench.plan import Job
 from tests.plans import replace_plan
 from tests.processes import wait_until
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def client():

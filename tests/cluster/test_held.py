@@ -12,6 +12,8 @@ from tests import planted
 from tests.plans import replace_plan
 from tests.processes import is_over
 
+pytestmark = pytest.mark.slow
+
 
 def test_a_held_cluster_serves_several_runs_and_outlives_an_interrupt(small, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)

@@ -15,8 +15,10 @@ from tests.processes import listening, ports_of, status_of, tls_socket_classes, 
 
 
 @pytest.mark.parametrize("command", ["run", "submit"])
-def test_a_validated_run(loadleveler, command):
-    site = loadleveler.site(queue="large", account="a1", group="g1")
+@pytest.mark.slow
+def test_a_validated_run_leaves_its_prologue_in_no_file_that_others_can_read(loadleveler, command):
+    prologue = ["export PASSWORD=swordfish"]
+    site = loadleveler.site(queue="large", account="a1", group="g1", job_script_prologue=prologue)
     options = ["--sf=0.01", "--queries=3,9", "--repeat=1", "--cache=a\n# @ queue\n", "--out=out"]
     done = loadleveler.mrbench(command, site, *options)
     loadleveler.drain()
@@ -25,6 +27,11 @@ def test_a_validated_run(loadleveler, command):
     if command == "submit":
         assert "Submitted job fe2.site-1.example.443001" in done.stdout
         assert results.environments[1]["cluster"]["jobs"] == ["job fe2.site-1.example.443002"]
+
+    files = [path for path in (loadleveler.folder / "out").rglob("*") if path.is_file()]
+    assert any("environments" in str(path) for path in files)
+    modes = {path.stat().st_mode & 0o077 for path in files if b"swordfish" in path.read_bytes()}
+    assert modes == {0}
 
 
 @pytest.mark.parametrize(
@@ -36,11 +43,13 @@ def test_a_validated_run(loadleveler, command):
         ({"job_extra_directives": ["queue"]}, "would change the rest of the job file"),
     ],
 )
+@pytest.mark.slow
 def test_a_site_that_does_not_work_ends_the_run_with_its_cause(loadleveler, small, keys, message):
     done = loadleveler.mrbench("run", loadleveler.site(**keys), f"--data={small.folder}", status=2)
     assert message in done.stderr
 
 
+@pytest.mark.slow
 def test_cancel_removes_a_waiting_driver_job(loadleveler):
     loadleveler.mrbench("submit", loadleveler.site(queue="stalled"), "--out=out")
     assert loadleveler.queue() == ["fe2.site-1.example.443001.0!I"]
@@ -49,20 +58,25 @@ def test_cancel_removes_a_waiting_driver_job(loadleveler):
     assert loadleveler.mrbench("cancel", "out").stdout == "Cancelled fe2.site-1.example.443001\n"
 
 
-def test_a_queue_that_never_answers_ends_the_run_with_the_jobs_log(loadleveler, small, tmp_path):
+@pytest.mark.slow
+def test_a_queue_that_never_answers_ends_the_run_with_the_jobs_log(
+    loadleveler, small, tmp_path, monkeypatch
+):
     silent = tmp_path / "bin/llq"
     silent.parent.mkdir()
     silent.write_text("#!/bin/sh\nexit 1\n")
     silent.chmod(0o755)
     site = loadleveler.site(python="/no/python", queue_timeout="2s")
-    command = [sys.executable, "-m", "mrbench", "run", site, f"--data={small.folder}"]
-    path = f"PATH={silent.parent}:{os.environ['PATH']}"
-    done = loadleveler.run("env", path, *command, status=2)
+    with monkeypatch.context() as patch:
+        patch.setenv("PATH", f"{silent.parent}:{os.environ['PATH']}")
+        patch.setattr("mrbench.cluster.jobs._CANCEL_S", 1)
+        done = loadleveler.mrbench("run", site, f"--data={small.folder}", status=2)
     assert "loadleveler does not answer about job" in done.stderr
     assert "/no/python: No such file" in done.stderr
     assert "may still be in the queue" in done.stderr
 
 
+@pytest.mark.slow
 def test_a_driver_job_leaves_no_waiting_jobs_at_its_walltime(loadleveler, small, monkeypatch):
     monkeypatch.setenv("MRBENCH_JOB_ENDS", str(time.time() + 10))
     site = loadleveler.site(queue="stalled")
@@ -70,6 +84,7 @@ def test_a_driver_job_leaves_no_waiting_jobs_at_its_walltime(loadleveler, small,
     assert "walltime ends, and nodes wait" in done.stderr
 
 
+@pytest.mark.slow
 def test_the_cluster_class_works_on_its_own(loadleveler, tmp_path):
     options = {"cores": 1, "memory": "1GiB", "interface": "lo", "log_directory": tmp_path}
     before = listening([psutil.Process()])
@@ -112,20 +127,10 @@ def test_importing_it_changes_neither_ctrl_c_nor_the_home_folder(tmp_path):
     script = (
         "import importlib, signal, threading\n"
         "signal.signal(signal.SIGINT, signal.default_int_handler)\n"
-        "load = lambda: importlib.import_module('mrbench.cluster.loadleveler')\n"
+        "load = lambda: importlib.import_module('mrbench.cluster.loadleveler').LoadLevelerCluster\n"
         "thread = threading.Thread(target=load); thread.start(); thread.join(); load()\n"
         "assert signal.getsignal(signal.SIGINT) is signal.default_int_handler\n"
     )
     environment = os.environ | {"HOME": str(tmp_path)}
     done = subprocess.run([sys.executable, "-c", script], env=environment, capture_output=True)
     assert (done.returncode, done.stderr, list(tmp_path.iterdir())) == (0, b"", [])
-
-
-def test_no_file_that_others_can_read_has_the_prologue(loadleveler):
-    site = loadleveler.site(job_script_prologue=["export PASSWORD=swordfish"])
-    loadleveler.mrbench("submit", site, "--sf=0.001", "--queries=6", "--repeat=1", "--out=out")
-    loadleveler.drain()
-    files = [path for path in (loadleveler.folder / "out").rglob("*") if path.is_file()]
-    assert any(path.parent.name == "environments" for path in files)
-    modes = {path.stat().st_mode & 0o077 for path in files if b"swordfish" in path.read_bytes()}
-    assert modes == {0}

@@ -28,6 +28,7 @@ def test_each_worker_has_one_thread_for_everything(engine):
         assert (each["threads"], each["arrow_threads"], each["parser_threads"]) == (1, 1, 1)
 
 
+@pytest.mark.slow
 def test_keys_are_private_and_nothing_outlives_the_cluster(tmp_path, monkeypatch):
     (temporary := tmp_path / "tmp").mkdir()
     monkeypatch.setattr(tempfile, "tempdir", str(temporary))
@@ -45,6 +46,7 @@ def test_keys_are_private_and_nothing_outlives_the_cluster(tmp_path, monkeypatch
     assert dict(os.environ) == before
 
 
+@pytest.mark.slow
 def test_workers_that_cannot_start_show_their_log(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONHASHSEED", "unheard-of")
     with pytest.raises(MrbenchError, match=r"(?s)did not start.*PYTHONHASHSEED must be"):

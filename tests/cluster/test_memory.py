@@ -68,6 +68,7 @@ def test_local_workers_keep_within_ulimit(machine, monkeypatch):
     assert memory.for_local_workers() == 2 << 30
 
 
+@pytest.mark.slow
 def test_a_node_that_is_smaller_than_its_site_says_ends_the_run(loadleveler, small):
     site = loadleveler.site(cores=1, memory="900TiB")
     done = loadleveler.mrbench("run", site, f"--data={small.folder}", status=2)

@@ -83,6 +83,7 @@ def test_any_daemons_are_started_replaced_resized_and_released(start, loadlevele
     assert is_over(survivor)
 
 
+@pytest.mark.slow
 def test_a_cancelled_run_does_not_replace_its_nodes(start, loadleveler):
     with start(1) as nodes:
         process = nodes.daemons.processes()["node1"]
@@ -92,6 +93,7 @@ def test_a_cancelled_run_does_not_replace_its_nodes(start, loadleveler):
             nodes.restore()
 
 
+@pytest.mark.slow
 def test_nodes_that_share_a_host_are_refused_and_given_up(start, loadleveler):
     with start(1, host_of=lambda node: Host("same", None)) as nodes:
         with pytest.raises(SiteError, match=r"443001 and job \S+443002 are on one host, same"):

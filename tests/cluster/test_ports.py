@@ -19,6 +19,8 @@ from mrbench.engines.dask.cluster.local import local_cluster
 from tests.processes import answers_http, listening, ports_of, status_of
 from tests.testbeds.browser import look
 
+pytestmark = pytest.mark.slow
+
 WEBSOCKET = {
     "Upgrade": "websocket",
     "Connection": "Upgrade",

@@ -4,6 +4,8 @@ import pytest
 
 import mrbench
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("command", ["run", "submit"])
 def test_a_validated_run(sge, command):
@@ -15,17 +17,19 @@ def test_a_validated_run(sge, command):
     assert set(results.tasks["host"]) == {"sgehost"}
 
 
-@pytest.mark.parametrize(
-    ("keys", "nodes", "message"),
-    [
-        ({"queue": "none.q"}, 1, 'unknown queue "none.q"'),
-        ({"python": "/no/python"}, 1, "/no/python: No such file"),
-        ({"job_extra_directives": ["-i /no/input"]}, 1, "Eqw (an error"),
-        ({}, 2, "are on one host, sgehost"),
-    ],
-)
-def test_a_site_that_does_not_work_ends_the_run_with_its_cause(sge, small, keys, nodes, message):
-    done = sge.mrbench(
-        "run", sge.site(**keys), f"--data={small.folder}", f"--nodes={nodes}", status=2
-    )
-    assert message in done.stderr
+#: A site's keys, a node count and the message.
+BROKEN_SITES = [
+    ({"queue": "none.q"}, 1, 'unknown queue "none.q"'),
+    ({"python": "/no/python"}, 1, "/no/python: No such file"),
+    ({"job_extra_directives": ["-i /no/input"]}, 1, "Eqw (an error"),
+    ({}, 2, "are on one host, sgehost"),
+]
+
+
+def test_a_site_that_does_not_work_ends_the_run_with_its_cause(sge, small):
+    commands = [
+        ["run", sge.site(f"{at}.yaml", **keys), f"--data={small.folder}", f"--nodes={nodes}"]
+        for at, (keys, nodes, _) in enumerate(BROKEN_SITES)
+    ]
+    for done, (*_, message) in zip(sge.mrbench_each(commands), BROKEN_SITES, strict=True):
+        assert done.returncode == 2 and message in done.stderr, done

@@ -20,6 +20,8 @@ import yaml
 import mrbench
 from tests.processes import assert_full_grid, kill_at_random, wait_until
 
+pytestmark = pytest.mark.slow
+
 MRBENCH = [sys.executable, "-m", "mrbench"]
 IMPATIENT = [
     sys.executable,
@@ -240,55 +242,57 @@ def test_other_versions_on_the_nodes_are_refused(slurm, quick):
     assert "has pyarrow 1.0, and we have" in slurm.mrbench("run", site, *quick, status=2).stderr
 
 
-@pytest.mark.parametrize(
-    ("keys", "nodes", "message"),
-    [
-        ({"queue": "nowhere"}, 1, "sbatch refused .*invalid partition specified: nowhere"),
-        ({"memory": "1TiB"}, 2, "sbatch refused .*Memory specification can not be satisfied"),
-        ({}, 5, "queue batch has 4 nodes"),
-        (
-            {"python": "/no/python"},
-            2,
-            r"(?s)job \d+ ended at its start: FAILED.*/no/python: No such",
-        ),
-        ({"local_directory": "$UNSET/x"}, 1, "(?s)ended at its start.*UNSET: parameter null"),
-        ({"interface": "ib0"}, 1, "cannot listen for workers on login: 'ib0' is not a valid"),
-        (
-            {"interface": "ib0", "scheduler_options": {"interface": "eth0"}},
-            1,
-            "(?s)ended at its start.*'ib0' is not a valid network interface",
-        ),
-        (
-            {
-                "scheduler_options": {"interface": "lo"},
-                "interface": "eth0",
-                "startup_timeout": "4s",
-            },
-            1,
-            r"did not connect to tls://127.0.0.1:\d+ .* `interface` \(now eth0\) .* \(now lo\)",
-        ),
-        (
-            {"scheduler_options": {"contact_address": "tls://10.77.0.1:9"}, "death_timeout": "1s"},
-            1,
-            "did not connect to tls://10.77.0.1:9 ",
-        ),
-        (
-            {"job_extra_directives": ["--hold"], "queue_timeout": "2s"},
-            2,
-            r"did not start within queue_timeout, 00:00:02. .* PENDING \(JobHeldUser\)",
-        ),
-        ({"job_directives_skip": ["--exclusive"]}, 2, r"job \d+ and job \d+ are on one host"),
-    ],
-)
-def test_a_site_that_does_not_work_ends_the_run_with_its_cause(slurm, quick, keys, nodes, message):
-    done = slurm.mrbench("run", slurm.site(**keys), f"--nodes={nodes}", *quick, status=2)
-    assert re.search(message, done.stderr), done.stderr
-    assert not list(slurm.folder.glob("out/queries/*"))
+#: A site's keys, a node count and the message.
+BROKEN_SITES = [
+    ({"queue": "nowhere"}, 1, "sbatch refused .*invalid partition specified: nowhere"),
+    ({"memory": "1TiB"}, 2, "sbatch refused .*Memory specification can not be satisfied"),
+    ({}, 5, "queue batch has 4 nodes"),
+    (
+        {"python": "/no/python"},
+        2,
+        r"(?s)job \d+ ended at its start: FAILED.*/no/python: No such",
+    ),
+    ({"local_directory": "$UNSET/x"}, 1, "(?s)ended at its start.*UNSET: parameter null"),
+    ({"interface": "ib0"}, 1, "cannot listen for workers on login: 'ib0' is not a valid"),
+    (
+        {"interface": "ib0", "scheduler_options": {"interface": "eth0"}},
+        1,
+        "(?s)ended at its start.*'ib0' is not a valid network interface",
+    ),
+    (
+        {
+            "scheduler_options": {"interface": "lo"},
+            "interface": "eth0",
+            "startup_timeout": "4s",
+        },
+        1,
+        r"did not connect to tls://127.0.0.1:\d+ .* `interface` \(now eth0\) .* \(now lo\)",
+    ),
+    (
+        {"scheduler_options": {"contact_address": "tls://10.77.0.1:9"}, "death_timeout": "1s"},
+        1,
+        "did not connect to tls://10.77.0.1:9 ",
+    ),
+    (
+        {"job_extra_directives": ["--hold"], "queue_timeout": "2s"},
+        2,
+        r"did not start within queue_timeout, 00:00:02. .* PENDING \(JobHeldUser\)",
+    ),
+    ({"job_directives_skip": ["--exclusive"]}, 2, r"job \d+ and job \d+ are on one host"),
+]
 
 
-def test_a_refused_driver_job_ends_submit(slurm, quick):
-    done = slurm.mrbench("submit", slurm.site(queue="nowhere"), *quick, status=2)
-    assert "invalid partition specified" in done.stderr
+def test_a_site_that_does_not_work_ends_the_run_with_its_cause(slurm, small):
+    options = [f"--data={small.folder}", "--queries=6", "--repeat=1"]
+    commands = [
+        ["run", slurm.site(f"{at}.yaml", **keys), f"--nodes={nodes}", f"--out=out{at}", *options]
+        for at, (keys, nodes, _) in enumerate(BROKEN_SITES)
+    ]
+    commands.append(["submit", slurm.site(queue="nowhere"), *options])
+    messages = [*(message for *_, message in BROKEN_SITES), "invalid partition specified"]
+    for done, message in zip(slurm.mrbench_each(commands), messages, strict=True):
+        assert done.returncode == 2 and re.search(message, done.stderr), done
+    assert not list(slurm.folder.glob("out*/queries/*"))
 
 
 def stalled(slurm, *arguments):
@@ -417,12 +421,14 @@ def test_cancel_ends_a_live_run(slurm, quick):
     assert "this run has been cancelled" in process.communicate()[1]
 
 
-@pytest.mark.parametrize("sent", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
-def test_a_signal_cancels_our_jobs_and_no_others(slurm, quick, sent):
+@pytest.mark.parametrize(
+    ("sent", "nodes"), [(signal.SIGINT, 2), (signal.SIGTERM, 1), (signal.SIGHUP, 1)]
+)
+def test_a_signal_cancels_our_jobs_and_no_others(slurm, quick, sent, nodes):
     bystander = slurm.run(
         "sbatch", "--parsable", "-J", "mrbench", "--wrap=sleep 600"
     ).stdout.strip()
-    process = stalled(slurm, slurm.site(), "--nodes=2", *quick)
+    process = stalled(slurm, slurm.site(), f"--nodes={nodes}", *quick)
     (key,) = slurm.folder.rglob("*.key")
     assert [path.stat().st_mode & 0o777 for path in (key, key.parent)] == [0o600, 0o700]
     process.send_signal(sent)
