@@ -2,7 +2,7 @@
 
 
 class MrbenchError(Exception):
-    """Says what was found, where, and what to do next."""
+    """An error whose message says what was found, where, and what to do next."""
 
     exit_status = 1
 

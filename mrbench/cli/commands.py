@@ -30,12 +30,14 @@ def _streams(options: Options) -> int:
     from mrbench.display.run import show_closing
     from mrbench.display.streams import show_streams
 
-    output, found = options.pop("output"), mrbench.throughput(mrbench.streams(**options))
+    output = options.pop("output")
+    found = mrbench.throughput(mrbench.streams(**options))
     verdict = of_streams(found.results)
     more = {"queries": found.queries, "streams": found.streams}
     notes = [*nothing_ran(found.results), verdict.text]
     if not _printed_as(output, found.rounds, notes, **more):
-        show_streams(found, out := _terminal())
+        out = _terminal()
+        show_streams(found, out)
         out.notes([verdict.text])
         show_closing(found.results, out)
     return 1 if verdict.level == "bad" else 0
@@ -74,7 +76,8 @@ def _profile(options: Options) -> int:
 def _scaling(options: Options) -> int:
     from mrbench.display.experiments import show_scaling
 
-    output, found = options.pop("output"), mrbench.scaling(**options)
+    output = options.pop("output")
+    found = mrbench.scaling(**options)
     notes = found.notes + [f"{each.title}: {note}" for each in found.series for note in each.notes]
     notes += [f"{r.title}: {note}" for r in found.rankings for note in [*r.notes, r.options]]
     if not _printed_as(output, found.table, notes, node_hours=found.node_hours):
@@ -87,7 +90,8 @@ def _scaling(options: Options) -> int:
 def _predict(options: Options) -> int:
     from mrbench.display.experiments import show_prediction
 
-    output, found = options.pop("output"), mrbench.predict(**options)
+    output = options.pop("output")
+    found = mrbench.predict(**options)
     if not _printed_as(output, found.table, found.notes, efficient_nodes=found.efficient_nodes):
         show_prediction(found, _terminal())
     return 0
@@ -96,18 +100,20 @@ def _predict(options: Options) -> int:
 def _tune(options: Options) -> int:
     from mrbench.display.experiments import show_tuning
 
-    output, found = options.pop("output"), mrbench.tune(**options)
+    output = options.pop("output")
+    found = mrbench.tune(**options)
     ranking = found.ranking
     chosen = {"maps": ranking.maps, "reduces": ranking.reduces}
     if not _printed_as(output, ranking.table, found.notes, **chosen):
         show_tuning(found, _terminal())
-    return int((found.results.queries["status"] == "wrong").any())
+    return 1 if (found.results.queries["status"] == "wrong").any() else 0
 
 
 def _select(options: Options) -> int:
     from mrbench.display.experiments import show_selection
 
-    output, found = options.pop("output"), mrbench.select(**options)
+    output = options.pop("output")
+    found = mrbench.select(**options)
     if not _printed_as(output, found.table, found.notes, weights=found.weights, quick=found.quick):
         show_selection(found, _terminal())
     return 0
@@ -116,7 +122,8 @@ def _select(options: Options) -> int:
 def _compare(options: Options) -> int:
     from mrbench.display.comparison import setup_notes, show_comparison
 
-    output, page = options.pop("output"), options.pop("html")
+    output = options.pop("output")
+    page = options.pop("html")
     found = mrbench.compare(**options)
     if page is not None:
         print(f"Wrote {found.write_page(page)}", file=sys.stderr)
@@ -145,7 +152,10 @@ def _terminal() -> Any:
 
 
 def _printed_as(output: str | None, table: Any, notes: list[str], **more: Any) -> bool:
-    """For scripts. CSV has room only for the table, so its notes go to stderr."""
+    """Print CSV or JSON if a script asked for it, and say whether one did.
+
+    CSV can hold only the table, so its notes go to stderr.
+    """
     from mrbench.analysis.exports import csv, records
 
     if output == "csv":
@@ -160,8 +170,8 @@ def _site(options: Options) -> int:
     from mrbench.cluster.sitefile import write_site
     from mrbench.experiment import sites
 
-    action, file = options.pop("action"), options.pop("file")
-    file = options.pop("site") or file
+    action = options["action"]
+    file = options["site"] or options["file"]
     if action == "init":
         filled = write_site(expanded(file), options["scheduler"])
         state = f"{', '.join(filled)} from the queue" if filled else "example values to edit"

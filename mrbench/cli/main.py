@@ -13,7 +13,8 @@ from mrbench.cli.commands import COMMANDS
 from mrbench.errors import MrbenchError
 
 # A message may repeat a server's URL that was given to the wrong option.
-_PASSWORD, _HIDDEN = re.compile(r"(postgres\w*:/+[^:@\s]*:)\S*(?=@)|(password=)[^&\s]*"), r"\1\2..."
+_PASSWORD = re.compile(r"(postgres\w*:/+[^:@\s]*:)\S*(?=@)|(password=)[^&\s]*")
+_HIDDEN = r"\1\2..."
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

@@ -8,6 +8,8 @@ import pytest
 import mrbench
 from mrbench.cli.main import main
 
+pytestmark = pytest.mark.slow
+
 OWN_OPTIONS = {"run": {}, "streams": {"streams": 1}, "tune": {"maps": "2,4", "reduces": 2}}
 
 

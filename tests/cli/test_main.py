@@ -17,6 +17,7 @@ from tests.processes import is_over
 MRBENCH = [sys.executable, "-m", "mrbench"]
 
 
+@pytest.mark.slow
 def test_a_first_run_prints_a_table_and_where_everything_went(tmp_path):
     command = [*MRBENCH, "run", "--sf=0.01", "--repeat=1", "--cache=kept"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
@@ -35,6 +36,7 @@ def test_a_first_run_prints_a_table_and_where_everything_went(tmp_path):
     assert re.search(rf"Total +{total:.3f}", done.stdout)
 
 
+@pytest.mark.slow
 def test_parquet_that_cannot_be_split_finely_enough_says_so(samples, tmp_path, capsys):
     data = samples["parquet"].folder
     assert main(["run", f"--data={data}", "--queries=6", "--maps=20", f"--out={tmp_path}"]) == 0
@@ -42,6 +44,7 @@ def test_parquet_that_cannot_be_split_finely_enough_says_so(samples, tmp_path, c
     assert mrbench.load(tmp_path).queries[["maps", "map_tasks"]].iloc[0].tolist() == [20, 9]
 
 
+@pytest.mark.slow
 def test_the_table_owns_up_to_other_parameters_and_empty_answers(small, tmp_path, capsys):
     options = ["--queries=9,18", "--seed=3", "--param=q9.color=Red", "--param=q18.quantity=349"]
     options.append("--param=q3.segment=MACHINERY")
@@ -52,6 +55,7 @@ def test_the_table_owns_up_to_other_parameters_and_empty_answers(small, tmp_path
     assert "q3.segment has no effect" in printed.err
 
 
+@pytest.mark.slow
 def test_a_script_needs_no_main_guard(small, tmp_path):
     script = tmp_path / "script.py"
     script.write_text(
@@ -143,6 +147,7 @@ def test_help_loads_no_heavy_library():
     assert not re.search("pandas|pyarrow|dask", done.stderr)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("sent", "status"), [(signal.SIGINT, 130), (signal.SIGTERM, 143), (signal.SIGKILL, -9)]
 )
@@ -169,6 +174,7 @@ def test_a_signal_ends_the_workers_and_keeps_the_results(small, tmp_path, sent, 
     assert sent == signal.SIGKILL or not list(scratch.iterdir())
 
 
+@pytest.mark.slow
 def test_a_total_over_no_rows_is_named_like_an_empty_answer(tmp_path, capsys):
     options = ["--sf=0.01", "--queries=6,17", "--repeat=1", "--nodes=1", f"--out={tmp_path}"]
     assert main(["run", *options]) == 0

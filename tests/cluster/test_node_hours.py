@@ -43,6 +43,7 @@ def test_a_job_is_timed_by_what_the_queue_says_at_each_look(monkeypatch, looks, 
     assert node.held() == held
 
 
+@pytest.mark.slow
 def test_runs_on_a_held_cluster_share_all_its_time(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     opening = time.time()
@@ -61,6 +62,7 @@ def test_runs_on_a_held_cluster_share_all_its_time(tmp_path, monkeypatch):
     assert (resized - opened) / 2 < second.held() < ended - opening - final
 
 
+@pytest.mark.slow
 def test_the_small_job_of_a_submitted_run_counts_as_its_share_of_a_node(loadleveler, monkeypatch):
     monkeypatch.setenv("MRBENCH_JOB_BEGAN", str(time.time() - 40_000))
     site = loadleveler.site_keys | {"cores": 4, "processes": 1}

@@ -19,6 +19,7 @@ from tests.runs import grid, made_up
 from tests.testbeds.browser import isolated
 
 
+@pytest.mark.slow
 def test_duckdb_runs_on_our_cores_is_checked_and_resumes(small, engine, tmp_path, monkeypatch):
     options = {"data": small.folder, "queries": [1, 9], "repeat": 2, "baseline": "duckdb"}
     options |= {"client": engine.client, "out": tmp_path, "progress": False}
@@ -46,6 +47,7 @@ def test_duckdb_runs_on_our_cores_is_checked_and_resumes(small, engine, tmp_path
     assert not any(psutil.Process(each["pid"]).children() for each in engine.workers.values())
 
 
+@pytest.mark.slow
 def test_a_peer_that_is_wrong_or_too_slow_gets_no_time(small, engine, tmp_path):
     job = total("rows", Scan("nation").select("n_name"), n=count())
     sqls = ["select random() as n", "select count(*) as n from range(100000000000)"]
@@ -113,6 +115,7 @@ def test_local_workers_are_set_against_as_many_cores(tmp_path):
     assert "no point beats DuckDB on as many cores" in found.notes[0]
 
 
+@pytest.mark.slow
 def test_spark_answers_on_loopback_alone(small, tmp_path):
     if not (find_spec("pyspark") and shutil.which("java")):
         pytest.skip("this needs pyspark and Java")
@@ -130,6 +133,7 @@ def test_a_missing_peer_is_refused_before_any_work(monkeypatch):
         mrbench.dry_run(baseline="hive")
 
 
+@pytest.mark.slow
 def test_the_join_mode_is_recorded_and_never_pooled(small, engine, tmp_path):
     options = {"data": small.folder, "queries": 8, "repeat": 2, "client": engine.client}
     runs = [mrbench.run(joins=j, out=tmp_path / str(j), **options) for j in (None, "broadcast")]

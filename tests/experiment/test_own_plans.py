@@ -34,6 +34,7 @@ def run(engine, small, tmp_path):
     return lambda out="out", **more: mrbench.run(out=tmp_path / out, **options | more)
 
 
+@pytest.mark.slow
 def test_a_plan_in_a_file_is_swept_checked_and_profiled_like_a_query(small, tmp_path):
     (tmp_path / "my plan.py").write_text(FILE)
     options = [
@@ -74,6 +75,7 @@ def test_only_sql_makes_an_answer_right_or_wrong(run):
     ]
 
 
+@pytest.mark.slow
 def test_the_order_of_upper_case_sql_is_checked_too(run, tmp_path):
     (tmp_path / "plan.py").write_text(
         FILE.replace('"lines desc"', '"lines"').replace(" LIMIT 3", "").replace("], 3)", "])")
@@ -81,6 +83,7 @@ def test_the_order_of_upper_case_sql_is_checked_too(run, tmp_path):
     assert run(plans=tmp_path / "plan.py").queries["status"].tolist() == ["wrong"]
 
 
+@pytest.mark.slow
 def test_a_changed_plan_neither_resumes_nor_compares(run, tmp_path):
     path = tmp_path / "plan.py"
     path.write_text(FILE)
@@ -93,6 +96,7 @@ def test_a_changed_plan_neither_resumes_nor_compares(run, tmp_path):
         mrbench.compare(first, run("second", plans=[path]))
 
 
+@pytest.mark.slow
 def test_nor_does_one_that_closes_over_another_value(run):
     def first(rows):
         return total("all", Scan("part").apply(lambda table: table[:rows]), parts=count())

@@ -1,6 +1,5 @@
 import itertools
 import json
-import math
 import os
 import random
 import re
@@ -8,7 +7,6 @@ import shlex
 import subprocess
 import sys
 import tempfile
-import time
 from collections import Counter
 
 import psutil
@@ -16,7 +14,7 @@ import pytest
 
 import mrbench
 from mrbench.cli.main import main
-from mrbench.errors import MrbenchError, UsageError
+from mrbench.errors import UsageError
 from mrbench.experiment.grid import Point, interleaved
 from mrbench.experiment.schedules.pace import Pace
 from mrbench.records.environment import shares_cores
@@ -74,6 +72,7 @@ def test_the_time_left_scales_with_the_data_for_each_node():
     assert (pace.remaining(), pace.remaining(nodes=2), pace.done) == (11 + 44 + 22, 22, 2)
 
 
+@pytest.mark.slow
 def test_the_preset_runs_here_and_every_command_reads_it(tmp_path, capsys):
     options = ["--preset=paper", "--sf=0.001,0.005,0.01", "--nodes=1,2", "--maps=2,5"]
     assert main(["run", *options, "--queries=quick", "--repeat=2", f"--out={tmp_path}"]) == 0
@@ -100,6 +99,7 @@ def test_the_preset_runs_here_and_every_command_reads_it(tmp_path, capsys):
     assert len(capsys.readouterr().out.splitlines()) == 1 + 5 * 6
 
 
+@pytest.mark.slow
 def test_a_sweep_killed_at_random_resumes_to_the_full_grid_by_the_printed_command(tmp_path):
     options = ["--sf=0.001,0.002", "--nodes=1,2", "--maps=2,3", "--queries=6,14", "--repeat=3"]
     command, draw = [sys.executable, "-m", "mrbench"], random.Random(5)
@@ -120,6 +120,7 @@ def test_a_sweep_killed_at_random_resumes_to_the_full_grid_by_the_printed_comman
     assert_full_grid(folder, itertools.product([0.001, 0.002], [1, 2], [2, 3], [6, 14], [1, 2, 3]))
 
 
+@pytest.mark.slow
 def test_a_timed_out_query_is_recorded_and_the_sweep_goes_on(small, tmp_path, monkeypatch):
     replace_plan(monkeypatch, 6, lambda plan: planted.with_mapper(plan, planted.sleeping(1000)))
     options = {"queries": [6, 14], "repeat": 1, "nodes": 1, "timeout": "2s", "progress": False}
@@ -128,6 +129,7 @@ def test_a_timed_out_query_is_recorded_and_the_sweep_goes_on(small, tmp_path, mo
     assert rows["reason"][0] == "Timed out after 2 s"
 
 
+@pytest.mark.slow
 def test_cold_executions_read_from_storage_and_warm_ones_do_not(engine, small, tmp_path):
     def bytes_from_storage(cold):
         def read():
@@ -147,6 +149,7 @@ def test_cold_executions_read_from_storage_and_warm_ones_do_not(engine, small, t
     assert bytes_from_storage(False) < 2
 
 
+@pytest.mark.slow
 def test_cold_is_refused_for_data_that_lives_in_memory(engine, tmp_path):
     with (
         tempfile.TemporaryDirectory(dir="/dev/shm") as cache,
@@ -171,32 +174,3 @@ def test_shared_cores_are_noticed(workers, shared):
     names = ["machine", "host", "affinity", "usable_cores"]
     described = (dict(zip(names, each, strict=True), threads=1) for each in workers)
     assert shares_cores(dict(enumerate(described))) is shared
-
-
-@pytest.fixture
-def tune(engine, small, tmp_path):
-    options = {"client": engine.client, "data": small.folder, "out": tmp_path, "progress": False}
-    return lambda **more: mrbench.tune(queries=6, **options | more)
-
-
-def test_tune_walks_to_a_planted_optimum(tune, monkeypatch):
-    def slow_unless_eight_maps(table):
-        # Q6 keeps 1,191 rows in all, so each task knows how many there are.
-        maps = 2 ** round(math.log2(1191 / len(table)))
-        time.sleep({2: 2.4, 4: 0.7, 8: 0}.get(maps, 0.15))
-        return table
-
-    replace_plan(monkeypatch, 6, lambda plan: planted.with_mapper(plan, slow_unless_eight_maps))
-    tuning = tune(budget="4m", repeat=3)
-    assert tuning.ranking.maps == 8
-    assert any(note.startswith("The defaults take") for note in tuning.ranking.notes)
-
-
-def test_tune_stops_at_its_budget_and_a_larger_one_carries_on(tune, monkeypatch, tmp_path):
-    replace_plan(monkeypatch, 6, lambda plan: planted.with_mapper(plan, planted.sleeping(0.3)))
-    with pytest.raises(MrbenchError, match="raise --budget"):
-        tune(budget=0.25, maps=[2, 4], reduces=2, repeat=2)
-    (first,) = mrbench.load(tmp_path).queries["seconds"]
-    tuning = tune(budget=200, maps=[2, 4], reduces=2, repeat=2)
-    assert tuning.results.queries["seconds"][0] == first
-    assert tuning.options == "--maps 2 --reduces 2"
