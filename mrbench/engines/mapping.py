@@ -60,7 +60,7 @@ class MapWork:
                 with task.doing("map"):
                     kept.append(self._mapped(block, sides, slice(self.by_block)))
                 size += kept[-1].get_total_buffer_size()
-                self.room.for_scan(split, self.maps, size)
+                self.room.require_scan_fits(split, self.maps, size)
         task.entry.update(rows_in=reader.rows, bytes_in=reader.bytes_read)
         if any(each.schema != kept[0].schema for each in kept):  # only some files have dictionaries
             kept = [*map(decoded_table, kept)]

@@ -5,52 +5,51 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Self
 
-from dask.utils import format_bytes
-
 from mrbench.errors import OutOfSpace
 from mrbench.limits import MOST_REDUCERS
 from mrbench.plan import Job
 from mrbench.plan.probe import INDEX_BYTES
-from mrbench.storage.dataset import Dataset, Split
+from mrbench.storage.dataset import Dataset, Split, TableFile
+from mrbench.units import format_bytes
 
-# Of the longest table. Either takes a core over 0.1 s, against 5 ms for Dask to handle a task.
-_ROWS_PER_MAP = {"text": 500_000, "parquet": 1_500_000}
+# So many rows take a core over 0.1 s, against about 5 ms for a scheduler to handle a task.
+_ROWS_PER_TEXT_MAP = 500_000
+_ROWS_PER_PARQUET_MAP = 1_500_000
 _ROWS_PER_REDUCER = 3_000_000
-# Q9 is the hungriest. It holds each row as received, joined and partitioned again, and Dask
-# starts to spill at 60% of a worker's memory.
-_BYTES_PER_ROW = 1_000
-# A task needs at least this many times its input, and is comfortable with that many.
-_LEAST_COPIES, _AMPLE_COPIES = 2.5, 8
+# In a chain of joins a worker holds each row as received, joined and partitioned again, and it
+# starts to spill at 60% of its memory.
+_MEMORY_PER_ROW = 1_000
+# The figures above hold for rows of up to so many bytes. A wider row counts as several.
+_ROW_BYTES = 256
+# Compressed text is taken to be so many times as large once it is read.
+_COMPRESSION_RATIO = 3
+# A task needs the first of these times its input in memory, and is comfortable with the second.
+_LEAST_COPIES = 2.5
+_AMPLE_COPIES = 8
 _SIDE_ADVICE = "use --joins shuffle, or give the workers more memory"
 
 
-def _count(all_rows: float, rows: int, slots: int, memory: float) -> int:
-    """A multiple of the slots, so that none idles through a last, partial wave."""
-    tasks = all_rows / min(rows, memory / _BYTES_PER_ROW)
-    return slots * math.ceil(tasks / slots)
-
-
-def _side_needs(rows: int, size: int) -> float:
-    return size * _LEAST_COPIES + rows * INDEX_BYTES
-
-
 def largest_table(plan: Job, dataset: Dataset) -> str:
+    """Return the table with the most bytes among those that the plan scans."""
     return max(sorted(plan.tables), key=dataset.size)
 
 
 def plan_splits(plan: Job, dataset: Dataset, maps: int) -> dict[str, list[Split]]:
-    """`maps` splits of the plan's largest table, and fewer of the others in proportion."""
+    """Cut the plan's largest table into `maps` splits, and the others into fewer, by their size."""
     largest = dataset.size(largest_table(plan, dataset))
-    counts = {table: round(maps * dataset.size(table) / largest) for table in plan.tables}
-    return {table: dataset.splits(table, max(1, count)) for table, count in counts.items()}
+    splits = {}
+    for table in plan.tables:
+        count = round(maps * dataset.size(table) / largest) if largest else maps
+        splits[table] = dataset.splits(table, max(1, count))
+    return splits
 
 
 @dataclass(frozen=True)
 class MemoryBudget:
-    """A slot's memory. Tasks refuse input that would get their worker killed."""
+    """A slot's memory, by which tasks refuse input that would get their worker killed."""
 
     memory: float = math.inf
-    #: The default counts, which fit.
+    #: The default task counts, which fit.
     maps: int = 1
     reduces: int = 1
     #: What all the broadcast sides of a query may take. A worker's slots share them.
@@ -58,42 +57,50 @@ class MemoryBudget:
 
     @classmethod
     def of(cls, dataset: Dataset, slots: int, memory: float, side_memory: float = math.inf) -> Self:
+        """Choose the default task counts for a data set, given the memory of each slot."""
         largest = dataset.tables[max(dataset.tables, key=dataset.size)]
-        rows = _ROWS_PER_MAP["parquet" if largest[0].format == "parquet" else "text"]
-        maps, reduces = (
-            _count(dataset.most_rows, n, slots, memory) for n in (rows, _ROWS_PER_REDUCER)
-        )
+        is_parquet = any(file.format == "parquet" for file in largest)
+        rows_per_map = _ROWS_PER_PARQUET_MAP if is_parquet else _ROWS_PER_TEXT_MAP
+        most_bytes = max(sum(map(_bytes_once_read, files)) for files in dataset.tables.values())
+        rows = max(dataset.most_rows, most_bytes / _ROW_BYTES)
+        rows_that_fit = memory / _MEMORY_PER_ROW
+        maps = _whole_waves(rows / min(rows_per_map, rows_that_fit), slots)
+        reduces = _whole_waves(rows / min(_ROWS_PER_REDUCER, rows_that_fit), slots)
         return cls(memory, maps, min(reduces, MOST_REDUCERS), side_memory)
 
-    def for_scan(self, split: Split, maps: int, size: int) -> None:
-        """`size` is what the task holds so far."""
-        if size * _LEAST_COPIES > self.memory:
-            advice = f"use --maps {max(self.maps, 2 * maps)} or more"
-            if not split.pieces[0].file.splits_anywhere:
-                advice += ", and as many row groups or compressed files"
-            raise self._refusal(
-                f"a map task keeps over {format_bytes(size)} of {split.table}", advice
-            )
+    def require_scan_fits(self, split: Split, maps: int, size: int) -> None:
+        """Refuse a map task, one of `maps`, that has kept `size` bytes of its split so far."""
+        if size * _LEAST_COPIES <= self.memory:
+            return
+        advice = f"use --maps {max(self.maps, 2 * maps)} or more"
+        if not split.pieces[0].file.splits_anywhere:
+            advice += ", and as many row groups or compressed files"
+        raise self._refusal(f"a map task keeps over {format_bytes(size)} of {split.table}", advice)
 
-    def for_reducer(self, job: str, reducers: int | None, rows: int, size: int) -> None:
-        """`reducers` is None for a job that has only one."""
-        if size * _LEAST_COPIES > self.memory:
+    def require_reducer_fits(self, job: str, reducers: int | None, rows: int, size: int) -> None:
+        """Refuse a reducer's input. `reducers` is None if the job can have only one."""
+        if size * _LEAST_COPIES <= self.memory:
+            return
+        if reducers and reducers < MOST_REDUCERS:
+            enough = math.ceil(reducers * size * _AMPLE_COPIES / self.memory)
+            count = min(max(self.reduces, enough), MOST_REDUCERS)
+            advice = f"use --reduces {count} or more, unless one key has most of those rows"
+        else:
             advice = "that job can have no more reducers, so give the workers more memory"
-            if reducers and reducers < MOST_REDUCERS:
-                enough = math.ceil(reducers * size * _AMPLE_COPIES / self.memory)
-                advice = f"use --reduces {min(max(self.reduces, enough), MOST_REDUCERS)} or more"
-                advice += ", unless one key has most of those rows"
-            raise self._refusal(f"a reducer of job {job} gets {format_bytes(size)}", advice)
+        found = f"a reducer of job {job} gets {format_bytes(size)} in {rows:,} rows"
+        raise self._refusal(found, advice)
 
-    def for_side(self, job: str, rows: int, size: int) -> None:
-        if _side_needs(rows, size) > self.memory:
+    def require_side_fits(self, job: str, rows: int, size: int) -> None:
+        """Refuse a broadcast side that is too large by itself."""
+        if _memory_for_side(rows, size) > self.memory:
             found = f"job {job}, which is broadcast, has {rows:,} rows and {format_bytes(size)}"
             raise self._refusal(found, _SIDE_ADVICE)
 
-    def for_all_sides(self, sides: Mapping[str, tuple[int, int]]) -> None:
-        """`sides` has the rows and the size of each, by its job."""
-        rows, size = (sum(column) for column in zip(*sides.values(), strict=True))
-        if _side_needs(rows, size) > self.side_memory:
+    def require_all_sides_fit(self, sides: Mapping[str, tuple[int, int]]) -> None:
+        """Refuse broadcast sides that are too large together, given each job's rows and bytes."""
+        rows = sum(rows for rows, _ in sides.values())
+        size = sum(size for _, size in sides.values())
+        if _memory_for_side(rows, size) > self.side_memory:
             raise OutOfSpace(
                 f"the broadcast sides {', '.join(sorted(sides))} have {rows:,} rows and "
                 f"{format_bytes(size)} together, too much to work on in the "
@@ -105,3 +112,17 @@ class MemoryBudget:
         return OutOfSpace(
             f"{found}, too much to work on in {format_bytes(int(self.memory))}: {advice}"
         )
+
+
+def _bytes_once_read(file: TableFile) -> int:
+    is_compressed_text = file.format != "parquet" and not file.splits_anywhere
+    return file.size * _COMPRESSION_RATIO if is_compressed_text else file.size
+
+
+def _whole_waves(tasks: float, slots: int) -> int:
+    """Round a task count up to a multiple of the slots, so that none idles in the last wave."""
+    return slots * max(1, math.ceil(tasks / slots))
+
+
+def _memory_for_side(rows: int, size: int) -> float:
+    return size * _LEAST_COPIES + rows * INDEX_BYTES

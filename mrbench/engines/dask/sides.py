@@ -22,8 +22,8 @@ def require_room(room: MemoryBudget, execution: str, job: str, rows: int, size: 
         await worker.scheduler.set_metadata(keys=[_SIDES, execution, job], value=(rows, size))
         return await worker.scheduler.get_metadata(keys=[_SIDES, execution])
 
-    room.for_side(job, rows, size)
-    room.for_all_sides(sync(worker.loop, register))
+    room.require_side_fits(job, rows, size)
+    room.require_all_sides_fit(sync(worker.loop, register))
 
 
 def forget(executions: list[str], dask_scheduler: Scheduler) -> None:

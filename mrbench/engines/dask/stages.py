@@ -143,7 +143,8 @@ class _Builder:
     def _fit(self, job: Job) -> Callable[[int, int], None]:
         if job.reducer is gather:
             return partial(require_room, self.room, self.execution, job.name)
-        return partial(self.room.for_reducer, job.name, None if job.fixed_size else self.reduces)
+        reducers = None if job.fixed_size else self.reduces
+        return partial(self.room.require_reducer_fits, job.name, reducers)
 
     def _order_scan(self, stage: Stage, table: str) -> None:
         """Dask deals the first tasks in any order, so one worker could get two of the largest."""
