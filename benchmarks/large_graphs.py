@@ -11,31 +11,32 @@ from pathlib import Path
 
 from mrbench.engines import sizing
 from mrbench.engines.dask import stages
+from mrbench.engines.layout import Layout
 from mrbench.queries.tpch.catalog import QUERIES
 from mrbench.queries.tpch.schema import FIXED_SIZE, ROWS_PER_SF, TABLES
 from mrbench.storage.dataset import Dataset, Dialect, TableFile
 
-_LINE = {"lineitem": 127, "orders": 115, "partsupp": 149, "part": 121, "customer": 162}
+_LINE_BYTES = {"lineitem": 127, "orders": 115, "partsupp": 149, "part": 121, "customer": 162}
 
 
 def graph_without_data(number, sf, workers):
-    """The tasks as the scheduler would get them, with the default task counts."""
+    """Return the tasks as the scheduler would get them, with the default task counts."""
 
     def files(table):
         count = 1 if table in FIXED_SIZE else 1024
-        size = (FIXED_SIZE.get(table) or sf * ROWS_PER_SF[table]) * _LINE.get(table, 141) // count
-        names, dialect = tuple(TABLES[table].names), Dialect("|", False, 0, 0, None)
+        rows = FIXED_SIZE.get(table) or sf * ROWS_PER_SF[table]
+        size = rows * _LINE_BYTES.get(table, 141) // count
+        names = tuple(TABLES[table].names)
+        dialect = Dialect("|", False, 0, 0, None)
         paths = (Path(f"/nowhere/{table}.{at}.tbl") for at in range(count))
         return tuple(TableFile(table, path, size, "", size, names, dialect) for path in paths)
 
-    data, plan = (
-        Dataset(Path("/nowhere"), sf, {t: files(t) for t in TABLES}),
-        QUERIES[number].plan(),
-    )
-    room = sizing.MemoryBudget.of(data, workers, 4e9)
-    splits = sizing.plan_splits(plan, data, room.maps)
+    data = Dataset(Path("/nowhere"), sf, {table: files(table) for table in TABLES})
+    plan = QUERIES[number].plan()
+    budget = sizing.MemoryBudget.of(data, workers, 4e9)
+    splits = sizing.plan_splits(plan, data, budget.maps)
     addresses = [f"tls://10.0.{at // 256}.{at % 256}:40000" for at in range(workers)]
-    stage = stages.build(plan, data, splits, room.reduces, "0" * 32, addresses, room).answer
+    stage = stages.build(Layout(plan, data, splits, budget.reduces, budget, "0" * 32), addresses)
     return stage.__dask_optimize__(stage.dask, stage.__dask_keys__())
 
 
@@ -47,7 +48,8 @@ def main():
     for number in (9, 21):
         start = time.perf_counter()
         graph = graph_without_data(number, arguments.sf, arguments.workers)
-        built, size = time.perf_counter(), len(pickle.dumps(graph))
+        built = time.perf_counter()
+        size = len(pickle.dumps(graph))
         peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
         print(
             f"Q{number}: {len(graph):,} tasks, built in {built - start:.1f} s and pickled to "

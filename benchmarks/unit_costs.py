@@ -24,8 +24,8 @@ def rows(_):
     return pa.table(dict.fromkeys(["key", "a", "b", "c"], np.arange(_ROWS)))
 
 
-async def chat(addresses, dask_worker):
-    """The least that a shuffle's message costs: Dask's own echo, of one small block."""
+async def echo(addresses, dask_worker):
+    """Send small blocks to Dask's own echo, which is the least that a message can cost."""
     (other,) = set(addresses) - {dask_worker.address}
     for _ in range(_MESSAGES):
         await dask_worker.rpc(other).echo(data=bytes(1_000))
@@ -55,7 +55,7 @@ def main():
         each = (cost(300, 300) - cost(598, 2)) / (300 * 300 - 598 * 2)
         print(f"Microseconds of the workers for each block: {1e6 * each[2]:.0f}")
         before = clocks()
-        cluster.client.run(chat, list(cluster.client.nthreads()))
+        cluster.client.run(echo, list(cluster.client.nthreads()))
         print(f"And for each message: {1e6 * (clocks() - before)[2] / (2 * _MESSAGES):.0f}")
 
 

@@ -15,7 +15,7 @@ from mrbench.storage import scan
 
 
 def with_mapper(plan, mapper, table="lineitem"):
-    """The plan, with one more mapper wherever it scans the table."""
+    """Return the plan with one more mapper wherever it scans the table."""
 
     def changed(rows):
         if isinstance(rows.source, Job):
@@ -34,7 +34,7 @@ def sleeping(seconds, on_host=None):
 
 
 def skewed_plan(seconds_per_row):
-    """Most rows share one key, and the reducer takes its time over each."""
+    """Return a plan in which most rows share one key, and the reducer sleeps for each row."""
 
     def hot(table):
         keys = table["l_orderkey"].to_numpy().copy()
@@ -51,7 +51,7 @@ def skewed_plan(seconds_per_row):
 
 @contextmanager
 def slow_reading(client, seconds):
-    """For each file that a task opens, at its first read."""
+    """Delay the first read of each file that a task opens."""
 
     def plant(seconds):
         class SlowFile(io.FileIO):
@@ -71,11 +71,12 @@ def slow_reading(client, seconds):
         client.run(plant, 0)
 
 
-class _Dawdling(SchedulerPlugin):
-    name = "dawdling"
+class _SchedulerDelay(SchedulerPlugin):
+    name = "scheduler-delay"
 
     def __init__(self, seconds):
-        self.seconds, self.slept = seconds, 0.0
+        self.seconds = seconds
+        self.slept = 0.0
 
     def transition(self, key, start, finish, *args, **kwargs):
         if finish == "processing":
@@ -85,19 +86,19 @@ class _Dawdling(SchedulerPlugin):
 
 @contextmanager
 def slow_scheduler(client, seconds):
-    """For each task that it hands out. Yields a function that gives the total so far."""
-    client.register_plugin(_Dawdling(seconds))
+    """Delay each task that the scheduler hands out, and yield a function for the total so far."""
+    client.register_plugin(_SchedulerDelay(seconds))
     try:
         yield lambda: client.run_on_scheduler(
-            lambda dask_scheduler: dask_scheduler.plugins["dawdling"].slept
+            lambda dask_scheduler: dask_scheduler.plugins["scheduler-delay"].slept
         )
     finally:
-        client.unregister_scheduler_plugin("dawdling")
+        client.unregister_scheduler_plugin("scheduler-delay")
 
 
 @contextmanager
 def named_hosts(client):
-    """Each worker claims a host of its own: h0, h1 and so on."""
+    """Make each worker claim a host of its own: h0, h1 and so on."""
 
     def rename(names, dask_worker):
         name = names.get(dask_worker.address)

@@ -54,6 +54,7 @@ class Outcome:
 
     @property
     def ended(self) -> bool:
+        """Whether it came to any end, and was not abandoned."""
         return self.answer is not None or self.error is not None or self.timed_out
 
 
@@ -83,6 +84,7 @@ class Engine(ABC):
     #: Each worker's host, threads, memory and so on, by its address. It is replaced, and never
     #: changed, when workers come or go.
     workers: dict[str, dict[str, Any]]
+    #: The `workers` that were last warmed up, and on which data sets.
     _warmed: tuple[object, list[Dataset]] = (None, [])
 
     @abstractmethod
@@ -103,7 +105,7 @@ class Engine(ABC):
 
     @abstractmethod
     def on_each_host(self, function: Callable[..., U], argument: object) -> list[U]:
-        """Call a function on one worker of each host, and give the replies."""
+        """Call a function on one worker of each host, and return the replies."""
 
     @abstractmethod
     def on_each_worker(self, function: Callable[..., object], argument: object) -> None:
@@ -115,17 +117,18 @@ class Engine(ABC):
 
     @abstractmethod
     def setup(self, dataset: Dataset) -> dict[str, Any]:
-        """Give the `scheduler` and `host_setups` of a stored environment."""
+        """Return the `scheduler` and `host_setups` of a stored environment."""
 
     @property
     def slots(self) -> int:
+        """The number of tasks that can run at once."""
         return sum(each["threads"] for each in self.workers.values())
 
     def memory_budget(self, dataset: Dataset) -> MemoryBudget:
-        """Give the memory of the smallest slot, and the default task counts that fit it."""
-        of_slot = min(each["memory"] / each["threads"] for each in self.workers.values())
-        of_worker = min(each["memory"] for each in self.workers.values())
-        return MemoryBudget.of(dataset, self.slots, of_slot, side_memory=of_worker)
+        """Return the memory of the smallest slot, and the default task counts that fit it."""
+        slot_memory = min(each["memory"] / each["threads"] for each in self.workers.values())
+        worker_memory = min(each["memory"] for each in self.workers.values())
+        return MemoryBudget.of(dataset, self.slots, slot_memory, side_memory=worker_memory)
 
     def execute(
         self, plan: Job, dataset: Dataset, maps: int, reduces: int, limits: Limits = NO_LIMITS
@@ -135,7 +138,7 @@ class Engine(ABC):
             return group.execute(plan, dataset, maps, reduces)
 
     def compute(self, plan: Job, dataset: Dataset) -> pa.Table:
-        """Give a plan's answer, untimed, at the default task counts."""
+        """Return a plan's answer, untimed, at the default task counts."""
         budget = self.memory_budget(dataset)
         return self._compute(plan, dataset, budget.maps, budget.reduces, Limits(memory=budget))
 
@@ -154,6 +157,7 @@ class Engine(ABC):
     def _compute(
         self, plan: Job, dataset: Dataset, maps: int, reduces: int, limits: Limits
     ) -> pa.Table:
+        """Execute a plan until the workers last through it, and return its answer."""
         for _ in range(MOST_LOSSES):
             self.wait_for_workers()
             outcome = self.execute(plan, dataset, maps, reduces, limits)

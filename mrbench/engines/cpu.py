@@ -4,10 +4,12 @@ import os
 import platform
 import re
 import subprocess
+from functools import cache
 
 
+@cache
 def cpu_model() -> str:
-    """From lscpu, which also names Arm and POWER cores; /proc/cpuinfo does not."""
+    """Return the CPU's name from lscpu, which unlike /proc/cpuinfo names Arm and POWER cores."""
     try:
         report = subprocess.check_output(["lscpu"], text=True, env=os.environ | {"LC_ALL": "C"})
     except (OSError, subprocess.CalledProcessError):

@@ -2,18 +2,21 @@
 
 import hashlib
 import os
+import platform
 import re
 import socket
-from collections.abc import Iterator, Mapping
 from functools import cache
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
-import dask
-from distributed import Worker
+import polars as pl
+import psutil
+import pyarrow as pa
 
+from mrbench.cgroups import usable_cores
 from mrbench.engines.cpu import cpu_model
 from mrbench.records.environment import scratch_folder
+from mrbench.storage.dataset import Dataset
 from mrbench.storage.mounts import mounts_of
 
 PACKAGE = Path(__file__).parents[1]
@@ -25,36 +28,57 @@ _VARIABLES = [
     *("MALLOC_ARENA_MAX", "MALLOC_MMAP_THRESHOLD_", "MALLOC_TRIM_THRESHOLD_", "GLIBC_TUNABLES"),
     *("LD_PRELOAD", "PYTHONDEVMODE", "PYTHONMALLOC", "PYTHONTRACEMALLOC"),
 ]
-# Dask's settings that hold secrets or addresses, or that only change what is shown.
-_DASK_LEFT_OUT = re.compile(
-    r"\.(dashboard|http|preload-argv|environ|contact-address|log-format)(\.|$)"
-    r"|\.tls\.(?!ciphers|min-version|max-version)"
-)
-_JOB_IDS = ("SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID", "JOB_ID", "LOADL_STEP_ID")
+_JOB_ID_VARIABLES = ("SLURM_JOB_ID", "PBS_JOBID", "LSB_JOBID", "JOB_ID", "LOADL_STEP_ID")
 _SHORTEST_JOB_ID = 3  # characters
 
 
-def of_worker(data_files: list[Path], dask_worker: Worker) -> dict[str, Any]:
-    scratch = Path(dask_worker.local_directory)
+class Worker(Protocol):
+    """A process that runs tasks."""
+
+    local_directory: str  # its scratch folder
+
+
+def describe_worker(worker: Worker, threads: int, memory: int) -> dict[str, Any]:
+    """Describe this process for `Engine.workers`. A memory of 0 stands for all the machine's."""
     return {
-        "source": source_digest(),
-        "scratch": _same_in_every_job(scratch_folder(str(scratch))),
-        "scratch_mount": _mounts([scratch]),
-        "data_mount": _mounts(data_files),
-        "variables": _variables(),
-        "dask": _dask_settings(),
+        "host": socket.gethostname(),
+        "machine": _boot_id() or socket.gethostname(),
+        "pid": os.getpid(),
+        "platform": platform.platform(),
+        "cpu": cpu_model(),
+        "host_cpus": psutil.cpu_count(),
+        "usable_cores": usable_cores(),
+        "affinity": sorted(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else None,
+        "threads": threads,
+        "arrow_threads": pa.cpu_count(),
+        "parser_threads": pl.thread_pool_size(),
+        "memory": memory or psutil.virtual_memory().total,
+        "scratch": worker.local_directory,
     }
 
 
-def of_scheduler() -> dict[str, Any]:
-    return {"cpu": cpu_model(), "dask": _dask_settings()}
+def first_files(dataset: Dataset) -> list[Path]:
+    """Return a file of each table, by which a host can tell the data's file systems."""
+    return [files[0].local_path for files in dataset.tables.values() if files]
+
+
+def of_worker(data_files: list[Path], worker: Worker) -> dict[str, Any]:
+    """Return the settings of a worker's host, but for those of its engine."""
+    scratch = Path(worker.local_directory)
+    return {
+        "source": source_digest(),
+        "scratch": _same_in_every_job(scratch_folder(str(scratch))),
+        "scratch_mount": _describe_mounts([scratch]),
+        "data_mount": _describe_mounts(data_files),
+        "variables": _variables(),
+    }
 
 
 @cache
 def source_digest() -> str:
-    """Identifies mrbench's code, also where it has no commit or has been edited since."""
+    """Return a hash of mrbench's code, which also tells code with no commit or edited since."""
     digest = hashlib.sha256()
-    # os.walk, since a checkout reaches `queries` and `cluster` through links.
+    # os.walk, since a checkout reaches `queries` and `cluster` through symbolic links.
     for folder, subfolders, names in os.walk(PACKAGE, followlinks=True):
         subfolders[:] = sorted(name for name in subfolders if name.isidentifier())
         for name in sorted(names):
@@ -64,6 +88,12 @@ def source_digest() -> str:
     return digest.hexdigest()[:16]
 
 
+def _boot_id() -> str | None:
+    """Return what identifies the machine, also in containers that have host names of their own."""
+    path = Path("/proc/sys/kernel/random/boot_id")
+    return path.read_text().strip() if path.exists() else None
+
+
 def _variables() -> dict[str, str]:
     found = {name: os.environ[name] for name in _VARIABLES if name in os.environ}
     if "LD_PRELOAD" in found:  # some centres copy their libraries into each job's folder
@@ -71,43 +101,26 @@ def _variables() -> dict[str, str]:
     return found
 
 
-def _mounts(paths: list[Path]) -> str:
-    described = {f"{each.type} at {_without_job(str(each.point))}" for each in mounts_of(paths)}
+def _describe_mounts(paths: list[Path]) -> str:
+    described = {
+        f"{mount.type} at {_without_job_and_host(str(mount.point))}" for mount in mounts_of(paths)
+    }
     return " and ".join(sorted(described))
 
 
 def _same_in_every_job(path: str) -> str:
-    """Puts variables in place of the parts of a path that each job or host has its own of."""
+    """Put variables in place of the parts of a path that each job or host has its own of."""
     temporary = os.environ.get("TMPDIR", "").rstrip("/")
     if temporary not in ("", "/tmp"):  # TMPDIR=/tmp is the same as none
         path = re.sub(rf"^{re.escape(temporary)}(?=/|$)", "$TMPDIR", path)
-    return _without_job(path)
+    return _without_job_and_host(path)
 
 
-def _without_job(path: str) -> str:
-    ids = (os.environ.get(name, "") for name in _JOB_IDS)
+def _without_job_and_host(path: str) -> str:
+    ids = (os.environ.get(name, "") for name in _JOB_ID_VARIABLES)
     # Short ids, as on a new cluster, would match by chance in paths such as /scratch/1.
-    own = {each: "$JOB_ID" for each in ids if len(each) >= _SHORTEST_JOB_ID}
-    own[socket.gethostname().partition(".")[0]] = "$HOSTNAME"
-    for text, variable in own.items():
+    variables = {each: "$JOB_ID" for each in ids if len(each) >= _SHORTEST_JOB_ID}
+    variables[socket.gethostname().partition(".")[0]] = "$HOSTNAME"
+    for text, variable in variables.items():
         path = re.sub(rf"(?<![a-zA-Z0-9]){re.escape(text)}(?![a-zA-Z0-9])", variable, path)
     return path
-
-
-def _dask_settings() -> dict[str, str]:
-    """Gives those of Dask's settings in this process that are not its defaults."""
-    defaults = dask.config.merge(*dask.config.defaults)
-    changed = {}
-    for key, default in _flattened(defaults["distributed"], "distributed"):
-        value = dask.config.get(key, default)
-        if value != default and not _DASK_LEFT_OUT.search(key):
-            changed[key] = str(value)
-    return changed
-
-
-def _flattened(section: Mapping[str, Any], prefix: str) -> Iterator[tuple[str, Any]]:
-    for name, value in section.items():
-        if isinstance(value, Mapping) and value:
-            yield from _flattened(value, f"{prefix}.{name}")
-        else:
-            yield f"{prefix}.{name}", value

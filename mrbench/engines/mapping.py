@@ -1,4 +1,4 @@
-"""What one map task does, on a worker or in this process."""
+"""What one map task does, on any engine."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,6 +6,7 @@ from typing import Self
 
 import pyarrow as pa
 
+from mrbench.engines.partition import partition
 from mrbench.engines.sizing import MemoryBudget
 from mrbench.plan import Map, Scan
 from mrbench.plan.expressions import decoded_table
@@ -20,53 +21,79 @@ Sides = Sequence[list[pa.Table]]  # for each mapper: its side input, or none
 
 @dataclass(frozen=True)
 class MapWork:
-    """Unlike the Map, it brings no earlier jobs along."""
+    """All that a map's tasks need. Unlike the Map, it brings no earlier jobs along."""
 
     columns: list[str]
-    coded: bool
+    takes_dictionaries: bool  # whether the first mapper can work on dictionary-encoded text
     mappers: list[TableFunction]
-    by_block: int  # how many of the mappers may see a scan a block at a time
+    block_mappers: int  # how many of the first mappers may see a scan a block at a time
     combiner: TableFunction | None
-    room: MemoryBudget
+    budget: MemoryBudget
     maps: int
 
     @classmethod
-    def of(cls, rows: Map, dataset: Dataset, room: MemoryBudget, maps: int) -> Self:
+    def of(cls, rows: Map, dataset: Dataset, budget: MemoryBudget, maps: int) -> Self:
         columns = []
         if isinstance(rows.source, Scan):
             columns = rows.columns_to_read(dataset.columns(rows.source.name))
-        functions, coded = [each.function for each in rows.mappers], bool(rows.first_select)
-        return cls(columns, coded, functions, rows.row_by_row, rows.combiner, room, maps)
+        return cls(
+            columns=columns,
+            takes_dictionaries=bool(rows.first_select),
+            mappers=[each.function for each in rows.mappers],
+            block_mappers=rows.row_by_row,
+            combiner=rows.combiner,
+            budget=budget,
+            maps=maps,
+        )
 
     def __call__(self, source: Split | pa.Table, sides: Sides, task: Recorder) -> pa.Table:
-        if isinstance(source, Split):
-            table = self._mapped(
-                self._scanned(source, sides, task), sides, slice(self.by_block, None)
-            )
-        else:
-            task.took(source)
-            table = self._mapped(source, sides, slice(None))
-        if self.combiner:
-            with task.doing("combine"):
-                table = self.combiner(table)
-        task.gave(table)
+        """Map and combine a split of a table, or one reducer's output of an earlier job."""
+        with task.doing("map"):
+            if isinstance(source, Split):
+                table = self._scan(source, sides, task)
+                table = self._apply(table, sides, slice(self.block_mappers, None))
+            else:
+                task.count_input(source)
+                table = self._apply(source, sides, slice(None))
+            if self.combiner:
+                with task.doing("combine"):
+                    table = self.combiner(table)
+            task.count_output(table)
         return table
 
-    def _scanned(self, split: Split, sides: Sides, task: Recorder) -> pa.Table:
-        reader = scan.Reader(split, self.columns, lambda: task.doing("read"), self.coded)
-        kept, size = [], 0
+    def _scan(self, split: Split, sides: Sides, task: Recorder) -> pa.Table:
+        """Read a split, and keep of each block what the block mappers leave."""
+        reader = scan.Reader(
+            split, self.columns, lambda: task.doing("read"), self.takes_dictionaries
+        )
+        kept = []
+        size = 0
         with task.doing("parse"):
             for block in reader:
                 with task.doing("map"):
-                    kept.append(self._mapped(block, sides, slice(self.by_block)))
+                    kept.append(self._apply(block, sides, slice(self.block_mappers)))
                 size += kept[-1].get_total_buffer_size()
-                self.room.require_scan_fits(split, self.maps, size)
+                self.budget.require_scan_fits(split, self.maps, size)
         task.entry.update(rows_in=reader.rows, bytes_in=reader.bytes_read)
         if any(each.schema != kept[0].schema for each in kept):  # only some files have dictionaries
-            kept = [*map(decoded_table, kept)]
+            kept = [decoded_table(each) for each in kept]
         return concatenated(kept)
 
-    def _mapped(self, table: pa.Table, sides: Sides, which: slice) -> pa.Table:
+    def _apply(self, table: pa.Table, sides: Sides, which: slice) -> pa.Table:
         for mapper, side in zip(self.mappers[which], sides[which], strict=True):
             table = mapper(table, *side)
         return table
+
+
+def blocks_to_send(
+    table: pa.Table, key: Sequence[str], reducers: int, index: int, task: Recorder
+) -> tuple[pa.Schema, dict[int, pa.RecordBatch]]:
+    """Partition the output of map task `index`, and return the blocks' schema and the blocks."""
+    with task.doing("partition"):
+        schema, blocks = partition(table, key, reducers)
+    if index == 0:
+        # Every reducer hears from each map's first task, so it learns the columns even where it
+        # gets no rows, and a missing block is an error and not an empty input.
+        blocks = dict.fromkeys(range(reducers), pa.RecordBatch.from_pylist([], schema)) | blocks
+    task.count_input(table)
+    return schema, blocks

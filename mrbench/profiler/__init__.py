@@ -1,1 +1,1 @@
-"""Measures what every worker slot does during an execution."""
+"""Records what every slot does during an execution, and turns that into tables, for any engine."""

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike, NDArray
 from mrbench.profiler.order import previous_on_slot
 
 Floats = NDArray[np.float64]
-Values = NDArray[Any]  # one for each stretch of a grid
+Values = NDArray[Any]  # one for each stretch of a timeline
 Intervals = tuple[Floats, Floats]  # starts and ends
 
 #: The causes that a slot's own worker or the rest of the cluster can give it.
@@ -19,90 +19,119 @@ _CAUSES = ["wait_s", "spill_s", "schedule_s"]
 
 @dataclass(frozen=True)
 class Idleness:
-    """In slot-seconds, a row for each task."""
+    """Slot-seconds without work, in a row for each task."""
 
     inside: pd.DataFrame  # while the task was blocked
     before: pd.DataFrame  # between tasks; what follows the slots' last tasks goes to the very last
     caused: Floats  # other slots' waiting for this task
 
-    def parted(self, count: int) -> tuple["Idleness", float]:
-        """That of the first tasks, and the sum of all the rest."""
-        rest = self.before[count:].to_numpy().sum() + self.caused[count:].sum()
-        return Idleness(self.inside[:count], self.before[:count], self.caused[:count]), float(rest)
+    def head(self, count: int) -> "Idleness":
+        """Return the idleness of the first tasks."""
+        return Idleness(self.inside[:count], self.before[:count], self.caused[:count])
+
+    def total_after(self, count: int) -> float:
+        """Return the slot-seconds outside tasks that all but the first tasks answer for."""
+        return float(self.before[count:].to_numpy().sum() + self.caused[count:].sum())
 
 
-class _Grid:
-    """Every moment at which anything changes. Between two of them, all is constant."""
+class _Timeline:
+    """Every moment at which anything changes. In a stretch between two, all is constant."""
 
     def __init__(self, *times: ArrayLike) -> None:
-        self.times = np.unique(np.concatenate([np.atleast_1d(each) for each in times]))
+        self._times = np.unique(np.concatenate([np.atleast_1d(each) for each in times]))
 
     def count(self, starts: Floats, ends: Floats) -> Values:
-        opened, closed = (
-            np.sort(each).searchsorted(self.times, "right") for each in (starts, ends)
-        )
-        return np.asarray(opened - closed)[:-1]
+        """Return how many of the intervals cover each stretch."""
+        started = np.sort(starts).searchsorted(self._times, "right")
+        ended = np.sort(ends).searchsorted(self._times, "right")
+        return np.asarray(started - ended)[:-1]
 
     def integral(self, values: Values, starts: Floats, ends: Floats) -> Floats:
-        total = np.append(0, np.cumsum(values * np.diff(self.times)))
-        first, last = np.interp([starts, ends], self.times, total)
-        return np.asarray(last - first)
+        """Return the integral of the values over each interval."""
+        total = np.append(0, np.cumsum(values * np.diff(self._times)))
+        at_start, at_end = np.interp([starts, ends], self._times, total)
+        return np.asarray(at_end - at_start)
 
 
 def account(
-    tasks: pd.DataFrame,
-    spans: pd.DataFrame,
-    slots: int,
-    window: tuple[float, float],
+    tasks: pd.DataFrame, spans: pd.DataFrame, slots: int, window: tuple[float, float]
 ) -> Idleness:
-    """`window` runs from the graph's submission until the driver knows that it is done."""
+    """Give a cause to all the time in the window in which slots did no work.
+
+    The window runs from the tasks' submission until the driver knows that they are done.
+    """
     start, work_start, work_end, end = (
         tasks[name].to_numpy() for name in ("start", "work_start", "work_end", "end")
     )
-    previous = previous_on_slot(tasks)
-    free = np.append(end, window[0])[previous]
-    ready = tasks["ready"].to_numpy().clip(free, start)
-    lasts = np.delete(end, previous[previous >= 0])
-    leisure = np.append(lasts, [window[0]] * (slots - len(lasts)))
-    unready = np.append(free, leisure), np.append(ready, [window[1]] * len(leisure))
+    ready, starved = _starved_intervals(tasks, slots, window)
     blocked = [(start, work_start), (work_end, end)]
+    moving = _merged(spans)
+    spilling = _merged(spans[spans["kind"] == "spill"])
 
-    moving, spilling = _merged(spans), _merged(spans[spans["kind"] == "spill"])
-    edges = [frame[side] for frame in (moving, spilling) for side in ("start", "end")]
-    grid = _Grid(window, start, work_start, work_end, end, ready, *edges)
-    movers = grid.count(*_intervals(moving))
-    on_disk = grid.count(*_intervals(spilling)) / np.maximum(movers, 1)
-    working = grid.count(work_start, work_end)
-    any_blocked = sum(grid.count(*each) for each in blocked) > 0
-    for_data = (movers > 0) & (any_blocked | (working == 0))
-    for_work = ~for_data & (working > 0)
+    span_times = [*_intervals(moving), *_intervals(spilling)]
+    timeline = _Timeline(window, start, work_start, work_end, end, ready, *span_times)
+    workers_moving = timeline.count(*_intervals(moving))
+    share_on_disk = timeline.count(*_intervals(spilling)) / np.maximum(workers_moving, 1)
+    slots_working = timeline.count(work_start, work_end)
+    any_blocked = sum(timeline.count(*each) for each in blocked) > 0
+    # What a starved slot is waiting for, in each stretch.
+    for_data = (workers_moving > 0) & (any_blocked | (slots_working == 0))
+    for_work = ~for_data & (slots_working > 0)
 
-    def by_cluster(data: Values, idle: Values, intervals: Intervals) -> Floats:
-        shares = data * (1 - on_disk), data * on_disk, idle
-        return np.column_stack([grid.integral(each, *intervals) for each in shares])
+    def by_cluster(data: Values, scheduler: Values, intervals: Intervals) -> Floats:
+        """Divide intervals among the causes, given when data or the scheduler is to blame."""
+        shares = data * (1 - share_on_disk), data * share_on_disk, scheduler
+        return np.column_stack([timeline.integral(each, *intervals) for each in shares])
 
     def by_worker(intervals: Intervals) -> Floats:
-        data, disk = (_overlap(each, tasks["worker"], intervals) for each in (moving, spilling))
+        """Divide an interval of each task among the causes, by what its own worker was doing."""
+        data = _overlap(moving, tasks["worker"], intervals)
+        disk = _overlap(spilling, tasks["worker"], intervals)
         return np.column_stack([data - disk, disk, intervals[1] - intervals[0] - data])
 
     # A barrier waits for every worker's blocks, and any other task only for its own worker's.
-    is_barrier = (tasks["phase"] == "barrier").to_numpy()[:, None]
-    own = by_worker(blocked[0]) + by_worker(blocked[1])
-    inside = np.where(is_barrier, by_cluster(movers > 0, movers == 0, (start, end)), own)
-    waiting = by_cluster(for_data, ~for_data & ~for_work, unready)
-    before = by_worker((ready, start)) + waiting[: len(tasks)]
-    before[end.argmax()] += waiting[len(tasks) :].sum(axis=0)
-    kept_idle = for_work * grid.count(*unready) / np.maximum(working, 1)
-    frames = (pd.DataFrame(each, columns=_CAUSES).clip(lower=0) for each in (inside, before))
-    return Idleness(next(frames), next(frames), grid.integral(kept_idle, work_start, work_end))
+    inside = np.where(
+        (tasks["phase"] == "barrier").to_numpy()[:, None],
+        by_cluster(workers_moving > 0, workers_moving == 0, (start, end)),
+        by_worker(blocked[0]) + by_worker(blocked[1]),
+    )
+    starving = by_cluster(for_data, ~for_data & ~for_work, starved)
+    before = by_worker((ready, start)) + starving[: len(tasks)]
+    before[end.argmax()] += starving[len(tasks) :].sum(axis=0)
+    kept_idle = np.where(for_work, timeline.count(*starved) / np.maximum(slots_working, 1), 0)
+    caused = timeline.integral(kept_idle, work_start, work_end)
+    return Idleness(_causes_frame(inside), _causes_frame(before), caused)
+
+
+def _starved_intervals(
+    tasks: pd.DataFrame, slots: int, window: tuple[float, float]
+) -> tuple[Floats, Intervals]:
+    """Return when each task could have begun, and when slots had no task with all its inputs.
+
+    There is an interval before each task, and then one for each slot after its last task.
+    """
+    began, ended = window
+    ends = tasks["end"].to_numpy()
+    previous = previous_on_slot(tasks)
+    slot_free = np.append(ends, began)[previous]
+    ready = tasks["ready"].to_numpy().clip(slot_free, tasks["start"].to_numpy())
+    last_ends = np.delete(ends, previous[previous >= 0])
+    idle_since = np.append(last_ends, [began] * (slots - len(last_ends)))
+    return ready, (np.append(slot_free, idle_since), np.append(ready, [ended] * len(idle_since)))
+
+
+def _causes_frame(seconds: Floats) -> pd.DataFrame:
+    return pd.DataFrame(seconds, columns=_CAUSES).clip(lower=0)
 
 
 def _merged(spans: pd.DataFrame) -> pd.DataFrame:
-    """Each worker's spans, without overlaps."""
+    """Merge each worker's overlapping spans."""
     spans = spans.sort_values(["worker", "start"], ignore_index=True)
-    reached = spans.groupby("worker")["end"].cummax().groupby(spans["worker"]).shift()
-    runs = (~(spans["start"] <= reached)).cumsum()
-    return spans.groupby(runs).agg({"worker": "first", "start": "min", "end": "max"})
+    latest_earlier_end = spans.groupby("worker")["end"].cummax().groupby(spans["worker"]).shift()
+    overlaps = spans["start"] <= latest_earlier_end
+    return spans.groupby((~overlaps).cumsum()).agg(
+        {"worker": "first", "start": "min", "end": "max"}
+    )
 
 
 def _intervals(spans: pd.DataFrame) -> Intervals:
@@ -110,11 +139,14 @@ def _intervals(spans: pd.DataFrame) -> Intervals:
 
 
 def _overlap(spans: pd.DataFrame, workers: pd.Series, intervals: Intervals) -> Floats:
-    """How much of each interval the spans of its own worker cover."""
-    covered, rows_of = np.zeros(len(workers)), workers.groupby(workers).indices
+    """Return how much of each interval the spans of its own worker cover."""
+    starts, ends = intervals
+    covered = np.zeros(len(workers))
+    rows_of = workers.groupby(workers).indices
     for worker, own in spans.groupby("worker"):
         if worker in rows_of:
-            grid, rows = _Grid(*_intervals(own)), rows_of[worker]
-            starts, ends = (each[rows] for each in intervals)
-            covered[rows] = grid.integral(grid.count(*_intervals(own)), starts, ends)
+            rows = rows_of[worker]
+            timeline = _Timeline(*_intervals(own))
+            in_span = timeline.count(*_intervals(own))
+            covered[rows] = timeline.integral(in_span, starts[rows], ends[rows])
     return covered

@@ -1,33 +1,46 @@
 """How far the workers' clocks are from the driver's."""
 
 import time
+from collections.abc import Callable, Mapping
 
-from distributed import Client
+#: Calls `now` on these workers, or on all for None, and returns the replies by worker.
+ReadClocks = Callable[[list[str] | None], Mapping[str, float]]
 
-_TRIPS = 5
+_ROUND_TRIPS = 5
 
 
-def clock_errors(client: Client) -> dict[str, float]:
-    """Seconds ahead, by address. A clock is trusted unless a round trip proves it wrong."""
-    asked = time.time()
-    clocks: dict[str, float] = client.run(_now, on_error="ignore")
-    answered = time.time()
+def now() -> float:
+    """Read this host's wall clock."""
+    return time.time()
+
+
+def clock_errors(read_clocks: ReadClocks) -> dict[str, float]:
+    """Return the seconds by which each worker's clock is ahead.
+
+    A clock is trusted unless a round trip proves it wrong.
+    """
+    asked = now()
+    readings = read_clocks(None)
+    answered = now()
     return {
-        worker: 0.0 if asked <= now <= answered else _error(client, worker)
-        for worker, now in clocks.items()
+        worker: 0.0 if asked <= reading <= answered else _measure_error(read_clocks, worker)
+        for worker, reading in readings.items()
     }
 
 
-def _error(client: Client, worker: str) -> float:
-    """As NTP does: the quickest trip is the most nearly symmetric."""
+def on_monotonic_clock(driver_time: float, error: float) -> float:
+    """Convert a time by the driver's wall clock to this process's `perf_counter`."""
+    seconds_ago = now() - error - driver_time
+    return time.perf_counter() - seconds_ago
+
+
+def _measure_error(read_clocks: ReadClocks, worker: str) -> float:
+    """Measure one clock's error as NTP does: by the quickest trip, which is the most symmetric."""
     trips = []
-    for _ in range(_TRIPS):
-        asked = time.time()
-        for now in client.run(_now, workers=[worker], on_error="ignore").values():
-            trip = time.time() - asked
-            trips.append((trip, now - asked - trip / 2))
-    return min(trips, default=(0.0, 0.0))[1]
-
-
-def _now() -> float:
-    return time.time()
+    for _ in range(_ROUND_TRIPS):
+        asked = now()
+        for reading in read_clocks([worker]).values():
+            seconds = now() - asked
+            trips.append((seconds, reading - asked - seconds / 2))
+    _, error = min(trips, default=(0.0, 0.0))
+    return error

@@ -14,7 +14,7 @@ Rows = NDArray[np.int64]  # positions in a frame of tasks; -1 for none
 
 @dataclass(frozen=True)
 class StageSpec:
-    """The like tasks of one phase of a job. Dask may fuse a chain of links into one task."""
+    """The tasks of one phase of a job, on one input. An engine may fuse a chain of stages."""
 
     step: int
     job: str
@@ -22,41 +22,45 @@ class StageSpec:
     input: str
     key: str
     tasks: int
-    parents: tuple[int, ...]
+    parents: tuple[int, ...]  # the numbers of the stages that it reads
 
 
-def last_inputs(tasks: pd.DataFrame, links: Sequence[StageSpec]) -> Rows:
-    """For each task, the one among those it needs that ended last."""
-    firsts = np.cumsum([0, *(link.tasks for link in links)])
-    kept = tasks[~tasks["retried"]]
-    row_of = np.full(firsts[-1], -1)
-    row_of[firsts[kept["link"]] + kept["index"]] = kept.index
+def last_inputs(tasks: pd.DataFrame, stages: Sequence[StageSpec]) -> Rows:
+    """Return, for each task, the one that ended last among those that it needs."""
+    # The planned tasks of all the stages lie end to end, each stage's from its offset.
+    offsets = np.cumsum([0, *(stage.tasks for stage in stages)])
+    last_attempts = tasks[~tasks["retried"]]
+    row_of = np.full(offsets[-1], -1)
+    row_of[offsets[last_attempts["stage"]] + last_attempts["index"]] = last_attempts.index
     ends = np.append(tasks["end"], -np.inf)
-    last = np.full(firsts[-1], -1)
-    for number, link in enumerate(links):
-        own = last[firsts[number] : firsts[number + 1]]
-        for parent in link.parents:
-            rows = row_of[firsts[parent] : firsts[parent + 1]]
-            if len(rows) != link.tasks:  # all of them, as for a barrier; or the only one
+    last = np.full(offsets[-1], -1)
+    for number, stage in enumerate(stages):
+        own = last[offsets[number] : offsets[number + 1]]
+        for parent in stage.parents:
+            rows = row_of[offsets[parent] : offsets[parent + 1]]
+            if len(rows) != stage.tasks:  # each task needs them all, and not just its counterpart
                 rows = rows[[ends[rows].argmax()]]
             own[:] = np.where(ends[rows] > ends[own], rows, own)
-    found: Rows = last[firsts[tasks["link"]] + tasks["index"]]
+    found: Rows = last[offsets[tasks["stage"]] + tasks["index"]]
     return found
 
 
 def previous_on_slot(tasks: pd.DataFrame) -> Rows:
+    """Return, for each task, the one that ran before it in the same slot."""
     tasks = tasks[["worker", "slot", "start"]].sort_values("start", kind="stable")
     rows = tasks.index.to_series().groupby([tasks["worker"], tasks["slot"]])
     return np.asarray(rows.shift(fill_value=-1).sort_index(), dtype=np.int64)
 
 
 def critical_seconds(tasks: pd.DataFrame, inputs: Rows, previous: Rows, began: float) -> pd.Series:
-    """Back from the last task, through whichever came later each time: its input or its slot.
+    """Return the seconds that each task adds to the critical path, or NaN if it is not on it.
 
-    A task on that path has the seconds since the one before it ended. The others have NaN.
+    The path runs back from the last task, each time through whichever ended later: the task's last
+    input, or the previous task in its slot.
     """
-    ends, seconds = np.append(tasks["end"], began), np.full(len(tasks), np.nan)
+    ends = np.append(tasks["end"], began)
     before = np.where(ends[inputs] >= ends[previous], inputs, previous)
+    seconds = np.full(len(tasks), np.nan)
     row = int(ends[:-1].argmax()) if len(tasks) else -1
     while row >= 0 and np.isnan(seconds[row]):
         seconds[row] = ends[row] - ends[before[row]]

@@ -1,7 +1,7 @@
-"""From the workers' journals to an execution's tasks, its stages and its split."""
+"""Turns the raw records of an execution, on any engine, into its tasks, stages and split."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 import numpy as np
 import pandas as pd
@@ -9,12 +9,12 @@ import pyarrow as pa
 
 from mrbench.profiler import order
 from mrbench.profiler.accounting import account
-from mrbench.profiler.journal import ENTRIES, SPANS, Pages
+from mrbench.profiler.journal import ENTRIES, SPANS, JournalTables
 from mrbench.profiler.order import StageSpec
 from mrbench.records.format import ACTIVITIES, COMPONENTS, IN_TASKS, STAGE, TASK, TRAFFIC, VOLUME
 
 _TIMES = ["start", "work_start", "work_end", "end"]
-_NAME = ["step", "job", "kind", "input"]
+_STAGE_NAME = ["step", "job", "kind", "input"]
 
 
 @dataclass
@@ -23,100 +23,118 @@ class TaskRecords:
 
     seconds: float = 0.0
     planned: float = 0.0  # the files were divided into splits
-    submitted: float = 0.0
+    submitted: float = 0.0  # the tasks were handed to the scheduler
     done: float = 0.0  # the driver knew that the answer was there to fetch
-    start: float = 0.0  # that moment, by the journals' clock
-    links: Sequence[StageSpec] = ()
-    journals: Mapping[str, Pages] = field(default_factory=dict)  # by worker
+    start: float = 0.0  # the moment at which its clock started, by the journals' clock
+    stages: Sequence[StageSpec] = ()
+    journals: Mapping[str, JournalTables] = field(default_factory=dict)  # by worker
 
 
 @dataclass(frozen=True)
 class Tables:
+    """The profile of one execution."""
+
     tasks: pd.DataFrame
     stages: pd.DataFrame
     split: dict[str, float]  # the wall time by activity and by component, as the mean slot spent it
 
 
 def tabulate(
-    evidence: TaskRecords, hosts: Mapping[str, str], slots: int, others: Sequence[TaskRecords] = ()
+    records: TaskRecords, hosts: Mapping[str, str], slots: int, others: Sequence[TaskRecords] = ()
 ) -> Tables:
-    """`others` are executions of the same sitting, whose tasks may have taken the slots."""
-    tasks, spans = _gather(evidence, "entries", ENTRIES), _gather(evidence, "spans", SPANS)
+    """Work out an execution's profile, given each worker's host and the number of slots.
+
+    `others` are executions of the same group, whose tasks may have taken the slots.
+    """
+    tasks = _entries(records, zero=records.start)
     if tasks.empty:
         return Tables(TASK.empty_table().to_pandas(), STAGE.empty_table().to_pandas(), {})
-    tasks = _placed(tasks, evidence.links, hosts)
-    began = max(evidence.planned, min(evidence.submitted, tasks["start"].min()))
-    ended = max(evidence.done, tasks["end"].max())
+    tasks = _with_stages(tasks, records.stages, hosts)
+    began = max(records.planned, min(records.submitted, tasks["start"].min()))
+    ended = max(records.done, tasks["end"].max())
 
-    inputs, previous = order.last_inputs(tasks, evidence.links), order.previous_on_slot(tasks)
+    inputs = order.last_inputs(tasks, records.stages)
+    previous = order.previous_on_slot(tasks)
     tasks["ready"] = np.minimum(np.append(tasks["end"], began)[inputs], tasks["start"])
     tasks["critical_s"] = order.critical_seconds(tasks, inputs, previous, began)
-    foreign = _foreign(evidence, others, began, ended)
-    everyones = pd.concat([tasks, foreign], ignore_index=True) if len(foreign) else tasks
-    idleness, theirs = account(everyones, spans, slots, (began, ended)).parted(len(tasks))
-    tasks[IN_TASKS] = tasks.reindex(columns=IN_TASKS).add(idleness.inside, fill_value=0)[IN_TASKS]
-    tasks["kept_idle_s"] = idleness.caused
 
-    shares = _charges(tasks, idleness.before, slots) / slots
+    competing = _competing_tasks(records, others, began, ended)
+    all_tasks = pd.concat([tasks, competing], ignore_index=True) if len(competing) else tasks
+    spans = {worker: each.spans for worker, each in records.journals.items()}
+    idleness = account(all_tasks, _stacked(spans, SPANS, records.start), slots, (began, ended))
+    own = idleness.head(len(tasks))
+    tasks[IN_TASKS] = tasks.reindex(columns=IN_TASKS).add(own.inside, fill_value=0)[IN_TASKS]
+    tasks["kept_idle_s"] = own.caused
+
+    shares = _slot_seconds(tasks, own.before, slots) / slots
+    contention = idleness.total_after(len(tasks)) + (competing["end"] - competing["start"]).sum()
     split = shares[ACTIVITIES].sum()
-    split["plan_s"], split["graph_s"] = evidence.planned, began - evidence.planned
-    split["contention_s"] = (theirs + (foreign["end"] - foreign["start"]).sum()) / slots
-    split["wait_s"] += evidence.seconds - evidence.done
-    split["unexplained_s"] = evidence.seconds - split.sum()
+    split["plan_s"] = records.planned
+    split["graph_s"] = began - records.planned
+    split["contention_s"] = contention / slots
+    split["wait_s"] += records.seconds - records.done
+    split["unexplained_s"] = records.seconds - split.sum()
     whole = _with_components(split.to_frame().T).iloc[0]
-    return Tables(tasks, _stages(tasks, _with_components(shares)), dict(whole))
+    return Tables(tasks, _stage_rows(tasks, _with_components(shares)), dict(whole))
 
 
-def _gather(evidence: TaskRecords, part: str, schema: pa.Schema) -> pd.DataFrame:
-    tables = {worker: getattr(pages, part) for worker, pages in evidence.journals.items()}
+def _stacked(tables: Mapping[str, pa.Table], schema: pa.Schema, zero: float) -> pd.DataFrame:
+    """Put the workers' tables into one frame, in order of start, with times from `zero`."""
     rows: pd.DataFrame = pa.concat_tables([schema.empty_table(), *tables.values()]).to_pandas()
     rows["worker"] = np.repeat(list(tables), [len(each) for each in tables.values()])
-    if part == "entries":  # one that never began to work was blocked throughout
+    if "work_start" in rows:  # a task that never began to work was blocked throughout
         rows.loc[rows["work_start"] == 0, ["work_start", "work_end"]] = rows["end"]
-    rows[rows.columns.intersection(_TIMES)] -= evidence.start
+    rows[rows.columns.intersection(_TIMES)] -= zero
     return rows.sort_values("start", ignore_index=True)
 
 
-def _foreign(
+def _entries(records: TaskRecords, zero: float) -> pd.DataFrame:
+    entries = {worker: each.entries for worker, each in records.journals.items()}
+    return _stacked(entries, ENTRIES, zero)
+
+
+def _competing_tasks(
     own: TaskRecords, others: Sequence[TaskRecords], began: float, ended: float
 ) -> pd.DataFrame:
-    """Other executions' tasks, as far as they lie between these times of ours."""
-    meanwhile = (
-        _gather(replace(each, start=own.start), "entries", ENTRIES)[
-            ["worker", "slot", "start", "end"]
-        ]
-        for each in others
-        if each is not own and -each.seconds < each.start - own.start < own.seconds
-    )
-    rows = pd.concat([*meanwhile] or [pd.DataFrame({"start": [], "end": []})], ignore_index=True)
+    """Return other executions' tasks, as far as they lie between these two times of our own."""
+    frames = [
+        _entries(other, zero=own.start)[["worker", "slot", "start", "end"]]
+        for other in others
+        if other is not own and -other.seconds < other.start - own.start < own.seconds
+    ]
+    if not frames:
+        return pd.DataFrame({"start": [], "end": []})
+    rows = pd.concat(frames, ignore_index=True)
     rows[["start", "end"]] = rows[["start", "end"]].clip(began, ended)
     rows = rows[rows["end"] > rows["start"]]
     return rows.assign(ready=rows["start"], work_start=rows["start"], work_end=rows["end"])
 
 
-def _placed(
-    tasks: pd.DataFrame, links: Sequence[StageSpec], hosts: Mapping[str, str]
+def _with_stages(
+    tasks: pd.DataFrame, stages: Sequence[StageSpec], hosts: Mapping[str, str]
 ) -> pd.DataFrame:
-    tasks = tasks.join(pd.DataFrame(map(vars, links)).rename(columns={"tasks": "width"}), on="link")
+    """Add to each task what its stage says of it, its host, and whether it ran again later."""
+    specs = pd.DataFrame(map(vars, stages)).rename(columns={"tasks": "stage_tasks"})
+    tasks = tasks.join(specs, on="stage")
     return tasks.assign(
         host=tasks["worker"].map(hosts).astype("str"),
         kind=tasks["phase"].where(tasks["phase"].isin(["map", "reduce"]), "shuffle"),
         seconds=tasks["end"] - tasks["start"],
-        retried=tasks.duplicated(["link", "index"], keep="last"),
+        retried=tasks.duplicated(["stage", "index"], keep="last"),
     )
 
 
-def _charges(tasks: pd.DataFrame, before: pd.DataFrame, slots: int) -> pd.DataFrame:
-    """The slot-seconds that each task answers for."""
+def _slot_seconds(tasks: pd.DataFrame, before: pd.DataFrame, slots: int) -> pd.DataFrame:
+    """Return the slot-seconds that each task answers for, by activity."""
     retried = tasks["retried"]
-    own = tasks[IN_TASKS].mul(~retried, axis="index")
-    narrow = tasks["width"] < slots
+    own = tasks[IN_TASKS].mask(retried, 0.0, axis="index")
+    too_few_tasks = tasks["stage_tasks"] < slots
     return (
         own.add(before, fill_value=0)
         .assign(
-            retry_s=tasks["seconds"] * retried,
-            straggler_s=tasks["kept_idle_s"] * ~narrow,
-            idle_s=tasks["kept_idle_s"] * narrow,
+            retry_s=tasks["seconds"].where(retried, 0.0),
+            straggler_s=tasks["kept_idle_s"].mask(too_few_tasks, 0.0),
+            idle_s=tasks["kept_idle_s"].where(too_few_tasks, 0.0),
         )
         .reindex(columns=ACTIVITIES, fill_value=0.0)
         .assign(unexplained_s=(tasks["seconds"] - own.sum(axis="columns")).mask(retried, 0.0))
@@ -127,35 +145,34 @@ def _with_components(shares: pd.DataFrame) -> pd.DataFrame:
     return shares.assign(**{name: shares[parts].sum(axis=1) for name, parts in COMPONENTS.items()})
 
 
-def _stages(tasks: pd.DataFrame, shares: pd.DataFrame) -> pd.DataFrame:
-    """A row for each map, shuffle and reduce of each job."""
-    counts, sending = ~tasks["retried"], tasks["phase"] == "send"
-    sums = pd.concat([shares, tasks[[*VOLUME, *TRAFFIC]].mul(counts, axis="index")], axis=1)
-    sums = sums.assign(
-        tasks=counts,
-        retried=~counts,
+def _stage_rows(tasks: pd.DataFrame, shares: pd.DataFrame) -> pd.DataFrame:
+    """Sum the tasks into a row for each map, shuffle and reduce of each job."""
+    retried = tasks["retried"]
+    volumes = tasks[[*VOLUME, *TRAFFIC]].mask(retried, 0, axis="index")
+    summed = pd.concat([shares, volumes], axis=1).assign(
+        tasks=~retried,
+        retried=retried,
         busy_s=tasks["seconds"],
         cpu_s=tasks["cpu_s"],
         critical_s=tasks["critical_s"],
-        bytes_shuffled=sums["bytes_out"] * sending,
+        bytes_shuffled=volumes["bytes_out"].where(tasks["phase"] == "send", 0),
     )
-    names = tasks.assign(input=tasks["input"].where(tasks["kind"] == "map", ""))[_NAME]
-    keys = [names[name] for name in _NAME]
-    rows = sums.groupby(keys).sum()
-    rows = rows.join(
-        tasks.assign(largest=tasks["rows_in"] * counts)
+    names = tasks.assign(input=tasks["input"].where(tasks["kind"] == "map", ""))
+    keys = [names[column] for column in _STAGE_NAME]
+    extremes = (
+        tasks.assign(rows_in=volumes["rows_in"])
         .groupby(keys)
         .agg(
             key=("key", "first"),
             start=("start", "min"),
             end=("end", "max"),
             peak_memory=("peak_memory", "max"),
-            largest=("largest", "max"),
+            most_rows=("rows_in", "max"),
         )
-    ).reset_index()
+    )
+    rows = summed.groupby(keys).sum().join(extremes).reset_index()
     rows["seconds"] = rows["end"] - rows["start"]
     rows["crossed_share"] = rows["bytes_crossed"] / (rows["bytes_shuffled"] + rows["bytes_fetched"])
-    rows["skew"] = (rows["largest"] * rows["tasks"] / rows["rows_in"]).where(
-        rows["kind"] == "reduce"
-    )
+    skew = rows["most_rows"] * rows["tasks"] / rows["rows_in"]
+    rows["skew"] = skew.where(rows["kind"] == "reduce")
     return rows.sort_values(["step", "job", "start"], ignore_index=True)

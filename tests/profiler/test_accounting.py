@@ -6,13 +6,13 @@ import pyarrow as pa
 import pytest
 
 from mrbench.profiler.accounting import account
-from mrbench.profiler.journal import ENTRIES, SPANS, Pages
+from mrbench.profiler.journal import ENTRIES, SPANS, JournalTables
 from mrbench.profiler.order import StageSpec
 from mrbench.profiler.tables import TaskRecords, tabulate
 from mrbench.records.format import ACTIVITIES, COMPONENTS, IN_TASKS
 
 MAP, SEND, BARRIER, RECEIVE, REDUCE = range(5)
-LINKS = [
+STAGES = [
     StageSpec(1, "j", "map", "part", "", 2, ()),
     StageSpec(1, "j", "send", "part", "k", 2, (MAP,)),
     StageSpec(1, "j", "barrier", "", "k", 1, (SEND,)),
@@ -21,23 +21,23 @@ LINKS = [
 ]
 
 
-def task(link, index, start, end, rows=10, **work):
+def task(stage, index, start, end, rows=10, **work):
     """It works from its start, and is blocked for the rest."""
     blank = {field.name: 0 for field in ENTRIES if not field.name.startswith("hot_")}
     times = {"start": start, "end": end}
     if work:
         times |= {"work_start": start, "work_end": start + sum(work.values())}
-    return blank | times | work | {"link": link, "index": index, "rows_in": rows}
+    return blank | times | work | {"stage": stage, "index": index, "rows_in": rows}
 
 
-def pages(tasks, spans=()):
+def journal_of(tasks, spans=()):
     spans = [dict(zip(SPANS.names, each, strict=True)) for each in spans]
-    return Pages(pa.Table.from_pylist(tasks, ENTRIES), pa.Table.from_pylist(spans, SPANS))
+    return JournalTables(pa.Table.from_pylist(tasks, ENTRIES), pa.Table.from_pylist(spans, SPANS))
 
 
 def tables(slots=2, **journals):
-    evidence = TaskRecords(20, planned=0.5, submitted=1, done=19.5, links=LINKS, journals=journals)
-    return tabulate(evidence, {name: name for name in journals}, slots)
+    records = TaskRecords(20, planned=0.5, submitted=1, done=19.5, stages=STAGES, journals=journals)
+    return tabulate(records, {name: name for name in journals}, slots)
 
 
 def worked_example(*more):
@@ -50,7 +50,8 @@ def worked_example(*more):
     ]
     b = [task(MAP, 1, 2, 8, map_s=5, combine_s=1), task(SEND, 1, 8, 9, send_s=1)]
     return tables(
-        a=pages(a, [("wait", 9, 13), ("spill", 14, 14.5)]), b=pages([*b, *more], [("wait", 9, 13)])
+        a=journal_of(a, [("wait", 9, 13), ("spill", 14, 14.5)]),
+        b=journal_of([*b, *more], [("wait", 9, 13)]),
     )
 
 
@@ -97,7 +98,7 @@ def test_time_that_no_rule_explains_is_not_given_to_the_scheduler():
     clean = worked_example()
     assert clean.split["unexplained_s"] == pytest.approx(0)
     vague = task(RECEIVE, 0, 1, 19.5, spill_s=18.5) | {"spill_s": 4.5}
-    found = tables(slots=1, a=pages([vague]))
+    found = tables(slots=1, a=journal_of([vague]))
     assert (found.split["unexplained_s"], found.split["schedule_s"]) == (14, 0)
     assert found.stages["unexplained_s"].tolist() == [14]
     assert sum(found.split[name] for name in COMPONENTS) == 20 - 14
@@ -113,7 +114,7 @@ def test_an_earlier_attempt_is_marked_and_adds_only_its_time():
 
 
 def test_a_slot_that_gets_no_task_is_idle_for_want_of_tasks():
-    alone = pages([task(MAP, 0, 1, 10, map_s=9), task(MAP, 1, 10, 19.5, map_s=9.5)])
+    alone = journal_of([task(MAP, 0, 1, 10, map_s=9), task(MAP, 1, 10, 19.5, map_s=9.5)])
     split = tables(slots=4, a=alone).split
     assert (split["map_s"], split["idle_s"], split["straggler_s"]) == (18.5 / 4, 18.5 * 3 / 4, 0)
 
@@ -134,7 +135,7 @@ def test_every_moment_of_every_slot_is_booked_once(seed):
             else task(draw.choice([MAP, SEND, RECEIVE]), 0, start, end, map_s=middle - start)
             for start, middle, end in thirds
         ]
-        return pages(tasks, [(draw.choice(["wait", "spill"]), *moments(2)) for _ in range(2)])
+        return journal_of(tasks, [(draw.choice(["wait", "spill"]), *moments(2)) for _ in range(2)])
 
     journals = {name: journal() for name in "abc"}
     tasks = tables(slots=4, **journals).tasks

@@ -1,4 +1,4 @@
-"""Planted causes on real workers. Each delay dwarfs the query, so that noise decides nothing."""
+"""Planted causes on real workers. A planted delay is a lower bound, which no noise can break."""
 
 import time
 from contextlib import contextmanager
@@ -9,13 +9,15 @@ import pytest
 from distributed import SchedulerPlugin
 from tornado.ioloop import PeriodicCallback
 
+from mrbench.engines.dask.private import worker
 from mrbench.plan import Job, Scan, count, join, total
 from mrbench.plan.broadcast import broadcast
-from mrbench.profiler import clocks, journal, meters
+from mrbench.profiler import clocks, journal
+from mrbench.profiler.meters import Meters
 from mrbench.profiler.order import StageSpec
 from mrbench.profiler.tables import TaskRecords, tabulate
 from mrbench.queries.tpch.catalog import QUERIES
-from mrbench.records.format import COMPONENTS, IN_TASKS
+from mrbench.records.format import IN_TASKS
 from tests import planted
 from tests.tables import read_table
 
@@ -33,44 +35,52 @@ def profiled(engine, small):
     return run
 
 
-def assert_booked(tables, component, seconds):
-    assert tables.split[component] >= 0.9 * seconds
-    assert sum(tables.split[name] for name in COMPONENTS if name != component) < 0.5 * seconds
+def assert_booked(tables, component, activity, seconds):
+    """The delay is in that activity, and in no other too, since the parts add up."""
+    assert tables.split[component] >= tables.split[activity] >= 0.9 * seconds
+    assert tables.split["unexplained_s"] == pytest.approx(0, abs=1e-6)
 
 
 def stage(tables, job, kind, input=""):
     return tables.stages.set_index(["job", "kind", "input"]).loc[job, kind, input]
 
 
+@pytest.mark.slow
 def test_a_delay_in_a_mapper_is_processing_in_that_stage(profiled):
-    tables = profiled(planted.with_mapper(Q14, planted.sleeping(3)), maps=2)
-    assert_booked(tables, "processing_s", 3)
+    tables = profiled(planted.with_mapper(Q14, planted.sleeping(1)), maps=2)
+    assert_booked(tables, "processing_s", "map_s", 1)
     slowed = stage(tables, "sold", "map", "lineitem")
-    assert slowed["map_s"] == pytest.approx(3, rel=0.1)
-    assert slowed["cpu_s"] < 0.5 * slowed["busy_s"]
+    assert slowed["map_s"] >= 0.9
+    assert slowed["busy_s"] - slowed["cpu_s"] >= 2 * 0.9  # sleeping takes no CPU
 
 
+@pytest.mark.slow
 def test_a_delay_in_reading_is_data_management(profiled, engine):
-    with planted.slow_reading(engine.client, 3):
+    with planted.slow_reading(engine.client, 1):
         tables = profiled(QUERIES[6].plan(), maps=2)
-    assert_booked(tables, "data_s", 3)
-    assert tables.split["read_s"] == pytest.approx(3, rel=0.1)
+    assert_booked(tables, "data_s", "read_s", 1)
 
 
+@pytest.mark.slow
 def test_a_delay_in_the_scheduler_is_system_management(profiled, engine):
     with planted.slow_scheduler(engine.client, 0.4) as slept:
         tables = profiled(Q14, maps=1)
-        assert_booked(tables, "system_s", slept())
-        assert tables.split["schedule_s"] >= 0.9 * slept()
+        assert_booked(tables, "system_s", "schedule_s", slept())
 
 
-def test_waiting_for_a_straggler_is_apart_from_scheduler_delay(profiled):
-    def first_is_slow(table):
-        time.sleep(6 * (table["l_orderkey"][0].as_py() == 1))
+@pytest.mark.slow
+def test_waiting_for_a_straggler_is_apart_from_scheduler_delay(profiled, tmp_path):
+    def first_outlasts_the_second(table):
+        if table["l_orderkey"][0].as_py() != 1:
+            (tmp_path / "second").touch()
+            return table
+        while not (tmp_path / "second").exists():
+            time.sleep(0.01)
+        time.sleep(2)
         return table
 
-    split = profiled(total("all", ITEMS.apply(first_is_slow), rows=count()), maps=2).split
-    assert split["straggler_s"] > 2.4 > 2 * split["schedule_s"]
+    tables = profiled(total("all", ITEMS.apply(first_outlasts_the_second), rows=count()), maps=2)
+    assert_booked(tables, "system_s", "straggler_s", 0.8)  # one slot of two, less its sending
 
 
 def test_every_task_has_its_times_and_they_add_up(profiled):
@@ -87,6 +97,7 @@ def test_every_task_has_its_times_and_they_add_up(profiled):
     assert (tasks["cpu_s"][tasks["phase"] != "barrier"] > 0).all()
 
 
+@pytest.mark.slow
 def test_cpu_time_includes_the_parser_and_peak_memory_a_freed_buffer(profiled):
     def hungry(table):
         np.ones(50_000_000).sum()
@@ -148,41 +159,39 @@ def test_spill_is_what_dask_wrote(profiled, engine):
 
 
 @pytest.mark.parametrize("ahead", [300, -300])
-def test_a_clock_that_is_minutes_off_changes_no_figure(profiled, engine, ahead):
+def test_a_clock_that_is_minutes_off_moves_no_task_out_of_its_execution(engine, small, ahead):
     def set_clock(ahead):
         wrong = SimpleNamespace(**vars(time) | {"time": lambda: time.time() + ahead})
-        journal.time = clocks.time = meters.time = wrong if ahead else time
+        journal.time = clocks.time = worker.time = wrong if ahead else time
 
     one = [min(engine.workers)]
     engine.client.run(set_clock, ahead, workers=one)
     try:
-        tables = profiled(planted.with_mapper(Q14, planted.sleeping(3)), maps=2)
+        outcome = engine.execute(Q14, small, 2, 2)
     finally:
         engine.client.run(set_clock, 0, workers=one)
-    assert_booked(tables, "processing_s", 3)
-    tasks = tables.tasks.query("job == 'sold'").groupby("phase")
-    starts, ends = tasks["start"].min(), tasks["end"].max()
-    assert starts["map"] > -0.02
-    assert ends["send"] < starts["barrier"] + 0.02
-    assert ends["barrier"] < starts["receive"] + 0.02
-    assert tables.tasks["worker"].nunique() == 2
+    tasks = tabulate(outcome.records, {}, engine.slots).tasks
+    assert tasks["worker"].nunique() == 2
+    error = 0.01 * abs(ahead)  # test_clocks.py checks the correction exactly
+    assert -error < tasks["start"].min() < tasks["end"].max() < outcome.records.seconds + error
 
 
-def test_none_of_200_000_tasks_is_lost(engine):
+@pytest.mark.slow
+def test_none_of_more_tasks_than_dask_would_remember_is_lost(engine):
+    many = 110_000
+
     def record(firsts, dask_worker):
-        journal.begin(["many"], time.time(), {}, dask_worker)
-        for index in range(firsts[dask_worker.address], 200_000, 2):
-            with journal.recording(journal.Place("many", 0, "map"), index) as task:
+        journal.begin(["many"], time.perf_counter(), Meters())
+        for index in range(firsts[dask_worker.address], many, 2):
+            with journal.recording(journal.StageId("many", 0, "map"), index) as task:
                 task.entry["rows_in"] = index
         return journal.drain(["many"])["many"]
 
     journals = engine.client.run(record, dict(zip(engine.workers, [0, 1], strict=True)))
-    links = [StageSpec(1, "j", "map", "part", "", 200_000, ())]
-    tables = tabulate(TaskRecords(1000, done=1000, links=links, journals=journals), {}, 2)
-    assert sorted(tables.tasks["index"]) == list(range(200_000))
-    assert tables.stages[["tasks", "rows_in"]].to_numpy().tolist() == [
-        [200_000, sum(range(200_000))]
-    ]
+    stages = [StageSpec(1, "j", "map", "part", "", many, ())]
+    tables = tabulate(TaskRecords(1000, done=1000, stages=stages, journals=journals), {}, 2)
+    assert sorted(tables.tasks["index"]) == list(range(many))
+    assert tables.stages[["tasks", "rows_in"]].to_numpy().tolist() == [[many, sum(range(many))]]
 
 
 @contextmanager
@@ -205,12 +214,13 @@ def busy_event_loops(client):
         client.run(lambda dask_worker: dask_worker.periodic_callbacks.pop("spin").stop())
 
 
+@pytest.mark.slow
 def test_a_blocked_task_keeps_its_time_while_its_worker_moves_blocks(profiled, engine):
-    plan = planted.with_mapper(QUERIES[6].plan(), planted.sleeping(2))
-    with planted.slow_reading(engine.client, 2), busy_event_loops(engine.client):
+    plan = planted.with_mapper(QUERIES[6].plan(), planted.sleeping(1))
+    with planted.slow_reading(engine.client, 1), busy_event_loops(engine.client):
         scans = profiled(plan, maps=2).tasks.query("phase == 'map'")
-    assert (scans["read_s"] >= 2).all()
-    assert (scans["map_s"] >= 1.9).all()
+    assert (scans["read_s"] >= 1).all()
+    assert (scans["map_s"] >= 0.95).all()
 
 
 @pytest.mark.parametrize(

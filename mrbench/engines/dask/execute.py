@@ -1,195 +1,187 @@
 """Timed executions of plans on a Dask cluster."""
 
-import asyncio
 import itertools
-import math
 import threading
 import time
 import uuid
-import warnings
 from collections.abc import Sequence
-from typing import Any, Self, cast
+from contextlib import ExitStack
+from typing import Any, Self
 
+import dask
 import pyarrow as pa
 from distributed import Client, Future, Worker, futures_of
 
+from mrbench.engines import standstill
 from mrbench.engines.base import ExecutionGroup, Limits, Outcome
-from mrbench.engines.dask import shuffle, sides, stages, watch
+from mrbench.engines.dask import stages
+from mrbench.engines.dask.private.client import start_gathering
+from mrbench.engines.dask.private.scheduler import forget_sides
+from mrbench.engines.dask.private.shuffle import time_scheduler_lookups
+from mrbench.engines.dask.private.worker import DaskMeters, has_tasks_of
+from mrbench.engines.dask.watch import WorkerWatch
+from mrbench.engines.layout import Layout
 from mrbench.engines.sizing import plan_splits
-from mrbench.errors import MrbenchError, OutOfSpace, root_cause
+from mrbench.engines.timing import Timer, timed
+from mrbench.errors import MrbenchError
 from mrbench.plan import Job
-from mrbench.profiler import journal
-from mrbench.profiler.clocks import clock_errors
+from mrbench.profiler import clocks, journal
 from mrbench.storage.dataset import Dataset
 
-_SETTLE_S = 600
-_GRACE_S = 3
-
-# Its advice is about data in a graph, and ours has none.
-warnings.filterwarnings("ignore", "Sending large graph")
-
+_LAST_TASKS_S = 600  # how long a failed execution's tasks may go on
+_RESTART_AFTER_S = 3
+# Dask's warning gives advice about data in a graph, and ours has none.
+_NO_LARGE_GRAPH_WARNING = {"distributed.admin.large-graph-warning-threshold": "1PB"}
 
 #: Workers outlive an interrupt where a cluster is held open, and so would its tasks.
 _interrupted: set["DaskExecutionGroup"] = set()
 
 
 class DaskExecutionGroup(ExecutionGroup):
-    """Up to `count` executions, from any threads, with no bookkeeping between them.
+    """Up to `count` executions, which lack the workers' journals until the group ends."""
 
-    Their outcomes lack the workers' journals, and the verdict on the workers, until it ends.
-    """
-
-    def __init__(self, client: Client, count: int, limit: Limits) -> None:
-        self._client, self._limit, self._id = client, limit, uuid.uuid4().hex
+    def __init__(self, client: Client, count: int, limits: Limits) -> None:
+        self.abandoned = threading.Event()
+        self._client = client
+        self._limit = limits
+        self._id = uuid.uuid4().hex
         self._names = [f"{self._id}n{turn}n" for turn in range(count)]
         self._turns = itertools.count()
         self._outcomes: dict[str, Outcome] = {}
-        #: Once set, executions are given up. Workers that come or go set it.
-        self.abandoned = threading.Event()
+        self._with_broadcasts: list[str] = []
+        self._settings = ExitStack()
 
     def __enter__(self) -> Self:
-        for earlier in [each for each in _interrupted if each._client is self._client]:
-            earlier._collect()
+        client = self._client
+        for earlier in [each for each in _interrupted if each.runs_on(client)]:
+            earlier.collect()
             _interrupted.discard(earlier)
-        errors = clock_errors(self._client)
-        self._workers, wrong = sorted(errors), {w: error for w, error in errors.items() if error}
-        zero, self._zero = time.time(), time.perf_counter()
-        self._client.run(_begin, self._id, self._names, zero, wrong, on_error="ignore")
-        watch.start_pulse(self._id)
+        errors = clocks.clock_errors(
+            lambda workers: client.run(clocks.now, workers=workers, on_error="ignore")
+        )
+        self._workers = sorted(errors)
+        wrong_clocks = {worker: error for worker, error in errors.items() if error}
+        zero = clocks.now()
+        self._zero = time.perf_counter()
+        client.run(_begin, self._id, self._names, zero, wrong_clocks, on_error="ignore")
+        standstill.start_watching(self._id)
+        # For the whole group, since threads that each set and restored it would undo each other.
+        self._settings.enter_context(dask.config.set(_NO_LARGE_GRAPH_WARNING))
         return self
 
     def __exit__(self, raised: type[BaseException] | None, *_: object) -> None:
-        standstill = watch.stop_pulse(self._id)
+        self._settings.close()
+        own_standstill = standstill.stop_watching(self._id)
         if raised:
             _interrupted.add(self)
             return
-        standstills, journals = self._collect()
-        steady = self._workers == sorted(journals) == sorted(w for w in journals if journals[w])
+        standstills, journals = self.collect()
+        # A worker that came meanwhile has begun no journal.
+        same_workers = sorted(journals) == self._workers and all(journals.values())
         for name, outcome in self._outcomes.items():
-            outcome.records.journals = {w: pages[name] for w, pages in journals.items() if pages}
-            outcome.standstill = max([standstill, *standstills])
-            outcome.workers = set(self._workers) if steady and outcome.ended else None
+            outcome.records.journals = {w: own[name] for w, own in journals.items() if own}
+            outcome.standstill = max([own_standstill, *standstills])
+            outcome.workers = set(self._workers) if same_workers and outcome.ended else None
 
     def execute(
         self, plan: Job, dataset: Dataset, maps: int, reduces: int, urgent: bool = False
     ) -> Outcome:
-        """The clock runs from before the files are split until the answer is on the driver.
-
-        Its tasks go after those of earlier executions, unless it is urgent.
-        """
-        client, limit, turn = self._client, self._limit, next(self._turns)
+        turn = next(self._turns)
         name = self._names[turn]
         self._outcomes[name] = outcome = Outcome()
         if not self._workers:
             self.abandoned.set()
             return outcome
+        records = outcome.records
         futures: list[Future[list[pa.Table]]] = []
-        evidence, start = outcome.records, time.perf_counter()
-        evidence.start, deadline = start - self._zero, start + (limit.seconds or math.inf)
         try:
-            splits = plan_splits(plan, dataset, maps)
-            evidence.planned = time.perf_counter() - start
-            graph = stages.build(
-                plan,
-                dataset,
-                splits,
-                reduces,
-                name,
-                self._workers,
-                limit.memory,
-                0 if urgent else turn,
-            )
-            if time.perf_counter() > deadline:  # spare the scheduler a graph that comes too late
-                raise _OutOfTime
-            evidence.links, futures = graph.links, futures_of(client.persist(graph.answer))
-            evidence.submitted = time.perf_counter() - start
-            if self._finishes(futures, deadline):
-                evidence.done = time.perf_counter() - start
-                outcome.answer = self._fetched(futures, deadline)
-        except _OutOfTime:
-            outcome.timed_out = True
-        except MrbenchError:
-            raise
-        except Exception as raised:
-            outcome.error = _describe(raised)
+            with timed(outcome, self._limit, self._zero) as timer:
+                splits = plan_splits(plan, dataset, maps)
+                records.planned = timer.elapsed()
+                layout = Layout(plan, dataset, splits, reduces, self._limit.memory, name)
+                answer = stages.build(layout, self._workers, 0 if urgent else turn)
+                timer.require_time_left()  # spare the scheduler a graph that comes too late
+                records.stages = layout.specs
+                if any(job.is_broadcast for job in layout.jobs.values()):
+                    self._with_broadcasts.append(name)
+                futures = futures_of(self._client.persist(answer))
+                records.submitted = timer.elapsed()
+                if self._wait(futures, timer):
+                    records.done = timer.elapsed()
+                    outcome.answer = self._fetched(futures, timer)
         finally:
-            evidence.seconds = time.perf_counter() - start
             # An exception's traceback would keep them, and their tasks, alive.
-            client.cancel(futures)
+            self._client.cancel(futures)
         return outcome
 
-    def _fetched(self, futures: list[Future[list[pa.Table]]], deadline: float) -> pa.Table | None:
-        """Watched too: if the answer's worker dies now, Dask waits for ever to make it again."""
-        gathering = self._client.gather(futures, asynchronous=True)
-        loop = cast(Any, self._client.loop).asyncio_loop
-        fetch = asyncio.run_coroutine_threadsafe(gathering, loop)
-        try:
-            if not self._finishes([fetch], deadline):
-                return None
-            return pa.concat_tables(table for tables in fetch.result() for table in tables)
-        finally:
-            fetch.cancel()
+    def runs_on(self, client: Client) -> bool:
+        return client is self._client
 
-    def _finishes(self, futures: Sequence[Any], deadline: float) -> bool:
-        """Not once the workers change: the time is lost, and with none left Dask never ends."""
-        roll = watch.WorkerWatch(self._client)
+    def collect(self) -> tuple[list[float], dict[str, dict[str, journal.JournalTables]]]:
+        """Clear the group off the cluster, and return each worker's standstill and journals."""
+        client = self._client
+        standstills = client.run(standstill.stop_watching, self._id, on_error="ignore")
+        timed_out = any(each.timed_out for each in self._outcomes.values())
+        _wait_for_last_tasks(client, self._id, may_restart=timed_out and self._limit.restart)
+        if self._with_broadcasts:
+            client.run_on_scheduler(forget_sides, self._with_broadcasts)
+        journals = client.run(journal.drain, self._names, on_error="ignore")
+        return list(standstills.values()), journals
+
+    def _fetched(self, futures: list[Future[list[pa.Table]]], timer: Timer) -> pa.Table | None:
+        """Fetch the answer, or return None if the execution is abandoned meanwhile.
+
+        If the answer's worker died now, a plain `gather` would wait for ever.
+        """
+        gathering = start_gathering(self._client, futures)
+        try:
+            if not self._wait([gathering], timer):
+                return None
+            return pa.concat_tables(table for tables in gathering.result() for table in tables)
+        finally:
+            gathering.cancel()
+
+    def _wait(self, futures: Sequence[Any], timer: Timer) -> bool:
+        """Wait for Dask's or Python's futures, and say whether they finished.
+
+        A change of workers abandons the group: the time is lost, and with none Dask never ends.
+        """
+        watch = WorkerWatch(self._client)
         for future in futures:
             while not future.done():
                 try:
-                    future.exception(timeout=min(1, max(0.001, deadline - time.perf_counter())))
+                    future.exception(timeout=min(1, max(0.001, timer.remaining())))
                 except TimeoutError:
-                    if roll.call() != set(self._workers):
+                    if watch.addresses() != set(self._workers):
                         self.abandoned.set()
                     if self.abandoned.is_set():
                         return False
-                    if time.perf_counter() > deadline:
-                        raise _OutOfTime from None
+                    timer.require_time_left()
         return True
-
-    def _collect(self) -> tuple[list[float], dict[str, dict[str, journal.Pages]]]:
-        """Each worker's standstill, and its journals."""
-        client = self._client
-        standstills = client.run(watch.stop_pulse, self._id, on_error="ignore")
-        late = any(each.timed_out for each in self._outcomes.values())
-        _settle(client, self._id, restart=late and self._limit.restart)
-        client.run_on_scheduler(sides.forget, self._names)
-        return [*standstills.values()], client.run(journal.drain, self._names, on_error="ignore")
 
 
 def _begin(
-    sitting: str, executions: list[str], zero: float, errors: dict[str, float], dask_worker: Worker
+    group: str, executions: list[str], zero: float, errors: dict[str, float], dask_worker: Worker
 ) -> None:
-    journal.begin(executions, zero, errors, dask_worker)
-    shuffle.time_the_scheduler(dask_worker)
-    watch.start_pulse(sitting)
+    """Prepare a worker, given a time by the driver's clock and how far workers' clocks are off."""
+    own_zero = clocks.on_monotonic_clock(zero, errors.get(dask_worker.address, 0.0))
+    journal.begin(executions, own_zero, DaskMeters(dask_worker))
+    time_scheduler_lookups(dask_worker)
+    standstill.start_watching(group)
 
 
-class _OutOfTime(Exception):
-    pass
-
-
-def _settle(client: Client, sitting: str, restart: bool) -> None:
+def _wait_for_last_tasks(client: Client, group: str, may_restart: bool) -> None:
     """Wait out a failed execution's last tasks, which would otherwise slow the next one."""
     began = time.monotonic()
-    while any((busy := client.run(_is_busy_with, sitting, on_error="ignore")).values()):
-        if restart and time.monotonic() > began + _GRACE_S:
-            known, restart = client.scheduler_info(n_workers=-1)["workers"], False
+    while True:
+        busy = client.run(has_tasks_of, group, on_error="ignore")
+        if not any(busy.values()):
+            return
+        if may_restart and time.monotonic() > began + _RESTART_AFTER_S:
+            may_restart = False
+            known = client.scheduler_info(n_workers=-1)["workers"]
             stuck = [worker for worker in known if busy.get(worker) and known[worker]["nanny"]]
-            client.restart_workers(stuck, timeout=_SETTLE_S, raise_for_error=False)
-        if time.monotonic() > began + _SETTLE_S:
-            raise MrbenchError(f"a failed query still occupies the workers after {_SETTLE_S} s")
+            client.restart_workers(stuck, timeout=_LAST_TASKS_S, raise_for_error=False)
+        if time.monotonic() > began + _LAST_TASKS_S:
+            raise MrbenchError(f"a failed query still occupies the workers after {_LAST_TASKS_S} s")
         time.sleep(0.01)
-
-
-def _is_busy_with(sitting: str, dask_worker: Worker) -> bool:
-    return any(sitting in str(key) for key in dask_worker.state.tasks)
-
-
-def _describe(error: BaseException) -> str:
-    error = root_cause(error)  # the shuffle wraps what went wrong
-    text = " ".join(str(error).split())
-    return (
-        text[0].upper() + text[1:]
-        if isinstance(error, OutOfSpace)
-        else f"{type(error).__name__}: {text}"
-    )

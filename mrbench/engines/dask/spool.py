@@ -17,7 +17,7 @@ class Shard(NamedTuple):
 
     input: int  # which map of the job
     task: int
-    handed: int  # when the task handed them over, in microseconds
+    queued_us: int  # when the task handed them to the shuffle, in microseconds
     schema: bytes
     #: Each block's reducer, its length here, its rows, and its size in memory once widened.
     blocks: list[tuple[int, int, int, int]]
@@ -25,10 +25,14 @@ class Shard(NamedTuple):
 
 
 class Spool:
+    """A file of blocks, and an index of it in memory."""
+
     def __init__(self, path: Path) -> None:
-        self._path, self._end = path, 0
+        self._path = path
+        self._end = 0
         #: By reducer: each block's input, schema, offset and length.
-        self._places: defaultdict[int, list[tuple[int, pa.Schema, int, int]]] = defaultdict(list)
+        self._index: defaultdict[int, list[tuple[int, pa.Schema, int, int]]] = defaultdict(list)
+        #: By reducer: its rows, and their bytes in memory.
         self.rows: defaultdict[int, int] = defaultdict(int)
         self.sizes: defaultdict[int, int] = defaultdict(int)
 
@@ -38,17 +42,16 @@ class Spool:
         for shard in shards:
             schema = parsed_schema(shard.schema)
             for reducer, length, rows, size in shard.blocks:
-                place = shard.input, schema, self._end, length
-                self._places[reducer].append(place)
+                self._index[reducer].append((shard.input, schema, self._end, length))
                 self.rows[reducer] += rows
                 self.sizes[reducer] += size
                 self._end += length
 
     def read(self, reducer: int, inputs: int) -> list[pa.Table]:
-        """A table for each map of the job."""
+        """Return a reducer's table from each of the job's maps."""
         blocks: list[list[pa.RecordBatch]] = [[] for _ in range(inputs)]
         with pa.OSFile(str(self._path)) as file:
-            for input, schema, offset, length in self._places[reducer]:
+            for input, schema, offset, length in self._index[reducer]:
                 file.seek(offset)
                 blocks[input].append(pa.ipc.read_record_batch(file.read_buffer(length), schema))
         if not all(blocks):

@@ -1,8 +1,4 @@
-"""Arrow blocks through Dask's peer-to-peer shuffle: M + R + 1 tasks for M x R blocks.
-
-This module alone extends `distributed.shuffle`'s private classes. All the maps of a job share
-one shuffle, so a join's two sides meet on the same worker.
-"""
+"""Arrow blocks through Dask's peer-to-peer shuffle, whose private classes this extends."""
 
 from __future__ import annotations
 
@@ -12,7 +8,7 @@ import time
 from collections import defaultdict
 from collections.abc import Callable, Generator, Mapping, Sequence
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cache
 from pathlib import Path
 from typing import Any, NamedTuple, NoReturn, cast
 
@@ -26,19 +22,20 @@ from distributed.shuffle._worker_plugin import ShuffleWorkerPlugin
 from distributed.utils_comm import retry
 
 from mrbench.engines.dask.spool import Shard, Spool
-from mrbench.engines.partition import partition
 from mrbench.errors import OutOfSpace
 from mrbench.profiler import journal
-from mrbench.profiler.journal import Place, recording
 
-_host = lru_cache(maxsize=None)(get_address_host)
-
-# Which map of the job, and which of its tasks.
+ShuffleId = _core.ShuffleId
+#: Which map of the job, and which of its tasks.
 Sender = tuple[int, int]
+#: Refuses a reducer's input of so many rows and bytes.
+RequireFit = Callable[[int, int], None]
+
+_host_of = cache(get_address_host)
 
 
-class _Output(NamedTuple):
-    """Of one map task."""
+class MapOutput(NamedTuple):
+    """What one map task hands to the shuffle."""
 
     schema: bytes
     blocks: dict[int, tuple[pa.Buffer, int]]  # by reducer: a record batch, and its rows
@@ -58,13 +55,15 @@ class Shuffle(_core.ShuffleSpec[int]):
     def numbered(
         cls, execution: str, number: int, inputs: int, reducers: int, workers: Sequence[str]
     ) -> Shuffle:
-        name, turn = _core.ShuffleId(f"p2p-{number}-{execution}"), number % len(workers)
+        """Describe a shuffle of an execution. Each has its first reducer on another worker."""
+        name = ShuffleId(f"p2p-{number}-{execution}")
+        first = number % len(workers)
         # With `disk`, Dask makes a folder for the shuffle and removes it afterwards.
-        return cls(name, True, execution, inputs, reducers, (*workers[turn:], *workers[:turn]))
+        return cls(name, True, execution, inputs, reducers, (*workers[first:], *workers[:first]))
 
-    def barrier(self, place: Place, sent: Sequence[TaskRef]) -> Task:
-        key = _core.barrier_key(self.id)
-        return _core.P2PBarrierTask(key, _barrier, place, self.id, *sent, spec=self)
+    def barrier_task(self, function: Callable[..., int], sent: Sequence[TaskRef]) -> Task:
+        """Make the task that calls `function` with the shuffle's id and what the senders return."""
+        return _core.P2PBarrierTask(_core.barrier_key(self.id), function, self.id, *sent, spec=self)
 
     @property
     def output_partitions(self) -> Generator[int]:
@@ -88,84 +87,62 @@ class Shuffle(_core.ShuffleSpec[int]):
         return _Run(self, run_id, span_id, worker_for, plugin)
 
 
-def reducers_workers(graph: Mapping[Any, Any]) -> dict[Key, str]:
-    """Where each task that follows a barrier must run.
+def workers_of_reducers(graph: Mapping[Any, Any]) -> dict[Key, str]:
+    """Return where each task that follows a barrier must run.
 
     Left to itself, Dask queues it on any worker, and moves it only when its turn comes there.
     """
-    specs: dict[Key, Any] = {
+    shuffles: dict[Key, Any] = {
         key: task.spec for key, task in graph.items() if isinstance(task, _core.P2PBarrierTask)
     }
     return {
-        key: specs[barrier].worker_of(key[-1])
+        key: shuffles[barrier].worker_of(key[-1])
         for key, task in graph.items()
         for barrier in task.dependencies
-        if barrier in specs
+        if barrier in shuffles
     }
 
 
-def send(
-    place: Place,
-    id: _core.ShuffleId,
-    reducers: int,
-    sender: Sender,
-    key: Sequence[str],
-    tables: list[pa.Table],
-) -> int:
-    """Partition a map task's output and hand it to the worker's send buffer."""
-    (table,) = tables
-    with recording(place, sender[1]) as task:
-        with task.doing("send"):
-            with task.doing("partition"):
-                schema, pieces = partition(table, key, reducers)
-            if sender[1] == 0:
-                # Every reducer hears from each map's first task, so it learns the columns even
-                # where it gets no rows, and a missing block is an error and not an empty input.
-                pieces = (
-                    dict.fromkeys(range(reducers), pa.RecordBatch.from_pylist([], schema)) | pieces
-                )
-            blocks = {reducer: (rows.serialize(), len(rows)) for reducer, rows in pieces.items()}
-            task.took(table)
-            task.entry["bytes_out"] = sum(len(block) for block, _ in blocks.values())
-            row_size = task.entry["bytes_in"] / max(len(table), 1)
-            output = _Output(schema.serialize().to_pybytes(), blocks, row_size)
-        with _core.handle_transfer_errors(id):
-            return _core.get_worker_plugin().add_partition(output, sender, id)
+def add_output(shuffle_id: ShuffleId, sender: Sender, output: MapOutput) -> int:
+    """Hand a map task's blocks to its worker's send buffer, and return the shuffle's run id."""
+    with _core.handle_transfer_errors(shuffle_id):
+        return _core.get_worker_plugin().add_partition(output, sender, shuffle_id)
 
 
-def _barrier(place: Place, id: _core.ShuffleId, *run_ids: int) -> int:
-    with recording(place, 0):
-        return _core.p2p_barrier(id, *run_ids)
+def wait_for_delivery(shuffle_id: ShuffleId, run_ids: Sequence[int]) -> int:
+    """Wait until every worker has sent and stored all its blocks, and return the run id."""
+    return _core.p2p_barrier(shuffle_id, *run_ids)
 
 
-def receive(
-    place: Place, id: _core.ShuffleId, reducer: int, fit: Callable[[int, int], None], run_id: int
+def read_input(
+    shuffle_id: ShuffleId, run_id: int, reducer: int, require_fit: RequireFit
 ) -> list[pa.Table]:
-    """A table for each map of the job, unless `fit` refuses that many rows and bytes."""
-    with recording(place, reducer) as task, _core.handle_unpack_errors(id):
-        run = _core.get_worker_plugin().get_shuffle_run(id, run_id)
-        tables: list[pa.Table] = run.get_output_partition(
-            reducer, get_worker().get_current_task(), fit=fit
-        )
-        task.entry["rows_out"] = sum(map(len, tables))
+    """Return a reducer's table from each map of the job."""
+    with _core.handle_unpack_errors(shuffle_id):
+        run = _core.get_worker_plugin().get_shuffle_run(shuffle_id, run_id)
+        key = get_worker().get_current_task()
+        tables: list[pa.Table] = run.get_output_partition(reducer, key, require_fit=require_fit)
     return tables
 
 
-_asking: dict[str, float] = {}  # how long the scheduler took to describe a shuffle
+_lookup_seconds: dict[ShuffleId, float] = {}  # how long the scheduler took to describe a shuffle
 
 
-def time_the_scheduler(dask_worker: Worker) -> None:
-    """Else a slow scheduler would pass for a slow network, by holding up a first message."""
-    runs = dask_worker.extensions["shuffle"].shuffle_runs
+def time_scheduler_lookups(worker: Worker) -> None:
+    """Make a worker time how long it waits for the scheduler to describe each of our shuffles.
 
-    async def fetch(shuffle_id: _core.ShuffleId, key: Key | None = None) -> Any:
+    Otherwise a slow scheduler would pass for a slow network, by holding up a first message.
+    """
+    runs = worker.extensions["shuffle"].shuffle_runs
+
+    async def timed_fetch(shuffle_id: ShuffleId, key: Key | None = None) -> Any:
         start = time.perf_counter()
         described = await type(runs)._fetch(runs, shuffle_id, key)
         if isinstance(getattr(described, "spec", None), Shuffle):
-            _asking[shuffle_id] = time.perf_counter() - start
+            _lookup_seconds[shuffle_id] = time.perf_counter() - start
         return described
 
-    runs._fetch = fetch
+    runs._fetch = timed_fetch
 
 
 class _Run(_core.ShuffleRun[Any, Any]):
@@ -182,8 +159,8 @@ class _Run(_core.ShuffleRun[Any, Any]):
         self._worker = worker = plugin.worker
         self._journal = journal.of(spec.execution)
         # While this worker asked the scheduler about the shuffle, blocks for it had to wait.
-        self._made = self._now()
-        self._asked = self._made - _asking.pop(spec.id, 0.0)
+        self._lookup_end = self._now()
+        self._lookup_start = self._lookup_end - _lookup_seconds.pop(spec.id, 0.0)
         folder = Path(worker.local_directory, f"shuffle-{spec.id}-{run_id}")
         super().__init__(
             id=spec.id,
@@ -200,48 +177,55 @@ class _Run(_core.ShuffleRun[Any, Any]):
             disk=spec.disk,
             loop=worker.loop,
         )
-        self._inputs, self._spool = spec.inputs, Spool(folder / "blocks")
+        self._inputs = spec.inputs
+        self._spool = Spool(folder / "blocks")
         self._worker_for = worker_for
 
     def _get_assigned_worker(self, i: int) -> str:
         return self._worker_for[i]
 
-    def _shard_partition(self, data: _Output, partition_id: Sender) -> dict[str, Any]:
+    def _shard_partition(self, data: MapOutput, partition_id: Sender) -> dict[str, Any]:
+        """Join a map task's blocks into one shard for each worker."""
         reducers_of = defaultdict(list)
         for reducer in data.blocks:
             reducers_of[self._worker_for[reducer]].append(reducer)
-        shards, handed = {}, int(self._now() * 1e6)
+        queued_us = int(self._now() * 1e6)
+        shards = {}
         for worker, reducers in reducers_of.items():
             own = [(reducer, *data.blocks[reducer]) for reducer in reducers]
-            blocks = [(r, len(block), rows, int(rows * data.row_size)) for r, block, rows in own]
+            index = [(r, len(block), rows, int(rows * data.row_size)) for r, block, rows in own]
             joined = b"".join(block for _, block, _ in own)
-            shards[worker] = Shard(*partition_id, handed, data.schema, blocks, joined)
-        host = _host(self.local_address)
-        away = (len(shard.data) for worker, shard in shards.items() if _host(worker) != host)
-        journal.running().entry["bytes_crossed"] = sum(away)
+            shards[worker] = Shard(*partition_id, queued_us, data.schema, index, joined)
+        host = _host_of(self.local_address)
+        journal.running().entry["bytes_crossed"] = sum(
+            len(shard.data) for worker, shard in shards.items() if _host_of(worker) != host
+        )
         return shards
 
     async def send(self, address: str, shards: list[Any]) -> Any:
         if address == self.local_address:  # Dask would encrypt them, and loop them back
             return await self.receive(shards)
-        start, message = self._now(), pickle.dumps(shards)
+        start = self._now()
+        message = pickle.dumps(shards)
         delays = self.RETRY_DELAY_MIN, self.RETRY_DELAY_MAX
         reply = await retry(lambda: self._send(address, message), self.RETRY_COUNT, *delays)
-        self._note("wait", start, self._now() - cast(dict[str, Any], reply).get("held", 0))
+        scheduler_delay = cast(dict[str, Any], reply).get("scheduler_delay", 0)
+        self._add_span("wait", start, self._now() - scheduler_delay)
         return reply
 
     async def receive(self, data: list[Any] | bytes) -> Any:
         shards: list[Shard] = data if isinstance(data, list) else pickle.loads(data)
-        handed = min(shard.handed for shard in shards) / 1e6
-        held = max(0.0, self._made - max(self._asked, handed))
+        queued = min(shard.queued_us for shard in shards) / 1e6
+        scheduler_delay = max(0.0, self._lookup_end - max(self._lookup_start, queued))
         reply = await super().receive(cast(list[Any], shards))
-        self._note("wait", handed, self._now() - held)
-        return {**reply, "held": held}
+        self._add_span("wait", queued, self._now() - scheduler_delay)
+        return {**reply, "scheduler_delay": scheduler_delay}
 
     async def _receive(self, data: list[Any]) -> None:
         self.raise_if_closed()
-        new = [shard for shard in data if shard[:2] not in self.received]  # not a retried send
-        self.received.update(shard[:2] for shard in new)
+        # A send that was retried may arrive twice.
+        new = [shard for shard in data if (shard.input, shard.task) not in self.received]
+        self.received.update((shard.input, shard.task) for shard in new)
         start = self._now()
         try:
             self._spool.add(new)
@@ -250,28 +234,28 @@ class _Run(_core.ShuffleRun[Any, Any]):
             self._exception = OutOfSpace(
                 f"cannot write to {where}: {error.strerror}. Set --scratch"
             )
-        self._note("spill", start, self._now())
+        self._add_span("spill", start, self._now())
 
     def _get_output_partition(self, partition_id: int, key: Key, **options: Any) -> list[pa.Table]:
-        self._require_whole()
-        options["fit"](self._spool.rows[partition_id], self._spool.sizes[partition_id])
+        self._raise_if_failed()
+        options["require_fit"](self._spool.rows[partition_id], self._spool.sizes[partition_id])
         with journal.running().doing("spill"):
             return self._spool.read(partition_id, self._inputs)
 
     def validate_data(self, data: Any) -> None:
-        self._require_whole()
+        self._raise_if_failed()
 
-    def _require_whole(self) -> None:
-        """Raised in tasks, since Dask would take a failed message for a fault of the network."""
+    def _raise_if_failed(self) -> None:
+        """Raise a failed write in a task. In a message, Dask would blame the network for it."""
         if self._exception:
             raise self._exception
 
     def _now(self) -> float:
         return self._journal.now() if self._journal else 0.0
 
-    def _note(self, kind: journal.Background, start: float, end: float) -> None:
+    def _add_span(self, kind: journal.SpanKind, start: float, end: float) -> None:
         if self._journal:
-            self._journal.note(kind, start, end)
+            self._journal.add_span(kind, start, end)
 
     def read(self, path: Path) -> NoReturn:
         raise NotImplementedError("Dask's buffer stays empty: the spool has the blocks")
