@@ -15,8 +15,8 @@ _WIDTHS = [np.iinfo(kind) for kind in (np.int8, np.int16, np.int32, np.int64)]
 
 
 def narrowed(table: pa.Table) -> pa.RecordBatch:
-    if any(map(pa.types.is_dictionary, table.schema.types)):  # a block has no room for one
-        table = decoded_table(table)
+    """Return a table as one block, with each column of numbers as narrow as its values allow."""
+    table = decoded_table(table)  # a serialised block cannot hold a dictionary
     columns = [_narrowed(contiguous(column)) for column in table.columns]
     rows = pa.record_batch(columns, table.column_names) if columns else without_columns(len(table))
     return rows.replace_schema_metadata({_WIDE: table.schema.serialize().to_pybytes()})

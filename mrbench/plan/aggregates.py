@@ -6,8 +6,9 @@ from dataclasses import dataclass
 
 import pyarrow as pa
 
-from mrbench.plan import arithmetic
-from mrbench.plan.arithmetic import Values
+from mrbench.plan import arithmetic, floats
+from mrbench.plan.comparisons import require_comparable
+from mrbench.plan.datatypes import Values
 from mrbench.plan.expressions import Expr, Operand, as_expression, decoded, type_error
 from mrbench.plan.operators import (
     Names,
@@ -20,6 +21,9 @@ from mrbench.plan.operators import (
 )
 from mrbench.plan.tables import table_of
 from mrbench.plan.unscaled import magnitude, scaled, unscaled
+
+#: The columns that one of Arrow's aggregate functions takes, and its name.
+Kernel = tuple[list[str], str]
 
 
 @dataclass(frozen=True, eq=False)
@@ -48,7 +52,7 @@ def _aggregate_of(values: Operand, partial: str, merge: str) -> Expr:
 
 
 def sum_of(values: Operand) -> Expr:
-    """An exact sum; NULL over no rows."""
+    """Sum numbers, exactly unless they are floats, or count what is true. No rows give NULL."""
     return _aggregate_of(values, "sum", "sum")
 
 
@@ -61,7 +65,7 @@ def max_of(values: Expr) -> Expr:
 
 
 def count(values: Operand | None = None) -> Expr:
-    """How many rows, or how many of the values are not NULL."""
+    """Count the rows, or the values that are not NULL."""
     if values is None:
         return Aggregate("count(*)", None, "count_all", "sum")
     return _aggregate_of(values, "count", "sum")
@@ -73,6 +77,8 @@ def average(values: Expr) -> Expr:
 
 @dataclass(frozen=True, eq=False)
 class Grouping(Operator):
+    """What the two halves of a group have in common."""
+
     key: tuple[str, ...]
     outputs: dict[str, Expr]
 
@@ -82,15 +88,21 @@ class Grouping(Operator):
         distinct = {node.signature: node for node in nodes if isinstance(node, Aggregate)}
         return list(distinct.values())
 
-    def _aggregate(self, table: pa.Table, kernels: list[tuple[list[str], str]]) -> pa.Table:
+    def _aggregate(self, table: pa.Table, kernels: list[Kernel]) -> pa.Table:
+        """Group a table by the key, with one kernel for each of the aggregates."""
         if not self.key and not kernels:  # a total of constants still has its one row
             return table_of({}, 1)
-        grouped = table.group_by(list(self.key), use_threads=False).aggregate(kernels)
+        inputs = _for_arrow(table, self.key, kernels)
+        grouped = inputs.group_by(list(self.key), use_threads=False).aggregate(kernels)
         grouped = grouped.rename_columns(self._partial_names)
         for at, (names, kernel) in enumerate(kernels, start=len(self.key)):
-            # Arrow widens a sum's type, which would no longer say that it is of quotients.
-            if kernel == "sum" and arithmetic.is_quotient(summed := table[names[0]]):
-                grouped = grouped.set_column(at, names[0], grouped[at].cast(summed.type))
+            if kernel == "sum" and arithmetic.is_quotient(table[names[0]]):
+                # Arrow widens a sum's type, which would no longer say that it is of quotients.
+                sums = grouped[at].cast(table[names[0]].type)
+                grouped = grouped.set_column(at, names[0], sums)
+            elif kernel in ("min", "max") and floats.is_float(table[names[0]]):
+                extremes = floats.from_ranks(grouped[at], table[names[0]].type)
+                grouped = grouped.set_column(at, names[0], extremes)
         return grouped
 
     @property
@@ -99,7 +111,7 @@ class Grouping(Operator):
 
 
 class Combine(Grouping):
-    """Rows to one row of partial aggregates for each key."""
+    """A combiner that makes one row of partial aggregates for each key."""
 
     def output_names(self, *inputs: Names) -> Names:
         operands = [each.operand for each in self.aggregates if each.operand is not None]
@@ -108,24 +120,29 @@ class Combine(Grouping):
         return self._partial_names
 
     def __call__(self, table: pa.Table) -> pa.Table:
-        inputs, kernels, decimals = table.select(self.key).unify_dictionaries(), [], {}
+        inputs = table.select(self.key).unify_dictionaries()
+        kernels: list[Kernel] = []
+        summed_unscaled: dict[str, pa.DataType] = {}
         for each in self.aggregates:
-            if each.operand is not None:
-                values = decoded(each.operand.as_column(table))
-                if each.partial == "sum":
-                    if not arithmetic.is_exact_number(values.type):
-                        raise type_error(each, [each.operand], [values])
-                    whole = unscaled(values)
-                    # Four times as fast, where the values are small enough to prove it exact.
-                    if whole is not None and magnitude(whole) * len(whole) < 2**63:
-                        decimals[each.signature], values = values.type, pa.array(whole)
-                    else:
-                        values = arithmetic.summable(values)
-                inputs = inputs.append_column(each.signature, values)
-            kernels.append(([] if each.operand is None else [each.signature], each.partial))
+            if each.operand is None:
+                kernels.append(([], each.partial))
+                continue
+            values = decoded(each.operand.as_column(table))
+            if each.partial == "sum":
+                digits = unscaled(values)
+                # Four times as fast, where the values are small enough to prove it exact.
+                if digits is not None and magnitude(digits) * len(digits) < 2**63:
+                    summed_unscaled[each.signature] = values.type
+                    values = pa.array(digits)
+                else:
+                    values = _summable(each, each.operand, values)
+            inputs = inputs.append_column(each.signature, values)
+            kernels.append(([each.signature], each.partial))
         grouped = self._aggregate(inputs, kernels)
-        columns = zip(grouped.column_names, map(decoded, grouped.columns), strict=True)
-        return pa.table({n: _as_sums(v, decimals[n]) if n in decimals else v for n, v in columns})
+        columns = {name: decoded(grouped[name]) for name in grouped.column_names}
+        for name, kind in summed_unscaled.items():
+            columns[name] = _as_sums(columns[name], kind)
+        return pa.table(columns)
 
     def __str__(self) -> str:
         return ", ".join(map(str, self.aggregates)) or "drop duplicates"
@@ -133,7 +150,7 @@ class Combine(Grouping):
 
 @dataclass(frozen=True, eq=False)
 class Merge(Grouping):
-    """Partial aggregates to the key and the outputs."""
+    """A reducer that merges partial aggregates, and gives the key and the outputs."""
 
     rounded: Rounded = None
 
@@ -158,8 +175,32 @@ class Merge(Grouping):
         return f"{group}: {outputs}" if outputs else "drop duplicates"
 
 
-def _as_sums(whole: pa.ChunkedArray, summed: pa.Decimal128Type) -> pa.Array:
-    """In the type that Arrow's sum would have had, as other tasks' sums may have."""
-    sums = scaled(whole.to_numpy(), pa.decimal128(arithmetic.DIGITS, summed.scale))
+def _for_arrow(table: pa.Table, key: tuple[str, ...], kernels: list[Kernel]) -> pa.Table:
+    """Recode the floats that Arrow would group, or find the extremes of, otherwise than SQL."""
+    extremes = [names[0] for names, kernel in kernels if kernel in ("min", "max")]
+    for at, column in enumerate(table.schema):
+        if column.name in key:
+            require_comparable(column)
+        if not pa.types.is_floating(column.type):
+            continue
+        if column.name in key:
+            table = table.set_column(at, column.name, floats.canonical(table[at]))
+        elif column.name in extremes:
+            table = table.set_column(at, column.name, floats.ranks(table[at]))
+    return table
+
+
+def _summable(total: Aggregate, operand: Expr, values: Values) -> Values:
+    """Convert the operand's values to the type that they are summed in, or refuse them."""
+    if pa.types.is_boolean(values.type) or pa.types.is_null(values.type):
+        values = values.cast(pa.int8())
+    if not (arithmetic.is_exact_number(values.type) or floats.is_float(values)):
+        raise type_error(total, [operand], [values])
+    return arithmetic.summable(values)
+
+
+def _as_sums(digits: pa.ChunkedArray, summed: pa.Decimal128Type) -> pa.Array:
+    """Give unscaled sums the type that Arrow's own would have, as other tasks' sums may."""
+    sums = scaled(digits.to_numpy(), pa.decimal128(arithmetic.DIGITS, summed.scale))
     wide = pa.types.is_decimal256(arithmetic.summable(pa.array([], summed)).type)
     return sums.cast(pa.decimal256(2 * arithmetic.DIGITS, summed.scale)) if wide else sums

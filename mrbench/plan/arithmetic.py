@@ -1,4 +1,4 @@
-"""Exact arithmetic on Arrow columns: a result has every digit, or the kernel raises.
+"""Arithmetic on Arrow columns. Without floats, a result has every digit, or the kernel raises.
 
 Arrow derives a decimal result's precision from its operands' types and refuses more than 38
 digits, however small the values are. Such results are worked out in 76 digits and checked
@@ -9,17 +9,16 @@ rounded to 15 when it is compared or given out. Until then it is known by a 76-d
 own, which no exact value has once it is checked back into 38.
 """
 
-from contextlib import suppress
 from decimal import Decimal
-from typing import Any, TypeAlias
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-Values: TypeAlias = Any  # an Arrow column or scalar
+from mrbench.plan import floats, times
+from mrbench.plan.datatypes import Values
 
 DIGITS = 38
-_ROW_COUNT_DIGITS = 12  # lineitem has 6e11 rows at the largest scale factor
+_ROW_COUNT_DIGITS = 12  # a sum may be of a million million rows
 
 _QUOTIENT = pa.decimal256(48, 25)
 _ROUNDED_QUOTIENT = pa.decimal128(DIGITS, 15)
@@ -29,24 +28,31 @@ _SHORT_QUOTIENT = pa.decimal256(_OPERAND_DIGITS // 2, 20)
 
 
 def add(a: Values, b: Values) -> Values:
-    return _exactly("add_checked", a, b)
+    return _compute("add_checked", a, b)
 
 
 def subtract(a: Values, b: Values) -> Values:
-    return _exactly("subtract_checked", a, b)
+    return _compute("subtract_checked", a, b)
 
 
 def multiply(a: Values, b: Values) -> Values:
-    if is_quotient(a) or is_quotient(b):
+    if (is_quotient(a) or is_quotient(b)) and _are_exact(a, b):
         return _round_to(pc.multiply_checked(*_as_factors(a, b)), _QUOTIENT)
-    return _exactly("multiply_checked", a, b)
+    return _compute("multiply_checked", a, b)
 
 
 def divide(a: Values, b: Values) -> Values:
     """Divide without truncating whole numbers. The quotient is NULL where the divisor is zero."""
+    a, b = _with_typed_null(a, b)
+    if not _are_exact(a, b):
+        a, b = as_floats(a, b)
+        return pc.divide(a, _null_if_zero(b))
     a, b = _as_factors(a, b)
-    divisor = pc.if_else(pc.equal(b, pa.scalar(Decimal(0), b.type)), None, b)
-    return _round_to(pc.divide_checked(a, divisor), _QUOTIENT)
+    return _round_to(pc.divide_checked(a, _null_if_zero(b)), _QUOTIENT)
+
+
+def _null_if_zero(values: Values) -> Values:
+    return pc.if_else(pc.equal(values, pa.scalar(0, values.type)), None, values)
 
 
 def round_quotient(values: Values) -> Values:
@@ -54,27 +60,37 @@ def round_quotient(values: Values) -> Values:
     return _round_to(values, _ROUNDED_QUOTIENT) if is_quotient(values) else values
 
 
-def to_integer(values: Values) -> Values:
-    """Cast to 64-bit integers, rounding halves away from zero as SQL's cast does."""
-    if pa.types.is_decimal(values.type) and values.type.scale > 0:
-        roomy = round_quotient(values).cast(pa.decimal256(2 * DIGITS, values.type.scale))
-        values = pc.round(roomy, round_mode="half_towards_infinity")
-    return values.cast(pa.int64())
-
-
-def compare(kernel: str, a: Values, b: Values) -> Values:
-    a, b = round_quotient(a), round_quotient(b)
-    if pa.types.is_decimal(a.type) and isinstance(b, pa.Scalar):
-        # Where the constant fits the column's type, spare Arrow converting the whole column.
-        with suppress(pa.ArrowInvalid):
-            b = pa.scalar(b.as_py(), a.type)
-    if a.type != b.type and (pa.types.is_decimal(a.type) or pa.types.is_decimal(b.type)):
-        a, b = _with_room(a, b)
-    return pc.call_function(kernel, [a, b])
+def as_floats(a: Values, b: Values) -> list[Values]:
+    """Convert two numbers, of which one is a float, to floats of one type."""
+    for number, other in [(a, b), (b, a)]:
+        if not (floats.is_float(number) or is_exact_number(number.type) or _is_null(number)):
+            raise TypeError(f"{number.type} is not a number")
+        has_decimals = pa.types.is_decimal(number.type) and number.type.scale > 0
+        is_float_constant = isinstance(other, pa.Scalar) and floats.is_float(other)
+        if has_decimals and is_float_constant and not is_quotient(number):
+            raise ValueError(
+                f"{other.as_py()!r} is not exact, but the decimal beside it is: "
+                f'write Decimal("{other.as_py()!r}"), or cast the decimal to float'
+            )
+    kind = pa.float64() if pa.float64() in (a.type, b.type) else pa.float32()
+    return [floats.to_float(a, kind), floats.to_float(b, kind)]
 
 
 def is_exact_number(kind: pa.DataType) -> bool:
     return bool(pa.types.is_integer(kind) or pa.types.is_decimal(kind))
+
+
+def _are_exact(a: Values, b: Values) -> bool:
+    return is_exact_number(a.type) and is_exact_number(b.type)
+
+
+def _is_null(values: Values) -> bool:
+    return bool(pa.types.is_null(values.type))
+
+
+def _with_typed_null(a: Values, b: Values) -> list[Values]:
+    """Take an operand that is NULL, and has no type of its own, for an integer."""
+    return [each.cast(pa.int64()) if _is_null(each) else each for each in (a, b)]
 
 
 def common_number_type(a: pa.DataType, b: pa.DataType) -> pa.DataType:
@@ -90,7 +106,9 @@ def common_number_type(a: pa.DataType, b: pa.DataType) -> pa.DataType:
 
 
 def summable(values: Values) -> Values:
-    """The values in a type whose sum cannot wrap, which Arrow's sums do in silence."""
+    """Convert numbers to a type whose sum cannot wrap, which Arrow's sums do in silence."""
+    if floats.is_float(values):
+        return values.cast(pa.float64())
     values = _decimal(values)
     return values if values.type.precision + _ROW_COUNT_DIGITS <= DIGITS else _widen(values)
 
@@ -104,13 +122,20 @@ def narrow(values: Values, *operands: Values) -> Values:
     return values.cast(pa.decimal128(DIGITS, values.type.scale))
 
 
-def _exactly(kernel: str, a: Values, b: Values) -> Values:
+def _compute(kernel: str, a: Values, b: Values) -> Values:
+    if _is_null(a) or _is_null(b):
+        a, b = _with_typed_null(a, b)
     if pa.types.is_integer(a.type) and pa.types.is_integer(b.type):
         return pc.call_function(kernel, [a.cast(pa.int64()), b.cast(pa.int64())])
-    return narrow(pc.call_function(kernel, _with_room(a, b)), a, b)
+    if _are_exact(a, b):
+        return narrow(pc.call_function(kernel, as_decimals(a, b)), a, b)
+    if times.is_time(a.type) or times.is_time(b.type):
+        return times.shift(kernel, a, b)
+    return pc.call_function(kernel, as_floats(a, b))
 
 
-def _with_room(a: Values, b: Values) -> list[Values]:
+def as_decimals(a: Values, b: Values) -> list[Values]:
+    """Convert two exact numbers to decimal types that have room for their sum or product."""
     a, b = _decimal(a), _decimal(b)
     return [a, b] if a.type.precision + b.type.precision < DIGITS else [_widen(a), _widen(b)]
 
@@ -143,17 +168,14 @@ def _round_to(values: Values, kind: pa.DataType) -> Values:
 def _decimal(values: Values) -> Values:
     if pa.types.is_decimal(values.type):
         return values
-    kind = _decimal_type(values.type)
-    if isinstance(values, pa.Scalar):
+    if isinstance(values, pa.Scalar) and values.is_valid:
         return pa.scalar(Decimal(values.as_py()))  # as few digits as it needs
-    return values.cast(kind)
+    return values.cast(_decimal_type(values.type))
 
 
 def _decimal_type(kind: pa.DataType) -> pa.DataType:
     if pa.types.is_decimal(kind):
         return kind
-    if not pa.types.is_integer(kind):
-        raise TypeError(f"exact arithmetic needs integers or decimals, not {kind}")
     return pa.decimal128(10 if kind.bit_width <= 32 else 20, 0)
 
 

@@ -1,11 +1,12 @@
-"""Column types, as users name them in `Scan(types=...)` and `cast`."""
+"""Column types: their families, and their names in `Scan(types=...)` and `cast`."""
 
 import re
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import pyarrow as pa
 
 TypeName: TypeAlias = str | pa.DataType
+Values: TypeAlias = Any  # an Arrow column or scalar
 
 # Arrow knows many more names, such as "int32". To Arrow, "float" has only 32 bits.
 _PLAIN_NAMES = {
@@ -21,6 +22,14 @@ _PLAIN_NAMES = {
 }
 _DECIMAL = re.compile(r"decimal\((\d+),(\d+)\)")
 _CHOICES = "int, float, text, bool, date, timestamp, timestamptz, decimal(10,2) or an Arrow type"
+
+
+def is_text(kind: pa.DataType) -> bool:
+    return kind in (pa.string(), pa.large_string(), pa.string_view())
+
+
+def is_list(kind: pa.DataType) -> bool:
+    return isinstance(kind, pa.ListType | pa.LargeListType | pa.FixedSizeListType)
 
 
 def arrow_type(name: TypeName) -> pa.DataType:

@@ -5,20 +5,25 @@ from __future__ import annotations
 import hashlib
 import re
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
-from datetime import date
+from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from functools import cached_property, partial
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mrbench.plan import arithmetic
-from mrbench.plan.arithmetic import Values
+from mrbench.plan import arithmetic, casts, comparisons, sql, strings, times
+from mrbench.plan.comparisons import compare
+from mrbench.plan.datatypes import TypeName, Values, arrow_type
 
-Constant: TypeAlias = int | Decimal | str | date
-Operand: TypeAlias = "Expr | Constant"
+Constant: TypeAlias = bool | int | float | Decimal | str | date | datetime | timedelta
+Operand: TypeAlias = "Expr | Constant | None"
+
+#: By the id of a view's type: the type of its plain values.
+_VIEWED = {pa.string_view().id: pa.string(), pa.binary_view().id: pa.binary()}
 
 
 @dataclass(frozen=True, eq=False)
@@ -89,22 +94,22 @@ class Expr:
         return 0 - self
 
     def __eq__(self, other: Operand) -> Expr:  # type: ignore[override]
-        return _infix(self, "=", other, partial(arithmetic.compare, "equal"))
+        return _infix(self, "=", other, partial(compare, "equal"))
 
     def __ne__(self, other: Operand) -> Expr:  # type: ignore[override]
-        return _infix(self, "<>", other, partial(arithmetic.compare, "not_equal"))
+        return _infix(self, "<>", other, partial(compare, "not_equal"))
 
     def __lt__(self, other: Operand) -> Expr:
-        return _infix(self, "<", other, partial(arithmetic.compare, "less"))
+        return _infix(self, "<", other, partial(compare, "less"))
 
     def __le__(self, other: Operand) -> Expr:
-        return _infix(self, "<=", other, partial(arithmetic.compare, "less_equal"))
+        return _infix(self, "<=", other, partial(compare, "less_equal"))
 
     def __gt__(self, other: Operand) -> Expr:
-        return _infix(self, ">", other, partial(arithmetic.compare, "greater"))
+        return _infix(self, ">", other, partial(compare, "greater"))
 
     def __ge__(self, other: Operand) -> Expr:
-        return _infix(self, ">=", other, partial(arithmetic.compare, "greater_equal"))
+        return _infix(self, ">=", other, partial(compare, "greater_equal"))
 
     def __and__(self, other: Expr) -> Expr:
         return _infix(self, "and", other, pc.and_kleene)
@@ -122,30 +127,43 @@ class Expr:
         return Call(f"not ({self})", pc.invert, (self,))
 
     def between(self, low: Constant, high: Constant) -> Expr:
-        """Both bounds included, as in SQL."""
+        """Test for a range that includes both its bounds, as SQL does."""
         return (self >= low) & (self <= high)
 
     def within(self, start: date, end: date) -> Expr:
-        """From `start` up to but not including `end`."""
+        """Test for the range from `start` up to but not including `end`."""
         return (self >= start) & (self < end)
 
     def is_in(self, values: Constant | Iterable[Constant]) -> Expr:
-        """SQL's IN, over one constant or several. It is NULL for a NULL, and so is its negation."""
-        constants = [values] if isinstance(values, Constant) else list(values)
-        for each in constants:
-            if not isinstance(as_expression(each), Literal):
-                raise TypeError(f"is_in takes constants: to compare with {each}, use == or a join")
-        try:
-            constants = sorted(constants)  # a set's order differs between processes
-        except TypeError:
-            raise TypeError(f"is_in takes constants of one type, not {constants}") from None
-        if any(isinstance(each, Decimal) for each in constants):
-            value_set = pa.array(map(Decimal, constants))  # type: ignore[arg-type]
-        else:
-            value_set = pa.array(constants)
+        """Test for one constant or any of several. A NULL is neither in them nor out of them."""
+        constants = _sorted_constants([values] if isinstance(values, Constant) else values)
         listed = ", ".join(str(as_expression(each)) for each in constants)
-        text = f"{_bracketed(self, _COMPARISON + 1)} in ({listed})"
-        return Call(text, partial(_is_in, value_set=value_set), (self,), "in")
+        kernel = partial(comparisons.is_in, constants=_as_array(constants))
+        return Call(f"{_bracketed(self, _COMPARISON + 1)} in ({listed})", kernel, (self,), "in")
+
+    def is_null(self) -> Expr:
+        return self._call("is_null", pc.is_null)
+
+    def fill_null(self, value: Operand) -> Expr:
+        """Replace NULLs by a value."""
+        filler = as_expression(value)
+        return Call(f"coalesce({self}, {filler})", comparisons.coalesce, (self, filler))
+
+    def only_if(self, condition: Expr) -> Expr:
+        """Give NULL, which aggregates skip, where the condition does not hold."""
+        operands = self, as_expression(condition)
+        return Call(f"({self} if {condition})", comparisons.only_if, operands)
+
+    def cast(self, type: TypeName) -> Expr:
+        """Convert to a type such as "int" or "decimal(10,2)". A value that is none is an error."""
+        kind = arrow_type(type)
+        return Call(f"cast({self} as {kind})", partial(casts.cast, kind=kind), (self,))
+
+    def as_integer(self) -> Expr:
+        """Round to a 64-bit integer. Sums are decimals, so that they cannot wrap."""
+        return self._call("integer", partial(casts.to_integer, kind=pa.int64()))
+
+    # Text and lists
 
     def starts_with(self, text: str) -> Expr:
         return Call(f"{self} starts with {text!r}", partial(pc.starts_with, pattern=text), (self,))
@@ -154,30 +172,81 @@ class Expr:
         return Call(f"{self} ends with {text!r}", partial(pc.ends_with, pattern=text), (self,))
 
     def contains(self, *words: str) -> Expr:
-        """Holds the words in this order: LIKE '%first%second%'."""
+        """Test for these words in this order, as LIKE '%first%second%' does."""
         # Not Arrow's match_like, whose shortcut for one word misreads escapes.
         pattern = "(?s)" + ".*".join(map(re.escape, words))
         text = f"{self} contains {' then '.join(map(repr, words))}"
         return Call(text, partial(pc.match_substring_regex, pattern=pattern), (self,))
 
+    def matches(self, pattern: str) -> Expr:
+        """Test whether a regular expression, in RE2's syntax, matches any part of the text."""
+        strings.require_pattern(pattern)
+        return self._call("matches", partial(pc.match_substring_regex, pattern=pattern), pattern)
+
+    def group(self, pattern: str, n: int = 1) -> Expr:
+        """Extract group `n` of a regular expression's first match. No match gives empty text."""
+        kernel = partial(strings.captured, pattern=strings.capturing_only(pattern, n))
+        return self._call("group", kernel, pattern, n)
+
     def left(self, characters: int) -> Expr:
         kernel = partial(pc.utf8_slice_codeunits, start=0, stop=characters)
-        return Call(f"left({self}, {characters})", kernel, (self,))
+        return self._call("left", kernel, characters)
+
+    def lower(self) -> Expr:
+        return self._call("lower", pc.utf8_lower)
+
+    def length(self) -> Expr:
+        """Count a text's characters, or a list's items."""
+        return self._call("length", strings.length)
+
+    def split(self, separator: str | None = None) -> Expr:
+        """Split text into a list: at each separator, or else into the words between white space."""
+        if separator is None:
+            return self._call("split", strings.words)
+        if not (isinstance(separator, str) and separator):
+            raise ValueError(f"split needs some text as its separator, or none, not {separator!r}")
+        return self._call("split", partial(pc.split_pattern, pattern=separator), separator)
+
+    def item(self, index: int) -> Expr:
+        """Take a list's item: 0 is the first and -1 the last. It is NULL if there is none."""
+        if not isinstance(index, int):
+            raise TypeError(f"item takes a whole number, not {index}")
+        return self._call("item", partial(strings.item, index=index), index)
+
+    # Dates and timestamps, in UTC
+
+    def parse_timestamp(self, format: str) -> Expr:
+        """Read text by a format such as "%d/%b/%Y:%H:%M:%S %z". Other text is an error."""
+        times.require_format(format)
+        return self._call("parse_timestamp", partial(pc.strptime, format=format, unit="us"), format)
 
     def year(self) -> Expr:
-        return Call(f"year({self})", pc.year, (self,))
+        return self._call("year", partial(times.part, "year"))
 
-    def as_integer(self) -> Expr:
-        """Round to a 64-bit integer. Sums are decimals, so that they cannot wrap."""
-        return Call(f"integer({self})", arithmetic.to_integer, (self,))
+    def month(self) -> Expr:
+        return self._call("month", partial(times.part, "month"))
 
-    def fill_null(self, value: Operand) -> Expr:
-        filler = as_expression(value)
-        return Call(f"coalesce({self}, {filler})", _coalesce, (self, filler))
+    def day(self) -> Expr:
+        """Give the day of the month."""
+        return self._call("day", partial(times.part, "day"))
 
-    def only_if(self, condition: Expr) -> Expr:
-        """NULL, which aggregates skip, where the condition does not hold."""
-        return Call(f"({self} if {condition})", _only_if, (self, as_expression(condition)))
+    def hour(self) -> Expr:
+        return self._call("hour", partial(times.part, "hour"))
+
+    def truncate(self, period: str) -> Expr:
+        """Give the start of the "year", "month", "week", "day", "hour", "minute" or "second"."""
+        if period not in times.PERIODS:
+            raise ValueError(f"truncate takes one of {', '.join(times.PERIODS)}, not {period!r}")
+        return self._call("truncate", partial(times.truncate, period=period), period)
+
+    def epoch(self) -> Expr:
+        """Give the seconds since 1970 as a float. Subtract two for the time between them."""
+        return self._call("epoch", times.epoch)
+
+    def _call(self, name: str, kernel: Callable[..., Values], *arguments: str | int) -> Expr:
+        """Apply a kernel to this expression. The arguments are only printed."""
+        listed = ", ".join([self.text, *map(repr, arguments)])
+        return Call(f"{name}({listed})", kernel, (self,))
 
 
 @dataclass(frozen=True, eq=False)
@@ -188,7 +257,7 @@ class Column(Expr):
 
 @dataclass(frozen=True, eq=False)
 class Literal(Expr):
-    value: Constant
+    value: Constant | None
 
     def evaluate(self, table: pa.Table) -> Values:
         return pa.scalar(self.value)
@@ -213,17 +282,29 @@ class Call(Expr):
             return self._apply(values)
         except (TypeError, NotImplementedError):
             raise type_error(self, self.operands, values) from None
+        except ValueError as error:  # such as an overflow, or text that is not a number
+            raise pa.ArrowInvalid(f"cannot compute {self}: {error}") from None
 
     def _apply(self, values: list[Values]) -> Values:
-        first, others = values[0], values[1:]
-        if _is_coded(first) and all(isinstance(each, pa.Scalar) for each in others):
-            # Once for each distinct value, and not for each row.
-            chunks = (self.kernel(c.dictionary, *others).take(c.indices) for c in first.chunks)
-            return pa.chunked_array(chunks)
+        first, *others = values
+        if _is_dictionary(first) and all(isinstance(each, pa.Scalar) for each in others):
+            # Compute once for each distinct value. That may fail on a value that no row has now.
+            with suppress(ValueError):
+                return pa.chunked_array(
+                    self.kernel(chunk.dictionary, *others).take(chunk.indices)
+                    for chunk in first.chunks
+                )
         return self.kernel(*map(decoded, values))
 
 
 class _Columns:
+    """Names a column: `col.price`, or `col["Unit Price"]` for any name at all."""
+
+    def __getitem__(self, name: str) -> Expr:
+        if not isinstance(name, str):
+            raise TypeError(f"col takes the name of a column, not {name!r}")
+        return Column(name)
+
     def __getattr__(self, name: str) -> Expr:
         if name.startswith("_"):
             raise AttributeError(name)
@@ -234,13 +315,50 @@ col = _Columns()
 
 
 def as_expression(operand: Operand) -> Expr:
-    if isinstance(operand, Expr):
-        return operand
-    if operand is None:
-        raise TypeError("None is not a value: to test for NULL, compare after fill_null")
+    """Return an expression as it is, and a constant as a literal."""
+    match operand:
+        case Expr():
+            return operand
+        case None:
+            return Literal("null", None)
+        case str():
+            return Literal(repr(operand), operand)
+        case float():
+            return Literal(sql.float_text(operand), operand)  # never as a Decimal is printed
+        case datetime() if operand.tzinfo:
+            return Literal(str(operand), operand.astimezone(UTC))
     if not isinstance(operand, Constant):
-        raise TypeError(f"{operand!r} is not exact: write an int, Decimal, str or date")
-    return Literal(repr(operand) if isinstance(operand, str) else str(operand), operand)
+        raise TypeError(
+            f"{operand!r} cannot be a constant: "
+            "write an int, float, Decimal, bool, str, date, datetime or timedelta"
+        )
+    return Literal(str(operand), operand)
+
+
+def _require_not_none(operand: Operand) -> None:
+    if operand is None:
+        raise TypeError("None is not a value to compare with: to test for NULL, use is_null()")
+
+
+def _sorted_constants(values: Iterable[Constant]) -> list[Constant]:
+    """Sort the constants of `is_in`, since a set's order differs between processes."""
+    constants = list(values)
+    for each in constants:
+        _require_not_none(each)
+        if not isinstance(as_expression(each), Literal):
+            raise TypeError(f"is_in takes constants: to compare with {each}, use == or a join")
+    try:
+        return sorted(constants, key=lambda each: (each != each, each))  # NaN comes last
+    except (TypeError, ArithmeticError):
+        raise TypeError(f"is_in takes constants of one type, not {constants}") from None
+
+
+def _as_array(constants: list[Any]) -> pa.Array:
+    """Put constants in one array. Numbers of several types get the type that SQL would choose."""
+    for kind in (float, Decimal):
+        if any(isinstance(each, kind) for each in constants):
+            return pa.array([kind(each) for each in constants])
+    return pa.array(constants)
 
 
 _BINDING = {"or": 0, "and": 1, "+": 3, "-": 3, "*": 4, "/": 4}
@@ -248,7 +366,10 @@ _COMPARISON = 2
 
 
 def _infix(left: Operand, operator: str, right: Operand, kernel: Callable[..., Values]) -> Expr:
-    a, b, binding = as_expression(left), as_expression(right), _BINDING.get(operator, _COMPARISON)
+    binding = _BINDING.get(operator, _COMPARISON)
+    if binding == _COMPARISON:
+        _require_not_none(right)
+    a, b = as_expression(left), as_expression(right)
     right_binding = binding if operator in ("and", "or") else binding + 1
     text = f"{_bracketed(a, binding)} {operator} {_bracketed(b, right_binding)}"
     return Call(text, kernel, (a, b), operator)
@@ -262,41 +383,26 @@ def _bracketed(operand: Expr, binding: int) -> str:
 
 
 def type_error(whole: Expr, operands: Iterable[Expr], values: Iterable[Values]) -> TypeError:
-    """Say that an expression cannot be computed from operands of these values' types."""
+    """Return the error for an expression that cannot take operands of these values' types."""
     pairs = zip(operands, values, strict=True)
     found = " and ".join(f"{operand} is {decoded(each).type}" for operand, each in pairs)
     return TypeError(f"cannot compute {whole}, where {found}")
 
 
-def _is_coded(values: Values) -> bool:
-    """As a scan gives columns with few values to its first select."""
+def _is_dictionary(values: Values) -> bool:
+    """Say whether it is a dictionary with no NULL, as a scan makes of a column of few values."""
     return pa.types.is_dictionary(values.type) and len(values) > 0 and not values.null_count
 
 
 def decoded(values: Values) -> Values:
-    return values.cast(values.type.value_type) if pa.types.is_dictionary(values.type) else values
+    """Turn a dictionary or a view into a plain column, which all of Arrow's functions take."""
+    if pa.types.is_dictionary(values.type):
+        return values.cast(values.type.value_type)
+    return values.cast(_VIEWED[values.type.id]) if values.type.id in _VIEWED else values
 
 
 def decoded_table(table: pa.Table) -> pa.Table:
-    if not table.num_columns:
+    """Decode every column of a table."""
+    if not any(pa.types.is_dictionary(kind) or kind.id in _VIEWED for kind in table.schema.types):
         return table
-    return pa.table([*map(decoded, table.columns)], table.column_names)
-
-
-def _is_in(values: Values, value_set: pa.Array) -> Values:
-    if not len(value_set):
-        return pa.repeat(False, len(values))
-    values = arithmetic.round_quotient(values)
-    if arithmetic.is_exact_number(values.type) and arithmetic.is_exact_number(value_set.type):
-        kind = arithmetic.common_number_type(values.type, value_set.type)
-        values, value_set = values.cast(kind), value_set.cast(kind)
-    found = pc.is_in(values, value_set=value_set)
-    return _only_if(found, values.is_valid()) if values.null_count else found
-
-
-def _coalesce(values: Values, filler: Values) -> Values:
-    return arithmetic.narrow(pc.coalesce(values, filler), values, filler)
-
-
-def _only_if(values: Values, condition: Values) -> Values:
-    return pc.if_else(condition, values, None)
+    return pa.table([decoded(column) for column in table.columns], table.column_names)

@@ -10,7 +10,7 @@ import pyarrow as pa
 from mrbench import shown
 from mrbench.plan.datatypes import TypeName, arrow_type
 from mrbench.plan.expressions import Column, Operand, as_expression
-from mrbench.plan.operators import Attach, Join, Select, as_names
+from mrbench.plan.operators import Attach, Explode, Join, Select, as_names
 from mrbench.plan.probe import Probe
 
 TableFunction = Callable[..., pa.Table]
@@ -29,6 +29,11 @@ class Rows:
         kept = {name: Column(name) for name in as_names(columns, "select")}
         outputs = kept | {name: as_expression(each) for name, each in computed.items()}
         return self.apply(Select(outputs, None if where is None else as_expression(where)))
+
+    def explode(self, column: str) -> Map:
+        """Give a row for each item of a column of lists. An empty list or a NULL gives none."""
+        (name,) = as_names([column], "explode")
+        return self.apply(Explode(name))
 
     def lookup(self, side: Map, on: str) -> Map:
         """Inner join, in the map, with a keyed relation of fixed size."""
@@ -115,8 +120,10 @@ class Map(Rows):
     @property
     def row_by_row(self) -> int:
         """How many of its first mappers give the same rows whichever rows they see together."""
-        ours = (isinstance(each.function, Select | Join | Probe | Attach) for each in self.mappers)
-        return [*ours, False].index(False)
+        for count, mapper in enumerate(self.mappers):
+            if not isinstance(mapper.function, Select | Explode | Join | Probe | Attach):
+                return count
+        return len(self.mappers)
 
     @property
     def first_select(self) -> Select | None:

@@ -12,6 +12,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from mrbench.plan.expressions import decoded
+from mrbench.plan.times import TICKS_PER_SECOND
 from mrbench.plan.unscaled import contiguous, unscaled
 
 Hashes: TypeAlias = NDArray[np.uint64]
@@ -19,8 +20,7 @@ Hashes: TypeAlias = NDArray[np.uint64]
 _GOLDEN_RATIO = np.uint64(0x9E3779B97F4A7C15)
 _HALF = np.uint64(32)
 _HASHED_PLACES = 18  # the most decimals that fit in 64 bits
-_NANOSECONDS = {"s": 10**9, "ms": 10**6, "us": 10**3, "ns": 1}
-_NANOSECONDS_PER_DAY = 86_400 * 10**9
+_SECONDS_PER_DAY = 86_400
 _BLOCK_BYTES = 1 << 18  # how much text is hashed at a time, so that the work stays in the cache
 _SAMPLE_ROWS = 256
 #: By a count of bytes from 0 to 7: the mask that keeps so many of a word.
@@ -55,6 +55,8 @@ def _bits(column: pa.ChunkedArray) -> Hashes:
         return _timestamp_bits(column.cast(pa.timestamp("ms")))
     if pa.types.is_timestamp(kind):
         return _timestamp_bits(column)
+    if pa.types.is_null(kind):
+        return np.zeros(len(column), np.uint64)
     if pa.types.is_boolean(kind) or pa.types.is_temporal(kind):
         return _bits(column.cast(pa.int64() if kind.bit_width == 64 else pa.int32()))
     return _text_bits(column)
@@ -99,9 +101,10 @@ def _float_bits(column: pa.ChunkedArray) -> Hashes:
 
 def _timestamp_bits(column: pa.ChunkedArray) -> Hashes:
     """Add the day's number to a hash of the time of day, so midnight hashes as its date does."""
-    tick = _NANOSECONDS[column.type.unit]
-    days, ticks = np.divmod(_integers(column.cast(pa.int64())), _NANOSECONDS_PER_DAY // tick)
-    bits: Hashes = days.view(np.uint64) + _scramble((ticks * tick).view(np.uint64))
+    per_second = TICKS_PER_SECOND[column.type.unit]
+    days, ticks = np.divmod(_integers(column.cast(pa.int64())), _SECONDS_PER_DAY * per_second)
+    nanoseconds = ticks * (TICKS_PER_SECOND["ns"] // per_second)
+    bits: Hashes = days.view(np.uint64) + _scramble(nanoseconds.view(np.uint64))
     return bits
 
 

@@ -5,13 +5,17 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
+import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import acero
 
-from mrbench.plan.arithmetic import Values, is_quotient, round_quotient
-from mrbench.plan.comparisons import common_key_type
+from mrbench.plan import floats
+from mrbench.plan.arithmetic import is_quotient, round_quotient
+from mrbench.plan.comparisons import common_key_type, require_comparable
+from mrbench.plan.datatypes import Values, is_list
 from mrbench.plan.expressions import Column, Expr, decoded
+from mrbench.plan.strings import item_counts
 from mrbench.plan.tables import table_of
 
 JoinKind = Literal["inner", "outer", "semi", "anti"]
@@ -161,35 +165,78 @@ class Join(Operator):
             for a, b in zip(self.left_key, self.right_key, strict=True)
         ]
         sides = [
-            (*_with_key_as(left, self.left_key, kinds), left.column_names),
-            (*_with_key_as(right, self.right_key, kinds), added),
+            (*_joinable(left, self.left_key, kinds), left.column_names),
+            (*_joinable(right, self.right_key, kinds), added),
         ]
         # Arrow builds its hash table on the second input, so that should be the smaller one.
+        as_written, swapped = _ARROW_JOINS[self.kind]
         swap = len(left) < len(right)
         tables, keys, outputs = zip(*(sides[::-1] if swap else sides), strict=True)
-        options = acero.HashJoinNodeOptions(_ARROW_JOINS[self.kind][swap], *keys, *outputs)
+        options = acero.HashJoinNodeOptions(swapped if swap else as_written, *keys, *outputs)
         sources = [
             acero.Declaration("table_source", acero.TableSourceNodeOptions(table))
             for table in tables
         ]
         joined = acero.Declaration("hashjoin", options, sources).to_table(use_threads=False)
-        return joined.select(names)
+        joined = joined.select(names)
+        for at, name in enumerate(names):
+            source = left if at < left.num_columns else right
+            if _joins_as_row_numbers(source.field(name).type):
+                joined = joined.set_column(at, name, source[name].take(joined[at]))
+        return joined
 
     def __str__(self) -> str:
         pairs = (f"{a} = {b}" for a, b in zip(self.left_key, self.right_key, strict=True))
         return f"{self.kind} join on {' and '.join(pairs)}"
 
 
-def _with_key_as(
+def _joinable(
     table: pa.Table, key: tuple[str, ...], kinds: list[pa.DataType]
 ) -> tuple[pa.Table, list[str]]:
-    """Add a cast copy of each key column that has another type, and name the columns to join on."""
+    """Prepare a table for Arrow's join, and name the columns to join on.
+
+    A key column gets a copy in the type that it is compared in, where it needs one.
+    """
     names = list(key)
     for at, (name, kind) in enumerate(zip(key, kinds, strict=True)):
-        if table.field(name).type != kind:
+        if table.field(name).type != kind or pa.types.is_floating(kind):
             names[at] = f"key {at} as {kind}"
-            table = table.append_column(names[at], table[name].cast(kind))
+            table = table.append_column(names[at], floats.canonical(table[name].cast(kind)))
+    for at, column in enumerate(table.schema):
+        if _joins_as_row_numbers(column.type):
+            table = table.set_column(at, column.name, pa.arange(0, len(table)))
     return table, names
+
+
+def _joins_as_row_numbers(kind: pa.DataType) -> bool:
+    """Say whether Arrow's join cannot carry a type, so that its values are fetched afterwards."""
+    return bool(pa.types.is_nested(kind) or pa.types.is_null(kind))
+
+
+@dataclass(frozen=True)
+class Explode(Operator):
+    """An operator that gives a row for each item of a list, in place of the list's row."""
+
+    column: str
+
+    def output_names(self, *inputs: Names) -> Names:
+        require_columns([self.column], inputs[0])
+        return inputs[0]
+
+    def __call__(self, table: pa.Table) -> pa.Table:
+        self.output_names(table.column_names)  # refuses a missing column
+        lists = table[self.column]
+        if not is_list(lists.type):
+            raise TypeError(f"explode needs a list, but {self.column} is {lists.type}: split it")
+        columns = {self.column: pc.list_flatten(lists)}
+        if table.num_columns > 1:
+            rows = np.repeat(np.arange(len(table)), item_counts(lists))
+            others = table.drop_columns(self.column).take(rows)
+            columns |= dict(zip(others.column_names, others.columns, strict=True))
+        return pa.table(columns).select(table.column_names)
+
+    def __str__(self) -> str:
+        return f"explode {self.column}"
 
 
 @dataclass(frozen=True)
@@ -228,23 +275,39 @@ class Sort(Operator):
 
     def __call__(self, table: pa.Table) -> pa.Table:
         if not table.num_columns:
-            return table_of({}, len(range(len(table))[: self.limit]))
-        keys = [*map(_sort_key, self.terms)]
-        named = {name for name, _, _ in keys}
-        compared = table
-        for at, name in enumerate(table.column_names):
+            return table_of({}, len(table) if self.limit is None else min(len(table), self.limit))
+        columns, orders = [], []
+        for name, direction, nulls in map(_sort_key, self.terms):
+            require_comparable(table.field(name))
             # Equal quotients may differ in their last digits.
-            if name in named and is_quotient(table[name]):
-                compared = compared.set_column(at, name, round_quotient(table[name]))
-                compared = compared.append_column(f"{name} unrounded", table[name])
+            columns.append(_sortable(round_quotient(table[name])))
+            orders.append((direction, nulls))
         # The other columns break ties, so the order in which rows arrive never shows.
-        others = [name for name in compared.column_names if name not in named]
-        keys += [(name, "ascending", "at_end") for name in others]
+        named = {_sort_key(term)[0] for term in self.terms}
+        others = [name for name in table.column_names if name not in named]
+        unrounded = [name for name in sorted(named) if is_quotient(table[name])]
+        for name in others + unrounded:
+            columns.append(_sortable(table[name]))
+            orders.append(("ascending", "at_end"))
+        compared = pa.table({str(at): values for at, values in enumerate(columns)})
+        keys = [(str(at), *order) for at, order in enumerate(orders)]
         return table.take(pc.sort_indices(compared, keys)[: self.limit])
 
     def __str__(self) -> str:
         limit = "" if self.limit is None else f", first {self.limit}"
         return f"order by {', '.join(self.terms)}{limit}"
+
+
+def _sortable(values: pa.ChunkedArray) -> Values:
+    """Return values that Arrow can sort, and that it sorts as SQL would these."""
+    if floats.is_float(values):
+        return floats.ranks(values)
+    if not is_list(values.type):
+        return values
+    # A list only breaks ties, for which any fixed order will do.
+    if pa.types.is_nested(values.type.value_type):
+        return pc.list_value_length(values)
+    return pc.binary_join(values.cast(pa.list_(pa.string())), "\0")
 
 
 def _sort_key(term: str) -> tuple[str, str, str]:

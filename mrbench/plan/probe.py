@@ -13,7 +13,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from mrbench.plan.comparisons import common_key_type
+from mrbench.plan.comparisons import common_key_type, compare
+from mrbench.plan.expressions import decoded_table
 from mrbench.plan.keys import hashed
 from mrbench.plan.operators import Join, Names, Operator
 
@@ -85,15 +86,16 @@ class Probe(Operator):
 
     def __call__(self, table: pa.Table, side: pa.Table) -> pa.Table:
         self.output_names(table.column_names, side.column_names)  # refuses a repeated name
-        join, distinct = self.join, self.join.kind in ("semi", "anti")
+        join = self.join
+        table = decoded_table(table)  # as the shuffle would have
         if self.side_is_left:
             left, right = side, table
-            rights, lefts = _matches(right, join.right_key, _index_of(left, join.left_key, False))
+            index = _index_of(side, join.left_key, distinct=False)
+            rights, lefts = _matches(table, join.right_key, index)
         else:
             left, right = table, side
-            lefts, rights = _matches(
-                left, join.left_key, _index_of(right, join.right_key, distinct)
-            )
+            index = _index_of(side, join.right_key, distinct=join.kind in ("semi", "anti"))
+            lefts, rights = _matches(table, join.left_key, index)
         added = right.drop_columns(list(set(join.right_key)))
         if join.kind == "inner":
             return _beside(left.take(lefts), added.take(rights))
@@ -110,22 +112,20 @@ class Probe(Operator):
 
 
 def _matches(table: pa.Table, key: tuple[str, ...], index: _Index) -> tuple[Rows, Rows]:
+    """Return the pairs of a row of the table and an indexed row whose keys are equal."""
     keys = table.select(key)
-    kinds = [*map(common_key_type, keys.schema, index.keys.schema)]
-    ours, theirs = index.candidates(table, key)
-    pairs = zip(keys.take(ours).columns, index.keys.take(theirs).columns, kinds, strict=True)
-    equal = reduce(pc.and_, (_equal(a.cast(kind), b.cast(kind)) for a, b, kind in pairs))
-    kept = np.flatnonzero(equal.fill_null(False).to_numpy())
-    return ours.take(kept), theirs.take(kept)
-
-
-def _equal(ours: pa.ChunkedArray, theirs: pa.ChunkedArray) -> pa.ChunkedArray:
-    same = pc.equal(ours, theirs)  # in a join, NaN matches NaN
-    return (
-        pc.or_(same, pc.and_(ours.is_nan(), theirs.is_nan()))
-        if pa.types.is_floating(ours.type)
-        else same
-    )
+    kinds = list(map(common_key_type, keys.schema, index.keys.schema))
+    rows, indexed_rows = index.candidates(table, key)
+    equal = []
+    for ours, theirs, kind in zip(keys.columns, index.keys.columns, kinds, strict=True):
+        if pa.types.is_floating(kind):
+            # Cast whole columns, to refuse an integer that no float equals as the shuffle does.
+            ours, theirs = ours.cast(kind), theirs.cast(kind)
+        equal.append(
+            compare("equal", ours.take(rows).cast(kind), theirs.take(indexed_rows).cast(kind))
+        )
+    kept = np.flatnonzero(reduce(pc.and_, equal).fill_null(False).to_numpy())
+    return rows.take(kept), indexed_rows.take(kept)
 
 
 def _beside(left: pa.Table, right: pa.Table) -> pa.Table:

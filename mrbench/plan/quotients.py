@@ -10,7 +10,7 @@ from dataclasses import replace
 
 from mrbench.plan.aggregates import Grouping, Merge
 from mrbench.plan.jobs import Job, Map, Mapper, TableFunction
-from mrbench.plan.operators import Attach, Join, Rounded, Select, Sort, Then
+from mrbench.plan.operators import Attach, Explode, Join, Rounded, Select, Sort, Then
 
 
 def round_late(plan: Job) -> Job:
@@ -49,7 +49,7 @@ def _before(function: TableFunction, after: Rounded) -> Rounded:
             return frozenset(function.key)
         case Join():
             return _union(after, frozenset(function.left_key + function.right_key))
-        case Attach() | Sort():
+        case Attach() | Explode() | Sort():
             return after
         case Then():
             return _before(function.reducer, after)

@@ -9,12 +9,13 @@ columns.
 import inspect
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import chain
 from typing import Self
 
 import pyarrow as pa
 
 from mrbench.plan.broadcast import broadcast, gather, pass_on
-from mrbench.plan.comparisons import common_key_type
+from mrbench.plan.comparisons import common_key_type, require_comparable
 from mrbench.plan.jobs import Job, Map, Scan, TableFunction, require_fixed_size
 from mrbench.plan.operators import Names, Operator, Then, require_columns
 from mrbench.plan.schema import Schemas, TableSchema
@@ -114,6 +115,8 @@ def _require_like_keys(job: Job, inputs: Sequence[_Columns]) -> None:
         for rows, columns in zip(job.maps, inputs, strict=True)
         if columns.schema is not None
     ]
+    for column in chain.from_iterable(keys):
+        require_comparable(column)
     for other in keys[1:]:
         for pair in zip(keys[0], other, strict=True):
             common_key_type(*pair)

@@ -1,10 +1,13 @@
 """Draws random plans, each with the SQL that says the same."""
 
 import itertools
+import math
 import operator
 from dataclasses import dataclass
-from datetime import date
+from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
+
+import pyarrow as pa
 
 from mrbench import plan as vocabulary
 from mrbench.plan import Scan, average, col, count, max_of, min_of, sum_of
@@ -16,6 +19,12 @@ VALUES = {
     "decimal": [Decimal(text) for text in ("0.00", "0.05", "1.00", "1.50", "2.00", "-2.25")],
     "text": ["a", "ab", "b", "B", "é%"],
     "date": [date(1994, 1, 1), date(1994, 12, 31), date(1996, 2, 29)],
+    # Their sums are exact in any order, so a sum may be a key too.
+    "float": [0.0, -0.0, 1.0, 2.0, 0.5, -2.25, math.inf, -math.inf, math.nan, -math.nan],
+    "time": [datetime(1994, 1, 1), datetime(1994, 1, 1, 23, 59, 59), datetime(1969, 12, 31, 1)],
+    "boolean": [True, False],
+    "line": ["", " ", "a b", " B  a\tab ", "a=1,b=22", "É,,a b=3"],
+    "list": [[], ["a"], ["b", None, "a"]],
 }
 #: Keys have 64 bits and sizes 32. Prices and rates are decimals of unlike types.
 COLUMNS = {
@@ -36,9 +45,86 @@ COLUMNS = {
     },
     "nation": {"n_regionkey": "integer", "n_name": "text"},
 }
+#: Tables as users have them, with each column's kind and type. The last is of fixed size.
+OWN_COLUMNS = {
+    "visits": {
+        "status": ("integer", pa.int64()),
+        "seconds": ("float", pa.float64()),
+        "seen": ("time", pa.timestamp("us")),
+        "zoned": ("time", pa.timestamp("ms", "Asia/Seoul")),
+        "cached": ("boolean", pa.bool_()),
+        "line": ("line", pa.string()),
+        "url": ("text", pa.string()),
+    },
+    "pages": {
+        "size": ("integer", pa.int32()),
+        "weight": ("float", pa.float32()),
+        "price": ("decimal", pa.decimal128(10, 2)),
+        "changed": ("time", pa.timestamp("s")),
+        "made": ("date", pa.date32()),
+        "title": ("text", pa.large_string()),
+        "tags": ("list", pa.list_(pa.string())),
+    },
+    "codes": {
+        "code": ("integer", pa.int64()),
+        "share": ("float", pa.float64()),
+        "since": ("time", pa.timestamp("us", "UTC")),
+        "good": ("boolean", pa.bool_()),
+        "label": ("text", pa.string()),
+    },
+}
 NUMBERS = ("integer", "decimal")
 # DuckDB's quotients are doubles, so those are only passed on, sorted by, and aggregated.
-EXACT = (*VALUES, "boolean")
+EXACT = tuple(kind for kind in VALUES if kind != "list")
+#: The kinds that each kind is compared and joined with, where that is not only itself.
+PARTNERS = {
+    "integer": NUMBERS,
+    "decimal": NUMBERS,
+    "float": ("float", "float", "integer"),
+    "time": ("time", "time", "date"),
+    "line": ("line", "text"),
+}
+_TEXT_FUNCTIONS = [
+    (lambda x: x.left(1), "left({}, 1)", "text"),
+    (lambda x: x.lower(), "lower({})", "text"),
+    (lambda x: x.length(), "length({})", "integer"),
+    (lambda x: x.split(), r"regexp_extract_all({}, '\S+')", "list"),
+    (lambda x: x.split(","), "string_split({}, ',')", "list"),
+    (lambda x: x.matches("^a|[0-9]$"), "regexp_matches({}, '^a|[0-9]$')", "boolean"),
+    (lambda x: x.group("(a|b)=?(.)?", 2), "regexp_extract({}, '(a|b)=?(.)?', 2)", "text"),
+]
+#: By the kind that they take: functions, each with its SQL and the kind that it gives.
+FUNCTIONS = {
+    "text": _TEXT_FUNCTIONS,
+    "line": _TEXT_FUNCTIONS,
+    "list": [
+        (lambda x: x.item(0), "({})[1]", "text"),
+        (lambda x: x.item(2), "({})[3]", "text"),
+        (lambda x: x.item(-2), "({})[-2]", "text"),
+        (lambda x: x.length(), "len({})", "integer"),
+    ],
+    "time": [
+        (lambda x: x.hour(), "hour({})", "integer"),
+        (lambda x: x.day(), "day({})", "integer"),
+        (lambda x: x.cast("date"), "({})::date", "date"),
+        (lambda x: x.truncate("day"), "date_trunc('day', {})", "time"),
+        (lambda x: x + timedelta(seconds=1), "({} + interval 1 second)", "time"),
+    ],
+    "date": [
+        (lambda x: x.month(), "month({})", "integer"),
+        (lambda x: x.cast("text"), "({})::text", "text"),
+    ],
+    "boolean": [
+        (lambda x: x.cast("int"), "({})::bigint", "integer"),
+        (lambda x: x.is_null(), "({} is null)", "boolean"),
+    ],
+    "integer": [(lambda x: x.cast("float"), "({})::double", "float")],
+    "float": [
+        (lambda x: -x, "(-{})", "float"),
+        (lambda x: x / 2, "({} / 2)", "float"),
+        (lambda x: x.is_null(), "({} is null)", "boolean"),
+    ],
+}
 ARITHMETIC = {"+": operator.add, "-": operator.sub, "*": operator.mul}
 COMPARISONS = {"=": operator.eq, "<>": operator.ne, "<": operator.lt, ">=": operator.ge}
 JOINS = {
@@ -67,8 +153,11 @@ class Relation:
 
 
 class RandomPlans:
-    def __init__(self, draw):
-        self.draw, self._numbers = draw, itertools.count()
+    def __init__(self, draw, tables):
+        """`tables` has the kind of each column of each table. The last table is of fixed size."""
+        self.draw = draw
+        self.tables = tables
+        self._numbers = itertools.count()
 
     def name(self, prefix):
         return f"{prefix}{next(self._numbers)}"
@@ -86,6 +175,8 @@ class RandomPlans:
         value = self.draw.choice(VALUES[kind])
         if kind == "decimal":  # with fewer places than a column has, or more
             value = self.draw.choice([value, value.normalize(), value + Decimal("0.005")])
+        if kind == "time" and self.chance(0.3):
+            value = value.replace(tzinfo=UTC)
         return Value(value, f"({render('{{ value }}', {'value': value})})", kind)
 
     def value(self, relation, kinds, depth=2):
@@ -95,12 +186,14 @@ class RandomPlans:
         name = self.draw.choice(names)
         value = Value(getattr(col, name), name, relation.kinds[name])
         for _ in range(self.draw.randint(0, depth)):
-            step = self.draw.choice([self.only_if, self.only_if, self.fill_null, self.compute])
-            value = step(value, relation, depth - 1)
+            step = self.draw.choice([self.only_if, self.fill_null, self.compute, self.function])
+            changed = step(value, relation, depth - 1)
+            if changed.kind in kinds or step != self.function:
+                value = changed
         return value
 
     def operand(self, relation, kind, depth):
-        kinds = NUMBERS if kind in NUMBERS else [kind]
+        kinds = PARTNERS.get(kind, [kind])
         value = self.value(relation, kinds, depth) if self.chance(0.5) else None
         return value or self.constant(self.draw.choice(kinds))
 
@@ -110,25 +203,30 @@ class RandomPlans:
         return Value(value.expression.only_if(test.expression), sql, value.kind)
 
     def fill_null(self, value, relation, depth):
-        if value.kind not in VALUES:
+        if value.kind not in EXACT:
             return value
         filler = self.constant(value.kind)
         sql = f"coalesce({value.sql}, {filler.sql})"
         return Value(value.expression.fill_null(filler.expression), sql, value.kind)
 
     def compute(self, value, relation, depth):
-        if value.kind == "text":
-            return Value(value.expression.left(1), f"left({value.sql}, 1)", "text")
-        if value.kind not in NUMBERS:
+        if value.kind not in (*NUMBERS, "float"):
             return value
-        if self.chance(0.2):
+        if value.kind in NUMBERS and self.chance(0.2):
             return Value(value.expression.as_integer(), f"({value.sql})::bigint", value.kind)
         symbol = self.draw.choice(list(ARITHMETIC))
         # Only constants multiply, or the decimal places would soon pass what DuckDB allows.
         other = self.constant("integer") if symbol == "*" else None
         a, b = self.some([value, other or self.operand(relation, value.kind, depth)], 2, 2)
         result = ARITHMETIC[symbol](a.expression, b.expression)
-        return Value(result, f"({a.sql} {symbol} {b.sql})", "decimal")
+        kind = "float" if value.kind == "float" else "decimal"
+        return Value(result, f"({a.sql} {symbol} {b.sql})", kind)
+
+    def function(self, value, relation, depth):
+        if value.kind not in FUNCTIONS:
+            return value
+        function, sql, kind = self.draw.choice(FUNCTIONS[value.kind])
+        return Value(function(value.expression), sql.format(value.sql), kind)
 
     def condition(self, relation, depth=1):
         test = self.comparison(relation, depth)
@@ -146,11 +244,13 @@ class RandomPlans:
         if value is None or self.chance(0.05):
             truth = self.chance(0.7)
             return Value(truth, str(truth), "boolean")
-        if value.kind == "boolean":
+        if value.kind == "boolean" and self.chance(0.7):
             return value
         if self.chance(0.3):
             kinds = NUMBERS if value.kind in NUMBERS else [value.kind]
             listed = [self.constant(kind) for kind in self.draw.choices(kinds, k=3)]
+            if value.kind == "time":  # Python cannot sort times with a zone and without one
+                listed = listed[:1]
             sql = f"({value.sql} in ({', '.join(each.sql for each in listed)}))"
             return Value(value.expression.is_in(each.expression for each in listed), sql, "boolean")
         if value.kind == "text" and self.chance(0.3):
@@ -168,12 +268,12 @@ class RandomPlans:
 
     def output(self, relation):
         if self.chance(0.1):
-            return self.constant(self.draw.choice(list(VALUES)))
+            return self.constant(self.draw.choice(EXACT))
         if self.chance(0.15):
             return self.condition(relation)
         if self.chance(0.15) and (number := self.value(relation, NUMBERS)):
             return self.quotient(number, self.operand(relation, number.kind, 1))
-        return self.value(relation, EXACT) or self.constant("integer")
+        return self.value(relation, list(VALUES)) or self.constant("integer")
 
     def aggregate(self, relation):
         value = self.value(relation, [*EXACT, "quotient"], depth=1)
@@ -184,6 +284,10 @@ class RandomPlans:
         if value.kind in (*NUMBERS, "quotient"):
             total = "quotient" if value.kind == "quotient" else "decimal"
             choices += [(sum_of, "sum", total), (average, "avg", "quotient")]
+        if value.kind == "float":
+            choices += [(sum_of, "sum", "float"), (average, "avg", "float quotient")]
+        if value.kind == "boolean":
+            choices += [(sum_of, "sum", "decimal")]
         function, name, kind = self.draw.choice(choices)
         result = Value(function(value.expression), f"{name}({value.sql})", kind)
         if kind in NUMBERS and self.chance(0.2):
@@ -193,8 +297,19 @@ class RandomPlans:
     # Relations
 
     def scan(self, table=None):
-        table = table or self.draw.choice(list(COLUMNS))
-        return self.select(Relation(Scan(table), f"from {table}", COLUMNS[table]))
+        table = table or self.draw.choice(list(self.tables))
+        return self.select(Relation(Scan(table), f"from {table}", self.tables[table]))
+
+    def explode(self, relation):
+        """Explode a column of lists, or else one of text that is split first."""
+        if not (names := relation.columns("list") or relation.columns("text", "line")):
+            return relation
+        name, rows, lists = self.draw.choice(names), relation.rows, None
+        if relation.kinds[name] != "list":
+            rows = rows.select(*relation.kinds, **{name: col[name].split(" ")})
+            lists = f"string_split({name}, ' ')"
+        sql = f"select * replace (unnest({lists or name}) as {name}) from ({relation.sql})"
+        return Relation(rows.explode(name), sql, relation.kinds | {name: "text"})
 
     def select(self, relation, least=1):
         """Give every output a new name, so that any two relations can be joined."""
@@ -211,7 +326,7 @@ class RandomPlans:
         pairs = [
             (a, b)
             for a in left.columns(*EXACT)
-            for b in right.columns(*(NUMBERS if left.kinds[a] in NUMBERS else [left.kinds[a]]))
+            for b in right.columns(*PARTNERS.get(left.kinds[a], [left.kinds[a]]))
         ]
         return self.some(pairs, 1, most)
 
@@ -232,7 +347,7 @@ class RandomPlans:
         return _joined(job, left, kind, right, pairs)
 
     def lookup(self, left):
-        side = self.scan("nation")
+        side = self.scan(list(self.tables)[-1])
         if not (pairs := self.key_pairs(left, side, 1)):
             return left
         ((on, key),) = pairs
@@ -269,7 +384,7 @@ class RandomPlans:
     def relation(self, steps):
         relation = self.scan()
         choices = [self.join] * 4 + [self.group] * 2 + [self.select] * 2
-        choices += [self.lookup, self.attach, self.count_distinct]
+        choices += [self.lookup, self.attach, self.count_distinct, self.explode]
         for step in self.draw.choices(choices, k=steps):
             relation = step(relation)
         return relation
@@ -281,7 +396,9 @@ class RandomPlans:
         if is_job and self.chance(0.3):
             return relation.rows, relation.sql
         endings = ["", " asc", " desc", " DESC", " nulls first", " desc NULLS FIRST", " nulls last"]
-        names = self.draw.choices(list(relation.kinds), k=self.draw.randint(1, 3))
+        if not (sortable := [name for name, kind in relation.kinds.items() if kind != "list"]):
+            return vocabulary.order("sorted", relation.rows, []), relation.sql
+        names = self.draw.choices(sortable, k=self.draw.randint(1, 3))
         terms = [name + self.draw.choice(endings) for name in names]
         sql = f"from ({relation.sql}) order by {', '.join(terms)}"
         if is_job and self.chance(0.3):

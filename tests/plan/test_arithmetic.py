@@ -100,11 +100,24 @@ def test_aggregates_skip_nulls():
     assert outputs == {"rows": 4, "values": 2, "mean": Decimal("1.5")}
 
 
-def test_floats_are_refused():
-    with pytest.raises(TypeError, match="not exact"):
-        col.l_discount + 0.01
-    with pytest.raises(TypeError, match="a is double"):
-        (col.a * 2).evaluate(pa.table({"a": [0.1]}))
+@pytest.mark.parametrize(
+    "spoiled",
+    [col.a + 0.01, 0.01 / col.a, col.a <= 0.01, col.a.is_in([0.01]), col.a.fill_null(0.01)],
+)
+def test_a_float_constant_is_refused_beside_money(spoiled):
+    with pytest.raises(ValueError, match=r'0.01 is not exact.*write Decimal\("0.01"\)'):
+        spoiled.evaluate(pa.table({"a": column([], 15, 2)}))
+
+
+def test_a_float_constant_may_meet_a_sum_of_integers_or_an_average():
+    table = pa.table({"n": [1, 2]})
+    outputs = totalled(table, scaled=sum_of(col.n) / 1e3, high=average(col.n) > 1.25)
+    assert outputs == {"scaled": 0.003, "high": True}
+
+
+def test_floats_of_32_bits_are_summed_in_64():
+    table = pa.table({"x": pa.array([2.0**24, 1, 1, 1, 1, 1], pa.float32())})
+    assert totalled(table, all=sum_of(col.x)) == {"all": 2**24 + 5}
 
 
 @pytest.mark.parametrize("digits", [15, 30])

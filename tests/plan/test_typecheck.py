@@ -24,6 +24,7 @@ from mrbench.queries.tpch.schema import SCHEMAS
 
 PART, NATION = Scan("part"), Scan("nation")
 SIZES = PART.select("p_partkey", "p_size")
+WORDS = PART.select(words=col.p_name.split())
 
 
 def counted(rows):
@@ -68,6 +69,24 @@ REFUSED = [
     (lambda: where(col.p_name.is_in(["a", 2])), "constants of one type"),
     (lambda: where(col.p_name.is_in([col.p_type])), "is_in takes constants"),
     (lambda: where(col.p_name.is_in([None])), "None is not a value"),
+    (lambda: where(col.p_name == None), r"to test for NULL, use is_null\(\)"),  # noqa: E711
+    (lambda: where(col.p_retailprice > 0.5), r'write Decimal\("0.5"\), or cast'),
+    (lambda: where(col.p_size > [1]), r"\[1\] cannot be a constant"),
+    (lambda: where(col.p_name.matches("a(b")), r"regular expression a\(b \(missing \)"),
+    (lambda: where(col.p_name.matches("(?=a)")), "RE2, which has no look-around"),
+    (lambda: where(col.p_name.group("(a)(?:b)", 2) == ""), "has no group 2: .* to 1$"),
+    (lambda: where(col.p_size.matches("1")), "p_size is int32"),
+    (lambda: where(col.p_name.split("").length() > 1), "split needs some text"),
+    (lambda: where(col.p_name.item(0) == ""), r"item\(p_name, 0\), where p_name is string"),
+    (lambda: where(col.p_name.cast("number") > 1), "'number' is not a type: write int, float"),
+    (lambda: where(col.p_size.cast("date").year() > 1), "cannot compute cast.p_size as date32"),
+    (lambda: where(col.p_name.parse_timestamp("%S.%f").hour() > 1), "has %f, and may have only"),
+    (lambda: where(col.p_name.truncate("days").hour() > 1), "truncate takes one of year, month"),
+    (lambda: counted(PART.explode("p_name")), "explode needs a list, but p_name is string"),
+    (lambda: counted(PART.explode("words")), "no column words"),
+    (lambda: group("g", WORDS, "words"), "in job g, cannot group, join or order by words"),
+    (lambda: order("top", WORDS, "words"), "use item or explode first"),
+    (lambda: Job("j", [WORDS.by("words")], never), "cannot group, join or order by words"),
     (lambda: where(col.p_size.only_if(col.p_size) > 1), "cannot compute .p_size if p_size."),
     (lambda: where(col.p_size.fill_null("none") > 1), "cannot compute coalesce"),
     (lambda: where(col.p_size > sum_of(col.p_size)), r"sum\(p_size\) cannot be used in a select"),

@@ -1,0 +1,59 @@
+"""Runs plans, and DuckDB, on Arrow tables, which costs far less than reading files."""
+
+from itertools import pairwise
+
+import duckdb
+import pyarrow as pa
+
+from mrbench.checks.ranking import DUCKDB_CONFIG
+from mrbench.engines.partition import partition
+from mrbench.engines.widths import narrowed, widened
+from mrbench.plan import Job
+from mrbench.plan.tables import concatenated
+
+
+def database(**tables):
+    connection = duckdb.connect(config={"threads": 1, **DUCKDB_CONFIG})
+    connection.execute("set TimeZone = 'UTC'")
+    for name, table in tables.items():
+        connection.from_arrow(table).create(name)
+    return connection
+
+
+def run(plan, tables, maps, reduces):
+    """Return a plan's answer. Every block is serialised, as in the shuffle."""
+    outputs = {}
+
+    def mapped(rows, maps):
+        source = rows.source
+        pieces = outputs[source] if isinstance(source, Job) else _splits(tables, rows, maps)
+        for mapper in rows.mappers:
+            sides = mapped(mapper.side, 1) if mapper.side else []
+            pieces = [mapper.function(piece, *sides) for piece in pieces]
+        return list(map(rows.combiner, pieces)) if rows.combiner else pieces
+
+    for job in plan.jobs:
+        inputs = [
+            _shuffle(mapped(rows, maps), rows.key, job.reducers(reduces)) for rows in job.maps
+        ]
+        outputs[job] = [job.reducer(*each) for each in zip(*inputs, strict=True)]
+    return concatenated(outputs[plan])
+
+
+def _splits(tables, rows, maps):
+    table = tables[rows.source.name]
+    if rows.first_select and maps > 1:  # which a scan may give text to as dictionaries
+        for at, column in enumerate(table.schema):
+            if column.type == pa.string():
+                table = table.set_column(at, column.name, table[at].dictionary_encode())
+    bounds = [len(table) * task // maps for task in range(maps + 1)]
+    return [table[start:end] for start, end in pairwise(bounds)]
+
+
+def _shuffle(tables, key, reducers):
+    received = [[narrowed(tables[0].slice(0, 0))] for _ in range(reducers)]
+    for table in tables:
+        schema, blocks = partition(table, key, reducers)
+        for reducer, block in blocks.items():
+            received[reducer].append(pa.ipc.read_record_batch(block.serialize(), schema))
+    return [widened(blocks) for blocks in received]
