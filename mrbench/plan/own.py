@@ -48,7 +48,7 @@ class Plan:
                 raise TypeError(f"it gives a {type(made).__name__}, and must give a Job")
             return round_late(made)
 
-        return Query(number, self.name, plan, lambda _: {}, template)
+        return Query(number, self.name, plan, lambda _: {}, template, largest_int=2**63 - 1)
 
     def build(self, parameters: Parameters) -> Job:
         """Make the jobs, and see that the SQL can be filled in."""

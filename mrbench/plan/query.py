@@ -4,9 +4,9 @@ import inspect
 import random
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field
-from datetime import date
+from datetime import date, datetime
 from decimal import Decimal
-from typing import Annotated, Any
+from typing import Annotated, Any, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Field, TypeAdapter, ValidationError
 
@@ -21,12 +21,15 @@ _Number = Annotated[
     Field(max_digits=24, decimal_places=15),
     AfterValidator(lambda value: Decimal(f"{value.normalize():f}")),  # 1e3 as 1000
 ]
-_NUMBER = "a number below 1,000,000,000 with up to 15 decimals"
-# For each annotation that a plan's parameter may have: what it accepts, and the same in words.
+# For each type but int that a parameter may have: what it accepts, and the same in words.
 _KINDS: dict[object, tuple[Any, str]] = {
-    int: (Annotated[int, Field(ge=-100_000, le=100_000)], "a whole number up to 100,000"),
-    Decimal: (_Number, _NUMBER),
-    Decimal | None: (_Number, _NUMBER),
+    bool: (bool, "true or false"),
+    float: (Annotated[float, Field(allow_inf_nan=False)], "a number such as 0.25 or 1e-6"),
+    Decimal: (_Number, "a number below 1,000,000,000 with up to 15 decimals"),
+    datetime: (
+        Annotated[datetime, BeforeValidator(lambda value: datetime.fromisoformat(str(value)))],
+        "a time such as 2024-03-15T08:30:00, with or without a zone such as Z or +02:00",
+    ),
     date: (
         Annotated[
             date,
@@ -44,7 +47,7 @@ _KINDS: dict[object, tuple[Any, str]] = {
 
 @dataclass(frozen=True)
 class Query:
-    """`plan`'s signature declares the parameters: their names, types and validation values."""
+    """A numbered plan and its SQL. The signature of `plan` declares the parameters."""
 
     number: int
     title: str
@@ -54,6 +57,8 @@ class Query:
     #: For parameters whose possible values are known: a function that returns a value as the data
     #: spells it, or raises a ValueError with advice if it can match nothing.
     domains: Mapping[str, Callable[[Any], Any]] = field(default_factory=dict)
+    #: The largest size that an override of an `int` may have.
+    largest_int: int = 100_000
 
     def parameters(
         self, seed: int | None = None, overrides: Mapping[str, object] | None = None
@@ -74,19 +79,30 @@ class Query:
             label = f"q{self.number}.{name}"
             if name not in declared:
                 raise UsageError(f"no parameter {label}: Q{self.number} has {', '.join(declared)}")
-            kind = _KINDS.get(declared[name].annotation) or _KINDS.get(type(values[name]))
-            if kind is None:
-                raise UsageError(f"{label} can be set only if it is an int, Decimal, date or str")
-            values[name] = _typed(label, value, *kind)
+            values[name] = _typed(label, value, *self._kind(label, declared[name]))
             if name in self.domains:
                 values[name] = _within(label, values[name], self.domains[name])
         return values
 
+    def _kind(self, label: str, parameter: inspect.Parameter) -> tuple[Any, str]:
+        """Return what a parameter accepts, and the same in words, by its annotation or default."""
+        whole = Annotated[int, Field(ge=-self.largest_int, le=self.largest_int)]
+        kinds = _KINDS | {int: (whole, f"a whole number up to {self.largest_int:,}")}
+        annotation = parameter.annotation
+        for each in (annotation, type(parameter.default), *get_args(annotation)):
+            if each in kinds:
+                return kinds[each]
+        raise UsageError(
+            f"{label} can be set only if it is an int, float, Decimal, bool, str, date or datetime"
+        )
+
     def sql(self, parameters: Parameters) -> str:
+        """Return the reference's SQL with these parameters filled in."""
         return sql.render(self.template, parameters)
 
 
 def _typed(label: str, value: object, kind: Any, in_words: str) -> object:
+    """Convert an override to its parameter's type, or refuse it."""
     try:
         return TypeAdapter(kind).validate_python(value)
     except ValidationError:
@@ -94,6 +110,7 @@ def _typed(label: str, value: object, kind: Any, in_words: str) -> object:
 
 
 def _within(label: str, value: object, domain: Callable[[Any], object]) -> object:
+    """Return an override as the data spells it, or refuse one that can match nothing."""
     try:
         return domain(value)
     except ValueError as advice:
