@@ -1,4 +1,4 @@
-"""Files: written whole or not at all, and with errors in one line."""
+"""Writes files whole or not at all, and reports errors in one line."""
 
 import os
 import uuid
@@ -22,6 +22,12 @@ def atomically(path: Path) -> Iterator[Path]:
             draft.unlink(missing_ok=True)
 
 
+def remove_drafts(folder: Path) -> None:
+    """Delete what killed writers left of `atomically`'s drafts. Nothing may be writing there."""
+    for draft in folder.glob(".*." + "[0-9a-f]" * 32):
+        draft.unlink()
+
+
 def publish(draft: Path, path: Path) -> None:
     """Rename a finished file, once its bytes are on disk."""
     with draft.open("rb") as file:
@@ -39,14 +45,15 @@ def writing_to(folder: Path) -> Iterator[None]:
 
 
 def expanded(path: str | os.PathLike[str]) -> Path:
-    """As a shell would, this leaves a ~ that names no user as it is."""
+    """Expand a leading ~. As in a shell, one that names no user stays as it is."""
     return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
 def log_tail(paths: Sequence[Path]) -> str:
-    """The last lines of each log, without the indented frames that would crowd out the causes."""
+    """Return the last lines of each log, without indented frames, which would hide the causes."""
     tails = []
     for path in paths:
         lines = [line for line in path.read_text(errors="replace").splitlines() if line[:1].strip()]
-        tails += [f"From the end of {path}:", *(f"  {line}" for line in lines[-10:])] * bool(lines)
+        if lines:
+            tails += [f"From the end of {path}:", *(f"  {line}" for line in lines[-10:])]
     return "\n".join(tails) or "It left no log here: do the nodes share the results folder?"

@@ -4,6 +4,7 @@ from datetime import UTC, datetime
 
 import numpy as np
 import pandas as pd
+import pyarrow.parquet as pq
 
 import mrbench
 from mrbench.records.format import SCHEMAS, SPLIT
@@ -27,7 +28,8 @@ def made_up(folder, seconds, points, queries=(1,), repeat=3, noise=0.0, seed=0, 
         "baseline": [],
         "validate": "auto",
     }
-    settings |= {"parameters": {}, "repeat": repeat, "nodes": None, "workload": 1}
+    settings |= {"parameters": {}, "repeat": repeat, "nodes": None}
+    settings |= {"workload": 1, "workload_name": "tpch"}
     settings |= changes.pop("settings", {})
     options = {"cold": changes.get("cold", False), "joins": changes.get("joins", "shuffle")}
     environment = _environment(**changes.pop("environment", {}))
@@ -43,6 +45,16 @@ def made_up(folder, seconds, points, queries=(1,), repeat=3, noise=0.0, seed=0, 
     return mrbench.load(folder)
 
 
+def forget_last(folder):
+    """Leaves a folder as if its run had been killed just before it stored its last row."""
+    path = max(folder.glob("queries/[0-9]*"))
+    rows = pq.read_table(path)
+    if len(rows) > 1:
+        pq.write_table(rows[:-1], path)
+    else:
+        path.unlink()
+
+
 def grid(sizes, counts):
     return [{"sf": float(sf), "nodes": nodes} for sf in sizes for nodes in counts]
 
@@ -54,6 +66,7 @@ def _row(point, query, repeat):
         "repeat": repeat,
         "rows": 1,
         "workload": 1,
+        "workload_name": "tpch",
         "format": "tbl",
         "plan": "",
         "joins": "shuffle",

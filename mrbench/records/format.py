@@ -1,7 +1,6 @@
 """The layout of a results folder. docs/results.md explains each column."""
 
 import json
-import re
 from pathlib import Path
 from typing import Any, Literal, get_args
 
@@ -70,7 +69,7 @@ SCHEMAS = {
         | dict.fromkeys(["rows", "hosts", "slots", "map_tasks", "workload", "environment"], _INT)
         | dict.fromkeys(["format", "fingerprint", "parameters", "plan", "reason"], _TEXT)
         | dict.fromkeys(["stream", "data_version", "round", "round_size"], _INT)
-        | {"joins": _TEXT, "start_s": _FLOAT, "updates": _TEXT}
+        | {"joins": _TEXT, "start_s": _FLOAT, "updates": _TEXT, "workload_name": _TEXT}
         | {"started": pa.timestamp("us", "UTC")}
     ),
     "baselines": pa.schema(
@@ -84,23 +83,19 @@ SCHEMAS = {
 
 
 def record_path(folder: Path, part: str, number: int, suffix: str = ".parquet") -> Path:
+    """Return the path of the file that starts with this number."""
     return folder / part / f"{number:06}{suffix}"
 
 
-def record_numbers(folder: Path, part: str, suffix: str = ".parquet") -> list[int]:
-    """Lists a part's records in order. Other files, such as an editor's copies, are passed over."""
-    names = (path.name.removesuffix(suffix) for path in (folder / part).glob(f"*{suffix}"))
-    return sorted(int(name) for name in names if re.fullmatch("[0-9]{6}|[1-9][0-9]{6,}", name))
-
-
 def verb_of(settings: dict[str, Any]) -> str:
-    """Names the command that has these settings, by the option that it alone takes."""
+    """Name the command that has these settings, by the option that it alone takes."""
     if "streams" in settings:
         return "streams"
     return "tune" if "budget" in settings else "run"
 
 
 def read_manifest(folder: Path) -> dict[str, Any]:
+    """Read a run's settings and label, refusing a folder of a format that is not known."""
     try:
         manifest: dict[str, Any] = json.loads((folder / MANIFEST).read_bytes())
         version = manifest["format_version"]

@@ -13,19 +13,24 @@ import pyarrow as pa
 from mrbench.records.environment import Environment, scratch_folder
 from mrbench.records.format import FORMAT_VERSION, SCHEMAS
 
+_FIRST_WORKLOAD = "tpch"  # the only one in format 1
+
 
 @dataclass(frozen=True)
 class Migration:
     """The changes from one format version to the next."""
 
-    #: By table. They are empty in older runs, which did not measure them.
-    added_columns: dict[str, list[str]]
+    #: By table, each with its value in older runs: None if they did not measure it.
+    added_columns: dict[str, dict[str, object]]
+    added_settings: dict[str, object]
     #: Takes an environment and its run's settings.
     environment: Callable[[Environment, dict[str, Any]], Environment]
 
 
 def _add_setup(environment: Environment, settings: dict[str, Any]) -> Environment:
-    if site := environment["cluster"].get("site"):
+    """Add as much of the set-up as can be told from what version 1 stored."""
+    site = environment["cluster"].get("site")
+    if site:
         scratch = {site["local_directory"] or "$TMPDIR"}
     else:
         folders = (scratch_folder(each["scratch"]) for each in environment["workers"].values())
@@ -44,10 +49,11 @@ def _add_setup(environment: Environment, settings: dict[str, Any]) -> Environmen
 _MIGRATIONS = {
     1: Migration(
         added_columns={
-            "queries": ["unexplained_s"],
-            "stages": ["unexplained_s", "bytes_fetched"],
-            "tasks": ["bytes_fetched"],
+            "queries": {"unexplained_s": None, "workload_name": _FIRST_WORKLOAD},
+            "stages": {"unexplained_s": None, "bytes_fetched": None},
+            "tasks": {"bytes_fetched": None},
         },
+        added_settings={"workload_name": _FIRST_WORKLOAD},
         environment=_add_setup,
     )
 }
@@ -58,20 +64,33 @@ def _since(version: int) -> list[Migration]:
 
 
 def migrated_table(table: pa.Table, part: str, version: int) -> pa.Table:
-    """Gives the table today's columns. Raises ValueError if it lacked those of its own version."""
+    """Return the table with today's columns. Raise ValueError if it lacks its own version's."""
     schema = SCHEMAS[part]
     for migration in _since(version):
-        for name in migration.added_columns.get(part, []):
+        for name, value in migration.added_columns.get(part, {}).items():
             column = schema.field(name)
-            table = table.append_column(column, pa.nulls(len(table), column.type))
-    if unlike := sorted(column.name for column in set(table.schema) ^ set(schema)):
+            table = table.append_column(
+                column, pa.repeat(pa.scalar(value, column.type), len(table))
+            )
+    if table.schema == schema:
+        return table
+    unlike = sorted(column.name for column in set(table.schema) ^ set(schema))
+    if unlike:
         raise ValueError(f"its column {unlike[0]} is not as results format {version} has it")
     return table.select(schema.names)
+
+
+def migrated_settings(settings: dict[str, Any], version: int) -> dict[str, Any]:
+    """Return a run's settings with those that its version lacked."""
+    for migration in _since(version):
+        settings = settings | migration.added_settings
+    return settings
 
 
 def migrated_environment(
     environment: Environment, settings: dict[str, Any], version: int
 ) -> Environment:
+    """Return an environment with the parts that its version lacked."""
     for migration in _since(version):
         environment = migration.environment(environment, settings)
     return environment

@@ -1,6 +1,5 @@
 """Reads a results folder."""
 
-import copy
 import json
 import os
 from collections.abc import Iterable
@@ -9,26 +8,24 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
-import pyarrow as pa
-import pyarrow.parquet as pq
 
 from mrbench import queries, shown
 from mrbench.errors import UsageError
 from mrbench.files import expanded
 from mrbench.queries.base import Catalog
+from mrbench.records.answers import read_answer
 from mrbench.records.format import (
     MANIFEST,
     MODIFICATIONS,
     PARTS,
     POINT,
-    SCHEMAS,
     TIMED,
     read_manifest,
-    record_numbers,
     record_path,
     verb_of,
 )
-from mrbench.records.migrations import migrated_environment, migrated_table
+from mrbench.records.migrations import migrated_environment, migrated_settings
+from mrbench.records.tables import read_all, read_details, reading
 
 _WORST_FIRST = ["wrong", "failed", "disturbed", "unchecked", "ok"]
 _NUMBERS = {name.lower(): number for number, name in MODIFICATIONS.items()}
@@ -44,7 +41,7 @@ class Results(shown.Shown):
         self.added = added
         manifest = read_manifest(folder)
         self.format_version: int = manifest["format_version"]
-        self.settings: dict[str, Any] = manifest["settings"]
+        self.settings = migrated_settings(manifest["settings"], self.format_version)
         #: What repeats the run. None if it had a client or a site that only Python can give.
         self.command: str | None = manifest["command"]
         self.label: str | None = manifest["label"]
@@ -52,19 +49,20 @@ class Results(shown.Shown):
         self.titles = {int(n): each["title"] for n, each in self.settings.get("plans", {}).items()}
         self.has_streams = verb_of(self.settings) == "streams"
         #: A row for each timed execution: those of `queries`, and those of `modifications`.
-        self.executions, self.baselines = (
-            self._frame(part, record_numbers(self.folder, part))
-            for part in ("queries", "baselines")
-        )
-        changing = self.executions["query"].isin(MODIFICATIONS)
-        self.queries, self.modifications = (
-            self.executions[rows].reset_index(drop=True) for rows in (~changing, changing)
-        )
+        self.executions = self._read("queries")
+        self.baselines = self._read("baselines")
+        is_modification = self.executions["query"].isin(MODIFICATIONS)
+        self.queries = self.executions[~is_modification].reset_index(drop=True)
+        self.modifications = self.executions[is_modification].reset_index(drop=True)
+
+    def _read(self, part: str) -> pd.DataFrame:
+        frame: pd.DataFrame = read_all(self.folder, part, self.format_version).to_pandas()
+        return frame
 
     @property
     def catalog(self) -> Catalog:
         """The built-in queries of the run's workload."""
-        return queries.catalogs()[self.settings.get("workload_name", queries.DEFAULT)]
+        return queries.catalogs()[self.settings["workload_name"]]
 
     def __repr__(self) -> str:
         return f"<mrbench results: {len(self.queries)} executions in {self.folder}>"
@@ -85,10 +83,8 @@ class Results(shown.Shown):
         found = {}
         for number in sorted(set(self.executions["environment"])):
             path = record_path(self.folder, "environments", number, ".json")
-            try:
+            with reading(path):
                 stored = json.loads(path.read_bytes())
-            except (OSError, ValueError) as error:
-                raise UsageError(f"cannot read {path}: {error}") from error
             found[number] = migrated_environment(stored, self.settings, self.format_version)
         return found
 
@@ -100,7 +96,7 @@ class Results(shown.Shown):
     def answer(
         self, query: int, *, sf: float | None = None, execution: int | None = None
     ) -> pd.DataFrame:
-        """A query's answer, with money as Decimal. Only `execution` reaches a wrong one."""
+        """Return a query's answer, with money as Decimal. Only `execution` reaches a wrong one."""
         if self.has_streams and execution is None:
             raise UsageError("in a streams run each answer is of its own data: give execution=")
         rows = self.queries[(self.queries["query"] == int(query)) & self.queries["rows"].notna()]
@@ -115,12 +111,11 @@ class Results(shown.Shown):
             )
         if rows["sf"].nunique() > 1:
             raise UsageError(f"Q{query} ran at several scale factors: choose one with sf=")
-        path = record_path(self.folder, "answers", rows["execution"].iloc[0])
-        answer: pd.DataFrame = _read(path).to_pandas()
+        answer: pd.DataFrame = read_answer(self.folder, rows["execution"].iloc[0]).to_pandas()
         return answer
 
     def whole_rounds(self) -> pd.DataFrame:
-        """Gives the executions that speak for each repeat of a streams run.
+        """Return the executions that count for each repeat of a streams run.
 
         They are its last round that was neither disturbed nor cut off while being stored.
         """
@@ -129,21 +124,16 @@ class Results(shown.Shown):
         rows = rows[stored == rows["round_size"]]
         return rows[rows["round"] == rows.groupby("repeat")["round"].transform("max")]
 
-    def stream(self, number: int) -> "Results":
-        """One stream of a streams run, modifications included, as if it were a plain run."""
-        rows = self.whole_rounds()
-        if not (rows["stream"] == (number := int(number))).any():
+    def stream(self, number: int, rounds: pd.DataFrame | None = None) -> "Results":
+        """Return one stream of a streams run, modifications included, as if it were a plain run.
+
+        It is taken from the executions in `rounds`, by default those of `whole_rounds()`.
+        """
+        rows = self.whole_rounds() if rounds is None else rounds
+        rows = rows[rows["stream"] == int(number)]
+        if rows.empty:
             raise UsageError(f"{self.folder} has no stream {number}")
-        rows, own = rows[rows["stream"] == number].reset_index(drop=True), copy.copy(self)
-        for cached in ("stages", "tasks", "figures"):
-            vars(own).pop(cached, None)
-        # An insert has task counts of its own, but belongs to the same point.
-        point = {name: self.queries[name].iloc[0] for name in POINT if len(self.queries)}
-        own.executions = own.queries = rows.assign(
-            **point, repeat=rows.groupby("query").cumcount() + 1
-        )
-        own.has_streams = False
-        return own
+        return _Stream(self, rows.reset_index(drop=True))
 
     def _require_plain(self) -> None:
         if self.has_streams:
@@ -153,9 +143,9 @@ class Results(shown.Shown):
             )
 
     def summary(self) -> pd.DataFrame:
-        """A row for each query at each point: its worst status, and the times that count."""
+        """Return a row for each query at each point: its worst status, and its times."""
         self._require_plain()
-        # A disturbed execution is repeated, so only the last attempt at each speaks for it.
+        # A disturbed execution is repeated, so only the last attempt at each counts.
         attempts = self.queries.drop_duplicates([*POINT, "query", "repeat"], keep="last")
         return attempts.groupby([*POINT, "query"], as_index=False).agg(
             status=("status", lambda statuses: min(statuses, key=_WORST_FIRST.index)),
@@ -167,7 +157,7 @@ class Results(shown.Shown):
         )
 
     def timed(self, **where: object) -> pd.DataFrame:
-        """The executions whose times count, narrowed to these values of their columns."""
+        """Return the executions whose times count, narrowed to these values of their columns."""
         self._require_plain()
         rows = self.queries[self.queries["status"].isin(TIMED)]
         for name, value in where.items():
@@ -187,33 +177,30 @@ class Results(shown.Shown):
         return rows
 
     def details(self, part: str, executions: Iterable[int]) -> pd.DataFrame:
-        """`stages` or `tasks`, of these executions alone."""
-        return self._frame(part, executions)
-
-    def _frame(self, part: str, numbers: Iterable[int]) -> pd.DataFrame:
-        tables = (self._table(part, number) for number in numbers)
-        frame: pd.DataFrame = pa.concat_tables([SCHEMAS[part].empty_table(), *tables]).to_pandas()
+        """Read `stages` or `tasks` for these executions alone."""
+        table = read_details(self.folder, part, self.format_version, list(executions))
+        frame: pd.DataFrame = table.to_pandas()
         return frame
 
-    def _table(self, part: str, number: int) -> pa.Table:
-        path = record_path(self.folder, part, number)
-        try:
-            table = migrated_table(_read(path), part, self.format_version)
-        except ValueError as error:
-            raise UsageError(f"cannot read {path}: {error}") from error
-        if part != "baselines" and len(table) and table["execution"][0].as_py() != number:
-            raise UsageError(
-                f"{path} is a copy of execution {table['execution'][0]}'s file: remove it"
-            )
-        return table
-
     def require_not_a_record(self, path: Path) -> None:
-        """Before a file that the user has named is written."""
+        """Refuse a path to write to that is among the run's own records."""
         if not path.name:
             raise UsageError(f"{str(path)!r} names no file")
         records = (self.folder.resolve() / name for name in (MANIFEST, *PARTS))
         if any(map(path.resolve().is_relative_to, records)):
             raise UsageError(f"{path} is among the run's own records: choose another name")
+
+
+class _Stream(Results):
+    """One stream of a streams run, whose modifications count as queries."""
+
+    def __init__(self, run: Results, rows: pd.DataFrame) -> None:
+        super().__init__(run.folder, run.added)
+        if len(run.queries):  # an insert has task counts of its own, but belongs to the same point
+            rows = rows.assign(**{name: run.queries[name].iloc[0] for name in POINT})
+        self.executions = rows.assign(repeat=rows.groupby("query").cumcount() + 1)
+        self.queries = self.executions
+        self.has_streams = False
 
 
 Source = Results | str | os.PathLike[str]
@@ -222,10 +209,3 @@ Source = Results | str | os.PathLike[str]
 def load(folder: Source) -> Results:
     """Open stored results, also those of a run that is still going or was killed."""
     return folder if isinstance(folder, Results) else Results(expanded(folder))
-
-
-def _read(path: Path) -> pa.Table:
-    try:
-        return pq.ParquetFile(path).read()
-    except (OSError, pa.ArrowInvalid) as error:
-        raise UsageError(f"cannot read {path}: {error}") from error

@@ -11,11 +11,13 @@ from typing import Any
 
 import pandas as pd
 import pyarrow as pa
+import pyarrow.compute as pc
 import pyarrow.parquet as pq
 from filelock import FileLock, Timeout
 
 from mrbench.errors import UsageError
 from mrbench.files import atomically, writing_to
+from mrbench.records.answers import write_answer
 from mrbench.records.format import (
     FORMAT_VERSION,
     MANIFEST,
@@ -24,14 +26,27 @@ from mrbench.records.format import (
     TIMED,
     Status,
     read_manifest,
-    record_numbers,
     record_path,
     verb_of,
+)
+from mrbench.records.merging import merge, undo_broken_merge
+from mrbench.records.tables import (
+    ROWS_PER_FILE,
+    RecordFile,
+    file_with,
+    last_execution,
+    last_number,
+    read_file,
+    reading,
+    record_files,
+    write_file,
 )
 
 
 @dataclass(frozen=True)
 class Execution:
+    """All that is stored of one timed execution of a query."""
+
     row: dict[str, Any]
     stages: pd.DataFrame
     tasks: pd.DataFrame
@@ -39,83 +54,110 @@ class Execution:
     environment: dict[str, Any]
 
     def judged(self, status: Status, reason: str | None) -> "Execution":
-        """Only `elapsed_s` keeps a time that does not count, so no summary can take it in."""
-        void = {} if status in TIMED else dict.fromkeys(["seconds", *SPLIT])
-        return replace(self, row=self.row | void | {"status": status, "reason": reason})
+        """Return it with this status.
+
+        A time that does not count stays only in `elapsed_s`, so that no summary can take it in.
+        """
+        row = self.row | {"status": status, "reason": reason}
+        if status not in TIMED:
+            row |= dict.fromkeys(["seconds", *SPLIT])
+        return replace(self, row=row)
 
 
 class Store:
+    """A results folder that is open for writing."""
+
     def __init__(self, folder: Path, manifest: dict[str, Any]) -> None:
-        self.folder, self._manifest = folder, manifest
+        self.folder = folder
+        #: How many executions have been stored since it was opened, the peers' included.
         self.added = 0
-        self._environments: dict[str, int] = {}
-        self._last_numbers: dict[str, int] = {}  # by part
+        self._manifest = manifest
+        self._environments: dict[str, int] = {}  # their numbers, by their JSON
+        self._last_files: dict[str, RecordFile | None] = {}  # of `stages` and `tasks`
 
     def add(self, execution: Execution) -> None:
-        """The row in `queries` goes last: until it is there, the execution does not exist."""
-        number = self._next("queries", ".parquet")
-        row = execution.row | {
-            "execution": number,
-            "environment": self._number(execution.environment),
-        }
-        answer = record_path(self.folder, "answers", number)
-        if execution.answer is None:
-            answer.unlink(missing_ok=True)  # a killed run may have left one under this number
-        else:
-            _write_table(execution.answer, answer)
-        parts = {
-            "tasks": execution.tasks,
-            "stages": execution.stages,
-            "queries": pd.DataFrame([row]),
-        }
-        for part, frame in parts.items():
-            schema = SCHEMAS[part]
-            frame = frame.assign(
-                **{name: row.get(name) for name in schema.names if name not in frame}
-            )
-            table = pa.Table.from_pandas(frame, schema).replace_schema_metadata()
-            _write_table(table, record_path(self.folder, part, number))
-        self._count_added()
+        """Store an execution. Its row in `queries` goes last: until then, it does not exist."""
+        number = last_number(self.folder, "queries") + 1
+        environment = self._store_environment(execution.environment)
+        row = execution.row | {"execution": number, "environment": environment}
+        write_answer(self.folder, number, execution.answer)
+        self._add_details("tasks", number, _as_table(execution.tasks, "tasks", row))
+        self._add_details("stages", number, _as_table(execution.stages, "stages", row))
+        self._add_row("queries", _as_table(pd.DataFrame([row]), "queries", row))
 
     def add_baseline(self, row: dict[str, Any]) -> None:
-        path = record_path(self.folder, "baselines", self._next("baselines", ".parquet"))
-        _write_table(pa.Table.from_pylist([row], SCHEMAS["baselines"]), path)
-        self._count_added()
+        """Store an execution of a peer."""
+        self._add_row("baselines", pa.Table.from_pylist([row], SCHEMAS["baselines"]))
 
     def add_held(self, execution: int, seconds: float) -> None:
-        """Adds node-seconds to the `held_s` of an execution that is stored already."""
-        path = record_path(self.folder, "queries", execution)
-        (row,) = pq.ParquetFile(path).read().to_pylist()
-        row["held_s"] += seconds
-        _write_table(pa.Table.from_pylist([row], SCHEMAS["queries"]), path)
+        """Add node-seconds to the `held_s` of an execution that is stored already."""
+        file = file_with(execution, record_files(self.folder / "queries"))
+        assert file is not None
+        rows = read_file(file, "queries").to_pylist()
+        rows[execution - file.first]["held_s"] += seconds
+        table = pa.Table.from_pylist(rows, SCHEMAS["queries"])
+        write_file(file.path, "queries", table, rows[-1]["execution"])
 
-    def _count_added(self) -> None:
+    def _add_row(self, part: str, row: pa.Table) -> None:
+        number = last_number(self.folder, part) + 1
+        file = file_with(number, record_files(self.folder / part))
+        if file and number - file.first < ROWS_PER_FILE:
+            write_file(file.path, part, pa.concat_tables([read_file(file, part), row]), number)
+        else:
+            write_file(record_path(self.folder, part, number), part, row, number)
         self.added += 1
         if self.added == 1:  # a resumed run's command and label count once it has stored something
             _write_json(self._manifest, self.folder / MANIFEST)
 
-    def _number(self, environment: dict[str, Any]) -> int:
-        """Stores the environment, unless this run has already."""
-        if (text := json.dumps(environment)) not in self._environments:
-            number = self._next("environments", ".json")
+    def _add_details(self, part: str, number: int, rows: pa.Table) -> None:
+        if part not in self._last_files:  # listed only once, since there may be thousands
+            self._last_files[part] = file_with(number, record_files(self.folder / part))
+        file = self._last_files[part]
+        earlier = _rows_to_extend(file, part, number) if file else None
+        if file and earlier is not None:
+            rows = pa.concat_tables([earlier, rows])
+        else:
+            file = RecordFile(number, record_path(self.folder, part, number))
+        write_file(file.path, part, rows, number)
+        self._last_files[part] = file
+
+    def _store_environment(self, environment: dict[str, Any]) -> int:
+        """Store the environment, unless this store has already, and return its number."""
+        text = json.dumps(environment)
+        if text not in self._environments:
+            names = (path.stem for path in self.folder.glob("environments/*.json"))
+            number = 1 + max((int(name) for name in names if name.isdecimal()), default=0)
             _write_json(environment, record_path(self.folder, "environments", number, ".json"))
             self._environments[text] = number
         return self._environments[text]
 
-    def _next(self, part: str, suffix: str) -> int:
-        if part not in self._last_numbers:
-            self._last_numbers[part] = max(record_numbers(self.folder, part, suffix), default=0)
-        self._last_numbers[part] += 1
-        return self._last_numbers[part]
+
+def _rows_to_extend(file: RecordFile, part: str, number: int) -> pa.Table | None:
+    """Return the rows of a file that has space for this execution's, or else None."""
+    if file.first == number or file.is_merged:
+        return None
+    with reading(file.path), pq.ParquetFile(file.path) as parquet:
+        # A killed run may have left rows under this number, which must go.
+        if parquet.metadata.num_rows >= ROWS_PER_FILE and last_execution(parquet, file) < number:
+            return None
+    rows = read_file(file, part)
+    return rows.filter(pc.less(rows["execution"], number))
+
+
+def _as_table(frame: pd.DataFrame, part: str, row: dict[str, Any]) -> pa.Table:
+    """Convert the frame, taking the columns that it lacks from the execution's row."""
+    schema = SCHEMAS[part]
+    frame = frame.assign(**{name: row.get(name) for name in schema.names if name not in frame})
+    return pa.Table.from_pandas(frame, schema, nthreads=1).replace_schema_metadata()
 
 
 def has_begun(folder: Path) -> bool:
-    """Says whether the folder holds an execution."""
-    return bool(record_numbers(folder, "queries"))
+    """Say whether the folder holds an execution."""
+    return bool(record_files(folder / "queries"))
 
 
 def require_usable(folder: Path, settings: dict[str, Any]) -> None:
-    """The folder must be new, empty, or hold a run that has the same settings or never began."""
+    """Refuse a folder unless it is new or empty, or its run has these settings or never began."""
     with writing_to(folder):
         if not folder.exists() or all(path.name.startswith(".") for path in folder.iterdir()):
             return
@@ -149,10 +191,12 @@ def require_usable(folder: Path, settings: dict[str, Any]) -> None:
 
 
 def folder_name() -> str:
+    """Return the default name of a results folder: the date and time."""
     return datetime.now().strftime("%Y-%m-%d_%H%M%S")
 
 
 def new_folder(parent: Path) -> Path:
+    """Make a results folder with a name that no other has."""
     name = folder_name()
     with writing_to(parent):
         parent.mkdir(parents=True, exist_ok=True)
@@ -168,6 +212,7 @@ def new_folder(parent: Path) -> Path:
 def open_store(
     folder: Path, settings: dict[str, Any], command: str | None = None, label: str | None = None
 ) -> Iterator[Store]:
+    """Lock a folder for writing, and merge its files at the end, unless the run is cut short."""
     with writing_to(folder):
         folder.mkdir(parents=True, exist_ok=True)
         try:
@@ -186,14 +231,12 @@ def open_store(
             manifest["label"] = label or read_manifest(folder)["label"]
         else:
             _write_json(manifest, folder / MANIFEST)
+        with writing_to(folder):
+            undo_broken_merge(folder)
         yield Store(folder, manifest)
+        merge(folder)
 
 
 def _write_json(content: dict[str, Any], path: Path) -> None:
     with atomically(path) as draft:
         draft.write_text(json.dumps(content, indent=2) + "\n")
-
-
-def _write_table(table: pa.Table, path: Path) -> None:
-    with atomically(path) as draft:
-        pq.write_table(table, draft, compression="zstd", write_statistics=False)

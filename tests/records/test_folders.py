@@ -9,6 +9,7 @@ import pytest
 import mrbench
 from mrbench.errors import UsageError
 from tests.records.released import VERSION_1, contents
+from tests.runs import forget_last
 
 VERBS = ["run", "streams", "tune"]
 
@@ -32,6 +33,7 @@ def finished(measure, tmp_path_factory):
     return {verb: measure(verb, tmp_path_factory.mktemp(verb), label="First") for verb in VERBS}
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("first", "second"), [(a, b) for a in VERBS for b in VERBS if a != b])
 def test_one_command_does_not_take_anothers_folder(finished, measure, first, second):
     before = contents(folder := finished[first].folder)
@@ -40,6 +42,7 @@ def test_one_command_does_not_take_anothers_folder(finished, measure, first, sec
     assert contents(folder) == before
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("verb", VERBS)
 def test_repeating_a_finished_run_adds_and_changes_nothing(finished, measure, verb):
     before = contents(folder := finished[verb].folder)
@@ -49,9 +52,10 @@ def test_repeating_a_finished_run_adds_and_changes_nothing(finished, measure, ve
     assert mrbench.load(folder).added is None
 
 
+@pytest.mark.slow
 def test_a_resumed_run_keeps_its_label(finished, measure, tmp_path):
     folder = shutil.copytree(finished["tune"].folder, tmp_path / "copy")
-    (folder / "queries/000002.parquet").unlink()
+    forget_last(folder)
     resumed = measure("tune", folder)
     assert (resumed.added, resumed.label) == (1, "First")
 
@@ -96,11 +100,14 @@ def test_a_file_with_other_columns_is_named(sweep):
         mrbench.load(sweep)
 
 
+@pytest.mark.slow
 def test_a_stream_leaves_out_a_round_that_was_run_again(finished, measure, tmp_path):
     folder = shutil.copytree(finished["streams"].folder, tmp_path / "copy")
-    path = folder / "queries/000003.parquet"
+    path = folder / "queries/000001.parquet"
     table = pq.read_table(path)
-    failed = table.set_column(table.schema.get_field_index("status"), "status", [["failed"]])
+    statuses = table["status"].to_pylist()
+    statuses[2] = "failed"
+    failed = table.set_column(table.schema.get_field_index("status"), "status", [statuses])
     pq.write_table(failed, path)
     results = measure("streams", folder)
     assert set(results.executions["round"]) == {1, 2}

@@ -33,7 +33,9 @@ def test_every_stored_value_is_read_under_todays_columns(name):
         as_stored = pd.read_parquet(folder / part)
         assert list(frame.columns) == SCHEMAS[part].names
         pd.testing.assert_frame_equal(frame[as_stored.columns], as_stored)
-        assert frame.drop(columns=as_stored.columns).isna().all(axis=None)
+        added = frame.drop(columns=[*as_stored.columns, "workload_name"], errors="ignore")
+        assert added.isna().all(axis=None)
+    assert set(results.executions["workload_name"]) == {results.catalog.name} == {"tpch"}
 
 
 @pytest.mark.parametrize("name", EXECUTIONS)
@@ -57,6 +59,7 @@ def test_answers_are_read():
         assert list(streams.answer(6, execution=execution).columns) == ["revenue"]
 
 
+@pytest.mark.slow
 def test_every_command_reads_them_and_changes_no_record(stored, capsys):
     before = contents(stored)
     commands = [[verb, name] for verb in ("profile", "report") for name in EXECUTIONS]
@@ -70,6 +73,7 @@ def test_every_command_reads_them_and_changes_no_record(stored, capsys):
     assert before.items() <= contents(stored).items()
 
 
+@pytest.mark.slow
 def test_a_plans_run_does_not_compare_with_a_new_one_and_says_why(engine, tmp_path):
     options = {"client": engine.client, "sf": 0.01, "repeat": 1, "progress": False}
     new = mrbench.run(plans=VERSION_1 / "brands.py", out=tmp_path / "plan", **options)

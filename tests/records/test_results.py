@@ -10,6 +10,9 @@ import pytest
 import mrbench
 from mrbench.errors import UsageError
 from mrbench.records.store import open_store
+from tests.runs import forget_last
+
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(scope="module")
@@ -61,6 +64,7 @@ def test_provenance_is_stored(results):
         json.loads(row["parameters"]) == results.settings["parameters"]["q9"] == {"color": "green"}
     )
     assert row["workload"] == results.settings["workload"]
+    assert row["workload_name"] == results.settings["workload_name"] == results.catalog.name
 
 
 def test_an_answer_is_exact_and_of_one_scale_factor(results):
@@ -84,8 +88,7 @@ def test_loading_needs_no_cluster_libraries(results):
 
 
 def test_an_execution_cut_off_before_its_row_does_not_exist(copy):
-    last = max(copy.glob("queries/*"))
-    last.rename(last.with_name(f".{last.name}.draft"))
+    forget_last(copy)
     loaded = mrbench.load(copy)
     assert len(loaded.queries) == loaded.tasks["execution"].nunique() == 15
 
