@@ -21,11 +21,14 @@ from psycopg.conninfo import conninfo_to_dict
 from pyarrow import csv
 
 from mrbench.checks import views
+from mrbench.checks.compare import difference
+from mrbench.checks.postgres_sql import column_type, columns_to_index, identifier, ranked_statement
 from mrbench.checks.ranking import RANK, ranking
-from mrbench.checks.reference import Reference, explained
+from mrbench.checks.reference import Reference, answer, explained
+from mrbench.checks.syntax import quoted
 from mrbench.errors import MrbenchError, UsageError
+from mrbench.plan.schema import Schemas
 from mrbench.progress import Progress
-from mrbench.queries.tpch.schema import SCHEMAS, TABLES
 from mrbench.storage.dataset import Dataset
 
 Connection = psycopg.Connection[tuple[Any, ...]]
@@ -44,27 +47,20 @@ _NOT_A_URL = (
     "In a password, write @ as %40, / as %2F, ? as %3F and & as %26"
 )
 _CONNECT_S = 15
-# PostgreSQL runs a correlated subquery once for each row: those of Q2, Q17, Q20, Q21 and Q22.
-_INDEXES = [
-    "lineitem (l_partkey, l_suppkey)",
-    "lineitem (l_orderkey)",
-    "orders (o_custkey)",
-    "partsupp (ps_partkey)",
-    *(
-        f"{table} ({TABLES[table].names[0]})"
-        for table in ("orders", "customer", "part", "supplier")
-    ),
-]
 
 
 @dataclass(frozen=True)
 class Server:
+    """A PostgreSQL server, and the secrets that let us in."""
+
     url: str  # without its secrets, so it may be stored and printed
     secrets: dict[str, str] = field(repr=False)
 
     @classmethod
     def at(cls, url: str) -> Self:
-        if not (match := _URL.fullmatch(url.strip())):
+        """Take a URL's secrets out of it, refusing one in which they cannot be told apart."""
+        match = _URL.fullmatch(url.strip())
+        if not match:
             raise UsageError(_NOT_A_URL)
         scheme, user, password, place, query = match.groups()
         pairs = [each.partition("=") for each in (query or "").split("&") if each]
@@ -72,7 +68,9 @@ class Server:
         hidden = [pair for pair in pairs if unquote(pair[0]).lower() in _SECRETS]
         secrets |= {unquote(name).lower(): unquote(value) for name, _, value in hidden}
         kept = "&".join("".join(pair) for pair in pairs if pair not in hidden)
-        public = f"{scheme}{f'{user}@' if user else ''}{place}{kept and f'?{kept}'}"
+        public = f"{scheme}{user}@{place}" if user else f"{scheme}{place}"
+        if kept:
+            public += f"?{kept}"
         try:
             conninfo_to_dict(public)
         except psycopg.Error:
@@ -82,24 +80,26 @@ class Server:
         return cls(public, secrets)
 
     def version(self) -> str:
-        """Refuses a server that we cannot reach, or in which we may make no schema."""
+        """Return its version, refusing a server that we cannot reach or make a schema in."""
         with self._own_schema(UsageError) as connection:
             return f"PostgreSQL {connection.info.parameter_status('server_version')}"
 
     def answers(self, dataset: Dataset, sqls: Sequence[str], progress: Progress) -> list[Reference]:
-        with self._own_schema(MrbenchError) as connection:
-            _load(connection, dataset, progress)
+        """Load the data set, and answer each statement."""
+        with self._own_schema(MrbenchError) as connection, _opened(dataset) as files:
+            _load(connection, files, dataset.schemas, sqls, progress)
             with progress.bar("Computing reference answers in PostgreSQL", len(sqls)) as update:
                 found = []
                 for sql in sqls:
-                    found.append(_answer(connection, sql))
+                    found.append(_answer(connection, files, sql, dataset.schemas))
                     update(len(found), "")
         return found
 
     @contextmanager
     def _own_schema(self, refusal: type[MrbenchError]) -> Iterator[Connection]:
         options: dict[str, Any] = self.secrets | {"client_encoding": "utf8"}
-        options |= {} if "connect_timeout" in self.url else {"connect_timeout": _CONNECT_S}
+        if "connect_timeout" not in self.url:
+            options["connect_timeout"] = _CONNECT_S
         try:
             with closing(psycopg.connect(self.url, **options)) as connection:
                 schema = f"mrbench_{uuid.uuid4().hex}"
@@ -107,54 +107,74 @@ class Server:
                 connection.execute("set local standard_conforming_strings = on")
                 connection.execute("set local statement_timeout = 0")
                 connection.execute("set local work_mem = '64MB'; set local datestyle = iso")
+                connection.execute("set local timezone = 'UTC'; set local extra_float_digits = 3")
                 yield connection
                 connection.rollback()
         except psycopg.Error as error:
             raise refusal(f"{self.url}: {' '.join(str(error).split())}") from None
 
 
-def _load(connection: Connection, dataset: Dataset, progress: Progress) -> None:
-    """Through DuckDB's readers, and not ours."""
-    with (
-        TemporaryDirectory() as scratch,
-        progress.bar("Loading the data into PostgreSQL", len(TABLES) + 1) as update,
-    ):
-        for done, (table, schema) in enumerate(TABLES.items()):
-            update(done, table)
-            # The server's own collation would sort text otherwise than by its bytes.
-            types = (
-                views.sql_type(kind).replace("varchar", 'text collate "C"') for kind in schema.types
-            )
-            columns = ", ".join(map(" ".join, zip(schema.names, types, strict=True)))
-            connection.execute(f"create unlogged table {table} ({columns})")
-            with connection.cursor().copy(f"copy {table} from stdin (format csv, freeze)") as copy:
-                for rows in _as_csv(dataset, table, Path(scratch)):
-                    copy.write(rows)
-        update(len(TABLES), "indexes")
-        for index in _INDEXES:
-            connection.execute(f"create index on {index}")
-        connection.execute(f"analyze {', '.join(TABLES)}")
-
-
-def _as_csv(dataset: Dataset, table: str, scratch: Path) -> Iterator[bytes]:
+@contextmanager
+def _opened(dataset: Dataset) -> Iterator[duckdb.DuckDBPyConnection]:
     try:
-        with views.connect(dataset, scratch, threads=1) as files:
-            for batch in files.table(table).to_arrow_reader(100_000):
-                csv.write_csv(batch, rows := io.BytesIO(), csv.WriteOptions(include_header=False))
-                yield rows.getvalue()
+        with TemporaryDirectory() as scratch, views.connect(dataset, Path(scratch), 1) as files:
+            yield files
     except duckdb.Error as error:
         raise explained(error, dataset) from None
 
 
-def _answer(connection: Connection, sql: str) -> Reference:
-    found = ranking(sql, SCHEMAS)
-    rows = connection.execute(found.for_postgresql().encode()).fetchall()
-    columns = [[row[at] for row in rows] for at in range(len(found.columns) + 1)]
-    # A quotient has no exact value, and each system cuts it off where it likes.
-    arrays = (
-        pa.array([v if v is None else float(v) for v in values], pa.float64())
-        if inexact
-        else pa.array(values)
-        for values, inexact in zip(columns, [*found.inexact, False], strict=True)
-    )
-    return Reference(pa.table([*arrays], [*found.columns, RANK]), found.limit)
+def _load(
+    connection: Connection,
+    files: duckdb.DuckDBPyConnection,
+    schemas: Schemas,
+    sqls: Sequence[str],
+    progress: Progress,
+) -> None:
+    """Load and index the tables. The rows come through DuckDB's readers, and not ours."""
+    for table, schema in schemas.items():  # all first, so that a type is refused before any work
+        columns = (f"{identifier(each.name)} {column_type(table, each)}" for each in schema.columns)
+        connection.execute(f"create unlogged table {identifier(table)} ({', '.join(columns)})")
+    with progress.bar("Loading the data into PostgreSQL", len(schemas) + 1) as update:
+        for done, table in enumerate(schemas):
+            update(done, table)
+            command = f"copy {identifier(table)} from stdin (format csv, freeze)"
+            with connection.cursor().copy(command) as copy:
+                for batch in files.sql(f"from {quoted(table)}").to_arrow_reader(100_000):
+                    copy.write(_as_csv(batch))
+        update(len(schemas), "indexes")
+        for table, column in columns_to_index(sqls, schemas):
+            connection.execute(f"create index on {identifier(table)} ({identifier(column)})")
+        connection.execute(f"analyze {', '.join(map(identifier, schemas))}")
+
+
+def _as_csv(batch: pa.RecordBatch) -> bytes:
+    # The shortest text of a 32-bit float would be read as another double.
+    columns = [each.cast("float64") if each.type == pa.float32() else each for each in batch]
+    text = io.BytesIO()
+    options = csv.WriteOptions(include_header=False)
+    csv.write_csv(pa.record_batch(columns, batch.schema.names), text, options)
+    return text.getvalue()
+
+
+def _answer(
+    connection: Connection, files: duckdb.DuckDBPyConnection, sql: str, schemas: Schemas
+) -> Reference:
+    found = ranking(sql, schemas)
+    rows = connection.execute(ranked_statement(found).encode()).fetchall()
+    arrays = []
+    for place in range(len(found.columns) + 1):
+        values = [row[place] for row in rows]
+        if place in found.doubles:  # each system cuts a quotient off where it likes
+            doubles = [None if value is None else float(value) for value in values]
+            arrays.append(pa.array(doubles, pa.float64()))
+        else:
+            arrays.append(pa.array(values))
+    theirs = Reference(pa.table(arrays, [*found.columns, RANK]), found.limit, found.order)
+    if not found.rounded_floats:
+        return theirs
+    # The server's sums of floats round as a plan's do. Only DuckDB's answer has the bounds.
+    bounded = answer(files, sql, schemas)
+    fault = difference(theirs.values[: found.limit], bounded)
+    if fault:
+        raise MrbenchError(f"PostgreSQL's answer is not DuckDB's, so neither is used. {fault}")
+    return bounded

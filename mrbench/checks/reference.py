@@ -8,9 +8,9 @@ from tempfile import TemporaryDirectory
 
 import duckdb
 import pyarrow as pa
-import pyarrow.parquet as pq
 
-from mrbench.checks.ranking import ranking
+from mrbench.checks.ordering import OrderTerm
+from mrbench.checks.ranking import ERROR, FLOAT_ERROR, RANK, ranking
 from mrbench.checks.views import connect
 from mrbench.errors import DataError, MrbenchError
 from mrbench.files import atomically
@@ -28,11 +28,26 @@ class Reference:
 
     rows: pa.Table
     limit: int | None
+    order: tuple[OrderTerm, ...] = ()
+
+    @property
+    def values(self) -> pa.Table:
+        """The answer's own columns."""
+        places = range(1, self.rows.num_columns)
+        added = {RANK, *map(ERROR.format, places), *map(FLOAT_ERROR.format, places)}
+        names = self.rows.column_names
+        return self.rows.select([at for at, name in enumerate(names) if name not in added])
+
+    @property
+    def is_ordered_by_floats(self) -> bool:
+        """Whether rounding has a say in the order, so that the ranks tell only part of it."""
+        errors = (FLOAT_ERROR.format(term.place + 1) for term in self.order)
+        return any(name in self.rows.column_names for name in errors)
 
 
 @dataclass(frozen=True)
 class ReferenceQuery:
-    """All that an answer depends on, so its cached copy cannot go stale."""
+    """A statement, and all else that its answer depends on, so that no cached copy goes stale."""
 
     sql: str
     dataset: Dataset
@@ -40,45 +55,49 @@ class ReferenceQuery:
     oracle_version: str = duckdb.__version__
 
     def cached(self, cache: Path) -> Reference | None:
+        """Return the stored answer, or None if there is no whole one."""
         try:
-            return Reference(
-                pq.ParquetFile(self._path(cache)).read(),
-                ranking(self.sql, self.dataset.schemas).limit,
-            )
+            rows = pa.ipc.open_file(self._path(cache).read_bytes()).read_all()
         except (OSError, pa.ArrowInvalid):
             return None
+        found = ranking(self.sql, self.dataset.schemas)
+        return Reference(rows, found.limit, found.order)
 
     def store(self, reference: Reference, cache: Path) -> None:
+        """Keep the answer for later runs, in Arrow's own format, since Parquet has no intervals."""
         self.dataset.require_unchanged()
-        with atomically(self._path(cache)) as draft:
-            pq.write_table(reference.rows, draft)
+        rows = reference.rows
+        with atomically(self._path(cache)) as draft, pa.ipc.new_file(draft, rows.schema) as file:
+            file.write_table(rows)
 
     def _path(self, cache: Path) -> Path:
         found = ranking(self.sql, self.dataset.schemas)
         identity = f"{self.oracle_version} {self.fingerprint} {found.for_duckdb(), found.limit}"
-        return cache / "references" / f"{hashlib.sha256(identity.encode()).hexdigest()}.parquet"
+        return cache / "references" / f"{hashlib.sha256(identity.encode()).hexdigest()}.arrow"
 
 
-def answer_within(resources: Resources, question: ReferenceQuery) -> Reference:
+def answer_within(resources: Resources, query: ReferenceQuery) -> Reference:
     """Have DuckDB answer the query with these resources."""
     # Half, since DuckDB's limit covers only its buffers and the worker has needs of its own.
     memory = resources.memory // 2
     try:
         with (
             TemporaryDirectory(dir=resources.scratch) as scratch,
-            connect(question.dataset, Path(scratch), resources.threads, memory) as connection,
+            connect(query.dataset, Path(scratch), resources.threads, memory) as connection,
         ):
-            return answer(connection, question.sql, question.dataset.schemas)
+            return answer(connection, query.sql, query.dataset.schemas)
     except duckdb.Error as error:
-        raise explained(error, question.dataset) from None
+        raise explained(error, query.dataset) from None
 
 
 def answer(connection: duckdb.DuckDBPyConnection, sql: str, schemas: Schemas) -> Reference:
+    """Answer a statement on a connection that has these tables."""
     found = ranking(sql, schemas)
-    return Reference(connection.sql(found.for_duckdb()).to_arrow_table(), found.limit)
+    return Reference(connection.sql(found.for_duckdb()).to_arrow_table(), found.limit, found.order)
 
 
 def explained(error: duckdb.Error, dataset: Dataset) -> MrbenchError:
+    """Return DuckDB's error as one of ours, with what to do next."""
     text = " ".join(str(error).split("Possible")[0].split())[:400]
     if isinstance(error, duckdb.OutOfMemoryException):
         return MrbenchError(f"the reference needs more --memory, or use --validate off: {text}")

@@ -5,10 +5,14 @@ but a sum gains an error with every row, and a difference keeps the errors of it
 So sums of doubles become compensated sums, whose error does not grow, and each rounded column gets
 a second column that bounds its error, row by row. This is known as running error analysis.
 
+A plan sums quotients exactly, but floats plainly and in any order. So each error column has a
+twin, for an answer in floats, which adds the most that such sums can be off by.
+
 What the rewrite cannot follow gets no bound, and is then compared more strictly, never less.
 """
 
 import itertools
+from collections.abc import Iterable
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import cached_property
@@ -16,10 +20,30 @@ from typing import TypeAlias
 
 import duckdb
 
-from mrbench.checks.syntax import Node, is_query, parse, parts, quoted, substitute, unparse
+from mrbench.checks.floats import Floats
+from mrbench.checks.syntax import (
+    Node,
+    arguments,
+    descendants,
+    is_query,
+    item_name,
+    parse,
+    parts,
+    quoted,
+    substitute,
+    unparse,
+)
 
 #: The relative error of one operation or cast: a few times that of rounding once to a double.
 STEP_ERROR = 2.0**-51
+#: With the name of an error column, it names the twin for an answer in floats.
+FLOAT_BOUND = "{}_as_floats"
+
+_BOUND = "mrbench_bound_"
+# An addition rounds by at most 2**-53 of its result. The 1% covers the errors of the errors, up to
+# 10**13 rows. In a bound, this name stands for that in the twin, and otherwise for 0.
+_ADDITION = "mrbench_addition_error"
+_ADDITION_ERROR = 1.01 * 2.0**-53
 
 _STEP = f"{STEP_ERROR} * abs(result)"
 # The error of a result, from its operands and their errors.
@@ -31,44 +55,53 @@ _BOUNDS = {
     "/": f"if(100 * b_error < abs(b), (a_error + b_error * abs(result)) / abs(b), 0) + {_STEP}",
 }
 _COMPENSATED = {"sum": "fsum", "avg": "favg", "mean": "favg"}
+# In whatever order floats are added, no partial sum exceeds that of all the positive values, or
+# that of all the negative ones. Adding a zero does not round.
+_FLOAT_SUM = f"errors + {_ADDITION} * nonzero * (magnitude + abs(total)) / 2"
+# Nor does any sum of whole numbers that stays below 2**53.
+_IS_EXACT_SUM = f"nonzero <= 1 or (all_whole and magnitude < {2**53})"
 
 #: For each rounded column of a query, by its name in lower case: the column with its error.
 ErrorColumns: TypeAlias = dict[str, str]
 
 
-def with_error_bounds(empty: duckdb.DuckDBPyConnection, sql: str) -> tuple[str, ErrorColumns]:
-    """Give the statement with its error columns after its own, and the names of those.
+def with_error_bounds(
+    empty: duckdb.DuckDBPyConnection, sql: str, floats: Floats
+) -> tuple[str, ErrorColumns]:
+    """Return the statement with its error columns after its own, and the names of those.
 
     It stays as it is unless it adds, subtracts or sums doubles. `empty` has its tables.
     """
-    rewriter, select = _Rewriter(empty), parse(empty, sql)
+    select = parse(empty, sql)
     if _would_see_added_columns(select):
         return sql, {}
+    rewriter = _Rewriter(empty, floats)
     errors = rewriter.query(select, {})
     if not rewriter.adds_doubles or rewriter.lost_track:
         return sql, {}
     original = empty.sql(sql)
     try:
-        rewritten = empty.sql(text := unparse(empty, select))
+        text = unparse(empty, select)
+        rewritten = empty.sql(text)
     except duckdb.Error:
         return sql, {}
-    columns = [*original.columns, *errors.values()]
+    columns = [*original.columns, *_with_twins(errors.values())]
     if rewritten.columns != columns or rewritten.types[: len(original.types)] != original.types:
         return sql, {}
     return text, errors
 
 
-def _would_see_added_columns(node: object) -> bool:
+def _with_twins(errors: Iterable[str]) -> list[str]:
+    return [name for error in errors for name in (error, FLOAT_BOUND.format(error))]
+
+
+def _would_see_added_columns(select: Node) -> bool:
     """Say whether the statement takes columns by place or by pattern, or pivots them."""
-    if isinstance(node, list):
-        return any(map(_would_see_added_columns, node))
-    if not isinstance(node, dict):
-        return False
-    if node.get("type") in ("POSITIONAL_REFERENCE", "PIVOT"):
-        return True
-    if node.get("class") == "STAR" and node["columns"]:
-        return True
-    return _would_see_added_columns(list(node.values()))
+    return any(
+        node.get("type") in ("POSITIONAL_REFERENCE", "PIVOT")
+        or (node.get("class") == "STAR" and node["columns"])
+        for node in descendants(select)
+    )
 
 
 @dataclass(frozen=True)
@@ -91,9 +124,13 @@ class _Scope:
 class _Rewriter:
     """Changes a syntax tree in place."""
 
-    def __init__(self, connection: duckdb.DuckDBPyConnection) -> None:
-        self.adds_doubles = self.lost_track = False
-        self._connection, self._numbers = connection, itertools.count()
+    def __init__(self, connection: duckdb.DuckDBPyConnection, floats: Floats) -> None:
+        self.adds_doubles = False
+        #: Whether a bound may have gone to the wrong column.
+        self.lost_track = False
+        self._connection = connection
+        self._floats = floats
+        self._numbers = itertools.count()
 
     def query(self, node: Node, ctes: dict[str, ErrorColumns], bound: bool = True) -> ErrorColumns:
         """Compensate a query's sums and, if `bound`, add its error columns."""
@@ -114,9 +151,20 @@ class _Rewriter:
             if bound and name.lower() not in errors:
                 if self._is_key(value, node):  # rows that differ only in their errors must merge
                     error = self._one_step(value)
-                errors[name.lower()] = f"mrbench_bound_{next(self._numbers)}"
-                node["select_list"].append(error | {"alias": errors[name.lower()]})
+                errors[name.lower()] = f"{_BOUND}{next(self._numbers)}"
+                node["select_list"] += self._error_columns(error, errors[name.lower()])
         return errors
+
+    def _error_columns(self, error: Node, name: str) -> list[Node]:
+        """Return the select's items for an error column and its twin."""
+        for_decimals = substitute(error, {_ADDITION: self._sql("0")})
+        for_floats = substitute(error, {_ADDITION: self._sql(repr(_ADDITION_ERROR))})
+        for node in descendants(for_floats):
+            if node.get("class") == "COLUMN_REF":
+                *table, column = node["column_names"]
+                if column.startswith(_BOUND):
+                    node["column_names"] = [*table, FLOAT_BOUND.format(column)]
+        return [for_decimals | {"alias": name}, for_floats | {"alias": FLOAT_BOUND.format(name)}]
 
     def _derived(
         self, query: Node, names: list[str], ctes: dict[str, ErrorColumns]
@@ -127,7 +175,9 @@ class _Rewriter:
             return self.query(query, ctes, bound=False)
         own = items[: len(names)]
         errors = self.query(query, ctes)
-        renamed = {_name(item).lower(): new.lower() for item, new in zip(own, names, strict=False)}
+        renamed = {
+            item_name(item).lower(): new.lower() for item, new in zip(own, names, strict=False)
+        }
         return {renamed.get(name, name): error for name, error in errors.items()}
 
     def _add_tables(self, table: Node, scope: _Scope) -> None:
@@ -140,29 +190,31 @@ class _Rewriter:
             if table["join_type"] in ("SEMI", "ANTI"):
                 del scope.tables[visible:]
         elif table["type"] == "SUBQUERY":
-            query, names = table["subquery"]["node"], table["column_name_alias"]
-            scope.tables.append((alias, self._derived(query, names, scope.ctes)))
+            query = table["subquery"]["node"]
+            errors = self._derived(query, table["column_name_alias"], scope.ctes)
+            scope.tables.append((alias, errors))
         elif table["type"] == "BASE_TABLE":
             name = table["table_name"].lower()
             errors = scope.ctes.get(name, {})
-            if errors and table["column_name_alias"]:  # a bound might go to another column
+            if errors and table["column_name_alias"]:
                 self.lost_track = True
             scope.tables.append((alias or name, errors))
         else:
             self._visit(table, scope)
 
     def _outputs(self, item: Node, scope: _Scope) -> list[tuple[str, Node, Node]]:
-        """Give the name, value and error of each rounded column that a select's item makes."""
+        """Return the name, value and error of each rounded column that a select's item makes."""
         if item["class"] != "STAR":
             original = deepcopy(item)
-            if (error := self._error(item, scope)) is None:
+            error = self._error(item, scope)
+            if error is None:
                 return []
-            item["alias"] = _name(item) or self._text(original)
+            item["alias"] = item_name(item) or self._text(original)
             return [(item["alias"], item, error)]
         rounded = scope.rounded(item["relation_name"])
         changed = [*item["exclude_list"], *(each["key"] for each in item["replace_list"])]
         changed += [each["key"]["column"] for each in item["rename_list"]]
-        item["exclude_list"] += sorted({error for _, _, error in rounded})
+        item["exclude_list"] += _with_twins(sorted({error for _, _, error in rounded}))
         return [
             (name, self._column(table, name), self._column(table, error))
             for table, name, error in rounded
@@ -194,7 +246,7 @@ class _Rewriter:
                 self._error(each, scope)
 
     def _error(self, node: Node, scope: _Scope) -> Node | None:
-        """Give an expression for this one's error, or None if it is not known to be rounded."""
+        """Return an expression for this one's error, or None if it is not known to be rounded."""
         match node:
             case {"class": "COLUMN_REF", "column_names": [*qualifiers, name]}:
                 for table, column, error in scope.rounded("".join(qualifiers[-1:])):
@@ -209,7 +261,8 @@ class _Rewriter:
             case {"class": "CASE", "case_checks": checks}:
                 self._visit([each["when_expr"] for each in checks], scope)
                 values = [*(each["then_expr"] for each in checks), node["else_expr"]]
-                if not (errors := self._errors(values, scope)):
+                errors = self._errors(values, scope)
+                if not errors:
                     return None
                 checks = [each | {"then_expr": errors[at]} for at, each in enumerate(checks)]
                 return node | {"case_checks": checks, "else_expr": errors[-1]}
@@ -222,20 +275,27 @@ class _Rewriter:
         return None
 
     def _errors(self, values: list[Node], scope: _Scope) -> list[Node]:
-        """Give each value's error once all are cast to doubles, or none if none is rounded."""
+        """Return each value's error once all are cast to doubles, or none if none is rounded."""
         errors = [self._error(each, scope) for each in values]
         if not any(errors):
             return []
         return [error or self._one_step(each) for each, error in zip(values, errors, strict=True)]
 
     def _call_error(self, call: Node, scope: _Scope) -> Node | None:
-        name, operands = call["function_name"], [each["expression"] for each in call["arguments"]]
-        if not (errors := self._errors(operands, scope)):
+        name = call["function_name"]
+        operands = arguments(call)
+        errors = self._errors(operands, scope)
+        is_float = self._floats.is_float(call)
+        if is_float and name in _COMPENSATED:
+            return self._float_sum_error(call, errors[0] if errors else None)
+        if not errors:
             # Exact operands are only cast, and summed exactly if at all, before the division.
             return self._one_step(call, 3) if name in ("/", "avg", "mean") else None
         if name in _BOUNDS and len(operands) == 2:
-            self.adds_doubles |= name in ("+", "-")
-            (a, b), (a_error, b_error) = operands, errors
+            if name in ("+", "-"):
+                self.adds_doubles = True
+            a, b = operands
+            a_error, b_error = errors
             return self._sql(_BOUNDS[name], result=call, a=a, b=b, a_error=a_error, b_error=b_error)
         if name in _COMPENSATED:
             self.adds_doubles = True
@@ -243,15 +303,46 @@ class _Rewriter:
             each = self._sql(f"error + {_STEP}", error=errors[0], result=operands[0])
             return call | _calling(name, [each]) | {"distinct": False}
         if name in ("min", "max") and len(operands) == 1:
+            if is_float:  # whose errors are wide enough to make another row's the least or greatest
+                return call | _calling("max", errors)
             return call | _calling(f"arg_{name}", [errors[0], operands[0]])
         if name in ("lag", "lead", "first_value", "last_value") and len(operands) == 1:
             return call | _calling(name, errors)
+        if is_float and name == "round":  # which may go either way, if the error spans a half
+            ends = (self._sql(f"a {sign} error", a=operands[0], error=errors[0]) for sign in "-+")
+            low, high = (call | _calling(name, [end, *operands[1:]]) for end in ends)
+            return self._sql("high - low", high=high, low=low)
         return errors[0] if name in ("+", "-", "abs", "nullif") else None
+
+    def _float_sum_error(self, call: Node, operand_error: Node | None) -> Node:
+        """Compensate a sum or average of floats, and return an expression for its error."""
+        self.adds_doubles = True
+        name = call["function_name"]
+        (value,) = arguments(call)
+        call |= _calling(_COMPENSATED[name], [value])
+
+        def over_rows(function: str, expression: str) -> Node:
+            each = self._sql(expression, result=value, error=operand_error or self._sql("0"))
+            return call | _calling(function, [each]) | {"distinct": False}
+
+        error = self._sql(
+            _FLOAT_SUM if operand_error else f"if({_IS_EXACT_SUM}, 0, {_FLOAT_SUM})",
+            errors=over_rows("sum", f"error + {_STEP}"),
+            nonzero=over_rows("count", "nullif(result, 0)"),
+            magnitude=over_rows("sum", "abs(result)"),
+            total=over_rows("fsum", "result"),
+            all_whole=over_rows("bool_and", "result = trunc(result)"),
+        )
+        if name == "sum":
+            return error
+        count = call | _calling("count", [value])
+        return self._sql(f"error / n + {_STEP}", error=error, n=count, result=call)
 
     def _subquery_error(self, query: Node, scope: _Scope) -> Node | None:
         bounded = deepcopy(query)
         self.query(query, scope.ctes, bound=False)
-        if not (errors := self.query(bounded, scope.ctes)):
+        errors = self.query(bounded, scope.ctes)
+        if not errors:
             return None
         error = self._sql(f"(select {next(iter(errors.values()))} from (select 1))")
         error["subquery"]["node"]["from_table"]["subquery"]["node"] = bounded
@@ -273,16 +364,10 @@ class _Rewriter:
         return unparse(self._connection, select).removeprefix("SELECT ")
 
 
-def _name(item: Node) -> str:
-    """Give the name of a select's item, if it has an alias or is a column."""
-    return str(item["alias"] or item.get("column_names", [""])[-1])
-
-
 def _calling(function: str, operands: list[Node]) -> Node:
-    """Give the fields that make a call's node call this function instead."""
-    arguments = [{"name": "", "expression": each | {"alias": ""}} for each in operands]
+    """Return the fields that make a call's node call this function instead."""
     return {
         "function_name": function,
         "qualified_name": {"path": [function]},
-        "arguments": arguments,
+        "arguments": [{"name": "", "expression": each | {"alias": ""}} for each in operands],
     }

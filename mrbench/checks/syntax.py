@@ -12,6 +12,7 @@ Node: TypeAlias = dict[str, Any]
 
 
 def parse(connection: duckdb.DuckDBPyConnection, sql: str) -> Node:
+    """Return the syntax tree of a statement, refusing any but one select."""
     (text,) = connection.execute("select json_serialize_sql(?)", [sql]).fetchall()[0]
     tree = json.loads(text)
     if tree["error"] or len(tree["statements"]) != 1:
@@ -21,6 +22,7 @@ def parse(connection: duckdb.DuckDBPyConnection, sql: str) -> Node:
 
 
 def unparse(connection: duckdb.DuckDBPyConnection, select: Node) -> str:
+    """Return the statement that a syntax tree stands for."""
     tree = json.dumps({"error": False, "statements": [{"node": select}]})
     return str(connection.execute("select json_deserialize_sql(?)", [tree]).fetchall()[0][0])
 
@@ -34,7 +36,28 @@ def bare(node: Any) -> Any:
 
 
 def is_query(node: Node) -> bool:
+    """Say whether a node is a select, a union or the like."""
     return "cte_map" in node
+
+
+def item_name(item: Node) -> str:
+    """Return the name of a select's item, or "" if it has no alias and is not a column."""
+    return str(item["alias"] or item.get("column_names", [""])[-1])
+
+
+def arguments(call: Node) -> list[Node]:
+    """Return the expressions that a function is called with."""
+    return [each["expression"] for each in call["arguments"]]
+
+
+def descendants(node: Any) -> Iterator[Node]:
+    """Yield a node and every node inside it, at any depth."""
+    if isinstance(node, dict):
+        yield node
+        node = list(node.values())
+    if isinstance(node, list):
+        for each in node:
+            yield from descendants(each)
 
 
 def parts(node: Any) -> Iterator[Node]:
@@ -58,4 +81,5 @@ def substitute(node: Any, values: dict[str, Node]) -> Any:
 
 
 def quoted(name: str) -> str:
+    """Quote the name of a table or column."""
     return '"' + name.replace('"', '""') + '"'

@@ -206,6 +206,7 @@ def test_any_values_get_a_verdict():
     assert verdict("select [{'a': 1}] as x", x=[[{"a": 2}]])
 
 
+@pytest.mark.slow
 def test_many_doubles_in_no_order_are_paired_off():
     """Trying each row against every other would take minutes."""
     sql, values = "select i / 8 as x from range(30000) as t(i)", [i / 8 for i in range(30_000)]

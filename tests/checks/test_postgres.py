@@ -27,6 +27,8 @@ from tests.plans import replace_plan
 from tests.processes import wait_until
 from tests.tables import reference_for, tiny
 
+pytestmark = pytest.mark.slow
+
 PASSWORD, QUOTED = "s3cr3t@/:x", "s3cr3t%40%2F%3Ax"
 
 
@@ -160,7 +162,7 @@ def test_a_killed_run_leaves_nothing_on_the_server(url, samples):
         "from mrbench.progress import Progress; from mrbench.checks.postgres import Server;"
         "Server.at(sys.argv[1]).answers(open_dataset(Path(sys.argv[2])), [], Progress(True))"
     )
-    loading = "select 1 from pg_stat_activity where query like 'copy lineitem%'"
+    loading = """select 1 from pg_stat_activity where query like 'copy "lineitem"%'"""
     with subprocess.Popen([sys.executable, "-c", load, url, samples["tbl"].folder]) as process:
         wait_until(lambda: ask(url, loading))
         process.kill()

@@ -36,10 +36,12 @@ def test_ties_are_found_however_the_order_is_written(ending, ranks, limit):
         assert answer[0][0] == ("d" if "desc" in ending.lower() else "a")
 
 
-def test_values_that_are_each_near_the_next_do_not_all_tie(least):
-    sql = """
+@pytest.mark.slow
+@pytest.mark.parametrize("offset", ["1000000000000000", "1e15"])
+def test_values_that_are_each_near_the_next_do_not_all_tie(least, offset):
+    sql = f"""
         select l_orderkey, l_linenumber,
-            rank() over (order by l_orderkey, l_linenumber) / 1 + 1e15 as x
+            rank() over (order by l_orderkey, l_linenumber) / 1 + {offset} as x
         from lineitem order by x
     """
     everything = reference_for(least, sql).rows.select(range(3)).sort_by("x")
@@ -61,6 +63,7 @@ def test_bounds_do_not_change_what_a_statement_means(least, select, value):
     assert reference_for(least, f"with t as ({view}) {select}").rows["n"].to_pylist() == [value]
 
 
+@pytest.mark.slow
 def test_the_bound_of_a_long_product_stays_short():
     product = " * ".join(["(1 + l_tax / 12)"] * 16)
     assert len(ranking(f"select sum({product}) s from lineitem", SCHEMAS).bounded_body) < 200_000

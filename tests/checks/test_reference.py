@@ -1,11 +1,11 @@
 import pytest
-from dask.utils import parse_bytes
 
 from mrbench.checks.reference import ReferenceQuery, answer_within
+from mrbench.units import parse_bytes
 from tests.tables import reference_for, tiny
 
 
-def test_duckdb_stays_within_the_workers_means_and_off_the_network(small, engine):
+def test_duckdb_stays_within_the_workers_resources_and_off_the_network(small, engine):
     names = ["threads", "memory_limit", "temp_directory", "autoinstall_known_extensions"]
     sql = "select " + ", ".join(f"current_setting('{name}') as {name}" for name in names)
     address, details = min(engine.workers.items())
@@ -29,12 +29,12 @@ def test_a_path_is_only_a_path(tmp_path, name):
 
 
 def test_a_cached_answer_is_for_one_statement_and_one_fingerprint(small, tmp_path):
-    question = ReferenceQuery("select 1 as a order by a limit 5", small, "one")
-    computed = reference_for(small, question.sql)
-    question.store(computed, tmp_path)
-    assert question.cached(tmp_path) == computed
-    assert ReferenceQuery(question.sql, small, "other").cached(tmp_path) is None
-    assert ReferenceQuery(question.sql.replace("5", "6"), small, "one").cached(tmp_path) is None
+    query = ReferenceQuery("select interval 1 day as a order by a limit 5", small, "one")
+    computed = reference_for(small, query.sql)
+    query.store(computed, tmp_path)
+    assert query.cached(tmp_path) == computed
+    assert ReferenceQuery(query.sql, small, "other").cached(tmp_path) is None
+    assert ReferenceQuery(query.sql.replace("5", "6"), small, "one").cached(tmp_path) is None
     (stored,) = tmp_path.glob("references/*")
     stored.write_bytes(b"damaged")
-    assert question.cached(tmp_path) is None
+    assert query.cached(tmp_path) is None

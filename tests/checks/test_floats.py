@@ -1,0 +1,181 @@
+"""Sums of floats pass in whatever order they were added, and fail if a row is lost or doubled."""
+
+import math
+from decimal import Decimal
+
+import duckdb
+import numpy as np
+import pyarrow as pa
+import pytest
+
+from mrbench.checks import reference
+from mrbench.checks.compare import difference
+from mrbench.checks.ranking import DUCKDB_CONFIG, FLOAT_ERROR
+from mrbench.plan.schema import TableSchema
+
+ROWS = 100_000
+VALUES = {
+    "prices": lambda random: random.integers(1, 10_000, ROWS) / 100,
+    # Each addition rounds the same way, so the error grows with the rows and not with their root.
+    "one price": lambda random: np.full(ROWS, 0.1),
+    "cancelling": lambda random: random.permutation(
+        np.concatenate([half := random.uniform(1, 1000, ROWS // 2), -half])
+    ),
+    "whole": lambda random: random.integers(1, 10**10, ROWS).astype(float),
+}
+
+
+def reference_of(sql, **columns):
+    table = pa.table(columns)
+    with duckdb.connect(config=DUCKDB_CONFIG | {"threads": 1}) as connection:
+        connection.register("t", table)
+        return reference.answer(connection, sql, {"t": TableSchema("t", table.schema)})
+
+
+def plain_sum(values, tasks=1):
+    """Adds up each task's values one by one, and then the tasks' sums."""
+    sums = [np.cumsum(part)[-1] for part in np.array_split(values, min(tasks, len(values)))]
+    return float(np.cumsum(sums)[-1])
+
+
+def passes(expected, **columns):
+    return difference(pa.table(columns), expected) is None
+
+
+@pytest.mark.parametrize("kind", VALUES)
+def test_any_order_passes_and_a_lost_or_doubled_row_does_not(kind):
+    random = np.random.default_rng(1)
+    values = VALUES[kind](random)
+    total = reference_of("select sum(x) as s from t", x=values)
+    mean = reference_of("select avg(x) as s from t", x=values)
+    for order in (values, np.sort(values), np.sort(values)[::-1], random.permutation(values)):
+        for tasks in (1, 2, 7, 500):
+            assert passes(total, s=[plain_sum(order, tasks)])
+            assert passes(mean, s=[plain_sum(order, tasks) / ROWS])
+    smallest = np.argmin(abs(values))
+    for faulty in (np.delete(values, smallest), np.append(values, values[smallest]), values[100:]):
+        assert not passes(total, s=[plain_sum(faulty, 7)])
+        assert not passes(mean, s=[plain_sum(faulty, 7) / ROWS])
+
+
+def test_the_worst_order_passes_and_uses_nearly_all_of_the_bound():
+    values = np.array([1.0, *[2.0**-53] * ROWS])
+    expected = reference_of("select sum(x) as s from t", x=values)
+    assert plain_sum(values) == 1
+    assert passes(expected, s=[1.0])
+    assert not passes(expected, s=[1 - 0.02 * ROWS * 2.0**-53])
+
+
+def test_the_bound_is_the_stated_one_and_no_peer_widens_it():
+    expected = reference_of("select sum(x) as s from t", x=[0.5] * 3000 + [-0.25] * 1000 + [0] * 9)
+    (bound,) = expected.rows[FLOAT_ERROR.format(1)].to_pylist()
+    assert bound == pytest.approx(2**-53 * (1.01 * 4000 * 1500 + 4 * 1750), rel=1e-9, abs=0)
+    assert difference(pa.table({"s": [1250 + 2 * bound]}), expected, drift=1e6)
+
+
+def test_a_small_group_does_not_get_a_large_ones_bound():
+    columns = {"k": [0] * ROWS + [1, 1], "x": [0.1] * ROWS + [0.1, 0.2]}
+    expected = reference_of("select k, sum(x) as s from t group by k", **columns)
+    large = plain_sum(np.full(ROWS, 0.1))
+    assert passes(expected, k=[1, 0], s=[0.1 + 0.2, large])
+    assert not passes(expected, k=[1, 0], s=[0.3 + 1e-13, large])
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "select sum(x) as s from t",
+        'select sum(T."X") as s from t',
+        "select sum(x * k) as s from t",
+        "select sum(k / 1e1) as s from t",
+        "select sum(k::double / 10) as s from t",
+        "select sum(try_cast(text as double)) as s from t",
+        "select sum(greatest(x, 0)) as s from t",
+        "select sum(case when k = 1 then coalesce(x, 0) else 0 end) as s from t",
+        "select sum(x) filter (k = 1) as s from t",
+        "select sum(items[1]) as s from t",
+        "select sum(v) as s from (select unnest(items) as v from t)",
+        "select sum(v) as s from t, unnest(items) as u(v)",
+        "select sum(v) as s from (select *, x as v from t)",
+        "select sum(v) as s from (select 0 as v union all select x from t)",
+        "with c(v) as (select x from t) select sum(v) as s from c",
+        "select sum(v) as s from (select sum(x) from t group by k) as c(v)",
+        "from (select k * max(v) s from (select k, sum(x) v from t group by k) group by k)",
+        "select (select sum(x) from t) as s",
+        "select max(v) as s from (select sum(x) over () as v from t)",
+        "select avg(x) * count(*) as s from t",
+        "select sum(x) / count(x) * 100000 as s from t",
+        "select round(sum(x), 9) as s from t",
+    ],
+)
+def test_floats_are_followed_however_the_sum_is_written(sql):
+    row = {"x": 0.1, "k": 1, "text": "0.1", "items": [0.1]}
+    expected = reference_of(sql, **{name: pa.repeat(value, ROWS) for name, value in row.items()})
+    assert passes(expected, s=[round(plain_sum(np.full(ROWS, 0.1)), 9)])
+    assert not passes(expected, s=[10_000 - 1e-6])
+
+
+@pytest.mark.parametrize("summed", ["k / 10", "k / 1e1", "case when x > 0 then k / 10 end"])
+def test_an_exact_answer_gets_no_allowance_for_floats(summed):
+    expected = reference_of(f"select sum({summed}) s from t", k=[1] * ROWS, x=[0.1] * ROWS)
+    assert passes(expected, s=[Decimal(10_000)])
+    assert not passes(expected, s=[Decimal("10000.000000001")])
+
+
+def test_a_count_beside_floats_stays_exact():
+    sql = "select sum(n) as n, sum(s) as s from (select count(x) n, sum(x) s from t)"
+    expected = reference_of(sql, x=[0.1] * ROWS)
+    assert passes(expected, n=[ROWS], s=[plain_sum(np.full(ROWS, 0.1))])
+    assert not passes(expected, n=[ROWS + 1], s=[10_000.0])
+
+
+def test_sums_of_nan_infinity_and_null():
+    columns = {"k": [1, 1, 2, 2, 3, 3, 4], "x": [math.inf, 1, math.nan, 1, None, 0.5, None]}
+    expected = reference_of("select k, sum(x) s from t group by k order by s desc", **columns)
+    assert passes(expected, k=[2, 1, 3, 4], s=[math.nan, math.inf, 0.5, None])
+    assert not passes(expected, k=[1, 2, 3, 4], s=[math.inf, math.nan, 0.5, None])
+    assert not passes(expected, k=[2, 1, 3, 4], s=[math.nan, 1e308, 0.5, None])
+    assert not passes(expected, k=[2, 1, 3, 4], s=[math.nan, math.inf, 0.5, 0])
+
+
+@pytest.mark.parametrize("direction", ["asc", "desc"])
+@pytest.mark.parametrize("with_key", [True, False])
+def test_the_top_sums_pass_whichever_rounding_favours(direction, with_key):
+    """The sums form a chain: each is within rounding of the next, but not of those far off."""
+    random = np.random.default_rng(2)
+    shared = random.uniform(0, 1, 300)
+    groups = [np.append(shared, 1 + at // 10 * 2e-13 * (1 + at // 10)) for at in range(200)]
+    selected, order = ("k, ", ", k") if with_key else ("", "")
+    sql = f"select {selected}sum(x) s from t group by k order by s {direction}{order} limit 15"
+    expected = reference_of(sql, k=np.repeat(range(200), 301), x=np.concatenate(groups))
+    sign = 1 if direction == "asc" else -1
+
+    def verdict(rows):
+        columns = {"k": [k for _, k in rows]} if with_key else {}
+        return passes(expected, **columns, s=[sign * s for s, _ in rows])
+
+    seen = set()
+    for _ in range(10):
+        sums = [plain_sum(random.permutation(each), random.integers(1, 4)) for each in groups]
+        rows = sorted((sign * s, k) for k, s in enumerate(sums))
+        assert verdict(rows[:15])
+        assert not verdict(rows[:15][::-1])
+        assert not verdict([*rows[:14], rows[120]])
+        assert not verdict(rows[:14])
+        seen.add(frozenset(k for _, k in rows[:15]))
+    assert len(seen) > 1
+
+
+@pytest.mark.parametrize("value", ["sum(x)", "max(x)"])
+def test_exact_floats_tie_by_the_next_column_also_at_the_limit(value):
+    sql = f"select k, {value} as s from t group by k order by s desc, k limit 2"
+    expected = reference_of(sql, k=list("abcdd"), x=[5.0, 5, 5, 1, 1])
+    orders = ["ab", "ba", "ac", "bc"]
+    assert [each for each in orders if passes(expected, k=list(each), s=[5.0, 5.0])] == ["ab"]
+
+
+def test_stored_floats_that_differ_in_the_last_place_do_not_tie():
+    values = [0.1 + 0.2, 0.3]
+    expected = reference_of("select * from t order by x, k", k=["a", "b"], x=values)
+    assert passes(expected, k=["b", "a"], x=values[::-1])
+    assert not passes(expected, k=["a", "b"], x=values)
