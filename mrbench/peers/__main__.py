@@ -1,3 +1,5 @@
+"""The entry point of a peer's process, which is given its end of a pipe."""
+
 import sys
 from multiprocessing.connection import Connection
 

@@ -1,4 +1,4 @@
-"""A peer runs in a worker's child, which has its own threads and memory, and can be ended."""
+"""Runs a peer in a worker's child, which has its own threads and memory, and can be ended."""
 
 import os
 import subprocess
@@ -21,6 +21,8 @@ from mrbench.storage.dataset import Dataset
 
 @dataclass(frozen=True)
 class Reply:
+    """A peer's version, and its time and answer or else its error."""
+
     version: str
     seconds: float | None = None
     answer: pa.Table | None = None
@@ -28,7 +30,11 @@ class Reply:
 
 
 class _Child:
-    def __init__(self, peer: str, dataset: Dataset, resources: Resources) -> None:
+    """A peer's process, as the worker sees it."""
+
+    def __init__(self, resources: Resources) -> None:
+        self._resources = resources
+        self._version = ""
         self._scratch = tempfile.TemporaryDirectory(dir=resources.scratch)
         self._pipe, theirs = Pipe()
         self._process = subprocess.Popen(
@@ -39,15 +45,12 @@ class _Child:
             env=os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
         )
         theirs.close()
-        self._version, self._request = (
-            "",
-            (peer, dataset, replace(resources, scratch=Path(self._scratch.name))),
-        )
 
-    def start(self) -> None:
-        started = self.ask(self._request, None)
+    def start(self, peer: str, dataset: Dataset) -> None:
+        resources = replace(self._resources, scratch=Path(self._scratch.name))
+        started = self.ask((peer, dataset, resources), timeout=None)
         if started.error:
-            raise MrbenchError(f"{self._request[0]} did not start: {started.error}")
+            raise MrbenchError(f"{peer} did not start: {started.error}")
         self._version = started.version
 
     def ask(self, request: object, timeout: float | None) -> Reply:
@@ -62,9 +65,8 @@ class _Child:
 
     def end(self) -> None:
         with suppress(psutil.Error):
-            family = psutil.Process(self._process.pid).children(recursive=True)
-            for each in family:  # Spark's Java
-                each.kill()
+            for descendant in psutil.Process(self._process.pid).children(recursive=True):
+                descendant.kill()  # Spark's Java
         self._process.kill()
         self._process.communicate()
         self._scratch.cleanup()
@@ -76,13 +78,13 @@ _children: dict[str, _Child] = {}
 def ask(
     peer: str, dataset: Dataset, resources: Resources, sql: str, timeout: float | None
 ) -> Reply:
-    """As a task on a worker. Starting the peer is not timed."""
+    """Time a statement in the peer, starting that first if need be. This runs on a worker."""
     reply = None
     try:
-        if not (child := _children.get(peer)):
-            child = _children[peer] = _Child(peer, dataset, resources)
-            child.start()
-        reply = child.ask(sql, timeout)
+        if peer not in _children:
+            _children[peer] = _Child(resources)
+            _children[peer].start(peer, dataset)
+        reply = _children[peer].ask(sql, timeout)
         return reply
     finally:
         if reply is None or reply.error:
@@ -90,12 +92,14 @@ def ask(
 
 
 def end(peer: str) -> None:
-    if child := _children.pop(peer, None):
+    """End the peer's process on this worker, if it has one."""
+    child = _children.pop(peer, None)
+    if child:
         child.end()
 
 
 def serve(pipe: Connection) -> None:
-    """The child's side."""
+    """Answer the worker's requests until it ends or one fails. This runs in the child."""
 
     def end_with_the_worker() -> None:
         os.read(0, 1)
@@ -106,7 +110,8 @@ def serve(pipe: Connection) -> None:
     try:
         peer, dataset, resources = pipe.recv()
         engine = ENGINES[peer](dataset, resources)
-        pipe.send(Reply(version := engine.version))
+        version = engine.version
+        pipe.send(Reply(version))
         while True:
             pipe.send(Reply(version, *engine.time(pipe.recv())))
     except Exception as error:

@@ -8,25 +8,26 @@ Environment = dict[str, Any]
 
 
 def shares_cores(workers: dict[str, dict[str, Any]]) -> bool:
-    """Whether the workers outnumber a machine's cores, or hosts are one machine's same cores."""
+    """Say whether any machine has more threads than cores, or hosts that use the same cores."""
     machines = defaultdict(list)
     for worker in workers.values():
         machines[worker["machine"]].append(worker)
-    for together in machines.values():
-        cores_of: defaultdict[str, set[int]] = defaultdict(set)
-        for worker in together:
-            cores_of[worker["host"]].update(worker["affinity"] or range(worker["host_cpus"]))
-        cores = set().union(*cores_of.values())
-        # A quota on CPU time can leave fewer usable cores than the affinity has.
-        usable = (w["usable_cores"] for w in together if len(w["affinity"] or cores) == len(cores))
-        threads = sum(worker["threads"] for worker in together)
-        if threads > min(usable, default=len(cores)) or sum(map(len, cores_of.values())) > len(
-            cores
-        ):
-            return True
-    return False
+    return any(map(_share_cores, machines.values()))
+
+
+def _share_cores(workers: list[dict[str, Any]]) -> bool:
+    """Say whether the workers of one machine compete for its cores."""
+    cores_by_host: defaultdict[str, set[int]] = defaultdict(set)
+    for worker in workers:
+        cores_by_host[worker["host"]].update(worker["affinity"] or range(worker["host_cpus"]))
+    cores = set().union(*cores_by_host.values())
+    hosts_overlap = sum(map(len, cores_by_host.values())) > len(cores)
+    # A quota on CPU time can leave fewer usable cores than the affinity has.
+    unpinned = (each for each in workers if len(each["affinity"] or cores) == len(cores))
+    usable = min((worker["usable_cores"] for worker in unpinned), default=len(cores))
+    return hosts_overlap or sum(worker["threads"] for worker in workers) > usable
 
 
 def scratch_folder(local_directory: str) -> str:
-    """Gives a worker's local directory without the random names that mrbench and Dask add."""
+    """Return a worker's local directory without the random names that mrbench and Dask add."""
     return re.sub(r"(/mrbench-\w+)?/dask-scratch-space[^/]*/worker-\w+$", "", local_directory)

@@ -38,7 +38,9 @@ IN_TASKS = [*(f"{work}_s" for work in WORK), "wait_s", "schedule_s"]
 VOLUME = ["rows_in", "rows_out", "bytes_in", "bytes_out"]
 TRAFFIC = ["bytes_fetched", "bytes_crossed", "bytes_spilled"]
 
-_INT, _FLOAT, _TEXT = pa.int64(), pa.float64(), pa.string()
+_INT = pa.int64()
+_FLOAT = pa.float64()
+_TEXT = pa.string()
 
 POINT = {"sf": _FLOAT, "nodes": _INT, "maps": _INT, "reduces": _INT}
 _EXECUTION = {"execution": _INT, "query": _INT, **POINT, "repeat": _INT, "status": _TEXT}

@@ -29,13 +29,15 @@ _SITE_KEYS_WITHOUT_EFFECT = {
 
 
 class Difference(NamedTuple):
+    """A part of the set-up, and its values in two executions."""
+
     what: str
     first: str
     second: str
 
 
 def without_secrets(site: Mapping[str, Any]) -> dict[str, Any]:
-    """Puts a digest in place of the site's prologue, which may export a password."""
+    """Put a digest in place of the site's prologue, which may export a password."""
     prologue = site.get("job_script_prologue")
     if not prologue or isinstance(prologue, str):  # which is a digest already
         return dict(site)
@@ -44,7 +46,7 @@ def without_secrets(site: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def site_setup(site: Mapping[str, Any]) -> dict[str, Any]:
-    """Picks the keys of a site that can change a time."""
+    """Pick the keys of a site that can change a time."""
     site = without_secrets(site)
     kept = {key: value for key, value in site.items() if key not in _SITE_KEYS_WITHOUT_EFFECT}
     # One interpreter has several paths. What starts it, such as a container, does count.
@@ -53,14 +55,18 @@ def site_setup(site: Mapping[str, Any]) -> dict[str, Any]:
 
 
 def software(environment: Environment) -> Setup:
-    """Gives the part of the set-up that is known before any worker starts."""
+    """Return the part of the set-up that is known before any worker starts."""
     code = environment["code"]
     return {**environment["versions"], _COMMIT: code["commit"], "mrbench's source": code["source"]}
 
 
 def _at_any_node_count(environment: Environment) -> Setup:
-    workers, hosts = environment["workers"].values(), environment["host_setups"]
-    cluster, scheduler, options = (environment[key] for key in ("cluster", "scheduler", "options"))
+    """Return the part of the set-up that must be equal throughout a sweep."""
+    workers = environment["workers"].values()
+    hosts = environment["host_setups"]
+    cluster = environment["cluster"]
+    scheduler = environment["scheduler"]
+    options = environment["options"]
     site = site_setup(cluster.get("site", {}))
     setup = software(environment) | {
         "the workers' mrbench source": _distinct(host["source"] for host in hosts),
@@ -89,6 +95,7 @@ def _at_any_node_count(environment: Environment) -> Setup:
 
 
 def _at_one_node_count(environment: Environment) -> Setup:
+    """Return the part of the set-up that must be equal only where the node count is."""
     workers = environment["workers"].values()
     return {
         "host count": str(len({worker["host"] for worker in workers})),
@@ -99,7 +106,7 @@ def _at_one_node_count(environment: Environment) -> Setup:
 
 
 def whole_setup(environment: Environment) -> Setup:
-    """Gives the set-up with the places that may differ within a run, such as its hosts."""
+    """Return the set-up with the places that may differ within a run, such as its hosts."""
     places = {
         "hosts": _distinct(worker["host"] for worker in environment["workers"].values()),
         "driver": environment["driver"]["host"],
@@ -109,7 +116,7 @@ def whole_setup(environment: Environment) -> Setup:
 
 
 def description(environment: Environment) -> dict[str, str]:
-    """Gives the whole set-up as text, with an entry for each member of a group."""
+    """Return the whole set-up as text, with an entry for each member of a group."""
     described: dict[str, str] = {}
     for name, value in whole_setup(environment).items():
         if isinstance(value, dict):
@@ -120,9 +127,10 @@ def description(environment: Environment) -> dict[str, str]:
 
 
 def differences(first: Setup, second: Setup) -> Iterator[Difference]:
-    """Yields what differs, member by member where both have a group."""
+    """Yield what differs, member by member where both have a group."""
     for name in first | second:
-        ours, theirs = first.get(name, "unset"), second.get(name, "unset")
+        ours = first.get(name, "unset")
+        theirs = second.get(name, "unset")
         if isinstance(ours, dict) and isinstance(theirs, dict):
             for member in differences(ours, theirs):
                 yield member._replace(what=f"{name} {member.what}")
@@ -131,13 +139,13 @@ def differences(first: Setup, second: Setup) -> Iterator[Difference]:
 
 
 def unrecorded(first: Setup, second: Setup) -> list[str]:
-    """Names what neither records, and so may differ. An equal source stands in for the commit."""
+    """Name what neither records, and so may differ. An equal source stands in for the commit."""
     missing = (name for name in first if first[name] is None and second.get(name) is None)
     return [name for name in missing if name != _COMMIT]
 
 
 def obstacle(first: Setup, second: Setup) -> Difference | None:
-    """Gives the first difference that keeps two set-ups' times from being pooled."""
+    """Return the first difference that keeps two set-ups' times from being pooled."""
     for found in differences(first, second):
         # A wheel has no commit, and a node may have no git. The source's digest decides then.
         if found.what != _COMMIT or NOT_RECORDED not in found:
@@ -146,7 +154,7 @@ def obstacle(first: Setup, second: Setup) -> Difference | None:
 
 
 def obstacle_to_joining(run: Results, environment: Environment, nodes: int) -> Difference | None:
-    """Gives what keeps times measured in this environment from being pooled with the run's.
+    """Return what keeps times measured in this environment from being pooled with the run's.
 
     Where the run's own nodes were of several kinds, it is enough to be like one of them.
     """
@@ -154,7 +162,9 @@ def obstacle_to_joining(run: Results, environment: Environment, nodes: int) -> D
     same_count = rows[rows["nodes"] == nodes]
 
     def setup(each: Environment) -> Setup:
-        return _at_any_node_count(each) | (_at_one_node_count(each) if len(same_count) else {})
+        if same_count.empty:
+            return _at_any_node_count(each)
+        return _at_any_node_count(each) | _at_one_node_count(each)
 
     numbers = (same_count if len(same_count) else rows)["environment"].unique()
     found = [obstacle(setup(run.environments[number]), setup(environment)) for number in numbers]
@@ -162,7 +172,7 @@ def obstacle_to_joining(run: Results, environment: Environment, nodes: int) -> D
 
 
 def changes_within(run: Results) -> list[Difference]:
-    """Lists what changed while one run went on, as when its nodes were not all alike."""
+    """List what changed while one run went on, as when its nodes were not all alike."""
     numbers = run.executions["environment"][run.executions["status"] != "disturbed"].unique()
     setups = [_at_any_node_count(run.environments[number]) for number in numbers]
     found = (each for later in setups[1:] for each in differences(setups[0], later))
@@ -174,7 +184,7 @@ def _distinct(values: Iterable[object]) -> str | None:
 
 
 def _by_name(groups: list[dict[str, str] | None]) -> dict[str, str | None] | None:
-    """Merges the hosts' groups into one, with the distinct values of each member."""
+    """Merge the hosts' groups into one, with the distinct values of each member."""
     recorded = [group for group in groups if group is not None]
     if not recorded:
         return None
