@@ -2,19 +2,22 @@
 
 import math
 from collections.abc import Iterable
+from typing import Any
 
 from mrbench.errors import UsageError
 
 
-def as_list(value: object) -> list[object]:
+def as_list(value: Any) -> list[Any]:
+    """Return the items of a comma-separated text or of an iterable, or else the value alone."""
     if isinstance(value, str):
         return [item.strip() for item in value.split(",")]
     return list(value) if isinstance(value, Iterable) else [value]
 
 
 def number(
-    option: str, value: object, least: float, most: float = 100_000, whole: bool = False
+    option: str, value: float | str, least: float, most: float = 100_000, whole: bool = False
 ) -> float:
+    """Parse an option's value, and refuse one that is not a number from `least` to `most`."""
     try:
         parsed = float(str(value))
     except ValueError:

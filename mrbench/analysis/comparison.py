@@ -66,7 +66,11 @@ class Comparison(shown.Shown):
 
 
 def compare(
-    base: Source, new: Source, *, threshold: object = None, noise: object = None
+    base: Source,
+    new: Source,
+    *,
+    threshold: float | str | None = None,
+    noise: float | str | None = None,
 ) -> Comparison:
     """Judges each query of the new run, and their total, against the base.
 
@@ -108,7 +112,7 @@ def compare(
     return Comparison(old, now, table, differences(old, now, paired, keys), notes, conclusion)
 
 
-def _percent(value: object, default: float) -> object:
+def _percent(value: float | str | None, default: float) -> float | str:
     return default if value is None else str(value).removesuffix("%")
 
 

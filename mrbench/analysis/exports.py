@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterator
+from typing import Literal, get_args
 
 import pandas as pd
 
@@ -11,7 +12,8 @@ from mrbench.analysis.words import SHARED_CORES
 from mrbench.errors import UsageError
 from mrbench.records.format import COMPONENTS
 
-_TABLES = ("medians", "queries", "stages", "tasks", "modifications", "baselines")
+_Table = Literal["medians", "queries", "stages", "tasks", "modifications", "baselines"]
+_TABLES = get_args(_Table)
 
 
 def csv(table: pd.DataFrame) -> str:
@@ -29,7 +31,12 @@ def records(table: pd.DataFrame) -> list[dict[str, object]]:
     return list(json.loads(text))
 
 
-def export(results: Sources, *, to: str | None = None, table: str | None = None) -> str:
+def export(
+    results: Sources,
+    *,
+    to: Literal["csv", "json", "extrap"] | None = None,
+    table: _Table | None = None,
+) -> str:
     """`to` is csv, json or extrap. `table` is medians, or a frame of the results."""
     if (to := to or "csv") not in ("csv", "json", "extrap"):
         raise UsageError(f"--to must be csv, json or extrap, not {to!r}")

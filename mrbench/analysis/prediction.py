@@ -1,7 +1,7 @@
 """Times and node-hours at points that were not run."""
 
 import itertools
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -18,6 +18,9 @@ from mrbench.errors import UsageError
 from mrbench.options import as_list, number
 from mrbench.queries.base import Catalog
 from mrbench.shown import Shown
+
+_Sizes = float | Iterable[float] | str | None
+_Counts = int | Iterable[int] | str | None
 
 _AXES = {"data": "sf", "nodes": "nodes"}
 _MOST_NODES = 10_000
@@ -40,7 +43,11 @@ class Prediction(Shown):
 
 
 def predict(
-    results: Sources, *, sf: object = None, nodes: object = None, efficiency: object = None
+    results: Sources,
+    *,
+    sf: _Sizes = None,
+    nodes: _Counts = None,
+    efficiency: float | str | None = None,
 ) -> Prediction:
     """The suite's total at each combination of `sf` and `nodes`, from one run or several like ones.
 
@@ -112,7 +119,7 @@ def _breadth(series: tuple[int, int, pd.DataFrame]) -> tuple[int, bool]:
 
 
 def _targets(
-    runs: Runs, measured: pd.DataFrame, sf: object, nodes: object
+    runs: Runs, measured: pd.DataFrame, sf: _Sizes, nodes: _Counts
 ) -> list[tuple[float, int]]:
     """By default, onwards along what was varied. In a weak sweep, the size follows the nodes."""
     weak = all(each.settings["weak"] for each in runs.results)

@@ -80,7 +80,17 @@ class Profile(Shown):
             draft.write_text(json.dumps(content, allow_nan=False))
 
 
-def profile(results: Source, *, stream: object = None, **where: object) -> Profile:
+def profile(
+    results: Source,
+    *,
+    query: int | str | None = None,
+    execution: int | str | None = None,
+    stream: int | str | None = None,
+    sf: float | str | None = None,
+    nodes: int | str | None = None,
+    maps: int | str | None = None,
+    reduces: int | str | None = None,
+) -> Profile:
     """Of a results folder, or what `run` returned.
 
     Any of query, sf, nodes, maps, reduces and execution narrows it to executions with that value.
@@ -89,12 +99,14 @@ def profile(results: Source, *, stream: object = None, **where: object) -> Profi
     results = load(results)
     if results.has_streams or stream is not None:
         rows = results.executions
-        own = rows["stream"][rows["execution"].astype(str) == str(where.get("execution"))]
+        own = rows["stream"][rows["execution"].astype(str) == str(execution)]
         chosen = int(number("stream", stream or max(own, default=0), 0, whole=True))
         # An execution that is asked for by number may be of a round with a fault.
         results = results.stream(chosen) if len(own) else measured_stream(results, chosen)
-    timed = results.timed(**where)
-    if where.get("execution") is None:
+    timed = results.timed(
+        query=query, execution=execution, sf=sf, nodes=nodes, maps=maps, reduces=reduces
+    )
+    if execution is None:
         timed = timed[timed["execution"].isin(sound(results.queries)["execution"])]
     if timed.empty:
         raise UsageError(f"{results.folder} has no such query with a time in every repeat")

@@ -43,7 +43,7 @@ class Selection(Shown):
     catalog: Catalog = field(repr=False)
 
 
-def select(results: Sources, *, count: object = None) -> Selection:
+def select(results: Sources, *, count: int | str | None = None) -> Selection:
     """Classes the queries, and picks `count` whose profiles are nearest to all the others'."""
     runs = Runs(results, alike=False)
     for first, second in itertools.combinations(runs.results, 2):

@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from contextlib import suppress
 from functools import cached_property
+from typing import Any
 
 import pandas as pd
 
@@ -28,13 +29,29 @@ class Lacking(UsageError):
 class Figures:
     """They show the largest point that they can, unless sf, nodes, maps or reduces say else."""
 
-    def __init__(self, results: Results, **where: object) -> None:
-        self._results, self._where = results, where
+    def __init__(
+        self,
+        results: Results,
+        *,
+        sf: float | str | None = None,
+        nodes: int | str | None = None,
+        maps: int | str | None = None,
+        reduces: int | str | None = None,
+    ) -> None:
+        self._results = results
+        self._where: dict[str, Any] = {"sf": sf, "nodes": nodes, "maps": maps, "reduces": reduces}
         self._catalog = results.catalog
-        results.timed(**where)  # refuses a value that did not run
+        results.timed(**self._where)  # refuses a value that did not run
 
-    def __call__(self, **where: object) -> "Figures":
-        return Figures(self._results, **where)
+    def __call__(
+        self,
+        *,
+        sf: float | str | None = None,
+        nodes: int | str | None = None,
+        maps: int | str | None = None,
+        reduces: int | str | None = None,
+    ) -> "Figures":
+        return Figures(self._results, sf=sf, nodes=nodes, maps=maps, reduces=reduces)
 
     def runtime_by_size(self) -> Figure:
         if not has_scale_factor(self._catalog):
@@ -64,7 +81,7 @@ class Figures:
     def model(self) -> Figure:
         axis, ahead = self.prediction
         values = sorted({*ahead.measured[axis], *ahead.table[axis]})
-        whole = predict(self._results, **{axis: values})
+        whole = self._predict(axis, values)
         sizes, counts = whole.table["sf"], whole.table["nodes"]
         if axis == "sf":
             place = f"On {counted(counts.iloc[0], 'node')}."
@@ -107,16 +124,16 @@ class Figures:
         speeds = _some(host_speeds(self.profile.tasks), "a stage that ran on several hosts")
         return sweep_charts.hosts(speeds, self._place)
 
-    def plan(self, query: int) -> Figure:
+    def plan(self, query: int | str) -> Figure:
         row = self.execution(query)
         return query_charts.plan(_of(row, self.profile.stages), self._caption(row))
 
-    def timeline(self, query: int) -> Figure:
+    def timeline(self, query: int | str) -> Figure:
         row = self.execution(query)
         tasks = _of(row, self.profile.tasks)
         return query_charts.timeline(tasks, float(row["seconds"]), self._caption(row))
 
-    def skew(self, query: int) -> Figure:
+    def skew(self, query: int | str) -> Figure:
         row = self.execution(query)
         if figure := query_charts.skew(_of(row, self.profile.tasks), self._caption(row)):
             return figure
@@ -147,10 +164,15 @@ class Figures:
         rows = self._runs.executions
         for axis, steps in (("nodes", (2, 4)), ("nodes", (2,)), ("sf", (2, 5, 10))):
             with suppress(UsageError):
-                return axis, predict(self._results, **{axis: [rows[axis].max() * s for s in steps]})
+                return axis, self._predict(axis, [rows[axis].max() * step for step in steps])
         raise Lacking("the model needs three sizes or node counts: see `mrbench predict`")
 
-    def execution(self, query: int) -> pd.Series:
+    def _predict(self, axis: str, values: list[Any]) -> Prediction:
+        if axis == "sf":
+            return predict(self._results, sf=values)
+        return predict(self._results, nodes=values)
+
+    def execution(self, query: int | str) -> pd.Series:
         query = int(self._results.timed(query=query)["query"].iloc[0])
         rows = self.profile.executions
         return _some(

@@ -18,9 +18,10 @@ from mrbench.display.peers import show_baselines
 from mrbench.display.profile import show_profile
 from mrbench.display.run import show_points
 from mrbench.records.results import Results
+from mrbench.shown import Shown
 
 
-def as_html(shown: object) -> str:
+def as_html(shown: Shown) -> str:
     out = Html(live=False)
     match shown:
         case Results():

@@ -5,6 +5,7 @@ from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from mrbench.analysis import statistics
 from mrbench.analysis.comparison import Comparison
@@ -29,7 +30,10 @@ def report(
     *,
     query: int | str | None = None,
     out: str | os.PathLike[str] | None = None,
-    **where: object,
+    sf: float | str | None = None,
+    nodes: int | str | None = None,
+    maps: int | str | None = None,
+    reduces: int | str | None = None,
 ) -> Path:
     """Write report.html and figures/ to `out`, by default the results folder. Gives the page.
 
@@ -39,6 +43,7 @@ def report(
     run = load(results)
     folder = expanded(out) if out else run.folder
     run.require_not_a_record(folder / "figures")
+    where: dict[str, Any] = {"sf": sf, "nodes": nodes, "maps": maps, "reduces": reduces}
     page = _Page()
     overview.show_overview(run, page.out)
     if run.has_streams:
@@ -86,7 +91,7 @@ class _Page:
         self.out = Html(live=True)
         self.saved: list[Figure] = []
 
-    def streams(self, results: Results, query: object, where: dict[str, object]) -> None:
+    def streams(self, results: Results, query: int | str | None, where: dict[str, Any]) -> None:
         found = throughput(results)
         self.saved = streams.figures(found)
         for figure in self.saved:
