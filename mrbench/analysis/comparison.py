@@ -1,10 +1,10 @@
-"""Did it get slower?"""
+"""Compares two runs, query by query, and says whether the new one is slower."""
 
 import os
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -15,7 +15,7 @@ from mrbench.analysis.comparison_notes import BROKEN
 from mrbench.analysis.noise import RUN_NOISE, drift
 from mrbench.analysis.runs import differences, require_same_work
 from mrbench.analysis.verdicts import Verdict, is_unfinished
-from mrbench.analysis.words import counted, not_checked, query_list, stage_name
+from mrbench.analysis.words import counted, query_list, stage_name, unchecked_note
 from mrbench.analysis.workload import has_scale_factor
 from mrbench.errors import UsageError
 from mrbench.options import number
@@ -40,6 +40,8 @@ _COLUMNS: dict[str, Any] = {
 
 @dataclass(frozen=True)
 class Comparison(shown.Shown):
+    """A new run's times against those of a base run."""
+
     base: Results
     new: Results
     #: A row for each query at each pair of points, and one with no `query` for their total.
@@ -61,8 +63,16 @@ class Comparison(shown.Shown):
         return self.slower or bool(self.table["verdict"].isin(BROKEN).any())
 
     def write_page(self, path: str | os.PathLike[str]) -> Path:
-        """One HTML file that opens offline."""
+        """Write the comparison as one HTML file that opens offline."""
         return shown.views().write_page(self, path)
+
+
+class _Pair(NamedTuple):
+    """A point that both runs have, with each one's executions of the queries that they share."""
+
+    point: dict[str, Any]
+    base: pd.DataFrame
+    new: pd.DataFrame
 
 
 def compare(
@@ -72,56 +82,60 @@ def compare(
     threshold: float | str | None = None,
     noise: float | str | None = None,
 ) -> Comparison:
-    """Judges each query of the new run, and their total, against the base.
+    """Judge each query of the new run, and their total, against the base.
 
     `threshold` is the slowdown that matters, and `noise` the least between runs, in percent.
     """
-    limit = number("threshold", _percent(threshold, _THRESHOLD), 1, 1000) / 100
-    floor = number("noise", _percent(noise, 100 * RUN_NOISE), 0, 100) / 100
-    old, now = load(base), load(new)
-    for run in (old, now):
+    threshold = number("threshold", _percent(threshold, _THRESHOLD), 1, 1000) / 100
+    least_noise = number("noise", _percent(noise, 100 * RUN_NOISE), 0, 100) / 100
+    base, new = load(base), load(new)
+    for run in (base, new):
         run.timed()  # refuses a streams run
-    require_same_work(old, now)
-    keys = _pairing_keys(old.queries, now.queries)
-    before, after = statistics.sound(old.queries), statistics.sound(now.queries)
-    pairs = list(_pairs(before, after, keys))
-    broken = _broken(before, now.queries, keys)
+    require_same_work(base, new)
+    keys = _pairing_keys(base.queries, new.queries)
+    passed = statistics.fully_timed(base.queries)
+    pairs = list(_pairs(passed, statistics.fully_timed(new.queries), keys))
+    broken = _broken(passed, new.queries, keys)
     if not pairs and broken.empty:
-        sizes = "SFs" if has_scale_factor(old.catalog) else "sizes in GB"
+        sizes = "SFs" if has_scale_factor(base.catalog) else "sizes in GB"
         raise UsageError(
-            f"{old.folder} and {now.folder} have no query timed on like data at like points: "
-            f"their timed {sizes} are {_sizes(before)} against {_sizes(after)}"
+            f"{base.folder} and {new.folder} have no query timed on like data at like points: "
+            f"their timed {sizes} are {_timed_sizes(base)} against {_timed_sizes(new)}"
         )
 
-    drifts = [drift(rows) for _, *sides in pairs for rows in sides]
-    between = max(floor, float(np.sqrt(np.mean(np.square(drifts or [0])))))
-    table = pd.concat([*_judged(old, now, pairs, limit, between), broken], ignore_index=True)
+    drifts = [drift(rows) for pair in pairs for rows in (pair.base, pair.new)]
+    noise = max(least_noise, float(np.sqrt(np.mean(np.square(drifts or [0])))))
+    table = pd.concat([*_judge(base, new, pairs, threshold, noise), broken], ignore_index=True)
     table = table.reindex(columns=[*keys, *_COLUMNS]).astype(_COLUMNS)
     table = table.sort_values([*keys, "query"], ignore_index=True)
 
-    doubts = list(_doubts(before, now, table, keys))
-    conclusion = comparison_notes.conclusion(table, limit, doubts, old.catalog)
+    caveats = list(_caveats(passed, new, table, keys))
+    conclusion = comparison_notes.conclusion(table, threshold, caveats, base.catalog)
     notes = [
         *comparison_notes.reasons(table),
-        *_unpaired("the base", old.queries, table, keys),
-        *_unpaired("the new run", now.queries, table, keys),
-        *comparison_notes.precision(table, between, assumed=between == floor),
+        *_unpaired_notes("the base", base.queries, table, keys),
+        *_unpaired_notes("the new run", new.queries, table, keys),
+        *comparison_notes.precision(table, noise, assumed=noise == least_noise),
         conclusion.text,
     ]
-    paired = [(ours, theirs) for _, ours, theirs in _pairs(old.queries, now.queries, keys)]
-    return Comparison(old, now, table, differences(old, now, paired, keys), notes, conclusion)
+    paired = [(pair.base, pair.new) for pair in _pairs(base.queries, new.queries, keys)]
+    return Comparison(base, new, table, differences(base, new, paired, keys), notes, conclusion)
 
 
 def _percent(value: float | str | None, default: float) -> float | str:
     return default if value is None else str(value).removesuffix("%")
 
 
-def _sizes(executions: pd.DataFrame) -> str:
-    return ", ".join(f"{sf:g}" for sf in sorted(set(executions["sf"]))) or "none"
+def _timed_sizes(run: Results) -> str:
+    sizes = set(statistics.fully_timed(run.queries)["sf"])
+    return ", ".join(f"{sf:g}" for sf in sorted(sizes)) or "none"
 
 
 def _pairing_keys(base: pd.DataFrame, new: pd.DataFrame) -> list[str]:
-    """Points pair by size and by what either run swept. Any other setting may be what changed."""
+    """Return the columns by which points pair: the size, and whatever either run swept.
+
+    Any other setting may be the very thing that changed.
+    """
     keys = ["sf"]
     for name in ("nodes", "maps", "reduces"):
         if any((rows.groupby(keys)[name].nunique() > 1).any() for rows in (base, new)):
@@ -129,58 +143,55 @@ def _pairing_keys(base: pd.DataFrame, new: pd.DataFrame) -> list[str]:
     return keys
 
 
-Pair = tuple[dict[str, Any], pd.DataFrame, pd.DataFrame]
-
-
-def _pairs(base: pd.DataFrame, new: pd.DataFrame, keys: list[str]) -> Iterator[Pair]:
-    """Gives each point that both have, with both sides' executions of the queries they share."""
-    after = dict(iter(new.groupby(keys)))
-    for key, before in base.groupby(keys):
-        shared = set(before["query"]) & set(after[key]["query"]) if key in after else set()
+def _pairs(base: pd.DataFrame, new: pd.DataFrame, keys: list[str]) -> Iterator[_Pair]:
+    new_points = dict(iter(new.groupby(keys)))
+    for point, before in base.groupby(keys):
+        after = new_points.get(point, new.head(0))
+        shared = set(before["query"]) & set(after["query"])
         if shared:
-            first, second = (rows[rows["query"].isin(shared)] for rows in (before, after[key]))
-            yield dict(zip(keys, key, strict=True)), first, second
+            before, after = (rows[rows["query"].isin(shared)] for rows in (before, after))
+            yield _Pair(dict(zip(keys, point, strict=True)), before, after)
 
 
 def _faults(executions: pd.DataFrame) -> pd.DataFrame:
-    """Gives the worst execution of each query at each point where one went wrong.
+    """Return the worst execution of each query at each point where one went wrong.
 
     A single disturbed attempt is no fault: the run was cut off before it could try again.
     """
-    trial = [*statistics.CELL, "repeat"]
+    trial = [*statistics.QUERY_AT_POINT, "repeat"]
     tried_again = executions.duplicated(trial)
     last = executions[tried_again | (executions["status"] != "disturbed")]
     last = last.drop_duplicates(trial, keep="last")
     worst_first = pd.concat([last[last["status"] == status] for status in BROKEN])
-    return worst_first.drop_duplicates(statistics.CELL)
+    return worst_first.drop_duplicates(statistics.QUERY_AT_POINT)
 
 
 def _broken(passed: pd.DataFrame, new: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
-    """Gives a row of the table for each query that passed in the base and no longer does."""
-    cell = [*keys, "query"]
-    before = passed.groupby(cell, as_index=False).agg(
+    """Return a row of the table for each query that passed in the base and no longer does."""
+    columns = [*keys, "query"]
+    before = passed.groupby(columns, as_index=False).agg(
         seconds_base=("seconds", "median"), repeats_base=("seconds", "count")
     )
-    faults = _faults(new)[[*cell, "status", "reason"]]
-    return before.merge(faults.rename(columns={"status": "verdict"}), on=cell)
+    faults = _faults(new)[[*columns, "status", "reason"]]
+    return before.merge(faults.rename(columns={"status": "verdict"}), on=columns)
 
 
-def _judged(
-    base: Results, new: Results, pairs: list[Pair], threshold: float, noise: float
+def _judge(
+    base: Results, new: Results, pairs: list[_Pair], threshold: float, noise: float
 ) -> Iterator[pd.DataFrame]:
-    """Gives the rows of the table for each pair of points."""
-    counts = [before["query"].nunique() for _, before, _ in pairs]
+    """Yield the rows of the table for each pair of points."""
+    counts = [pair.base["query"].nunique() for pair in pairs]
     totals = sum(count > 1 for count in counts)
-    test = significance.Test(threshold, sum(counts) + totals)
-    for key, before, after in pairs:
-        rows = test.judge_point(before, after, noise)
-        changes = _stage_times(new, after).sub(_stage_times(base, before), fill_value=0)
-        moved = pd.DataFrame([_moved(changes, row) for _, row in rows.iterrows()])
-        yield rows.join(moved).assign(**key)
+    test = significance.RatioTest(threshold, sum(counts) + totals)
+    for pair in pairs:
+        rows = test.judge_point(pair.base, pair.new, noise)
+        changes = _stage_times(new, pair.new).sub(_stage_times(base, pair.base), fill_value=0)
+        moved = pd.DataFrame([_moved_most(changes, row) for _, row in rows.iterrows()])
+        yield rows.join(moved).assign(**pair.point)
 
 
 def _stage_times(results: Results, timed: pd.DataFrame) -> pd.DataFrame:
-    """Each stage's median share of the wall time, by component."""
+    """Return each stage's median share of the wall time, by component."""
     stages = results.details("stages", timed["execution"])
     stages = stages.assign(stage=stages.apply(stage_name, axis=1))
     driver = timed.assign(stage="the driver", processing_s=0.0)
@@ -190,49 +201,52 @@ def _stage_times(results: Results, timed: pd.DataFrame) -> pd.DataFrame:
     return pd.concat([known, unknown.median()]).fillna(0)
 
 
-def _moved(changes: pd.DataFrame, row: pd.Series) -> dict[str, object]:
-    """What changed most, in the direction of the whole."""
-    sign, whole = (1 if row["ratio"] >= 1 else -1), pd.isna(row["query"])
-    own = changes.sum().to_frame("").T if whole else pd.DataFrame(changes.xs(row["query"]))
-    parts = own.iloc[(sign * own.sum(axis="columns")).argmax()]
-    component = str((sign * parts).idxmax())
+def _moved_most(changes: pd.DataFrame, row: pd.Series) -> dict[str, Any]:
+    """Return the stage and the component that changed most in the direction of the row's ratio."""
+    sign = 1 if row["ratio"] >= 1 else -1
+    is_total = pd.isna(row["query"])
+    stages = changes.sum().to_frame("").T if is_total else pd.DataFrame(changes.xs(row["query"]))
+    stage = stages.iloc[(sign * stages.sum(axis="columns")).argmax()]
+    component = str((sign * stage).idxmax())
     return {
-        "stage": parts.name,
+        "stage": stage.name,
         "component": component.removesuffix("_s"),
-        "moved_s": parts[component],
+        "moved_s": stage[component],
     }
 
 
-def _not_in(table: pd.DataFrame, executions: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
-    """Gives the executions that no row of the table speaks for."""
-    cell = [*keys, "query"]
-    judged = set(table[cell].dropna().itertuples(index=False))
-    return executions.loc[[each not in judged for each in executions[cell].itertuples(index=False)]]
+def _not_compared(executions: pd.DataFrame, table: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
+    """Return the executions whose query and point have no row in the table."""
+    columns = [*keys, "query"]
+    judged = set(table[columns].dropna().itertuples(index=False))
+    places = executions[columns].itertuples(index=False)
+    return executions.loc[[place not in judged for place in places]]
 
 
-def _unpaired(
+def _unpaired_notes(
     name: str, executions: pd.DataFrame, table: pd.DataFrame, keys: list[str]
 ) -> Iterator[str]:
-    alone = _not_in(table, executions, keys)
-    for status, rows in _faults(alone).groupby("status"):
+    """Say which of one run's queries were not compared, and which of those went wrong."""
+    unpaired = _not_compared(executions, table, keys)
+    for status, rows in _faults(unpaired).groupby("status"):
         yield f"In {name}, {query_list(rows['query'])}: {status}."
-    if len(alone):
-        count = len(alone[statistics.CELL].drop_duplicates())
+    if len(unpaired):
+        count = len(unpaired[statistics.QUERY_AT_POINT].drop_duplicates())
         yield (
             f"Not compared, for want of a time on both sides: {counted(count, 'median')} of "
-            f"{name}, in {query_list(alone['query'])}."
+            f"{name}, in {query_list(unpaired['query'])}."
         )
 
 
-def _doubts(
+def _caveats(
     passed: pd.DataFrame, new: Results, table: pd.DataFrame, keys: list[str]
 ) -> Iterator[str]:
-    """Says what the table cannot vouch for. `passed` are the base's executions that did."""
-    if missing := query_list(_not_in(table, passed, keys)["query"]):
+    """Say what the table does not cover. `passed` are the base's executions whose times count."""
+    if missing := query_list(_not_compared(passed, table, keys)["query"]):
         yield f"The new run lacks times that the base has, for {missing}."
-    if faulty := query_list(_faults(_not_in(table, new.queries, keys))["query"]):
+    if faulty := query_list(_faults(_not_compared(new.queries, table, keys))["query"]):
         yield f"Wrong or failed in the new run, with no pass in the base: {faulty}."
     if is_unfinished(new):
         yield "The new run is unfinished."
-    for note in not_checked(new.queries):
+    for note in unchecked_note(new.queries):
         yield f"In the new run, {note[0].lower()}{note[1:]}"

@@ -17,9 +17,9 @@ BROKEN = {"wrong": "is now wrong", "failed": "now fails", "disturbed": "is now d
 
 
 def conclusion(
-    table: pd.DataFrame, threshold: float, doubts: list[str], catalog: Catalog
+    table: pd.DataFrame, threshold: float, caveats: list[str], catalog: Catalog
 ) -> Verdict:
-    """Sums up the rows' verdicts. `doubts` are what else keeps the new run from an all-clear."""
+    """Sum up the rows' verdicts. Any of the `caveats` also keeps the level from being good."""
     rows = dict(iter(table.groupby("verdict")))
     faults = [
         f"Regression: what passed before {words}: {_listed(rows[status])}."
@@ -30,9 +30,13 @@ def conclusion(
         faults.append(_change("Slower", rows["slower"], catalog))
     found = [_change("Faster", rows["faster"], catalog)] if "faster" in rows else []
     if faults:
-        return Verdict(" ".join(faults + found + doubts), "bad")
+        return Verdict(" ".join(faults + found + caveats), "bad")
     if rows.keys() == {"unclear"}:
-        return Verdict(" ".join([_nothing_shown(table, catalog), *doubts]), "unsure")
+        text = (
+            "Cannot tell whether the new run is slower. The largest change, which these repeats "
+            f"cannot set apart from noise, is that {_largest_change(table, catalog)}."
+        )
+        return Verdict(" ".join([text, *caveats]), "unsure")
     if "unclear" in rows:
         found.append(
             f"Cannot tell for {_listed(rows['unclear'])}. Among the rest, no slowdown passes the "
@@ -44,7 +48,7 @@ def conclusion(
             f"No slowdown passes the {threshold:.0%} threshold, and one of over {most}% is "
             "ruled out."
         )
-    return Verdict(" ".join(found + doubts), "unsure" if doubts or "unclear" in rows else "good")
+    return Verdict(" ".join(found + caveats), "unsure" if caveats or "unclear" in rows else "good")
 
 
 def _listed(rows: pd.DataFrame) -> str:
@@ -69,22 +73,15 @@ def _change(direction: str, rows: pd.DataFrame, catalog: Catalog) -> str:
     return f"{direction}: {_listed(rows)}. Most of all, {_largest_change(rows, catalog)}."
 
 
-def _nothing_shown(table: pd.DataFrame, catalog: Catalog) -> str:
-    return (
-        "Cannot tell whether the new run is slower. The largest change, which these repeats "
-        f"cannot set apart from noise, is that {_largest_change(table, catalog)}."
-    )
-
-
 def reasons(table: pd.DataFrame) -> Iterator[str]:
-    """Says why each query that passed before has no time now."""
+    """Say why each query that passed before has no time now."""
     broken = table[table["verdict"].isin(BROKEN)].drop_duplicates(["query", "verdict"])
     for reason, rows in broken.groupby("reason", sort=False):
         yield f"In the new run, {_listed(rows)}: {textwrap.shorten(str(reason), 300)}"
 
 
 def precision(table: pd.DataFrame, noise: float, assumed: bool) -> Iterator[str]:
-    """Says what the intervals mean, and what would decide the rows that are unclear.
+    """Say what the intervals mean, and what would decide the rows that are unclear.
 
     `noise` is that between runs, which is `assumed` unless the runs' own passes showed more.
     """
@@ -94,18 +91,20 @@ def precision(table: pd.DataFrame, noise: float, assumed: bool) -> Iterator[str]
             f"{noise:.1%} of noise between runs."
         )
     unclear = table[table["verdict"] == "unclear"]
-    curable = unclear["repeats_needed"].notna()
-    if curable.any():
+    decidable = unclear["repeats_needed"].notna()
+    if decidable.any():
         needed = unclear["repeats_needed"].dropna()
         half = int(needed.quantile(0.5, interpolation="higher"))
         fewer = f", or {half} for half of them" if half < needed.max() else ""
         yield (
-            f"Too few repeats to tell for {_listed(unclear[curable])}: both runs need --repeat "
+            f"Too few repeats to tell for {_listed(unclear[decidable])}: both runs need --repeat "
             f"{needed.max()}{fewer}."
         )
-    if not curable.all():
-        cure = "lower --noise, if like runs differ by less" if assumed else "find a quieter machine"
+    if not decidable.all():
+        remedy = (
+            "lower --noise, if like runs differ by less" if assumed else "find a quieter machine"
+        )
         yield (
-            f"For {_listed(unclear[~curable])} no count of repeats up to 100 would tell, given the "
-            f"noise between runs: {cure}."
+            f"For {_listed(unclear[~decidable])} no count of repeats up to 100 would tell, given "
+            f"the noise between runs: {remedy}."
         )

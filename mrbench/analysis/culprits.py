@@ -1,7 +1,7 @@
 """Reducers and hosts that hold the others up, and what each costs."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,15 +13,13 @@ _LEAST_TASKS = 3
 _CONSISTENT = 0.8  # of a slow host's work must be in stages where it is behind
 
 
-@dataclass(frozen=True)
-class Skew:
+class Skew(NamedTuple):
     stage: pd.Series
     task: pd.Series  # the reducer with the most rows
     slot_seconds: float
 
 
-@dataclass(frozen=True)
-class SlowHost:
+class SlowHost(NamedTuple):
     name: str
     ratio: float
     tasks: int
@@ -29,7 +27,7 @@ class SlowHost:
 
 
 def skews(stages: pd.DataFrame, tasks: pd.DataFrame) -> Iterator[Skew]:
-    """The cost is the others' wait for that reducer's share of rows above the mean."""
+    """Yield the skewed reducers. Each costs the others' wait for its rows above the mean."""
     uneven = stages[stages["skew"] >= _UNEVEN].drop_duplicates(["query", "job"])
     for _, stage in uneven.iterrows():
         own = tasks[(tasks["execution"] == stage["execution"]) & ~tasks["retried"]]
@@ -42,9 +40,9 @@ def skews(stages: pd.DataFrame, tasks: pd.DataFrame) -> Iterator[Skew]:
 
 
 def host_speeds(tasks: pd.DataFrame) -> pd.DataFrame:
-    """For each host, its time in maps and reduces over what its peers would have needed.
+    """Return each host's time in maps and reduces, over what its peers would have needed.
 
-    The peers' pace is the median of the other hosts' seconds for each input byte in that stage.
+    They would have needed the median of their seconds for each input byte in that stage.
     """
     tasks = tasks[tasks["kind"].isin(["map", "reduce"]) & (tasks["bytes_in"] > 0)]
     if tasks.empty:
@@ -55,15 +53,16 @@ def host_speeds(tasks: pd.DataFrame) -> pd.DataFrame:
         .groupby([*stage, "host"])[["work", "bytes_in", "kept_idle_s", "tasks"]]
         .sum()
     )
-    paces = (rows["work"] / rows["bytes_in"]).groupby(stage)
-    rows = rows.assign(expected=rows["bytes_in"] * paces.transform(_median_of_others)).dropna()
+    seconds_per_byte = (rows["work"] / rows["bytes_in"]).groupby(stage)
+    expected = rows["bytes_in"] * seconds_per_byte.transform(_median_of_others)
+    rows = rows.assign(expected=expected).dropna()
     rows["behind"] = rows["work"].where(rows["work"] > rows["expected"], 0)
     hosts = rows.groupby("host").sum()
     return hosts.assign(ratio=hosts["work"] / hosts["expected"])
 
 
 def slow_hosts(tasks: pd.DataFrame) -> Iterator[SlowHost]:
-    """The cost is its extra time, and the others' wait for that."""
+    """Yield the hosts that are consistently slow. Each costs its extra time, and others' wait."""
     for name, host in host_speeds(tasks).iterrows():
         consistent = host["behind"] >= _CONSISTENT * host["work"]
         if host["ratio"] >= _UNEVEN and host["tasks"] >= _LEAST_TASKS and consistent:
@@ -72,9 +71,13 @@ def slow_hosts(tasks: pd.DataFrame) -> Iterator[SlowHost]:
 
 
 def _median_of_others(values: pd.Series) -> pd.Series:
+    """Return, for each value, the median of all the others, with one sort for them all."""
     count = len(values)
     if count < 2:
         return values * np.nan
-    ranks, ordered = values.rank(method="first").to_numpy() - 1, np.sort(values)
-    middles = (ordered[at + (at >= ranks)] for at in ((count - 2) // 2, (count - 1) // 2))
+    ranks = values.rank(method="first").to_numpy() - 1
+    ordered = np.sort(values)
+    # Without a value, those from its rank on each move down one place.
+    places = ((count - 2) // 2, (count - 1) // 2)
+    middles = (np.where(at < ranks, ordered[at], ordered[at + 1]) for at in places)
     return pd.Series(sum(middles) / 2, values.index)

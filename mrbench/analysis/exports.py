@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Iterator
-from typing import Literal, get_args
+from typing import Any, Literal, get_args
 
 import pandas as pd
 
@@ -11,13 +11,14 @@ from mrbench.analysis.runs import Runs, Sources
 from mrbench.analysis.words import SHARED_CORES
 from mrbench.errors import UsageError
 from mrbench.records.format import COMPONENTS
+from mrbench.records.results import Results
 
 _Table = Literal["medians", "queries", "stages", "tasks", "modifications", "baselines"]
 _TABLES = get_args(_Table)
 
 
 def csv(table: pd.DataFrame) -> str:
-    """A spreadsheet would run text that starts like a formula, so that gets an apostrophe."""
+    """Return CSV in which an apostrophe guards any text that a spreadsheet would run."""
     texts = (name for name in table if pd.api.types.is_string_dtype(table[name].dtype))
     safe = {
         str(name): table[name].replace(r"^(?=\s*[=+\-@]|[\t\r])", "'", regex=True) for name in texts
@@ -25,8 +26,8 @@ def csv(table: pd.DataFrame) -> str:
     return table.assign(**safe).to_csv(index=False, lineterminator="\n")
 
 
-def records(table: pd.DataFrame) -> list[dict[str, object]]:
-    """For JSON, in which a missing value is null."""
+def records(table: pd.DataFrame) -> list[dict[str, Any]]:
+    """Return the rows for JSON, in which a missing value is null."""
     text = table.to_json(orient="records", date_format="iso", double_precision=15)
     return list(json.loads(text))
 
@@ -37,43 +38,47 @@ def export(
     to: Literal["csv", "json", "extrap"] | None = None,
     table: _Table | None = None,
 ) -> str:
-    """`to` is csv, json or extrap. `table` is medians, or a frame of the results."""
-    if (to := to or "csv") not in ("csv", "json", "extrap"):
+    """Return a table of one run or several as text: by default, the medians as CSV."""
+    to = to or "csv"
+    if to not in ("csv", "json", "extrap"):
         raise UsageError(f"--to must be csv, json or extrap, not {to!r}")
     if to == "extrap":
         if table:
             raise UsageError("Extra-P takes the executions' times: leave out --table")
         return "".join(json.dumps(each) + "\n" for each in _extrap(Runs(results)))
-    if (table := table or "medians") not in _TABLES:
+    table = table or "medians"
+    if table not in _TABLES:
         raise UsageError(f"--table must be one of {', '.join(_TABLES)}, not {table!r}")
     frames = [
-        (
-            run.summary()
-            .merge(statistics.medians(run.timed()), how="left")
-            .drop(columns=["seconds", "repeats", "error", "run_error"])
-            if table == "medians"
-            else getattr(run, table)
-        ).assign(folder=str(run.folder), workload_name=run.catalog.name)
+        _table(run, table).assign(folder=str(run.folder), workload_name=run.catalog.name)
         for run in Runs(results, alike=False, timed=False).results
     ]
     rows = pd.concat(frames, ignore_index=True)
     return csv(rows) if to == "csv" else json.dumps(records(rows), indent=1) + "\n"
 
 
-def _extrap(runs: Runs) -> Iterator[dict[str, object]]:
-    """Extra-P's JSON Lines, which need every call path at every point."""
+def _table(run: Results, name: _Table) -> pd.DataFrame:
+    if name != "medians":
+        return pd.DataFrame(getattr(run, name))
+    rows = run.summary().merge(statistics.medians(run.timed()), how="left")
+    return rows.drop(columns=["seconds", "repeats", "error", "run_error"])
+
+
+def _extrap(runs: Runs) -> Iterator[dict[str, Any]]:
+    """Yield Extra-P's JSON Lines, which need every call path at every point."""
     series = list(runs.by_asked_counts())
     if runs.results[0].settings["preset"]:
         series = series[:1]
     frames = [rows.assign(M=maps, R=reduces) for maps, reduces, rows in series]
-    timed = pd.concat([statistics.sound(each) for each in frames], ignore_index=True)
+    timed = pd.concat([statistics.fully_timed(each) for each in frames], ignore_index=True)
     if timed["nodes"].nunique() > 1 and timed["shared_cores"].any():
         raise UsageError(f"no export for a model over nodes. {SHARED_CORES}")
     names = {"nodes": "nodes", "sf": "sf", "M": "maps", "R": "reduces"}
     varied: list[str] = []
     for name in names:  # not one that follows from the others, as sf does in a weak sweep
         values = timed.groupby(varied)[name].nunique().max() if varied else timed[name].nunique()
-        varied += [name] * bool(values > 1)
+        if values > 1:
+            varied.append(name)
     if not varied:
         raise UsageError("Extra-P needs a sweep with times at several points")
     queries = statistics.totals(timed).queries
@@ -81,6 +86,7 @@ def _extrap(runs: Runs) -> Iterator[dict[str, object]]:
         raise UsageError("no query has a time at every point, which Extra-P needs")
     for row in timed[timed["query"].isin(queries)].to_dict("records"):
         point = {names[name]: row[name] for name in varied}
-        for metric in ["seconds", *COMPONENTS]:
-            path, name = f"Q{row['query']}", "time" if metric == "seconds" else metric[:-2]
-            yield {"params": point, "callpath": path, "metric": name, "value": row[metric]}
+        path = f"Q{row['query']}"
+        for column in ["seconds", *COMPONENTS]:
+            metric = "time" if column == "seconds" else column.removesuffix("_s")
+            yield {"params": point, "callpath": path, "metric": metric, "value": row[column]}

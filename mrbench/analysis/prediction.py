@@ -11,7 +11,7 @@ from mrbench.analysis import statistics
 from mrbench.analysis.model import Model, determines
 from mrbench.analysis.noise import ASSUMED_SPREAD
 from mrbench.analysis.runs import DEFAULT, Runs, Sources, counts_name
-from mrbench.analysis.verdicts import doubts_about
+from mrbench.analysis.verdicts import caveats_of
 from mrbench.analysis.words import SHARED_CORES, counted, query_list
 from mrbench.analysis.workload import has_scale_factor, size_name
 from mrbench.errors import UsageError
@@ -24,12 +24,14 @@ _Counts = int | Iterable[int] | str | None
 
 _AXES = {"data": "sf", "nodes": "nodes"}
 _MOST_NODES = 10_000
-_REACH = 16  # times the most nodes measured: no limit of efficiency is placed beyond that
-_VAGUE = 10  # the ratio of a range's ends beyond which its figure means little
+_SEARCH_FACTOR = 16  # times the most nodes measured: no limit of efficiency is placed beyond that
+_WIDEST_RANGE = 10  # the ratio of a range's ends beyond which its figure means little
 
 
 @dataclass(frozen=True)
 class Prediction(Shown):
+    """Predicted totals, with the model and the measurements that they come from."""
+
     #: A row for each point asked for. Every figure's name starts with `predicted_`.
     table: pd.DataFrame
     #: The totals that the model was fitted to.
@@ -49,18 +51,19 @@ def predict(
     nodes: _Counts = None,
     efficiency: float | str | None = None,
 ) -> Prediction:
-    """The suite's total at each combination of `sf` and `nodes`, from one run or several like ones.
+    """Predict the total at each pair of `sf` and `nodes`, from one run or several like ones.
 
-    Raises MrbenchError, naming the points to run, if those stored do not determine it.
+    On your own data, `sf` is the size in GB. If the stored points do not determine the totals,
+    an MrbenchError names the points to run.
     """
     runs = Runs(results)
     level = number("efficiency", 0.5 if efficiency is None else efficiency, 0.01, 0.99)
-    maps, reduces, executions = max(runs.by_asked_counts(), key=_breadth)
+    maps, reduces, executions = max(runs.by_asked_counts(), key=_preference)
     totals = statistics.totals(executions)
     if not totals.queries:
         raise UsageError("no query has a time at every point, so there is no total to fit")
     targets = _targets(runs, totals.table, sf, nodes)
-    sizes, counts = [size for size, _ in targets], [count for _, count in targets]
+    counts = [count for _, count in targets]
     measured = _usable(totals.table, counts)
     most = _most_nodes(runs, measured, maps, reduces, max(counts))
     if missing := _points_to_run(measured, targets, most, runs.catalog):
@@ -72,39 +75,44 @@ def predict(
     errors = np.hypot(measured["error"].fillna(ASSUMED_SPREAD), measured["run_error"])
     error = float(np.sqrt(np.mean(errors**2)))
     model = Model(measured["sf"], measured["nodes"], measured["seconds"], error)
-    table = pd.DataFrame(targets, columns=["sf", "nodes"])
-    places = table["sf"], table["nodes"]
-    times = dict(
-        zip(["", "_low", "_high"], [model.seconds(*places), *model.range(*places)], strict=True)
-    )
-    base = int(measured["nodes"].min())
-    table = table.assign(
-        **{f"predicted_seconds{end}": each for end, each in times.items()},
-        **{f"predicted_node_hours{end}": each * places[1] / 3600 for end, each in times.items()},
-    )
+    table = _predicted(model, targets)
     table = table.assign(queries=len(totals.queries), left_out=query_list(totals.left_out))
+    coverage = totals.coverage(runs.catalog)
     notes = [
         f"Predictions, not measurements. The model is fitted to {counted(len(measured), 'point')} "
         f"with {counts_name(maps, reduces)}. {fit_note(model)}",
-        totals.coverage(runs.catalog),
-        *doubts_about(runs.results),
-        *_cautions(measured, model, table),
+        coverage,
+        *caveats_of(runs.results),
+        *_caveats(measured, model, table),
     ]
-    knee = None
-    tried = measured["sf"], measured["nodes"]
-    if all(determines(*tried, size, n) for size in sizes for n in (base, 2 * tried[1].max())):
-        costs = model.seconds(places[0], base) * base / (times[""] * places[1])
-        table["predicted_efficiency"] = costs
-        reach = min(most, _REACH * int(tried[1].max()))
-        knee, note = _limit_of_efficiency(model, max(sizes), base, reach, level, runs.catalog)
+    efficient_nodes = None
+    fewest, largest = int(measured["nodes"].min()), int(measured["nodes"].max())
+    needed = itertools.product(table["sf"], (fewest, 2 * largest))
+    if all(determines(measured["sf"], measured["nodes"], *point) for point in needed):
+        costs = table["predicted_seconds"] * table["nodes"]
+        table["predicted_efficiency"] = model.seconds(table["sf"], fewest) * fewest / costs
+        reach = min(most, _SEARCH_FACTOR * largest)
+        efficient_nodes, note = _limit_of_efficiency(
+            model, table["sf"].max(), fewest, reach, level, runs.catalog
+        )
         notes.insert(1, note)
-    return Prediction(
-        table, measured, model, knee, notes, totals.coverage(runs.catalog), runs.catalog
-    )
+    return Prediction(table, measured, model, efficient_nodes, notes, coverage, runs.catalog)
+
+
+def _predicted(model: Model, targets: list[tuple[float, int]]) -> pd.DataFrame:
+    """Return the seconds and the node-hours at each target, with their ranges."""
+    table = pd.DataFrame(targets, columns=["sf", "nodes"])
+    low, high = model.range(table["sf"], table["nodes"])
+    times = {"": model.seconds(table["sf"], table["nodes"]), "_low": low, "_high": high}
+    for suffix, seconds in times.items():
+        table[f"predicted_seconds{suffix}"] = seconds
+    for suffix, seconds in times.items():
+        table[f"predicted_node_hours{suffix}"] = seconds * table["nodes"] / 3600
+    return table
 
 
 def fit_note(model: Model) -> str:
-    """Says how well the model fits, where its points can show that."""
+    """Say how well the model fits, where its points can show that."""
     if model.is_tested:
         return f"The fit misses no point by over {model.misfit:.1%}."
     return (
@@ -113,7 +121,8 @@ def fit_note(model: Model) -> str:
     )
 
 
-def _breadth(series: tuple[int, int, pd.DataFrame]) -> tuple[int, bool]:
+def _preference(series: tuple[int, int, pd.DataFrame]) -> tuple[int, bool]:
+    """Rank a choice of task counts by its number of points, and then prefer the defaults."""
     maps, reduces, rows = series
     return len(rows[["sf", "nodes"]].drop_duplicates()), maps == reduces == DEFAULT
 
@@ -121,10 +130,14 @@ def _breadth(series: tuple[int, int, pd.DataFrame]) -> tuple[int, bool]:
 def _targets(
     runs: Runs, measured: pd.DataFrame, sf: _Sizes, nodes: _Counts
 ) -> list[tuple[float, int]]:
-    """By default, onwards along what was varied. In a weak sweep, the size follows the nodes."""
+    """Return the points to predict: by default, further along what was varied.
+
+    In a weak sweep, the size follows the nodes.
+    """
     weak = all(each.settings["weak"] for each in runs.results)
     smallest = 0.0001 if has_scale_factor(runs.catalog) else 1e-9
-    largest, most = float(measured["sf"].max()), int(measured["nodes"].max())
+    largest = float(measured["sf"].max())
+    most = int(measured["nodes"].max())
     if sf is None and nodes is None:
         if measured["sf"].nunique() > measured["nodes"].nunique() and not weak:
             return [(3 * largest, most), (10 * largest, most)]
@@ -140,7 +153,7 @@ def _targets(
 
 
 def _usable(measured: pd.DataFrame, counts: list[int]) -> pd.DataFrame:
-    """Points on shared cores can only speak for other sizes on as many nodes."""
+    """Return the points to fit. Those on shared cores predict only other sizes on as many nodes."""
     shared = measured["nodes"][measured["shared_cores"]]
     if len(set(counts)) == 1 and counts[0] in set(shared):
         return measured[measured["nodes"] == counts[0]]
@@ -152,18 +165,17 @@ def _usable(measured: pd.DataFrame, counts: list[int]) -> pd.DataFrame:
 
 
 def _most_nodes(runs: Runs, measured: pd.DataFrame, maps: int, reduces: int, asked: int) -> int:
-    """Past which the model is known not to hold."""
-    tried, slots = int(measured["nodes"].max()), (measured["slots"] / measured["nodes"]).max()
+    """Return the node count past which the model cannot hold, and refuse a larger `asked`."""
+    slots = (measured["slots"] / measured["nodes"]).max()
     limits = {"that is the most that mrbench runs": _MOST_NODES}
     if cores := runs.local_cores:
         limits["these nodes are processes on one machine: measure a cluster with --site"] = cores
     if maps or reduces:
         tasks = min(count for count in (maps, reduces) if count)
-        limits[f"{tasks} tasks would leave workers idle: measure with the defaults"] = (
-            tasks // slots
-        )
+        reason = f"{tasks} tasks would leave workers idle: measure with the defaults"
+        limits[reason] = tasks // slots
     reason = min(limits, key=limits.__getitem__)
-    most = max(tried, int(limits[reason]))
+    most = max(int(measured["nodes"].max()), int(limits[reason]))
     if asked > most:
         raise UsageError(f"no prediction past {counted(most, 'node')}, since {reason}")
     return most
@@ -172,7 +184,7 @@ def _most_nodes(runs: Runs, measured: pd.DataFrame, maps: int, reduces: int, ask
 def _points_to_run(
     measured: pd.DataFrame, targets: list[tuple[float, int]], most: int, catalog: Catalog
 ) -> str:
-    """Gives the fewest and cheapest further points that would do, on up to `most` nodes."""
+    """Name the fewest and cheapest further points that would do, on up to `most` nodes."""
     tried = list(measured[["sf", "nodes"]].itertuples(index=False, name=None))
 
     def suffices(points: list[tuple[float, int]]) -> bool:
@@ -181,11 +193,13 @@ def _points_to_run(
 
     if suffices(tried):
         return ""
-    sf, nodes = max(size for size, _ in tried), max(count for _, count in tried)
+    sf = max(size for size, _ in tried)
+    nodes = max(count for _, count in tried)
     sizes = {sf / 4, sf / 2, *(size for size, _ in tried)}
     counts = {max(1, nodes // 4), max(1, nodes // 2), 2 * nodes, 4 * nodes, *(n for _, n in tried)}
     if max(counts) > most:  # where fewer than three counts may be left, a target's own will do
         counts = {count for count in counts if count <= most} | {count for _, count in targets}
+    # The last are dropped first: those on more nodes than so far, and then the smallest.
     points = sorted(
         itertools.product(sizes, counts), key=lambda p: (max(p[1], nodes), -p[0], -p[1])
     )
@@ -203,7 +217,7 @@ def _points_to_run(
     return " and ".join(commands)
 
 
-def _cautions(measured: pd.DataFrame, model: Model, predicted: pd.DataFrame) -> Iterator[str]:
+def _caveats(measured: pd.DataFrame, model: Model, predicted: pd.DataFrame) -> Iterator[str]:
     beyond = {name: predicted[axis].max() / measured[axis].max() for name, axis in _AXES.items()}
     reach = [f"{_factor(times)} times the {name}" for name, times in beyond.items() if times > 1]
     if reach:
@@ -212,7 +226,7 @@ def _cautions(measured: pd.DataFrame, model: Model, predicted: pd.DataFrame) -> 
             "that the measured points did not meet, such as memory, a switch or the file system."
         )
     width = (predicted["predicted_seconds_high"] / predicted["predicted_seconds_low"]).max()
-    if width > _VAGUE:
+    if width > _WIDEST_RANGE:
         yield (
             f"The range spans a factor of {_factor(width)}, since the measured times hardly show "
             "the trend: measure points nearer to this one."

@@ -2,7 +2,6 @@
 
 import json
 import os
-from collections.abc import Iterator
 from functools import cached_property
 
 import pandas as pd
@@ -10,9 +9,9 @@ import pandas as pd
 from mrbench.analysis import trace
 from mrbench.analysis.findings import Finding, find
 from mrbench.analysis.runs import Runs
-from mrbench.analysis.statistics import medians, middles, sound
+from mrbench.analysis.statistics import fully_timed, median_executions, medians
 from mrbench.analysis.throughput import measured_stream
-from mrbench.analysis.words import SHARED_CORES, not_checked, point_name
+from mrbench.analysis.words import point_name, shared_cores_note, unchecked_note
 from mrbench.errors import UsageError
 from mrbench.files import atomically, expanded
 from mrbench.options import number
@@ -22,14 +21,15 @@ from mrbench.shown import Shown
 
 
 class Profile(Shown):
-    """Each query at each point is represented by its median execution."""
+    """Where a run's time went. Each query at each point is shown by its median execution."""
 
     def __init__(self, results: Results, timed: pd.DataFrame) -> None:
-        self.results, self._timed = results, timed
+        self.results = results
+        self._timed = timed
         #: A row for each query at each point: the median time, and its split.
         self.split = medians(timed)
         #: The median executions. Of two middle ones, the faster.
-        self.executions = middles(timed).drop_duplicates([*POINT, "query"])
+        self.executions = median_executions(timed).drop_duplicates([*POINT, "query"])
 
     def __repr__(self) -> str:
         return "\n".join(
@@ -47,30 +47,32 @@ class Profile(Shown):
 
     @cached_property
     def findings(self) -> dict[str, list[Finding]]:
-        """By the name of the point."""
-        local_cores, found = Runs(self.results).local_cores, {}
-        for _, rows in middles(self._timed).groupby(list(POINT)):
+        """What limits the cluster, by the name of the point."""
+        local_cores = Runs(self.results).local_cores
+        catalog = self.results.catalog
+        found = {}
+        for _, rows in median_executions(self._timed).groupby(list(POINT)):
             stages = self.results.details("stages", rows["execution"])
             tasks = self.results.details("tasks", rows["execution"])
-            catalog = self.results.catalog
             found[point_name(rows, catalog)] = find(rows, stages, tasks, catalog, local_cores)
         return found
 
     @property
     def notes(self) -> list[str]:
         """What a reader of the findings must know about the times behind them."""
-        shared = [SHARED_CORES] if self._timed["shared_cores"].any() else []
-        return not_checked(self._timed) + shared
+        return unchecked_note(self._timed) + shared_cores_note(self._timed)
 
     def of_queries(self, queries: list[int]) -> "Profile":
+        """Return the profile of these queries alone."""
         return Profile(self.results, self._timed[self._timed["query"].isin(queries)])
 
-    def points(self) -> Iterator["Profile"]:
+    def points(self) -> list["Profile"]:
+        """Return a profile for each point."""
         groups = self._timed.groupby(list(POINT))
-        return iter([self]) if len(groups) == 1 else (Profile(self.results, g) for _, g in groups)
+        return [self] if len(groups) == 1 else [Profile(self.results, rows) for _, rows in groups]
 
     def write_trace(self, path: str | os.PathLike[str]) -> None:
-        """Chrome's trace JSON, which Perfetto opens."""
+        """Write Chrome's trace JSON, which Perfetto opens."""
         content = {
             "traceEvents": list(trace.events(self.executions, self.tasks, self.results.catalog))
         }
@@ -91,7 +93,7 @@ def profile(
     maps: int | str | None = None,
     reduces: int | str | None = None,
 ) -> Profile:
-    """Of a results folder, or what `run` returned.
+    """Show where the time went in a results folder, or in what `run` returned.
 
     Any of query, sf, nodes, maps, reduces and execution narrows it to executions with that value.
     Of a streams run it shows one `stream`, by default the one that ran alone.
@@ -99,15 +101,15 @@ def profile(
     results = load(results)
     if results.has_streams or stream is not None:
         rows = results.executions
-        own = rows["stream"][rows["execution"].astype(str) == str(execution)]
-        chosen = int(number("stream", stream or max(own, default=0), 0, whole=True))
+        of_execution = rows["stream"][rows["execution"].astype(str) == str(execution)]
+        chosen = int(number("stream", stream or max(of_execution, default=0), 0, whole=True))
         # An execution that is asked for by number may be of a round with a fault.
-        results = results.stream(chosen) if len(own) else measured_stream(results, chosen)
+        results = results.stream(chosen) if len(of_execution) else measured_stream(results, chosen)
     timed = results.timed(
         query=query, execution=execution, sf=sf, nodes=nodes, maps=maps, reduces=reduces
     )
     if execution is None:
-        timed = timed[timed["execution"].isin(sound(results.queries)["execution"])]
+        timed = timed[timed["execution"].isin(fully_timed(results.queries)["execution"])]
     if timed.empty:
         raise UsageError(f"{results.folder} has no such query with a time in every repeat")
     return Profile(results, timed)

@@ -16,7 +16,7 @@ from mrbench.records.results import Results, Source, load
 Sources = Source | Sequence[Source]
 DEFAULT = 0  # as a task count that was asked for
 # A column that must be equal wherever the keys are.
-_WORK: dict[str, tuple[str, list[str]]] = {
+_SAME_WORK: dict[str, tuple[str, list[str]]] = {
     "workload versions": ("workload", []),
     "data formats": ("format", []),
     "data": ("fingerprint", ["sf"]),
@@ -25,6 +25,11 @@ _WORK: dict[str, tuple[str, list[str]]] = {
 
 
 class Runs:
+    """The executions of several runs, each with the index of its own in `run`.
+
+    Unless told otherwise, the runs must be `alike` in work and set-up, and each have a `timed` one.
+    """
+
     def __init__(self, sources: Sources, alike: bool = True, timed: bool = True) -> None:
         listed = sources if isinstance(sources, list | tuple) else [sources]
         loaded = (load(each) for each in listed)  # type: ignore[arg-type]
@@ -49,24 +54,26 @@ class Runs:
 
     @property
     def local_cores(self) -> int | None:
-        """Those of the machine, if nodes were worker processes on it."""
+        """The machine's cores, if the nodes were worker processes on it."""
         environment = next(iter(self.results[0].environments.values()))
         cores = (each["usable_cores"] for each in environment["workers"].values())
         return int(max(cores)) if environment["cluster"]["kind"] == "local" else None
 
     def by_asked_counts(self) -> Iterator[tuple[int, int, pd.DataFrame]]:
-        """The executions for each M and R that was asked for. A default differs by point."""
+        """Yield each M and R that was asked for, with its executions. Defaults vary by point."""
         chosen: dict[tuple[int, int], list[pd.DataFrame]] = {}
         for at, results in enumerate(self.results):
-            rows, settings = self.executions[self.executions["run"] == at], results.settings
-            asked = [DEFAULT] * bool(settings["preset"]) + (settings["maps"] or [DEFAULT])
+            rows = self.executions[self.executions["run"] == at]
+            settings = results.settings
+            asked = settings["maps"] or [DEFAULT]
+            if settings["preset"]:
+                asked = [DEFAULT, *asked]
             for maps, reduces in itertools.product(asked, settings["reduces"] or [DEFAULT]):
                 wanted = rows["maps"] == (maps or rows["default_maps"])
                 wanted &= rows["reduces"] == (reduces or rows["default_reduces"])
                 if maps and settings["preset"]:  # elsewhere it is only the default by chance
-                    wanted &= (rows["sf"] == rows["sf"].max()) & (
-                        rows["nodes"] == rows["nodes"].max()
-                    )
+                    wanted &= rows["sf"] == rows["sf"].max()
+                    wanted &= rows["nodes"] == rows["nodes"].max()
                 chosen.setdefault((maps, reduces), []).append(rows[wanted])
         return ((*counts, pd.concat(frames)) for counts, frames in chosen.items())
 
@@ -78,9 +85,9 @@ def counts_name(maps: int, reduces: int) -> str:
 
 
 def require_same_work(first: Results, second: Results) -> None:
-    """Their times must be for the same plans, with the same parameters, on the same bytes."""
+    """Refuse two runs unless they timed the same plans and parameters on the same bytes."""
     require_same_queries(first, second)
-    for what, (column, keys) in _WORK.items():
+    for what, (column, keys) in _SAME_WORK.items():
         _require_equal(first, second, what, column, keys)
 
 
@@ -113,18 +120,18 @@ def _require_equal(
     where = "".join(f" at {key} {row[key]:g}" for key in keys)
     if "sf" in keys and not has_scale_factor(first.catalog):
         where = f" of {size_name(row['sf'], first.catalog)}"
-    found = " against ".join(_shown(column, row[f"{column}_{side}"]) for side in "xy")
+    found = " against ".join(_describe(column, row[f"{column}_{side}"]) for side in "xy")
     raise UsageError(f"{first.folder} and {second.folder} have unlike {what}{where}: {found}")
 
 
-def _shown(column: str, value: Any) -> str:
+def _describe(column: str, value: Any) -> str:
     if column == "parameters":
         return ", ".join(f"{name}={each}" for name, each in json.loads(value).items())
     return f"fingerprint {value[:12]}" if column == "fingerprint" else str(value)
 
 
 def _require_same_setup(first: Results, second: Results) -> None:
-    """Else a difference in the set-up would pass for an effect of size or nodes."""
+    """Refuse a difference in the set-up, which would pass for an effect of size or nodes."""
     for ours, theirs in ((first, second), (second, first)):
         rows = theirs.executions[theirs.executions["status"] != "disturbed"]
         for number, nodes in rows[["environment", "nodes"]].drop_duplicates().to_numpy():
@@ -141,7 +148,7 @@ def differences(
     paired: Sequence[tuple[pd.DataFrame, pd.DataFrame]],
     keys: Sequence[str],
 ) -> pd.DataFrame:
-    """Lists what is, or may be, unlike in the set-ups of executions that were paired by `keys`."""
+    """List what is, or may be, unlike in the set-ups of executions that were paired by `keys`."""
 
     def setups(results: Results, rows: pd.DataFrame) -> Iterator[setup.Setup]:
         for row in rows.drop_duplicates("environment").to_dict("records"):

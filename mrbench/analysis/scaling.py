@@ -11,8 +11,8 @@ from mrbench.analysis import statistics
 from mrbench.analysis.runs import Runs, Sources, counts_name
 from mrbench.analysis.statistics import Totals
 from mrbench.analysis.tuning import Ranking, rankings
-from mrbench.analysis.verdicts import doubts_about
-from mrbench.analysis.words import SHARED_CORES, counted, query_list
+from mrbench.analysis.verdicts import caveats_of
+from mrbench.analysis.words import SHARED_CORES, counted
 from mrbench.analysis.workload import size_name
 from mrbench.errors import UsageError
 from mrbench.options import number
@@ -23,6 +23,8 @@ from mrbench.shown import Shown
 
 @dataclass(frozen=True)
 class Series:
+    """The totals at points that differ in nodes, in size, or in both in proportion."""
+
     kind: Literal["strong", "weak", "size"]
     title: str
     #: A row for each point. Speed-up, efficiency and serial fraction are empty on shared cores.
@@ -33,6 +35,8 @@ class Series:
 
 @dataclass(frozen=True)
 class Scaling(Shown):
+    """Every series and ranking that the points of some runs make up."""
+
     series: list[Series]
     #: Task counts against each other, wherever several ran on the same data and nodes.
     rankings: list[Ranking]
@@ -41,8 +45,8 @@ class Scaling(Shown):
     notes: list[str]
     catalog: Catalog = field(repr=False)
 
-    def claims(self, kind: str) -> list[Series]:
-        """The strong or weak series that have a speed-up."""
+    def with_speedup(self, kind: str) -> list[Series]:
+        """Return the strong or weak series that have a speed-up."""
         found = (each for each in self.series if each.kind == kind and "speedup" in each.table)
         return [each for each in found if each.table["speedup"].count() > 1]
 
@@ -57,7 +61,10 @@ class Scaling(Shown):
 def scaling(
     results: Sources, *, baseline: int | str | None = None, query: int | str | None = None
 ) -> Scaling:
-    """Of one run or several like ones. The baseline is a node count, by default the smallest."""
+    """Show how the total of one run or several like ones changes with nodes and with data.
+
+    `baseline` is a node count, by default the smallest. `query` takes the place of the total.
+    """
     runs = Runs(results)
     base = None if baseline is None else int(number("baseline", baseline, 1, whole=True))
     if base and base not in set(runs.executions["nodes"]):
@@ -69,7 +76,7 @@ def scaling(
         runs.executions = runs.executions[runs.executions["query"] == wanted]
         if runs.executions.empty:
             raise UsageError(f"Q{wanted:g} did not run")
-    notes = doubts_about(runs.results)
+    notes = caveats_of(runs.results)
     if runs.local_cores:
         notes.append("Nodes are one-core worker processes on one host, so no network was measured.")
     return Scaling(
@@ -107,13 +114,9 @@ def _by_size(title: str, executions: pd.DataFrame, catalog: Catalog) -> Series:
     growth = {
         f"{name}_ratio": table[name] / table[name].head(1).sum() for name in ("sf", "seconds")
     }
-    return Series(
-        "size",
-        title,
-        _with_hours(table.assign(**growth)),
-        _notes(totals, executions, catalog),
-        totals.coverage(catalog),
-    )
+    table = _with_hours(table.assign(**growth))
+    notes = _notes(totals, executions, catalog)
+    return Series("size", title, table, notes, totals.coverage(catalog))
 
 
 def _by_nodes(
@@ -130,10 +133,10 @@ def _by_nodes(
         return Series(kind, title, table, notes, totals.coverage(catalog))
     base = table.iloc[int((table["nodes"] == baseline).argmax())]
     sharing = table["shared_cores"] | base["shared_cores"]
-    times = (table["nodes"] / base["nodes"]).mask(sharing)
+    multiple = (table["nodes"] / base["nodes"]).mask(sharing)
     for name in ["seconds", *COMPONENTS]:
         prefix = "" if name == "seconds" else name.removesuffix("s")
-        figures = _figures(kind, base[name] / table[name], times)
+        figures = _speedups(kind, base[name] / table[name], multiple)
         table = table.assign(**{prefix + figure: values for figure, values in figures.items()})
     factor = statistics.ratio_interval(table, base).where(table["nodes"] != base["nodes"])
     table = table.assign(
@@ -146,24 +149,24 @@ def _by_nodes(
         shared = ", ".join(map(str, table["nodes"][table["shared_cores"]]))
         notes.append(f"At {shared} nodes: {SHARED_CORES}")
     if kind == "strong" and len(totals.queries) > 3 and (~sharing).sum() > 1:
-        notes.append(_least_gains(totals, table["nodes"][~sharing]))
+        notes.append(_least_speedups(totals, table["nodes"][~sharing]))
     return Series(kind, title, _with_hours(table), notes, totals.coverage(catalog))
 
 
-def _figures(kind: str, faster: pd.Series, times: pd.Series) -> dict[str, pd.Series]:
-    """`times` is the multiple of the baseline's nodes."""
-    more = times.where(times > 1)
+def _speedups(kind: str, faster: pd.Series, multiple: pd.Series) -> dict[str, pd.Series]:
+    """Return speed-up, efficiency and serial fraction at each multiple of the baseline's nodes."""
+    more = multiple.where(multiple > 1)
     if kind == "weak":  # Gustafson
-        speedup = faster * times
+        speedup = faster * multiple
         serial = (more - speedup) / (more - 1)
     else:  # Karp and Flatt
-        speedup = faster.where(times.notna())
+        speedup = faster.where(multiple.notna())
         serial = (1 / speedup - 1 / more) / (1 - 1 / more)
-    figures = {"speedup": speedup, "efficiency": speedup / times, "serial_fraction": serial}
+    figures = {"speedup": speedup, "efficiency": speedup / multiple, "serial_fraction": serial}
     return {name: values.replace([np.inf, -np.inf], np.nan) for name, values in figures.items()}
 
 
-def _least_gains(totals: Totals, counts: pd.Series) -> str:
+def _least_speedups(totals: Totals, counts: pd.Series) -> str:
     seconds = totals.medians.pivot_table("seconds", "query", "nodes")
     gains = (seconds[counts.min()] / seconds[counts.max()]).nsmallest(3)
     listed = ", ".join(f"Q{query} {gain:.2f}" for query, gain in gains.items())
@@ -177,8 +180,9 @@ def _notes(totals: Totals, executions: pd.DataFrame, catalog: Catalog) -> list[s
         if totals.queries and totals.table.query(f"sf == {sf} and nodes == {nodes}").empty:
             size = size_name(sf, catalog)
             notes.append(f"No query has a time at {size} on {counted(nodes, 'node')}.")
-    noisy = totals.medians["query"][totals.medians["spread"] > statistics.DISAGREEMENT]
-    return notes + [f"Repeats disagree for {query_list(noisy)}."] * bool(len(noisy))
+    if noisy := statistics.noisy_queries(totals.medians):
+        notes.append(f"Repeats disagree for {noisy}.")
+    return notes
 
 
 def _with_hours(table: pd.DataFrame) -> pd.DataFrame:

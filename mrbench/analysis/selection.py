@@ -9,7 +9,7 @@ import pandas as pd
 
 from mrbench.analysis import statistics
 from mrbench.analysis.runs import Runs, Sources, require_same_queries
-from mrbench.analysis.verdicts import doubts_about
+from mrbench.analysis.verdicts import caveats_of
 from mrbench.analysis.words import query_list
 from mrbench.analysis.workload import query_titles
 from mrbench.errors import UsageError
@@ -32,6 +32,8 @@ _PLACE = ["folder", *POINT]
 
 @dataclass(frozen=True)
 class Selection(Shown):
+    """What bounds each query, and a subset of the queries that stands for all."""
+
     #: A row for each query at each point: its shares, `bound`, `too_small` and `stand_in`.
     table: pd.DataFrame
     #: A subset for these runs. Its times, by these weights, stand for the total.
@@ -44,15 +46,15 @@ class Selection(Shown):
 
 
 def select(results: Sources, *, count: int | str | None = None) -> Selection:
-    """Classes the queries, and picks `count` whose profiles are nearest to all the others'."""
+    """Classify the queries, and pick `count` whose profiles are nearest to all the others'."""
     runs = Runs(results, alike=False)
     for first, second in itertools.combinations(runs.results, 2):
         require_same_queries(first, second)
     size = int(number("count", _DEFAULT_COUNT if count is None else count, 1, 8, whole=True))
-    sound = statistics.sound(runs.executions)
-    if sound.empty:
+    timed = statistics.fully_timed(runs.executions)
+    if timed.empty:
         raise UsageError("no query has a time in every repeat")
-    rows = pd.concat(statistics.medians(each).assign(run=run) for run, each in sound.groupby("run"))
+    rows = pd.concat(statistics.medians(each).assign(run=run) for run, each in timed.groupby("run"))
     rows["folder"] = [str(runs.results[at].folder) for at in rows["run"]]
     shares = {name: rows[parts].sum(axis=1) / rows["seconds"] for name, parts in BOUNDS.items()}
     table = rows[[*_PLACE, "query", "seconds"]].assign(
@@ -73,7 +75,7 @@ def select(results: Sources, *, count: int | str | None = None) -> Selection:
     titles = {
         number: title for each in runs.results for number, title in query_titles(each).items()
     }
-    notes = doubts_about(runs.results)
+    notes = caveats_of(runs.results)
     if left_out := query_list(set(runs.executions["query"]) - stand_ins.keys()):
         notes.append(f"The subset does not stand for what lacks a time somewhere: {left_out}.")
     return Selection(
@@ -82,12 +84,15 @@ def select(results: Sources, *, count: int | str | None = None) -> Selection:
 
 
 def predicted_total(seconds: pd.Series | pd.DataFrame, catalog: Catalog) -> Any:
-    """Of all built-in queries, from the times of the quick ones, in rows by query."""
+    """Predict the total of all built-in queries from the quick ones' times, in rows by query."""
     return sum(seconds.loc[query] * weight for query, weight in catalog.quick.items())
 
 
 def _medoids(wide: pd.DataFrame, size: int) -> tuple[dict[int, int], dict[int, float]]:
-    """The subset that is nearest to the rest, each query counting by its share of the time."""
+    """Choose the subset that is nearest to the rest, each query counting by its share of the time.
+
+    Return the member that stands for each query, and each member's weight.
+    """
     if wide.empty:
         return {}, {}
     seconds = pd.DataFrame(wide["seconds"])

@@ -14,19 +14,19 @@ from mrbench.records.format import POINT, SPLIT, TIMED
 
 #: Repeats disagree where their standard deviation passes this share of their time.
 DISAGREEMENT = 0.10
-CELL = [*POINT, "query"]
+QUERY_AT_POINT = [*POINT, "query"]
 _UPPER = 0.975  # the quantile at the upper end of a 95% interval
 
 
-def middles(timed: pd.DataFrame) -> pd.DataFrame:
-    """Each query's median execution at each point, or its two middle ones, the faster first."""
-    ordered = timed.sort_values([*CELL, "seconds"])
-    groups = ordered.groupby(CELL)
+def median_executions(timed: pd.DataFrame) -> pd.DataFrame:
+    """Return each query's median execution at each point, or its middle two, the faster first."""
+    ordered = timed.sort_values([*QUERY_AT_POINT, "seconds"])
+    groups = ordered.groupby(QUERY_AT_POINT)
     return ordered[(groups.cumcount() - groups.cumcount(ascending=False)).abs() <= 1]
 
 
 def medians(timed: pd.DataFrame) -> pd.DataFrame:
-    """A row for each query at each point: the median, its 95% interval and its split.
+    """Return a row for each query at each point: the median, its 95% interval and its split.
 
     The split is the median execution's. The parts' own medians would not add up.
     """
@@ -35,24 +35,29 @@ def medians(timed: pd.DataFrame) -> pd.DataFrame:
 
 
 def _medians(timed: pd.DataFrame, run_noise: pd.Series) -> pd.DataFrame:
-    rows = middles(timed).groupby(CELL)[["seconds", *SPLIT]].mean()
+    rows = median_executions(timed).groupby(QUERY_AT_POINT)[["seconds", *SPLIT]].mean()
     return _with_interval(rows, timed, run_noise).reset_index()
 
 
+def noisy_queries(medians: pd.DataFrame) -> str:
+    """List the queries whose repeats disagree at some point."""
+    return query_list(medians["query"][medians["spread"] > DISAGREEMENT])
+
+
 def _with_run(executions: pd.DataFrame) -> pd.DataFrame:
-    """Only the executions of pooled folders come with the number of their run."""
+    """Add the column `run`, which only the executions of pooled folders come with."""
     return executions if "run" in executions else executions.assign(run=0)
 
 
 def _least_run_noise(timed: pd.DataFrame) -> pd.Series:
-    """Gives, by point, what runs are taken to differ by: no less than one run's passes do."""
+    """Return, by point, what runs are taken to differ by: no less than one run's passes do."""
     runs = timed.groupby([*POINT, "run"])
     drifts = pd.Series([drift(rows) for _, rows in runs], runs.size().index, dtype=float)
     return (drifts**2).groupby(list(POINT)).mean().pow(0.5).clip(lower=RUN_NOISE)
 
 
 def _with_interval(rows: pd.DataFrame, samples: pd.DataFrame, run_noise: pd.Series) -> pd.DataFrame:
-    """Adds a 95% interval to each row's `seconds`, from the samples that have the row's index.
+    """Add a 95% interval to each row's `seconds`, from the samples that have the row's index.
 
     `error` is the standard error that more repeats would shrink, and `run_error` the one that
     only more runs would. Both are of the logs.
@@ -74,7 +79,7 @@ def _with_interval(rows: pd.DataFrame, samples: pd.DataFrame, run_noise: pd.Seri
 
 
 def _run_error(rows: pd.DataFrame, runs: Any, least: pd.Series) -> pd.Series:
-    """Gives the error from noise between runs: `least`, or more if pooled runs differ by more."""
+    """Return the error from noise between runs: `least`, or more if pooled runs differ by more."""
     count = runs.size()
     expected = least**2 + rows["spread"] ** 2 * count / rows["repeats"]
     excess = (runs["median"].var() - expected).clip(lower=0)
@@ -85,18 +90,20 @@ def _run_error(rows: pd.DataFrame, runs: Any, least: pd.Series) -> pd.Series:
     return pd.Series(error_of_median(np.sqrt(least**2 + widened.fillna(0)), effective_runs))
 
 
-def sound(executions: pd.DataFrame) -> pd.DataFrame:
-    """The timed executions of those queries and points where no repeat went wrong.
+def fully_timed(executions: pd.DataFrame) -> pd.DataFrame:
+    """Return the timed executions of those queries and points where no repeat went wrong.
 
     Where one timed out, say, the others would give too low a median.
     """
-    last = _with_run(executions).drop_duplicates([*CELL, "run", "repeat"], keep="last")
+    last = _with_run(executions).drop_duplicates([*QUERY_AT_POINT, "run", "repeat"], keep="last")
     timed = last["status"].isin(TIMED)
-    return last[timed.groupby([last[name] for name in CELL]).transform("all")]
+    return last[timed.groupby([last[name] for name in QUERY_AT_POINT]).transform("all")]
 
 
 @dataclass(frozen=True)
 class Totals:
+    """Sums of medians, over the queries that have a time at every point."""
+
     #: A row for each point: the sum of the medians of `queries`, its interval and its split.
     table: pd.DataFrame
     queries: list[int]
@@ -108,36 +115,37 @@ class Totals:
 
 
 def totals(executions: pd.DataFrame) -> Totals:
-    """Over the same queries at every point."""
-    timed = sound(executions)
+    """Sum the medians of the same queries at every point."""
+    timed = fully_timed(executions)
     points = len(timed[list(POINT)].drop_duplicates())
-    found = timed[CELL].drop_duplicates()["query"].value_counts()
+    found = timed[QUERY_AT_POINT].drop_duplicates()["query"].value_counts()
     queries = sorted(map(int, found.index[found == points]))
     timed = timed[timed["query"].isin(queries)]
     run_noise = _least_run_noise(timed)
-    each = _medians(timed, run_noise)
+    by_query = _medians(timed, run_noise)
     # Whole passes, since the queries of one pass are slowed together.
     passes = timed.groupby([*POINT, "run", "repeat"], as_index=False).agg(
         seconds=("seconds", "sum"), queries=("query", "size")
     )
     passes["seconds"] = passes["seconds"].where(passes["queries"] == len(queries))
-    sums = each.groupby(list(POINT))[["seconds", *SPLIT]].sum(min_count=1)
+    sums = by_query.groupby(list(POINT))[["seconds", *SPLIT]].sum(min_count=1)
     rows = _with_interval(sums, passes, run_noise)
     about = timed.groupby(list(POINT)).agg(
         hosts=("hosts", "first"), slots=("slots", "first"), shared_cores=("shared_cores", "any")
     )
     left_out = sorted(set(map(int, executions["query"])) - set(queries))
     rows = rows.join(about).assign(queries=len(queries), left_out=query_list(left_out))
-    return Totals(rows.reset_index(), queries, left_out, each)
+    return Totals(rows.reset_index(), queries, left_out, by_query)
 
 
 def ratio_interval(rows: pd.DataFrame, base: pd.Series | pd.DataFrame) -> pd.Series:
-    """Gives the factor on either side of each row's ratio to the base, for a 95% interval.
+    """Return the factor on either side of each row's ratio to the base, for a 95% interval.
 
     The two were timed one after the other, so each brings its own noise between runs. The noise
     of their repeats is joined by Welch's method.
     """
-    own, other = rows["error"] ** 2, base["error"] ** 2
+    own = rows["error"] ** 2
+    other = base["error"] ** 2
     parts = own**2 / (rows["repeats"] - 1) + other**2 / np.maximum(base["repeats"] - 1, 1)
     freedom = ((own + other) ** 2 / parts).fillna(1)
     repeats = stdtrit(freedom, _UPPER) * np.sqrt(own + other)

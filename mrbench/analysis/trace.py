@@ -14,27 +14,31 @@ Event = dict[str, Any]
 
 
 def events(executions: pd.DataFrame, tasks: pd.DataFrame, catalog: Catalog) -> Iterator[Event]:
-    """End to end, under a track for the driver. A host is a process, and a worker a thread."""
-    yield _name("process", "driver", pid=1)
-    yield _name("thread", "queries", pid=1, tid=1)
-    offsets, clock = {}, 0.0
+    """Lay the executions end to end, under a track for the driver.
+
+    In the trace a host is a process, and a worker a thread.
+    """
+    yield _metadata("process", "driver", pid=1)
+    yield _metadata("thread", "queries", pid=1, tid=1)
+    offsets = {}
+    clock = 0.0
     for _, row in executions.iterrows():
-        offsets[row["execution"]], whole = clock, row["seconds"]
+        offsets[row["execution"]] = clock
         details = {"point": point_name(row.to_frame().T, catalog), "execution": row["execution"]}
         track = {"pid": 1, "tid": 1}
-        yield _slice(label(row["query"]), clock, clock + whole, args=details, **track)
+        yield _slice(label(row["query"]), clock, clock + row["seconds"], args=details, **track)
         submitted = clock + row["plan_s"] + row["graph_s"]
         yield _slice("plan and submit", clock, submitted, **track)
-        clock += whole
+        clock += row["seconds"]
 
     tracks = tasks.groupby(["host", "worker", "slot"])
     pids = {host: pid for pid, host in enumerate(sorted(set(tasks["host"])), start=2)}
     for host, pid in pids.items():
-        yield _name("process", host, pid=pid)
+        yield _metadata("process", host, pid=pid)
     # Perfetto takes a thread's number to be unique, also among the processes' numbers.
     for tid, ((host, worker, slot), rows) in enumerate(tracks, start=len(pids) + 2):
         track = {"pid": pids[host], "tid": tid}
-        yield _name("thread", f"{worker} thread {slot}" if slot else str(worker), **track)
+        yield _metadata("thread", f"{worker} thread {slot}" if slot else str(worker), **track)
         for task in rows.to_dict("records"):
             name = f"{task['job']}: {task['phase']} {task['input']}".strip()
             start, end = (offsets[task["execution"]] + task[side] for side in ("start", "end"))
@@ -42,7 +46,7 @@ def events(executions: pd.DataFrame, tasks: pd.DataFrame, catalog: Catalog) -> I
             yield _slice(name, start, end, cat=task["kind"], args=details, **track)
 
 
-def _name(what: str, name: str, **track: int) -> Event:
+def _metadata(what: str, name: str, **track: int) -> Event:
     return {"ph": "M", "name": f"{what}_name", "args": {"name": name}, **track}
 
 

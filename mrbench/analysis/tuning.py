@@ -10,7 +10,7 @@ from mrbench import queries
 from mrbench.analysis import statistics
 from mrbench.analysis.noise import error_of_median
 from mrbench.analysis.verdicts import nothing_ran, of_run
-from mrbench.analysis.words import SHARED_CORES, counted, coverage
+from mrbench.analysis.words import counted, coverage, shared_cores_note
 from mrbench.analysis.workload import size_name
 from mrbench.queries.base import Catalog
 from mrbench.records.results import Results
@@ -24,6 +24,8 @@ _COUNTS = ["maps", "reduces"]
 
 @dataclass(frozen=True)
 class Ranking:
+    """The task counts tried at one size and node count, and those to use."""
+
     title: str
     #: Fastest first, with `ratio`, `default` and `verdict`: best, noise, slower or unclear.
     table: pd.DataFrame
@@ -38,6 +40,8 @@ class Ranking:
 
 @dataclass(frozen=True)
 class Tuning(Shown):
+    """What a search for the best task counts found."""
+
     ranking: Ranking
     results: Results
 
@@ -54,29 +58,30 @@ class Tuning(Shown):
 
 
 def rankings(executions: pd.DataFrame, catalog: Catalog) -> list[Ranking]:
+    """Rank the task counts wherever several ran on the same data and nodes."""
     found = (rank(rows, catalog) for _, rows in executions.groupby(["sf", "nodes"]))
     return [each for each in found if each and len(each.table) > 1]
 
 
 def rank(executions: pd.DataFrame, catalog: Catalog | None = None) -> Ranking | None:
-    """Of one size and node count. Counts at which a query has no time are out of the race."""
+    """Rank the task counts of one size and node count, but for those that lack a query's time."""
     catalog = catalog or queries.catalogs()[queries.DEFAULT]
-    timed = statistics.sound(executions)
+    timed = statistics.fully_timed(executions)
     covered = timed.groupby(_COUNTS)["query"].transform("nunique")
-    entrants = executions.merge(timed[covered == covered.max()][_COUNTS].drop_duplicates())
-    totals = statistics.totals(entrants)
+    complete = executions.merge(timed[covered == covered.max()][_COUNTS].drop_duplicates())
+    totals = statistics.totals(complete)
     if not totals.queries:
         return None
-    first, table = executions.iloc[0], totals.table.sort_values("seconds", ignore_index=True)
+    first = executions.iloc[0]
+    table = totals.table.sort_values("seconds", ignore_index=True)
     table["ratio"] = table["seconds"] / table["seconds"].iloc[0]
-    table["default"] = (table[_COUNTS] == list(first[["default_maps", "default_reduces"]])).all(
-        axis=1
-    )
+    defaults = list(first[["default_maps", "default_reduces"]])
+    table["default"] = (table[_COUNTS] == defaults).all(axis=1)
     table["verdict"] = verdicts(table, several_runs=timed["run"].nunique() > 1)
 
-    hopeless = (table["verdict"] == "unclear") & (table["ratio"] > HOPELESS)
-    tied = table[(table["verdict"] != "slower") & ~hopeless]
-    # No evidence is no reason to leave the default.
+    far_behind = (table["verdict"] == "unclear") & (table["ratio"] > HOPELESS)
+    tied = table[(table["verdict"] != "slower") & ~far_behind]
+    # Keep the default unless it was shown to be slower.
     chosen = tied.iloc[int(tied["default"].argmax())]
     tried = set(executions[_COUNTS].itertuples(index=False))
     lost = sorted(tried - set(table[_COUNTS].itertuples(index=False)))
@@ -85,13 +90,13 @@ def rank(executions: pd.DataFrame, catalog: Catalog | None = None) -> Ranking | 
     ]
     notes += [f"Left out, lacking a time: M {maps} with R {reduces}." for maps, reduces in lost]
     notes += _conclusions(table, len(tied))
-    notes += [SHARED_CORES] * bool(table["shared_cores"].any())
+    notes += shared_cores_note(table)
     title = f"Task counts at {size_name(first['sf'], catalog)} on {counted(first['nodes'], 'node')}"
     return Ranking(title, table, int(chosen["maps"]), int(chosen["reduces"]), notes)
 
 
 def verdicts(table: pd.DataFrame, several_runs: bool) -> list[str]:
-    """Judges each row of a table of totals against its first, which is the fastest.
+    """Judge each row of a table of totals against its first, which is the fastest.
 
     Within one run the settings take turns, so the noise between runs is the same for all.
     """

@@ -7,7 +7,7 @@ from typing import Literal
 
 import pandas as pd
 
-from mrbench.analysis.words import counted, not_checked, query_list
+from mrbench.analysis.words import counted, query_list, unchecked_note
 from mrbench.records.format import PEERS, POINT, TIMED, verb_of
 from mrbench.records.results import Results
 from mrbench.records.setup import changes_within
@@ -17,43 +17,45 @@ _FAULTS = {"wrong": "Wrong answers", "failed": "Failed", "disturbed": "Disturbed
 
 @dataclass(frozen=True)
 class Verdict:
+    """A conclusion in words, and its level, which sets its colour on a page."""
+
     text: str
     level: Literal["good", "unsure", "bad"]
 
     @classmethod
-    def of(cls, faults: list[str], doubts: list[str], success: str) -> "Verdict":
-        """Gives the faults and doubts, or the success if there are none."""
-        if faults or doubts:
-            return cls(" ".join(faults + doubts), "bad" if faults else "unsure")
+    def of(cls, faults: list[str], caveats: list[str], success: str) -> "Verdict":
+        """Return the faults and caveats, or the success if there are none."""
+        if faults or caveats:
+            return cls(" ".join(faults + caveats), "bad" if faults else "unsure")
         return cls(success, "good")
 
 
 def of_run(results: Results) -> Verdict:
-    """Judges a run of `run` or `tune`."""
+    """Judge a run of `run` or `tune`."""
     faults = _listed_faults(results.summary())
     for peer, rows in results.baselines.groupby("peer"):
         if faulty := query_list(rows["query"][~rows["status"].isin(TIMED)]):
             faults.append(f"{PEERS[str(peer)]} was wrong or failed on {faulty}.")
     oracle = "PostgreSQL" if results.settings["validate"].startswith("postgres") else "DuckDB"
     success = f"Every answer was checked against {oracle}, and was right."
-    return Verdict.of(faults, doubts_about([results]), success)
+    return Verdict.of(faults, caveats_of([results]), success)
 
 
-def doubts_about(runs: Sequence[Results]) -> list[str]:
-    """Gives what every conclusion from these runs must own up to."""
-    doubts = not_checked(pd.concat([each.queries for each in runs]))
+def caveats_of(runs: Sequence[Results]) -> list[str]:
+    """Return the warnings that belong with every conclusion from these runs."""
+    caveats = unchecked_note(pd.concat([each.queries for each in runs]))
     for run in runs:
         name = "The run" if len(runs) == 1 else run.folder.name
         if is_unfinished(run):
-            doubts.append(f"{name} is unfinished: some of its executions are missing.")
+            caveats.append(f"{name} is unfinished: some of its executions are missing.")
         if changes := changes_within(run):
             listed = "; ".join(f"{what} {first}, then {later}" for what, first, later in changes)
-            doubts.append(f"{name} did not keep one set-up, which moves its ratios: {listed}.")
-    return doubts
+            caveats.append(f"{name} did not keep one set-up, which moves its ratios: {listed}.")
+    return caveats
 
 
 def nothing_ran(results: Results) -> list[str]:
-    """Gives a note if the call that returned these results found them all stored already."""
+    """Return a note if the call that returned these results found them all stored already."""
     if results.added != 0 or results.executions.empty:
         return []
     started = pd.concat([results.executions["started"], results.baselines["started"]])
@@ -66,8 +68,9 @@ def nothing_ran(results: Results) -> list[str]:
 
 
 def of_streams(results: Results) -> Verdict:
-    """Judges a run of `streams`. A wrong answer counts even if its round was run again."""
-    rounds, wanted = results.whole_rounds(), results.settings["repeat"]
+    """Judge a run of `streams`. A wrong answer counts even if its round was run again."""
+    rounds = results.whole_rounds()
+    wanted = results.settings["repeat"]
     wrong = results.executions[results.executions["status"] == "wrong"]
     faults = _listed_faults(pd.concat([wrong, rounds]))
     if missing := wanted - rounds["repeat"].nunique():
@@ -75,7 +78,7 @@ def of_streams(results: Results) -> Verdict:
     if faults:
         faults.append("Such a round gives no metrics.")
     success = "Every answer was checked against DuckDB on its version of the data, and was right."
-    return Verdict.of(faults, not_checked(rounds), success)
+    return Verdict.of(faults, unchecked_note(rounds), success)
 
 
 def _listed_faults(rows: pd.DataFrame) -> list[str]:
@@ -84,8 +87,9 @@ def _listed_faults(rows: pd.DataFrame) -> list[str]:
 
 
 def is_unfinished(results: Results) -> bool:
-    """Says whether executions that the settings of a `run` ask for are missing."""
-    rows, settings = results.queries, results.settings
+    """Return whether executions that the settings of a `run` ask for are missing."""
+    rows = results.queries
+    settings = results.settings
     if verb_of(settings) == "tune":  # a search has no fixed grid
         return False
     tried = rows.drop_duplicates([*POINT, "query", "repeat"]).groupby(list(POINT)).size()
@@ -106,13 +110,14 @@ def _lacks_points(results: Results, tried: int) -> bool:
 
 
 def _lacks_peers(results: Results) -> bool:
-    """Each peer runs every built-in query at each size, on as many cores as one host has."""
+    """Return whether a peer has yet to run some query at some size, on one host's cores."""
     rows = results.queries.assign(threads=results.queries["slots"] // results.queries["hosts"])
     # A user's plan may have no SQL for a peer to run. It has if its answer was checked.
     rows = rows[~rows["query"].isin(results.titles) | (rows["status"] == "ok")]
-    turn = ["sf", "threads", "query", "repeat"]
-    wanted = set(rows[turn].itertuples(index=False))
+    trial = ["sf", "threads", "query", "repeat"]
+    wanted = set(rows[trial].itertuples(index=False))
+    done = results.baselines
     return any(
-        wanted - set(results.baselines[results.baselines["peer"] == peer][turn].itertuples(False))
+        wanted - set(done[done["peer"] == peer][trial].itertuples(index=False))
         for peer in results.settings["baseline"]
     )

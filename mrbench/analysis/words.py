@@ -11,45 +11,50 @@ from mrbench.records.format import MODIFICATIONS
 
 PARTS = {"processing_s": "Processing", "data_s": "Data management", "system_s": "System management"}
 VISIBLE_SHARE = 0.005  # the least share that does not round to 0%
-COARSE = "Parquet splits only between row groups, and compressed text only between files"
+SPLIT_LIMITS = "Parquet splits only between row groups, and compressed text only between files"
 SHARED_CORES = "The workers shared one machine's cores, so these times say nothing about scaling."
 
 
 def shown_parts(split: pd.DataFrame) -> dict[str, str]:
-    """Gives the parts of the wall time, with the unexplained one if any row has enough to see."""
+    """Return the parts of the wall time, with the unexplained one if any row has enough to see."""
     if (split["unexplained_s"].abs() >= VISIBLE_SHARE * split["seconds"]).any():
         return PARTS | {"unexplained_s": "Unexplained"}
     return PARTS
 
 
 def short_name(part: str) -> str:
-    """Turns the name of a part's column into a heading: `data_s` into `Data`."""
+    """Turn the name of a part's column into a heading: `data_s` into `Data`."""
     return part.removesuffix("_s").capitalize()
 
 
 def counted(count: int, noun: str) -> str:
-    return f"{count:,} {noun}{'s' * int(count != 1)}"
+    """Return `1 node` or `1,024 nodes`."""
+    return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
 
 
 def label(query: Any) -> str:
+    """Name a query or a modification by its number: `Q9`, `Insert`."""
     return MODIFICATIONS.get(query, f"Q{query}")
 
 
 def query_list(numbers: Iterable[int]) -> str:
+    """List queries in order, each once. No queries give an empty text."""
     return ", ".join(map(label, sorted(set(numbers))))
 
 
 def coverage(queries: list[int], left_out: list[int], catalog: Catalog) -> str:
+    """Say which queries a total covers, and which it leaves out."""
     if queries and set(queries) == catalog.queries.keys():
-        covered = f"all {len(queries)} queries"
+        note = f"Totals cover all {len(queries)} queries."
     else:
-        covered = query_list(queries) or "no query"
-    missing = f" Left out everywhere, for lacking a time somewhere: {query_list(left_out)}."
-    return f"Totals cover {covered}.{missing * bool(left_out)}"
+        note = f"Totals cover {query_list(queries) or 'no query'}."
+    if left_out:
+        note += f" Left out everywhere, for lacking a time somewhere: {query_list(left_out)}."
+    return note
 
 
-def not_checked(executions: pd.DataFrame) -> list[str]:
-    """Gives a note on the queries whose answers were not checked, if there are any."""
+def unchecked_note(executions: pd.DataFrame) -> list[str]:
+    """Return a note on the queries whose answers were not checked, if there are any."""
     rows = executions[~executions["query"].isin(MODIFICATIONS)]
     unchecked = rows["query"][rows["status"] == "unchecked"]
     if unchecked.empty:
@@ -59,23 +64,29 @@ def not_checked(executions: pd.DataFrame) -> list[str]:
     return ["The answers were not checked."]
 
 
+def shared_cores_note(rows: pd.DataFrame) -> list[str]:
+    """Return a warning if any of the rows was measured on shared cores."""
+    return [SHARED_CORES] if rows["shared_cores"].any() else []
+
+
 def point_name(executions: pd.DataFrame, catalog: Catalog) -> str:
+    """Name the point of these executions by its data, workers and task counts."""
     first = executions.iloc[0]
-    return (
-        f"{size_name(first['sf'], catalog)} {first['format']}, "
-        f"{counted(first['slots'], 'worker')} on "
-        f"{counted(first['hosts'], 'host')}, {counted(first['maps'], 'map')}, "
-        f"{counted(first['reduces'], 'reduce')}"
-    ) + ", broadcast joins" * bool(first["joins"] == "broadcast")
+    data = f"{size_name(first['sf'], catalog)} {first['format']}"
+    workers = f"{counted(first['slots'], 'worker')} on {counted(first['hosts'], 'host')}"
+    tasks = f"{counted(first['maps'], 'map')}, {counted(first['reduces'], 'reduce')}"
+    joins = ", broadcast joins" if first["joins"] == "broadcast" else ""
+    return f"{data}, {workers}, {tasks}{joins}"
 
 
 def place_name(row: Any, catalog: Catalog) -> str:
-    """Names a point by those of its size, nodes and task counts that the row has."""
-    counts = (counted(int(row[n]), n[:-1]) for n in ("nodes", "maps", "reduces") if n in row)
+    """Name a point by those of its size, nodes and task counts that the row has."""
+    nouns = {"nodes": "node", "maps": "map", "reduces": "reduce"}
+    counts = (counted(int(row[name]), noun) for name, noun in nouns.items() if name in row)
     return ", ".join([size_name(row["sf"], catalog), *counts])
 
 
 def stage_name(stage: Any) -> str:
-    """Of a row of `stages` or `tasks`: `sales: map lineitem`, `sales: shuffle`."""
+    """Name a row of `stages` or `tasks`: `hits: map visits`, `hits: shuffle`."""
     source = f" {stage['input']}" if stage["kind"] == "map" else ""
     return f"{stage['job']}: {stage['kind']}{source}"

@@ -143,7 +143,7 @@ class Figures:
     def profile(self) -> Profile:
         """Of the chosen point, or else the largest whose workers had cores of their own."""
         timed = self._results.timed(**self._where)
-        whole = statistics.sound(self._results.queries)["execution"]
+        whole = statistics.fully_timed(self._results.queries)["execution"]
         timed = _some(timed[timed["execution"].isin(whole)], "a query with a time in every repeat")
         usual = (timed["maps"] == timed["default_maps"]) & (
             timed["reduces"] == timed["default_reduces"]
@@ -215,7 +215,7 @@ class Figures:
         return rows.merge(self._results.timed(**self._where)[fixed].head(1)) if fixed else rows
 
     def _runtimes(self, axis: str, rows: pd.DataFrame, place: str) -> Figure:
-        medians = statistics.medians(statistics.sound(rows))
+        medians = statistics.medians(statistics.fully_timed(rows))
         return sweep_charts.runtimes(medians, axis, place + _gaps(rows, axis) + self._caveats(rows))
 
     def _caveats(self, rows: pd.DataFrame) -> str:
@@ -224,7 +224,7 @@ class Figures:
         return "".join(f"\n{note}" for note in notes)
 
     def _against_ideal(self, kind: str, figure: str) -> Figure:
-        if series := self.scaling.claims(kind):
+        if series := self.scaling.with_speedup(kind):
             return sweep_charts.against_ideal(series, figure, self.scaling.notes)
         raise Lacking(f"this figure needs {kind} scaling over nodes that do not share cores")
 
@@ -233,7 +233,7 @@ def _widest(slices: Iterable[pd.DataFrame], axis: str) -> pd.DataFrame:
     """The last of those with the most values along the axis."""
     width, widest = 2, None
     for rows in slices:
-        if (found := statistics.sound(rows)[axis].nunique()) >= width:
+        if (found := statistics.fully_timed(rows)[axis].nunique()) >= width:
             width, widest = found, rows
     if widest is None:
         raise Lacking(f"this figure needs a sweep of --{axis}")
@@ -243,7 +243,7 @@ def _widest(slices: Iterable[pd.DataFrame], axis: str) -> pd.DataFrame:
 def _gaps(rows: pd.DataFrame, axis: str | None = None) -> str:
     """Names what was tried and has no bar."""
     cell = ["query", axis] if axis else ["query"]
-    drawn = set(statistics.sound(rows)[cell].itertuples(index=False))
+    drawn = set(statistics.fully_timed(rows)[cell].itertuples(index=False))
     missing = query_list(each[0] for each in set(rows[cell].itertuples(index=False)) - drawn)
     return missing and f"\nNo bar where a repeat was wrong or failed: {missing}."
 

@@ -37,7 +37,7 @@ def as_html(shown: Shown) -> str:
             show_profile(shown, out, in_detail=len(shown.executions) == 1)
         case Scaling():
             for kind, figure in (("strong", "speedup"), ("weak", "weak")):
-                if series := shown.claims(kind):
+                if series := shown.with_speedup(kind):
                     out.figure(sweep_charts.against_ideal(series, figure, shown.notes))
             experiments.show_scaling(shown, out)
         case Prediction():

@@ -48,7 +48,7 @@ def report(
     overview.show_overview(run, page.out)
     if run.has_streams:
         page.streams(run, query, where)
-    elif len(timed := run.timed(query=query, **where)) and len(statistics.sound(run.queries)):
+    elif len(timed := run.timed(query=query, **where)) and len(statistics.fully_timed(run.queries)):
         page.body(Figures(run, **where), None if query is None else int(timed["query"].iloc[0]))
     overview.show_faults(run, page.out)
     overview.show_provenance(run, page.out)

@@ -14,8 +14,8 @@ from mrbench.analysis.selection import predicted_total
 from mrbench.analysis.statistics import DISAGREEMENT, medians, totals
 from mrbench.analysis.verdicts import nothing_ran
 from mrbench.analysis.words import (
-    COARSE,
     SHARED_CORES,
+    SPLIT_LIMITS,
     counted,
     point_name,
     query_list,
@@ -133,7 +133,7 @@ def _coarse_splits(executions: pd.DataFrame) -> str | None:
         f"{tasks} for {query_list(rows['query'])}" for tasks, rows in short.groupby("map_tasks")
     )
     return (
-        f"{COARSE}, so there were fewer map tasks than "
+        f"{SPLIT_LIMITS}, so there were fewer map tasks than "
         f"{short['maps'].iloc[0]}: {'; '.join(counts)}."
     )
 

@@ -4,7 +4,14 @@ import pandas as pd
 from rich.table import Table
 
 from mrbench.analysis.throughput import Throughput
-from mrbench.analysis.words import SHARED_CORES, counted, label, not_checked, point_name, query_list
+from mrbench.analysis.words import (
+    SHARED_CORES,
+    counted,
+    label,
+    point_name,
+    query_list,
+    unchecked_note,
+)
 from mrbench.analysis.workload import query_titles
 from mrbench.display.figure import BLUE, GREY, PALETTE, Figure, amount, category, hover, layer
 from mrbench.display.output import Output, grid, number, query_name
@@ -130,7 +137,7 @@ def timeline(rows: pd.DataFrame, catalog: Catalog) -> Figure:
         "height": {"step": 30 if data["stream"].nunique() < 16 else 12},
     }
     subtitle = f"{point_name(rows[~changes], catalog)}; round {rows['round'].iloc[0]}"
-    subtitle = "\n".join([subtitle, *not_checked(rows)])
+    subtitle = "\n".join([subtitle, *unchecked_note(rows)])
     return Figure("timeline-by-stream", "Executions by stream", data, drawing, subtitle)
 
 
@@ -148,7 +155,7 @@ def slowdowns(found: Throughput) -> Figure:
     subtitle = (
         f"The line is at {count}, which equal shares of workers that one query fills would give."
     )
-    subtitle = "\n".join([subtitle, *not_checked(found.executions)])
+    subtitle = "\n".join([subtitle, *unchecked_note(found.executions)])
     return Figure(
         "slowdown-by-query", "Slowdown under contention", data, {"layer": [bars, equal]}, subtitle
     )

@@ -51,7 +51,9 @@ def simulated(random, slowdown):
         sides |= {f"repeats_{side}": 5, f"spread_{side}": spreads}
         sides[side] = np.exp(np.median(logs, axis=0))
     ratio = sides["new"] / sides["base"] * np.append(slowdown, [1] * 21)
-    return significance.Test(0.1, 23).judge(pd.DataFrame(sides | {"ratio": ratio}), 0.03)["verdict"]
+    return significance.RatioTest(0.1, 23).judge(pd.DataFrame(sides | {"ratio": ratio}), 0.03)[
+        "verdict"
+    ]
 
 
 def test_noise_seldom_raises_an_alarm_and_a_quarter_more_usually_does():
@@ -95,7 +97,7 @@ def test_the_repeats_asked_for_are_just_enough():
     def judged(repeats):
         counts = dict.fromkeys(["repeats_base", "repeats_new"], repeats)
         rows = pd.DataFrame(counts | {"spread_base": 0.1, "spread_new": 0.1, "ratio": [1.25] * 22})
-        return significance.Test(0.1, 22).judge(rows, 0.03).iloc[0]
+        return significance.RatioTest(0.1, 22).judge(rows, 0.03).iloc[0]
 
     needed = judged(2)["repeats_needed"]
     assert [judged(n)["verdict"] for n in (needed - 1, needed)] == ["unclear", "slower"]
@@ -292,4 +294,4 @@ def test_a_slowdown_on_the_driver_is_traced_there(compared):
 def test_an_uncertain_gain_is_not_called_the_same():
     counts = dict.fromkeys(["repeats_base", "repeats_new"], 3)
     rows = pd.DataFrame(counts | {"spread_base": 0.15, "spread_new": 0.15, "ratio": [0.75]})
-    assert significance.Test(0.1, 1).judge(rows, 0.03)["verdict"][0] == "unclear"
+    assert significance.RatioTest(0.1, 1).judge(rows, 0.03)["verdict"][0] == "unclear"

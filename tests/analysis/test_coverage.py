@@ -79,7 +79,7 @@ def test_equal_task_counts_are_seldom_called_slower(settings, repeats, between):
 )
 def test_all_intervals_of_a_comparison_hold_at_once(repeats, queries, spreads):
     """Each query has its own noise between runs, the hardest case for a shared level."""
-    random, test, held = np.random.default_rng(0), significance.Test(0.1, queries), []
+    random, test, held = np.random.default_rng(0), significance.RatioTest(0.1, queries), []
     for _ in range(500):
         logs = random.normal(0, np.resize(spreads, queries), (2, repeats, queries))
         base, new = np.exp(logs + random.normal(0, 0.03, (2, 1, queries)))
@@ -93,7 +93,7 @@ def test_all_intervals_of_a_comparison_hold_at_once(repeats, queries, spreads):
 
 def test_the_total_of_a_comparison_holds_the_truth():
     base, new = (simulated(seed, 200, 3, within=0.05).groupby("sf") for seed in (1, 2))
-    test = significance.Test(0.1, 1)
+    test = significance.RatioTest(0.1, 1)
     totals = [
         test.judge_point(before, after, 0.03).tail(1)
         for (_, before), (_, after) in zip(base, new, strict=True)
