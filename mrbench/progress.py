@@ -12,6 +12,8 @@ Update = Callable[[float, str], None]  # how much is done, and a few words on it
 
 
 class Progress:
+    """Writes notes and progress bars, unless it is quiet."""
+
     def __init__(self, quiet: bool = False) -> None:
         self._console = Console(stderr=True, quiet=quiet, markup=False, highlight=False)
         self._live = not quiet and self._console.is_interactive
@@ -25,19 +27,20 @@ class Progress:
 
     @contextmanager
     def bar(self, title: str, total: float) -> Iterator[Update]:
-        """On a terminal or in a notebook. In a job's log, a line whenever the words change."""
+        """Show a bar on a terminal or in a notebook. A log gets a line when the words change."""
         if self._notebook:
             with _notebook_bar(title, total) as update:
                 yield update
             return
         if not self._live:
             self.note(title)
-            said = ""
+            last_words = ""
 
             def log(done: float, words: str) -> None:
-                nonlocal said
-                if words not in ("", said):
-                    self.note(f"{done / total:5.0%} {(said := words)}")
+                nonlocal last_words
+                if words not in ("", last_words):
+                    last_words = words
+                    self.note(f"{done / total:5.0%} {words}")
 
             yield log
             return
@@ -58,7 +61,7 @@ class Progress:
 
 @contextmanager
 def _notebook_bar(title: str, total: float) -> Iterator[Update]:
-    """Plain HTML, which needs no widget extension."""
+    """Show a bar in plain HTML, which needs no widget extension."""
 
     def drawn(done: float, words: str) -> dict[str, str]:
         bar = f'<progress value="{done}" max="{total}"></progress>'

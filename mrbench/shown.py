@@ -7,6 +7,8 @@ from typing import Any, Protocol
 
 
 class Views(Protocol):
+    """What `mrbench.display.views` offers."""
+
     def as_html(self, shown: "Shown") -> str: ...
 
     def as_svg(self, plan: Any) -> str: ...
@@ -20,10 +22,12 @@ def _not_supplied() -> Views:
     raise NotImplementedError("the package's `__init__` supplies the views")
 
 
-#: Gives the views, and loads them on first use.
+#: Returns the views, and loads them on first use.
 views: Callable[[], Views] = _not_supplied
 
 
 class Shown:
+    """An object that shows itself as the value of a notebook's cell."""
+
     def _repr_html_(self) -> str:
         return views().as_html(self)

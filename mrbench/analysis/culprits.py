@@ -74,7 +74,7 @@ def _median_of_others(values: pd.Series) -> pd.Series:
     """Return, for each value, the median of all the others, with one sort for them all."""
     count = len(values)
     if count < 2:
-        return values * np.nan
+        return pd.Series(np.nan, values.index)
     ranks = values.rank(method="first").to_numpy() - 1
     ordered = np.sort(values)
     # Without a value, those from its rank on each move down one place.

@@ -1,9 +1,10 @@
-"""Executions in Chrome's trace event format, which Perfetto opens."""
+"""Tasks over time: sampled, or in Chrome's trace event format, which Perfetto opens."""
 
 from collections.abc import Iterator
 from typing import Any
 
 import pandas as pd
+from numpy.typing import NDArray
 
 from mrbench.analysis.words import label, point_name
 from mrbench.queries.base import Catalog
@@ -44,6 +45,12 @@ def events(executions: pd.DataFrame, tasks: pd.DataFrame, catalog: Catalog) -> I
             start, end = (offsets[task["execution"]] + task[side] for side in ("start", "end"))
             details = {name: task[name] for name in _DETAILS if pd.notna(task[name])}
             yield _slice(name, start, end, cat=task["kind"], args=details, **track)
+
+
+def tasks_at(tasks: pd.DataFrame, moments: NDArray[Any]) -> tuple[Any, Any]:
+    """Return the place of one slot's last task to start by each moment, and if it still ran."""
+    at = tasks["start"].searchsorted(moments, "right") - 1
+    return at, (at >= 0) & (moments < tasks["end"].to_numpy()[at])
 
 
 def _metadata(what: str, name: str, **track: int) -> Event:

@@ -9,17 +9,18 @@ from mrbench.analysis.comparison_notes import BROKEN
 from mrbench.analysis.words import label, place_name
 from mrbench.display.figure import (
     BLUE,
+    DASHED,
     GREY,
     ORANGE,
     VERMILION,
     Figure,
-    amount,
-    category,
-    hover,
     layer,
+    nominal,
+    quantitative,
+    tooltip,
 )
 from mrbench.display.html import Html
-from mrbench.display.output import Output, grid, number, span
+from mrbench.display.output import Output, interval, new_table, number
 from mrbench.records.format import POINT
 from mrbench.records.setup import NOT_RECORDED
 
@@ -33,10 +34,10 @@ def show_comparison(comparison: Comparison, out: Output) -> None:
 
 
 def show_with_chart(comparison: Comparison, out: Html) -> None:
-    """Leads with the conclusion, which a terminal shows last."""
+    """Show the conclusion, the chart and the tables. A terminal has the conclusion last."""
     out.verdict(comparison.conclusion)
     if comparison.table["ratio"].notna().any():
-        out.figure(_ratios(comparison))
+        out.figure(_chart(comparison))
     _show_tables(comparison, out)
     out.heading("Notes")
     out.notes(comparison.notes[:-1])
@@ -47,7 +48,9 @@ def _show_tables(comparison: Comparison, out: Output) -> None:
     keys = [name for name in POINT if name in comparison.table]
     for _, rows in comparison.table.groupby(keys):
         out.heading(place_name(rows.iloc[0], comparison.base.catalog))
-        table = grid(["Query"], ["Base s", "New s", "Ratio", "Interval"], ["Verdict", "Moved most"])
+        table = new_table(
+            ["Query"], ["Base s", "New s", "Ratio", "Interval"], ["Verdict", "Moved most"]
+        )
         for row in rows.to_dict("records"):
             if pd.isna(row["query"]):
                 table.add_section()
@@ -59,7 +62,7 @@ def _show_tables(comparison: Comparison, out: Output) -> None:
                 name,
                 *(number(row[side], ".3f") for side in ("seconds_base", "seconds_new")),
                 number(row["ratio"], ".2f"),
-                span(row["low"], row["high"], ".2f"),
+                interval(row["low"], row["high"], ".2f"),
                 verdict.upper() if verdict in ["slower", *BROKEN] else verdict,
                 _moved(row),
             )
@@ -76,7 +79,7 @@ def _moved(row: Any) -> str:
 
 
 def setup_notes(comparison: Comparison) -> list[str]:
-    """Lists the differences. What a run did not record is not known to be the same."""
+    """List the differences. What a run did not record is not known to be the same."""
     rows = comparison.differences
     unknown = (rows["base"] == NOT_RECORDED) | (rows["new"] == NOT_RECORDED)
     notes = [f"{what}: {base} -> {new}" for what, base, new in rows[~unknown].to_numpy()]
@@ -87,7 +90,7 @@ def setup_notes(comparison: Comparison) -> list[str]:
     return notes
 
 
-def _ratios(comparison: Comparison) -> Figure:
+def _chart(comparison: Comparison) -> Figure:
     table = comparison.table
     keys = [name for name in POINT if name in table]
     data = table[["ratio", "low", "high", "verdict"]].assign(
@@ -97,26 +100,27 @@ def _ratios(comparison: Comparison) -> Figure:
     queries = [*map(label, sorted(table["query"].dropna().unique()))]
     if table["query"].isna().any():
         queries.append("Total")
-    reach = 1.25 * max(1.2, data["ratio"].max(), 1 / data["ratio"].min())
-    scale = {"type": "log", "domain": [1 / reach, reach], "clamp": True, "nice": False}
+    limit = 1.25 * max(1.2, data["ratio"].max(), 1 / data["ratio"].min())
+    scale = {"type": "log", "domain": [1 / limit, limit], "clamp": True, "nice": False}
     place = {
-        "x": category("query", "Query", axis={"labelAngle": 0}, scale={"domain": queries}),
-        "xOffset": category("point", None),
+        "x": nominal("query", "Query", axis={"labelAngle": 0}, scale={"domain": queries}),
+        "xOffset": nominal("point", None),
     }
     shades = {"domain": list(_COLOURS), "range": list(_COLOURS.values())}
-    colour, unit = category("verdict", "Verdict", scale=shades), "New time over base time"
-    layers = [layer("rule", {"strokeDash": [5, 4], "color": GREY}, y={"datum": 1})]
+    colour = nominal("verdict", "Verdict", scale=shades)
+    unit = "New time over base time"
+    layers = [layer("rule", DASHED, y={"datum": 1})]
     if data["low"].notna().any():
-        ends = {"y": amount("low", unit), "y2": {"field": "high"}}
+        ends = {"y": quantitative("low", unit), "y2": {"field": "high"}}
         layers.append(layer("rule", {}, "isValid(datum.low)", color=colour, **ends, **place))
     layers.append(
         layer(
             "circle",
             {"size": 60, "opacity": 1},
             "isValid(datum.ratio)",
-            y=amount("ratio", unit, scale=scale, axis={"format": ".2~f"}),
+            y=quantitative("ratio", unit, scale=scale, axis={"format": ".2~f"}),
             color=colour,
-            tooltip=hover("query", "point", "verdict", ratio="Ratio", low="From", high="To"),
+            tooltip=tooltip("query", "point", "verdict", ratio="Ratio", low="From", high="To"),
             **place,
         )
     )

@@ -3,13 +3,15 @@
 from pathlib import Path
 from typing import Any
 
+import pandas as pd
+
 from mrbench.analysis.prediction import Prediction
 from mrbench.analysis.scaling import Scaling, Series
 from mrbench.analysis.selection import BOUNDS, Selection
 from mrbench.analysis.tuning import Ranking, Tuning
 from mrbench.analysis.words import VISIBLE_SHARE, place_name, query_list, short_name, shown_parts
 from mrbench.analysis.workload import has_scale_factor, size_heading, size_value
-from mrbench.display.output import Output, grid, number, query_name, span
+from mrbench.display.output import Output, interval, new_table, number, query_name
 from mrbench.queries.base import Catalog
 from mrbench.records.format import COMPONENTS, POINT
 
@@ -18,12 +20,13 @@ def show_scaling(scaling: Scaling, out: Output) -> None:
     for series in scaling.series:
         out.heading(series.title)
         if len(series.table):
-            (_by_size if series.kind == "size" else _by_nodes)(series, scaling.catalog, out)
+            show_table = _by_size if series.kind == "size" else _by_nodes
+            show_table(series, scaling.catalog, out)
         out.notes(series.notes)
     for ranking in scaling.rankings:
         _ranking(ranking, ranking.notes, out)
     out.heading("Node-hours")
-    table = grid([], ["Nodes", "Measured", "Held"])
+    table = new_table([], ["Nodes", "Measured", "Held"])
     for row in scaling.node_hours.to_dict("records"):
         table.add_row(str(row["nodes"]), _hours(row["measured"]), _hours(row["held"]))
     table.add_section()
@@ -33,17 +36,17 @@ def show_scaling(scaling: Scaling, out: Output) -> None:
 
 
 def _hours(value: float) -> str:
-    return (
-        f"{value:,.1f}" if value >= 100 else f"{value:#.3g}" if value >= 0.001 else f"{value:.6f}"
-    )
+    if value >= 100:
+        return f"{value:,.1f}"
+    return f"{value:#.3g}" if value >= 0.001 else f"{value:.6f}"
 
 
 def _total(row: Any) -> list[str]:
-    return [f"{row['seconds']:,.3f}", span(row["low"], row["high"], ",.3f")]
+    return [f"{row['seconds']:,.3f}", interval(row["low"], row["high"], ",.3f")]
 
 
 def _by_size(series: Series, catalog: Catalog, out: Output) -> None:
-    table = grid(
+    table = new_table(
         [], [size_heading(catalog), "Total s", "95% interval", "Data x", "Time x", "Node-hours"]
     )
     for row in series.table.to_dict("records"):
@@ -55,9 +58,9 @@ def _by_size(series: Series, catalog: Catalog, out: Output) -> None:
 
 
 def _by_nodes(series: Series, catalog: Catalog, out: Output) -> None:
-    figures = ["Speed-up", "95% interval", "Efficiency", "Serial", "Node-hours"]
-    table = grid([], ["Nodes", size_heading(catalog), "Total s", "95% interval", *figures])
-    parts = grid(["Part"], ["Nodes", "Seconds", "Speed-up", "Efficiency", "Serial"])
+    headings = ["Speed-up", "95% interval", "Efficiency", "Serial", "Node-hours"]
+    table = new_table([], ["Nodes", size_heading(catalog), "Total s", "95% interval", *headings])
+    parts = new_table(["Part"], ["Nodes", "Seconds", "Speed-up", "Efficiency", "Serial"])
     rows = series.table.to_dict("records")
 
     def scaled(row: Any, prefix: str = "") -> list[str]:
@@ -66,9 +69,9 @@ def _by_nodes(series: Series, catalog: Catalog, out: Output) -> None:
 
     for row in rows:
         speedup, *others = scaled(row)
-        interval = span(row["speedup_low"], row["speedup_high"], ".2f")
+        bounds = interval(row["speedup_low"], row["speedup_high"], ".2f")
         place = str(row["nodes"]), size_value(row["sf"], catalog)
-        table.add_row(*place, *_total(row), speedup, interval, *others, _hours(row["node_hours"]))
+        table.add_row(*place, *_total(row), speedup, bounds, *others, _hours(row["node_hours"]))
     for name in shown_parts(series.table):
         for at, row in enumerate(rows):
             # Time without a known cause has no speed-up to speak of.
@@ -85,10 +88,12 @@ def show_tuning(tuning: Tuning, out: Output) -> None:
 
 
 def _ranking(ranking: Ranking, notes: list[str], out: Output) -> None:
-    table = grid([], ["Maps", "Reduces", "Passes", "Total s", "95% interval", "Ratio"], ["", ""])
+    table = new_table(
+        [], ["Maps", "Reduces", "Passes", "Total s", "95% interval", "Ratio"], ["", ""]
+    )
     for row in ranking.table.to_dict("records"):
         counts = (str(row[name]) for name in ("maps", "reduces", "repeats"))
-        marks = row["verdict"], "default" * row["default"]
+        marks = row["verdict"], "default" if row["default"] else ""
         table.add_row(*counts, *_total(row), f"{row['ratio']:.2f}", *marks)
     out.heading(ranking.title)
     out.table(table)
@@ -97,80 +102,79 @@ def _ranking(ranking: Ranking, notes: list[str], out: Output) -> None:
 
 def show_prediction(prediction: Prediction, out: Output) -> None:
     catalog = prediction.catalog
-    efficient = "predicted_efficiency" in prediction.table
-    figures = ["Total s", "90% range", "Node-hours", "90% range", *["Efficiency"] * efficient]
-    table = grid([""], [size_heading(catalog), "Nodes", *figures])
+    headings = [size_heading(catalog), "Nodes", "Total s", "90% range", "Node-hours", "90% range"]
+    if "predicted_efficiency" in prediction.table:
+        headings.append("Efficiency")
+    table = new_table([""], headings)
     for row in prediction.measured.to_dict("records"):
         hours = _hours(row["seconds"] * row["nodes"] / 3600)
         place = size_value(row["sf"], catalog), str(row["nodes"])
         table.add_row("measured", *place, f"{row['seconds']:,.2f}", "", hours)
     table.add_section()
-    for row in prediction.table.to_dict("records"):
-        seconds, hourly = (
-            [row[f"predicted_{name}{end}"] for end in ("", "_low", "_high")]
-            for name in ("seconds", "node_hours")
-        )
-        table.add_row(
-            "predicted",
+    predicted = prediction.table.rename(columns=lambda name: name.removeprefix("predicted_"))
+    for row in predicted.to_dict("records"):
+        cells = [
             size_value(row["sf"], catalog),
             str(row["nodes"]),
-            f"{seconds[0]:,.2f}",
-            span(seconds[1], seconds[2], ",.2f"),
-            _hours(hourly[0]),
-            f"{_hours(hourly[1])} to {_hours(hourly[2])}",
-            *([f"{row['predicted_efficiency']:.0%}"] if efficient else []),
-        )
+            f"{row['seconds']:,.2f}",
+            interval(row["seconds_low"], row["seconds_high"], ",.2f"),
+            _hours(row["node_hours"]),
+            f"{_hours(row['node_hours_low'])} to {_hours(row['node_hours_high'])}",
+        ]
+        if "efficiency" in row:
+            cells.append(f"{row['efficiency']:.0%}")
+        table.add_row("predicted", *cells)
     out.table(table)
     out.notes(prediction.notes)
 
 
 def show_selection(selection: Selection, out: Output) -> None:
-    catalog = selection.catalog
     for _, rows in selection.table.groupby(["folder", *POINT]):
-        out.heading(_folder_and_place(rows.iloc[0], catalog))
-        classes = list(BOUNDS)
-        if (rows["unexplained"].abs() >= VISIBLE_SHARE).any():
-            classes.append("unexplained")
-        table = grid(["Query"], ["Median s", *map(str.capitalize, classes)], ["Bound by", ""])
-        for row in rows.to_dict("records"):
-            shares = (number(row[name], "z.0%") for name in classes)
-            marks = row["bound"], "too small" * row["too_small"]
-            table.add_row(
-                query_name(row["query"], selection.titles, out.width),
-                f"{row['seconds']:.3f}",
-                *shares,
-                *marks,
-            )
-        out.table(table)
-        if small := query_list(rows["query"][rows["too_small"]]):
-            why = "with over a third of their time in the scheduler"
-            advice = "Raise --sf." if has_scale_factor(catalog) else "Use more data."
-            out.notes([f"Too small to measure the cluster, {why}: {small}. {advice}"])
+        _classes(rows, selection, out)
     if selection.weights:
-        if selection.weights.keys() <= catalog.queries.keys():
-            subset = f"--queries {','.join(map(str, selection.weights))}"
-        else:  # the user's own plans are chosen by their files
-            subset = query_list(selection.weights)
-        out.heading(f"A subset for these results: {subset}")
-        table = grid(["Query"], ["Weight"], ["Stands for"])
-        for query, weight in selection.weights.items():
-            others = selection.table["query"][selection.table["stand_in"] == query]
-            table.add_row(
-                query_name(query, selection.titles, out.width), f"{weight:.2f}", query_list(others)
-            )
-        out.table(table)
+        _subset(selection, out)
     if len(selection.quick):
-        out.heading(f"--queries quick is {query_list(catalog.quick)}")
-        table = grid(["Point"], ["Measured s", "Predicted s", "Error"])
+        out.heading(f"--queries quick is {query_list(selection.catalog.quick)}")
+        table = new_table(["Point"], ["Measured s", "Predicted s", "Error"])
         for row in selection.quick.to_dict("records"):
             times = f"{row['seconds']:,.2f}", f"{row['predicted']:,.2f}"
-            table.add_row(
-                _folder_and_place(row, catalog),
-                *times,
-                f"{row['predicted'] / row['seconds'] - 1:+.1%}",
-            )
+            error = row["predicted"] / row["seconds"] - 1
+            table.add_row(_folder_and_place(row, selection.catalog), *times, f"{error:+.1%}")
         out.table(table)
     out.notes(selection.notes)
+
+
+def _classes(rows: pd.DataFrame, selection: Selection, out: Output) -> None:
+    """Show what bounds each query at one point."""
+    out.heading(_folder_and_place(rows.iloc[0], selection.catalog))
+    classes = list(BOUNDS)
+    if (rows["unexplained"].abs() >= VISIBLE_SHARE).any():
+        classes.append("unexplained")
+    table = new_table(["Query"], ["Median s", *map(str.capitalize, classes)], ["Bound by", ""])
+    for row in rows.to_dict("records"):
+        name = query_name(row["query"], selection.titles, out.width)
+        shares = (number(row[each], "z.0%") for each in classes)
+        marks = row["bound"], "too small" if row["too_small"] else ""
+        table.add_row(name, f"{row['seconds']:.3f}", *shares, *marks)
+    out.table(table)
+    if small := query_list(rows["query"][rows["too_small"]]):
+        why = "with over a third of their time in the scheduler"
+        advice = "Raise --sf." if has_scale_factor(selection.catalog) else "Use more data."
+        out.notes([f"Too small to measure the cluster, {why}: {small}. {advice}"])
+
+
+def _subset(selection: Selection, out: Output) -> None:
+    if selection.weights.keys() <= selection.catalog.queries.keys():
+        subset = f"--queries {','.join(map(str, selection.weights))}"
+    else:  # the user's own plans are chosen by their files
+        subset = query_list(selection.weights)
+    out.heading(f"A subset for these results: {subset}")
+    table = new_table(["Query"], ["Weight"], ["Stands for"])
+    for query, weight in selection.weights.items():
+        name = query_name(query, selection.titles, out.width)
+        others = selection.table["query"][selection.table["stand_in"] == query]
+        table.add_row(name, f"{weight:.2f}", query_list(others))
+    out.table(table)
 
 
 def _folder_and_place(row: Any, catalog: Catalog) -> str:

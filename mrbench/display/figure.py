@@ -17,11 +17,11 @@ Spec = dict[str, Any]
 
 WIDTH = 720
 #: Okabe and Ito's colours, which people with any common colour blindness can tell apart.
-BLUE, ORANGE, GREEN, PURPLE, SKY, VERMILION, YELLOW = PALETTE = (
-    "#0072B2 #E69F00 #009E73 #CC79A7 #56B4E9 #D55E00 #F0E442".split()  # noqa: SIM905
-)
+BLUE, ORANGE, VERMILION = "#0072B2", "#E69F00", "#D55E00"
+PALETTE = [BLUE, ORANGE, "#009E73", "#CC79A7", "#56B4E9", VERMILION, "#F0E442"]
 RAMP = ["#dcecf6", BLUE, "#00263c"]
 GREY = "#666666"
+DASHED = {"strokeDash": [5, 4], "color": GREY}
 
 _STYLE = {
     "font": "Helvetica, Arial, Liberation Sans, sans-serif",
@@ -34,6 +34,8 @@ _STYLE = {
 
 @dataclass(frozen=True)
 class Figure:
+    """A chart or a diagram, with the data that it shows."""
+
     name: str  # of its files
     title: str
     data: pd.DataFrame
@@ -46,18 +48,12 @@ class Figure:
 
     @property
     def spec(self) -> Spec | None:
-        """Vega-Lite, for Altair's `Chart.from_dict` too."""
+        """The chart as Vega-Lite, which Altair's `Chart.from_dict` takes. None for a diagram."""
         if isinstance(self.drawing, str):
             return None
+        lines = [piece for line in self.subtitle.splitlines() for piece in textwrap.wrap(line, 130)]
         return {
-            "title": {
-                "text": self.title,
-                "subtitle": [
-                    piece
-                    for line in self.subtitle.splitlines()
-                    for piece in textwrap.wrap(line, 130)
-                ],
-            },
+            "title": {"text": self.title, "subtitle": lines},
             "data": {"values": records(self.data.round(6))},
             "width": WIDTH,
             "height": 260,
@@ -72,7 +68,7 @@ class Figure:
         return str(self.drawing)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """As .svg, .pdf or .png; or its data as .csv."""
+        """Save the figure as .svg, .pdf or .png, or its data as .csv."""
         target = expanded(path)
         formats = {
             ".svg": lambda: self.svg.encode(),
@@ -85,38 +81,43 @@ class Figure:
         with atomically(target) as draft:
             draft.write_bytes(formats[target.suffix]())
 
-    def _repr_mimebundle_(self, **_: object) -> dict[str, object]:
-        # JupyterLab draws this itself, with hover values and without a network.
-        live = {"application/vnd.vegalite.v5+json": spec} if (spec := self.spec) else {}
-        return {"image/svg+xml": self.svg, **live}
+    def _repr_mimebundle_(self, **_: Any) -> dict[str, Any]:
+        bundle: dict[str, Any] = {"image/svg+xml": self.svg}
+        if spec := self.spec:
+            # JupyterLab draws this itself, with hover values and without a network.
+            bundle["application/vnd.vegalite.v5+json"] = spec
+        return bundle
 
 
-def amount(field: str, title: str | None, **more: Any) -> Spec:
+def quantitative(field: str, title: str | None, **more: Any) -> Spec:
     return {"field": field, "type": "quantitative", "title": title, **more}
 
 
-def category(field: str, title: str | None, **more: Any) -> Spec:
-    """In the order of the data."""
+def nominal(field: str, title: str | None, **more: Any) -> Spec:
+    """Encode a field of categories, in the order of the data."""
     return {"field": field, "type": "nominal", "title": title, "sort": None, **more}
 
 
 def colours(values: pd.Series, title: str | None) -> Spec:
-    """The palette; or, for more values than it has, steps of its blue."""
+    """Encode a field by the palette's colours, or by shades of blue if it has too few."""
     domain = values.drop_duplicates().tolist()
     if len(domain) <= len(PALETTE):
-        return category(str(values.name), title, scale={"domain": domain, "range": PALETTE})
+        return nominal(str(values.name), title, scale={"domain": domain, "range": PALETTE})
     scale = {"domain": domain, "scheme": {"name": "blues", "extent": [0.2, 1.2]}}
-    return category(str(values.name), title, scale=scale)
+    return nominal(str(values.name), title, scale=scale)
 
 
-def hover(*words: str, **figures: str) -> list[Spec]:
-    """Fields of text, and then fields of numbers, each with its title."""
-    texts = [category(name, name.replace("_", " ").capitalize()) for name in words]
-    return texts + [amount(name, title, format=",.4~r") for name, title in figures.items()]
+def tooltip(*words: str, **numbers: str) -> list[Spec]:
+    """Encode a tooltip of fields of text, and then of fields of numbers with their titles."""
+    texts = [nominal(name, name.replace("_", " ").capitalize()) for name in words]
+    return texts + [quantitative(name, title, format=",.4~r") for name, title in numbers.items()]
 
 
 def layer(
     mark: str, style: Spec | None = None, where: str | None = None, /, **encoding: Any
 ) -> Spec:
-    drawn = {"mark": {"type": mark, **(style or {})}, "encoding": encoding}
-    return drawn | ({"transform": [{"filter": where}]} if where else {})
+    """Return a layer of marks, for the rows that pass the Vega expression `where`."""
+    spec: Spec = {"mark": {"type": mark, **(style or {})}, "encoding": encoding}
+    if where:
+        spec["transform"] = [{"filter": where}]
+    return spec

@@ -8,6 +8,7 @@ from importlib.resources import files
 import vl_convert
 from jinja2.utils import htmlsafe_json_dumps
 from markupsafe import Markup
+from rich.console import RenderableType
 from rich.table import Table
 
 from mrbench.analysis.verdicts import Verdict
@@ -16,10 +17,12 @@ from mrbench.display.output import WIDE
 
 
 class Html:
-    width, unicode = WIDE, True
+    """An `Output` for a page, whose charts are `live`, or for a notebook, which keeps pictures."""
+
+    width = WIDE
+    unicode = True
 
     def __init__(self, live: bool) -> None:
-        """Live charts need `page`. The others are pictures, which a notebook keeps."""
         self._live = live
         self._parts: list[Markup] = []
 
@@ -33,7 +36,8 @@ class Html:
         self.notes(text.splitlines())
 
     def notes(self, notes: Sequence[str], bullet: str = "") -> None:
-        items = [Markup("<li>{}</li>" if bullet else "<p>{}</p>").format(n) for n in notes if n]
+        item = Markup("<li>{}</li>" if bullet else "<p>{}</p>")
+        items = [item.format(note) for note in notes if note]
         self._add("<ul>{}</ul>" if bullet and items else "{}", Markup().join(items))
 
     def verdict(self, verdict: Verdict) -> None:
@@ -45,22 +49,23 @@ class Html:
     def table(self, table: Table) -> None:
         sides = [column.justify for column in table.columns]
 
-        def row(tag: str, cells: Sequence[object], style: str = "") -> Markup:
+        def row(tag: str, cells: Sequence[RenderableType], style: str = "") -> Markup:
             cell = Markup(f'<{tag} class="{{}}">{{}}</{tag}>')
             filled = (cell.format(side, str(text)) for side, text in zip(sides, cells, strict=True))
             return Markup('<tr class="{}">{}</tr>').format(style, Markup().join(filled))
 
         lines = zip(table.rows, *(column.cells for column in table.columns), strict=True)
-        body = (row("td", cells, "rule" * line.end_section) for line, *cells in lines)
+        body = (row("td", cells, "rule" if line.end_section else "") for line, *cells in lines)
         head = row("th", [column.header for column in table.columns])
         self._add('<div class="wide"><table>{}{}</table></div>', head, Markup().join(body))
 
     def figure(self, figure: Figure) -> None:
-        if self._live and (spec := figure.spec):
+        spec = figure.spec
+        if spec and self._live:
             chart = '<figure id="{}" class="chart wide"><script type="application/json">{}'
             chart += "</script></figure>"
             self._add(chart, figure.name, htmlsafe_json_dumps(spec, separators=(",", ":")))
-        elif figure.spec:
+        elif spec:
             picture = base64.b64encode(figure.svg.encode()).decode()
             self._add('<img alt="{}" src="data:image/svg+xml;base64,{}">', figure.title, picture)
         else:  # a diagram, whose own serialiser has escaped its text
@@ -73,9 +78,12 @@ class Html:
         self._add("</details>")
 
     def chooser(self, label: str, choices: Mapping[int, str], chosen: int) -> None:
-        """Shows one `choice` at a time."""
+        """Add a menu that shows one `choice` at a time."""
         option = Markup('<option value="{}"{}>{}</option>')
-        options = (option.format(k, " selected" * (k == chosen), v) for k, v in choices.items())
+        options = (
+            option.format(key, " selected" if key == chosen else "", text)
+            for key, text in choices.items()
+        )
         self._add(
             '<label>{} <select id="chooser">{}</select></label>', label, Markup().join(options)
         )
@@ -87,26 +95,23 @@ class Html:
         self._add("</div>")
 
     def fragment(self) -> str:
-        style = Markup(_asset("style.css"))
-        return str(
-            Markup('<style>{}</style><div class="mrbench">{}</div>').format(style, self._body)
-        )
+        """Return what has been added as the output of a notebook's cell."""
+        template = Markup('<style>{}</style><div class="mrbench">{}</div>')
+        return str(template.format(_asset("style.css"), self._body))
 
     def page(self, title: str) -> str:
-        scripts = (
-            vl_convert.javascript_bundle("window.vegaEmbed = vegaEmbed;"),
-            _asset("page.js"),
-        )
-        trusted = map(Markup, (_asset("style.css"), *scripts))
-        return str(Markup(_asset("page.html")).format(title, self._body, *trusted))
+        """Return what has been added as a whole page, with its style and scripts inside."""
+        vega = Markup(vl_convert.javascript_bundle("window.vegaEmbed = vegaEmbed;"))
+        assets = _asset("style.css"), vega, _asset("page.js")
+        return str(_asset("page.html").format(title, self._body, *assets))
 
     @property
     def _body(self) -> Markup:
         return Markup("\n").join(self._parts)
 
-    def _add(self, markup: str, *values: object) -> None:
+    def _add(self, markup: str, *values: str | int) -> None:
         self._parts.append(Markup(markup).format(*values))
 
 
-def _asset(name: str) -> str:
-    return files(__package__).joinpath(name).read_text(encoding="utf-8")
+def _asset(name: str) -> Markup:
+    return Markup(files(__package__).joinpath(name).read_text(encoding="utf-8"))

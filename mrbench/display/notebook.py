@@ -12,7 +12,7 @@ from mrbench.analysis.selection import Selection
 from mrbench.analysis.throughput import Throughput, throughput
 from mrbench.analysis.tuning import Tuning
 from mrbench.display import comparison, experiments, overview, streams, sweep_charts
-from mrbench.display.figures import Figures, Lacking
+from mrbench.display.figures import Figures, MissingData
 from mrbench.display.html import Html
 from mrbench.display.peers import show_baselines
 from mrbench.display.profile import show_profile
@@ -25,10 +25,10 @@ def as_html(shown: Shown) -> str:
     out = Html(live=False)
     match shown:
         case Results():
-            _age(shown, out)
+            _warn_if_nothing_ran(shown, out)
             _results(shown, out)
         case Throughput():
-            _age(shown.results, out)
+            _warn_if_nothing_ran(shown.results, out)
             out.verdict(verdicts.of_streams(shown.results))
             _streams(shown, out)
         case Baselines():
@@ -51,8 +51,7 @@ def as_html(shown: Shown) -> str:
     return out.fragment()
 
 
-def _age(results: Results, out: Html) -> None:
-    """Warns first of all if a cell that was run again has measured nothing."""
+def _warn_if_nothing_ran(results: Results, out: Html) -> None:
     for note in verdicts.nothing_ran(results):
         out.verdict(verdicts.Verdict(note, "unsure"))
 
@@ -68,7 +67,7 @@ def _results(results: Results, out: Html) -> None:
     if results.has_streams:
         _streams(throughput(results), out)
     else:
-        with suppress(Lacking):
+        with suppress(MissingData):
             out.figure(Figures(results).split_by_query())
         with out.folded("Each query at each point"):
             show_points(results, out)

@@ -7,6 +7,7 @@ from typing import Any, Protocol
 import pandas as pd
 from rich import box
 from rich.console import Console
+from rich.filesize import decimal as readable
 from rich.table import Table
 
 from mrbench.records.format import MODIFICATIONS
@@ -15,6 +16,8 @@ WIDE = 100
 
 
 class Output(Protocol):
+    """What a view writes to."""
+
     width: int  # in characters
     unicode: bool
 
@@ -26,10 +29,12 @@ class Output(Protocol):
 
 
 class Terminal:
+    """An `Output` on stdout, which takes no text for markup."""
+
     def __init__(self) -> None:
-        self._console = console = Console(markup=False, highlight=False, emoji=False)
-        self.unicode = console.encoding.startswith("utf")
-        self.width = min(console.width, 120) if console.is_terminal else WIDE
+        self._console = Console(markup=False, highlight=False, emoji=False)
+        self.unicode = self._console.encoding.startswith("utf")
+        self.width = min(self._console.width, 120) if self._console.is_terminal else WIDE
 
     def heading(self, text: str) -> None:
         self._console.print(f"\n{text}", style="bold", soft_wrap=True)
@@ -48,21 +53,22 @@ class Terminal:
             self.line(wrapper.fill(note))
 
     def table(self, table: Table) -> None:
-        """At its full width, since a figure cut short would be a wrong one."""
-        width, self._console.width = self._console.width, 10_000
+        """Print a table at its full width, since a figure cut short would be a wrong one."""
+        width = self._console.width
+        self._console.width = 10_000
         self._console.print(table)
         self._console.width = width
 
 
 def query_name(number: int, titles: Mapping[int, str], width: int = WIDE) -> str:
+    """Name a query by its number, with its title if the output is wide enough."""
     if number in MODIFICATIONS:
         return MODIFICATIONS[number]
-    title = titles[number]
-    return f"Q{number:<2} {title if width >= WIDE else ''}"
+    return f"Q{number:<2} {titles[number] if width >= WIDE else ''}"
 
 
-def grid(left: Sequence[str], right: Sequence[str], last: Sequence[str] = ()) -> Table:
-    """Columns of words, then of figures, then of words again."""
+def new_table(left: Sequence[str], right: Sequence[str], last: Sequence[str] = ()) -> Table:
+    """Return an empty table with columns of words, then of numbers, then of words again."""
     table = Table(box=box.HORIZONTALS, show_edge=False, pad_edge=False, collapse_padding=True)
     for title in left:
         table.add_column(title)
@@ -77,10 +83,14 @@ def number(value: Any, layout: str) -> str:
     return "-" if pd.isna(value) else format(value, layout)
 
 
-def span(low: float, high: float, layout: str) -> str:
+def interval(low: float, high: float, layout: str) -> str:
     return "-" if pd.isna(low) else f"{low:{layout}} to {high:{layout}}"
 
 
+def byte_size(count: int) -> str:
+    return readable(count).replace("bytes", "B")
+
+
 def shares(row: Any, parts: Iterable[str]) -> list[str]:
-    """Gives each part's share of the row's `seconds`."""
+    """Return each part's share of the row's `seconds`."""
     return [number(row[part] / row["seconds"], "z.0%") for part in parts]

@@ -4,13 +4,14 @@ from typing import Any
 
 import pandas as pd
 from rich.filesize import decimal as readable
+from rich.table import Table
 
 from mrbench.analysis import statistics, verdicts
 from mrbench.analysis.profile import Profile
 from mrbench.analysis.words import SHARED_CORES, counted, label, query_list, short_name, shown_parts
 from mrbench.analysis.workload import has_scale_factor, notices, size_heading, size_value
 from mrbench.display.html import Html
-from mrbench.display.output import grid, shares, span
+from mrbench.display.output import interval, new_table, shares
 from mrbench.display.profile import show_findings
 from mrbench.display.run import parameters_note
 from mrbench.queries.base import Catalog
@@ -18,6 +19,7 @@ from mrbench.records.results import Results
 from mrbench.records.setup import description
 
 _MOST_FAULTS = 200
+_FORMATS = {"tbl": "text", "parquet": "Parquet"}
 
 
 def show_overview(results: Results, out: Html) -> None:
@@ -37,16 +39,14 @@ def _totals(rows: pd.DataFrame, catalog: Catalog, out: Html) -> None:
     totals = statistics.totals(rows)
     if totals.queries:
         parts = shown_parts(totals.table)
-        figures = ["Total s", "95% interval", *map(short_name, parts)]
-        table = grid([], [size_heading(catalog), "Nodes", "Maps", "Reduces", *figures])
+        headings = ["Total s", "95% interval", *map(short_name, parts)]
+        table = new_table([], [size_heading(catalog), "Nodes", "Maps", "Reduces", *headings])
         for row in totals.table.to_dict("records"):
-            times = f"{row['seconds']:,.2f}", span(row["low"], row["high"], ",.2f")
+            times = f"{row['seconds']:,.2f}", interval(row["low"], row["high"], ",.2f")
             table.add_row(*_point_cells(row, catalog), *times, *shares(row, parts))
         out.table(table)
     notes = [f"A total is the sum of the medians. {totals.coverage(catalog)}"]
-    if noisy := query_list(
-        totals.medians["query"][totals.medians["spread"] > statistics.DISAGREEMENT]
-    ):
+    if noisy := statistics.noisy_queries(totals.medians):
         notes.append(
             f"Repeats disagree by over {statistics.DISAGREEMENT:.0%} somewhere for {noisy}."
         )
@@ -60,7 +60,7 @@ def _point_cells(row: Any, catalog: Catalog) -> list[str]:
 
 
 def show_findings_of_totals(point: Profile, out: Html) -> None:
-    """Shows a point's findings for the queries of the totals, so that their seconds agree."""
+    """Show a point's findings for the queries of the totals, so that their seconds agree."""
     totals = statistics.totals(point.results.queries)
     if totals.queries:
         point = point.of_queries(totals.queries)
@@ -71,35 +71,43 @@ def show_findings_of_totals(point: Profile, out: Html) -> None:
 
 def _what_ran(results: Results) -> str:
     rows = results.queries
-    environment = results.environments[rows["environment"].iloc[rows["nodes"].argmax()]]
-    cluster, workers = environment["cluster"], environment["workers"].values()
-    counts, cpus = _listed(rows["nodes"]), ", ".join(sorted({each["cpu"] for each in workers}))
-    if cluster["kind"] == "local":
-        where = f"{counts} one-core worker process{'es' * (counts != '1')} on one machine"
-    else:
-        site = cluster.get("site", {})
-        queue = f", queue {site['queue']}" if site.get("queue") else ""
-        each = counted(int(rows["slots"].max() // rows["nodes"].max()), "worker")
-        where = f"{counts} node{'s' * (counts != '1')} of {each}"
-        where += f" under {site.get('scheduler', 'Dask')}{queue}"
-    count, cache = rows["query"].nunique(), "emptied" if rows["cold"].any() else "left alone"
-    format = {"tbl": "text", "parquet": "Parquet"}.get(name := rows["format"].iloc[0], name)
-    joins = " and with broadcast joins" * (rows["joins"].iloc[0] == "broadcast")
+    first = rows.iloc[0]
+    count = rows["query"].nunique()
+    queries = "1 query" if count == 1 else f"{count} queries"
     if has_scale_factor(results.catalog):
         data = f"at SF {_listed(rows['sf'])}"
     else:
-        data = f"over {size_value(rows['sf'].max(), results.catalog)} of your own data"
+        data = f"over {size_value(first['sf'], results.catalog)} of your own data"
+    source = _FORMATS.get(first["format"], first["format"])
+    cache = "emptied" if rows["cold"].any() else "left alone"
+    joins = " and with broadcast joins" if first["joins"] == "broadcast" else ""
     return (
-        f"{count} {'query' if count == 1 else 'queries'} {data}, from "
-        f"{format} with the page cache {cache}{joins}, "
-        f"on {where} ({cpus}). {counted(len(rows), 'execution')}, begun "
+        f"{queries} {data}, from {source} with the page cache {cache}{joins}, on "
+        f"{_machine(results)}. {counted(len(rows), 'execution')}, begun "
         f"{rows['started'].min():%Y-%m-%d %H:%M} UTC."
     )
 
 
+def _machine(results: Results) -> str:
+    """Describe the nodes of a run's largest point."""
+    rows = results.queries
+    environment = results.environments[rows["environment"].iloc[rows["nodes"].argmax()]]
+    cpus = ", ".join(sorted({each["cpu"] for each in environment["workers"].values()}))
+    counts = _listed(rows["nodes"])
+    if environment["cluster"]["kind"] == "local":
+        processes = "process" if counts == "1" else "processes"
+        return f"{counts} one-core worker {processes} on one machine ({cpus})"
+    site = environment["cluster"].get("site", {})
+    nodes = "node" if counts == "1" else "nodes"
+    workers = counted(int(rows["slots"].max() // rows["nodes"].max()), "worker")
+    queue = f", queue {site['queue']}" if site.get("queue") else ""
+    return f"{counts} {nodes} of {workers} under {site.get('scheduler', 'Dask')}{queue} ({cpus})"
+
+
 def _listed(values: pd.Series) -> str:
+    """List the distinct values in order: `1, 2 and 4`."""
     words = [f"{each:g}" for each in sorted(set(values))]
-    return " and ".join(filter(None, [", ".join(words[:-1]), *words[-1:]]))
+    return f"{', '.join(words[:-1])} and {words[-1]}" if len(words) > 1 else "".join(words)
 
 
 def show_faults(results: Results, out: Html) -> None:
@@ -109,7 +117,7 @@ def show_faults(results: Results, out: Html) -> None:
     out.section("Wrong, failed and disturbed executions")
     out.notes(["None of these enters any time above."])
     catalog = results.catalog
-    table = grid(
+    table = new_table(
         ["Query"],
         [size_heading(catalog), "Nodes", "Maps", "Reduces", "Repeat"],
         ["Status", "Reason"],
@@ -118,42 +126,51 @@ def show_faults(results: Results, out: Html) -> None:
         place = [*_point_cells(row, catalog), str(row["repeat"])]
         table.add_row(label(row["query"]), *place, row["status"], row["reason"][:500])
     out.table(table)
-    out.notes([f"The first {_MOST_FAULTS} of {len(rows):,}."] * (len(rows) > _MOST_FAULTS))
+    if len(rows) > _MOST_FAULTS:
+        out.notes([f"The first {_MOST_FAULTS} of {len(rows):,}."])
 
 
 def show_provenance(results: Results, out: Html) -> None:
     out.section("Provenance")
-    out.notes(
-        ["To repeat the run:" if results.command else "The run was started from Python, with:"]
-    )
+    out.line("To repeat the run:" if results.command else "The run was started from Python, with:")
+    out.code(results.command or _keywords(results))
+    if results.environments:
+        out.table(_data_table(results))
+        out.table(_setup_table(results))
+    out.notes(notices(results.catalog))
+
+
+def _keywords(results: Results) -> str:
+    """Return the stored settings as the keywords of the call that ran them."""
     given = {name: value for name, value in results.settings.items() if value or value == 0}
     given["params"] = {
         f"{query}.{name}": value
-        for query, values in given.pop("parameters", {}).items()
+        for query, values in given.get("parameters", {}).items()
         for name, value in values.items()
         if value is not None
     }
     given["queries"] = [each for each in given.get("queries", []) if each not in results.titles]
     given["plans"] = list(results.titles.values())
-    options = ", ".join(
-        f"{k}={v!r}"
-        for k, v in given.items()
-        if k not in ("workload", "workload_name") and v not in ([], {})
-    )
-    out.code(results.command or options)
-    table = grid(["Data"], ["Size"], ["Fingerprint"])
-    for data in {e["data"]["sf"]: e["data"] for e in results.environments.values()}.values():
-        size = readable(sum(data["bytes"].values()))
+    for name in ("parameters", "workload", "workload_name"):
+        given.pop(name, None)
+    return ", ".join(f"{name}={value!r}" for name, value in given.items() if value not in ([], {}))
+
+
+def _data_table(results: Results) -> Table:
+    table = new_table(["Data"], ["Size"], ["Fingerprint"])
+    by_size = {each["data"]["sf"]: each["data"] for each in results.environments.values()}
+    for sf, data in by_size.items():
         name = data["format"]
         if has_scale_factor(results.catalog):
-            name = f"SF {data['sf']:g} {name}"
-        table.add_row(name, size, data["fingerprint"][:16])
-    if results.environments:
-        out.table(table)
-        described = pd.DataFrame(map(description, results.environments.values()), dtype=object)
-        table = grid(["Set-up", "Values"], [])
-        table.add_row("workload version", str(results.settings["workload"]))
-        for name, values in described.items():
-            table.add_row(str(name), "; ".join(values.fillna("unset").unique()))
-        out.table(table)
-    out.notes(notices(results.catalog))
+            name = f"SF {sf:g} {name}"
+        table.add_row(name, readable(sum(data["bytes"].values())), data["fingerprint"][:16])
+    return table
+
+
+def _setup_table(results: Results) -> Table:
+    table = new_table(["Set-up", "Values"], [])
+    table.add_row("workload version", str(results.settings["workload"]))
+    described = pd.DataFrame(map(description, results.environments.values()), dtype=object)
+    for name, values in described.items():
+        table.add_row(str(name), "; ".join(values.fillna("unset").unique()))
+    return table

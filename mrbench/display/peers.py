@@ -6,7 +6,7 @@ from rich.table import Table
 from mrbench.analysis.peers import Baselines
 from mrbench.analysis.words import counted, query_list
 from mrbench.analysis.workload import query_titles, size_name
-from mrbench.display.output import Output, grid, number, query_name, span
+from mrbench.display.output import Output, interval, new_table, number, query_name
 from mrbench.records.format import PEERS, POINT, TIMED
 
 
@@ -23,29 +23,35 @@ def show_baselines(found: Baselines, out: Output) -> None:
         notes.append(f"{name} ran the reference SQL on {', '.join(sorted(set(rows['host'])))}.")
         if faulty := query_list(rows["query"][~rows["status"].isin(TIMED)]):
             notes[-1] += f" It was wrong or failed on {faulty}, which its totals leave out."
-    timed = set(results.baselines["peer"])
-    notes += [
-        f"{PEERS[p]} has not run yet." for p in results.settings["baseline"] if p not in timed
-    ]
+    for peer in results.settings["baseline"]:
+        if peer not in set(results.baselines["peer"]):
+            notes.append(f"{PEERS[peer]} has not run yet.")
     out.notes(notes + found.notes)
 
 
 def _table(rows: pd.DataFrame, found: Baselines, out: Output) -> Table:
+    """Return one point's table, with two columns for each peer."""
     totals = found.totals.merge(rows[list(POINT)].head(1))
     peers = totals["peer"].tolist()
-    table = grid(["Query"], ["mrbench s", *(t for p in peers for t in (f"{PEERS[p]} s", "Ratio"))])
-    for _, own in rows.groupby("query"):
-        theirs = own.set_index("peer").reindex(peers).to_dict("records")
-        cells = (c for t in theirs for c in (number(t["peer_s"], ".3f"), number(t["ratio"], ".2f")))
-        name = query_name(int(own["query"].iloc[0]), query_titles(found.results), out.width)
-        table.add_row(name, f"{own['seconds'].iloc[0]:.3f}", *cells)
+    titles = query_titles(found.results)
+    headings = (heading for peer in peers for heading in (f"{PEERS[peer]} s", "Ratio"))
+    table = new_table(["Query"], ["mrbench s", *headings])
+
+    def add(name: str, by_peer: pd.DataFrame) -> None:
+        cells = [f"{by_peer['seconds'].iloc[0]:.3f}"]
+        for row in by_peer.set_index("peer").reindex(peers).to_dict("records"):
+            cells += [number(row["peer_s"], ".3f"), number(row["ratio"], ".2f")]
+        table.add_row(name, *cells)
+
+    for _, by_peer in rows.groupby("query"):
+        add(query_name(int(by_peer["query"].iloc[0]), titles, out.width), by_peer)
     table.add_section()
     # Totals over unlike queries get a row each.
-    for (count, seconds), alike in totals.groupby(["queries", "seconds"]):
-        sums = alike.set_index("peer").reindex(peers).to_dict("records")
-        cells = (c for s in sums for c in (number(s["peer_s"], ".3f"), number(s["ratio"], ".2f")))
-        table.add_row(f"Total of {count}", f"{seconds:.3f}", *cells)
-        spans = (cell for s in sums for cell in ("", span(s["low"], s["high"], ".2f")))
-        if alike["low"].notna().any():
-            table.add_row("95% interval", "", *spans)
+    for (count, _), by_peer in totals.groupby(["queries", "seconds"]):
+        add(f"Total of {count}", by_peer)
+        if by_peer["low"].notna().any():
+            cells = [""]
+            for row in by_peer.set_index("peer").reindex(peers).to_dict("records"):
+                cells += ["", interval(row["low"], row["high"], ".2f")]
+            table.add_row("95% interval", *cells)
     return table

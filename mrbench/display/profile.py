@@ -2,10 +2,10 @@
 
 import numpy as np
 import pandas as pd
-from rich.filesize import decimal as readable
 from rich.table import Table
 
 from mrbench.analysis.profile import Profile
+from mrbench.analysis.trace import tasks_at
 from mrbench.analysis.words import (
     VISIBLE_SHARE,
     counted,
@@ -16,18 +16,19 @@ from mrbench.analysis.words import (
     stage_name,
 )
 from mrbench.analysis.workload import query_titles
-from mrbench.display.output import Output, grid, number, query_name, shares
+from mrbench.display.output import Output, byte_size, new_table, number, query_name, shares
 from mrbench.records.format import COMPONENTS, POINT
 
 _MOST_ROWS = 32  # of the timeline
-_ON_THE_PATH = 0.05  # a stage with less of the wall time is left out of the path's summary
+_LEAST_PATH_SHARE = 0.05  # of the wall time, for a stage to be named on the critical path
 
 
 def show_profile(profile: Profile, out: Output, in_detail: bool) -> None:
     for point in profile.points():
         out.heading(point_name(point.executions, profile.results.catalog))
         out.table(_split(point, out))
-        if not in_detail and (missing := _without_a_time(point)):
+        missing = _without_a_time(point)
+        if missing and not in_detail:
             out.line(f"Left out, for a repeat without a time: {missing}.")
         out.line()
         out.table(_activities(point.split))
@@ -49,9 +50,10 @@ def _without_a_time(point: Profile) -> str:
 
 
 def _split(point: Profile, out: Output) -> Table:
-    split, parts = point.split, shown_parts(point.split)
+    split = point.split
+    parts = shown_parts(split)
     headings = (each for part in parts for each in (f"{short_name(part)} s", ""))
-    table = grid(["Query"], ["Median s", *headings])
+    table = new_table(["Query"], ["Median s", *headings])
 
     def add(title: str, row: pd.Series) -> None:
         pairs = zip((number(row[part], "z.3f") for part in parts), shares(row, parts), strict=True)
@@ -66,7 +68,8 @@ def _split(point: Profile, out: Output) -> Table:
 
 
 def _activities(split: pd.DataFrame) -> Table:
-    share, table = split.sum() / split["seconds"].sum(), grid(["Part"], ["Share"], ["Of which"])
+    share = split.sum() / split["seconds"].sum()
+    table = new_table(["Part"], ["Share"], ["Of which"])
     for part, title in shown_parts(split).items():
         visible = (each for each in COMPONENTS.get(part, []) if share[each] >= VISIBLE_SHARE)
         details = ", ".join(f"{each.removesuffix('_s')} {share[each]:.0%}" for each in visible)
@@ -75,7 +78,8 @@ def _activities(split: pd.DataFrame) -> Table:
 
 
 def _execution(point: Profile, out: Output) -> None:
-    row, stages = point.executions.iloc[0], point.stages
+    row = point.executions.iloc[0]
+    stages = point.stages
     out.heading(f"Stages of execution {row['execution']}, {row['seconds']:.3f} s")
     out.table(stages_table(stages))
     if retried := stages["retried"].sum():
@@ -85,9 +89,9 @@ def _execution(point: Profile, out: Output) -> None:
     on_path = point.tasks.dropna(subset="critical_s")
     names = on_path.apply(stage_name, axis=1)
     seconds = on_path["critical_s"].groupby(names, sort=False).sum()
-    major = seconds[seconds >= _ON_THE_PATH * row["seconds"]]
+    major = seconds[seconds >= _LEAST_PATH_SHARE * row["seconds"]]
     rest = {"other stages": seconds.sum() - major.sum(), "driver": row["seconds"] - seconds.sum()}
-    path = grid(["Stage"], ["Seconds", "Share"])
+    path = new_table(["Stage"], ["Seconds", "Share"])
     for name, spent in [*major.items(), *rest.items()]:
         path.add_row(str(name), f"{spent:.3f}", f"{spent / row['seconds']:.0%}")
     out.table(path)
@@ -97,9 +101,11 @@ def _execution(point: Profile, out: Output) -> None:
 
 
 def stages_table(stages: pd.DataFrame) -> Table:
-    figures = ["Tasks", "Start", "Wall s", "Path s", "Rows out", "Bytes out", "Crossed", "Skew"]
-    spills = ["Spilled"] * bool(stages["bytes_spilled"].any())
-    table = grid(["Step", "Stage"], [*figures, "Peak", *spills])
+    headings = ["Tasks", "Start", "Wall s", "Path s", "Rows out", "Bytes out", "Crossed", "Skew"]
+    memory = {"peak_memory": "Peak"}
+    if stages["bytes_spilled"].any():
+        memory["bytes_spilled"] = "Spilled"
+    table = new_table(["Step", "Stage"], [*headings, *memory.values()])
     for _, job in stages.groupby(["step", "job"], sort=False):
         for _, stage in job.sort_values("kind", key=_in_order, kind="stable").iterrows():
             table.add_row(
@@ -109,19 +115,12 @@ def stages_table(stages: pd.DataFrame) -> Table:
                 *(f"{stage[name]:.3f}" for name in ("start", "seconds")),
                 number(stage["critical_s"] or None, ".3f"),
                 f"{stage['rows_out']:,}",
-                _bytes(stage["bytes_out"]),
+                byte_size(stage["bytes_out"]),
                 number(stage["crossed_share"], ".0%"),
                 number(stage["skew"], ".2f"),
-                *(
-                    _bytes(stage[name])
-                    for name in ["peak_memory", "bytes_spilled"][: 1 + len(spills)]
-                ),
+                *(byte_size(stage[name]) for name in memory),
             )
     return table
-
-
-def _bytes(count: int) -> str:
-    return readable(count).replace("bytes", "B")
 
 
 def _in_order(kinds: pd.Series) -> pd.Series:
@@ -129,7 +128,7 @@ def _in_order(kinds: pd.Series) -> pd.Series:
 
 
 def _timeline(tasks: pd.DataFrame, seconds: float, slots: int, width: int) -> list[str]:
-    """Each column shows what the slot was doing at its middle."""
+    """Draw a line for each slot, whose characters show what it did at their middles."""
     tracks = [rows for _, rows in tasks.groupby(["host", "worker", "slot"])]
     labels = [rows["host"].iloc[0].partition(".")[0][:16] for rows in tracks]
     margin = max(map(len, labels)) + 1
@@ -139,8 +138,7 @@ def _timeline(tasks: pd.DataFrame, seconds: float, slots: int, width: int) -> li
     for label, rows in list(zip(labels, tracks, strict=True))[:_MOST_ROWS]:
         letters = rows["kind"].str[0].mask(rows["phase"] == "barrier", "b")
         letters = letters.mask(rows["critical_s"].notna(), letters.str.upper())
-        at = rows["start"].searchsorted(moments, "right") - 1
-        busy = (at >= 0) & (moments < rows["end"].to_numpy()[at])
+        at, busy = tasks_at(rows, moments)
         lines.append(f"{label:{margin}}{''.join(np.where(busy, letters.iloc[at], '.'))}")
     lines.append(f"{'':{margin}}0{f'{seconds:.2f} s':>{columns - 1}}")
     lines.append("m map, s shuffle, b barrier, r reduce, . idle; capitals are on the critical path")

@@ -4,25 +4,36 @@ import re
 
 import numpy as np
 import pandas as pd
-from rich.filesize import decimal as readable
 
+from mrbench.analysis.trace import tasks_at
 from mrbench.analysis.words import counted, label
-from mrbench.display.figure import BLUE, GREY, PALETTE, Figure, amount, category, hover, layer
+from mrbench.display.figure import (
+    BLUE,
+    DASHED,
+    PALETTE,
+    Figure,
+    layer,
+    nominal,
+    quantitative,
+    tooltip,
+)
+from mrbench.display.output import byte_size
 from mrbench.plan.diagram import Box, draw
 from mrbench.records.format import COMPONENTS, VOLUME
 
 _MOST_MARKS = 2_000
 _MOST_WORKERS = 64
 _MOST_REDUCERS = 100  # drawn for each job
-_DOING = {"map": "map", "send": "shuffle", "receive": "shuffle", "reduce": "reduce"}
+_PHASES = {"map": "map", "send": "shuffle", "receive": "shuffle", "reduce": "reduce"}
 
 
 def plan(stages: pd.DataFrame, subtitle: str) -> Figure:
-    """Seconds are shares of the wall time. A job's include its maps over earlier jobs."""
+    """Draw the jobs with their shares of the wall time, which include maps over earlier jobs."""
     stages = stages.assign(share_s=stages[[*COMPONENTS, "unexplained_s"]].sum(axis=1))
     jobs: dict[str, Box] = {}
     for _, rows in stages.groupby(["step", "job"]):
-        reduce, inputs = rows[rows["kind"] == "reduce"].iloc[0], []
+        reduce = rows[rows["kind"] == "reduce"].iloc[0]
+        inputs = []
         seconds = rows["share_s"].sum()
         for row in rows[rows["kind"] == "map"].to_dict("records"):
             name = re.sub(r" \(\d+\)$", "", row["input"])
@@ -43,14 +54,10 @@ def plan(stages: pd.DataFrame, subtitle: str) -> Figure:
 
 
 def _volume(rows: int, size: int) -> str:
-    count = (
-        f"{rows / 1e9:.3g} G"
-        if rows >= 1e9
-        else f"{rows / 1e6:.3g} M"
-        if rows >= 1e6
-        else f"{rows:,}"
-    )
-    return f"{count} row{'s' * int(rows != 1)}, {readable(size).replace('bytes', 'B')}"
+    for unit, prefix in ((1e9, "G"), (1e6, "M")):
+        if rows >= unit:
+            return f"{rows / unit:.3g} {prefix} rows, {byte_size(size)}"
+    return f"{counted(rows, 'row')}, {byte_size(size)}"
 
 
 def timeline(tasks: pd.DataFrame, seconds: float, subtitle: str) -> Figure:
@@ -61,71 +68,71 @@ def timeline(tasks: pd.DataFrame, seconds: float, subtitle: str) -> Figure:
     if len(shown) < len(tracks):
         subtitle += f"\n{len(shown)} of {len(tracks):,} workers, evenly spread."
     data = pd.concat([tracks[at].assign(worker=labels[at]) for at in shown], ignore_index=True)
-    data["phase"] = data["phase"].map(_DOING).fillna("barrier")
+    data["phase"] = data["phase"].map(_PHASES).fillna("barrier")
     data = data[["worker", "phase", "job", "start", "end"]]
     if len(data) > _MOST_MARKS:
         columns = 512
-        while len(coarse := _sampled(data, seconds, columns)) > _MOST_MARKS:
+        sampled = _sampled(data, seconds, columns)
+        while len(sampled) > _MOST_MARKS:
             columns = columns * 3 // 4
-        data = coarse
+            sampled = _sampled(data, seconds, columns)
+        data = sampled
         subtitle += f"\nToo many tasks to draw each: sampled every {seconds / columns:.2g} s."
     phases = {"domain": ["map", "shuffle", "reduce", "barrier"], "range": PALETTE}
     bars = layer(
         "bar",
         {"stroke": "white", "strokeWidth": 0.3},
-        x=amount("start", "Time (s)", scale={"domain": [0, seconds], "nice": False}),
+        x=quantitative("start", "Time (s)", scale={"domain": [0, seconds], "nice": False}),
         x2={"field": "end"},
-        y=category("worker", "Worker"),
-        color=category("phase", None, scale=phases),
-        tooltip=hover("worker", "job", "phase", start="From (s)", end="To (s)"),
+        y=nominal("worker", "Worker"),
+        color=nominal("phase", None, scale=phases),
+        tooltip=tooltip("worker", "job", "phase", start="From (s)", end="To (s)"),
     )
     drawing = bars | {"height": {"step": 28 if len(shown) <= 8 else 12}}
     return Figure(_name(tasks, "timeline"), _title(tasks, "tasks"), data, drawing, subtitle)
 
 
 def _sampled(tasks: pd.DataFrame, seconds: float, columns: int) -> pd.DataFrame:
-    """What each worker did at the middle of each column, with like neighbours joined."""
-    edges, pieces = np.linspace(0, seconds, columns + 1), []
+    """Return what each worker did at the middle of each column, with like neighbours joined."""
+    edges = np.linspace(0, seconds, columns + 1)
+    middles = (edges[:-1] + edges[1:]) / 2
+    pieces = []
     for _, rows in tasks.groupby("worker", sort=False):
-        middles = (edges[:-1] + edges[1:]) / 2
-        at = rows["start"].searchsorted(middles, "right") - 1
-        busy = (at >= 0) & (middles < rows["end"].to_numpy()[at])
+        at, busy = tasks_at(rows, middles)
         pieces.append(rows.iloc[at].assign(start=edges[:-1], end=edges[1:])[busy])
-    cells, kind = pd.concat(pieces, ignore_index=True), ["worker", "phase", "job"]
-    breaks = (cells[kind] != cells[kind].shift()).any(axis=1) | (
-        cells["start"] != cells["end"].shift()
-    )
-    return cells.groupby(breaks.cumsum()).agg(
-        dict.fromkeys([*kind, "start"], "first") | {"end": "last"}
-    )
+    cells = pd.concat(pieces, ignore_index=True)
+    kind = ["worker", "phase", "job"]
+    starts_anew = (cells[kind] != cells[kind].shift()).any(axis=1)
+    starts_anew |= cells["start"] != cells["end"].shift()
+    joined = dict.fromkeys([*kind, "start"], "first") | {"end": "last"}
+    return pd.DataFrame(cells.groupby(starts_anew.cumsum()).agg(joined))
 
 
 def skew(tasks: pd.DataFrame, subtitle: str) -> Figure | None:
-    reducers = tasks[(tasks["phase"] == "reduce") & ~tasks["retried"]].sort_values(
-        ["step", "job", "rows_in"]
-    )
+    """Draw each reducer's rows over its job's mean. Return None if no job had several."""
+    reducers = tasks[(tasks["phase"] == "reduce") & ~tasks["retried"]]
+    reducers = reducers.sort_values(["step", "job", "rows_in"])
     jobs = reducers.groupby("job")["rows_in"]
     reducers = reducers.assign(ratio=reducers["rows_in"] / jobs.transform("mean"))
     count = jobs.transform("size")
     # Counted from the largest, which must not be the one left out.
     drawn = jobs.cumcount(ascending=False) % np.ceil(count / _MOST_REDUCERS) == 0
-    data = reducers[(count > 1) & drawn][
-        ["job", "index", "host", "rows_in", "ratio", "seconds"]
-    ].dropna()
+    columns = ["job", "index", "host", "rows_in", "ratio", "seconds"]
+    data = reducers[(count > 1) & drawn][columns].dropna()
     if data.empty:
         return None
     unit = "Rows of a reducer, over the job's mean"
-    tips = hover(
+    tips = tooltip(
         "job", "host", index="Reducer", rows_in="Rows", ratio="Over the mean", seconds="Seconds"
     )
-    x = amount("ratio", unit, scale={"domain": [0, max(2.0, float(data["ratio"].max()))]})
+    x = quantitative("ratio", unit, scale={"domain": [0, max(2.0, float(data["ratio"].max()))]})
     layers = [
-        layer("rule", {"strokeDash": [5, 4], "color": GREY}, x={"datum": 1}),
+        layer("rule", DASHED, x={"datum": 1}),
         layer(
             "circle",
             {"color": BLUE, "size": 70, "opacity": 0.5},
             x=x,
-            y=category("job", "Job"),
+            y=nominal("job", "Job"),
             tooltip=tips,
         ),
     ]

@@ -15,7 +15,7 @@ from mrbench.analysis.workload import query_titles
 from mrbench.display import experiments, overview, streams
 from mrbench.display.comparison import show_with_chart
 from mrbench.display.figure import Figure
-from mrbench.display.figures import Figures, Lacking
+from mrbench.display.figures import Figures, MissingData
 from mrbench.display.html import Html
 from mrbench.display.output import query_name
 from mrbench.display.peers import show_baselines
@@ -35,7 +35,7 @@ def report(
     maps: int | str | None = None,
     reduces: int | str | None = None,
 ) -> Path:
-    """Write report.html and figures/ to `out`, by default the results folder. Gives the page.
+    """Write report.html and figures/ to `out`, by default the results folder; return the page.
 
     The page opens on `query`, by default the slowest, whose figures are also saved. Any of sf,
     nodes, maps and reduces chooses the point that is shown in detail.
@@ -48,18 +48,17 @@ def report(
     overview.show_overview(run, page.out)
     if run.has_streams:
         page.streams(run, query, where)
-    elif len(timed := run.timed(query=query, **where)) and len(statistics.fully_timed(run.queries)):
-        page.body(Figures(run, **where), None if query is None else int(timed["query"].iloc[0]))
+    elif len(run.timed(query=query, **where)) and len(statistics.fully_timed(run.queries)):
+        page.body(Figures(run, **where), query)
     overview.show_faults(run, page.out)
     overview.show_provenance(run, page.out)
     _save(page.saved, folder / "figures")
-    return _write(
-        page.out, run.label or f"mrbench report: {run.folder.name}", folder / "report.html"
-    )
+    title = run.label or f"mrbench report: {run.folder.name}"
+    return _write(page.out, title, folder / "report.html")
 
 
 def _save(figures: list[Figure], folder: Path) -> None:
-    """In place of an earlier report's, which would pass for this one's. Other files stay."""
+    """Save the figures, and remove an earlier report's, which would pass for this one's."""
     files = {f"{each.name}.{suffix}": each for each in figures for suffix in ("svg", "pdf", "csv")}
     listing = folder / ".written"
     earlier = listing.read_text().split() if listing.exists() else []
@@ -73,7 +72,8 @@ def _save(figures: list[Figure], folder: Path) -> None:
 
 
 def comparison_page(comparison: Comparison, path: str | os.PathLike[str]) -> Path:
-    target, out = expanded(path), Html(live=True)
+    target = expanded(path)
+    out = Html(live=True)
     for run in (comparison.base, comparison.new):
         run.require_not_a_record(target)
     show_with_chart(comparison, out)
@@ -87,6 +87,8 @@ def _write(out: Html, title: str, path: Path) -> Path:
 
 
 class _Page:
+    """A report's page, and those of its figures that are also saved as files."""
+
     def __init__(self) -> None:
         self.out = Html(live=True)
         self.saved: list[Figure] = []
@@ -98,61 +100,64 @@ class _Page:
             self.out.figure(figure)
         streams.show_streams(found, self.out)
         if found.metrics:
-            alone = measured_stream(results, 0)
-            figures = Figures(alone, **where)
-            self._part("Where the single stream's time goes", figures.split_by_query)
-            self._queries(
-                figures, None if query is None else int(alone.timed(query=query)["query"].iloc[0])
-            )
+            figures = Figures(measured_stream(results, 0), **where)
+            self._add_figures("Where the single stream's time goes", figures.split_by_query)
+            self._queries(figures, query)
 
-    def body(self, figures: Figures, query: int | None) -> None:
-        out, results = self.out, figures.profile.results
+    def body(self, figures: Figures, query: int | str | None) -> None:
+        out = self.out
+        results = figures.profile.results
         overview.show_findings_of_totals(figures.profile, out)
         with out.folded("Each query at each point"):
             show_points(results, out)
         if results.settings["baseline"]:
             out.section("Against one node of other systems")
             show_baselines(baselines(results), out)
-        self._part(
+        self._add_figures(
             "Runtime of each query",
             figures.runtime_by_size,
             figures.runtime_by_nodes,
             figures.runtime_by_maps,
         )
         out.section("Scaling and cost" if figures.scaling.series else "Cost")
-        self._part(None, figures.strong_scaling, figures.efficiency, figures.weak_scaling)
+        self._add_figures(None, figures.strong_scaling, figures.efficiency, figures.weak_scaling)
         experiments.show_scaling(figures.scaling, out)
-        if self._part("Predictions", figures.model):
+        if self._add_figures("Predictions", figures.model):
             experiments.show_prediction(figures.prediction[1], out)
-        self._part("Where the time goes", figures.split_by_query, figures.split_by_nodes)
+        self._add_figures("Where the time goes", figures.split_by_query, figures.split_by_nodes)
         self._queries(figures, query)
-        self._part("Hosts", figures.hosts)
-        self._part("Task counts", figures.task_counts)
+        self._add_figures("Hosts", figures.hosts)
+        self._add_figures("Task counts", figures.task_counts)
 
-    def _queries(self, figures: Figures, chosen: int | None) -> None:
-        out, titles = self.out, query_titles(figures.profile.results)
-        rows, stages = figures.profile.executions, figures.profile.stages
-        chosen = chosen or int(rows["query"].iloc[rows["seconds"].argmax()])
-        figures.execution(chosen)  # refuses one that has no time here
+    def _queries(self, figures: Figures, asked: int | str | None) -> None:
+        """Add every query's details, of which the page opens on those asked for."""
+        out = self.out
+        rows = figures.profile.executions
+        stages = figures.profile.stages
+        slowest = rows["query"].iloc[rows["seconds"].argmax()]
+        chosen = int(figures.execution(slowest if asked is None else asked)["query"])
+        titles = query_titles(figures.profile.results)
         out.section("One query in detail")
-        out.chooser("Query", {n: query_name(n, titles) for n in rows["query"]}, chosen)
+        out.chooser("Query", {each: query_name(each, titles) for each in rows["query"]}, chosen)
+        drawers = figures.plan, figures.timeline, figures.skew
         for query, execution in zip(rows["query"], rows["execution"], strict=True):
             with out.choice(query):
-                makers = (
-                    partial(make, query) for make in (figures.plan, figures.timeline, figures.skew)
-                )
-                self._part(None, *makers, save=query == chosen)
+                makers = (partial(draw, query) for draw in drawers)
+                self._add_figures(None, *makers, save=query == chosen)
                 out.table(stages_table(stages[stages["execution"] == execution]))
 
-    def _part(self, title: str | None, *makers: Callable[[], Figure], save: bool = True) -> bool:
-        """Those figures that the run has the data for, and no title if there are none."""
+    def _add_figures(
+        self, title: str | None, *makers: Callable[[], Figure], save: bool = True
+    ) -> bool:
+        """Add under a title those figures that the run has the data for. Return whether any."""
         made = []
         for make in makers:
-            with suppress(Lacking):
+            with suppress(MissingData):
                 made.append(make())
         if title and made:
             self.out.section(title)
         for figure in made:
             self.out.figure(figure)
-        self.saved += made * save
+        if save:
+            self.saved += made
         return bool(made)

@@ -11,20 +11,20 @@ from rich.text import Text
 from mrbench.analysis.peers import baselines
 from mrbench.analysis.scaling import scaling
 from mrbench.analysis.selection import predicted_total
-from mrbench.analysis.statistics import DISAGREEMENT, medians, totals
+from mrbench.analysis.statistics import DISAGREEMENT, medians, noisy_queries, totals
 from mrbench.analysis.verdicts import nothing_ran
 from mrbench.analysis.words import (
-    SHARED_CORES,
     SPLIT_LIMITS,
     counted,
     point_name,
     query_list,
+    shared_cores_note,
     short_name,
     shown_parts,
 )
 from mrbench.analysis.workload import has_scale_factor, notices, query_titles
 from mrbench.display.experiments import show_scaling
-from mrbench.display.output import Output, grid, number, query_name, shares, span
+from mrbench.display.output import Output, interval, new_table, number, query_name, shares
 from mrbench.display.peers import show_baselines
 from mrbench.errors import UsageError
 from mrbench.queries.base import Catalog
@@ -44,6 +44,7 @@ def show_run(results: Results, out: Output) -> None:
 
 
 def show_closing(results: Results, out: Output) -> None:
+    """Show the last lines of a run's output, which end with its folder."""
     if note := parameters_note(results):
         out.line(f"\n{note}")
     for note in nothing_ran(results):
@@ -54,6 +55,7 @@ def show_closing(results: Results, out: Output) -> None:
 
 
 def show_points(results: Results, out: Output) -> None:
+    """Show a table of the queries at each point, with its notes."""
     summary = results.summary().merge(medians(results.timed()), how="left")
     catalog = results.catalog
     titles = query_titles(results)
@@ -63,13 +65,19 @@ def show_points(results: Results, out: Output) -> None:
         repeats = counted(executions["repeat"].max(), "repeat")
         out.heading(f"{point_name(executions, catalog)}, {repeats}")
         out.table(_table(summaries[point], executions, len(results.settings["parameters"]), out))
-        notes = [note(summaries[point], catalog) for note in (_whole_suite, _disagreement)]
-        notes += [note(executions) for note in (_coarse_splits, _lost, _circumstances)]
-        notes.append(_matched_nothing(results, executions))
+        notes = [
+            _whole_suite(summaries[point], catalog),
+            _disagreement(summaries[point], catalog),
+            _too_few_splits(executions),
+            _disturbed(executions),
+            _conditions(executions),
+            _matched_nothing(results, executions),
+        ]
         out.notes([note for note in notes if note])
 
 
 def grid_of(points: pd.DataFrame) -> str:
+    """Return a dry run's points as text."""
     shown = points.astype(object).fillna("default").assign(sf=points["sf"].map("{:g}".format))
     total = f"{counted(len(points), 'point')}, {counted(points['executions'].sum(), 'execution')}"
     starts = ", then ".join(map(str, points["nodes"].unique()))
@@ -78,14 +86,14 @@ def grid_of(points: pd.DataFrame) -> str:
 
 def _table(summary: pd.DataFrame, executions: pd.DataFrame, asked: int, out: Output) -> Table:
     parts = shown_parts(summary)
-    figures = ["Median s", "95% interval", *map(short_name, parts), "Rows"]
-    table = grid(["Query"], figures, ["Answer"])
+    headings = ["Median s", "95% interval", *map(short_name, parts), "Rows"]
+    table = new_table(["Query"], headings, ["Answer"])
     for row in summary.to_dict("records"):
         mark = {"ok": "✓ ", "wrong": "✗ "}.get(row["status"], "") if out.unicode else ""
         table.add_row(
             row["name"],
             number(row["median_s"], ".3f"),
-            span(row["low"], row["high"], ".3f"),
+            interval(row["low"], row["high"], ".3f"),
             *shares(row, parts),
             number(row["rows"], ",.0f"),
             Text(mark + row["status"], style=_STYLES.get(row["status"], "bold red")),
@@ -95,7 +103,7 @@ def _table(summary: pd.DataFrame, executions: pd.DataFrame, asked: int, out: Out
     if summary["status"].isin(TIMED).sum() >= max(asked, len(summary)):
         total = summary.sum(numeric_only=True)
         low, high = totals(executions).table.iloc[0][["low", "high"]]
-        times = f"{total['median_s']:.3f}", span(low, high, ".3f")
+        times = f"{total['median_s']:.3f}", interval(low, high, ".3f")
         table.add_row("Total", *times, *shares(total, parts))
         table.add_row("Geometric mean", f"{geometric_mean(summary['median_s']):.3f}")
     else:
@@ -113,19 +121,22 @@ def _whole_suite(summary: pd.DataFrame, catalog: Catalog) -> str | None:
 
 
 def _disagreement(summary: pd.DataFrame, catalog: Catalog) -> str | None:
-    noisy = query_list(summary["query"][summary["spread"] > DISAGREEMENT])
+    noisy = noisy_queries(summary)
+    if not noisy:
+        return None
     options = "--repeat or --sf" if has_scale_factor(catalog) else "--repeat"
     advice = f"Look for other load, or raise {options}."
-    return noisy and f"Warning: repeats disagree by over {DISAGREEMENT:.0%} for {noisy}. {advice}"
+    return f"Warning: repeats disagree by over {DISAGREEMENT:.0%} for {noisy}. {advice}"
 
 
-def _circumstances(executions: pd.DataFrame) -> str | None:
-    cold = ["The page cache was emptied of the input before each execution."]
-    shared = [SHARED_CORES] * bool(executions["shared_cores"].any())
-    return " ".join(cold * bool(executions["cold"].any()) + shared)
+def _conditions(executions: pd.DataFrame) -> str | None:
+    notes = shared_cores_note(executions)
+    if executions["cold"].any():
+        notes.insert(0, "The page cache was emptied of the input before each execution.")
+    return " ".join(notes)
 
 
-def _coarse_splits(executions: pd.DataFrame) -> str | None:
+def _too_few_splits(executions: pd.DataFrame) -> str | None:
     short = executions[executions["map_tasks"] < executions["maps"]]
     if short.empty:
         return None
@@ -138,13 +149,13 @@ def _coarse_splits(executions: pd.DataFrame) -> str | None:
     )
 
 
-def _lost(executions: pd.DataFrame) -> str | None:
+def _disturbed(executions: pd.DataFrame) -> str | None:
     count = (executions["status"] == "disturbed").sum()
     return f"Left out as disturbed: {counted(count, 'execution')}." if count else None
 
 
 def _matched_nothing(results: Results, executions: pd.DataFrame) -> str | None:
-    """Names the queries whose filters match nothing, since that looks like a fast cluster."""
+    """Name the queries whose filters match nothing, since that looks like a fast cluster."""
     found = list(executions["query"][executions["rows"] == 0])
     totals = executions[executions["rows"] == 1].drop_duplicates("query")
     for query, execution in zip(totals["query"], totals["execution"], strict=True):

@@ -5,16 +5,25 @@ from rich.table import Table
 
 from mrbench.analysis.throughput import Throughput
 from mrbench.analysis.words import (
-    SHARED_CORES,
     counted,
     label,
     point_name,
     query_list,
+    shared_cores_note,
     unchecked_note,
 )
 from mrbench.analysis.workload import query_titles
-from mrbench.display.figure import BLUE, GREY, PALETTE, Figure, amount, category, hover, layer
-from mrbench.display.output import Output, grid, number, query_name
+from mrbench.display.figure import (
+    BLUE,
+    DASHED,
+    PALETTE,
+    Figure,
+    layer,
+    nominal,
+    quantitative,
+    tooltip,
+)
+from mrbench.display.output import Output, new_table, number, query_name
 from mrbench.queries.base import Catalog
 from mrbench.records.format import MODIFICATIONS, TIMED
 
@@ -22,16 +31,17 @@ from mrbench.records.format import MODIFICATIONS, TIMED
 def show_streams(found: Throughput, out: Output) -> None:
     if not found.metrics:
         return
-    rows, count = found.executions, int(found.rounds["streams"].iloc[0])
-    asked = rows[~rows["query"].isin(MODIFICATIONS)]
+    rows = found.executions
+    count = int(found.rounds["streams"].iloc[0])
+    queries = rows[~rows["query"].isin(MODIFICATIONS)]
     out.heading(
-        f"{point_name(asked, found.results.catalog)}, {counted(len(found.rounds), 'round')}"
+        f"{point_name(queries, found.results.catalog)}, {counted(len(found.rounds), 'round')}"
     )
     out.table(_queries(found, out))
     out.heading(f"One stream alone, and {count} together")
     out.table(_metrics(found))
     out.heading("The concurrent streams")
-    table = grid([], ["Stream", "Seconds", "Queries per hour"])
+    table = new_table([], ["Stream", "Seconds", "Queries per hour"])
     for stream, own in found.streams.groupby("stream"):
         table.add_row(
             str(stream), f"{own['seconds'].median():,.2f}", f"{own['per_hour'].median():,.0f}"
@@ -44,14 +54,15 @@ def show_streams(found: Throughput, out: Output) -> None:
             "They lower the rate together, and are left out of the slowdowns."
         )
     notes.append("Each stream has its own parameters, which also move a query's time a little.")
-    if empty := query_list(asked["query"][asked["rows"] == 0]):
+    if empty := query_list(queries["query"][queries["rows"] == 0]):
         notes.append(f"No rows from {empty} in some stream, so later steps had little to do.")
-    notes += ["One round shows no spread: raise --repeat."] * (len(found.rounds) == 1)
-    out.notes(notes + [SHARED_CORES] * bool(rows["shared_cores"].any()))
+    if len(found.rounds) == 1:
+        notes.append("One round shows no spread: raise --repeat.")
+    out.notes(notes + shared_cores_note(rows))
 
 
 def _queries(found: Throughput, out: Output) -> Table:
-    table = grid(["Query"], ["Alone s", "Together s", "Slowest s", "Slowdown"])
+    table = new_table(["Query"], ["Alone s", "Together s", "Slowest s", "Slowdown"])
     for row in found.queries.to_dict("records"):
         if row["query"] == min(MODIFICATIONS):
             table.add_section()
@@ -66,7 +77,7 @@ def _queries(found: Throughput, out: Output) -> Table:
 
 def _metrics(found: Throughput) -> Table:
     several = len(found.rounds) > 1
-    table = grid(["Metric"], ["Median", "Least", "Most"] if several else ["Value"])
+    table = new_table(["Metric"], ["Median", "Least", "Most"] if several else ["Value"])
     for name, title, layout in [
         ("alone_per_hour", "Queries per hour, alone", ",.0f"),
         ("together_per_hour", "Queries per hour, together", ",.0f"),
@@ -75,20 +86,20 @@ def _metrics(found: Throughput) -> Table:
         ("slowdown", "Geometric mean of the queries' slowdowns", ".2f"),
         ("fairness", "Fairness, 1 at best", ".3f"),
     ]:
-        values = found.rounds[name].agg(["median", "min", "max"][: 3 if several else 1])
+        values = found.rounds[name].agg(["median", "min", "max"] if several else ["median"])
         table.add_row(title, *(format(value, layout) for value in values))
     return table
 
 
 def figures(found: Throughput) -> list[Figure]:
-    """The timeline is of the last round that ended, even if it has a fault."""
+    """Draw the timeline of the last round that ended, even with a fault, and the slowdowns."""
     rows = found.results.whole_rounds()
-    last = (
-        [timeline(rows[rows["round"] == rows["round"].max()], found.results.catalog)]
-        if len(rows)
-        else []
-    )
-    return last + ([slowdowns(found)] if found.metrics else [])
+    drawn = []
+    if len(rows):
+        drawn.append(timeline(rows[rows["round"] == rows["round"].max()], found.results.catalog))
+    if found.metrics:
+        drawn.append(slowdowns(found))
+    return drawn
 
 
 def timeline(rows: pd.DataFrame, catalog: Catalog) -> Figure:
@@ -107,20 +118,19 @@ def timeline(rows: pd.DataFrame, catalog: Catalog) -> Figure:
         }
     )
     data["kind"] = data["kind"].where(rows["status"].isin(TIMED), "Wrong or failed")
-    kinds = [
-        "Query",
-        *MODIFICATIONS.values(),
-        *["Wrong or failed"] * (not rows["status"].isin(TIMED).all()),
-    ]
-    lane, whole = category("stream", None), float(data["end"].max())
+    kinds = ["Query", *MODIFICATIONS.values()]
+    if not rows["status"].isin(TIMED).all():
+        kinds.append("Wrong or failed")
+    lane = nominal("stream", None)
+    whole = float(data["end"].max())
     bars = layer(
         "bar",
         {"stroke": "white", "strokeWidth": 0.6},
-        x=amount("start", "Time (s)", scale={"domain": [0, whole], "nice": False}),
+        x=quantitative("start", "Time (s)", scale={"domain": [0, whole], "nice": False}),
         x2={"field": "end"},
         y=lane,
-        color=category("kind", None, scale={"domain": kinds, "range": PALETTE}),
-        tooltip=hover(
+        color=nominal("kind", None, scale={"domain": kinds, "range": PALETTE}),
+        tooltip=tooltip(
             "stream", "name", data_version="Data version", start="From (s)", seconds="Seconds"
         ),
     )
@@ -128,7 +138,7 @@ def timeline(rows: pd.DataFrame, catalog: Catalog) -> Figure:
         "text",
         {"color": "white", "fontSize": 9, "align": "left", "dx": 2},
         f"datum.seconds > {whole} / 32 && datum.kind == 'Query'",
-        x=amount("start", "Time (s)"),
+        x=quantitative("start", "Time (s)"),
         y=lane,
         text={"field": "name"},
     )
@@ -147,11 +157,13 @@ def slowdowns(found: Throughput) -> Figure:
     bars = layer(
         "bar",
         {"color": BLUE},
-        x=category("query", None, axis={"labelAngle": -45}),
-        y=amount("slowdown", "Median time together, over time alone"),
-        tooltip=hover("query", alone_s="Alone (s)", together_s="Together (s)", slowdown="Slowdown"),
+        x=nominal("query", None, axis={"labelAngle": -45}),
+        y=quantitative("slowdown", "Median time together, over time alone"),
+        tooltip=tooltip(
+            "query", alone_s="Alone (s)", together_s="Together (s)", slowdown="Slowdown"
+        ),
     )
-    equal = layer("rule", {"strokeDash": [5, 4], "color": GREY}, y={"datum": count})
+    equal = layer("rule", DASHED, y={"datum": count})
     subtitle = (
         f"The line is at {count}, which equal shares of workers that one query fills would give."
     )

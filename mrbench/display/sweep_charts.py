@@ -1,7 +1,5 @@
 """Charts of times across queries and points."""
 
-from typing import Any
-
 import pandas as pd
 
 from mrbench.analysis.prediction import Prediction, fit_note
@@ -10,50 +8,49 @@ from mrbench.analysis.words import label, shown_parts
 from mrbench.analysis.workload import has_scale_factor
 from mrbench.display.figure import (
     BLUE,
+    DASHED,
     GREY,
     ORANGE,
     RAMP,
     Figure,
     Spec,
-    amount,
-    category,
     colours,
-    hover,
     layer,
+    nominal,
+    quantitative,
+    tooltip,
 )
 
 AXES = {"sf": "Scale factor", "nodes": "Nodes", "maps": "Map tasks", "reduces": "Reduce tasks"}
-_LEVEL = {"labelAngle": 0}
+_HORIZONTAL = {"labelAngle": 0}
 _INTERVAL = {"low": "95% interval from", "high": "to"}
-_DASHED = {"strokeDash": [5, 4], "color": GREY}
 
 
 def runtimes(medians: pd.DataFrame, axis: str, subtitle: str) -> Figure:
-    """One of the paper's figures."""
-    data = medians.sort_values(["query", axis])[
-        ["query", axis, "seconds", "low", "high", "repeats"]
-    ]
+    """Draw each query's median and interval along an axis, as the paper's figures do."""
+    data = medians[["query", axis, "seconds", "low", "high", "repeats"]]
+    data = data.sort_values(["query", axis])
     data = data.assign(query=data["query"].map(label))
     # Two repeats give intervals that would flatten every bar.
     top = min(data[["seconds", "high"]].max().max(), 1.5 * data["seconds"].max())
     scale = {"domain": [0, float(top)], "clamp": True, "nice": True}
-    place = {"x": category("query", "Query", axis=_LEVEL)}
-    place["xOffset"] = category(axis, None, sort="ascending")
+    place = {"x": nominal("query", "Query", axis=_HORIZONTAL)}
+    place["xOffset"] = nominal(axis, None, sort="ascending")
     bars = layer(
         "bar",
-        y=amount("seconds", "Median runtime (s)", scale=scale),
+        y=quantitative("seconds", "Median runtime (s)", scale=scale),
         color=colours(data[axis].sort_values(), AXES[axis]),
-        tooltip=hover("query", **{axis: AXES[axis]}, seconds="Median (s)", **_INTERVAL),
+        tooltip=tooltip("query", **{axis: AXES[axis]}, seconds="Median (s)", **_INTERVAL),
         **place,
     )
     whiskers = layer(
         "rule",
         {"color": "#222"},
-        y=amount("low", "Median runtime (s)"),
+        y=quantitative("low", "Median runtime (s)"),
         y2={"field": "high"},
         **place,
     )
-    cut = ", cut at the top" * bool(data["high"].max() > top)
+    cut = ", cut at the top" if data["high"].max() > top else ""
     marked = data["low"].notna().any()
     subtitle += f"\nLines are 95% intervals{cut}." if marked else "\nOne repeat: no intervals."
     name = {"sf": "data size", "nodes": "node count", "maps": "map tasks"}[axis]
@@ -62,6 +59,7 @@ def runtimes(medians: pd.DataFrame, axis: str, subtitle: str) -> Figure:
 
 
 def split(rows: pd.DataFrame, by: str, subtitle: str) -> Figure:
+    """Draw the parts of the wall time, stacked for each query or each node count."""
     labels = rows[by].map(label) if by == "query" else rows[by]
     parts = shown_parts(rows)
     data = rows.assign(**{by: labels}, total=rows["seconds"])[[by, "total", *parts]]
@@ -69,11 +67,11 @@ def split(rows: pd.DataFrame, by: str, subtitle: str) -> Figure:
     data = data.assign(percent=100 * data["seconds"] / data["total"]).drop(columns="total")
     bars = layer(
         "bar",
-        x=category(by, by.capitalize(), axis=_LEVEL),
-        y=amount("seconds", "Median runtime (s)" if by == "query" else "Total runtime (s)"),
+        x=nominal(by, by.capitalize(), axis=_HORIZONTAL),
+        y=quantitative("seconds", "Median runtime (s)" if by == "query" else "Total runtime (s)"),
         color=colours(data["part"], None),
         order={"field": "rank"},
-        tooltip=hover(by, "part", seconds="Seconds", percent="Percent"),
+        tooltip=tooltip(by, "part", seconds="Seconds", percent="Percent"),
     )
     bars["transform"] = [{"calculate": f"indexof({[*parts.values()]}, datum.part)", "as": "rank"}]
     bars["width"] = min(720, 90 * len(rows) + 150)
@@ -81,67 +79,74 @@ def split(rows: pd.DataFrame, by: str, subtitle: str) -> Figure:
     return Figure(f"split-by-{by}", title, data, bars, subtitle)
 
 
-def _counts(values: pd.Series, field: str = "nodes") -> Spec:
-    """A logarithmic axis, marked where there are points."""
+def _log_axis(values: pd.Series, field: str = "nodes") -> Spec:
+    """Encode a field on a logarithmic axis, with ticks where there are points."""
     ticks = sorted(set(values.tolist()))
     scale = {"type": "log", "base": 2, "nice": False, "padding": 24}
     axis = {"values": ticks, "labelExpr": "datum.value", "labelOverlap": "greedy"}
-    return amount(field, AXES[field], scale=scale, axis=axis)
+    return quantitative(field, AXES[field], scale=scale, axis=axis)
 
 
 def against_ideal(series: list[Series], kind: str, notes: list[str]) -> Figure:
-    """`kind` is speedup, efficiency or weak."""
+    """Draw the series beside the ideal. `kind` is speedup, efficiency or weak."""
     tables = (each.table.assign(series=each.title.partition(" at ")[2]) for each in series)
-    rows = pd.concat(tables).dropna(subset="speedup")
-    times = rows["nodes"] / rows["baseline"]
-    speedups = rows["speedup"], rows["speedup_low"], rows["speedup_high"]
-    ideal: Any
-    title, unit, figures, ideal = {
-        "speedup": ("Strong scaling", "Speed-up", speedups, times),
-        "efficiency": ("Efficiency", "Efficiency (%)", [100 * s / times for s in speedups], 100),
-        "weak": (
-            "Weak scaling",
-            "Total runtime (s)",
-            (rows["seconds"], rows["low"], rows["high"]),
-            rows["seconds"] * rows["efficiency"],
-        ),
-    }[kind]
-    data = rows[["series", "sf", "nodes", "baseline"]].assign(
-        **dict(zip(["value", "low", "high"], figures, strict=True)), ideal=ideal
-    )
-    x, colour = _counts(data["nodes"]), colours(data["series"], None)
+    rows = pd.concat(tables, ignore_index=True).dropna(subset="speedup")
+    multiple = rows["nodes"] / rows["baseline"]
+    speedups = rows[["speedup", "speedup_low", "speedup_high"]]
+    data = rows[["series", "sf", "nodes", "baseline"]].copy()
+    drawn = ["value", "low", "high"]
+    if kind == "speedup":
+        name, title, unit = "strong-scaling", "Strong scaling", "Speed-up"
+        data[drawn] = speedups
+        data["ideal"] = multiple
+    elif kind == "efficiency":
+        name, title, unit = "efficiency", "Efficiency", "Efficiency (%)"
+        data[drawn] = (100 * speedups).div(multiple, axis="index")
+        data["ideal"] = 100
+    else:
+        name, title, unit = "weak-scaling", "Weak scaling", "Total runtime (s)"
+        data[drawn] = rows[["seconds", "low", "high"]]
+        data["ideal"] = rows["seconds"] * rows["efficiency"]
+    x = _log_axis(data["nodes"])
+    colour = colours(data["series"], None)
     top = 1.1 * float(data[["value", "ideal"]].max().max())
     scale = {"domain": [0, top], "clamp": True}
     if kind == "speedup":  # so that the ideal is a straight line
-        x = amount(
+        x = quantitative(
             "nodes", "Nodes", axis=x["axis"], scale={"zero": False, "nice": False, "padding": 24}
         )
-    tips = hover("series", nodes="Nodes", value=unit, **_INTERVAL, ideal="Ideal")
+    tips = tooltip("series", nodes="Nodes", value=unit, **_INTERVAL, ideal="Ideal")
     layers = [
         layer(
-            "line", _DASHED, x=x, y=amount("ideal", unit, scale=scale), detail={"field": "series"}
+            "line",
+            DASHED,
+            x=x,
+            y=quantitative("ideal", unit, scale=scale),
+            detail={"field": "series"},
         ),
         layer(
             "line",
             {"point": {"size": 60}},
             x=x,
-            y=amount("value", unit),
+            y=quantitative("value", unit),
             color=colour,
             tooltip=tips,
         ),
     ]
-    if data["low"].notna().any():
-        layers.append(layer("rule", x=x, y=amount("low", unit), y2={"field": "high"}, color=colour))
     bases = " and ".join(map(str, sorted(set(data["baseline"]))))
-    subtitle = f"Against a baseline of {bases} node{'s' * (bases != '1')}. "
-    subtitle += "The dashed line is the ideal."
-    subtitle += " Upright lines are 95% intervals." * bool(data["low"].notna().any())
+    nodes = "node" if bases == "1" else "nodes"
+    subtitle = f"Against a baseline of {bases} {nodes}. The dashed line is the ideal."
+    if data["low"].notna().any():
+        subtitle += " Upright lines are 95% intervals."
+        layers.append(
+            layer("rule", x=x, y=quantitative("low", unit), y2={"field": "high"}, color=colour)
+        )
     subtitle = "\n".join([subtitle, *dict.fromkeys(each.coverage for each in series), *notes])
-    name = {"speedup": "strong-scaling", "weak": "weak-scaling"}.get(kind, kind)
     return Figure(name, title, data, {"layer": layers, "width": 520}, subtitle)
 
 
 def model(prediction: Prediction, axis: str, subtitle: str) -> Figure:
+    """Draw the measured totals, the fit through them and the prediction beyond them."""
     fitted = prediction.table.rename(columns=lambda name: name.removeprefix("predicted_"))
     fitted = fitted.rename(columns={"seconds_low": "low", "seconds_high": "high"})
     places = [rows[["sf", "nodes"]].map("{:.4g}".format) for rows in (prediction.measured, fitted)]
@@ -151,31 +156,32 @@ def model(prediction: Prediction, axis: str, subtitle: str) -> Figure:
     kinds = (fitted[axis] > edge).map({True: "Predicted", False: "Fitted"})
     data = pd.concat([measured.assign(kind="Measured"), fitted.assign(kind=kinds)])
     data = data[["kind", "sf", "nodes", "seconds", "low", "high"]]
-    unit, x = "Total runtime (s)", _counts(data[axis], axis)
-    y = amount("seconds", unit, scale={"type": "log", "nice": False, "padding": 16})
+    unit = "Total runtime (s)"
+    x = _log_axis(data[axis], axis)
+    y = quantitative("seconds", unit, scale={"type": "log", "nice": False, "padding": 16})
     shades = {"domain": ["Measured", "Predicted"], "range": [BLUE, ORANGE]}
     ahead = f"datum.kind != 'Measured' && datum.{axis} >= {edge}"
     size = AXES["sf"] if has_scale_factor(prediction.catalog) else "Size (GB)"
-    tips = hover("kind", sf=size, nodes="Nodes", seconds="Seconds", low="From", high="To")
+    tips = tooltip("kind", sf=size, nodes="Nodes", seconds="Seconds", low="From", high="To")
     layers = [
         layer(
             "area",
             {"color": ORANGE, "opacity": 0.2},
             ahead,
             x=x,
-            y=amount("low", unit),
+            y=quantitative("low", unit),
             y2={"field": "high"},
         ),
         layer("line", {"color": GREY}, "datum.kind == 'Fitted'", x=x, y=y),
-        layer("line", _DASHED | {"color": ORANGE}, ahead, x=x, y=y),
+        layer("line", DASHED | {"color": ORANGE}, ahead, x=x, y=y),
         layer(
             "point",
             {"size": 70, "filled": True, "opacity": 1},
             "datum.kind != 'Fitted'",
             x=x,
             y=y,
-            color=category("kind", None, scale=shades),
-            shape=category(
+            color=nominal("kind", None, scale=shades),
+            shape=nominal(
                 "kind",
                 None,
                 scale={"domain": shades["domain"], "range": ["circle", "diamond"]},
@@ -192,9 +198,9 @@ def model(prediction: Prediction, axis: str, subtitle: str) -> Figure:
 
 def heat_map(totals: pd.DataFrame, subtitle: str) -> Figure:
     data = totals[["maps", "reduces", "seconds", "low", "high", "ratio"]]
-    place = {"x": category("maps", AXES["maps"], sort="ascending", axis=_LEVEL)}
-    place["y"] = category("reduces", AXES["reduces"], sort="descending")
-    tips = hover(
+    place = {"x": nominal("maps", AXES["maps"], sort="ascending", axis=_HORIZONTAL)}
+    place["y"] = nominal("reduces", AXES["reduces"], sort="descending")
+    tips = tooltip(
         maps="Maps", reduces="Reduces", seconds="Total (s)", **_INTERVAL, ratio="To the best"
     )
     dark = f"datum.seconds > {0.65 * data['seconds'].min() + 0.35 * data['seconds'].max()}"
@@ -202,11 +208,17 @@ def heat_map(totals: pd.DataFrame, subtitle: str) -> Figure:
     layers = [
         layer(
             "rect",
-            color=amount("seconds", "Total (s)", scale={"range": RAMP}),
+            color=quantitative("seconds", "Total (s)", scale={"range": RAMP}),
             tooltip=tips,
             **place,
         ),
-        layer("text", text=amount("seconds", None, format=".3r"), color=ink, tooltip=tips, **place),
+        layer(
+            "text",
+            text=quantitative("seconds", None, format=".3r"),
+            color=ink,
+            tooltip=tips,
+            **place,
+        ),
     ]
     drawing = {"layer": layers, "width": {"step": 64}, "height": {"step": 40}}
     return Figure("task-counts", "Total runtime by task counts", data, drawing, subtitle)
@@ -216,17 +228,17 @@ def hosts(speeds: pd.DataFrame, subtitle: str) -> Figure:
     data = speeds.reset_index()[["host", "ratio", "tasks", "work", "bytes_in"]]
     data = data.rename(columns={"work": "work_s"})
     unit = "Time for each input byte, over its peers'"
-    tips = hover("host", ratio="Ratio", tasks="Tasks", work_s="Work (s)", bytes_in="Input bytes")
+    tips = tooltip("host", ratio="Ratio", tasks="Tasks", work_s="Work (s)", bytes_in="Input bytes")
     axis = {"labelAngle": -90 if len(data) > 8 else 0, "labelOverlap": len(data) > 70}
     layers = [
         layer(
             "bar",
             {"color": BLUE},
-            x=category("host", "Host", axis=axis),
-            y=amount("ratio", unit),
+            x=nominal("host", "Host", axis=axis),
+            y=quantitative("ratio", unit),
             tooltip=tips,
         ),
-        layer("rule", _DASHED | {"color": "#222"}, y={"datum": 1}),
+        layer("rule", DASHED | {"color": "#222"}, y={"datum": 1}),
     ]
     drawing = {"layer": layers, "width": min(840, 80 * len(data) + 120)}
     return Figure("hosts", "Hosts side by side", data, drawing, f"{subtitle}\nHigher is slower.")
