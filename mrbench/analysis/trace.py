@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from typing import Any
 
+import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
@@ -47,10 +48,14 @@ def events(executions: pd.DataFrame, tasks: pd.DataFrame, catalog: Catalog) -> I
             yield _slice(name, start, end, cat=task["kind"], args=details, **track)
 
 
-def tasks_at(tasks: pd.DataFrame, moments: NDArray[Any]) -> tuple[Any, Any]:
-    """Return the place of one slot's last task to start by each moment, and if it still ran."""
-    at = tasks["start"].searchsorted(moments, "right") - 1
-    return at, (at >= 0) & (moments < tasks["end"].to_numpy()[at])
+def tasks_at(spans: NDArray[Any], moments: NDArray[Any]) -> NDArray[Any]:
+    """Return which of one slot's tasks ran at each moment, or -1 if none did.
+
+    `spans` has a row for each task, in order, with its start and its end.
+    """
+    starts, ends = spans.T
+    latest = starts.searchsorted(moments, "right") - 1
+    return np.where(moments < ends[latest], latest, -1)
 
 
 def _metadata(what: str, name: str, **track: int) -> Event:

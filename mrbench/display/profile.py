@@ -138,8 +138,8 @@ def _timeline(tasks: pd.DataFrame, seconds: float, slots: int, width: int) -> li
     for label, rows in list(zip(labels, tracks, strict=True))[:_MOST_ROWS]:
         letters = rows["kind"].str[0].mask(rows["phase"] == "barrier", "b")
         letters = letters.mask(rows["critical_s"].notna(), letters.str.upper())
-        at, busy = tasks_at(rows, moments)
-        lines.append(f"{label:{margin}}{''.join(np.where(busy, letters.iloc[at], '.'))}")
+        at = tasks_at(rows[["start", "end"]].to_numpy(), moments)
+        lines.append(f"{label:{margin}}{''.join(np.where(at >= 0, letters.iloc[at], '.'))}")
     lines.append(f"{'':{margin}}0{f'{seconds:.2f} s':>{columns - 1}}")
     lines.append("m map, s shuffle, b barrier, r reduce, . idle; capitals are on the critical path")
     if len(tracks) > _MOST_ROWS:

@@ -96,11 +96,16 @@ def _sampled(tasks: pd.DataFrame, seconds: float, columns: int) -> pd.DataFrame:
     """Return what each worker did at the middle of each column, with like neighbours joined."""
     edges = np.linspace(0, seconds, columns + 1)
     middles = (edges[:-1] + edges[1:]) / 2
-    pieces = []
-    for _, rows in tasks.groupby("worker", sort=False):
-        at, busy = tasks_at(rows, middles)
-        pieces.append(rows.iloc[at].assign(start=edges[:-1], end=edges[1:])[busy])
-    cells = pd.concat(pieces, ignore_index=True)
+    spans = tasks[["start", "end"]].to_numpy()
+    drawn_tasks, drawn_columns = [], []
+    for places in tasks.groupby("worker", sort=False).indices.values():
+        at = tasks_at(spans[places], middles)
+        busy = np.flatnonzero(at >= 0)
+        drawn_tasks.append(np.take(places, at[busy]))
+        drawn_columns.append(busy)
+    column = np.concatenate(drawn_columns)
+    cells = tasks.iloc[np.concatenate(drawn_tasks)].reset_index(drop=True)
+    cells = cells.assign(start=edges[column], end=edges[column + 1])
     kind = ["worker", "phase", "job"]
     starts_anew = (cells[kind] != cells[kind].shift()).any(axis=1)
     starts_anew |= cells["start"] != cells["end"].shift()
