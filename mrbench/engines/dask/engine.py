@@ -14,8 +14,9 @@ from mrbench.engines.base import MOST_LOSSES, UNSTEADY, Engine, Limits, WorkerLo
 from mrbench.engines.cpu import cpu_model
 from mrbench.engines.dask.cluster.base import DaskCluster
 from mrbench.engines.dask.execute import DaskExecutionGroup
+from mrbench.engines.dask.private.cluster_workers import thread_count
 from mrbench.engines.dask.private.config import changed_settings
-from mrbench.engines.dask.private.worker import memory_limit_of, threads_of
+from mrbench.engines.dask.private.worker import memory_limit_of
 from mrbench.engines.dask.watch import WorkerWatch
 from mrbench.errors import MrbenchError
 from mrbench.progress import Progress
@@ -119,12 +120,12 @@ def _call_with_resources(
     function: Callable[Concatenate[Resources, P], U], /, *arguments: P.args, **keywords: P.kwargs
 ) -> U:
     worker = get_worker()
-    memory = memory_limit_of(worker) // threads_of(worker)
+    memory = memory_limit_of(worker) // thread_count(worker)
     return function(Resources(1, memory, Path(worker.local_directory)), *arguments, **keywords)
 
 
 def _describe_worker(dask_worker: Worker) -> dict[str, Any]:
-    threads = threads_of(dask_worker)
+    threads = thread_count(dask_worker)
     return host_setup.describe_worker(dask_worker, threads, memory_limit_of(dask_worker))
 
 

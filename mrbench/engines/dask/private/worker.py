@@ -9,12 +9,9 @@ from dask.typing import Key
 from distributed import Worker
 from distributed.comm.addressing import get_address_host
 
+from mrbench.engines.dask.private.cluster_workers import thread_count
 from mrbench.profiler.meters import Fetched, Meters, Spilled
 from mrbench.records.format import Phase
-
-
-def threads_of(worker: Worker) -> int:
-    return worker.state.nthreads
 
 
 def memory_limit_of(worker: Worker) -> int:
@@ -32,7 +29,7 @@ class DaskMeters(Meters):
 
     def __init__(self, worker: Worker) -> None:
         """Make them on the worker's event loop, whose thread moves the blocks."""
-        super().__init__(threads_of(worker), background_thread=threading.get_ident())
+        super().__init__(thread_count(worker), background_thread=threading.get_ident())
         self._worker = worker
         self._last_key: dict[int, Key] = {}  # by thread
         self._inputs_seen: set[Key] = set()
