@@ -73,8 +73,8 @@ class MemoryBudget:
         if size * _LEAST_COPIES <= self.memory:
             return
         advice = f"use --maps {max(self.maps, 2 * maps)} or more"
-        if not split.pieces[0].file.splits_anywhere:
-            advice += ", and as many row groups or compressed files"
+        if not all(piece.file.splits_anywhere for piece in split.pieces):
+            advice += ", and as many row groups or files, since these cannot be split further"
         raise self._refusal(f"a map task keeps over {format_bytes(size)} of {split.table}", advice)
 
     def require_reducer_fits(self, job: str, reducers: int | None, rows: int, size: int) -> None:
@@ -115,8 +115,9 @@ class MemoryBudget:
 
 
 def _bytes_once_read(file: TableFile) -> int:
-    is_compressed_text = file.format != "parquet" and not file.splits_anywhere
-    return file.size * _COMPRESSION_RATIO if is_compressed_text else file.size
+    if file.dialect and file.dialect.compression:
+        return file.size * _COMPRESSION_RATIO
+    return file.size
 
 
 def _whole_waves(tasks: float, slots: int) -> int:

@@ -11,7 +11,8 @@ from mrbench.plan import Scan, count, join, total
 
 def table_of(rows, size, format="csv"):
     """As much of a data set with one file as sizing looks at."""
-    file = SimpleNamespace(size=size, format=format, splits_anywhere=format == "csv")
+    dialect = None if format == "parquet" else SimpleNamespace(compression=format.endswith(".gz"))
+    file = SimpleNamespace(size=size, format=format, dialect=dialect)
     return SimpleNamespace(tables={"t": (file,)}, size=lambda _: size, most_rows=rows)
 
 
