@@ -1,6 +1,8 @@
 """What the harness needs from an engine. docs/development.md shows how to add one."""
 
+import itertools
 import threading
+import uuid
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager
@@ -64,8 +66,15 @@ class ExecutionGroup(AbstractContextManager["ExecutionGroup", None]):
     Their outcomes are complete only once the group has been left.
     """
 
-    #: Once set, executions are given up. Workers that come or go set it.
-    abandoned: threading.Event
+    def __init__(self, count: int, limits: Limits) -> None:
+        #: Once set, executions are given up. Workers that come or go set it.
+        self.abandoned = threading.Event()
+        self._limit = limits
+        self._id = uuid.uuid4().hex
+        # Named in advance, so that workers can begin all the journals in one call.
+        self._names = [f"{self._id}n{turn}n" for turn in range(count)]
+        self._turns = itertools.count()
+        self._outcomes: dict[str, Outcome] = {}
 
     @abstractmethod
     def execute(
@@ -75,6 +84,13 @@ class ExecutionGroup(AbstractContextManager["ExecutionGroup", None]):
 
         Its tasks go after those of earlier executions, unless it is urgent.
         """
+
+    def _next_execution(self) -> tuple[int, str, Outcome]:
+        """Return a new execution's turn in the group, its name, and its outcome to fill in."""
+        turn = next(self._turns)
+        name = self._names[turn]
+        self._outcomes[name] = Outcome()
+        return turn, name, self._outcomes[name]
 
 
 class Engine(ABC):

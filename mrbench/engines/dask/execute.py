@@ -1,9 +1,6 @@
 """Timed executions of plans on a Dask cluster."""
 
-import itertools
-import threading
 import time
-import uuid
 from collections.abc import Sequence
 from contextlib import ExitStack
 from typing import Any, Self
@@ -41,13 +38,8 @@ class DaskExecutionGroup(ExecutionGroup):
     """Up to `count` executions, which lack the workers' journals until the group ends."""
 
     def __init__(self, client: Client, count: int, limits: Limits) -> None:
-        self.abandoned = threading.Event()
+        super().__init__(count, limits)
         self._client = client
-        self._limit = limits
-        self._id = uuid.uuid4().hex
-        self._names = [f"{self._id}n{turn}n" for turn in range(count)]
-        self._turns = itertools.count()
-        self._outcomes: dict[str, Outcome] = {}
         self._with_broadcasts: list[str] = []
         self._settings = ExitStack()
 
@@ -86,9 +78,7 @@ class DaskExecutionGroup(ExecutionGroup):
     def execute(
         self, plan: Job, dataset: Dataset, maps: int, reduces: int, urgent: bool = False
     ) -> Outcome:
-        turn = next(self._turns)
-        name = self._names[turn]
-        self._outcomes[name] = outcome = Outcome()
+        turn, name, outcome = self._next_execution()
         if not self._workers:
             self.abandoned.set()
             return outcome

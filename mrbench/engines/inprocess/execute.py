@@ -1,9 +1,7 @@
 """Runs a plan's tasks in the calling thread, with the same splits and partitions as on workers."""
 
-import itertools
 import threading
 import time
-import uuid
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, suppress
 from typing import Self
@@ -39,12 +37,7 @@ class InProcessExecutionGroup(ExecutionGroup):
     """Executions that take the one slot in turn. None can overtake, and no task is cut short."""
 
     def __init__(self, count: int, limits: Limits) -> None:
-        self.abandoned = threading.Event()
-        self._limits = limits
-        self._id = uuid.uuid4().hex
-        self._names = [f"{self._id}n{turn}n" for turn in range(count)]
-        self._turns = itertools.count()
-        self._outcomes: dict[str, Outcome] = {}
+        super().__init__(count, limits)
         self._slot = threading.Lock()
 
     def __enter__(self) -> Self:
@@ -64,13 +57,12 @@ class InProcessExecutionGroup(ExecutionGroup):
     def execute(
         self, plan: Job, dataset: Dataset, maps: int, reduces: int, urgent: bool = False
     ) -> Outcome:
-        name = self._names[next(self._turns)]
-        self._outcomes[name] = outcome = Outcome()
+        _, name, outcome = self._next_execution()
         records = outcome.records
-        with timed(outcome, self._limits, self._zero) as timer, suppress(_Abandoned):
+        with timed(outcome, self._limit, self._zero) as timer, suppress(_Abandoned):
             splits = plan_splits(plan, dataset, maps)
             records.planned = timer.elapsed()
-            layout = Layout(plan, dataset, splits, reduces, self._limits.memory, name)
+            layout = Layout(plan, dataset, splits, reduces, self._limit.memory, name)
             records.stages = layout.specs
             records.submitted = timer.elapsed()
             with self._slot:
