@@ -89,6 +89,7 @@ def test_task_counts_are_exact(each, small, maps, reduces):
     assert reducers == dict.fromkeys(reducers, reduces) | {"profits": 1}
 
 
+@SLOW
 def test_rows_and_bytes_agree_with_independent_counts(each, small):
     def rows(sql):
         return reference_for(small, f"select count(*) from {sql}").rows[0][0].as_py()
@@ -111,7 +112,7 @@ def test_rows_and_bytes_agree_with_independent_counts(each, small):
     "plan",
     [
         QUERIES[9].plan(),
-        broadcast(QUERIES[3].plan()),
+        pytest.param(broadcast(QUERIES[3].plan()), marks=SLOW),
         pytest.param(QUERIES[11].plan(), marks=SLOW),
         pytest.param(QUERIES[15].plan(), marks=SLOW),
     ],

@@ -83,6 +83,7 @@ def test_waiting_for_a_straggler_is_apart_from_scheduler_delay(profiled, tmp_pat
     assert_booked(tables, "system_s", "straggler_s", 0.8)  # one slot of two, less its sending
 
 
+@pytest.mark.slow
 def test_every_task_has_its_times_and_they_add_up(profiled):
     tables = profiled(QUERIES[9].plan())
     tasks = tables.tasks
@@ -111,6 +112,7 @@ def test_cpu_time_includes_the_parser_and_peak_memory_a_freed_buffer(profiled):
     assert reduce["peak_memory"] > stage(tables, "all", "map", "hungry")["peak_memory"] + 3e8
 
 
+@pytest.mark.slow
 def test_a_retried_task_is_marked_and_counted_once(profiled, engine, small, tmp_path):
     class Forgiving(SchedulerPlugin):
         name = "forgiving"
@@ -139,6 +141,7 @@ def test_a_retried_task_is_marked_and_counted_once(profiled, engine, small, tmp_
     )
 
 
+@pytest.mark.slow
 def test_spill_is_what_dask_wrote(profiled, engine):
     def set_target(target, dask_worker):
         before, dask_worker.data.fast.n = dask_worker.data.fast.n, target
@@ -234,6 +237,7 @@ def test_a_task_loses_time_to_the_background_only_while_it_wants_the_core(
     assert journal._lost_to_background(seconds, cpu, background) == lost
 
 
+@pytest.mark.slow
 def test_a_broadcast_side_is_counted_once_for_each_worker_that_fetches_it(profiled):
     parts = Scan("part").select("p_partkey", "p_name").by("p_partkey", small=True)
     sold = join("sold", Scan("lineitem").select("l_partkey").by("l_partkey"), parts)

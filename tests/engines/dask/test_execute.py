@@ -57,6 +57,7 @@ def test_a_block_that_is_sent_twice_counts_once(small, engine):
     assert answer.to_pylist() == [{"rows": len(read_table(small, "lineitem"))}]
 
 
+@pytest.mark.slow
 def test_each_execution_does_all_its_work_and_leaves_nothing(small, engine):
     def leftovers(dask_worker):
         return len(dask_worker.data) + len(dask_worker.state.tasks)
@@ -67,6 +68,7 @@ def test_each_execution_does_all_its_work_and_leaves_nothing(small, engine):
     assert set(engine.client.run(leftovers).values()) == {0}
 
 
+@pytest.mark.slow
 def test_a_failure_gives_its_cause_once_its_other_tasks_have_ended(small, engine, tmp_path):
     def fail_beside_a_slow_task(table):
         if table["l_orderkey"][0].as_py() == 1:
@@ -84,6 +86,7 @@ def test_a_failure_gives_its_cause_once_its_other_tasks_have_ended(small, engine
     assert (tmp_path / "ended").exists()
 
 
+@pytest.mark.slow
 def test_a_tables_tasks_spread_over_the_workers_and_reducers_start_where_their_data_is(
     small, engine
 ):
@@ -114,6 +117,7 @@ def test_a_tables_tasks_spread_over_the_workers_and_reducers_start_where_their_d
     assert engine.client.run_on_scheduler(rescheduled) == 0
 
 
+@pytest.mark.slow
 def test_the_scheduler_queues_scans_and_takes_the_largest_table_first(small, engine):
     class Spy(SchedulerPlugin):
         name = "spy"
@@ -137,6 +141,7 @@ def test_the_scheduler_queues_scans_and_takes_the_largest_table_first(small, eng
     assert order == ["lineitem", "lineitem", "orders", "customer"]  # after the first wave
 
 
+@pytest.mark.slow
 def test_only_a_broadcast_calls_on_the_scheduler_and_it_leaves_nothing(small, engine, monkeypatch):
     calls = []
     run_on_scheduler = engine.client.run_on_scheduler
@@ -164,6 +169,7 @@ def test_a_graph_that_is_built_after_the_timeout_is_not_submitted(small, engine,
     assert engine.execute(QUERIES[6].plan(), small, 50, 2, Limits(1e-6)).timed_out
 
 
+@pytest.mark.slow
 def test_a_broadcast_join_shuffles_only_its_small_side_and_keeps_no_index(small, engine):
     def indexes():
         gc.collect()
