@@ -1,12 +1,10 @@
 """What the harness needs from a workload. docs/development.md shows how to add one."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Protocol, TypeVar
+from typing import Protocol, TypeVar
 
 import pyarrow as pa
 
@@ -14,9 +12,7 @@ from mrbench.errors import UsageError
 from mrbench.plan import Job, Query
 from mrbench.plan.schema import Schemas
 from mrbench.progress import Progress
-
-if TYPE_CHECKING:
-    from mrbench.storage.dataset import Dataset
+from mrbench.storage.dataset import Dataset
 
 T = TypeVar("T")
 U = TypeVar("U")

@@ -17,10 +17,9 @@ import pyarrow as pa
 
 from mrbench.checks import views
 from mrbench.errors import UsageError
-from mrbench.queries.tpch.catalog import QUERIES
-from mrbench.queries.tpch.schema import TABLES
 from mrbench.resources import Resources
 from mrbench.storage.dataset import Dataset, Dialect, TableFile
+from mrbench.storage.sql import DUCKDB, SPARK, Selection
 
 _WARM_UP_ROWS = 200_000
 _COMPRESSIONS = {".gz": "gzip", ".zst": "zstd", ".zstd": "zstd"}
@@ -28,9 +27,12 @@ _COMPRESSIONS = {".gz": "gzip", ".zst": "zstd", ".zstd": "zstd"}
 
 class DuckDB:
     def __init__(self, dataset: Dataset, resources: Resources) -> None:
-        self._dataset, self._resources, self.version = dataset, resources, duckdb.__version__
+        self._dataset = dataset
+        self._resources = resources
+        self.version = duckdb.__version__
+        smallest = DUCKDB.name(min(dataset.schemas, key=dataset.size))
         with self._connect() as connection:  # loads its code
-            connection.sql("select * from nation").to_arrow_table()
+            connection.sql(f"select * from {smallest} limit {_WARM_UP_ROWS}").to_arrow_table()
 
     def time(self, sql: str) -> tuple[float, pa.Table]:
         with self._connect() as connection:  # a new one, so that nothing is cached
@@ -65,12 +67,13 @@ class Spark:
         }
         self._session = self._sql.SparkSession.builder.config(map=options).getOrCreate()
         self.version = str(self._session.version)
-        tables = {name: self._read(dataset, name) for name in TABLES}
+        tables = {name: self._read(dataset, name) for name in dataset.schemas}
         for name, rows in tables.items():
-            rows.limit(_WARM_UP_ROWS).createOrReplaceTempView(name)
-        self.time(QUERIES[9].sql(QUERIES[9].parameters()))  # as our workers warm up
+            rows.limit(_WARM_UP_ROWS).createOrReplaceTempView(SPARK.name(name))
+        if dataset.warm_up_sql:
+            self.time(dataset.warm_up_sql)
         for name, rows in tables.items():
-            rows.createOrReplaceTempView(name)
+            rows.createOrReplaceTempView(SPARK.name(name))
 
     def time(self, sql: str) -> tuple[float, pa.Table]:
         start = time.perf_counter()
@@ -78,56 +81,63 @@ class Spark:
         return time.perf_counter() - start, answer
 
     def _read(self, dataset: Dataset, table: str) -> Any:
+        """Return a table as a DataFrame, with one reader for each run of files that are alike."""
         alike = groupby(
             dataset.tables[table],
-            lambda file: (file.names, file.headings, file.dialect, file.constants),
+            lambda file: (file.names, file.headings, file.padded, file.dialect, file.constants),
         )
-        parts = (self._read_alike([*files], table in dataset.irregular) for _, files in alike)
-        return reduce(lambda a, b: a.union(b), parts)
+        parts = (self._read_alike(list(files), table in dataset.irregular) for _, files in alike)
+        return reduce(lambda rows, more: rows.union(more), parts)
 
     def _read_alike(self, files: list[TableFile], irregular: bool) -> Any:
-        first, functions = files[0], import_module("pyspark.sql.functions")
-        paths = ["file://" + re.sub(r"[][{}*?\\]", r"\\\g<0>", str(file.path)) for file in files]
+        first = files[0]
+        selection = first.definition.selection(first, irregular, SPARK)
+        # Spark takes a path as a glob.
+        prefix = first.storage.prefix or "file://"
+        paths = [prefix + re.sub(r"[][{}*?\\]", r"\\\g<0>", str(file.path)) for file in files]
         if first.dialect:
             _require_true_suffixes(files, first.dialect)
-            rows = self._read_text(paths, first, first.dialect, irregular)
+            rows = self._read_text(paths, first.names, first.dialect, selection)
         else:
             rows = self._session.read.parquet(*paths).toDF(*first.names)
+        functions = import_module("pyspark.sql.functions")
         rows = rows.withColumns({name: functions.lit(value) for name, value in first.constants})
-        return rows.selectExpr(*views.typed_columns(first, irregular, text_type="string"))
+        if selection.condition:
+            rows = rows.where(selection.condition)
+        return rows.selectExpr(*selection.columns)
 
     def _read_text(
-        self, paths: list[str], file: TableFile, dialect: Dialect, irregular: bool
+        self, paths: list[str], names: Sequence[str], dialect: Dialect, selection: Selection
     ) -> Any:
-        types = {
-            field.name: views.sql_type(field.type).replace("varchar", "string")
-            for field in TABLES[file.table]
-            if not irregular
-        }
-        schema = ", ".join(f"`{name}` {types.get(name, 'string')}" for name in file.names)
-        quote = '"' if dialect.quoted else ""
-        rows = self._session.read.csv(
-            paths, schema, dialect.separator, quote=quote, header=bool(dialect.skipped)
+        reader = self._session.read
+        if dialect.syntax == "txt":
+            return reader.text(paths).toDF(*names)
+        columns = (f"{SPARK.name(name)} {selection.parsed.get(name, 'string')}" for name in names)
+        reader = reader.schema(", ".join(columns))
+        if dialect.syntax == "jsonl":
+            return reader.json(paths)
+        return reader.csv(
+            paths,
+            sep=dialect.separator,
+            quote='"' if dialect.quoted else "",
+            escape='"' if dialect.quoted else None,
+            header=bool(dialect.skipped),
+            multiLine=dialect.multiline,
         )
-        # Spark skips one line at most, so a header below a title is among the rows.
-        if irregular or dialect.skipped > 1:
-            rows = rows.where(rows[file.row_marker].cast("string").rlike(views.row_pattern(file)))
-        return rows
 
 
 def _require_true_suffixes(files: Sequence[TableFile], dialect: Dialect) -> None:
-    """Spark goes by a file's name, and would time a query on bytes that are still compressed."""
+    """Refuse a misnamed file: Spark would time a query on bytes that are still compressed."""
     for file in files:
         if _COMPRESSIONS.get(file.path.suffix) != dialect.compression:
-            raise UsageError(
-                f"{file.path} needs a name that says how it is compressed: .gz or .zst"
-            )
+            raise UsageError(f"{file.url} needs a name that says how it is compressed: .gz or .zst")
 
 
 ENGINES: dict[str, type[DuckDB | Spark]] = {"duckdb": DuckDB, "spark": Spark}
 
 
 def require_installed(peers: Sequence[str], on_a_node: bool = True) -> None:
+    """Refuse a peer that is not installed. Java is needed only on a node."""
     if "spark" not in peers:
         return
     if not find_spec("pyspark"):

@@ -1,1 +1,1 @@
-"""Data sets: making them, finding them, and reading them in splits."""
+"""Where tables' files are kept, and how they are listed, identified and read in splits."""

@@ -1,25 +1,55 @@
-"""What a data set is: the files of eight tables, as they were when it was opened."""
+"""What a data set is: the files of some tables, as they were when it was opened."""
 
 from __future__ import annotations
 
 import bisect
 import math
-from collections.abc import Iterator, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import accumulate, pairwise
 from pathlib import Path
-from typing import Literal
+from typing import BinaryIO, ClassVar, Literal
 
+import pyarrow as pa
 from rich.filesize import decimal as readable
 
 from mrbench.errors import DataError
-from mrbench.plan.schema import Schemas, most_rows
-from mrbench.queries.tpch.schema import INPUTS, KEY, SCHEMAS
+from mrbench.plan.schema import Schemas, TableSchema, most_rows
+from mrbench.storage.base import Storage
+from mrbench.storage.shared import SHARED
+from mrbench.storage.sql import Selection, SqlSyntax
 
-#: Of generated data.
+#: The formats of generated data.
 Format = Literal["tbl", "parquet"]
-#: Most builds of dbgen end each line with a pipe, which reads as one more column.
+#: The name of the empty column after a separator that ends each line.
 END = "(end)"
+
+
+@dataclass(frozen=True)
+class TableDefinition(ABC):
+    """A table's schema, and the rules by which its files become rows. Each workload has its own.
+
+    It is pickled into every map task.
+    """
+
+    schema: TableSchema
+    #: In bytes. A split's reader looks this far for the end of a line.
+    longest_line: ClassVar[int] = 65_536
+
+    @abstractmethod
+    def read(
+        self, source: BinaryIO, piece: Piece, columns: Sequence[str], coded: bool
+    ) -> Iterator[pa.Table]:
+        """Yield a piece's rows in the schema's types. With `coded`, text may be dictionaries."""
+
+    @abstractmethod
+    def selection(self, file: TableFile, irregular: bool, syntax: SqlSyntax) -> Selection:
+        """Return SQL that gives the same rows as `read`, from another engine's reader."""
+
+    def fingerprint_salt(self, file: TableFile) -> str:
+        """Return what decides a file's rows beside its bytes and its folders' values."""
+        return ""
 
 
 @dataclass(frozen=True)
@@ -28,34 +58,56 @@ class Dialect:
 
     separator: str
     quoted: bool
-    #: The lines before its rows, such as a header; and their bytes.
+    #: How many lines come before its rows, such as a header.
     skipped: int
+    #: The offset of its first row.
     start: int
     compression: str | None
     newline: bytes = b"\n"  # which also stands for CRLF
+    #: Whether a line holds separated fields, a JSON object, or plain text.
+    syntax: Literal["csv", "jsonl", "txt"] = "csv"
+    #: Whether some quotes hold a line break, so that not every line starts a row.
+    multiline: bool = False
 
 
 @dataclass(frozen=True)
 class TableFile:
-    table: str
+    """One file of a table."""
+
+    definition: TableDefinition
     path: Path
     size: int
     stamp: str
-    #: What splits range over: bytes of text, row groups of Parquet, or 1 if it is compressed text.
+    #: What splits range over: the row groups of Parquet, or the bytes of text. For text that is
+    #: read whole, it is the file's weight among the table's other files.
     extent: int = 1
-    names: tuple[str, ...] = ()  # its columns: TPC-H's names, and placeholders for any others
+    #: Its columns, by the schema's names. Any others have placeholders.
+    names: tuple[str, ...] = ()
     dialect: Dialect | None = None  # None for Parquet
     #: Columns that are not in the file, and the values that folders named `column=value` give.
     constants: tuple[tuple[str, str], ...] = ()
     padded: tuple[str, ...] = ()  # columns whose values are filled up with blanks
-    headings: tuple[str, ...] = ()  # a Parquet file's own names for its columns, where they differ
+    headings: tuple[str, ...] = ()  # the file's own names for its columns, where they differ
+    storage: Storage = SHARED
+
+    @classmethod
+    def at(cls, definition: TableDefinition, path: Path, storage: Storage = SHARED) -> TableFile:
+        """Return a file with its identity, and nothing yet about its contents."""
+        with storage.reading(path):
+            return cls(definition, path, *storage.identity(path), storage=storage)
 
     @property
-    def format(self) -> str:
-        if self.dialect is None:
-            return "parquet"
-        kind = "tbl" if self.dialect.separator == "|" else "csv"
-        return f"{kind}.{self.dialect.compression}" if self.dialect.compression else kind
+    def table(self) -> str:
+        return self.definition.schema.name
+
+    @property
+    def columns(self) -> pa.Schema:
+        """The table's columns, whether or not the file holds them."""
+        return self.definition.schema.columns
+
+    @property
+    def url(self) -> str:
+        return self.storage.url(self.path)
 
     @property
     def local_path(self) -> Path:
@@ -63,8 +115,20 @@ class TableFile:
         return self.path
 
     @property
+    def format(self) -> str:
+        if self.dialect is None:
+            return "parquet"
+        kind = "tbl" if self.dialect.separator == "|" else self.dialect.syntax
+        return f"{kind}.{self.dialect.compression}" if self.dialect.compression else kind
+
+    @property
+    def is_read_whole(self) -> bool:
+        """Whether it is text whose rows can be found only from its start."""
+        return self.dialect is not None and bool(self.dialect.compression or self.dialect.multiline)
+
+    @property
     def splits_anywhere(self) -> bool:
-        return self.dialect is not None and not self.dialect.compression
+        return self.dialect is not None and not self.is_read_whole
 
     def held(self, columns: Sequence[str]) -> list[str]:
         """Return those of the columns that are in the file, as against its folders' names."""
@@ -75,70 +139,95 @@ class TableFile:
         headings = self.headings or self.names
         return [headings[self.names.index(name)] for name in self.held(columns)]
 
-    @property
-    def row_marker(self) -> str:
-        """Name a column that tells rows from other lines: a key, if the file holds one."""
-        schema = INPUTS[self.table]
-        held = self.held(schema.names)
-        return next((name for name in held if schema.field(name).type == KEY), held[0])
-
-
-def size_and_stamp(path: Path) -> tuple[int, str]:
-    try:
-        stat = path.stat()
-    except OSError as error:
-        raise DataError(f"cannot read {path}: {error.strerror}") from error
-    # No copy or `touch` can put back a file's ctime, as they can its mtime.
-    return stat.st_size, f"{stat.st_ino}:{stat.st_mtime_ns}:{stat.st_ctime_ns}"
-
 
 @dataclass(frozen=True)
 class Piece:
+    """A range of a file's extent."""
+
     file: TableFile
     start: int
     stop: int
 
+    @classmethod
+    def whole(cls, file: TableFile) -> Piece:
+        return cls(file, 0, file.extent)
+
 
 @dataclass(frozen=True)
 class Removed:
-    """A Parquet file of the keys of deleted orders, and their range."""
+    """A Parquet file of the keys of deleted rows, and their range. The key is the first column."""
 
     path: Path
     least: int
     most: int
+    storage: Storage = SHARED
 
 
 @dataclass(frozen=True)
 class Split:
     """One map task's share of a table."""
 
-    table: str
+    definition: TableDefinition
     pieces: tuple[Piece, ...]
-    removed: tuple[Removed, ...] | None = None  # None where orders are never deleted
+    removed: tuple[Removed, ...] | None = None  # None where rows are never deleted
+
+    @property
+    def table(self) -> str:
+        return self.definition.schema.name
 
 
 def divide(files: Sequence[TableFile], bounds: Sequence[int]) -> Iterator[Split]:
     """Cut the files, laid end to end, at these places in their extents."""
-    starts = [0, *accumulate(file.extent for file in files)]
+    starts = _starts(files)
     for low, high in pairwise(bounds):
         spanned = range(bisect.bisect_right(starts, low) - 1, bisect.bisect_left(starts, high))
         pieces = (
             Piece(files[at], max(low - starts[at], 0), min(high - starts[at], files[at].extent))
             for at in spanned
         )
-        yield Split(files[0].table, tuple(pieces))
+        yield Split(files[0].definition, tuple(pieces))
+
+
+def split_evenly(files: Sequence[TableFile], count: int) -> list[Split]:
+    """Return exactly `count` splits of plain text. Row groups and whole files may allow fewer."""
+    starts = _starts(files)
+    extent = starts[-1]
+    if all(file.splits_anywhere for file in files):
+        return list(divide(files, [extent * at // count for at in range(count + 1)]))
+
+    def nearest_cut(bound: int) -> int:
+        at = bisect.bisect_right(starts, bound) - 1
+        if not files[at].is_read_whole:
+            return bound
+        return min(starts[at], starts[at + 1], key=lambda end: abs(end - bound))
+
+    count = min(count, extent)
+    cuts = {nearest_cut(extent * at // count) for at in range(count)}
+    return list(divide(files, sorted(cuts | {extent})))
+
+
+def _starts(files: Sequence[TableFile]) -> list[int]:
+    return [0, *accumulate(file.extent for file in files)]
 
 
 @dataclass(frozen=True)
 class Dataset:
+    """The files of each table, by its name."""
+
     folder: Path
     sf: float
     tables: dict[str, tuple[TableFile, ...]]
-    #: The tables that have empty rows, or values spelled like 1.0 for a key. The whole check fills
-    #: this in, so that other engines need to allow for such things only where they occur.
-    irregular: set[str] = field(default_factory=set, compare=False)
+    #: The tables that have empty rows or unusually spelled values. The workload's check finds
+    #: them, so that other engines need to allow for such things only where they occur.
+    irregular: frozenset[str] = field(default=frozenset(), compare=False)
     #: Whether it is a few rows that no generator wrote, of which only single values are checked.
     hand_made: bool = False
+    #: What another SQL engine runs on the tables' first rows before it is timed.
+    warm_up_sql: str | None = None
+    #: Changes for the reference to apply. For a table: the one of `tables` that has rows to add,
+    #: and the one that has the keys of rows to delete.
+    inserts: Mapping[str, str] = field(default_factory=dict)
+    deletes: Mapping[str, str] = field(default_factory=dict)
 
     def __str__(self) -> str:
         size = readable(sum(map(self.size, self.tables)))
@@ -151,32 +240,35 @@ class Dataset:
 
     @property
     def schemas(self) -> Schemas:
-        return SCHEMAS
+        """The tables that a query can name."""
+        changes = {*self.inserts.values(), *self.deletes.values()}
+        return {
+            name: files[0].definition.schema
+            for name, files in self.tables.items()
+            if name not in changes
+        }
 
     @property
     def most_rows(self) -> float:
         """About how many rows its longest table has."""
         return most_rows(self.schemas.values(), self.sf)
 
-    def columns(self, table: str) -> list[str]:
-        return list(INPUTS[table].names)
-
     @property
     def files(self) -> list[TableFile]:
         return [file for files in self.tables.values() for file in files]
+
+    def columns(self, table: str) -> list[str]:
+        return list(self.tables[table][0].columns.names)
 
     def size(self, table: str) -> int:
         return sum(file.size for file in self.tables[table])
 
     def splits(self, table: str, count: int) -> list[Split]:
-        """Exactly `count` splits of plain text. Of others, no more than row groups or files."""
-        files = self.tables[table]
-        extent = sum(file.extent for file in files)
-        count = count if files[0].splits_anywhere else min(count, extent)
-        return list(divide(files, [extent * at // count for at in range(count + 1)]))
+        """Return exactly `count` splits of plain text, and at most that many of other files."""
+        return split_evenly(self.tables[table], count)
 
     def head(self, share: float) -> Dataset:
-        """About this share of each table, from its start."""
+        """Return about this share of each table, from its start."""
 
         def first(files: tuple[TableFile, ...]) -> tuple[TableFile, ...]:
             extent = sum(file.extent for file in files)
@@ -186,6 +278,9 @@ class Dataset:
         return replace(self, tables={name: first(files) for name, files in self.tables.items()})
 
     def require_unchanged(self) -> None:
+        """Refuse files that have been written to, replaced or removed since they were opened."""
         for file in self.files:
-            if size_and_stamp(file.path) != (file.size, file.stamp):
-                raise DataError(f"{file.path} changed during the run: run again once it is final")
+            with file.storage.reading(file.path):
+                identity = file.storage.identity(file.path)
+            if identity != (file.size, file.stamp):
+                raise DataError(f"{file.url} changed during the run: run again once it is final")

@@ -13,7 +13,7 @@ class Mount(NamedTuple):
 
 
 def mounts_of(paths: Sequence[Path]) -> list[Mount]:
-    """Gives the mount of each path, after following its links."""
+    """Return the mount of each path, after following its links."""
     types = {Path(each.mountpoint): each.fstype for each in psutil.disk_partitions(all=True)}
 
     def mount_of(path: Path) -> Mount:

@@ -13,6 +13,7 @@ _ALWAYS_WARM = {"tmpfs", "ramfs", "gpfs", "zfs"}
 
 
 def drop_page_cache(paths: Sequence[Path]) -> None:
+    """Drop the files from this host's memory, or refuse a file system that would keep them."""
     host = socket.gethostname()
     if not hasattr(os, "posix_fadvise"):
         raise UsageError(f"--cold needs Linux, which {host} does not run")

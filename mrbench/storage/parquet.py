@@ -1,79 +1,119 @@
 """Parquet files, which split only between row groups."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
-from typing import Any, BinaryIO
+from typing import BinaryIO, NamedTuple, TypeVar
 
 import pyarrow as pa
 import pyarrow.parquet as pq
 
 from mrbench.errors import DataError
-from mrbench.queries.tpch.schema import FEW_VALUES
 from mrbench.storage.dataset import Piece, TableFile
-from mrbench.storage.names import recognised
+from mrbench.storage.faults import Fault, first_fault
+from mrbench.storage.source import opened
+
+T = TypeVar("T")
 
 _BATCH = 1 << 18  # rows
-_SAMPLE = 1_000
+_SAMPLE = 1_000  # rows
+_SAMPLE_BUFFER = 1 << 16  # bytes
 
 
-def described(file: TableFile) -> TableFile:
-    with _opened(file) as parquet:
-        groups = parquet.num_row_groups if parquet.metadata.num_rows else 0
-        headings = tuple(parquet.schema_arrow.names)
-    names = recognised(file.table, headings)
-    return replace(file, extent=groups, names=names, headings=() if names == headings else headings)
+class Footer(NamedTuple):
+    """What a Parquet file says of itself."""
+
+    columns: pa.Schema
+    rows: int
+    #: How many row groups it has, or 0 if they hold no rows.
+    extent: int
 
 
-def count_rows(file: TableFile) -> int:
-    with _opened(file) as parquet:
-        return int(parquet.metadata.num_rows)
+def is_parquet(file: TableFile) -> bool:
+    """Say whether a file starts like Parquet, or is named so."""
+    with opened(file) as source:
+        return source.read(4) == b"PAR1" or file.path.suffix.lower() == ".parquet"
 
 
-def types_of(file: TableFile) -> pa.Table:
-    """A table with no rows."""
-    with _opened(file) as parquet:
-        return parquet.schema_arrow.empty_table().rename_columns(file.names)
+def footer(file: TableFile) -> Footer:
+    with opened(file) as source, _parsed(source, file) as parquet:
+        rows = parquet.metadata.num_rows
+        return Footer(parquet.schema_arrow, rows, parquet.num_row_groups if rows else 0)
 
 
 def sample(file: TableFile, columns: Sequence[str]) -> pa.Table:
-    with _opened(file, buffer_size=1 << 16) as parquet:
+    """Return the first rows, without reading the rest of their row group."""
+    with opened(file) as source, _parsed(source, file, buffer_size=_SAMPLE_BUFFER) as parquet:
         batches = parquet.iter_batches(_SAMPLE, columns=file.spelled(columns), use_threads=False)
-        return _table(next(batches), file)
+        return _renamed(next(batches), file)
 
 
 def read(
-    source: BinaryIO, piece: Piece, columns: Sequence[str], coded: bool, verify: bool = False
+    source: BinaryIO,
+    piece: Piece,
+    columns: Sequence[str],
+    coded: Sequence[str] = (),
+    verify: bool = False,
 ) -> Iterator[pa.Table]:
-    """With `coded`, columns with few values come as dictionaries, which is ten times as fast."""
-    file, groups = piece.file, range(piece.start, piece.stop)
-    few = file.spelled([name for name in columns if coded and name in FEW_VALUES])
-    with _opened(file, source, read_dictionary=few, page_checksum_verification=verify) as parquet:
+    """Yield a piece's rows in the file's own types, with the `coded` columns as dictionaries.
+
+    For text with few values, that is ten times as fast.
+    """
+    file = piece.file
+    groups = range(piece.start, piece.stop)
+    with _parsed(source, file, dictionaries=file.spelled(coded), verify=verify) as parquet:
         batches = parquet.iter_batches(_BATCH, groups, file.spelled(columns), use_threads=False)
-        yield from (_table(batch, file) for batch in batches)
+        yield from (_renamed(batch, file) for batch in batches)
 
 
-def _table(batch: pa.RecordBatch, file: TableFile) -> pa.Table:
-    """Give the columns TPC-H's names."""
+def checked(piece: Piece, columns: Sequence[str], check: Callable[[pa.Table], T]) -> Iterator[T]:
+    """Yield what a check makes of each batch of rows. Name the row at which it raises a Fault."""
+
+    def check_batch(batch: pa.Table, rows_before: int) -> T:
+        try:
+            return check(batch)
+        except Fault:
+            at, cause = first_fault(len(batch), lambda count: check(batch[:count]))
+            row = _first_row(piece) + rows_before + at + 1
+            raise DataError(f"{piece.file.url}, row {row:,}: {cause}") from None
+
+    rows = 0
+    with opened(piece.file) as source:
+        for batch in read(source, piece, columns, verify=True):
+            yield check_batch(batch, rows)
+            rows += len(batch)
+
+
+def _renamed(batch: pa.RecordBatch, file: TableFile) -> pa.Table:
+    """Give the columns the schema's names."""
     table = pa.Table.from_batches([batch])
     if not file.headings or not table.num_columns:
         return table
     return table.rename_columns([file.names[file.headings.index(n)] for n in table.column_names])
 
 
-def first_row(piece: Piece) -> int:
-    with _opened(piece.file) as parquet:
+def _first_row(piece: Piece) -> int:
+    with opened(piece.file) as source, _parsed(source, piece.file) as parquet:
         return sum(parquet.metadata.row_group(at).num_rows for at in range(piece.start))
 
 
 @contextmanager
-def _opened(
-    file: TableFile, source: BinaryIO | None = None, **options: Any
+def _parsed(
+    source: BinaryIO,
+    file: TableFile,
+    dictionaries: Sequence[str] = (),
+    verify: bool = False,
+    buffer_size: int = 0,
 ) -> Iterator[pq.ParquetFile]:
     try:
-        # Pre-buffering would read on Arrow's own threads, outside the worker's one slot.
-        with pq.ParquetFile(source or file.path, pre_buffer=False, **options) as parquet:
+        with pq.ParquetFile(
+            source,
+            # Pre-buffering would read on Arrow's own threads, outside the worker's one slot.
+            pre_buffer=False,
+            read_dictionary=dictionaries,
+            page_checksum_verification=verify,
+            buffer_size=buffer_size,
+        ) as parquet:
             yield parquet
     except (OSError, pa.ArrowInvalid, pa.ArrowNotImplementedError, UnicodeError) as error:
         cause = " ".join(str(error).split())
-        raise DataError(f"cannot read {file.path} as Parquet: {cause}") from None
+        raise DataError(f"cannot read {file.url} as Parquet: {cause}") from None

@@ -1,31 +1,21 @@
 """Reads one map task's share of a table, in the schema's types."""
 
-import io
-import socket
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, nullcontext
+from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
-from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from mrbench.errors import DataError
 from mrbench.plan.expressions import decoded_table
-from mrbench.queries.tpch.schema import INPUTS
-from mrbench.storage import parquet, text
-from mrbench.storage.canonical import canonical
 from mrbench.storage.dataset import Removed, Split
-from mrbench.storage.spellings import Fault
-
-#: Entered while waiting for the file system, as against parsing.
-Timer = Callable[[], AbstractContextManager[object]]
+from mrbench.storage.source import Timer, opened
 
 
 @dataclass
 class Reader:
-    """Gives a split a block at a time, which stays in the CPU's cache while it is worked on."""
+    """A split's rows, a block at a time, which stays in the CPU's cache while it is worked on."""
 
     split: Split
     columns: Sequence[str]
@@ -35,18 +25,17 @@ class Reader:
     bytes_read: int = 0
 
     def __iter__(self) -> Iterator[pa.Table]:
-        """At least one block, so that the columns are known."""
-        schema, removed = INPUTS[self.split.table], self.split.removed
+        """Yield at least one block, so that the columns are known."""
+        definition = self.split.definition
+        schema = definition.schema.columns
+        removed = self.split.removed
+        columns = list(self.columns)
         # The key is read before the first delete too, so a scan costs the same in every version.
-        key = schema.names[:1] * (removed is not None)
-        columns = [*dict.fromkeys([*key, *self.columns])]
+        if removed is not None:
+            columns = list(dict.fromkeys([schema.names[0], *columns]))
         for piece in self.split.pieces:
-            file = piece.file
-            with opened(file.path, self.reading) as source:
-                for found in (text if file.dialect else parquet).read(
-                    source, piece, columns, self.coded
-                ):
-                    block = canonical(found, file, columns)
+            with opened(piece.file, self.reading) as source:
+                for block in definition.read(source, piece, columns, self.coded):
                     if not self.coded:
                         block = decoded_table(block)
                     if removed:
@@ -59,44 +48,13 @@ class Reader:
 
 
 def _without(table: pa.Table, removed: Sequence[Removed], reading: Timer) -> pa.Table:
-    """The table's first column has the keys."""
+    """Leave out the rows whose first column has a key that was deleted."""
     least, most = pc.min_max(table.column(0)).as_py().values()
     gone = []
     for each in removed:
         if len(table) and each.least <= most and least <= each.most:
-            with opened(each.path, reading) as source:
+            with opened(each, reading) as source:
                 gone += pq.ParquetFile(source, pre_buffer=False).read(use_threads=False)[0].chunks
-    return (
-        table.filter(pc.invert(pc.is_in(table.column(0), pa.chunked_array(gone))))
-        if gone
-        else table
-    )
-
-
-class _MeteredFile(io.BufferedReader):
-    def __init__(self, path: Path, reading: Timer) -> None:
-        self.bytes_read, self._reading = 0, reading
-        with reading():  # a shared file system may take long to open one
-            super().__init__(io.FileIO(path))
-
-    def read(self, size: int | None = -1, /) -> bytes:
-        with self._reading():
-            data = super().read(size)
-        self.bytes_read += len(data)
-        return data
-
-    def readline(self, size: int | None = -1, /) -> bytes:
-        with self._reading():
-            return super().readline(size)
-
-
-@contextmanager
-def opened(path: Path, reading: Timer = nullcontext) -> Iterator[_MeteredFile]:
-    """What goes wrong while it is open is reported with its name."""
-    try:
-        with _MeteredFile(path, reading) as source:
-            yield source
-    except OSError as error:
-        raise DataError(f"cannot read {path} on {socket.gethostname()}: {error.strerror}") from None
-    except Fault as fault:
-        raise DataError(f"{path}: {fault}") from None
+    if not gone:
+        return table
+    return table.filter(pc.invert(pc.is_in(table.column(0), pa.chunked_array(gone))))

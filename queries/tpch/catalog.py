@@ -16,6 +16,8 @@ def _load(number: int) -> Query:
 
 
 QUERIES = {number: _load(number) for number in range(1, 23)}
+#: The query that has the most stages and moves the most.
+WARM_UP = QUERIES[9]
 
 CATALOG = Catalog(
     "tpch",

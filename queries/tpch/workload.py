@@ -7,7 +7,7 @@ from typing import cast
 from mrbench.plan import Query
 from mrbench.queries.base import Executor
 from mrbench.queries.throughput import StreamsWorkload, Updates
-from mrbench.queries.tpch.catalog import CATALOG
+from mrbench.queries.tpch.catalog import CATALOG, WARM_UP
 from mrbench.queries.tpch.data import check, integrity
 from mrbench.queries.tpch.data.discover import open_dataset
 from mrbench.queries.tpch.data.generate import Recipe
@@ -26,12 +26,12 @@ class Tpch(StreamsWorkload):
 
     def check(self, dataset: Dataset, fingerprint: str, cache: Path, executor: Executor) -> Dataset:
         read_splits = partial(executor.map, title="Checking every value of the data")
-        check.check_once(dataset, fingerprint, cache, read_splits)
+        dataset = check.check_once(dataset, fingerprint, cache, read_splits)
         integrity.check_once(dataset, fingerprint, cache, executor.compute)
         return dataset
 
     def warm_up_query(self) -> Query:
-        return CATALOG.queries[9]  # which has the most stages and moves the most
+        return WARM_UP
 
     def generated(self, sf: float, format: str, folder: Path, cached: bool) -> Recipe:
         return Recipe(sf, cast(Format, format), folder, cached)

@@ -3,6 +3,7 @@
 import math
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,9 +13,8 @@ from numpy.typing import NDArray
 from mrbench.errors import DataError
 from mrbench.files import atomically
 from mrbench.plan.keys import hashed
-from mrbench.queries.tpch.data import plausible, proportions
+from mrbench.queries.tpch.data import plausible, proportions, strict
 from mrbench.queries.tpch.schema import PRIMARY_KEYS
-from mrbench.storage import strict
 from mrbench.storage.dataset import Dataset, Split
 
 _BYTES_PER_TASK = 64 << 20
@@ -26,26 +26,26 @@ Tallies = dict[Path, Counter[str]]
 MapFunction = Callable[[Callable[[Split], Tallies], Sequence[Split]], Iterable[Tallies]]
 
 
-def check_once(dataset: Dataset, fingerprint: str, cache: Path, map: MapFunction) -> None:
-    """Check the data unless it has passed before, and either way fill in `dataset.irregular`."""
+def check_once(dataset: Dataset, fingerprint: str, cache: Path, map: MapFunction) -> Dataset:
+    """Check the data unless it has passed before, and return it with its irregular tables."""
     memo = cache / "checked" / f"{fingerprint}-{_VERSION}"
     if memo.exists():
-        dataset.irregular.update(memo.read_text().split())
-        return
-    check(dataset, map)
+        return replace(dataset, irregular=frozenset(memo.read_text().split()))
+    dataset = check(dataset, map)
     with atomically(memo) as draft:
         draft.write_text(" ".join(sorted(dataset.irregular)))
+    return dataset
 
 
-def check(dataset: Dataset, map: MapFunction = map) -> None:
+def check(dataset: Dataset, map: MapFunction = map) -> Dataset:
+    """Refuse data that is not TPC-H's, and return the rest with its irregular tables."""
     files = tally(dataset, map)
     sums = {name: total(files[file.path] for file in own) for name, own in dataset.tables.items()}
-    dataset.irregular.update(name for name, each in sums.items() if each["irregular"])
-    if dataset.hand_made:
-        return
-    proportions.require_exactly(dataset, {name: each["rows"] for name, each in sums.items()})
-    _require_no_twins(dataset, files)
-    require_plausible(files)
+    if not dataset.hand_made:
+        proportions.require_exactly(dataset, {name: each["rows"] for name, each in sums.items()})
+        _require_no_twins(dataset, files)
+        require_plausible(files)
+    return replace(dataset, irregular=frozenset(name for name in sums if sums[name]["irregular"]))
 
 
 def require_plausible(files: Tallies) -> None:

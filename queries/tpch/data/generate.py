@@ -23,9 +23,10 @@ from mrbench.files import atomically, publish, writing_to
 from mrbench.progress import Progress
 from mrbench.queries.base import Executor
 from mrbench.queries.tpch.data.discover import open_dataset
+from mrbench.queries.tpch.data.layout import candidates
 from mrbench.queries.tpch.data.tpchgen import Part, write_part
 from mrbench.storage.dataset import Dataset, Format
-from mrbench.storage.layout import candidates
+from mrbench.storage.shared import SHARED
 
 _MANIFEST = "mrbench-data.json"
 _DRAFT = ".mrbench-draft-"
@@ -89,7 +90,7 @@ class Recipe:
             return {}
 
     def _present(self) -> dict[str, Path]:
-        found = candidates(self.folder).values() if self.folder.is_dir() else ()
+        found = candidates(SHARED, self.folder).values() if self.folder.is_dir() else ()
         return {str(path.relative_to(self.folder)): path for paths in found for path in paths}
 
     def _clear(self) -> None:

@@ -12,9 +12,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from mrbench.files import atomically
 from mrbench.plan import Job, Scan, order
 from mrbench.queries.tpch.tables import LINEITEM, ORDERS
+from mrbench.storage.shared import SHARED
 
 _FILES = pa.schema(
     {"table": pa.string(), "name": pa.string()}
@@ -73,8 +73,10 @@ def _write(folder: Path, table: str, rows: pa.Table) -> dict[str, object]:
     if not folder.is_dir():
         raise FileNotFoundError(f"this node cannot see {folder}: set --out to a shared folder")
     path = folder / f"{table}-{uuid.uuid4().hex}.parquet"
-    with atomically(path) as draft:
-        pq.write_table(rows, draft)
+    footers: list[pq.FileMetaData] = []
+    with SHARED.create(path) as sink:
+        pq.write_table(rows, sink, metadata_collector=footers)
+        size = sink.tell()
     least, most = pc.min_max(rows.column(0)).as_py().values()
-    sizes = len(rows), path.stat().st_size, pq.read_metadata(path).num_row_groups
+    sizes = len(rows), size, footers[0].num_row_groups
     return dict(zip(_FILES.names, [table, path.name, *sizes, least, most], strict=True))

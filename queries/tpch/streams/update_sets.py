@@ -12,7 +12,6 @@ from numpy.typing import NDArray
 from pyarrow import csv
 
 from mrbench.errors import DataError, UsageError
-from mrbench.files import atomically
 from mrbench.plan import Job, Scan, col, count, sum_of, total
 from mrbench.queries.base import Executor
 from mrbench.queries.throughput import Modification, Updates
@@ -24,6 +23,7 @@ from mrbench.queries.tpch.streams.versions import Version
 from mrbench.queries.tpch.tables import LINEITEM, ORDERS
 from mrbench.storage.dataset import Dataset
 from mrbench.storage.fingerprint import fingerprint
+from mrbench.storage.shared import SHARED
 
 Keys = NDArray[np.int64]
 
@@ -116,8 +116,8 @@ def generate(dataset: Dataset, sets: int, folder: Path, executor: Executor) -> l
         raise UsageError(f"{orders:,} orders are too few for {sets} update sets")
     for number in range(1, sets + 1):
         keys = key_of(np.arange((number - 1) * size, number * size) + 1)
-        with atomically(folder / f"delete.{number}") as draft:
-            draft.write_text("".join(f"{key}|\n" for key in keys.tolist()))
+        with SHARED.create(folder / f"delete.{number}") as sink:
+            sink.write(b"".join(b"%d|\n" % key for key in keys.tolist()))
     copies = [
         rows.apply(_Copy(orders, sets, size)).by("set", "chunk") for rows in (ORDERS, LINEITEM)
     ]
@@ -165,6 +165,6 @@ class _WriteChunks:
                 )
                 order = ["l_orderkey", "l_linenumber"] if table is items else ["o_orderkey"]
                 rows = rows.sort_by([(each, "ascending") for each in order])
-                with atomically(self.folder / f"{name}.tbl.u{number}.{chunk}") as draft:
-                    csv.write_csv(rows.drop_columns(["set", "chunk"]), draft, options)
+                with SHARED.create(self.folder / f"{name}.tbl.u{number}.{chunk}") as sink:
+                    csv.write_csv(rows.drop_columns(["set", "chunk"]), sink, options)
         return chunks.select(["set"])

@@ -7,6 +7,8 @@ from pathlib import Path
 from mrbench.errors import DataError
 from mrbench.queries.tpch.data.discover import open_table
 from mrbench.storage.dataset import TableFile
+from mrbench.storage.layout import listed
+from mrbench.storage.shared import SHARED
 
 #: The files of new_orders, new_lineitem and old_orders.
 UpdateSet = dict[str, tuple[TableFile, ...]]
@@ -16,34 +18,30 @@ _NAME = re.compile(r"(orders\.tbl\.u|lineitem\.tbl\.u|delete\.)u?(\d+)(?:\.(\d+)
 
 
 def open_sets(folder: Path, count: int) -> list[UpdateSet]:
-    """The first `count` sets in the folder."""
+    """Open the first `count` sets in the folder."""
     folder = folder.absolute()
     found: defaultdict[int, defaultdict[str, list[tuple[int, Path]]]]
     found = defaultdict(lambda: defaultdict(list))
-    try:
-        for path in folder.iterdir():
-            if named := _NAME.fullmatch(path.name):
-                found[int(named[2])][named[1]].append((int(named[3] or 0), path))
-        if len(found) < count:
-            raise DataError(
-                f"{folder} has {len(found)} update sets, and {count - 1} streams need {count}: "
-                f"`dbgen -U {count}` writes them"
-            )
-        return [
-            {
-                name: _open(folder, name, number, found[number][stem])
-                for name, stem in _STEMS.items()
-            }
-            for number in sorted(found)[:count]
-        ]
-    except OSError as error:
-        raise DataError(f"cannot read {error.filename}: {error.strerror}") from error
+    for path, _ in listed(SHARED, folder):
+        if named := _NAME.fullmatch(path.name):
+            stem, number, chunk = named.groups()
+            found[int(number)][stem].append((int(chunk or 0), path))
+    if len(found) < count:
+        raise DataError(
+            f"{folder} has {len(found)} update sets, and {count - 1} streams need {count}: "
+            f"`dbgen -U {count}` writes them"
+        )
+    return [
+        {name: _open(folder, name, number, found[number][stem]) for name, stem in _STEMS.items()}
+        for number in sorted(found)[:count]
+    ]
 
 
 def _open(
     folder: Path, name: str, number: int, chunks: list[tuple[int, Path]]
 ) -> tuple[TableFile, ...]:
-    numbers, file = sorted(at for at, _ in chunks), f"{_STEMS[name]}{number}"
+    numbers = sorted(at for at, _ in chunks)
+    file = f"{_STEMS[name]}{number}"
     if not chunks:
         raise DataError(f"{folder} has no {file}")
     if numbers not in ([0], list(range(1, len(chunks) + 1))):

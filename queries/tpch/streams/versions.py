@@ -6,6 +6,7 @@ from typing import Self
 
 import pyarrow as pa
 
+from mrbench.queries.tpch.data.definition import definition_of
 from mrbench.queries.tpch.schema import TABLES
 from mrbench.queries.tpch.streams.updates import UpdateSet
 from mrbench.storage.dataset import Dataset, Piece, Removed, Split, TableFile
@@ -15,7 +16,7 @@ _CHANGING = ("orders", "lineitem")
 
 @dataclass(frozen=True)
 class Version(Dataset):
-    """`tables` has the files that it began with. `number` counts the modifications since."""
+    """A snapshot: the files that it began with, in `tables`, and `number` modifications since."""
 
     number: int = 0
     added: tuple[TableFile, ...] = ()
@@ -32,29 +33,29 @@ class Version(Dataset):
         return self
 
     def splits(self, table: str, count: int) -> list[Split]:
-        """As many as before: the added files are dealt out among them."""
+        """Return as many splits as before, with the added files dealt out among them."""
         splits = super().splits(table, count)
         if table not in _CHANGING:
             return splits
-        added = [Piece(file, 0, file.extent) for file in self.added if file.table == table]
+        added = [Piece.whole(file) for file in self.added if file.table == table]
         return [
-            Split(table, (*split.pieces, *added[at :: len(splits)]), self.removed)
+            Split(split.definition, (*split.pieces, *added[at :: len(splits)]), self.removed)
             for at, split in enumerate(splits)
         ]
 
     def beside(self, files: UpdateSet) -> Self:
-        """For a modification to read."""
+        """Return the data together with an update set, for a modification to read."""
         return replace(self, tables=self.tables | files)
 
     def inserted(self, written: pa.Table, folder: Path, files: UpdateSet) -> Self:
         added = (
             TableFile(
-                row["table"],
+                definition_of(row["table"]),
                 folder / row["name"],
-                row["bytes"],
-                "",
-                row["row_groups"],
-                tuple(TABLES[row["table"]].names),
+                size=row["bytes"],
+                stamp="",
+                extent=row["row_groups"],
+                names=tuple(TABLES[row["table"]].names),
             )
             for row in written.to_pylist()
         )
@@ -70,6 +71,9 @@ class Version(Dataset):
         return replace(self, number=self.number + 1, applied=self.applied | applied)
 
     def for_reference(self) -> Dataset:
+        inserts = {table: f"new_{table}" for table in _CHANGING if f"new_{table}" in self.applied}
+        deletes = dict.fromkeys(_CHANGING, "old_orders") if "old_orders" in self.applied else {}
         # Update files are small, so it costs little to allow for irregular ones.
-        irregular = self.irregular | self.applied.keys()
-        return Dataset(self.folder, self.sf, self.tables | self.applied, irregular)
+        irregular = self.irregular.union(self.applied)
+        tables = self.tables | self.applied
+        return Dataset(self.folder, self.sf, tables, irregular, inserts=inserts, deletes=deletes)

@@ -7,6 +7,7 @@ import subprocess
 from datetime import datetime
 from decimal import Decimal
 from importlib.util import find_spec
+from unittest import mock
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -18,13 +19,13 @@ from mrbench.cli.main import main
 from mrbench.engines.inprocess import run_in_process
 from mrbench.errors import DataError
 from mrbench.queries.tpch.catalog import QUERIES
-from mrbench.queries.tpch.data import proportions, tpchgen
+from mrbench.queries.tpch.data import integrity, proportions, tpchgen
 from mrbench.queries.tpch.data.check import check, check_once
 from mrbench.queries.tpch.data.discover import open_dataset
+from mrbench.queries.tpch.data.names import recognised
 from mrbench.queries.tpch.schema import ROWS_PER_SF, TABLES
-from mrbench.storage import scan, spellings
+from mrbench.storage import numbers, scan
 from mrbench.storage.fingerprint import fingerprint
-from mrbench.storage.names import recognised
 from tests.forms import PARQUET_FORMS, TEXT_FORMS, edited, mixed, rewritten
 from tests.tables import read_table, tiny
 from tests.testbeds.browser import isolated
@@ -38,8 +39,7 @@ def in_order(table):
 
 def assert_reads_as(folder, clean):
     """For our readers and for DuckDB's."""
-    data = open_dataset(folder)
-    check(data)
+    data = check(open_dataset(folder))
     assert data.sf == clean.sf
     with views.connect(data, folder, threads=1) as theirs:
         for name, schema in TABLES.items():
@@ -70,7 +70,7 @@ def test_the_check_says_which_tables_are_irregular_also_from_its_memo(least, tmp
     ]:
         for read in (map, None):  # the second time, nothing is read
             data = open_dataset(source)
-            check_once(data, fingerprint(data, tmp_path, map), tmp_path, read)
+            data = check_once(data, fingerprint(data, tmp_path, map), tmp_path, read)
             assert data.irregular == irregular
 
 
@@ -392,9 +392,9 @@ def test_workers_check_before_the_first_query_and_once(folder, engine, tmp_path,
         options = {"queries": 6, "repeat": 1, "validate": "off", "cache": tmp_path / "cache"}
         return mrbench.run(data=folder, client=engine.client, out=tmp_path / out, **options)
 
-    run("first"), run("second")
-    printed = capsys.readouterr().err
-    assert printed.count("Checking every value") == printed.count("every key matches") == 1
+    with mock.patch.object(integrity, "check", wraps=integrity.check) as keys_check:
+        run("first"), run("second")
+    assert capsys.readouterr().err.count("Checking every value") == keys_check.call_count == 1
     change(folder / "lineitem.tbl", lambda lines: lines[:-1])
     with pytest.raises(DataError, match="line items are missing"):
         run("cut")
@@ -442,4 +442,4 @@ def test_a_title_of_two_lines_is_named(folder):
 
 def test_a_decimal_comma_is_read_unless_it_could_mark_thousands():
     prices = pa.chunked_array([["5755,9", "5755,94", "5755,9400"]])
-    assert spellings.doubles(prices).to_pylist() == [5755.9, 5755.94, 5755.94]
+    assert numbers.with_decimal_point(prices).to_pylist() == ["5755.9", "5755.94", "5755.9400"]

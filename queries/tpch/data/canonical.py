@@ -9,19 +9,25 @@ import pyarrow.compute as pc
 from pyarrow import types
 
 from mrbench.plan.unscaled import scaled
-from mrbench.queries.tpch.schema import DATE, INPUTS, TEXT
-from mrbench.storage import spellings
+from mrbench.queries.tpch.schema import DATE, TEXT
+from mrbench.storage import numbers
 from mrbench.storage.dataset import TableFile
-from mrbench.storage.spellings import Fault
+from mrbench.storage.faults import Fault
 
 _MOST_CENTS = 10**15
+# Midnight is the start of the day that is written, whatever the zone.
+_MIDNIGHT = r"(?:[T ]00:00(?::00(?:\.0+)?)?)? ?(?:Z|UTC|[-+]\d\d(?::?\d\d)?)?"
+_DATE = rf"\d{{4}}[-/]\d\d[-/]\d\d{_MIDNIGHT}"
 
 
 def canonical(table: pa.Table, file: TableFile, columns: Sequence[str]) -> pa.Table:
-    """`table` has those of the columns that the file holds. Dictionaries of text are kept."""
-    schema, constants, converted = INPUTS[file.table], dict(file.constants), {}
+    """Return these columns, from `table` or the file's folders. Dictionaries of text are kept."""
+    schema = file.columns
+    constants = dict(file.constants)
+    converted = {}
     for name in columns:
-        field, padded = schema.field(name), name in file.padded
+        field = schema.field(name)
+        padded = name in file.padded
         try:
             if name in constants:
                 (value,) = _converted(pa.chunked_array([[constants[name]]]), field, padded)
@@ -35,9 +41,10 @@ def canonical(table: pa.Table, file: TableFile, columns: Sequence[str]) -> pa.Ta
 
 def plainly_typed(table: pa.Table, file: TableFile) -> pa.Table | None:
     """Convert the numbers and dates that are text, or return None if some are spelled unusually."""
-    schema, columns = INPUTS[file.table], {}
+    columns = {}
     for name, values in zip(table.column_names, table.columns, strict=True):
-        kind, columns[name] = schema.field(name).type, values
+        kind = file.columns.field(name).type
+        columns[name] = values
         if kind != TEXT and _is_text(values.type):
             try:
                 columns[name] = _plainly_cast(values.cast(TEXT), kind)
@@ -83,12 +90,21 @@ def _from_text(text: pa.ChunkedArray, kind: pa.DataType) -> pa.ChunkedArray:
     with suppress(pa.ArrowInvalid):
         return _plainly_cast(text, kind)
     if kind == DATE:
-        return spellings.dates(text)
+        return _spelled_dates(text)
     if types.is_integer(kind):
-        return spellings.whole_numbers(text, kind)
-    return pa.chunked_array(
-        (_decimals(each, kind) for each in spellings.doubles(text).chunks), kind
-    )
+        return numbers.whole_numbers(text, kind)
+    # Prices may have been written from doubles, like 0.28999999999999998.
+    doubles = numbers.with_decimal_point(text).cast(pa.float64())
+    return pa.chunked_array((_decimals(each, kind) for each in doubles.chunks), kind)
+
+
+def _spelled_dates(text: pa.ChunkedArray) -> pa.ChunkedArray:
+    """Read dates that start with the year, and timestamps at midnight."""
+    distinct = text.unique()  # a few thousand, which makes the pattern cheap
+    complaint = "is not a date like 1995-03-15, or a timestamp at midnight"
+    days = numbers.matching(pc.ascii_trim_whitespace(distinct), _DATE, complaint)
+    days = pc.replace_substring(pc.utf8_slice_codeunits(days, 0, 10), "/", "-")
+    return pa.chunked_array([days.cast(DATE)]).take(pc.index_in(text, distinct))
 
 
 def _is_text(kind: pa.DataType) -> bool:
@@ -97,7 +113,7 @@ def _is_text(kind: pa.DataType) -> bool:
 
 
 def _is_number(kind: pa.DataType) -> bool:
-    """Not a 32-bit float, which has too few digits for a price."""
+    """Say whether a type can hold a price, for which a 32-bit float has too few digits."""
     return bool(types.is_integer(kind) or types.is_decimal(kind) or types.is_float64(kind))
 
 
@@ -106,7 +122,8 @@ def _dates(values: pa.ChunkedArray) -> pa.ChunkedArray:
         return values.cast(DATE)
     moments = values.cast(pa.timestamp(values.type.unit))  # in UTC, if they have a zone
     days = moments.cast(DATE)
-    if len(timed := moments.filter(pc.not_equal(days.cast(moments.type), moments))):
+    timed = moments.filter(pc.not_equal(days.cast(moments.type), moments))
+    if len(timed):
         raise Fault(
             f"{timed[0]} UTC is not a midnight, so its day depends on the zone: write dates"
         )
