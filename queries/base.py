@@ -78,6 +78,10 @@ class Workload(ABC):
     def warm_up_query(self) -> Query:
         """Give the query that workers run on the start of each table before anything is timed."""
 
+    def recognises(self, folder: Path) -> bool:
+        """Say whether a user's folder is meant to hold its tables, even if some are missing."""
+        return False
+
     def generated(self, sf: float, format: str, folder: Path, cached: bool) -> GeneratedData:
         """Describe a data set to generate. In the cache, the folder is ours alone."""
         raise UsageError(f"{self.catalog.title} has no generator: give --data")

@@ -2,7 +2,6 @@
 
 import re
 from collections import defaultdict
-from dataclasses import replace
 from pathlib import Path
 
 import duckdb
@@ -45,9 +44,7 @@ def _select(dataset: Dataset, table: str) -> str:
     """Return a statement with one reader for each group of files that are written alike."""
     alike = defaultdict(list)
     for file in dataset.tables[table]:
-        dialect = file.dialect and replace(file.dialect, start=0)
-        columns = file.names, file.headings, file.padded, tuple(dict(file.constants))
-        alike[dialect, columns].append(file)
+        alike[file.form, tuple(dict(file.constants))].append(file)
     irregular = table in dataset.irregular
     return " union all ".join(_select_alike(files, irregular) for files in alike.values())
 
@@ -87,7 +84,8 @@ def _reader(file: TableFile, selection: Selection, irregular: bool) -> tuple[str
     options = [f"columns = {{{types}}}"]
     if dialect.syntax == "jsonl":
         options.append(f"compression = '{dialect.compression or 'uncompressed'}'")
-        return "read_json", [*options, "format = 'newline_delimited'", "records = true"]
+        layout = "unstructured" if dialect.newline == b"\r" else "newline_delimited"
+        return "read_json", [*options, f"format = '{layout}', records = true"]
     quote = literal('"' if dialect.quoted else "")
     options += [
         f"delim = {literal(dialect.separator or _NO_SEPARATOR)}, quote = {quote}, escape = {quote}",
@@ -95,6 +93,8 @@ def _reader(file: TableFile, selection: Selection, irregular: bool) -> tuple[str
         # Strict, it refuses a mixture of line ends. The data set's own check is stricter otherwise.
         f"header = false, auto_detect = false, strict_mode = false, null_padding = {irregular}",
     ]
+    if dialect.syntax == "txt":  # left to guess from the first line's end, it can lose a line
+        options.append(r"new_line = '\n'")
     if dialect.multiline:
         options.append("parallel = false")
     return "read_csv", options

@@ -82,10 +82,7 @@ class Spark:
 
     def _read(self, dataset: Dataset, table: str) -> Any:
         """Return a table as a DataFrame, with one reader for each run of files that are alike."""
-        alike = groupby(
-            dataset.tables[table],
-            lambda file: (file.names, file.headings, file.padded, file.dialect, file.constants),
-        )
+        alike = groupby(dataset.tables[table], lambda file: (file.form, file.constants))
         parts = (self._read_alike(list(files), table in dataset.irregular) for _, files in alike)
         return reduce(lambda rows, more: rows.union(more), parts)
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import bisect
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from itertools import accumulate, pairwise
 from pathlib import Path
@@ -88,6 +88,7 @@ class TableFile:
     constants: tuple[tuple[str, str], ...] = ()
     padded: tuple[str, ...] = ()  # columns whose values are filled up with blanks
     headings: tuple[str, ...] = ()  # the file's own names for its columns, where they differ
+    types_digest: int = 0  # tells apart Parquet files that store their columns in other types
     storage: Storage = SHARED
 
     @classmethod
@@ -120,6 +121,12 @@ class TableFile:
             return "parquet"
         kind = "tbl" if self.dialect.separator == "|" else self.dialect.syntax
         return f"{kind}.{self.dialect.compression}" if self.dialect.compression else kind
+
+    @property
+    def form(self) -> Hashable:
+        """What files must share for another engine to read them with one reader."""
+        dialect = self.dialect and replace(self.dialect, start=0)
+        return dialect, self.names, self.headings, self.padded, self.types_digest
 
     @property
     def is_read_whole(self) -> bool:

@@ -57,6 +57,7 @@ class Head:
     file: TableFile
     content: bytes
     compression: str | None
+    is_whole: bool
 
     @classmethod
     def of(cls, file: TableFile) -> Self:
@@ -64,7 +65,8 @@ class Head:
         with opened(file) as raw:
             compression = _COMPRESSIONS.get(raw.peek(2)[:2])
             with text.decompressed(raw, file, compression) as source:
-                return cls(file, source.read(size), compression)
+                content = source.read(size)
+        return cls(file, content, compression, is_whole=len(content) < size)
 
     @property
     def start(self) -> int:

@@ -11,10 +11,12 @@ from mrbench.queries.tpch.catalog import CATALOG, WARM_UP
 from mrbench.queries.tpch.data import check, integrity
 from mrbench.queries.tpch.data.discover import open_dataset
 from mrbench.queries.tpch.data.generate import Recipe
+from mrbench.queries.tpch.data.layout import looks_like_tpch
 from mrbench.queries.tpch.schema import SCHEMAS
 from mrbench.queries.tpch.streams import sequences, update_sets
 from mrbench.queries.tpch.streams.updates import open_sets
 from mrbench.storage.dataset import Dataset, Format
+from mrbench.storage.shared import SHARED
 
 
 class Tpch(StreamsWorkload):
@@ -23,6 +25,9 @@ class Tpch(StreamsWorkload):
 
     def open(self, folder: Path) -> Dataset:
         return open_dataset(folder)
+
+    def recognises(self, folder: Path) -> bool:
+        return looks_like_tpch(SHARED, folder.absolute())
 
     def check(self, dataset: Dataset, fingerprint: str, cache: Path, executor: Executor) -> Dataset:
         read_splits = partial(executor.map, title="Checking every value of the data")

@@ -1,0 +1,166 @@
+"""CSV: its header, where its rows end, and its fields."""
+
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from functools import cache, reduce
+from itertools import islice
+from typing import BinaryIO
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv
+
+from mrbench.errors import DataError
+from mrbench.storage import text
+from mrbench.storage.dataset import Dialect, Piece, TableFile
+from mrbench.storage.faults import Fault
+from mrbench.storage.head import SEPARATOR_LINE, Head
+
+_BAD_QUOTES = (
+    "a quote is not closed, or does not enclose a whole field. Inside quotes, write a quote as "
+    '"", and put no blank between a separator and a quote'
+)
+
+
+def described(head: Head) -> TableFile:
+    """Return the file with the dialect and the names that its header shows."""
+    file = head.file
+    lines = list(islice(head.lines(), 3))
+    stated = None
+    if lines and SEPARATOR_LINE.fullmatch(lines[0].content):
+        stated = lines.pop(0).content.partition(b"=")[2][:1].decode(errors="replace")
+    if len(lines) < 2 and head.is_whole:
+        return replace(file, extent=0)
+    if not lines:
+        raise DataError(f"{file.url} starts with megabytes of empty lines: remove them")
+    header = lines[0]
+    where = f"{file.url}, line {header.number}"
+    if header.ends_inside_quotes:
+        raise DataError(f"{where}: a name in the header has a line break: remove it")
+    separator = stated if stated and stated.isascii() else header.separator
+    headings = header.split(separator, quoted=True)
+    # A column without a name, such as pandas' index, gets a placeholder and is not read.
+    names = tuple(each.strip().strip('"') or f"({at})" for at, each in enumerate(headings))
+    if len(set(names)) < len(names):
+        twice = next(name for name in names if names.count(name) > 1)
+        raise DataError(f"{where}: the header has the column {twice} twice: rename one")
+    is_spaced = len(names) > 1 and all(each.startswith(" ") for each in headings[1:])
+    dialect = Dialect(separator, True, header.number, header.end, head.compression, head.newline)
+    return replace(file, names=names, dialect=dialect, padded=names if is_spaced else ())
+
+
+def is_placeholder(name: str) -> bool:
+    return bool(re.fullmatch(r"\(\d+\)", name))
+
+
+def blocks(source: BinaryIO, piece: Piece, size: int = 0) -> Iterator[tuple[int, bytes]]:
+    """Yield blocks of whole rows with their offsets, also where quotes hold line breaks."""
+    file = piece.file
+    if not text.dialect_of(file).multiline:
+        yield from text.blocks(source, piece, size)
+        return
+    rest = b""
+    for start, block in text.blocks(source, piece, size):
+        offset = start - len(rest)
+        lines = rest + block
+        rows = whole_rows(lines, file)
+        rest = lines[len(rows) :]
+        if rows:
+            yield offset, rows
+        if len(rest) > file.definition.longest_line:
+            break
+    if rest:
+        raise text.fault_at(file, offset, rows, _BAD_QUOTES)
+
+
+def whole_rows(lines: bytes, file: TableFile) -> bytes:
+    """Return the lines up to the first row that is unfinished, or whose quotes are malformed."""
+    if b'"' not in lines:
+        return lines
+    dialect = text.dialect_of(file)
+    rows = _rows_pattern(dialect.separator, dialect.multiline).match(lines)
+    assert rows
+    return rows[0]
+
+
+@cache
+def _rows_pattern(separator: str, multiline: bool) -> re.Pattern[bytes]:
+    separator = re.escape(separator)
+    inside_quotes = '[^"]' if multiline else r'[^"\r\n]'
+    # A quote in the middle of a field, as in 5" disk, is a character like any other.
+    field = rf'(?:"(?:{inside_quotes}++|"")*+"| *+(?:[^"{separator}\r\n][^{separator}\r\n]*+)?)'
+    return re.compile(rf"(?:{field}(?:{separator}{field})*+(?:[\r\n]|\Z))*+".encode())
+
+
+def parse(rows: bytes, file: TableFile, types: Mapping[str, pa.DataType]) -> pa.Table:
+    """Return these columns of a block that has no empty rows. An empty field is NULL."""
+    return _parsed(rows, file, types, _parse_options(file))
+
+
+def parse_without_empty_rows(rows: bytes, file: TableFile) -> tuple[pa.Table, bool]:
+    """Return all the columns as text, and whether some lines had only separators and blanks."""
+    skipped = []
+
+    def skip_if_empty(row: csv.InvalidRow) -> str:
+        if row.text.strip(" " + text.dialect_of(file).separator):
+            return "error"
+        skipped.append(row)
+        return "skip"
+
+    options = _parse_options(file)
+    options.invalid_row_handler = skip_if_empty
+    table = _parsed(rows, file, dict.fromkeys(file.names, pa.string()), options)
+    if pc.any(_are_blank(table.column(0))).as_py():
+        kept = table.filter(pc.invert(reduce(pc.and_, map(_are_blank, table.columns))))
+        return kept, bool(skipped) or len(kept) < len(table)
+    return table, bool(skipped)
+
+
+def _are_blank(values: pa.ChunkedArray) -> pa.ChunkedArray:
+    return pc.equal(pc.ascii_trim(values, " "), "").fill_null(True)
+
+
+def require_no_header(table: pa.Table) -> None:
+    """Refuse a header among the rows, which would turn every column into text."""
+    if table.num_columns == 1:  # where a value may well equal the name
+        return
+    for name in table.column_names[1:]:  # the first may start with a byte-order mark
+        if not is_placeholder(name):
+            table = table.filter(pc.equal(pc.ascii_trim(table[name], " "), name))
+    first = table.column_names[0]
+    if not is_placeholder(first):
+        table = table.filter(pc.match_substring(table[first], first))
+    if len(table):
+        raise Fault("the header is repeated. Remove it, or keep the parts in a folder")
+
+
+def _parse_options(file: TableFile) -> csv.ParseOptions:
+    dialect = text.dialect_of(file)
+    return csv.ParseOptions(delimiter=dialect.separator, newlines_in_values=dialect.multiline)
+
+
+def _parsed(
+    rows: bytes, file: TableFile, types: Mapping[str, pa.DataType], options: csv.ParseOptions
+) -> pa.Table:
+    try:
+        return csv.read_csv(
+            # The line break keeps a byte-order mark in the first field from being dropped.
+            pa.BufferReader(rows if rows[:1].isascii() and rows else b"\n" + rows),
+            csv.ReadOptions(column_names=file.names, use_threads=False, block_size=len(rows) + 2),
+            options,
+            csv.ConvertOptions(
+                column_types=types,
+                include_columns=list(types),
+                null_values=[""],
+                strings_can_be_null=True,
+            ),
+        )
+    except pa.ArrowInvalid as error:
+        counts = re.search(r"Expected (\d+) columns, got (\d+)", str(error))
+        if not counts:
+            raise Fault(str(error)[:300]) from None
+        raise Fault(
+            f"{counts[2]} fields, where the header on line {text.dialect_of(file).skipped} has "
+            f"{counts[1]}. Is a separator not in quotes, the file cut short, or a line a title?"
+        ) from None

@@ -1,0 +1,117 @@
+"""Opens a user's tables cheaply: it lists their files, and reads the start of one file of each."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+
+import pyarrow as pa
+
+from mrbench.errors import DataError
+from mrbench.plan.schema import TableSchema
+from mrbench.queries.own import csv_files, survey
+from mrbench.queries.own.definition import OwnTable
+from mrbench.queries.own.inference import infer, require_no_doubts
+from mrbench.queries.own.spellings import Spelling, spellings_in
+from mrbench.queries.own.survey import Column, Findings, LineBreakInQuotes
+from mrbench.storage import parquet, text
+from mrbench.storage.base import Storage
+from mrbench.storage.dataset import Piece, TableFile
+from mrbench.storage.layout import partition_values
+from mrbench.storage.source import opened
+
+_SAMPLE = 1 << 20  # bytes of text
+
+
+@dataclass
+class Needs:
+    """What the plans ask of one table."""
+
+    declared: dict[str, pa.DataType] = field(default_factory=dict)
+    #: The columns that their scans select, or None if some scan reads them all.
+    columns: set[str] | None = field(default_factory=set)
+
+
+@dataclass(frozen=True)
+class _Sample:
+    findings: Findings
+    #: Of its file's bytes.
+    share: float
+
+
+def identified(
+    storage: Storage, table: str, paths: Sequence[Path], folder: Path
+) -> list[TableFile]:
+    """Return those of a table's files that are not empty, without opening any."""
+    unknown = OwnTable(TableSchema(table, pa.schema([])))
+    files = (TableFile.at(unknown, path, storage) for path in paths)
+    return [
+        replace(file, constants=tuple(partition_values(file.path, folder).items()))
+        for file in files
+        if file.size
+    ]
+
+
+def looked_at(files: Sequence[TableFile], needs: Needs, sf: float) -> tuple[TableFile, ...]:
+    """Return the files as the first one with rows suggests that they are."""
+    first = next((file for file in map(survey.described, files) if file.extent), None)
+    if not first:
+        raise no_rows(files[0])
+    _require_header(first, needs.columns)
+    sample = _sample(first, needs)
+    findings = sample.findings
+    findings.add(survey.of_folders(first, needs.declared))
+    is_json = first.dialect and first.dialect.syntax == "jsonl"
+    if is_json and (len(files) > 1 or sample.share < 1):  # a key may first appear further on
+        for name in sorted({*needs.declared, *(needs.columns or ())}):
+            findings.columns.setdefault(name, Column())
+    inferred = infer(first.table, findings, needs.declared, first.dialect)
+    require_no_doubts(inferred.doubts, needs.columns)
+    rows = findings.rows / sample.share * sum(file.size for file in files) / first.size
+    schema = TableSchema(
+        first.table, inferred.columns, rows / sf, fixed_size=True, provisional=True
+    )
+    definition = OwnTable(schema)
+    return tuple(
+        replace(file, definition=definition, dialect=first.dialect, extent=file.size)
+        for file in files
+    )
+
+
+def no_rows(file: TableFile) -> DataError:
+    return DataError(f"{file.table} has no rows: see {file.url}")
+
+
+def _sample(file: TableFile, needs: Needs) -> _Sample:
+    if not file.dialect:
+        footer = parquet.footer(file)
+        with opened(file):  # which adds the file's name to a fault
+            findings = survey.of_parquet(file, needs.declared, footer.columns.empty_table())
+        return _Sample(replace(findings, rows=footer.rows), share=1)
+    try:
+        return _text_sample(file, needs)
+    except LineBreakInQuotes:
+        return _text_sample(replace(file, dialect=replace(file.dialect, multiline=True)), needs)
+
+
+def _text_sample(file: TableFile, needs: Needs) -> _Sample:
+    with opened(file) as source:
+        blocks = csv_files.blocks(source, Piece.whole(file), _SAMPLE)
+        findings = survey.of_text(file, needs.declared, *next(blocks, (0, b"\n")))
+        read = source.tell()
+        if next(blocks, None) is None:
+            return _Sample(findings, share=1)
+        # Decompression reads ahead, even to the end of a small file.
+        return _Sample(findings, min(read, file.size - 1) / file.size)
+
+
+def _require_header(file: TableFile, selected: Collection[str] | None) -> None:
+    """Refuse CSV whose first line looks like a row, unless the plans name columns in it."""
+    if not file.dialect or file.dialect.syntax != "csv" or set(selected or ()) & set(file.names):
+        return
+    for name in file.names:
+        looks_like_a_value = Spelling.TEXT not in spellings_in(pa.chunked_array([[name]]))
+        if looks_like_a_value and not csv_files.is_placeholder(name):
+            raise DataError(
+                f"{file.url}, line {text.dialect_of(file).skipped}: {name!r} looks like a value, "
+                "and not a column's name. Start the file with a header"
+            )

@@ -1,0 +1,80 @@
+"""Which files of a user's folder hold which table, and in which format."""
+
+import re
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal
+
+from mrbench.errors import DataError
+from mrbench.storage import layout
+from mrbench.storage.base import Entry, Storage
+
+Syntax = Literal["csv", "jsonl", "txt", "parquet"]
+
+_SYNTAXES: dict[str, Syntax] = {
+    **dict.fromkeys(["csv", "tsv", "psv"], "csv"),
+    **dict.fromkeys(["jsonl", "ndjson", "json"], "jsonl"),
+    **dict.fromkeys(["txt", "log"], "txt"),
+    **dict.fromkeys(["parquet", "parq", "pq"], "parquet"),
+}
+_COMPRESSION = r"\.(?:gz|zstd?|bz2|xz|zip|lz4|snappy)"
+# visits.csv, visits.csv.gz, visits.snappy.parquet, and logrotate's visits.log.2.gz
+_NAME = re.compile(
+    rf"(?P<table>.+?)(?:{_COMPRESSION})?\.(?P<suffix>{'|'.join(_SYNTAXES)})"
+    rf"(?:[.-]\d[-\d]*)?(?:{_COMPRESSION})?",
+    re.IGNORECASE,
+)
+_MOST_LISTED = 10
+
+
+def table_entries(storage: Storage, folder: Path) -> dict[str, list[Entry]]:
+    """Return the files and folders that could be tables, by the table's name in lower case."""
+    found = defaultdict(list)
+    for entry in layout.listed(storage, folder):
+        named = _NAME.fullmatch(entry.path.name)
+        if (named or entry.is_folder) and entry.path.name[0] not in "._":
+            table = named["table"] if named else entry.path.name
+            found[table.lower()].append(entry)
+    return dict(found)
+
+
+def no_such_table(table: str, folder: Path, others: Sequence[str]) -> DataError:
+    message = (
+        f"{folder} has no table {table}: it needs {table}.csv, .parquet, .jsonl or .txt, "
+        f"or a folder {table}/ of them"
+    )
+    if folder.name.lower() == table.lower():
+        return DataError(f"{message}. If this folder is the table, give --data {folder.parent}")
+    if others:
+        more = ", ..." if len(others) > _MOST_LISTED else ""
+        message += f". It has {', '.join(sorted(others)[:_MOST_LISTED])}{more}"
+    return DataError(message)
+
+
+def table_paths(storage: Storage, table: str, entries: Sequence[Entry]) -> list[Path]:
+    """Return a table's files in order, or refuse rows that are there twice."""
+    if len(entries) > 1 and any(entry.is_folder for entry in entries):
+        first, second, *_ = sorted(entries, key=lambda entry: not entry.is_folder)
+        raise _twice(table, first.path, second.path)
+    paths = layout.in_natural_order(
+        path for entry in entries for path in layout.data_files(storage, entry)
+    )
+    uncompressed: dict[str, Path] = {}
+    for path in paths:
+        twin = uncompressed.setdefault(re.sub(rf"{_COMPRESSION}$", "", str(path)), path)
+        if twin != path:
+            raise _twice(table, twin, path)
+        if syntax_of(path) != syntax_of(paths[0]):
+            raise DataError(f"{table} is in two formats, as {paths[0]} and {path}: move one away")
+    return paths
+
+
+def _twice(table: str, first: Path, second: Path) -> DataError:
+    return DataError(f"{table} is there twice, as {first} and {second}: move one away")
+
+
+def syntax_of(path: Path) -> Syntax:
+    """Return the format that a file's name shows. Any other name, such as part-00000, is text."""
+    named = _NAME.fullmatch(path.name)
+    return _SYNTAXES[named["suffix"].lower()] if named else "txt"

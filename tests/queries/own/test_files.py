@@ -1,0 +1,159 @@
+"""Files as people save them give the rows of clean ones, or a message that names the cause."""
+
+import bz2
+import random
+
+import pyarrow as pa
+import pytest
+
+from mrbench.errors import DataError
+from mrbench.queries.own import check
+from mrbench.storage import text
+from tests.queries.own.reading import checked, read, workload_for, written
+
+CSV = "id,name,price\n1,Ann,1.5\n2,,2.25\n3,Zoë,\n"
+JSON = (
+    '{"id": 1, "name": "Ann", "price": 1.5}\n{"price": 2.25, "id": 2}\n'
+    '{"id": 3, "name": "Zo\\u00eb", "price": null}\n'
+)
+ROWS = pa.table({"id": [1, 2, 3], "name": ["Ann", None, "Zoë"], "price": [1.5, 2.25, None]})
+BOM = "\ufeff"
+
+SAVED = {
+    "clean": lambda lines: lines,
+    "byte-order mark": lambda lines: BOM + lines,
+    "CRLF": lambda lines: lines.replace("\n", "\r\n"),
+    "CR": lambda lines: lines.replace("\n", "\r"),
+    "CRCRLF": lambda lines: lines.replace("\n", "\r\r\n"),
+    "blank lines": lambda lines: "\n" + lines.replace("\n", "\n\n"),
+    "no last newline": str.rstrip,
+}
+
+
+@pytest.mark.parametrize("saved", SAVED)
+def test_line_ends_and_marks_change_no_row_of_any_format(tmp_path, saved):
+    save = SAVED[saved]
+    assert read(tmp_path / "a", {"t.csv": save(CSV)}) == ROWS
+    assert read(tmp_path / "b", {"t.jsonl": save(JSON)}) == ROWS
+    lines = ['a,"b\tc', " ", "é|\\N"]
+    assert (
+        read(tmp_path / "c", {"t.txt": save("\n".join(lines) + "\n")})["line"].to_pylist() == lines
+    )
+
+
+@pytest.mark.parametrize(
+    "files",
+    [
+        {"t.csv": CSV.replace(",", ";").replace(".", ",")},
+        {"T.TSV": CSV.replace(",", "\t")},
+        {"t.csv": CSV.replace(",", "|")},
+        {"t.csv": "sep=;\n" + CSV.replace(",", ";")},
+        {"t.csv": CSV.replace(",", ", ")},
+        {"t.csv": CSV.replace("id,name", " id ,name ")},
+        {"t.csv": CSV.replace("\n", ",\n")},
+        {"t.csv": ",,\n" + CSV.replace("\n2", "\n,,\n \n2") + ", ,\n"},
+        {"t.csv": '"id","name","price"\n"1","Ann","1.5"\n"2","","2.25"\n"3","Zoë","NA"\n'},
+        {"t.csv": ",id,name,price\n0,1,Ann,1.5\n1,2,,2.25\n2,3,Zoë,\n"},
+        {"t.csv.gz": CSV},
+        {"t.jsonl.zst": BOM + JSON},
+        {"t.snappy.parquet": ROWS},
+        {"t.parquet/part-0": ROWS[:1], "t.parquet/part-1": ROWS[1:].select([2, 0, 1])},
+        {"t/a.json": JSON[:39], "t/b.json.gz": JSON[39:], "t/.b.json.crc": "x", "t/_SUCCESS": ""},
+        {
+            "t/0.csv": "id,name,price\n",
+            "t/1.csv": "",
+            "t/2.csv": "id,name,price\n1,Ann,1.5",
+            "t/10.csv.gz": "price;id;name\n2.25;2;\n;3;Zoë\n",
+            "t/README.md": "Prices",
+        },
+    ],
+    ids=lambda files: next(iter(files)),
+)
+def test_every_layout_and_dialect_gives_the_same_rows(tmp_path, files):
+    assert read(tmp_path, files) == ROWS
+
+
+def test_rotated_logs_are_one_table_that_splits_where_it_can(tmp_path):
+    files = {"t.log": "a\n" * 50, "t.log.1": "b\n", "t.log.2.gz": "c\n", "t.log.3.gz": "d\n"}
+    assert "".join(read(tmp_path, files)["line"].to_pylist()) == "a" * 50 + "bcd"
+    splits = checked(tmp_path / "data").splits("t", 8)
+    assert [piece.file.path.name for piece in splits[-1].pieces] == ["t.log.3.gz"]
+    assert len(splits) > 4
+
+
+@pytest.mark.parametrize("suffix", ["csv", "jsonl", "parquet"])
+def test_folders_named_like_hives_give_typed_columns(tmp_path, suffix):
+    content = {"csv": "a\n1\n", "jsonl": '{"a": 1}', "parquet": pa.table({"a": [1]})}[suffix]
+    folders = ["day=2024-01-02/site=a%2Fb", "day=__HIVE_DEFAULT_PARTITION__/site=007"]
+    files = {f"t/{each}/0.{suffix}": content for each in folders}
+    rows = read(tmp_path, files, select=["site", "day"])
+    assert rows.cast(pa.schema({"site": "string", "day": "string"})).to_pydict() == {
+        "site": ["a/b", "007"],
+        "day": ["2024-01-02", None],
+    }
+    assert rows["day"].type == pa.date32()
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_line_breaks_in_quotes_give_the_right_rows_wherever_files_are_cut(
+    tmp_path, monkeypatch, seed
+):
+    draw = random.Random(seed)
+    monkeypatch.setattr(text, "_BLOCK", draw.choice([7, 30, 1000]))
+    monkeypatch.setattr(check, "_BYTES_PER_TASK", draw.choice([11, 50, 1000]))
+    # Some of the lines inside quotes would pass for rows, or for none.
+    parts = ["x", "\n", "\n\n", '"', ",", "\n9,y\n", "\r\n", "\n,\n"]
+    notes = ["a" + "".join(draw.choices(parts, k=draw.randrange(4))) for _ in range(30)]
+    quoted = (note.replace('"', '""') for note in notes)
+    lines = [f'{at},"{note}"\n' for at, note in enumerate(quoted)]
+    files = {"t/1.csv": "id,note\n" + "".join(lines), "t/2.csv": 'id,note\n30,5" disk\n'}
+    assert read(tmp_path, files).to_pydict() == {"id": [*range(31)], "note": [*notes, '5" disk']}
+    assert [file.splits_anywhere for file in checked(tmp_path / "data").files] == [False, True]
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        ({"u.csv": CSV}, r"has no table t: it needs t\.csv.*It has u"),
+        ({"t.csv": ""}, "t has no rows"),
+        ({"t.csv": "id,name\n"}, "t has no rows"),
+        ({"t.csv": CSV, "t.csv.gz": CSV}, "t is there twice"),
+        ({"t.csv": CSV, "t/0.csv": CSV}, "t is there twice"),
+        ({"t.csv": CSV, "t.parquet": ROWS}, "t is in two formats"),
+        ({"t/0.csv": CSV, "t/notes.docx": "x"}, "t is in two formats"),
+        ({"t.csv": CSV.encode("utf-16")}, "UTF-16"),
+        ({"t.csv": CSV.encode("latin-1")}, r"t\.csv, line 4: not UTF-8.*iconv"),
+        ({"t.csv": "é\n1\n".encode("latin-1")}, r"t\.csv, line 1: not UTF-8"),
+        ({"t/0.log": "a\n", "t/1.log": b"b\n\nc\xff\n"}, r"1\.log, line 3: not UTF-8"),
+        ({"t.txt.bz2": bz2.compress(b"a\n")}, "packed as bzip2"),
+        ({"t.txt.gz": b"\x1f\x8bcut"}, r"cannot read .*t\.txt\.gz"),
+        ({"t.txt": "a\n" + "b" * (1 << 20) + "\n"}, "a line of over 1,048,576 bytes"),
+        ({"t.csv": CSV + "4,Bo\n"}, "line 5: 2 fields, where the header on line 1 has 3"),
+        ({"t.csv": CSV + CSV}, "line 5: the header is repeated"),
+        ({"t.csv": CSV + BOM + CSV}, "line 5: the header is repeated"),
+        ({"t.csv": CSV.partition("\n")[2]}, "line 1: '1' looks like a value"),
+        ({"t.csv": "a,a\n1,2\n"}, "has the column a twice"),
+        ({"t.csv": "a,A\n1,2\n"}, "columns a and A, which are one to SQL"),
+        ({"t.csv": '"a\nb",c\n1,2\n'}, "a name in the header has a line break"),
+        ({"t.csv": CSV + '4,"Bo,1\n5,Cy,1\n'}, "line 5: a quote is not closed"),
+        ({"t.csv": CSV + '4,"B\\"o",1\n'}, 'line 5: .*write a quote as ""'),
+        ({"t.csv": CSV + '4, "Bo",1\n'}, "line 5: .*no blank between a separator and a quote"),
+        ({"t.csv": CSV + '4,"B\no",1\n5,Cy\n'}, "line 7: 2 fields"),
+        ({"t/0.csv": CSV, "t/1.csv": "4,Bo,1\n5,Cy,1\n"}, r"only one of .*0\.csv and .*1\.csv"),
+        ({"t.json": '[{"a": 1}]'}, "holds a JSON array"),
+        ({"t.jsonl": JSON + '{"id": 4'}, "line 4: not one whole JSON object"),
+        ({"t.jsonl": JSON + "7\n"}, "line 4: not one whole JSON object"),
+        ({"t.parquet": b"PAR1 cut"}, r"t\.parquet as Parquet"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_what_cannot_be_read_is_refused_with_its_place_and_cause(tmp_path, files, message):
+    with pytest.raises(DataError, match=message):
+        checked(written(tmp_path / "data", files))
+
+
+def test_a_link_to_nowhere_is_not_passed_over(tmp_path):
+    folder = written(tmp_path / "data", {"t/0.csv": CSV})
+    (folder / "t/1.csv").symlink_to("gone.csv")
+    with pytest.raises(DataError, match=r"1\.csv: No such file"):
+        workload_for(folder)
