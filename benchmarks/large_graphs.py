@@ -13,6 +13,7 @@ from mrbench.engines import sizing
 from mrbench.engines.dask import stages
 from mrbench.engines.layout import Layout
 from mrbench.queries.tpch.catalog import QUERIES
+from mrbench.queries.tpch.data.definition import definition_of
 from mrbench.queries.tpch.schema import FIXED_SIZE, ROWS_PER_SF, TABLES
 from mrbench.storage.dataset import Dataset, Dialect, TableFile
 
@@ -29,7 +30,8 @@ def graph_without_data(number, sf, workers):
         names = tuple(TABLES[table].names)
         dialect = Dialect("|", False, 0, 0, None)
         paths = (Path(f"/nowhere/{table}.{at}.tbl") for at in range(count))
-        return tuple(TableFile(table, path, size, "", size, names, dialect) for path in paths)
+        definition = definition_of(table)
+        return tuple(TableFile(definition, path, size, "", size, names, dialect) for path in paths)
 
     data = Dataset(Path("/nowhere"), sf, {table: files(table) for table in TABLES})
     plan = QUERIES[number].plan()

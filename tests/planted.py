@@ -6,12 +6,11 @@ import socket
 import time
 from contextlib import contextmanager
 from dataclasses import replace
-from types import SimpleNamespace
 
 from distributed import SchedulerPlugin
 
 from mrbench.plan import Job, Scan, col, count, total
-from mrbench.storage import scan
+from mrbench.storage.shared import SHARED
 
 
 def with_mapper(plan, mapper, table="lineitem"):
@@ -62,7 +61,11 @@ def slow_reading(client, seconds):
                 self.delay = 0
                 return super().readinto(buffer)
 
-        scan.io = SimpleNamespace(FileIO=SlowFile) if seconds else io
+        # Set on the one instance, where it hides the class's method. It is frozen.
+        if seconds:
+            vars(SHARED)["open"] = SlowFile
+        else:
+            del vars(SHARED)["open"]
 
     client.run(plant, seconds)
     try:
