@@ -1,8 +1,10 @@
 """What the harness may expect of every engine. A new engine joins with a line in ENGINES."""
 
+import gzip
 import os
 import re
 import uuid
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
 import pyarrow as pa
@@ -13,9 +15,10 @@ from mrbench.engines.base import NO_LIMITS, Limits, WorkerLost
 from mrbench.engines.inprocess import InProcessEngine
 from mrbench.engines.sizing import MemoryBudget
 from mrbench.errors import DataError
-from mrbench.plan import Job, Scan, col, count, join, order, total
+from mrbench.plan import Job, Scan, col, count, group, join, order, total
 from mrbench.plan.broadcast import broadcast
 from mrbench.profiler.tables import tabulate
+from mrbench.queries.own.workload import OwnData
 from mrbench.queries.tpch.catalog import QUERIES
 from mrbench.records.format import ACTIVITIES, COMPONENTS, IN_TASKS, STAGE, TASK
 from tests.planted import sleeping, with_mapper
@@ -137,6 +140,31 @@ def test_a_users_dictionary_column_crosses_the_shuffle(each, small):
 
     plan = order("all", Scan("region").apply(encoded), by=["name"])
     assert each.execute(plan, small, 2, 2).answer["name"][0].as_py() == "AFRICA"
+
+
+@pytest.mark.parametrize(
+    ("name", "pages", "map_tasks"),
+    [
+        ("visits.csv", ["a", "b", "a"], 6),
+        ("visits.csv", ["a" * 20_000, "b" * 20_000] * 5, 6),
+        ("visits.csv.gz", ["a", "b", "a"], 1),
+    ],
+    ids=["fewer rows than tasks", "wide rows", "compressed"],
+)
+def test_a_users_table_runs_at_any_task_counts(each, tmp_path, name, pages, map_tasks):
+    text = ("page,user\n" + "".join(f"{page},1\n" for page in pages)).encode()
+    (tmp_path / name).write_bytes(gzip.compress(text) if name.endswith(".gz") else text)
+    plan = group("pages", Scan("visits"), by=["page"], visits=count())
+    workload = OwnData(tmp_path, [plan])
+    dataset = workload.check(workload.open(tmp_path), "any", tmp_path / "cache", InProcessEngine())
+    each.warm_up(workload.warm_up_query().plan(), dataset)
+    budget = each.memory_budget(dataset)
+    assert budget.maps == budget.reduces == each.slots
+
+    outcome = each.execute(plan, dataset, 6, 3, Limits(memory=budget))
+    found = {row["page"]: row["visits"] for row in outcome.answer.to_pylist()}
+    assert found == Counter(pages)
+    assert (profile_of(each, outcome).tasks["phase"] == "map").sum() == map_tasks
 
 
 def test_the_split_adds_up_and_a_planted_delay_is_in_its_place(each, small):
