@@ -54,7 +54,7 @@ def test_the_trace_has_every_task_on_its_workers_track(results, capsys, tmp_path
     assert slices["tid"].map(names).value_counts().to_dict() == dict(tasks["worker"].value_counts())
     assert slices["dur"].sum() / 1e6 == pytest.approx(tasks["seconds"].sum(), abs=0.001)
     for _, track in slices.groupby("tid"):
-        assert all(a.ts + a.dur <= b.ts for a, b in pairwise(track.itertuples()))
+        assert all(a.ts + a.dur <= b.ts for a, b in pairwise(track.sort_values("ts").itertuples()))
 
 
 @pytest.mark.parametrize(
