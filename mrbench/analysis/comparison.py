@@ -16,7 +16,7 @@ from mrbench.analysis.noise import RUN_NOISE, drift
 from mrbench.analysis.runs import differences, require_same_work
 from mrbench.analysis.verdicts import Verdict, is_unfinished
 from mrbench.analysis.words import counted, query_list, stage_name, unchecked_note
-from mrbench.analysis.workload import has_scale_factor
+from mrbench.analysis.workload import has_scale_factor, size_value
 from mrbench.errors import UsageError
 from mrbench.options import number
 from mrbench.records.format import COMPONENTS
@@ -97,7 +97,7 @@ def compare(
     pairs = list(_pairs(passed, statistics.fully_timed(new.queries), keys))
     broken = _broken(passed, new.queries, keys)
     if not pairs and broken.empty:
-        sizes = "SFs" if has_scale_factor(base.catalog) else "sizes in GB"
+        sizes = "SFs" if has_scale_factor(base.catalog) else "sizes"
         raise UsageError(
             f"{base.folder} and {new.folder} have no query timed on like data at like points: "
             f"their timed {sizes} are {_timed_sizes(base)} against {_timed_sizes(new)}"
@@ -128,7 +128,7 @@ def _percent(value: float | str | None, default: float) -> float | str:
 
 def _timed_sizes(run: Results) -> str:
     sizes = set(statistics.fully_timed(run.queries)["sf"])
-    return ", ".join(f"{sf:g}" for sf in sorted(sizes)) or "none"
+    return ", ".join(size_value(sf, run.catalog) for sf in sorted(sizes)) or "none"
 
 
 def _pairing_keys(base: pd.DataFrame, new: pd.DataFrame) -> list[str]:

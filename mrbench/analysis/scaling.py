@@ -81,7 +81,7 @@ def scaling(
         notes.append("Nodes are one-core worker processes on one host, so no network was measured.")
     return Scaling(
         list(_all_series(runs, base)),
-        rankings(runs.executions, runs.catalog),
+        rankings(runs.executions),
         hours,
         notes,
         runs.catalog,

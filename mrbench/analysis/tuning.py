@@ -12,7 +12,6 @@ from mrbench.analysis.noise import error_of_median
 from mrbench.analysis.verdicts import nothing_ran, of_run
 from mrbench.analysis.words import counted, coverage, shared_cores_note
 from mrbench.analysis.workload import size_name
-from mrbench.queries.base import Catalog
 from mrbench.records.results import Results
 from mrbench.shown import Shown
 
@@ -57,15 +56,14 @@ class Tuning(Shown):
         return [*faults, *self.ranking.notes, *nothing_ran(self.results)]
 
 
-def rankings(executions: pd.DataFrame, catalog: Catalog) -> list[Ranking]:
+def rankings(executions: pd.DataFrame) -> list[Ranking]:
     """Rank the task counts wherever several ran on the same data and nodes."""
-    found = (rank(rows, catalog) for _, rows in executions.groupby(["sf", "nodes"]))
+    found = (rank(rows) for _, rows in executions.groupby(["sf", "nodes"]))
     return [each for each in found if each and len(each.table) > 1]
 
 
-def rank(executions: pd.DataFrame, catalog: Catalog | None = None) -> Ranking | None:
+def rank(executions: pd.DataFrame) -> Ranking | None:
     """Rank the task counts of one size and node count, but for those that lack a query's time."""
-    catalog = catalog or queries.catalogs()[queries.DEFAULT]
     timed = statistics.fully_timed(executions)
     covered = timed.groupby(_COUNTS)["query"].transform("nunique")
     complete = executions.merge(timed[covered == covered.max()][_COUNTS].drop_duplicates())
@@ -73,6 +71,7 @@ def rank(executions: pd.DataFrame, catalog: Catalog | None = None) -> Ranking | 
     if not totals.queries:
         return None
     first = executions.iloc[0]
+    catalog = queries.catalogs()[first["workload_name"]]
     table = totals.table.sort_values("seconds", ignore_index=True)
     table["ratio"] = table["seconds"] / table["seconds"].iloc[0]
     defaults = list(first[["default_maps", "default_reduces"]])

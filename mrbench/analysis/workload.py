@@ -1,12 +1,10 @@
 """What the views say differently for each workload. All of it comes from the run's catalog."""
 
-from rich.filesize import decimal as readable
-
 from mrbench import queries
 from mrbench.queries.base import Catalog
 from mrbench.records.results import Results
 
-_GIGABYTE = 10**9
+_GIGABYTES = {"TB": 1e3, "GB": 1, "MB": 1e-3, "kB": 1e-6}  # in each unit
 
 
 def has_scale_factor(catalog: Catalog) -> bool:
@@ -20,12 +18,15 @@ def size_heading(catalog: Catalog) -> str:
 
 
 def size_value(sf: float, catalog: Catalog) -> str:
-    """Return a size as a table shows it: `0.1`, or `1.2 MB`."""
-    return f"{sf:g}" if has_scale_factor(catalog) else readable(round(sf * _GIGABYTE))
+    """Return a size as a table shows it: `0.1`, or `1.23 MB`."""
+    if has_scale_factor(catalog):
+        return f"{sf:g}"
+    unit = next((unit for unit, gigabytes in _GIGABYTES.items() if sf >= gigabytes), "kB")
+    return f"{sf / _GIGABYTES[unit]:.4g} {unit}"
 
 
 def size_name(sf: float, catalog: Catalog) -> str:
-    """Return a size as a sentence names it: `SF 0.1`, or `1.2 MB`."""
+    """Return a size as a sentence names it: `SF 0.1`, or `1.23 MB`."""
     value = size_value(sf, catalog)
     return f"SF {value}" if has_scale_factor(catalog) else value
 

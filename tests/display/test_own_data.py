@@ -28,6 +28,7 @@ def own_run(folder, points=None, time=seconds, workload="own", **changes):
     settings = {"workload_name": workload, "plans": PLANS}
     settings["parameters"] = {"q101": {"status": 404}, "q102": {}}
     changes = {"format": "csv.gz+jsonl", "noise": 0.2, "repeat": 2} | changes
+    changes["workload_name"] = workload
     points = points or grid([SIZE], [2])
     return made_up(folder, time, points, [101, 102], settings=settings, **changes)
 
@@ -46,7 +47,7 @@ def words(text):
 def test_the_summary_gives_a_size_and_no_notice(sweep, capsys):
     show_run(sweep, Terminal())
     text = capsys.readouterr().out
-    assert "1.2 MB csv.gz+jsonl, 2 workers on 2 hosts" in text
+    assert "1.23 MB csv.gz+jsonl, 2 workers on 2 hosts" in text
     assert f"Q101 {TITLE}" in text
     assert "or raise --repeat." in words(text)
     assert "Parameters: q101.status=404" in text
@@ -57,8 +58,8 @@ def test_the_summary_gives_a_size_and_no_notice(sweep, capsys):
     ("command", "expected"),
     [
         ("profile", ["Try more data", "for --data, or the same data as Parquet, which reads less"]),
-        ("scaling", ["Strong scaling at 1.2 MB,", "Task counts at 1.2 MB on 4", "Q101, Q102."]),
-        ("predict", ["predicted 1.2 MB 16", "At 1.2 MB, efficiency"]),
+        ("scaling", ["Strong scaling at 1.23 MB,", "Task counts at 1.23 MB on 4", "Q101, Q102."]),
+        ("predict", ["predicted 1.23 MB 16", "At 1.23 MB, efficiency"]),
         ("select", ["Use more data.", "A subset for these results: Q101, Q102"]),
     ],
 )
@@ -74,25 +75,53 @@ def test_notebooks_give_a_size_and_keep_titles_as_text(sweep):
     (ranking,) = mrbench.scaling(sweep).rankings
     shown = [sweep, mrbench.compare(sweep, sweep), Tuning(ranking, sweep), mrbench.select(sweep)]
     pages = [each._repr_html_() for each in shown]
-    assert "2 queries over 1.2 MB of your own data, from csv.gz+jsonl" in pages[0]
+    assert "2 queries over 1.23 MB of your own data, from csv.gz+jsonl" in pages[0]
     assert "[bold]&lt;i&gt;Hits&lt;/i&gt; {0}" in pages[0]
     for html in pages:
         assert "<i>" not in html
         assert not OF_TPCH.search(re.sub(r'base64,[^"]+', "", html))
 
 
+JOB = """
+from mrbench.plan import Scan, count, group
+
+TITLE = "Hits"
+SQL = "select page, count(*) as hits from visits group by page"
+
+def plan():
+    return group("[red]<b>hits</b>", Scan("visits").select("page"), by=["page"], hits=count())
+"""
+
+
+@pytest.mark.slow
+def test_a_real_runs_profile_and_report_keep_a_jobs_name_as_text(engine, tmp_path, capsys):
+    (tmp_path / "job.py").write_text(JOB)
+    (tmp_path / "logs").mkdir()
+    (tmp_path / "logs/visits.csv").write_text("page,ms\n" + "home,1\nhelp,2\n" * 500)
+    options = {"data": tmp_path / "logs", "out": tmp_path / "run", "repeat": 1, "progress": False}
+    results = mrbench.run(client=engine.client, plans=[tmp_path / "job.py"], **options)
+    assert main(["profile", str(results.folder), "--query=101"]) == 0
+    printed = capsys.readouterr().out
+    assert "[red]<b>hits</b>: map visits" in printed
+    page = mrbench.report(results).read_text().partition("<script>")[0]
+    assert "1 query over 7.01 kB of your own data, from csv" in page
+    assert "[red]&lt;b&gt;hits&lt;/b&gt;: map visits" in page
+    assert "<b>" not in page
+    assert not OF_TPCH.search(words(printed) + page)
+
+
 def test_a_prediction_asks_for_sizes_in_bytes_however_small(tmp_path):
     results = own_run(tmp_path, grid([5e-6], [1, 2, 4]), repeat=1)
     assert mrbench.predict(results, nodes=8).table["sf"].tolist() == [5e-6]
-    with pytest.raises(UsageError, match=r"Also run `--nodes 4` on 1.2 kB of data and `--nodes"):
+    with pytest.raises(UsageError, match=r"Also run `--nodes 4` on 1.25 kB of data and `--nodes"):
         mrbench.predict(results, sf=1, nodes=4)
 
 
 def test_runs_of_the_same_plans_on_more_data_combine(tmp_path):
     runs = [own_run(tmp_path / f"{sf}", grid([sf], [2]), repeat=1, noise=0) for sf in (1, 2, 4)]
     assert mrbench.scaling(runs).table["sf_ratio"].tolist() == [1, 2, 4]
-    assert ">8.0 GB<" in mrbench.predict(runs, sf=8)._repr_html_()
-    with pytest.raises(UsageError, match="sizes in GB are 1 against 2"):
+    assert ">8 GB<" in mrbench.predict(runs, sf=8)._repr_html_()
+    with pytest.raises(UsageError, match="sizes are 1 GB against 2 GB"):
         mrbench.compare(*runs[:2])
 
 
