@@ -15,17 +15,24 @@ _HALF = np.uint64(32)
 def partition(
     table: pa.Table, key: Sequence[str], reducers: int
 ) -> tuple[pa.Schema, dict[int, pa.RecordBatch]]:
-    """A narrowed block for each reducer that gets any rows, and the blocks' schema."""
+    """Return the blocks' schema, and a narrowed block for each reducer that gets any rows."""
     rows = narrowed(table)
-    if reducers == 1 or not len(table):
-        return rows.schema, {0: rows} if len(table) else {}
-    # Not the remainder, since TPC-H's keys have patterns: `orderkey % 32` fills 8 reducers of 32.
-    scaled = hashed(table, key)
-    scaled >>= _HALF
-    scaled *= np.uint64(reducers)
-    scaled >>= _HALF
-    targets = scaled.astype(np.min_scalar_type(reducers - 1))
-    grouped = pc.take(rows, np.argsort(targets, kind="stable"), boundscheck=False)
-    sizes = np.bincount(scaled.view(np.int64))
-    spans = enumerate(zip((np.cumsum(sizes) - sizes).tolist(), sizes.tolist(), strict=True))
-    return rows.schema, {r: grouped.slice(start, size) for r, (start, size) in spans if size}
+    if not len(table):
+        return rows.schema, {}
+    if reducers == 1:
+        return rows.schema, {0: rows}
+    # Scale the hash's high half to the count of reducers. Its remainder would use the low bits,
+    # which keep the patterns of the keys, such as their being multiples of 8.
+    targets = hashed(table, key)
+    targets >>= _HALF
+    targets *= np.uint64(reducers)
+    targets >>= _HALF
+    by_target = np.argsort(targets.astype(np.min_scalar_type(reducers - 1)), kind="stable")
+    grouped = pc.take(rows, by_target, boundscheck=False)
+    blocks = {}
+    start = 0
+    for reducer, size in enumerate(np.bincount(targets.view(np.int64)).tolist()):
+        if size:
+            blocks[reducer] = grouped.slice(start, size)
+            start += size
+    return rows.schema, blocks

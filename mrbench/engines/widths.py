@@ -23,8 +23,8 @@ def narrowed(table: pa.Table) -> pa.RecordBatch:
 
 
 def _narrowed(column: pa.Array) -> pa.Array:
-    is_whole = column.type == pa.int64() and len(column) and not column.null_count
-    values = column.to_numpy() if is_whole else unscaled(column)
+    is_int64 = column.type == pa.int64() and len(column) and not column.null_count
+    values = column.to_numpy() if is_int64 else unscaled(column)
     if values is None:
         return column
     least, most = values.min(), values.max()
@@ -33,16 +33,17 @@ def _narrowed(column: pa.Array) -> pa.Array:
 
 
 def widened(blocks: Sequence[pa.RecordBatch]) -> pa.Table:
-    """One table, in the types that the blocks had at first. Each may have other widths."""
-    schemas = [*map(parsed_schema, {block.schema.metadata[_WIDE] for block in blocks})]
+    """Return the blocks as one table of their first types, though each may have other widths."""
+    schemas = map(parsed_schema, {block.schema.metadata[_WIDE] for block in blocks})
     wide = pa.concat_tables(each.empty_table() for each in schemas).schema  # refuses unlike ones
     if not wide.names:
         return table_of({}, sum(map(len, blocks)))
     columns = zip(*(block.columns for block in blocks), strict=True)
-    return pa.table([*map(_widened, columns, wide.types)], wide)
+    return pa.table(list(map(_widened, columns, wide.types)), wide)
 
 
 def _widened(pieces: Sequence[pa.Array], kind: pa.DataType) -> pa.Array | pa.ChunkedArray:
+    """Join the pieces of a column, and give the narrowed ones their type back."""
     narrow = [piece.to_numpy() for piece in pieces if piece.type != kind]
     kept = [piece for piece in pieces if piece.type == kind and len(piece)]
     if not narrow:
@@ -55,9 +56,12 @@ def _widened(pieces: Sequence[pa.Array], kind: pa.DataType) -> pa.Array | pa.Chu
 
     if not kept:
         return restored(narrow)
-    return pa.chunked_array(p if p.type == kind else restored([p.to_numpy()]) for p in pieces)
+    return pa.chunked_array(
+        piece if piece.type == kind else restored([piece.to_numpy()]) for piece in pieces
+    )
 
 
 @lru_cache
 def parsed_schema(serialised: bytes) -> pa.Schema:
+    """Parse a schema once, however many blocks have it."""
     return pa.ipc.read_schema(pa.py_buffer(serialised))

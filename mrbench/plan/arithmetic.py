@@ -77,6 +77,7 @@ def as_floats(a: Values, b: Values) -> list[Values]:
 
 
 def is_exact_number(kind: pa.DataType) -> bool:
+    """Say whether a type is that of integers or of decimals."""
     return bool(pa.types.is_integer(kind) or pa.types.is_decimal(kind))
 
 
@@ -123,8 +124,8 @@ def narrow(values: Values, *operands: Values) -> Values:
 
 
 def _compute(kernel: str, a: Values, b: Values) -> Values:
-    if _is_null(a) or _is_null(b):
-        a, b = _with_typed_null(a, b)
+    """Add, subtract or multiply, in the type that the operands call for."""
+    a, b = _with_typed_null(a, b)
     if pa.types.is_integer(a.type) and pa.types.is_integer(b.type):
         return pc.call_function(kernel, [a.cast(pa.int64()), b.cast(pa.int64())])
     if _are_exact(a, b):
@@ -180,6 +181,7 @@ def _decimal_type(kind: pa.DataType) -> pa.DataType:
 
 
 def _widen(values: Values) -> Values:
+    """Convert decimals to Arrow's 76-digit kind."""
     if is_quotient(values):
         return values
     digits = min(values.type.precision, _OPERAND_DIGITS // 2)

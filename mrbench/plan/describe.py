@@ -12,7 +12,7 @@ _LABEL = 9
 
 
 def describe(plan: Job) -> str:
-    """The jobs step by step, with what each map, combiner and reducer does."""
+    """List the jobs step by step, with what each map, combiner and reducer does."""
     lines = []
     for step, jobs in groupby(plan.jobs, key=lambda job: job.step):
         lines.append(f"Step {step}")
@@ -50,5 +50,5 @@ def _line(label: str, text: str, indent: int) -> str:
 
 
 def _name(function: TableFunction) -> str:
-    # An address would make each start look like another plan.
+    """Name a function without its address, which would differ in every process."""
     return re.sub(" at 0x[0-9a-f]+", "", getattr(function, "__name__", str(function)))

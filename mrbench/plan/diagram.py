@@ -5,25 +5,36 @@ from __future__ import annotations
 import itertools
 import re
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from statistics import fmean
 from xml.etree.ElementTree import Element, SubElement, tostring
 
 from mrbench.plan.jobs import Job, Map
 
-_COLUMN, _WIDTH, _LINE, _GAP, _MARGIN = 158, 146, 14, 44, 8
+Attribute = str | float
+Point = tuple[float, float]
+
+# In pixels.
+_COLUMN = 158
+_WIDTH = 146
+_LINE = 14
+_GAP = 44
+_MARGIN = 8
 _LETTERS = 25  # that fit in a box
 
 
 @dataclass(eq=False)
 class Box:
+    """A table or a job in the picture."""
+
     lines: list[str]  # the first is its name
     step: int | None = None  # None for a table
     inputs: list[tuple[Box, str]] = field(default_factory=list)  # each with a label
 
 
 def boxes(plan: Job) -> Box:
+    """Return the box of a plan's last job, whose inputs lead to all the others."""
     made: dict[Job, Box] = {}
 
     def inputs(rows: Map, label: str) -> Iterator[tuple[Box, str]]:
@@ -33,53 +44,72 @@ def boxes(plan: Job) -> Box:
             yield from inputs(side, "side input")
 
     for job in plan.jobs:
-        fed = [each for rows in job.maps for each in inputs(rows, ", ".join(rows.key))]
+        arrows = [each for rows in job.maps for each in inputs(rows, ", ".join(rows.key))]
         reducers = "1 reducer" if job.fixed_size else "R reducers"
-        made[job] = Box([job.name, f"step {job.step}, {reducers}"], job.step, fed)
+        made[job] = Box([job.name, f"step {job.step}, {reducers}"], job.step, arrows)
     return made[plan]
 
 
 def draw(last: Box, caption: Sequence[str] = ()) -> str:
-    """The first line of the caption is a title."""
-    head = (len(caption) + 1) * _LINE * bool(caption)
+    """Draw a box and all that it reads as SVG, under a caption whose first line is the title."""
+    top = _MARGIN + ((len(caption) + 1) * _LINE if caption else 0)
     places = _layout(last)
-    height = _LINE * max(len(box.lines) for box in places) + 10
+    box_height = _LINE * max(len(box.lines) for box in places) + 10
     corners = {
-        box: (_MARGIN + column * _COLUMN, _MARGIN + head + row * (height + _GAP))
+        box: (_MARGIN + column * _COLUMN, top + row * (box_height + _GAP))
         for box, (column, row) in places.items()
     }
-    wide = max(x for x, _ in corners.values()) + _WIDTH + _MARGIN
-    wide = max(wide, 6 * max(map(len, caption), default=0))
-    high = corners[last][1] + height + _MARGIN
-    svg = Element("svg", xmlns="http://www.w3.org/2000/svg", viewBox=f"0 0 {wide:g} {high:g}")
-    _set(svg, width=wide, height=high, font_family="sans-serif", font_size=11, text_anchor="middle")
-    _add(svg, "rect", width=wide, height=high, fill="white")
+    caption_width = 6 * max(map(len, caption), default=0)
+    width = max(max(x for x, _ in corners.values()) + _WIDTH + _MARGIN, caption_width)
+    height = corners[last][1] + box_height + _MARGIN
+    svg = Element("svg", xmlns="http://www.w3.org/2000/svg", viewBox=f"0 0 {width:g} {height:g}")
+    _set(svg, width=width, height=height)
+    _set(svg, font_family="sans-serif", font_size=11, text_anchor="middle")
+    _add(svg, "rect", width=width, height=height, fill="white")
     for at, line in enumerate(caption):
-        style = {"fill": "#444"} if at else {"font_weight": "bold", "font_size": 14}
-        _add(svg, "text", x=_MARGIN, y=16 + at * _LINE, text_anchor="start", **style).text = line
-    lines, labels, uses = SubElement(svg, "g"), SubElement(svg, "g"), Counter[Box]()
-    for box, (x, y) in corners.items():
-        for source, label in box.inputs:
-            left, top = corners[source][0] + _WIDTH / 2, corners[source][1] + height
-            middle = x + _WIDTH / 2
-            bend = f"V{y - 24:g} C{left:g} {y - 8:g} {middle:g} {y - 20:g} {middle:g} {y:g}"
-            _add(lines, "path", d=f"M{left:g} {top:g} {bend}", fill="none", stroke="#777")
-            top += 3 + uses[source] * _LINE
-            uses[source] += 1
-            if label:
-                _add(labels, "rect", x=left - 4, y=top, width=8, height=_LINE, fill="white")
-                _text(labels, label, left, top + 11, fill="#444")
-        fill, stroke = ("#f2f2f2", "#777") if box.step is None else ("#e3f0f8", "#0072B2")
-        _add(svg, "rect", x=x, y=y, width=_WIDTH, height=height, rx=5, fill=fill, stroke=stroke)
-        first = y + (height - _LINE * len(box.lines)) / 2 + 11
-        for at, line in enumerate(box.lines):
-            weight = "normal" if at else "bold"
-            _text(svg, line, x + _WIDTH / 2, first + at * _LINE, font_weight=weight)
+        text = _add(svg, "text", x=_MARGIN, y=16 + at * _LINE, text_anchor="start")
+        text.text = line
+        if at == 0:
+            _set(text, font_weight="bold", font_size=14)
+        else:
+            _set(text, fill="#444")
+    _draw_lines(svg, corners, box_height)
+    for box, corner in corners.items():
+        _draw_box(svg, box, corner, box_height)
     return tostring(svg, encoding="unicode")
 
 
+def _draw_lines(svg: Element, corners: Mapping[Box, Point], box_height: int) -> None:
+    """Draw a line to each box from each of its inputs, with the labels on top of all lines."""
+    lines = SubElement(svg, "g")
+    labels = SubElement(svg, "g")
+    lines_from = Counter[Box]()
+    for box, (x, y) in corners.items():
+        for source, label in box.inputs:
+            start_x = corners[source][0] + _WIDTH / 2
+            start_y = corners[source][1] + box_height
+            end_x = x + _WIDTH / 2
+            bend = f"V{y - 24:g} C{start_x:g} {y - 8:g} {end_x:g} {y - 20:g} {end_x:g} {y:g}"
+            _add(lines, "path", d=f"M{start_x:g} {start_y:g} {bend}", fill="none", stroke="#777")
+            label_y = start_y + 3 + lines_from[source] * _LINE
+            lines_from[source] += 1
+            if label:
+                _add(labels, "rect", x=start_x - 4, y=label_y, width=8, height=_LINE, fill="white")
+                _text(labels, label, start_x, label_y + 11, fill="#444")
+
+
+def _draw_box(svg: Element, box: Box, corner: Point, height: int) -> None:
+    x, y = corner
+    fill, stroke = ("#f2f2f2", "#777") if box.step is None else ("#e3f0f8", "#0072B2")
+    _add(svg, "rect", x=x, y=y, width=_WIDTH, height=height, rx=5, fill=fill, stroke=stroke)
+    first_line = y + (height - _LINE * len(box.lines)) / 2 + 11
+    for at, line in enumerate(box.lines):
+        weight = "bold" if at == 0 else "normal"
+        _text(svg, line, x + _WIDTH / 2, first_line + at * _LINE, font_weight=weight)
+
+
 def _layout(last: Box) -> dict[Box, tuple[float, int]]:
-    """Columns and rows. Each table has a column to itself, so that no line crosses a box."""
+    """Give each box a column and a row. Each table has its own column, so no line crosses a box."""
     places: dict[Box, tuple[float, int]] = {}
     free = itertools.count()
 
@@ -93,17 +123,18 @@ def _layout(last: Box) -> dict[Box, tuple[float, int]]:
     return places
 
 
-def _text(parent: Element, text: str, x: float, y: float, **style: object) -> None:
+def _text(parent: Element, text: str, x: float, y: float, **style: Attribute) -> None:
+    """Add a line of text, cut to fit a box, with the whole of it as its tooltip."""
     text = re.sub(r"[\x00-\x1f]", " ", text)  # XML has no way to write these
     element = _add(parent, "text", x=x, y=y, **style)
     element.text = text if len(text) <= _LETTERS else f"{text[: _LETTERS - 1]}…"
     SubElement(element, "title").text = text
 
 
-def _add(parent: Element, tag: str, **attributes: object) -> Element:
+def _add(parent: Element, tag: str, **attributes: Attribute) -> Element:
     return _set(SubElement(parent, tag), **attributes)
 
 
-def _set(element: Element, **attributes: object) -> Element:
+def _set(element: Element, **attributes: Attribute) -> Element:
     element.attrib |= {name.replace("_", "-"): str(value) for name, value in attributes.items()}
     return element

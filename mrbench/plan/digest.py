@@ -40,7 +40,7 @@ def plan_digest(plan: Job, sql: str, file: Path | None) -> str:
 
 
 class _Hasher:
-    """Hashes values by what they hold, and notes the modules and classes that it comes across."""
+    """A hasher of values by what they hold, which notes the modules and classes that it meets."""
 
     def __init__(self) -> None:
         self.modules: set[str] = set()
@@ -71,6 +71,7 @@ class _Hasher:
         return hashes
 
     def _contents(self, value: Any) -> object:
+        """Return what stands for a value in its hash."""
         match value:
             case Operator():
                 return type(value).__name__, str(value)
@@ -95,6 +96,7 @@ class _Hasher:
         return self._data(value)
 
     def _data(self, value: Any) -> object:
+        """Return what stands for a value that is not code."""
         if value is os.environ:  # a batch job's is never the login shell's
             return "environ"
         if type(value) in (bytes, bytearray):
@@ -129,8 +131,10 @@ class _Hasher:
         return [self.hash(list(each) if isinstance(each, Iterator) else each) for each in parts]
 
     def _function(self, function: FunctionType) -> object:
+        """Return what stands for a function: its code, and the values that the code reads."""
         # Not `__module__`, which a decorator copies from the function that it wraps.
-        module, code = function.__globals__.get("__name__", ""), function.__code__
+        module = function.__globals__.get("__name__", "")
+        code = function.__code__
         self.modules.add(module)
         if _is_library(module):
             made_by_a_call = "<locals>" in code.co_qualname
@@ -191,6 +195,7 @@ def _is_written(name: str, attribute: object) -> bool:
 
 
 def _closure(function: FunctionType) -> dict[str, object]:
+    """Return the values that a function closes over, by name."""
     values = {}
     for name, cell in zip(function.__code__.co_freevars, function.__closure__ or (), strict=True):
         with suppress(ValueError):  # not yet assigned
@@ -207,7 +212,8 @@ def _module_attributes(values: Mapping[str, object], names: set[str]) -> dict[st
         if _is_library(module.__name__):
             continue
         for name in names & vars(module).keys():
-            if (path := f"{module.__name__}.{name}") not in found:
+            path = f"{module.__name__}.{name}"
+            if path not in found:
                 found[path] = attribute = vars(module)[name]
                 if isinstance(attribute, ModuleType):
                     modules.append(attribute)
@@ -223,6 +229,7 @@ def _instructions(code: CodeType) -> Iterator[dis.Instruction]:
 
 
 def _names(code: CodeType, *operations: str) -> set[str]:
+    """Return the names that the code's instructions of these kinds use."""
     return {each.argval for each in _instructions(code) if each.opname in operations}
 
 

@@ -17,6 +17,7 @@ TableFunction = Callable[..., pa.Table]
 
 
 def require_fixed_size(side: str, fixed_size: bool) -> None:
+    """Refuse a side input that grows with the data."""
     if not fixed_size:
         raise ValueError(f"{side} grows with the data: join it through the shuffle")
 
@@ -36,8 +37,9 @@ class Rows:
         return self.apply(Explode(name))
 
     def lookup(self, side: Map, on: str) -> Map:
-        """Inner join, in the map, with a keyed relation of fixed size."""
-        if len(key := side.as_map().key) != 1:
+        """Join in the map with a keyed relation of fixed size, and keep the rows that match."""
+        key = side.as_map().key
+        if len(key) != 1:
             raise ValueError(f"the lookup on {on} needs a side with one key: end it with .by(...)")
         return self.apply(Join("inner", as_names([on], "lookup"), key), side)
 
@@ -47,7 +49,8 @@ class Rows:
 
     def apply(self, mapper: TableFunction, side: Rows | None = None) -> Map:
         """Pass each task's table, and the whole side input if there is one, to a function."""
-        rows, side = self.as_map(), side.as_map() if side else None
+        rows = self.as_map()
+        side = side.as_map() if side else None
         if side and isinstance(side.source, Job):  # a table is checked once its schema is known
             require_fixed_size(side.source.name, side.source.fixed_size)
         return replace(rows, mappers=(*rows.mappers, Mapper(mapper, side)))
@@ -60,6 +63,7 @@ class Rows:
         return replace(self.as_map(), key=as_names(key, "by"), combiner=combine, small=small)
 
     def as_map(self) -> Map:
+        """Return the map that reads these rows and does nothing more."""
         raise NotImplementedError
 
 
@@ -95,12 +99,16 @@ def _declared_types(
 
 @dataclass(frozen=True, eq=False)
 class Mapper:
+    """One function of a map, with its side input if it has one."""
+
     function: TableFunction
     side: Map | None
 
 
 @dataclass(frozen=True, eq=False)
 class Map(Rows):
+    """The map phase of one input: its source, its functions in turn, and its key."""
+
     source: Scan | Job
     mappers: tuple[Mapper, ...] = ()
     key: tuple[str, ...] = ()
@@ -112,14 +120,15 @@ class Map(Rows):
 
     def columns_to_read(self, names: list[str]) -> list[str]:
         """Choose from a table's columns those that the first select names, or else all."""
-        if not (first := self.first_select):
+        first = self.first_select
+        if first is None:
             return names
         # Rows cannot be counted without reading something of them.
         return [name for name in names if name in first.inputs] or names[:1]
 
     @property
     def row_by_row(self) -> int:
-        """How many of its first mappers give the same rows whichever rows they see together."""
+        """The number of its first mappers that give the same rows however the input is cut up."""
         for count, mapper in enumerate(self.mappers):
             if not isinstance(mapper.function, Select | Explode | Join | Probe | Attach):
                 return count
@@ -127,11 +136,13 @@ class Map(Rows):
 
     @property
     def first_select(self) -> Select | None:
+        """Its first mapper, if that is a select."""
         first = self.mappers[0].function if self.mappers else None
         return first if isinstance(first, Select) else None
 
     @property
     def parents(self) -> list[Job]:
+        """The jobs that it and its side inputs read."""
         sides = [job for each in self.mappers if each.side for job in each.side.parents]
         return [self.source, *sides] if isinstance(self.source, Job) else sides
 
@@ -171,9 +182,11 @@ class Job(Rows):
 
     @property
     def fixed_size(self) -> bool:
+        """Whether it has no key, and so one reducer at any size."""
         return not self.maps[0].key
 
     def reducers(self, reduces: int) -> int:
+        """Return its number of reducers, when keyed jobs get `reduces`."""
         return 1 if self.fixed_size else reduces
 
     @property

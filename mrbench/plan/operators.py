@@ -1,7 +1,6 @@
 """The functions from tables to tables that mappers and reducers are made of."""
 
-import re
-from collections.abc import Callable, Iterable
+from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Literal, TypeAlias
 
@@ -11,8 +10,8 @@ import pyarrow.compute as pc
 from pyarrow import acero
 
 from mrbench.plan import floats
-from mrbench.plan.arithmetic import is_quotient, round_quotient
-from mrbench.plan.comparisons import common_key_type, require_comparable
+from mrbench.plan.arithmetic import round_quotient
+from mrbench.plan.comparisons import common_key_type
 from mrbench.plan.datatypes import Values, is_list
 from mrbench.plan.expressions import Column, Expr, decoded
 from mrbench.plan.strings import item_counts
@@ -31,10 +30,6 @@ _ARROW_JOINS = {
     "semi": ("left semi", "right semi"),
     "anti": ("left anti", "right anti"),
 }
-_SORT_TERM = re.compile(
-    r"\s*(?P<column>.*?)(\s+(?P<direction>asc|desc))?(\s+nulls\s+(?P<nulls>first|last))?\s*",
-    re.IGNORECASE | re.DOTALL,
-)
 
 
 class Operator:
@@ -49,7 +44,7 @@ class Operator:
 
 
 def as_names(names: str | Iterable[str], where: str) -> tuple[str, ...]:
-    """Take one column's name or several. `where` says who asked, for the error."""
+    """Return one column's name, or several, as a tuple. `where` says who asked, for the error."""
     listed = (names,) if isinstance(names, str | Expr) else tuple(names)
     for name in listed:
         if not isinstance(name, str):
@@ -58,6 +53,7 @@ def as_names(names: str | Iterable[str], where: str) -> tuple[str, ...]:
 
 
 def require_columns(wanted: Iterable[str], names: Names) -> None:
+    """Refuse a wanted column that is not among the names, if those are known."""
     if names is None:
         return
     for name in wanted:
@@ -67,6 +63,7 @@ def require_columns(wanted: Iterable[str], names: Names) -> None:
 
 
 def require_no_aggregate(expressions: Iterable[Expr], where: str) -> None:
+    """Refuse expressions that hold an aggregate."""
     for node in (node for each in expressions for node in each.walk()):
         if node.is_aggregate:
             raise ValueError(f"{node} cannot be used {where}: compute it first, by group or total")
@@ -88,6 +85,7 @@ def computed(outputs: dict[str, Expr], table: pa.Table, rounded: Rounded) -> dic
 
 
 def _side_by_side(left: Names, right: Names) -> Names:
+    """Return the names of two tables' columns together, or refuse a name that both have."""
     if left is None or right is None:
         return None
     if repeated := [name for name in right if name in left]:
@@ -100,9 +98,12 @@ def _side_by_side(left: Names, right: Names) -> Names:
 
 @dataclass(frozen=True, eq=False)
 class Select(Operator):
+    """An operator that computes its outputs for the rows that pass a condition."""
+
     outputs: dict[str, Expr]
     where: Expr | None
-    coded: bool = False  # whether a scan's dictionaries may stay, for a combiner to group by
+    #: Whether a scan's dictionaries may stay, for a combiner to group by.
+    keeps_dictionaries: bool = False
     rounded: Rounded = None
 
     @property
@@ -112,7 +113,8 @@ class Select(Operator):
 
     @property
     def _expressions(self) -> list[Expr]:
-        return [*self.outputs.values(), *([] if self.where is None else [self.where])]
+        outputs = list(self.outputs.values())
+        return outputs if self.where is None else [*outputs, self.where]
 
     def output_names(self, *inputs: Names) -> Names:
         require_no_aggregate(self._expressions, "in a select")
@@ -127,12 +129,14 @@ class Select(Operator):
                 raise TypeError(f"where needs a condition, but {self.where} is {passes.type}")
             kept = kept.filter(passes) if kept.num_columns else table_of({}, _true_count(passes))
         outputs = computed(self.outputs, kept, self.rounded)
-        if not self.coded:
+        if not self.keeps_dictionaries:
             outputs = {name: decoded(values) for name, values in outputs.items()}
         return table_of(outputs, len(kept))
 
     def __str__(self) -> str:
-        outputs = (n if n == e.text else f"{n} = {e}" for n, e in self.outputs.items())
+        outputs = (
+            name if name == each.text else f"{name} = {each}" for name, each in self.outputs.items()
+        )
         where = "" if self.where is None else f" where {self.where}"
         return f"select {', '.join(outputs) or 'no columns'}{where}"
 
@@ -143,7 +147,7 @@ def _true_count(passes: pa.Array | pa.ChunkedArray) -> int:
 
 @dataclass(frozen=True)
 class Join(Operator):
-    """Gives the left columns and, unless semi or anti, the right ones other than its key."""
+    """A join. It gives the left columns and, unless semi or anti, the right ones but the key."""
 
     kind: JoinKind
     left_key: tuple[str, ...]
@@ -155,7 +159,9 @@ class Join(Operator):
         require_columns(self.right_key, right)
         if self.kind in ("semi", "anti"):
             return left
-        return _side_by_side(left, right and [name for name in right if name not in self.right_key])
+        if right is None:
+            return None
+        return _side_by_side(left, [name for name in right if name not in self.right_key])
 
     def __call__(self, left: pa.Table, right: pa.Table) -> pa.Table:
         names = self.output_names(left.column_names, right.column_names) or []
@@ -241,7 +247,7 @@ class Explode(Operator):
 
 @dataclass(frozen=True)
 class Attach(Operator):
-    """Repeats the columns of a scalar subquery on every row. They are NULL if it has no row."""
+    """An operator that adds a scalar subquery's columns to every row, or NULLs if it is empty."""
 
     def output_names(self, *inputs: Names) -> Names:
         return _side_by_side(*inputs)
@@ -257,77 +263,3 @@ class Attach(Operator):
 
     def __str__(self) -> str:
         return "attach the one row"
-
-
-@dataclass(frozen=True)
-class Sort(Operator):
-    """Orders by terms such as "revenue desc", and keeps the first `limit` rows.
-
-    NULLs come last in either direction, as in DuckDB, unless a term ends in "nulls first".
-    """
-
-    terms: tuple[str, ...]
-    limit: int | None = None
-
-    def output_names(self, *inputs: Names) -> Names:
-        require_columns((_sort_key(term)[0] for term in self.terms), inputs[0])
-        return inputs[0]
-
-    def __call__(self, table: pa.Table) -> pa.Table:
-        if not table.num_columns:
-            return table_of({}, len(table) if self.limit is None else min(len(table), self.limit))
-        columns, orders = [], []
-        for name, direction, nulls in map(_sort_key, self.terms):
-            require_comparable(table.field(name))
-            # Equal quotients may differ in their last digits.
-            columns.append(_sortable(round_quotient(table[name])))
-            orders.append((direction, nulls))
-        # The other columns break ties, so the order in which rows arrive never shows.
-        named = {_sort_key(term)[0] for term in self.terms}
-        others = [name for name in table.column_names if name not in named]
-        unrounded = [name for name in sorted(named) if is_quotient(table[name])]
-        for name in others + unrounded:
-            columns.append(_sortable(table[name]))
-            orders.append(("ascending", "at_end"))
-        compared = pa.table({str(at): values for at, values in enumerate(columns)})
-        keys = [(str(at), *order) for at, order in enumerate(orders)]
-        return table.take(pc.sort_indices(compared, keys)[: self.limit])
-
-    def __str__(self) -> str:
-        limit = "" if self.limit is None else f", first {self.limit}"
-        return f"order by {', '.join(self.terms)}{limit}"
-
-
-def _sortable(values: pa.ChunkedArray) -> Values:
-    """Return values that Arrow can sort, and that it sorts as SQL would these."""
-    if floats.is_float(values):
-        return floats.ranks(values)
-    if not is_list(values.type):
-        return values
-    # A list only breaks ties, for which any fixed order will do.
-    if pa.types.is_nested(values.type.value_type):
-        return pc.list_value_length(values)
-    return pc.binary_join(values.cast(pa.list_(pa.string())), "\0")
-
-
-def _sort_key(term: str) -> tuple[str, str, str]:
-    """Turn a term of SQL's ORDER BY into Arrow's column, direction and place for NULLs."""
-    parts = _SORT_TERM.fullmatch(term)
-    assert parts  # any text is a column's name
-    direction = "descending" if str(parts["direction"]).lower() == "desc" else "ascending"
-    nulls = "at_start" if str(parts["nulls"]).lower() == "first" else "at_end"
-    return parts["column"], direction, nulls
-
-
-@dataclass(frozen=True)
-class Then:
-    """A reducer, ours or a user's, whose output is then sorted."""
-
-    reducer: Callable[..., pa.Table]
-    sort: Sort
-
-    def __call__(self, *tables: pa.Table) -> pa.Table:
-        return self.sort(self.reducer(*tables))
-
-    def __str__(self) -> str:
-        return f"{getattr(self.reducer, '__name__', self.reducer)}; {self.sort}"

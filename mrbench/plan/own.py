@@ -38,13 +38,15 @@ class Plan:
         return self.build(self.query().parameters())._repr_svg_()
 
     def query(self, number: int = 0) -> Query:
+        """Return the plan as the query of this number."""
         job = self.job
         function: Callable[..., object] = (lambda: job) if isinstance(job, Job) else job
         template = (self.sql or "").strip()
 
         @wraps(function)
         def plan(**parameters: object) -> Job:
-            if not isinstance(made := function(**parameters), Job):
+            made = function(**parameters)
+            if not isinstance(made, Job):
                 raise TypeError(f"it gives a {type(made).__name__}, and must give a Job")
             return round_late(made)
 
@@ -72,6 +74,7 @@ class Plan:
 
     @contextmanager
     def _naming_faults(self) -> Iterator[None]:
+        """Report any error as a mistake in this plan."""
         try:
             yield
         except Exception as error:
@@ -83,6 +86,7 @@ class Plan:
 
 
 def as_plan(source: object) -> Plan:
+    """Make a Plan of a job, a function that gives one, or a file's path."""
     if isinstance(source, Plan):
         return source
     if isinstance(source, str | os.PathLike):
@@ -93,7 +97,7 @@ def as_plan(source: object) -> Plan:
 
 
 def _from_file(path: Path) -> Plan:
-    """Its functions belong to no module, so they travel to the workers whole."""
+    """Run a plan's file. Its functions belong to no module, so they travel to workers whole."""
     if not path.is_file():
         raise UsageError(f"no plan file {path}")
     try:
@@ -105,6 +109,7 @@ def _from_file(path: Path) -> Plan:
         raise
     except Exception as error:
         raise UsageError(f"cannot load {path}: {type(error).__name__}: {error}") from error
-    if not (isinstance(plan := names.get("plan"), Job) or callable(plan)):
+    plan = names.get("plan")
+    if not (isinstance(plan, Job) or callable(plan)):
         raise UsageError(f"{path} must define `plan`: a Job, or a function that gives one")
     return Plan(plan, sql, names.get("TITLE", path.stem), path)

@@ -18,17 +18,18 @@ from mrbench.plan.expressions import decoded_table
 from mrbench.plan.keys import hashed
 from mrbench.plan.operators import Join, Names, Operator
 
-Rows = NDArray[np.intp]
+RowNumbers = NDArray[np.intp]
 
 #: The most that an index takes for each row, while it is built.
 INDEX_BYTES = 96
+_ROW_BITS = 31
 
 
 class _Index:
     """A table's rows in buckets, by the top bits of their keys' hashes."""
 
     def __init__(self, table: pa.Table, key: tuple[str, ...], distinct: bool) -> None:
-        """With `distinct`, a key is there once, however many rows have it."""
+        """Index the table. With `distinct`, keep each key once, however many rows have it."""
         columns = list(dict.fromkeys(key))  # one may be compared with two of the other table's
         table = table.select(columns)
         if distinct:
@@ -39,14 +40,14 @@ class _Index:
         rows = np.flatnonzero(reduce(pc.and_, (each.is_valid() for each in table.columns)))
         buckets = self._buckets(table, key)[rows]
         # Sorting buckets and rows packed together is several times as fast as `argsort`.
-        self._rows = np.sort(buckets << 31 | rows) & (1 << 31) - 1
+        self._rows = np.sort((buckets << _ROW_BITS) | rows) & (2**_ROW_BITS - 1)
         self._starts = np.zeros((1 << bits) + 1, np.min_scalar_type(len(table)))
         np.add.at(self._starts[1:], buckets, self._starts.dtype.type(1))
         self._filled = self._starts[1:] > 0
         np.cumsum(self._starts, out=self._starts)
 
-    def candidates(self, table: pa.Table, key: tuple[str, ...]) -> tuple[Rows, Rows]:
-        """Pairs of a row of that table and an indexed row. They include all with equal keys."""
+    def candidates(self, table: pa.Table, key: tuple[str, ...]) -> tuple[RowNumbers, RowNumbers]:
+        """Pair that table's rows with the indexed rows in their buckets, where any match is."""
         buckets = self._buckets(table, key)
         rows = np.flatnonzero(self._filled.take(buckets))
         buckets = buckets.take(rows)
@@ -55,7 +56,7 @@ class _Index:
         places = np.repeat(starts - np.cumsum(counts) + counts, counts)
         return np.repeat(rows, counts), self._rows.take(places + np.arange(len(places)))
 
-    def _buckets(self, table: pa.Table, key: tuple[str, ...]) -> Rows:
+    def _buckets(self, table: pa.Table, key: tuple[str, ...]) -> RowNumbers:
         hashes = hashed(table, key)
         hashes >>= self._shift
         return hashes.view(np.intp)
@@ -66,9 +67,10 @@ _building = threading.Lock()
 
 
 def _index_of(side: pa.Table, key: tuple[str, ...], distinct: bool) -> _Index:
-    """It goes with the table, so no later execution gains from it."""
+    """Return a side's index, built once. It is freed with the table, so no later run gains."""
+    name = id(side), key, distinct
     with _building:
-        if (name := (id(side), key, distinct)) not in _indexes:
+        if name not in _indexes:
             _indexes[name] = _Index(side, key, distinct)
             weakref.finalize(side, _indexes.pop, name)
         return _indexes[name]
@@ -76,7 +78,7 @@ def _index_of(side: pa.Table, key: tuple[str, ...], distinct: bool) -> _Index:
 
 @dataclass(frozen=True)
 class Probe(Operator):
-    """Joins a map's table to a broadcast side, with the same result as `join` in a reducer."""
+    """A join of a map's table to a broadcast side, with the result that `join` has in a reducer."""
 
     join: Join
     side_is_left: bool
@@ -91,27 +93,27 @@ class Probe(Operator):
         if self.side_is_left:
             left, right = side, table
             index = _index_of(side, join.left_key, distinct=False)
-            rights, lefts = _matches(table, join.right_key, index)
+            right_rows, left_rows = _matches(table, join.right_key, index)
         else:
             left, right = table, side
             index = _index_of(side, join.right_key, distinct=join.kind in ("semi", "anti"))
-            lefts, rights = _matches(table, join.left_key, index)
+            left_rows, right_rows = _matches(table, join.left_key, index)
         added = right.drop_columns(list(set(join.right_key)))
         if join.kind == "inner":
-            return _beside(left.take(lefts), added.take(rights))
+            return _beside(left.take(left_rows), added.take(right_rows))
         matched = np.zeros(len(left), bool)
-        matched[lefts] = True
+        matched[left_rows] = True
         if join.kind == "outer":
-            alone = np.flatnonzero(~matched)
-            padded = pa.chunked_array([rights, pa.nulls(len(alone), pa.int64())])
-            return _beside(left.take(np.append(lefts, alone)), added.take(padded))
+            unmatched = np.flatnonzero(~matched)
+            padded = pa.chunked_array([right_rows, pa.nulls(len(unmatched), pa.int64())])
+            return _beside(left.take(np.append(left_rows, unmatched)), added.take(padded))
         return left.filter(matched if join.kind == "semi" else ~matched)
 
     def __str__(self) -> str:
         return f"broadcast {self.join}"
 
 
-def _matches(table: pa.Table, key: tuple[str, ...], index: _Index) -> tuple[Rows, Rows]:
+def _matches(table: pa.Table, key: tuple[str, ...], index: _Index) -> tuple[RowNumbers, RowNumbers]:
     """Return the pairs of a row of the table and an indexed row whose keys are equal."""
     keys = table.select(key)
     kinds = list(map(common_key_type, keys.schema, index.keys.schema))

@@ -57,7 +57,7 @@ class Query:
     #: For parameters whose possible values are known: a function that returns a value as the data
     #: spells it, or raises a ValueError with advice if it can match nothing.
     domains: Mapping[str, Callable[[Any], Any]] = field(default_factory=dict)
-    #: The largest size that an override of an `int` may have.
+    #: An override of an `int` may lie this far either side of zero.
     largest_int: int = 100_000
 
     def parameters(

@@ -7,26 +7,27 @@ from numbers import Integral
 from mrbench.plan.aggregates import Combine, Merge, count
 from mrbench.plan.expressions import Column, Operand, as_expression
 from mrbench.plan.jobs import Job, Map, Mapper, Rows
-from mrbench.plan.operators import Join, JoinKind, Sort, Then, as_names
+from mrbench.plan.operators import Join, JoinKind, as_names
+from mrbench.plan.sorting import Sort, Then
 
 
 def join(name: str, left: Map, right: Map) -> Job:
-    """Every pair of rows with equal keys. The right key's columns are dropped."""
+    """Pair all the rows that have equal keys. The right key's columns are dropped."""
     return _join("inner", name, left, right)
 
 
 def outer_join(name: str, left: Map, right: Map) -> Job:
-    """A join that also keeps unmatched left rows, with NULLs on the right."""
+    """Join, and also keep the left rows that have no match, with NULLs on the right."""
     return _join("outer", name, left, right)
 
 
 def semi_join(name: str, left: Map, right: Map) -> Job:
-    """The left rows that have a match, once each: EXISTS and IN."""
+    """Keep the left rows that have a match, once each, as EXISTS and IN do."""
     return _join("semi", name, left, right)
 
 
 def anti_join(name: str, left: Map, right: Map) -> Job:
-    """The left rows that have no match: NOT EXISTS, and NOT IN on keys that are never NULL."""
+    """Keep the left rows that have no match, as NOT EXISTS does, and NOT IN without NULLs."""
     return _join("anti", name, left, right)
 
 
@@ -39,8 +40,8 @@ def _join(kind: JoinKind, name: str, left: Map, right: Map) -> Job:
 
 
 def group(name: str, rows: Rows, /, by: Sequence[str], **outputs: Operand) -> Job:
-    """One row for each key, with outputs such as `revenue=sum_of(col.price)`."""
-    key, rows = tuple(dict.fromkeys(as_names(by, f"job {name}"))), rows.as_map()
+    """Make one row for each key, with outputs such as `revenue=sum_of(col.price)`."""
+    key = tuple(dict.fromkeys(as_names(by, f"job {name}")))
     values = {called: as_expression(each) for called, each in outputs.items()}
     if not key and not values:
         raise ValueError(f"job {name} has neither a key nor outputs: give one, such as n=count()")
@@ -49,13 +50,15 @@ def group(name: str, rows: Rows, /, by: Sequence[str], **outputs: Operand) -> Jo
             raise ValueError(
                 f"job {name} has a key and an output named {called}: rename the output"
             )
-    if len(rows.mappers) == 1 and (select := rows.first_select):
-        rows = replace(rows, mappers=(Mapper(replace(select, coded=True), None),))
+    rows = rows.as_map()
+    if len(rows.mappers) == 1 and rows.first_select:
+        select = replace(rows.first_select, keeps_dictionaries=True)
+        rows = replace(rows, mappers=(Mapper(select, None),))
     return Job(name, [rows.by(*key, combine=Combine(key, values))], Merge(key, values))
 
 
 def total(name: str, rows: Rows, /, **outputs: Operand) -> Job:
-    """Aggregates over all rows: always exactly one row, even from none."""
+    """Aggregate over all the rows. That gives exactly one row, even from none."""
     return group(name, rows, (), **outputs)
 
 
@@ -78,7 +81,7 @@ def order(name: str, rows: Rows, by: Sequence[str], limit: int | None = None) ->
 
 
 def ordered(job: Job, by: Sequence[str]) -> Job:
-    """The same job in one reducer, which also sorts: it saves a step where groups are few."""
+    """Run a job in one reducer, which also sorts. That saves a step where groups are few."""
     if not isinstance(job, Job):
         raise TypeError("ordered takes a job: to sort a scan or a select, use order")
     maps = [each.by(combine=each.combiner) for each in job.maps]

@@ -8,6 +8,8 @@ import pyarrow as pa
 
 @dataclass(frozen=True)
 class TableSchema:
+    """A table's columns and about how large it is."""
+
     name: str
     #: The columns, with the one type that each has after a scan.
     columns: pa.Schema

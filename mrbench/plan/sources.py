@@ -26,6 +26,7 @@ def is_standard(module: str) -> bool:
 
 
 def is_installed(file: str) -> bool:
+    """Say whether a file belongs to an installed package."""
     return not _INSTALL_FOLDERS.isdisjoint(Path(file).parts)
 
 
@@ -52,7 +53,8 @@ def module_hashes(names: Iterable[str], beside: Path | None = None) -> dict[str,
     cannot find is looked for in the folder `beside`.
     """
     hashes: dict[str, str] = {}
-    waiting, seen = list(names), set()
+    waiting = list(names)
+    seen = set()
     while waiting:
         name = waiting.pop()
         if not name or name in seen or is_standard(name):
@@ -64,7 +66,8 @@ def module_hashes(names: Iterable[str], beside: Path | None = None) -> dict[str,
             continue
         file = Path(spec.origin)
         if is_installed(spec.origin):
-            if files := _installed_files(file):
+            files = _installed_files(file)
+            if files:
                 hashes[name] = _hash_files(files)
             continue
         try:
@@ -110,7 +113,7 @@ def _find(name: str, beside: Path | None) -> ModuleSpec | None:
 
 
 def function_source(code: CodeType) -> str | None:
-    """Give a function's own code without comments, or None if Python has not kept its source."""
+    """Return a function's own code without comments, or None if Python has not kept its source."""
     try:
         tree = ast.parse("".join(inspect.findsource(code)[0]))
     except (OSError, SyntaxError):
@@ -121,6 +124,7 @@ def function_source(code: CodeType) -> str | None:
 
 
 def _defines(node: ast.AST, code: CodeType) -> bool:
+    """Say whether a node is the `def` or lambda that this code was compiled from."""
     if isinstance(node, ast.FunctionDef):
         first_line = node.decorator_list[0].lineno if node.decorator_list else node.lineno
         return (node.name, first_line) == (code.co_name, code.co_firstlineno)

@@ -15,9 +15,11 @@ def table_of(columns: Mapping[str, pa.Array | pa.ChunkedArray], rows: int) -> pa
 
 
 def concatenated(tables: Sequence[pa.Table]) -> pa.Table:
+    """Put tables end to end."""
     whole = pa.concat_tables(tables)
     return whole if whole.num_columns else table_of({}, sum(map(len, tables)))
 
 
 def without_columns(rows: int) -> pa.RecordBatch:
+    """Make a batch of so many rows, and no columns."""
     return pa.record_batch({"rows": pa.nulls(rows)}).select([])

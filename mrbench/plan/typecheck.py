@@ -17,8 +17,9 @@ import pyarrow as pa
 from mrbench.plan.broadcast import broadcast, gather, pass_on
 from mrbench.plan.comparisons import common_key_type, require_comparable
 from mrbench.plan.jobs import Job, Map, Scan, TableFunction, require_fixed_size
-from mrbench.plan.operators import Names, Operator, Then, require_columns
+from mrbench.plan.operators import Names, Operator, require_columns
 from mrbench.plan.schema import Schemas, TableSchema
+from mrbench.plan.sorting import Then
 
 
 @dataclass(frozen=True)
@@ -38,7 +39,7 @@ def check_types(plan: Job, schemas: Schemas) -> Names:
 
     Raise a ValueError that names the first job which cannot run, in either join mode.
     """
-    declared_types(plan)
+    declared_types(plan)  # refuses a conflict
     names = _check_jobs(plan, schemas)
     _check_jobs(broadcast(plan), schemas)
     return names
@@ -95,10 +96,12 @@ def _scanned(scan: Scan, schemas: Schemas) -> _Columns:
 
 
 def _mapped(rows: Map, outputs: dict[Job, _Columns], schemas: Schemas) -> _Columns:
+    """Work out the columns that a map sends, given those that earlier jobs give."""
     source = rows.source
     columns = _scanned(source, schemas) if isinstance(source, Scan) else outputs[source]
     for mapper in rows.mappers:
-        if mapper.side and isinstance(scan := mapper.side.source, Scan):
+        if mapper.side and isinstance(mapper.side.source, Scan):
+            scan = mapper.side.source
             require_fixed_size(scan.name, _schema_of(scan, schemas).fixed_size)
         sides = [_mapped(mapper.side, outputs, schemas)] if mapper.side else []
         columns = _result(mapper.function, [columns, *sides])
@@ -139,6 +142,7 @@ def _result(function: TableFunction, inputs: Sequence[_Columns]) -> _Columns:
 
 
 def _require_takes(function: TableFunction, tables: int) -> None:
+    """Refuse what is not a function of so many tables."""
     if not callable(function):
         raise TypeError(f"{function} is not a function from tables to a table")
     try:

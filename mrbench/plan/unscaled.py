@@ -10,7 +10,7 @@ Whole = NDArray[np.signedinteger[Any]]
 
 
 def unscaled(values: pa.Array | pa.ChunkedArray) -> Whole | None:
-    """1.50 as 150. None unless it is a decimal128 column without NULLs that fits 64 bits."""
+    """Return 1.50 as 150, or None unless it is a decimal128 column of 64 bits without NULLs."""
     if not pa.types.is_decimal128(values.type) or values.null_count or not len(values):
         return None
     values = contiguous(values)
@@ -21,18 +21,21 @@ def unscaled(values: pa.Array | pa.ChunkedArray) -> Whole | None:
 
 
 def contiguous(values: pa.Array | pa.ChunkedArray) -> pa.Array:
+    """Return a column as one array, copying it only if it has several chunks."""
     if isinstance(values, pa.Array):
         return values
     return values.chunk(0) if values.num_chunks == 1 else values.combine_chunks()
 
 
 def magnitude(values: Whole) -> int:
+    """Return the largest absolute value."""
     return max(-int(np.min(values)), int(np.max(values)))
 
 
 def scaled(values: Whole, kind: pa.Decimal128Type) -> pa.Array:
-    """150 as 1.50."""
+    """Return 150 as 1.50."""
     buffer = pa.allocate_buffer(16 * len(values))
     words = np.frombuffer(buffer, np.int64)
-    words[::2], words[1::2] = values, values >> (8 * values.itemsize - 1)
+    words[::2] = values
+    words[1::2] = values >> (8 * values.itemsize - 1)  # the high word repeats the sign
     return pa.Array.from_buffers(kind, len(values), [None, buffer], null_count=0)
