@@ -125,13 +125,14 @@ def narrow(values: Values, *operands: Values) -> Values:
 
 def _compute(kernel: str, a: Values, b: Values) -> Values:
     """Add, subtract or multiply, in the type that the operands call for."""
-    a, b = _with_typed_null(a, b)
     if pa.types.is_integer(a.type) and pa.types.is_integer(b.type):
         return pc.call_function(kernel, [a.cast(pa.int64()), b.cast(pa.int64())])
     if _are_exact(a, b):
         return narrow(pc.call_function(kernel, as_decimals(a, b)), a, b)
     if times.is_time(a.type) or times.is_time(b.type):
         return times.shift(kernel, a, b)
+    if _is_null(a) or _is_null(b):
+        return _compute(kernel, *_with_typed_null(a, b))
     return pc.call_function(kernel, as_floats(a, b))
 
 

@@ -396,9 +396,10 @@ def _is_dictionary(values: Values) -> bool:
 
 def decoded(values: Values) -> Values:
     """Turn a dictionary or a view into a plain column, which all of Arrow's functions take."""
-    if pa.types.is_dictionary(values.type):
-        return values.cast(values.type.value_type)
-    return values.cast(_VIEWED[values.type.id]) if values.type.id in _VIEWED else values
+    kind = values.type
+    if pa.types.is_dictionary(kind):
+        return values.cast(kind.value_type)
+    return values.cast(_VIEWED[kind.id]) if kind.id in _VIEWED else values
 
 
 def decoded_table(table: pa.Table) -> pa.Table:
