@@ -1,6 +1,6 @@
 import random
 from dataclasses import replace
-from datetime import date
+from datetime import date, datetime
 from decimal import Decimal
 
 import pyarrow as pa
@@ -18,6 +18,9 @@ KEYS = pa.table(
         "number": [3, 2**40, None, 3],
         "text": ["é", "", None, "é"],
         "day": [date(1994, 1, 1), date(1960, 1, 1), None, date(1994, 1, 1)],
+        "time": [datetime(2020, 1, 1, 8), datetime(1960, 1, 1), None, datetime(2020, 1, 1, 8)],
+        "share": [0.5, float("inf"), None, 0.5],
+        "flag": [True, False, None, True],
         "money": [Decimal("1.50"), Decimal("-2.25"), None, Decimal("1.50")],
     }
 )
@@ -52,6 +55,7 @@ def test_other_processes_route_alike(engine):
         ("part", ["p_name"]),
     ],
 )
+@pytest.mark.slow
 def test_patterned_keys_spread_evenly(samples, table, key, reducers):
     rows = read_table(samples["parquet"], table)
     sizes = list(map(len, partition(rows, key, reducers)[1].values()))
@@ -61,6 +65,7 @@ def test_patterned_keys_spread_evenly(samples, table, key, reducers):
 
 @pytest.mark.parametrize(("sf", "slots"), [(0.01, 8), (1, 2), (100, 3), (1000, 1024)])
 @pytest.mark.parametrize("memory", [1e9, 1e12])
+@pytest.mark.slow
 def test_default_task_counts_fill_the_slots_and_bound_a_tasks_rows(samples, sf, slots, memory):
     for format, rows in [("tbl", 500_000), ("parquet", 1_500_000)]:
         room = sizing.MemoryBudget.of(replace(samples[format], sf=sf), slots, memory)

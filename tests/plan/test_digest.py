@@ -102,6 +102,7 @@ def digests(project, folder, arguments, **variables):
     return json.loads(subprocess.check_output(command, cwd=project / folder, env=environment))
 
 
+@pytest.mark.slow
 def test_a_plan_is_the_same_in_a_job_until_a_module_that_it_imports_changes(project):
     here = digests(project, ".", ["plan.py", *FILES], PYTHONHASHSEED="1")
     job = digests(project, "lib", ["../plan.py"], PYTHONHASHSEED="2", SLURM_JOB_ID="7")
@@ -186,6 +187,7 @@ def test_a_value_counts_however_a_function_comes_by_it(make):
         lambda n: re.compile("a" * n),
     ],
 )
+@pytest.mark.slow
 def test_a_value_counts_whatever_its_type(make):
     first, again, other = (digest_of(closing_over(make(n))) for n in (1, 1, 2))
     assert first == again != other
@@ -208,6 +210,7 @@ def test_a_global_counts_when_pandas_reads_it():
 
 
 @pytest.mark.parametrize("wrap", [np.asarray, pa.array, pd.Series, lambda values: values[::2]])
+@pytest.mark.slow
 def test_a_large_array_is_hashed_without_a_copy(wrap):
     values = np.zeros(2_000_000)
     mapper = closing_over(wrap(values))

@@ -28,6 +28,8 @@ from mrbench.plan.typecheck import check_types
 from mrbench.queries.tpch.schema import SCHEMAS
 from tests.tables import reference_for
 
+pytestmark = pytest.mark.slow
+
 ITEMS, PART, NATION = Scan("lineitem"), Scan("part"), Scan("nation")
 BOTH = outer_join(
     "both",

@@ -2,6 +2,7 @@ import pyarrow as pa
 import pytest
 
 import mrbench
+from mrbench.engines.inprocess import run_in_process
 from mrbench.plan import Job, Scan, col, count, group, join, order, semi_join
 from mrbench.plan.describe import describe
 from mrbench.plan.operators import Join
@@ -69,6 +70,21 @@ def test_plain_functions_serve_as_mappers_and_reducers(small, engine):
     plan = group("count", firsts, by=[], rows=count())
     assert "first_row" in describe(plan)
     assert engine.execute(plan, small, 5, 2).answer.to_pylist() == [{"rows": 5}]
+
+
+def test_lists_floats_and_times_cross_the_shuffle_between_workers(small, engine):
+    names = PART.select(
+        "p_partkey",
+        words=col.p_name.split(),
+        size=col.p_size.cast("float") / 3,
+        at=(col.p_size + 1970).cast("text").parse_timestamp("%Y"),
+    )
+    keys = PART.select(key=col.p_partkey)
+    words = join("named", names.by("p_partkey"), keys.by("key")).explode("words")
+    plan = order("all", group("counts", words, ["words", "size", "at"], n=count()), by=[])
+    answer = engine.execute(plan, small, 3, 4).answer
+    assert answer == run_in_process(plan, small)
+    assert sum(answer["n"].to_pylist()) == 5 * 2000  # each part's name has five words
 
 
 @pytest.mark.parametrize("joins", ["shuffle", "broadcast"])
