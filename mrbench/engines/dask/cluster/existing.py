@@ -19,7 +19,6 @@ from mrbench.engines.dask.private import cluster_workers
 from mrbench.errors import MrbenchError, SiteError
 
 _CONNECT_S = 15
-_POLARS_THREADS = "POLARS_MAX_THREADS"
 
 
 @contextmanager
@@ -87,12 +86,12 @@ def _load_polars(dask_worker: Worker) -> bool:
     Polars fixes its thread count when it is first imported, by default at the host's cores.
     """
     wanted = cluster_workers.thread_count(dask_worker)
-    before = os.environ.get(_POLARS_THREADS)
-    os.environ[_POLARS_THREADS] = str(wanted)
+    before = dict(os.environ)
+    os.environ["POLARS_MAX_THREADS"] = str(wanted)
     try:
         return bool(import_module("polars").thread_pool_size() <= wanted)
     finally:
-        if before is None:
-            del os.environ[_POLARS_THREADS]
-        else:
-            os.environ[_POLARS_THREADS] = before
+        # Polars sets variables of its own as it loads, and the worker is the user's.
+        for name in os.environ.keys() - before.keys():
+            del os.environ[name]
+        os.environ.update(before)
