@@ -146,7 +146,9 @@ def sge_testbed():
 @pytest.fixture
 def sge(sge_testbed, tmp_path):
     keys = {"scheduler": "sge", "cores": 2, "memory": "4GiB", "queue": "all.q"}
-    login = Login(sge_testbed, tmp_path, keys, ["sh", "-c", "qstat | awk 'NR > 2 {print $1}'"])
+    # A cancelled job is listed for a moment longer, with a "d" in its state.
+    list_queue = ["sh", "-c", "qstat | awk 'NR > 2 && $5 !~ /d/ {print $1}'"]
+    login = Login(sge_testbed, tmp_path, keys, list_queue)
     with _session(login, lambda job: ["qdel", job]):
         yield login
 
