@@ -28,8 +28,8 @@ from mrbench.records.migrations import migrated_environment, migrated_settings
 from mrbench.records.tables import read_all, read_details, reading
 
 _WORST_FIRST = ["wrong", "failed", "disturbed", "unchecked", "ok"]
-_NUMBERS = {name.lower(): number for number, name in MODIFICATIONS.items()}
-_SELECTORS = ["query", *POINT, "execution"]
+_MODIFICATION_NUMBERS = {name.lower(): number for number, name in MODIFICATIONS.items()}
+_VALUES_SHOWN = 22  # in a message
 
 
 class Results(shown.Shown):
@@ -45,8 +45,9 @@ class Results(shown.Shown):
         #: What repeats the run. None if it had a client or a site that only Python can give.
         self.command: str | None = manifest["command"]
         self.label: str | None = manifest["label"]
-        #: Of the user's own plans, by their numbers in `query`.
-        self.titles = {int(n): each["title"] for n, each in self.settings.get("plans", {}).items()}
+        plans = self.settings.get("plans", {})
+        #: The titles of the user's own plans, by their numbers in `query`.
+        self.titles = {int(number): plan["title"] for number, plan in plans.items()}
         self.has_streams = verb_of(self.settings) == "streams"
         #: A row for each timed execution: those of `queries`, and those of `modifications`.
         self.executions = self._read("queries")
@@ -100,7 +101,8 @@ class Results(shown.Shown):
         if self.has_streams and execution is None:
             raise UsageError("in a streams run each answer is of its own data: give execution=")
         rows = self.queries[(self.queries["query"] == int(query)) & self.queries["rows"].notna()]
-        rows = rows if sf is None else rows[rows["sf"] == sf]
+        if sf is not None:
+            rows = rows[rows["sf"] == sf]
         if execution is None:
             rows = rows[rows["status"].isin(TIMED)]
         else:
@@ -156,25 +158,37 @@ class Results(shown.Shown):
             rows=("rows", "first"),
         )
 
-    def timed(self, **where: object) -> pd.DataFrame:
+    def timed(
+        self,
+        *,
+        query: int | str | None = None,
+        sf: float | str | None = None,
+        nodes: int | str | None = None,
+        maps: int | str | None = None,
+        reduces: int | str | None = None,
+        execution: int | str | None = None,
+    ) -> pd.DataFrame:
         """Return the executions whose times count, narrowed to these values of their columns."""
         self._require_plain()
         rows = self.queries[self.queries["status"].isin(TIMED)]
-        for name, value in where.items():
-            if name not in _SELECTORS:
-                raise UsageError(f"no option {name}: the options are {', '.join(_SELECTORS)}")
-            if value is None:
-                continue
-            word = str(value).lower().removeprefix("q")
-            wanted = _NUMBERS.get(word) or pd.to_numeric(word, errors="coerce")
-            if not (rows[name] == wanted).any():
-                found = ", ".join(f"{each:g}" for each in sorted(set(rows[name]))[:22])
-                raise UsageError(
-                    f"{self.folder} has no timed execution with --{name} {value}: it has "
-                    f"{found or 'none'}"
-                )
-            rows = rows[rows[name] == wanted]
+        point = {"sf": sf, "nodes": nodes, "maps": maps, "reduces": reduces}
+        for name, value in {"query": query, **point, "execution": execution}.items():
+            if value is not None:
+                rows = self._narrowed(rows, name, value)
         return rows
+
+    def _narrowed(self, rows: pd.DataFrame, name: str, value: float | str) -> pd.DataFrame:
+        """Keep the rows with this value in a column, refusing one that none has."""
+        word = str(value).lower().removeprefix("q")
+        wanted = _MODIFICATION_NUMBERS.get(word) or pd.to_numeric(word, errors="coerce")
+        if not (rows[name] == wanted).any():
+            found = ", ".join(f"{each:g}" for each in sorted(set(rows[name]))[:_VALUES_SHOWN])
+            raise UsageError(
+                f"{self.folder} has no timed execution with --{name} {value}: it has "
+                f"{found or 'none'}"
+            )
+        narrowed: pd.DataFrame = rows[rows[name] == wanted]
+        return narrowed
 
     def details(self, part: str, executions: Iterable[int]) -> pd.DataFrame:
         """Read `stages` or `tasks` for these executions alone."""
