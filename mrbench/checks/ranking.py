@@ -7,9 +7,10 @@ from functools import cache
 import duckdb
 import pyarrow as pa
 
+from mrbench.checks.bounds import FLOAT_BOUND
 from mrbench.checks.floats import Floats
 from mrbench.checks.ordering import OrderTerm, limit_of, order_of, without_order
-from mrbench.checks.rounding import FLOAT_BOUND, with_error_bounds
+from mrbench.checks.rounding import with_error_bounds
 from mrbench.checks.syntax import parse, quoted
 from mrbench.errors import UsageError
 from mrbench.plan.schema import Schemas

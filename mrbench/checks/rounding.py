@@ -5,14 +5,10 @@ but a sum gains an error with every row, and a difference keeps the errors of it
 So sums of doubles become compensated sums, whose error does not grow, and each rounded column gets
 a second column that bounds its error, row by row. This is known as running error analysis.
 
-A plan sums quotients exactly, but floats plainly and in any order. So each error column has a
-twin, for an answer in floats, which adds the most that such sums can be off by.
-
 What the rewrite cannot follow gets no bound, and is then compared more strictly, never less.
 """
 
 import itertools
-from collections.abc import Iterable
 from copy import deepcopy
 from dataclasses import dataclass
 from functools import cached_property
@@ -20,46 +16,21 @@ from typing import TypeAlias
 
 import duckdb
 
+from mrbench.checks.bounds import ARITHMETIC, BOUND, COMPENSATED, Bounds, with_twins
 from mrbench.checks.floats import Floats
 from mrbench.checks.syntax import (
     Node,
     arguments,
+    calling,
     descendants,
+    expression,
     is_query,
     item_name,
     parse,
     parts,
     quoted,
-    substitute,
     unparse,
 )
-
-#: The relative error of one operation or cast: a few times that of rounding once to a double.
-STEP_ERROR = 2.0**-51
-#: With the name of an error column, it names the twin for an answer in floats.
-FLOAT_BOUND = "{}_as_floats"
-
-_BOUND = "mrbench_bound_"
-# An addition rounds by at most 2**-53 of its result. The 1% covers the errors of the errors, up to
-# 10**13 rows. In a bound, this name stands for that in the twin, and otherwise for 0.
-_ADDITION = "mrbench_addition_error"
-_ADDITION_ERROR = 1.01 * 2.0**-53
-
-_STEP = f"{STEP_ERROR} * abs(result)"
-# The error of a result, from its operands and their errors.
-_BOUNDS = {
-    "+": f"a_error + b_error + {_STEP}",
-    "-": f"a_error + b_error + {_STEP}",
-    "*": f"a_error * (abs(b) + b_error) + b_error * abs(a) + {_STEP}",
-    # A divisor that is mostly error may really be zero, and would excuse any answer.
-    "/": f"if(100 * b_error < abs(b), (a_error + b_error * abs(result)) / abs(b), 0) + {_STEP}",
-}
-_COMPENSATED = {"sum": "fsum", "avg": "favg", "mean": "favg"}
-# In whatever order floats are added, no partial sum exceeds that of all the positive values, or
-# that of all the negative ones. Adding a zero does not round.
-_FLOAT_SUM = f"errors + {_ADDITION} * nonzero * (magnitude + abs(total)) / 2"
-# Nor does any sum of whole numbers that stays below 2**53.
-_IS_EXACT_SUM = f"nonzero <= 1 or (all_whole and magnitude < {2**53})"
 
 #: For each rounded column of a query, by its name in lower case: the column with its error.
 ErrorColumns: TypeAlias = dict[str, str]
@@ -85,14 +56,10 @@ def with_error_bounds(
         rewritten = empty.sql(text)
     except duckdb.Error:
         return sql, {}
-    columns = [*original.columns, *_with_twins(errors.values())]
+    columns = [*original.columns, *with_twins(errors.values())]
     if rewritten.columns != columns or rewritten.types[: len(original.types)] != original.types:
         return sql, {}
     return text, errors
-
-
-def _with_twins(errors: Iterable[str]) -> list[str]:
-    return [name for error in errors for name in (error, FLOAT_BOUND.format(error))]
 
 
 def _would_see_added_columns(select: Node) -> bool:
@@ -129,6 +96,7 @@ class _Rewriter:
         #: Whether a bound may have gone to the wrong column.
         self.lost_track = False
         self._connection = connection
+        self._bounds = Bounds(connection)
         self._floats = floats
         self._numbers = itertools.count()
 
@@ -150,21 +118,10 @@ class _Rewriter:
         for name, value, error in outputs:
             if bound and name.lower() not in errors:
                 if self._is_key(value, node):  # rows that differ only in their errors must merge
-                    error = self._one_step(value)
-                errors[name.lower()] = f"{_BOUND}{next(self._numbers)}"
-                node["select_list"] += self._error_columns(error, errors[name.lower()])
+                    error = self._bounds.one_step(value)
+                errors[name.lower()] = f"{BOUND}{next(self._numbers)}"
+                node["select_list"] += self._bounds.columns(error, errors[name.lower()])
         return errors
-
-    def _error_columns(self, error: Node, name: str) -> list[Node]:
-        """Return the select's items for an error column and its twin."""
-        for_decimals = substitute(error, {_ADDITION: self._sql("0")})
-        for_floats = substitute(error, {_ADDITION: self._sql(repr(_ADDITION_ERROR))})
-        for node in descendants(for_floats):
-            if node.get("class") == "COLUMN_REF":
-                *table, column = node["column_names"]
-                if column.startswith(_BOUND):
-                    node["column_names"] = [*table, FLOAT_BOUND.format(column)]
-        return [for_decimals | {"alias": name}, for_floats | {"alias": FLOAT_BOUND.format(name)}]
 
     def _derived(
         self, query: Node, names: list[str], ctes: dict[str, ErrorColumns]
@@ -214,7 +171,7 @@ class _Rewriter:
         rounded = scope.rounded(item["relation_name"])
         changed = [*item["exclude_list"], *(each["key"] for each in item["replace_list"])]
         changed += [each["key"]["column"] for each in item["rename_list"]]
-        item["exclude_list"] += _with_twins(sorted({error for _, _, error in rounded}))
+        item["exclude_list"] += with_twins(sorted({error for _, _, error in rounded}))
         return [
             (name, self._column(table, name), self._column(table, error))
             for table, name, error in rounded
@@ -270,7 +227,7 @@ class _Rewriter:
                 errors = self._errors(node["children"], scope)
                 return node | {"children": errors} if errors else None
             case {"class": "CAST", "type_expr": {"type_name": kind}} if kind.lower() == "double":
-                return self._error(node["child"], scope) or self._one_step(node)
+                return self._error(node["child"], scope) or self._bounds.one_step(node)
         self._visit(node, scope)
         return None
 
@@ -279,64 +236,37 @@ class _Rewriter:
         errors = [self._error(each, scope) for each in values]
         if not any(errors):
             return []
-        return [error or self._one_step(each) for each, error in zip(values, errors, strict=True)]
+        return [
+            error or self._bounds.one_step(each) for each, error in zip(values, errors, strict=True)
+        ]
 
     def _call_error(self, call: Node, scope: _Scope) -> Node | None:
         name = call["function_name"]
         operands = arguments(call)
         errors = self._errors(operands, scope)
         is_float = self._floats.is_float(call)
-        if is_float and name in _COMPENSATED:
-            return self._float_sum_error(call, errors[0] if errors else None)
+        if is_float and name in COMPENSATED:
+            self.adds_doubles = True
+            return self._bounds.float_sum(call, errors[0] if errors else None)
         if not errors:
             # Exact operands are only cast, and summed exactly if at all, before the division.
-            return self._one_step(call, 3) if name in ("/", "avg", "mean") else None
-        if name in _BOUNDS and len(operands) == 2:
+            return self._bounds.one_step(call, 3) if name in ("/", "avg", "mean") else None
+        if name in ARITHMETIC and len(operands) == 2:
             if name in ("+", "-"):
                 self.adds_doubles = True
-            a, b = operands
-            a_error, b_error = errors
-            return self._sql(_BOUNDS[name], result=call, a=a, b=b, a_error=a_error, b_error=b_error)
-        if name in _COMPENSATED:
+            return self._bounds.arithmetic(call, errors)
+        if name in COMPENSATED:
             self.adds_doubles = True
-            call |= _calling(_COMPENSATED[name], operands)
-            each = self._sql(f"error + {_STEP}", error=errors[0], result=operands[0])
-            return call | _calling(name, [each]) | {"distinct": False}
+            return self._bounds.exact_sum(call, errors[0])
         if name in ("min", "max") and len(operands) == 1:
             if is_float:  # whose errors are wide enough to make another row's the least or greatest
-                return call | _calling("max", errors)
-            return call | _calling(f"arg_{name}", [errors[0], operands[0]])
+                return call | calling("max", errors)
+            return call | calling(f"arg_{name}", [errors[0], operands[0]])
         if name in ("lag", "lead", "first_value", "last_value") and len(operands) == 1:
-            return call | _calling(name, errors)
-        if is_float and name == "round":  # which may go either way, if the error spans a half
-            ends = (self._sql(f"a {sign} error", a=operands[0], error=errors[0]) for sign in "-+")
-            low, high = (call | _calling(name, [end, *operands[1:]]) for end in ends)
-            return self._sql("high - low", high=high, low=low)
+            return call | calling(name, errors)
+        if is_float and name == "round":
+            return self._bounds.rounded(call, errors[0])
         return errors[0] if name in ("+", "-", "abs", "nullif") else None
-
-    def _float_sum_error(self, call: Node, operand_error: Node | None) -> Node:
-        """Compensate a sum or average of floats, and return an expression for its error."""
-        self.adds_doubles = True
-        name = call["function_name"]
-        (value,) = arguments(call)
-        call |= _calling(_COMPENSATED[name], [value])
-
-        def over_rows(function: str, expression: str) -> Node:
-            each = self._sql(expression, result=value, error=operand_error or self._sql("0"))
-            return call | _calling(function, [each]) | {"distinct": False}
-
-        error = self._sql(
-            _FLOAT_SUM if operand_error else f"if({_IS_EXACT_SUM}, 0, {_FLOAT_SUM})",
-            errors=over_rows("sum", f"error + {_STEP}"),
-            nonzero=over_rows("count", "nullif(result, 0)"),
-            magnitude=over_rows("sum", "abs(result)"),
-            total=over_rows("fsum", "result"),
-            all_whole=over_rows("bool_and", "result = trunc(result)"),
-        )
-        if name == "sum":
-            return error
-        count = call | _calling("count", [value])
-        return self._sql(f"error / n + {_STEP}", error=error, n=count, result=call)
 
     def _subquery_error(self, query: Node, scope: _Scope) -> Node | None:
         bounded = deepcopy(query)
@@ -344,30 +274,17 @@ class _Rewriter:
         errors = self.query(bounded, scope.ctes)
         if not errors:
             return None
-        error = self._sql(f"(select {next(iter(errors.values()))} from (select 1))")
+        error = expression(
+            self._connection, f"(select {next(iter(errors.values()))} from (select 1))"
+        )
         error["subquery"]["node"]["from_table"]["subquery"]["node"] = bounded
         return error
 
-    def _one_step(self, value: Node, times: int = 1) -> Node:
-        return self._sql(f"{times} * {_STEP}", result=value)
-
     def _column(self, table: str, name: str) -> Node:
-        return self._sql(f"{quoted(table)}.{quoted(name)}" if table else quoted(name))
+        return expression(
+            self._connection, f"{quoted(table)}.{quoted(name)}" if table else quoted(name)
+        )
 
-    def _sql(self, expression: str, **values: Node) -> Node:
-        (template,) = parse(self._connection, f"select {expression}")["select_list"]
-        filled: Node = substitute(template, values)
-        return filled
-
-    def _text(self, expression: Node) -> str:
-        select = parse(self._connection, "select 1") | {"select_list": [expression]}
+    def _text(self, item: Node) -> str:
+        select = parse(self._connection, "select 1") | {"select_list": [item]}
         return unparse(self._connection, select).removeprefix("SELECT ")
-
-
-def _calling(function: str, operands: list[Node]) -> Node:
-    """Return the fields that make a call's node call this function instead."""
-    return {
-        "function_name": function,
-        "qualified_name": {"path": [function]},
-        "arguments": [{"name": "", "expression": each | {"alias": ""}} for each in operands],
-    }

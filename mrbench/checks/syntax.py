@@ -80,6 +80,22 @@ def substitute(node: Any, values: dict[str, Node]) -> Any:
     return {key: substitute(each, values) for key, each in node.items()}
 
 
+def expression(connection: duckdb.DuckDBPyConnection, sql: str, **values: Node) -> Node:
+    """Parse an expression, with these others in place of the columns of those names."""
+    (template,) = parse(connection, f"select {sql}")["select_list"]
+    filled: Node = substitute(template, values)
+    return filled
+
+
+def calling(function: str, operands: list[Node]) -> Node:
+    """Return the fields that make a call's node call this function instead."""
+    return {
+        "function_name": function,
+        "qualified_name": {"path": [function]},
+        "arguments": [{"name": "", "expression": each | {"alias": ""}} for each in operands],
+    }
+
+
 def quoted(name: str) -> str:
     """Quote the name of a table or column."""
     return '"' + name.replace('"', '""') + '"'

@@ -17,6 +17,8 @@ from mrbench.experiment import provenance
 from mrbench.records import setup
 from tests.records.released import VERSION_1
 
+pytestmark = pytest.mark.slow
+
 
 def run(data, out, **options):
     return mrbench.run(data=data.folder, out=out, queries=6, repeat=1, progress=False, **options)
