@@ -83,7 +83,7 @@ class Store:
         write_answer(self.folder, number, execution.answer)
         self._add_details("tasks", number, _as_table(execution.tasks, "tasks", row))
         self._add_details("stages", number, _as_table(execution.stages, "stages", row))
-        self._add_row("queries", _as_table(pd.DataFrame([row]), "queries", row))
+        self._add_row("queries", _as_table(pd.DataFrame(index=[0]), "queries", row))
 
     def add_baseline(self, row: dict[str, Any]) -> None:
         """Store an execution of a peer."""
@@ -147,8 +147,14 @@ def _rows_to_extend(file: RecordFile, part: str, number: int) -> pa.Table | None
 def _as_table(frame: pd.DataFrame, part: str, row: dict[str, Any]) -> pa.Table:
     """Convert the frame, taking the columns that it lacks from the execution's row."""
     schema = SCHEMAS[part]
-    frame = frame.assign(**{name: row.get(name) for name in schema.names if name not in frame})
-    return pa.Table.from_pandas(frame, schema, nthreads=1).replace_schema_metadata()
+    columns = []
+    for field in schema:
+        if field.name in frame:
+            columns.append(pa.array(frame[field.name], field.type, from_pandas=True))
+        else:
+            value = pa.scalar(row.get(field.name), from_pandas=True).cast(field.type)
+            columns.append(pa.repeat(value, len(frame)))
+    return pa.table(columns, schema=schema)
 
 
 def has_begun(folder: Path) -> bool:
