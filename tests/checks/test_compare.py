@@ -138,6 +138,7 @@ def test_a_double_may_be_off_only_by_its_own_rounding(select, exact, too_far):
         "with c as ({}) select x from c where x in (select * from c)",
     ],
 )
+@pytest.mark.slow
 def test_an_error_is_followed_through_subqueries(sql):
     sql = sql.replace("{}", f"select {THIRD} as x from (values (1), (2), (4)) as t(r_regionkey)")
     assert verdict(sql, x=[near("1/3")]) is None
@@ -186,6 +187,7 @@ def test_a_condition_sees_the_same_sums_as_the_answer(small):
 
 
 @pytest.mark.parametrize("number", QUERIES)
+@pytest.mark.slow
 def test_a_built_in_query_is_answered_as_it_is_written(number):
     query = QUERIES[number]
     found = rankings.ranking(query.sql(query.parameters()), SCHEMAS)

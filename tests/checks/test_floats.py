@@ -6,12 +6,16 @@ from decimal import Decimal
 import duckdb
 import numpy as np
 import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
-from mrbench.checks import reference
+from mrbench.checks import reference, views
 from mrbench.checks.compare import difference
 from mrbench.checks.ranking import DUCKDB_CONFIG, FLOAT_ERROR
+from mrbench.engines.inprocess import run_in_process
+from mrbench.plan import Scan, average, col, group, order, sum_of
 from mrbench.plan.schema import TableSchema
+from tests.queries.own.reading import checked
 
 ROWS = 100_000
 VALUES = {
@@ -48,14 +52,36 @@ def test_any_order_passes_and_a_lost_or_doubled_row_does_not(kind):
     values = VALUES[kind](random)
     total = reference_of("select sum(x) as s from t", x=values)
     mean = reference_of("select avg(x) as s from t", x=values)
-    for order in (values, np.sort(values), np.sort(values)[::-1], random.permutation(values)):
+    for ordered in (values, np.sort(values), np.sort(values)[::-1], random.permutation(values)):
         for tasks in (1, 2, 7, 500):
-            assert passes(total, s=[plain_sum(order, tasks)])
-            assert passes(mean, s=[plain_sum(order, tasks) / ROWS])
+            assert passes(total, s=[plain_sum(ordered, tasks)])
+            assert passes(mean, s=[plain_sum(ordered, tasks) / ROWS])
     smallest = np.argmin(abs(values))
     for faulty in (np.delete(values, smallest), np.append(values, values[smallest]), values[100:]):
         assert not passes(total, s=[plain_sum(faulty, 7)])
         assert not passes(mean, s=[plain_sum(faulty, 7) / ROWS])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("kind", VALUES)
+def test_a_plans_sums_pass_at_any_task_counts_unless_a_row_is_lost(tmp_path, kind):
+    values = VALUES[kind](np.random.default_rng(3))
+    table = pa.table({"id": range(ROWS), "k": np.arange(ROWS) % 5, "x": values})
+    (tmp_path / "data").mkdir()
+    pq.write_table(table, tmp_path / "data/t.parquet", row_group_size=2500)
+
+    def plan(rows):
+        sums = group("sums", rows, "k", s=sum_of(col.x), a=average(col.x))
+        return order("top", sums, ["s desc", "k"], limit=3)
+
+    data = checked(tmp_path / "data")
+    sql = "select k, sum(x) as s, avg(x) as a from t group by k order by s desc, k limit 3"
+    with views.connect(data, tmp_path, threads=1) as connection:
+        expected = reference.answer(connection, sql, data.schemas)
+    for maps, reduces in [(1, 1), (3, 2), (40, 7)]:
+        assert difference(run_in_process(plan(Scan("t")), data, maps, reduces), expected) is None
+    lacking = plan(Scan("t").select("k", "x", where=col.id >= 5))
+    assert difference(run_in_process(lacking, data, 3, 2), expected)
 
 
 def test_the_worst_order_passes_and_uses_nearly_all_of_the_bound():
@@ -108,6 +134,7 @@ def test_a_small_group_does_not_get_a_large_ones_bound():
         "select round(sum(x), 9) as s from t",
     ],
 )
+@pytest.mark.slow
 def test_floats_are_followed_however_the_sum_is_written(sql):
     row = {"x": 0.1, "k": 1, "text": "0.1", "items": [0.1]}
     expected = reference_of(sql, **{name: pa.repeat(value, ROWS) for name, value in row.items()})
@@ -145,8 +172,8 @@ def test_the_top_sums_pass_whichever_rounding_favours(direction, with_key):
     random = np.random.default_rng(2)
     shared = random.uniform(0, 1, 300)
     groups = [np.append(shared, 1 + at // 10 * 2e-13 * (1 + at // 10)) for at in range(200)]
-    selected, order = ("k, ", ", k") if with_key else ("", "")
-    sql = f"select {selected}sum(x) s from t group by k order by s {direction}{order} limit 15"
+    selected, then = ("k, ", ", k") if with_key else ("", "")
+    sql = f"select {selected}sum(x) s from t group by k order by s {direction}{then} limit 15"
     expected = reference_of(sql, k=np.repeat(range(200), 301), x=np.concatenate(groups))
     sign = 1 if direction == "asc" else -1
 

@@ -1,5 +1,6 @@
 """Against a real server, on loopback."""
 
+import math
 import os
 import shutil
 import signal
@@ -7,21 +8,28 @@ import socket
 import subprocess
 import sys
 import tempfile
+from datetime import datetime
 from decimal import Decimal
 from pathlib import Path
 
 import psycopg
+import pyarrow as pa
+import pyarrow.parquet as pq
 import pytest
 
 import mrbench
+from mrbench.checks import views
 from mrbench.checks.compare import difference
 from mrbench.checks.postgres import Server
+from mrbench.checks.postgres_sql import columns_to_index
 from mrbench.cli.main import main
 from mrbench.engines.inprocess import run_in_process
 from mrbench.errors import UsageError
-from mrbench.plan import Scan, average, col, count, group, order, sum_of
+from mrbench.plan import Scan, average, col, count, group, order, sum_of, total
 from mrbench.progress import Progress
+from mrbench.queries import load_workload
 from mrbench.queries.tpch.catalog import QUERIES
+from mrbench.queries.tpch.schema import SCHEMAS
 from tests.forms import mixed, rewritten
 from tests.plans import replace_plan
 from tests.processes import wait_until
@@ -153,6 +161,56 @@ def test_an_average_of_a_difference_of_dates(url, least):
     sql = "select avg(l_receiptdate - (l_shipdate)) - avg(l_tax) as d from lineitem"
     (reference,) = Server.at(url).answers(least, [sql], Progress(True))
     assert difference(reference_for(least, sql).rows.select(["d"]), reference) is None
+
+
+@pytest.fixture
+def readings(tmp_path):
+    """A user's own table, whose names need quoting."""
+    rows = 3000
+    table = {
+        "Station Id": [None if at % 50 == 0 else at % 7 for at in range(rows)],
+        'the "value"': [None if at % 11 == 0 else 0.1 * (at % 13 - 4) for at in range(rows)],
+        "Odd": [[math.nan, math.inf, None, 1e-300][at % 4] for at in range(rows)],
+        "order": [[True, False, None][at % 3] for at in range(rows)],
+        "at": [datetime(2024, 1, 1, 0, 0, 0, at) for at in range(rows)],
+        "zoned": pa.array(range(rows), pa.timestamp("us", "Asia/Seoul")),
+        "note": [["", None, 'a,"b"\n', "\\."][at % 4] for at in range(rows)],
+    }
+    pq.write_table(pa.table(table), tmp_path / "My Readings.parquet")
+    return tmp_path
+
+
+def own_data(folder, table):
+    return load_workload("own", folder, [total("all", Scan(table), n=count())]).open(folder)
+
+
+def test_a_users_own_table_gives_duckdbs_answers(url, readings):
+    data = own_data(readings, "My Readings")
+    sqls = [
+        'select * from "My Readings" order by "at" desc limit 20',
+        'select odd, "ORDER", note, count(*) as n from "My Readings" group by 1, 2, 3 order by 1',
+        'select "Station Id" / 2 as half, max(zoned) as z from "my readings" group by 1',
+        """select "Station Id", sum("the ""value""\") as s, avg("the ""value""\") as a
+        from "My Readings" group by 1 order by s desc limit 3""",
+    ]
+    references = Server.at(url).answers(data, sqls, Progress(True))
+    with views.connect(data, readings, threads=1) as files:
+        for sql, reference in zip(sqls, references, strict=True):
+            answer = files.sql(sql).to_arrow_table()
+            assert difference(answer, reference) is None
+            assert difference(answer[1:], reference)
+
+
+def test_a_column_that_the_server_cannot_hold_is_named(url, tmp_path):
+    pq.write_table(pa.table({"tags": [["a"]]}), tmp_path / "posts.parquet")
+    with pytest.raises(UsageError, match=r"posts's column tags is list.* --validate duckdb"):
+        Server.at(url).answers(own_data(tmp_path, "posts"), [], Progress(True))
+
+
+def test_the_columns_of_correlated_subqueries_are_indexed():
+    sqls = [query.sql(query.parameters()) for query in QUERIES.values()]
+    indexed = [column for _, column in columns_to_index(sqls, SCHEMAS)]
+    assert indexed == ["l_orderkey", "l_partkey", "l_suppkey", "o_custkey"]
 
 
 def test_a_killed_run_leaves_nothing_on_the_server(url, samples):

@@ -21,6 +21,7 @@ def test_duckdb_stays_within_the_workers_resources_and_off_the_network(small, en
 
 
 @pytest.mark.parametrize("name", ["it's here", "run[1]", "a*", "o_orderkey=7"])
+@pytest.mark.slow
 def test_a_path_is_only_a_path(tmp_path, name):
     for decoy in ("run1", "ab"):
         tiny(tmp_path / decoy, orders=[{"o_orderkey": 99}])

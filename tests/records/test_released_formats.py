@@ -48,6 +48,7 @@ def test_settings_and_environments_keep_all_that_they_had(name):
         assert json.loads(path.read_text()).items() <= results.environments[int(path.stem)].items()
 
 
+@pytest.mark.slow
 def test_answers_are_read():
     revenue = {"revenue": [Decimal("1193053.2253")]}
     assert mrbench.load(VERSION_1 / "sweep").answer(6).to_dict("list") == revenue

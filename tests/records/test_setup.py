@@ -117,7 +117,7 @@ def test_a_checkout_records_its_commit_and_any_edit(tmp_path):
 
     git("init", "-q")
     git("commit", "-q", "--allow-empty", "-m", "First")
-    with (tmp_path / "mrbench/queries/q06.sql").open("a") as file:
+    with (tmp_path / "mrbench/queries/tpch/q06.sql").open("a") as file:
         file.write("\n")
     found = code()["code"]
     assert found["commit"] == git("rev-parse", "HEAD")
