@@ -5,7 +5,6 @@ from collections import defaultdict
 from pathlib import Path
 
 import duckdb
-import pyarrow as pa
 
 from mrbench.checks.ranking import DUCKDB_CONFIG
 from mrbench.storage.dataset import END, Dataset, TableFile
@@ -98,12 +97,3 @@ def _reader(file: TableFile, selection: Selection, irregular: bool) -> tuple[str
     if dialect.multiline:
         options.append("parallel = false")
     return "read_csv", options
-
-
-def sql_type(kind: pa.DataType) -> str:
-    """TPC-H's own types, and not our narrower ones."""
-    if pa.types.is_decimal(kind):
-        return "decimal(15, 2)"
-    if pa.types.is_integer(kind):
-        return "bigint"
-    return "date" if pa.types.is_date(kind) else "varchar"
