@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from functools import cache, reduce
-from itertools import islice
+from itertools import dropwhile, islice
 from typing import BinaryIO
 
 import pyarrow as pa
@@ -40,6 +40,8 @@ def described(head: Head) -> TableFile:
         raise DataError(f"{where}: a name in the header has a line break: remove it")
     separator = stated if stated and stated.isascii() else header.separator
     headings = header.split(separator, quoted=True)
+    if len(headings) == 1 and not stated:  # so that a title does not pass for the only column
+        separator = "\t" if ".tsv" in file.path.name.lower() else ","
     # A column without a name, such as pandas' index, gets a placeholder and is not read.
     names = tuple(each.strip().strip('"') or f"({at})" for at, each in enumerate(headings))
     if len(set(names)) < len(names):
@@ -119,6 +121,16 @@ def parse_without_empty_rows(rows: bytes, file: TableFile) -> tuple[pa.Table, bo
 
 def _are_blank(values: pa.ChunkedArray) -> pa.ChunkedArray:
     return pc.equal(pc.ascii_trim(values, " "), "").fill_null(True)
+
+
+def require_named(table: pa.Table) -> None:
+    """Refuse values in a column without a name, unless it is one of the first, as an index is."""
+    for name in dropwhile(is_placeholder, table.column_names):
+        if is_placeholder(name) and not pc.all(_are_blank(table[name]), min_count=0).as_py():
+            raise Fault(
+                f"field {table.column_names.index(name) + 1} has no name in the header. "
+                "Give it one, or remove any title above the header"
+            )
 
 
 def require_no_header(table: pa.Table) -> None:

@@ -116,7 +116,7 @@ class OwnTable(TableDefinition):
         """Return what tells rows from the other lines that an engine's reader gives."""
         dialect = text.dialect_of(file)
         if dialect.syntax == "txt":
-            return f"{line_files.LINE} <> ''"
+            return syntax.matches.format(line_files.LINE, literal(r"[^\s\x0b]"))
         if dialect.syntax == "jsonl":
             return None
         fields = {name: f"coalesce(trim({syntax.name(name)}), '')" for name in file.names}

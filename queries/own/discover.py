@@ -20,6 +20,7 @@ from mrbench.storage.layout import partition_values
 from mrbench.storage.source import opened
 
 _SAMPLE = 1 << 20  # bytes of text
+_WORDS = {Spelling.TEXT, Spelling.TOTAL}
 
 
 @dataclass
@@ -109,7 +110,7 @@ def _require_header(file: TableFile, selected: Collection[str] | None) -> None:
     if not file.dialect or file.dialect.syntax != "csv" or set(selected or ()) & set(file.names):
         return
     for name in file.names:
-        looks_like_a_value = Spelling.TEXT not in spellings_in(pa.chunked_array([[name]]))
+        looks_like_a_value = spellings_in(pa.chunked_array([[name]])).keys().isdisjoint(_WORDS)
         if looks_like_a_value and not csv_files.is_placeholder(name):
             raise DataError(
                 f"{file.url}, line {text.dialect_of(file).skipped}: {name!r} looks like a value, "

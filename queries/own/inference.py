@@ -28,6 +28,12 @@ def infer(table: str, findings: Findings, declared: Declared, dialect: Dialect |
     fields = {}
     doubts = {}
     for name, column in findings.columns.items():
+        total = spellings.total_row(column.spellings)
+        if total:
+            raise DataError(
+                f"column {name} of {table}: {total} looks like the label of a row of totals, which "
+                'would double every sum. Remove the row, or declare the column as "text"'
+            )
         try:
             fields[name] = _type_of(column, declared.get(name), dialect)
         except Fault as fault:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import replace
-from typing import Literal
+from typing import Literal, cast
 
 import polars as pl
 import pyarrow as pa
@@ -34,11 +34,13 @@ def described(head: Head, syntax: Literal["jsonl", "txt"]) -> TableFile:
 
 
 def parse_text(block: bytes) -> pa.Table:
-    """Return the lines that are not empty. As in Hadoop, a lone CR ends a line too."""
+    """Return the lines that are not blank. As in Hadoop, a lone CR ends a line too."""
     whole = pa.array([block.replace(b"\r", b"\n")], pa.binary())
-    lines = pc.split_pattern(whole, b"\n").values
-    filled = lines.filter(pc.greater(pc.binary_length(lines), 0))
-    return pa.table({LINE: filled.view(pa.string())})  # the check has seen that it is UTF-8
+    lines = pc.split_pattern(whole, b"\n").values.view(
+        pa.string()
+    )  # the check saw that it is UTF-8
+    are_blank = pc.or_(pc.equal(lines, ""), pc.ascii_is_space(lines))
+    return pa.table({LINE: lines.filter(pc.invert(are_blank))})
 
 
 def json_types(block: bytes) -> dict[str, pa.DataType]:
@@ -52,9 +54,8 @@ def json_types(block: bytes) -> dict[str, pa.DataType]:
 
 def _arrow_type(kind: pl.DataType) -> pa.DataType:
     if isinstance(kind, pl.List):
-        item = kind.inner
-        # Items of lists are not read through text, as would keep the digits of long ones.
-        return pa.list_(pa.string() if item == pl.Int128 else _arrow_type(item))  # type: ignore[arg-type]
+        item = cast(pl.DataType, kind.inner)
+        return pa.list_(pa.string() if item == pl.Int128 else _arrow_type(item))
     if isinstance(kind, pl.Struct):
         return pa.struct([])
     if kind.is_integer():

@@ -31,6 +31,7 @@ class Spelling(StrEnum):
     TIMESTAMP = auto()
     ZONED_TIMESTAMP = auto()
     OTHER_DATE = auto()
+    TOTAL = auto()  # the label of a row that a spreadsheet has added
     TEXT = auto()
     #: Beside its spellings, for a column of JSON: some of its values are strings.
     JSON_STRING = auto()
@@ -54,7 +55,7 @@ _PATTERNS = {
     Spelling.COMMA_OR_THOUSANDS: r"-?[1-9]\d{0,2},\d{3}",
     Spelling.DECIMAL_COMMA: r"-?(?:0|[1-9]\d*),\d+(?:[eE][-+]?\d\d?)?",
     Spelling.FORMATTED_NUMBER: rf"[-−(]?(?:\p{{Sc}} ?)?-?(?:{_GROUPED}|\d+(?:[.,]\d+)?)"  # noqa: RUF001
-    r"(?:\pZ?[%\p{Sc}])?\)?",
+    r"(?:\pZ?[%\p{Sc}])?[-)]?",
     Spelling.BOOLEAN: "true|True|TRUE|false|False|FALSE",
     Spelling.DATE: _DATE,
     Spelling.TIMESTAMP: rf"{_DATE}[T ]\d\d:\d\d(?:{_SECONDS})?",
@@ -62,6 +63,7 @@ _PATTERNS = {
     Spelling.OTHER_DATE: r"(?:\d\d?[-/]\d\d?[-/]\d\d(?:\d\d)?|\d\d?\.\d\d?\.\d{4}"
     rf"|\d{{4}}[-/]\d\d?[-/]\d\d?|\d\d?[- ]{_MONTH}[- ]\d\d(?:\d\d)?|{_MONTH} \d\d?, \d{{4}})"
     r"(?:[T ]\d\d?:\d\d[-+:.,\d APMZ]*)?",
+    Spelling.TOTAL: "(?i:(?:grand |sub)?totals?|sum):?",
     Spelling.TEXT: r"(?s:.*)",
 }
 # A pattern cannot tell whether a value is in range. One that is not has the second spelling.
@@ -141,7 +143,7 @@ def inferred_type(examples: Examples, separator: str) -> pa.DataType:
             'If it is a number, declare the column as "float"'
         )
     if seen <= _NUMBERS:
-        odd = examples[min(seen - _POINTS, key=list(_PATTERNS).index)]
+        odd = examples[max(seen - _POINTS, key=list(_PATTERNS).index)]
         raise Fault(f"{odd} is not a plain number. Write numbers like 1234.5")
     if seen - {Spelling.JSON_STRING} <= _TIMES:
         raise Fault(_unclear_times(examples))
@@ -159,6 +161,12 @@ def _unclear_times(examples: Examples) -> str:
         f"{examples[Spelling.ZONED_TIMESTAMP]} has a time zone, and {unzoned} has none. "
         "Write all with one, or none"
     )
+
+
+def total_row(examples: Examples) -> str | None:
+    """Return the word Total, with its file, if it stands among a column's numbers or dates."""
+    others = set(examples) - {Spelling.TOTAL}
+    return examples.get(Spelling.TOTAL) if others and others <= _NUMBERS | _TIMES else None
 
 
 def require_clear_commas(examples: Examples) -> None:

@@ -155,6 +155,7 @@ def _of_lines(file: TableFile, declared: Declared, lines: bytes) -> Findings:
     if dialect.multiline:  # the search for a fault's line may cut a row
         lines = csv_files.whole_rows(lines, file)
     rows, has_empty_rows = csv_files.parse_without_empty_rows(lines, file)
+    csv_files.require_named(rows)
     csv_files.require_no_header(rows)
     named = [name for name in file.names if not csv_files.is_placeholder(name)]
     columns = {name: _of_text_column(file, name, rows[name], declared) for name in named}

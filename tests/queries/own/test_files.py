@@ -25,7 +25,7 @@ SAVED = {
     "CRLF": lambda lines: lines.replace("\n", "\r\n"),
     "CR": lambda lines: lines.replace("\n", "\r"),
     "CRCRLF": lambda lines: lines.replace("\n", "\r\r\n"),
-    "blank lines": lambda lines: "\n" + lines.replace("\n", "\n\n"),
+    "blank lines": lambda lines: "\n" + lines.replace("\n", "\n\n  \n"),
     "no last newline": str.rstrip,
 }
 
@@ -35,7 +35,7 @@ def test_line_ends_and_marks_change_no_row_of_any_format(tmp_path, saved):
     save = SAVED[saved]
     assert read(tmp_path / "a", {"t.csv": save(CSV)}) == ROWS
     assert read(tmp_path / "b", {"t.jsonl": save(JSON)}) == ROWS
-    lines = ['a,"b\tc', " ", "é|\\N"]
+    lines = ['a,"b\tc', " d ", "é|\\N"]
     assert (
         read(tmp_path / "c", {"t.txt": save("\n".join(lines) + "\n")})["line"].to_pylist() == lines
     )
@@ -129,6 +129,9 @@ def test_line_breaks_in_quotes_give_the_right_rows_wherever_files_are_cut(
         ({"t.txt.gz": b"\x1f\x8bcut"}, r"cannot read .*t\.txt\.gz"),
         ({"t.txt": "a\n" + "b" * (1 << 20) + "\n"}, "a line of over 1,048,576 bytes"),
         ({"t.csv": CSV + "4,Bo\n"}, "line 5: 2 fields, where the header on line 1 has 3"),
+        ({"t.csv": "Prices\n" + CSV}, "line 2: 3 fields, where the header on line 1 has 1.*title"),
+        ({"t.csv": "Prices,,\n" + CSV}, "line 2: field 2 has no name in the header.*title"),
+        ({"t.csv": CSV + "Total,,3.75\n"}, "'Total' in .* a row of totals"),
         ({"t.csv": CSV + CSV}, "line 5: the header is repeated"),
         ({"t.csv": CSV + BOM + CSV}, "line 5: the header is repeated"),
         ({"t.csv": CSV.partition("\n")[2]}, "line 1: '1' looks like a value"),
