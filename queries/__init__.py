@@ -14,13 +14,13 @@ OWN = "own"
 
 @cache
 def catalogs() -> Mapping[str, Catalog]:
-    """Give every workload's catalog, by its name."""
+    """Return every workload's catalog, by its name."""
     names = [each.name for each in iter_modules(__path__) if each.ispkg]
     return {name: import_module(f"{__name__}.{name}.catalog").CATALOG for name in names}
 
 
 def modifications() -> dict[int, str]:
-    """Give the names of all workloads' modifications, by their numbers."""
+    """Return the names of all workloads' modifications, by their numbers."""
     return {n: name for each in catalogs().values() for n, name in each.modifications.items()}
 
 

@@ -37,7 +37,7 @@ class Catalog:
 
 
 class Executor(Protocol):
-    """Does untimed work where the data is. Every engine is one."""
+    """Something that does untimed work where the data is. Every engine is one."""
 
     def map(self, function: Callable[[T], U], items: Sequence[T], title: str) -> list[U]: ...
 
@@ -76,7 +76,7 @@ class Workload(ABC):
 
     @abstractmethod
     def warm_up_query(self) -> Query:
-        """Give the query that workers run on the start of each table before anything is timed."""
+        """Return the query that workers run on the start of each table before anything is timed."""
 
     def recognises(self, folder: Path) -> bool:
         """Say whether a user's folder is meant to hold its tables, even if some are missing."""

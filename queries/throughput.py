@@ -42,10 +42,10 @@ class Modification(Protocol):
     def inputs(self, before: Snapshot) -> Dataset: ...
 
     def task_counts(self, maps: int, reduces: int) -> tuple[int, int]:
-        """Give its own counts, from those of the queries."""
+        """Return its own counts, from those of the queries."""
 
     def commit(self, before: Snapshot, answer: pa.Table, folder: Path) -> Snapshot:
-        """Give the snapshot that has the files which the answer lists, or raise WrongRows."""
+        """Return the snapshot that has the files which the answer lists, or raise WrongRows."""
 
 
 @dataclass(frozen=True)
@@ -63,7 +63,7 @@ class StreamsWorkload(Workload, ABC):
 
     @abstractmethod
     def sequence(self, stream: int) -> list[int]:
-        """Give the order in which a stream runs the queries. Stream 0 runs alone."""
+        """Return the order in which a stream runs the queries. Stream 0 runs alone."""
 
     @abstractmethod
     def require_update_sets(self, folder: Path, count: int) -> None:

@@ -26,6 +26,8 @@ _COMPRESSIONS = {".gz": "gzip", ".zst": "zstd", ".zstd": "zstd"}
 
 
 class DuckDB:
+    """DuckDB in this process. `time` returns a statement's seconds and its answer."""
+
     def __init__(self, dataset: Dataset, resources: Resources) -> None:
         self._dataset = dataset
         self._resources = resources
@@ -46,6 +48,8 @@ class DuckDB:
 
 
 class Spark:
+    """Spark in local mode, on loopback alone."""
+
     def __init__(self, dataset: Dataset, resources: Resources) -> None:
         os.environ.update(SPARK_LOCAL_IP="127.0.0.1", SPARK_LOCAL_HOSTNAME="localhost")
         os.environ.update(SPARK_LOCAL_DIRS=str(resources.scratch))

@@ -229,7 +229,7 @@ class Dataset:
     irregular: frozenset[str] = field(default=frozenset(), compare=False)
     #: Whether it is a few rows that no generator wrote, of which only single values are checked.
     hand_made: bool = False
-    #: What another SQL engine runs on the tables' first rows before it is timed.
+    #: What Spark runs on the tables' first rows before it is timed.
     warm_up_sql: str | None = None
     #: Changes for the reference to apply. For a table: the one of `tables` that has rows to add,
     #: and the one that has the keys of rows to delete.

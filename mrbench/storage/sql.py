@@ -23,7 +23,6 @@ class Selection:
 class SqlSyntax:
     """How one engine's SQL spells what differs between engines."""
 
-    engine: str
     name_quote: str
     text_type: str
     timestamp_type: str
@@ -64,7 +63,6 @@ def literal(text: str) -> str:
 
 
 DUCKDB = SqlSyntax(
-    engine="duckdb",
     name_quote='"',
     text_type="varchar",
     timestamp_type="timestamp",
@@ -73,7 +71,6 @@ DUCKDB = SqlSyntax(
     matches="regexp_matches({}, {})",
 )
 SPARK = SqlSyntax(
-    engine="spark",
     name_quote="`",
     text_type="string",
     timestamp_type="timestamp_ntz",

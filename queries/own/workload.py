@@ -81,7 +81,7 @@ class OwnData(Workload):
         return replace(checked, warm_up_sql=" union all ".join(counts))
 
     def warm_up_query(self) -> Query:
-        """Give a query that reads what the plans read and shuffles, with no function of theirs."""
+        """Return a query that reads what the plans read and shuffles, without their functions."""
         counts = []
         for at, table in enumerate(self._scanned):
             columns = self._needs[table].columns

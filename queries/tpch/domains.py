@@ -18,12 +18,13 @@ YEAR = relativedelta(years=1)
 
 
 def months(first: Date, last: Date) -> list[Date]:
+    """Return the same day of each month from the first to the last."""
     count = (last.year - first.year) * 12 + last.month - first.month + 1
     return [first + MONTH * each for each in range(count)]
 
 
 def numbered(name: str, values: list[str] | list[int]) -> dict[str, str | int]:
-    """The values as parameters `name1`, `name2` and so on."""
+    """Return the values as parameters `name1`, `name2` and so on."""
     return {f"{name}{number + 1}": values[number] for number in range(len(values))}
 
 

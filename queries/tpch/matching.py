@@ -82,7 +82,9 @@ class Phrase:
 
     def __call__(self, text: str) -> str:
         spaced = [f" {word}{mark} " for word in self.words for mark in ("", *self.punctuation)]
-        pieces, spelled, whole = text.split(" "), [], []
+        pieces = text.split(" ")
+        spelled = []
+        whole = []
         for at, piece in enumerate(pieces):
             # The first piece may be the end of a word, and the last may be the start of one.
             before = " " if at > 0 or self.part == "start" else ""

@@ -49,7 +49,8 @@ TABLES: dict[str, pa.Schema] = {
 }
 # fmt: on
 
-FIXED_SIZE = {"region": 5, "nation": 25}  # rows
+#: The rows of the tables that do not grow.
+FIXED_SIZE = {"region": 5, "nation": 25}
 ROWS_PER_SF = {"supplier": 10_000, "customer": 150_000, "part": 200_000, "partsupp": 800_000}
 ROWS_PER_SF |= {"orders": 1_500_000, "lineitem": 6_000_000}  # the last on average
 
@@ -66,6 +67,7 @@ NATIONS_BY_REGION = {
     "MIDDLE EAST": ["EGYPT", "IRAN", "IRAQ", "JORDAN", "SAUDI ARABIA"],
 }
 
+#: Text that is worth reading as a dictionary.
 FEW_VALUES = {"c_mktsegment", "p_mfgr", "p_brand", "p_type", "p_container", "o_orderstatus"}
 FEW_VALUES |= {"o_orderpriority", "l_returnflag", "l_linestatus", "l_shipinstruct", "l_shipmode"}
 #: Text that never starts or ends with a blank of its own, as an address or a comment may.

@@ -49,14 +49,17 @@ def check(dataset: Dataset, map: MapFunction = map) -> Dataset:
 
 
 def require_plausible(files: Tallies) -> None:
-    """Each file is judged alone, since one chunk may have come through another tool."""
+    """Refuse a file with values unlike TPC-H's. One chunk alone may have come through a tool."""
     for path, counted in files.items():
         if complaint := plausible.complaint(counted):
             raise DataError(f"{path}: {complaint}")
 
 
 def belong_together(orders: Counter[str], items: Counter[str]) -> bool:
-    """Whether the first items are those of exactly these orders."""
+    """Say whether the first items are those of exactly these orders.
+
+    Unlike `integrity.check_inserts`, this tells one update set from another, and reads nothing.
+    """
     return all(orders[name] == items[name] for name in ("orders", "orderkeys"))
 
 
@@ -64,13 +67,13 @@ def _require_no_twins(dataset: Dataset, files: Tallies) -> None:
     """Name a file that repeats another. `integrity` finds any repeated key, but not its file."""
     twins: dict[tuple[str, int], Path] = {}
     for file in dataset.files:
-        counted = files[file.path]
-        if (twin := twins.setdefault((file.table, counted["keys"]), file.path)) != file.path:
+        twin = twins.setdefault((file.table, files[file.path]["keys"]), file.path)
+        if twin != file.path:
             raise DataError(f"{file.path} repeats the rows of {twin}")
 
 
 def tally(dataset: Dataset, map: MapFunction) -> Tallies:
-    """Reads every value of every table, through `map`."""
+    """Read every value of every table, through `map`, and return each file's counts."""
     counts = {table: math.ceil(dataset.size(table) / _BYTES_PER_TASK) for table in dataset.tables}
     splits = [split for table, count in counts.items() for split in dataset.splits(table, count)]
     files: Tallies = defaultdict(Counter)
@@ -93,16 +96,18 @@ def _tally(split: Split) -> Tallies:
     key = PRIMARY_KEYS[split.table]
     for piece in split.pieces:
         for table, irregular in strict.read(piece):
-            counted, hashes = found[piece.file.path], hashed(table, key)
+            counted = found[piece.file.path]
             firsts = table.select(key)
             if "l_linenumber" in key:
                 firsts = firsts.filter(pc.equal(firsts["l_linenumber"], 1))
-            counted.update(plausible.strays(table), rows=len(table), keys=_sum(hashes))
+            counted.update(
+                plausible.outliers(table), rows=len(table), keys=_sum(hashed(table, key))
+            )
             counted.update(irregular=int(irregular))
             counted.update(orders=len(firsts), orderkeys=_sum(hashed(firsts, key[:1])))
     return found
 
 
 def _sum(hashes: NDArray[np.uint64]) -> int:
-    """The same however the rows are divided. Squared, or other keys could add up alike."""
+    """Add up hashes, alike however rows are divided. Unsquared, other keys could give that sum."""
     return int(((hashes * hashes) >> np.uint64(22)).sum())  # a block has under 2**22 rows

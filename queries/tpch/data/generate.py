@@ -41,6 +41,8 @@ Written = list[dict[str, Path]]
 
 @dataclass(frozen=True)
 class Recipe:
+    """A data set of one size and format in a folder, which may not have been written yet."""
+
     sf: float
     format: Format
     folder: Path
@@ -50,10 +52,13 @@ class Recipe:
 
     def is_made(self) -> bool:
         ours = self._manifest()
-        return bool(ours) and ours == {name: _mark(path) for name, path in self._present().items()}
+        return bool(ours) and ours == {
+            name: _size_and_time(path) for name, path in self._present().items()
+        }
 
     def require_space(self, other_bytes: float = 0) -> None:
-        folder, needed = self.folder, int((self.size + other_bytes) * _HEADROOM)
+        folder = self.folder
+        needed = int((self.size + other_bytes) * _HEADROOM)
         with writing_to(folder):
             existing = next(path for path in [folder, *folder.absolute().parents] if path.exists())
             free = shutil.disk_usage(existing).free + sum(map(_size, folder.glob(f"{_DRAFT}*")))
@@ -64,7 +69,7 @@ class Recipe:
             )
 
     def make(self, progress: Progress, executor: Executor | None = None) -> Dataset:
-        """The data set, written first unless it is there whole."""
+        """Open the data set, writing it first unless it is there whole."""
         if not self.is_made():
             self.require_space()
             with writing_to(self.folder), _lock(self.folder, progress):
@@ -82,7 +87,7 @@ class Recipe:
         return {"sf": self.sf, "format": self.format, "tpchgen-cli": version("tpchgen-cli")}
 
     def _manifest(self) -> dict[str, list[int]]:
-        """The files that an earlier generation from this recipe wrote."""
+        """Return the files that an earlier generation from this recipe wrote."""
         try:
             manifest = json.loads((self.folder / _MANIFEST).read_bytes())
             return dict(manifest["files"]) if manifest["recipe"] == self._identity else {}
@@ -94,9 +99,11 @@ class Recipe:
         return {str(path.relative_to(self.folder)): path for paths in found for path in paths}
 
     def _clear(self) -> None:
-        ours, present = self._manifest(), self._present()
+        """Remove what an earlier generation left, and refuse tables that are someone else's."""
+        ours = self._manifest()
+        present = self._present()
         for name, path in present.items():
-            if not self.cached and ours.get(name, []) != _mark(path):
+            if not self.cached and ours.get(name, []) != _size_and_time(path):
                 raise UsageError(
                     f"{path} is there already and is not this data set: use another --out"
                 )
@@ -107,7 +114,8 @@ class Recipe:
 
     def _write(self, progress: Progress, executor: Executor | None) -> None:
         count = min(math.ceil(self.sf / _SF_PER_PART), _MOST_PARTS) if self.cached else 1
-        title, parent = f"Generating SF {self.sf:g} {self.format}", self.folder.absolute()
+        title = f"Generating SF {self.sf:g} {self.format}"
+        parent = self.folder.absolute()
         with tempfile.TemporaryDirectory("", _DRAFT, parent, ignore_cleanup_errors=True) as draft:
             whole = Part(self.sf, self.format, None, count, Path(draft))
             if executor:
@@ -117,9 +125,9 @@ class Recipe:
             else:
                 written = self._write_here(whole, progress, title)
             files = {name: path for each in written for name, path in each.items()}
-            marks = {name: _mark(path) for name, path in files.items()}
+            identities = {name: _size_and_time(path) for name, path in files.items()}
             with atomically(self.folder / _MANIFEST) as manifest:
-                manifest.write_text(json.dumps({"recipe": self._identity, "files": marks}))
+                manifest.write_text(json.dumps({"recipe": self._identity, "files": identities}))
             # Region is one file and goes last, so a folder that has all the tables is whole.
             for name in sorted(files, key=lambda name: name.startswith("region")):
                 (self.folder / name).parent.mkdir(exist_ok=True)
@@ -132,9 +140,10 @@ class Recipe:
             def tick() -> None:
                 nonlocal tenths
                 written = _size(whole.draft)
-                before, tenths = tenths, int(10 * written / self.size)
-                if tenths > before:
+                tenths_now = int(10 * written / self.size)
+                if tenths_now > tenths:
                     update(min(written, self.size), readable(written))
+                tenths = tenths_now
 
             return [write_part(whole, tick=tick)]
 
@@ -149,7 +158,7 @@ def _lock(folder: Path, progress: Progress) -> AbstractContextManager[object]:
         return lock.acquire()
 
 
-def _mark(path: Path) -> list[int]:
+def _size_and_time(path: Path) -> list[int]:
     stat = path.lstat()
     return [stat.st_size, stat.st_mtime_ns]
 

@@ -126,7 +126,8 @@ class _Matches:
     unique: bool = True
 
     def __call__(self, foreign: pa.Table, primary: pa.Table) -> pa.Table:
-        columns, key = foreign.column_names, primary.column_names
+        columns = foreign.column_names
+        key = primary.column_names
         unmatched = foreign.join(primary, columns, key, "left anti", use_threads=False)
         fault = f"values of {_listed(columns)} match no row of {self.parent}"
         faults = [_keys_fault(self.table, _UNMATCHED, fault, _distinct(unmatched))]
@@ -164,7 +165,7 @@ class _OrderLines:
         )
 
     def _misnumbered(self, orders: pa.Table, items: pa.Table) -> pa.Table:
-        """Numbers that are not repeated are 1 to n if they start at 1 and end at their count."""
+        """Report orders whose distinct line numbers do not start at 1 and end at their count."""
         count, first, last = (orders[f"l_linenumber_{each}"] for each in ("count", "min", "max"))
         wrong = orders.filter(pc.or_(pc.not_equal(first, 1), pc.not_equal(last, count)))
         if not len(wrong):
@@ -177,6 +178,7 @@ class _OrderLines:
         return _fault(self.items, _LINES_MISSING, fault, len(wrong), key, example)
 
     def _mispriced(self, orders: pa.Table) -> pa.Table:
+        """Report orders whose lines do not add up to their total."""
         totals = orders["o_totalprice"].cast(pa.float64()).to_numpy()
         allowed = _DOLLARS_PER_LINE * orders["l_linenumber_count"].to_numpy() + _FLOAT_ERROR
         wrong = orders.filter(np.abs(totals - orders["charge_sum"].to_numpy()) > allowed)

@@ -14,7 +14,7 @@ import pyarrow.compute as pc
 from mrbench.queries.tpch.schema import NATIONS_BY_REGION
 
 # A generator writes none. So few change no time, and the answers are still checked.
-_MOST_STRAYS = 0.01
+_MOST_OUTLIERS = 0.01
 
 _PATTERNS = {
     "l_returnflag": "A|N|R",
@@ -48,8 +48,8 @@ _RANGES: dict[str, tuple[object, object]] = {
 _EARLY_RECEIPTS = "l_receiptdate and l_shipdate"
 
 
-def strays(table: pa.Table) -> Counter[str]:
-    """For each column with a known form, how many values have another."""
+def outliers(table: pa.Table) -> Counter[str]:
+    """Count, for each column with a known form, the values that have another."""
     found: Counter[str] = Counter()
     for name, values in zip(table.column_names, table.columns, strict=True):
         if name in _PATTERNS:
@@ -67,12 +67,12 @@ def strays(table: pa.Table) -> Counter[str]:
 
 
 def complaint(counted: Counter[str]) -> str | None:
-    """`counted` has a table's `rows` and its strays."""
+    """Describe the first column with too many outliers. `counted` also has the file's `rows`."""
     usual = {name: f"match {pattern}" for name, pattern in _PATTERNS.items()}
     usual |= {name: f"lie between {least} and {most}" for name, (least, most) in _RANGES.items()}
     usual[_EARLY_RECEIPTS] = "have the receipt after the shipping"
     for name, rule in usual.items():
-        if counted[name] > _MOST_STRAYS * counted["rows"]:
+        if counted[name] > _MOST_OUTLIERS * counted["rows"]:
             return (
                 f"{counted[name]:,} of {counted['rows']:,} values of {name} do not {rule}, as "
                 "TPC-H's do. Are columns swapped, or in another case or unit?"

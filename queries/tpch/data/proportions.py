@@ -16,12 +16,13 @@ _GUESS_ERROR = 1.25  # lines get longer with their keys
 
 
 def place_of(dataset: Dataset, table: str) -> str:
+    """Name a table's files, for a message."""
     first, *others = dataset.tables[table]
-    return f"{table} ({first.path} and {len(others):,} more)" if others else str(first.path)
+    return f"{table} ({first.url} and {len(others):,} more)" if others else str(first.url)
 
 
 def require_roughly(dataset: Dataset, rows: Mapping[str, int]) -> None:
-    """`rows` has some of the tables, and may be estimates."""
+    """Refuse row counts that are far from the scale factor's. Some may be missing or estimates."""
     suppliers = dataset.sf * ROWS_PER_SF["supplier"]
     for table in (name for name in ROWS_PER_SF if name in rows):
         expected = dataset.sf * ROWS_PER_SF[table]
@@ -30,6 +31,7 @@ def require_roughly(dataset: Dataset, rows: Mapping[str, int]) -> None:
 
 
 def require_exactly(dataset: Dataset, rows: Mapping[str, int]) -> None:
+    """Refuse row counts that no generator gives at any one scale factor."""
     if not _of_one_scale(rows, _SCALED):
         table = next(name for name in _SCALED if rows[name] not in _counts(dataset.sf, name))
         raise _mismatch(
@@ -61,7 +63,7 @@ def _of_one_scale(rows: Mapping[str, int], tables: Sequence[str]) -> bool:
 
 
 def _counts(sf: float, table: str) -> set[int]:
-    """0.29 x 10,000 is 2,899 in floating point, and 2,900 to a generator that is exact."""
+    """Return the row counts that generators give: 0.29 x 10,000 is 2,899 in floating point."""
     return {int(sf * ROWS_PER_SF[table]), int(round(sf * ROWS_PER_SF[table], 6))}
 
 

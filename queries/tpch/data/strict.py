@@ -24,11 +24,14 @@ _MOST_DAYS = 200_000  # from 1970
 
 
 class Block(NamedTuple):
+    """Some rows that have passed the check."""
+
     rows: pa.Table
     irregular: bool  # whether it had empty rows, or values that are not plainly spelled
 
 
 def read(piece: Piece) -> Iterator[Block]:
+    """Yield a piece's rows, or raise a DataError at the first that is not TPC-H's."""
     file = piece.file
     if not file.dialect:
         yield from parquet.checked(piece, file.columns.names, partial(_checked, file=file))

@@ -17,6 +17,8 @@ from mrbench.storage.dataset import Format
 
 @dataclass(frozen=True)
 class Part:
+    """One of the `count` parts of a data set, or all of them."""
+
     sf: float
     format: Format
     number: int | None  # from 1; None for all of them
@@ -27,7 +29,7 @@ class Part:
 def write_part(
     part: Part, threads: int | None = None, tick: Callable[[], None] = lambda: None
 ) -> dict[str, Path]:
-    """Gives the files written, by their names in the data set."""
+    """Write a part, calling `tick` meanwhile. Return its files, by their names in the data set."""
     try:
         # A folder of its own, since a worker that was given up for lost may still be writing.
         folder = Path(tempfile.mkdtemp(dir=part.draft))
@@ -36,13 +38,7 @@ def write_part(
             f"{socket.gethostname()} cannot write to {part.draft.parent} ({error.strerror}): "
             "set --cache to a folder that the nodes share"
         ) from error
-    command = [_program(), part.format, "--quiet", f"--scale-factor={part.sf!r}"]
-    command += [f"--output-dir={folder}", *[f"--num-threads={threads}"] * bool(threads)]
-    if part.count > 1:
-        command.append(f"--parts={part.count}")
-    if part.count > 1 and part.number:
-        tables = (table for table in TABLES if part.number == 1 or table not in FIXED_SIZE)
-        command += [f"--part={part.number}", f"--tables={','.join(tables)}"]
+    command = _command(part, folder, threads)
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         try:
             while process.returncode is None:
@@ -55,6 +51,19 @@ def write_part(
         cause = " ".join(complaint.split()) or f"status {process.returncode}"
         raise MrbenchError(f"tpchgen-cli failed while writing to {part.draft.parent}: {cause}")
     return {str(path.relative_to(folder)): path for path in folder.rglob(f"*.{part.format}")}
+
+
+def _command(part: Part, folder: Path, threads: int | None) -> list[str]:
+    command = [_program(), part.format, "--quiet", f"--scale-factor={part.sf!r}"]
+    command.append(f"--output-dir={folder}")
+    if threads:
+        command.append(f"--num-threads={threads}")
+    if part.count > 1:
+        command.append(f"--parts={part.count}")
+    if part.count > 1 and part.number:
+        tables = (table for table in TABLES if part.number == 1 or table not in FIXED_SIZE)
+        command += [f"--part={part.number}", f"--tables={','.join(tables)}"]
+    return command
 
 
 def _program() -> str:

@@ -24,7 +24,8 @@ _FILES = pa.schema(
 
 def insert(folder: Path) -> Job:
     """Bring each new order and its items together, and write them side by side."""
-    orders, items = Scan("new_orders").by("o_orderkey"), Scan("new_lineitem").by("l_orderkey")
+    orders = Scan("new_orders").by("o_orderkey")
+    items = Scan("new_lineitem").by("l_orderkey")
     return order("commit", Job("written", [orders, items], _WriteRows(folder)), by=["table"])
 
 
@@ -37,14 +38,13 @@ def delete(folder: Path) -> Job:
 
 
 def matches(old: pa.Table, orders: pa.Table, items: pa.Table) -> pa.Table:
-    """A row for each order and each item that is to go."""
-    found = [
-        rows.column(0).filter(pc.is_in(rows.column(0), old.column(0))) for rows in (orders, items)
-    ]
-    return pa.concat_tables(
-        pa.table({"o_orderkey": keys, "is_order": pa.repeat(keys is found[0], len(keys))})
-        for keys in found
-    )
+    """Return a row for each order and each item that is to go."""
+
+    def found(rows: pa.Table, is_order: bool) -> pa.Table:
+        keys = rows.column(0).filter(pc.is_in(rows.column(0), old.column(0)))
+        return pa.table({"o_orderkey": keys, "is_order": pa.repeat(is_order, len(keys))})
+
+    return pa.concat_tables([found(orders, is_order=True), found(items, is_order=False)])
 
 
 @dataclass(frozen=True)
@@ -62,7 +62,7 @@ class _WriteKeys:
     folder: Path
 
     def __call__(self, found: pa.Table) -> pa.Table:
-        """Both tables share the one file, so no version can have half of a delete."""
+        """Write one file for both tables, so that no version can have half of a delete."""
         keys = found.filter(found["is_order"]).select(["o_orderkey"])
         file = _write(self.folder, "orders", keys)
         items = file | {"table": "lineitem", "rows": len(found) - len(keys)}
@@ -70,6 +70,7 @@ class _WriteKeys:
 
 
 def _write(folder: Path, table: str, rows: pa.Table) -> dict[str, object]:
+    """Write rows to a new file, and return its row of the job's answer."""
     if not folder.is_dir():
         raise FileNotFoundError(f"this node cannot see {folder}: set --out to a shared folder")
     path = folder / f"{table}-{uuid.uuid4().hex}.parquet"

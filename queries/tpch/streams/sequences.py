@@ -22,9 +22,10 @@ _STEPS = [10, 30, 100, 300, 1_000, 3_000, 10_000, 30_000, 100_000]
 
 
 def order_of(stream: int) -> list[int]:
-    """Stream 0 runs alone. Past the twelve listed orders, they are used again in turn."""
+    """Return a stream's queries in order. Past the twelve listed orders, they are used again."""
     return [int(number) for number in _ORDERS[stream % len(_ORDERS)].split()]
 
 
 def least_streams(sf: float) -> int:
+    """Return the fewest streams that TPC-H allows at a scale factor."""
     return 2 + bisect(_STEPS, sf)

@@ -30,6 +30,11 @@ Keys = NDArray[np.int64]
 _ORDERS_PER_CHUNK = 100_000
 _SMALL_SET = 100  # so few orders more or less change no time
 _INTO_THE_GAP = 8  # the data uses 8 of every 32 keys, and inserts take the next 8
+_FAULTS = {
+    "clashes": "insert orders that are there already",
+    "absent": "delete orders that are not there",
+    "repeats": "name an order twice",
+}
 
 
 def checked(
@@ -47,22 +52,17 @@ def checked(
     tallies = check.tally(all_sets, partial(executor.map, title="Reading the update sets"))
     with_sets = replace(dataset, tables=dataset.tables | together)
     faults = executor.compute(_faults(), with_sets)
-    words = {
-        "clashes": "insert orders that are there already",
-        "absent": "delete orders that are not there",
-        "repeats": "name an order twice",
-    }
     for name, found in faults.to_pylist()[0].items():
         if found:
-            raise DataError(f"the update sets {words[name]}, {found:,} times: {advice}")
+            raise DataError(f"the update sets {_FAULTS[name]}, {found:,} times: {advice}")
 
     hash_blocks = partial(executor.map, title="Fingerprinting them")
-    whole = fingerprint(all_sets, cache, hash_blocks)
+    of_sets = fingerprint(all_sets, cache, hash_blocks)
     rows = [_rows(files, tallies, dataset.sf) for files in sets]
     if given and not dataset.hand_made:  # generated sets are copies of rows that have passed
         check.require_plausible(tallies)
         integrity.check_inserts(with_sets, executor.compute)
-    whole = hashlib.sha256(f"{data_fingerprint} {whole} {rows}".encode()).hexdigest()[:32]
+    whole = hashlib.sha256(f"{data_fingerprint} {of_sets} {rows}".encode()).hexdigest()[:32]
     pairs: list[tuple[Modification, Modification]] = [
         (Insert(files, own), Delete(files, own)) for files, own in zip(sets, rows, strict=True)
     ]
@@ -70,24 +70,25 @@ def checked(
 
 
 def _rows(files: UpdateSet, tallies: check.Tallies, sf: float) -> dict[str, int]:
-    """Of one set, unless it is not whole, or is for another scale factor."""
+    """Return one set's row counts. Refuse a set that is not whole, or is for another size."""
     sums = {name: check.total(tallies[file.path] for file in own) for name, own in files.items()}
     if not check.belong_together(sums["new_orders"], sums["new_lineitem"]):
         first, second = (files[name][0].path for name in ("new_lineitem", "new_orders"))
         raise DataError(f"{first} does not have the items of the orders in {second}")
     size = set_size(round(sf * ROWS_PER_SF["orders"]))
     for name in ("new_orders", "old_orders"):
-        if abs((found := sums[name]["rows"]) - size) > max(size / 2, _SMALL_SET):
+        found = sums[name]["rows"]
+        if abs(found - size) > max(size / 2, _SMALL_SET):
             path = files[name][0].path
             raise DataError(f"{path} is of a set of {found:,} orders, where SF {sf:g} has {size:,}")
     return {name: counted["rows"] for name, counted in sums.items()}
 
 
 def _faults() -> Job:
-    """With none of these, the order in which sets are applied cannot matter."""
+    """Return a job that counts the keys which would make the sets' order matter."""
     inputs = (ORDERS, Scan("new_orders"), Scan("old_orders"))
     keys = [each.select("o_orderkey").by("o_orderkey") for each in inputs]
-    sums = {name: sum_of(getattr(col, name)) for name in ("clashes", "absent", "repeats")}
+    sums = {name: sum_of(getattr(col, name)) for name in _FAULTS}
     return total("faults", Job("compared", keys, _count_faults), **sums)
 
 
@@ -99,20 +100,21 @@ def _count_faults(*tables: pa.Table) -> pa.Table:
 
 
 def set_size(orders: int) -> int:
-    """A thousandth. As dbgen does, this rounds down to tens where it can."""
+    """Return a thousandth of the orders, rounded down to tens where it can be, as dbgen does."""
     return orders // 10_000 * 10 or max(1, orders // 1_000)
 
 
 def key_of(places: Keys) -> Keys:
-    """dbgen's key for the order at this place, from 1."""
+    """Return dbgen's keys for the orders at these places, from 1."""
     return (places >> 3 << 5) + (places & 7)
 
 
 def generate(dataset: Dataset, sets: int, folder: Path, executor: Executor) -> list[UpdateSet]:
-    """Set k deletes the k-th oldest orders, and inserts copies of the newest under unused keys."""
+    """Write sets that delete the oldest orders, and insert copies of the newest under new keys."""
     counted = total("orders", ORDERS.select("o_orderkey"), orders=count())
     orders = executor.compute(counted, dataset)["orders"][0].as_py()
-    if sets * (size := set_size(orders)) > orders:
+    size = set_size(orders)
+    if sets * size > orders:
         raise UsageError(f"{orders:,} orders are too few for {sets} update sets")
     for number in range(1, sets + 1):
         keys = key_of(np.arange((number - 1) * size, number * size) + 1)
@@ -134,6 +136,8 @@ def generate(dataset: Dataset, sets: int, folder: Path, executor: Executor) -> l
 
 @dataclass(frozen=True)
 class _Copy:
+    """A mapper that gives the newest orders' rows unused keys, and a set and a chunk."""
+
     orders: int
     sets: int
     size: int
@@ -143,7 +147,8 @@ class _Copy:
         old = (keys >> 5 << 3) + (keys & 7)
         places = self.orders - old  # from 0, among the new orders
         chosen = (key_of(old) == keys) & (places >= 0) & (places < self.sets * self.size)
-        table, places = table.filter(chosen), places[chosen]
+        table = table.filter(chosen)
+        places = places[chosen]
         table = table.set_column(0, table.field(0), [key_of(places + 1) + _INTO_THE_GAP])
         table = table.append_column("set", [places // self.size + 1])
         return table.append_column("chunk", [places % self.size // _ORDERS_PER_CHUNK + 1])
@@ -151,6 +156,8 @@ class _Copy:
 
 @dataclass(frozen=True)
 class _WriteChunks:
+    """A reducer that writes each chunk of a set as dbgen would."""
+
     folder: Path
 
     def __call__(self, orders: pa.Table, items: pa.Table) -> pa.Table:

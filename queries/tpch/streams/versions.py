@@ -48,6 +48,7 @@ class Version(Dataset):
         return replace(self, tables=self.tables | files)
 
     def inserted(self, written: pa.Table, folder: Path, files: UpdateSet) -> Self:
+        """Return the next version, with the files that an insert has written."""
         added = (
             TableFile(
                 definition_of(row["table"]),
@@ -62,6 +63,7 @@ class Version(Dataset):
         return replace(self._next(files, "new_orders", "new_lineitem"), added=(*self.added, *added))
 
     def deleted(self, written: pa.Table, folder: Path, files: UpdateSet) -> Self:
+        """Return the next version, without the keys that a delete has written down."""
         row = written.to_pylist()[0]
         removed = Removed(folder / row["name"], row["least"], row["most"])
         return replace(self._next(files, "old_orders"), removed=(*self.removed, removed))
