@@ -38,6 +38,10 @@ class Storage:
     #: What stands before a path in its URL, such as `s3://`.
     prefix: str = ""
 
+    def absolute(self, path: Path) -> Path:
+        """Return a path that means the same on every node."""
+        return path
+
     def entries(self, folder: Path) -> list[Entry]:
         """List what is directly in a folder."""
         found = self.filesystem.get_file_info(fs.FileSelector(str(folder)))

@@ -15,6 +15,9 @@ from mrbench.storage.base import Entry, Identity, Storage
 
 
 class SharedFileSystem(Storage):
+    def absolute(self, path: Path) -> Path:
+        return path.absolute()
+
     def entries(self, folder: Path) -> list[Entry]:
         # pyarrow asks the server about each file, and leaves out a link whose target is gone.
         with os.scandir(folder) as found:

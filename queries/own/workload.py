@@ -41,11 +41,11 @@ class OwnData(Workload):
         self._statements = statements
         self._needs = _needs_of(plans)
         self._scanned = sorted(self._needs)
-        self._opened = self._open(folder.absolute())
+        self._opened = self._open(storage.absolute(folder))
         self.schemas = self._opened.schemas
 
     def open(self, folder: Path) -> Dataset:
-        folder = folder.absolute()
+        folder = self._storage.absolute(folder)
         return self._opened if folder == self._opened.folder else self._open(folder)
 
     def _open(self, folder: Path) -> Dataset:

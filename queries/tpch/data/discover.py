@@ -32,7 +32,7 @@ _TAIL = 1 << 10
 
 def open_dataset(folder: Path, sf: float | None = None, storage: Storage = SHARED) -> Dataset:
     """Open the eight tables. `sf` is given for data that we generated, which needs no look."""
-    folder = folder.absolute()
+    folder = storage.absolute(folder)
     tables = {}
     for name, paths in layout.table_paths(storage, folder).items():
         values = {path: layout.folder_values(path, folder, name) for path in paths}

@@ -1,0 +1,64 @@
+"""All input is listed, identified and read through a Storage."""
+
+import pickle
+from pathlib import Path
+
+import pytest
+from pyarrow import fs
+
+from mrbench.engines.inprocess import InProcessEngine, run_in_process
+from mrbench.errors import DataError
+from mrbench.plan import Scan, col, sum_of, total
+from mrbench.queries.own.workload import OwnData
+from mrbench.queries.tpch.catalog import QUERIES
+from mrbench.queries.tpch.data.check import check
+from mrbench.queries.tpch.data.discover import open_dataset
+from mrbench.storage.base import Storage
+from mrbench.storage.fingerprint import fingerprint
+from mrbench.storage.shared import SHARED
+
+
+def rooted_at(folder):
+    """A storage whose paths do not exist on this machine."""
+    return Storage(fs.SubTreeFileSystem(str(folder), fs.LocalFileSystem()), "elsewhere:")
+
+
+def test_tpch_is_read_from_any_of_pyarrows_file_systems(least, tmp_path):
+    data = check(open_dataset(Path(least.folder.name), storage=rooted_at(least.folder.parent)))
+    assert fingerprint(data, tmp_path, map) == fingerprint(least, tmp_path, map)
+    assert run_in_process(QUERIES[3].plan(), data, 3, 2) == run_in_process(QUERIES[3].plan(), least)
+
+
+def test_a_file_that_was_written_is_read_and_its_change_is_noticed(tmp_path):
+    storage, path = rooted_at(tmp_path), Path("data/t.csv")
+    (tmp_path / "data").mkdir()
+    with storage.create(path) as sink:
+        sink.write(b"a\n1\n2\n")
+    plan = total("sum", Scan("t"), a=sum_of(col.a))
+    workload = OwnData(path.parent, [plan], storage=storage)
+    data = workload.check(workload.open(path.parent), "0", tmp_path, InProcessEngine())
+    assert run_in_process(plan, data, 2).to_pylist() == [{"a": 3}]
+    with storage.create(path) as sink:
+        sink.write(b"a\n")
+    with pytest.raises(DataError, match=r"elsewhere:data/t\.csv changed during the run"):
+        data.require_unchanged()
+    (tmp_path / path).unlink()
+    with pytest.raises(DataError, match=r"cannot read elsewhere:data/t\.csv: No such file"):
+        data.require_unchanged()
+
+
+def test_a_shared_file_appears_whole_or_not_at_all_and_is_on_no_host(tmp_path):
+    with pytest.raises(KeyboardInterrupt), SHARED.create(tmp_path / "cut") as sink:
+        sink.write(b"half")
+        raise KeyboardInterrupt
+    with SHARED.create(tmp_path / "whole.gz") as sink:
+        sink.write(b"all")
+    assert [path.read_bytes() for path, _ in SHARED.entries(tmp_path)] == [b"all"]
+    assert not SHARED.hosts(tmp_path / "whole.gz", 0, 3)
+
+
+def test_a_split_travels_without_its_tables_schema(least):
+    (split,) = least.splits("lineitem", 1)
+    pickled = pickle.dumps(split)
+    assert pickle.loads(pickled) == split
+    assert len(pickled) < 1_000
