@@ -13,7 +13,7 @@ from mrbench.engines.inprocess import run_in_process
 from mrbench.plan.broadcast import broadcast
 from mrbench.queries.tpch.catalog import QUERIES
 from mrbench.queries.tpch.data.discover import open_dataset
-from mrbench.queries.tpch.schema import FIXED_SIZE, SCHEMAS, TABLES
+from mrbench.queries.tpch.schema import FIXED_SIZE, TABLES
 from mrbench.storage import scan
 
 
@@ -58,7 +58,7 @@ def reference_for(dataset, sql):
         tempfile.TemporaryDirectory() as scratch,
         views.connect(dataset, Path(scratch), threads=1) as connection,
     ):
-        return reference.answer(connection, sql, SCHEMAS)
+        return reference.answer(connection, sql, dataset.schemas)
 
 
 def answer(dataset, number, maps=3, reduces=4, **overrides):
