@@ -9,6 +9,7 @@ from mrbench.queries.tpch.data.discover import open_dataset
 from mrbench.queries.tpch.schema import TABLES
 from mrbench.storage import scan, text
 from tests.forms import TEXT_FORMS
+from tests.queries.tiers import mostly_slow
 from tests.tables import read_table
 
 
@@ -17,7 +18,7 @@ def read_in_splits(dataset, table, count):
     return len(splits), pa.concat_tables(b for split in splits for b in scan.Reader(split, columns))
 
 
-@pytest.mark.parametrize("form", TEXT_FORMS)
+@pytest.mark.parametrize("form", mostly_slow(TEXT_FORMS, quick=1))
 def test_any_split_of_text_yields_every_row_once(small, tmp_path, monkeypatch, form):
     folder = shutil.copytree(small.folder, tmp_path / "data")
     expected, draw = read_table(small, "nation"), random.Random(form)
@@ -33,12 +34,14 @@ def test_any_split_of_text_yields_every_row_once(small, tmp_path, monkeypatch, f
         assert (found, rows.sort_by("n_nationkey")) == (real, expected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("count", [1, 4, 9, 50])
 def test_parquet_splits_no_finer_than_its_row_groups(samples, count):
     expected = read_table(samples["tbl"], "part")
     assert read_in_splits(samples["parquet"], "part", count) == (min(count, 9), expected)
 
 
+@pytest.mark.slow
 def test_generated_parquet_reads_the_same_as_generated_text(small, tmp_path):
     parquet = mrbench.generate(sf=0.01, format="parquet", out=tmp_path, progress=False)
     for name, schema in TABLES.items():
@@ -46,5 +49,6 @@ def test_generated_parquet_reads_the_same_as_generated_text(small, tmp_path):
         assert read_table(parquet, name) == read_table(small, name)
 
 
+@pytest.mark.slow
 def test_the_scale_factor_is_read_from_the_files(samples):
     assert [each.sf for each in samples.values()] == [0.05, 0.05]

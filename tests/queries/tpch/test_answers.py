@@ -11,6 +11,8 @@ from mrbench.plan.broadcast import broadcast
 from mrbench.queries.tpch.catalog import QUERIES
 from tests.tables import reference_for
 
+pytestmark = pytest.mark.slow
+
 
 def planned(number, seed):
     query = QUERIES[number]

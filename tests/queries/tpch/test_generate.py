@@ -31,6 +31,7 @@ def test_a_whole_data_set_is_reused(tmp_path):
     assert generate(tmp_path) == generate(tmp_path)
 
 
+@pytest.mark.slow
 def test_two_generations_at_once_give_one_data_set(tmp_path):
     with ThreadPoolExecutor(2) as pool:
         first, second = pool.map(generate, [tmp_path] * 2)
@@ -51,6 +52,7 @@ def test_too_little_disk_is_refused_before_anything_is_written(tmp_path):
     assert not list(tmp_path.iterdir())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sent", [signal.SIGKILL, signal.SIGTERM])
 def test_an_interrupted_generation_is_not_a_data_set_and_starts_again(tmp_path, sent):
     command = [sys.executable, "-m", "mrbench", "generate", "--sf=2", f"--out={tmp_path}"]
@@ -65,11 +67,13 @@ def test_an_interrupted_generation_is_not_a_data_set_and_starts_again(tmp_path, 
     assert not list(tmp_path.glob(".mrbench-draft-*"))
 
 
+@pytest.mark.slow
 def test_a_generation_cut_off_while_moving_its_files_is_finished(tmp_path):
     generate(tmp_path).tables["orders"][0].path.unlink()
     assert generate(tmp_path).size("orders") > 0
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     "damage", [lambda t: t[: t.index("\n") + 1], lambda t: t.replace("|0.06|", "|0.01|")]
 )
@@ -110,6 +114,7 @@ def in_parts(tmp_path, monkeypatch, engine):
     return make
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("format", ["tbl", "parquet"])
 def test_parts_from_the_workers_hold_the_same_rows_as_one_file(in_parts, small, format):
     data = in_parts(format)
@@ -127,10 +132,12 @@ def test_parts_from_the_workers_hold_the_same_rows_as_one_file(in_parts, small, 
     assert in_parts(format) == data
 
 
+@pytest.mark.slow
 def test_text_in_parts_has_the_fingerprint_of_the_whole(in_parts, small, tmp_path):
     assert fingerprint(in_parts("tbl"), tmp_path, map) == fingerprint(small, tmp_path, map)
 
 
+@pytest.mark.slow
 def test_parts_are_the_same_when_written_here(in_parts, tmp_path, monkeypatch):
     spread = fingerprint(in_parts("parquet"), tmp_path, map)
     monkeypatch.setattr(tpchgen, "_program", PROGRAM)
@@ -138,6 +145,7 @@ def test_parts_are_the_same_when_written_here(in_parts, tmp_path, monkeypatch):
     assert fingerprint(here, tmp_path, map) == spread
 
 
+@pytest.mark.slow
 def test_a_missing_or_doubled_part_is_refused(in_parts):
     folder = in_parts("tbl").folder
     for number, message in [(2, "chunk 2 is missing"), (3, "and 1 more. has about .* cut short")]:

@@ -17,6 +17,8 @@ from mrbench.queries.tpch.schema import TABLES
 from mrbench.storage.fingerprint import fingerprint
 from tests.tables import tiny
 
+pytestmark = pytest.mark.slow
+
 in_process = partial(run_in_process, maps=5, reduces=3)
 
 

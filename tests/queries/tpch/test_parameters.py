@@ -142,12 +142,14 @@ def test_any_text_that_the_data_holds_is_allowed_unchanged(small):
     assert words <= set(domains.COMMENT_WORDS)
 
 
+@pytest.mark.slow
 def test_a_recased_parameter_gives_the_rows_of_the_datas_spelling(small):
     found = mrbench.evaluate(9, data=small.folder, params={"q9.color": "Red"})
     assert len(found) > 100
     assert [*found.itertuples(index=False, name=None)] == answer(small, 9, color="red")
 
 
+@pytest.mark.slow
 def test_a_refusal_comes_before_any_work(tmp_path, capsys):
     assert main(["run", "--param=q6.date=2024-01-01", f"--out={tmp_path / 'out'}"]) == 2
     assert "The greatest value that can match is 1998-12-01" in capsys.readouterr().err

@@ -34,6 +34,7 @@ def test_q6_keeps_the_discounts_on_both_edges(tmp_path):
     assert answer(data, 6, discount="0.045") == [(9,)]
 
 
+@pytest.mark.slow
 def test_q11_fraction_is_exactly_one_over_the_number_of_suppliers(tmp_path):
     # Three suppliers make it 1/3, which no decimal is. Part 2 holds exactly a third.
     costs = {1: "100.01", 2: "100.00", 3: "99.99"}
@@ -75,6 +76,7 @@ def test_q16_counts_a_supplier_once_across_splits_and_matches_complaints_in_orde
     assert answer(data, 16, maps=10, reduces=7) == [("x", "x", 9, 2)]
 
 
+@pytest.mark.slow
 def test_anti_joins_with_nothing_to_exclude_keep_every_row(tmp_path):
     data = tiny(
         tmp_path,
@@ -93,11 +95,13 @@ def test_a_null_key_is_refused(tmp_path):
         tiny(tmp_path, orders=[{}, {"o_custkey": ""}])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [6, 14, 17, 19])
 def test_a_sum_of_no_rows_is_one_null(tmp_path, number):
     assert answer(tiny(tmp_path), number) == [(None,)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", sorted(set(QUERIES) - {1, 6, 13, 14, 17, 19}))
 def test_queries_that_match_nothing_return_no_rows(tmp_path, number):
     assert answer(tiny(tmp_path), number) == []
@@ -123,6 +127,7 @@ def test_q17_leaves_out_a_quantity_of_exactly_a_fifth(tmp_path):
     assert answer(data, 17) == [(D("0.285714285714286"),)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("number", "limit"), [(2, 100), (3, 10), (10, 20), (18, 100), (21, 100)])
 def test_a_tie_at_the_limit_gives_the_same_rows_for_any_task_counts(tmp_path, number, limit):
     keys = range(150, 0, -1)
@@ -153,6 +158,7 @@ def around(*bounds):
     return [date.fromisoformat(bound) + timedelta(step) for bound in bounds for step in (-1, 0, 1)]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("number", "days", "overrides", "kept"),
     [
@@ -178,6 +184,7 @@ def test_ship_date_bounds(tmp_path, number, days, overrides, kept):
     assert "".join(str(int(has_rows(day))) for day in days) == kept
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("number", "days", "overrides", "kept"),
     [
@@ -218,6 +225,7 @@ def test_a_key_that_wrapped_negative_is_refused(tmp_path):
         tiny(tmp_path, orders=[{"o_orderkey": 3_000_000_002 - 2**32}])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("maps", [1, 40])
 def test_sums_past_63_bits_are_exact(tmp_path, maps):
     item = {"l_extendedprice": "99999999999.99", "l_discount": "0.01", "l_tax": "0.07"}
@@ -235,6 +243,7 @@ def test_the_largest_legal_price_is_exact(tmp_path):
     assert charge == D("9999999999999.99") * D("1.08") * 3
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("number", [9, 15, 18])
 def test_inner_joins_drop_keys_that_point_nowhere(tmp_path, number):
     item = {"l_orderkey": 7, "l_suppkey": 7, "l_shipdate": "1996-02-01", "l_quantity": 400}

@@ -6,6 +6,7 @@ import shutil
 import subprocess
 from datetime import datetime
 from decimal import Decimal
+from functools import cache
 from importlib.util import find_spec
 from unittest import mock
 
@@ -27,6 +28,7 @@ from mrbench.queries.tpch.schema import ROWS_PER_SF, TABLES
 from mrbench.storage import numbers, scan
 from mrbench.storage.fingerprint import fingerprint
 from tests.forms import PARQUET_FORMS, TEXT_FORMS, edited, mixed, rewritten
+from tests.queries.tiers import mostly_slow
 from tests.tables import read_table, tiny
 from tests.testbeds.browser import isolated
 
@@ -37,24 +39,33 @@ def in_order(table):
     return table.sort_by([(name, "ascending") for name in table.column_names[:4]])
 
 
+@cache
+def contents_of(folder):
+    """The tables of clean data, and the answers of queries that read dictionaries."""
+    data = open_dataset(folder)
+    tables = {name: in_order(read_table(data, name)) for name in TABLES}
+    return tables, {number: run_in_process(QUERIES[number].plan(), data) for number in (1, 12)}
+
+
 def assert_reads_as(folder, clean):
     """For our readers and for DuckDB's."""
     data = check(open_dataset(folder))
     assert data.sf == clean.sf
+    tables, answers = contents_of(clean.folder)
     with views.connect(data, folder, threads=1) as theirs:
-        for name, schema in TABLES.items():
-            expected = in_order(read_table(clean, name))
+        for name, expected in tables.items():
             assert in_order(read_table(data, name)) == expected
-            assert in_order(theirs.table(name).to_arrow_table().cast(schema)) == expected
-    for plan in (QUERIES[number].plan() for number in (1, 12)):  # which read dictionaries
-        assert run_in_process(plan, data, 3, 2) == run_in_process(plan, clean)
+            assert in_order(theirs.table(name).to_arrow_table().cast(TABLES[name])) == expected
+    for number, expected in answers.items():
+        assert run_in_process(QUERIES[number].plan(), data, 3, 2) == expected
 
 
-@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize("form", mostly_slow(FORMS, quick=1))
 def test_every_form_reads_as_the_clean_data(least, tmp_path, form):
     assert_reads_as(rewritten(least, tmp_path, FORMS[form]), least)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("format", ["csv", "parquet"])
 def test_tpchgens_other_layouts(least, tmp_path, format):
     command = [tpchgen._program(), format, "--scale-factor=0.002", "--parts=3", "--quiet"]
@@ -62,6 +73,7 @@ def test_tpchgens_other_layouts(least, tmp_path, format):
     assert_reads_as(tmp_path, least)
 
 
+@pytest.mark.slow
 def test_the_check_says_which_tables_are_irregular_also_from_its_memo(least, tmp_path):
     folder = rewritten(least, tmp_path / "data", mixed)
     for source, irregular in [
@@ -74,6 +86,7 @@ def test_the_check_says_which_tables_are_irregular_also_from_its_memo(least, tmp
             assert data.irregular == irregular
 
 
+@pytest.mark.slow
 def test_the_reference_and_the_peers_agree_on_other_tools_exports(least, tmp_path):
     if not (find_spec("pyspark") and shutil.which("java")):
         pytest.skip("this needs pyspark and Java")
@@ -116,6 +129,7 @@ def field(column, value):
     return edit
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("edit", "cause"),
     [
@@ -230,6 +244,7 @@ def cut_gzip(folder):
     (folder / "lineitem.tbl.gz").write_bytes(whole[:-9000])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("spoil", "message"),
     [
@@ -292,6 +307,7 @@ def with_value(column, kind, value):
     return edit
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("edit", "message"),
     [
@@ -339,6 +355,7 @@ def test_unusable_parquet_is_explained(least, tmp_path, edit, message):
         check(open_dataset(tmp_path))
 
 
+@pytest.mark.slow
 def test_a_chunk_that_repeats_another_is_found_when_no_task_reads_both(folder, monkeypatch):
     monkeypatch.setattr("mrbench.queries.tpch.data.check._BYTES_PER_TASK", 4_000)
     for name in ("lineitem", "orders", "partsupp"):  # so that there are few tasks
@@ -370,6 +387,7 @@ def test_a_corrupt_parquet_page_is_found(least, tmp_path):
         check(open_dataset(tmp_path))
 
 
+@pytest.mark.slow
 def test_what_a_folders_name_says_is_part_of_the_data(least, tmp_path):
     folder = rewritten(least, tmp_path / "data", PARQUET_FORMS["duckdb, partitioned"])
     before = fingerprint(open_dataset(folder), tmp_path, map)
@@ -387,6 +405,7 @@ def test_a_toy_set_may_have_any_proportions_and_large_keys(tmp_path):
     assert read_table(data, "orders")["o_orderkey"].to_pylist() == [3_000_000_002]
 
 
+@pytest.mark.slow
 def test_workers_check_before_the_first_query_and_once(folder, engine, tmp_path, capsys):
     def run(out):
         options = {"queries": 6, "repeat": 1, "validate": "off", "cache": tmp_path / "cache"}
@@ -414,6 +433,7 @@ def test_bad_data_ends_with_status_2_before_any_worker(folder, tmp_path, capsys)
     assert not (tmp_path / "out").exists()
 
 
+@pytest.mark.slow
 def test_compressed_text_has_a_task_for_each_file_and_says_so(least, engine, tmp_path):
     folder = rewritten(least, tmp_path / "data", TEXT_FORMS["gzipped chunks"])
     options = {"queries": 3, "maps": 8, "repeat": 1, "progress": False}
@@ -423,6 +443,7 @@ def test_compressed_text_has_a_task_for_each_file_and_says_so(least, engine, tmp
     assert "compressed text only between files" in results._repr_html_()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("above", "below"), [(b" \n", b""), (b"|||\n", b""), (b"", b"|||||||\n" * 20_000)], ids=len
 )

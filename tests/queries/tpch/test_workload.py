@@ -11,6 +11,7 @@ import mrbench
 from mrbench.errors import UsageError
 from mrbench.queries.tpch import domains
 from mrbench.queries.tpch.catalog import CATALOG, QUERIES
+from tests.queries.tiers import mostly_slow
 from tests.tables import answer, read_table, tiny
 
 
@@ -62,42 +63,45 @@ YEARS = {date(year, 1, 1) for year in range(1993, 1998)}
 
 @pytest.mark.parametrize(
     ("number", "expected"),
-    [
-        (1, {"delta": set(range(60, 121))}),
-        (2, {"size": set(range(1, 51)), "type": 5, "region": 5}),
-        (3, {"segment": 5, "date": {date(1995, 3, day) for day in range(1, 32)}}),
-        (4, {"date": firsts("1993-01", "1997-10")}),
-        (5, {"region": 5, "date": YEARS}),
-        (
-            6,
-            {
-                "date": YEARS,
-                "discount": {Decimal(f"0.0{n}") for n in range(2, 10)},
-                "quantity": {24, 25},
-            },
-        ),
-        (7, {"nation1": 25, "nation2": 25}),
-        (8, {"nation": 25, "region": 5, "type": 150}),
-        (9, {"color": 92}),
-        (10, {"date": firsts("1993-02", "1995-01")}),
-        (11, {"nation": 25, "fraction": {None}}),
-        (12, {"shipmode1": 7, "shipmode2": 7, "date": YEARS}),
-        (13, {"word1": 4, "word2": 4}),
-        (14, {"date": firsts("1993-01", "1997-12")}),
-        (15, {"date": firsts("1993-01", "1997-10")}),
-        (16, {"brand": 25, "type": 30} | {f"size{n}": set(range(1, 51)) for n in range(1, 9)}),
-        (17, {"brand": 25, "container": 40}),
-        (18, {"quantity": {312, 313, 314, 315}}),
-        (
-            19,
-            {f"brand{n}": 25 for n in (1, 2, 3)}
-            | {"quantity1": set(range(1, 11)), "quantity2": set(range(10, 21))}
-            | {"quantity3": set(range(20, 31))},
-        ),
-        (20, {"color": 92, "date": YEARS, "nation": 25}),
-        (21, {"nation": 25}),
-        (22, {f"i{n}": set(range(10, 35)) for n in range(1, 8)}),
-    ],
+    mostly_slow(
+        [
+            (1, {"delta": set(range(60, 121))}),
+            (2, {"size": set(range(1, 51)), "type": 5, "region": 5}),
+            (3, {"segment": 5, "date": {date(1995, 3, day) for day in range(1, 32)}}),
+            (4, {"date": firsts("1993-01", "1997-10")}),
+            (5, {"region": 5, "date": YEARS}),
+            (
+                6,
+                {
+                    "date": YEARS,
+                    "discount": {Decimal(f"0.0{n}") for n in range(2, 10)},
+                    "quantity": {24, 25},
+                },
+            ),
+            (7, {"nation1": 25, "nation2": 25}),
+            (8, {"nation": 25, "region": 5, "type": 150}),
+            (9, {"color": 92}),
+            (10, {"date": firsts("1993-02", "1995-01")}),
+            (11, {"nation": 25, "fraction": {None}}),
+            (12, {"shipmode1": 7, "shipmode2": 7, "date": YEARS}),
+            (13, {"word1": 4, "word2": 4}),
+            (14, {"date": firsts("1993-01", "1997-12")}),
+            (15, {"date": firsts("1993-01", "1997-10")}),
+            (16, {"brand": 25, "type": 30} | {f"size{n}": set(range(1, 51)) for n in range(1, 9)}),
+            (17, {"brand": 25, "container": 40}),
+            (18, {"quantity": {312, 313, 314, 315}}),
+            (
+                19,
+                {f"brand{n}": 25 for n in (1, 2, 3)}
+                | {"quantity1": set(range(1, 11)), "quantity2": set(range(10, 21))}
+                | {"quantity3": set(range(20, 31))},
+            ),
+            (20, {"color": 92, "date": YEARS, "nation": 25}),
+            (21, {"nation": 25}),
+            (22, {f"i{n}": set(range(10, 35)) for n in range(1, 8)}),
+        ],
+        quick=3,
+    ),
 )
 def test_seeds_draw_the_whole_range_and_no_more(number, expected):
     """`expected` has each parameter's values, or how many there are."""
@@ -117,6 +121,7 @@ def test_draws_that_must_differ_do(number, name):
         assert len(set(values)) == len(values) > 1
 
 
+@pytest.mark.slow
 def test_the_domains_are_the_values_in_the_data(samples):
     def values(table, column):
         return read_table(samples["parquet"], table)[column].to_pylist()
@@ -162,26 +167,30 @@ def test_a_bad_parameter_is_named(number, name, value):
 
 @pytest.mark.parametrize(
     ("number", "overrides"),
-    [
-        (1, {"delta": -100_000}),
-        (1, {"delta": 100_000}),
-        (6, {"discount": "-999999999.999999999999999", "quantity": "1e3"}),
-        (6, {"discount": 0.06, "quantity": "24.000000000000001", "date": "8999-12-31"}),
-        (7, {"nation1": "FRANCE", "nation2": "FRANCE"}),
-        (11, {"fraction": "0"}),
-        (11, {"fraction": "999999999"}),
-        (16, {"size1": -5, "size2": 100_000}),
-        (18, {"quantity": "250.5"}),
-        (19, {"quantity1": "-3.5"}),
-        (22, {"i1": 5}),
-    ],
+    mostly_slow(
+        [
+            (1, {"delta": -100_000}),
+            (1, {"delta": 100_000}),
+            (6, {"discount": "-999999999.999999999999999", "quantity": "1e3"}),
+            (6, {"discount": 0.06, "quantity": "24.000000000000001", "date": "8999-12-31"}),
+            (7, {"nation1": "FRANCE", "nation2": "FRANCE"}),
+            (11, {"fraction": "0"}),
+            (11, {"fraction": "999999999"}),
+            (16, {"size1": -5, "size2": 100_000}),
+            (18, {"quantity": "250.5"}),
+            (19, {"quantity1": "-3.5"}),
+            (22, {"i1": 5}),
+        ],
+        quick=1,
+    ),
 )
 def test_values_outside_the_random_range_still_match_duckdb(small, number, overrides):
     answer(small, number, **overrides)
 
 
 @pytest.mark.parametrize(
-    "text", ["o'clock", "50%", "a_c", "hey!", "back\\slash", "{{ 1 }}", "') --", "é"]
+    "text",
+    mostly_slow(["o'clock", "50%", "a_c", "hey!", "back\\slash", "{{ 1 }}", "') --", "é"], quick=1),
 )
 def test_text_parameters_stay_text(tmp_path, text):
     names = [text, "abc 500 hey"]
