@@ -66,7 +66,9 @@ def test_answers_are_right(each, small, number):
     assert difference(each.compute(broadcast(query.plan()), small), reference) is None
 
 
-@pytest.mark.parametrize(("maps", "reduces"), [(1, 1), (13, 5), pytest.param(3, 40, marks=SLOW)])
+@pytest.mark.parametrize(
+    ("maps", "reduces"), [(13, 5), pytest.param(1, 1, marks=SLOW), pytest.param(3, 40, marks=SLOW)]
+)
 def test_the_shuffle_delivers_every_row_once_with_equal_keys_together(each, small, maps, reduces):
     def signed(table):
         return table.append_column("reducer", pa.repeat(uuid.uuid4().hex, len(table)))
@@ -127,6 +129,7 @@ def test_every_stage_has_the_tasks_and_rows_that_it_has_in_process(request, smal
     assert stages_of(ENGINES[name](request), plan, small, 4, 3)[counts].equals(expected)
 
 
+@SLOW
 def test_a_source_read_twice_is_two_stages(each, small):
     names = Scan("nation").select("n_nationkey").by("n_nationkey")
     rows = Scan("supplier").lookup(names, "s_nationkey").lookup(names, "s_nationkey")
@@ -151,6 +154,7 @@ def test_a_users_dictionary_column_crosses_the_shuffle(each, small):
     ],
     ids=["fewer rows than tasks", "wide rows", "compressed"],
 )
+@SLOW
 def test_a_users_table_runs_at_any_task_counts(each, tmp_path, name, pages, map_tasks):
     text = ("page,user\n" + "".join(f"{page},1\n" for page in pages)).encode()
     (tmp_path / name).write_bytes(gzip.compress(text) if name.endswith(".gz") else text)
@@ -176,6 +180,7 @@ def test_the_split_adds_up_and_a_planted_delay_is_in_its_place(each, small):
     assert set(STAGE.names) <= set(tables.stages)
 
 
+@SLOW
 def test_overlapping_executions_share_the_slots_and_each_split_adds_up(each, small):
     plan = with_mapper(QUERIES[6].plan(), sleeping(0.1))
     with each.execution_group(3, NO_LIMITS) as group, ThreadPoolExecutor(3) as threads:
@@ -246,6 +251,7 @@ def test_a_side_that_is_too_large_to_broadcast_is_a_clear_error(each, small):
     assert each.execute(plan, small, 80, 40, limits).error is None
 
 
+@SLOW
 def test_sides_that_fit_alone_but_not_together_are_a_clear_error(each, small):
     def joined(name, rows):
         parts = Scan("part").select("p_partkey").by("p_partkey", small=True)

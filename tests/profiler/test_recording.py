@@ -161,7 +161,7 @@ def test_spill_is_what_dask_wrote(profiled, engine):
     assert spilled == sum(engine.client.run(written).values()) - before > 0
 
 
-@pytest.mark.parametrize("ahead", [300, -300])
+@pytest.mark.parametrize("ahead", [300, pytest.param(-300, marks=pytest.mark.slow)])
 def test_a_clock_that_is_minutes_off_moves_no_task_out_of_its_execution(engine, small, ahead):
     def set_clock(ahead):
         wrong = SimpleNamespace(**vars(time) | {"time": lambda: time.time() + ahead})
