@@ -8,12 +8,11 @@ import statistics
 import tempfile
 from pathlib import Path
 
-from mrbench.engines.dask import stages
 from mrbench.engines.dask.cluster.local import local_cluster
 from mrbench.engines.dask.engine import DaskEngine
 from mrbench.experiment.datasets import Datasets
 from mrbench.experiment.options.groups import DataOptions, default_cache
-from mrbench.profiler import hotkey, journal
+from mrbench.profiler import journal
 from mrbench.progress import Progress
 from mrbench.queries import load_workload
 from mrbench.queries.tpch.catalog import QUERIES
@@ -21,7 +20,6 @@ from mrbench.queries.tpch.catalog import QUERIES
 
 def set_profiling(on):
     journal.of = journal._journals.get if on else lambda _: None
-    stages.hot_key = hotkey.hot_key if on else lambda *_: {}
 
 
 def main():

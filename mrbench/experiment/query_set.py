@@ -27,7 +27,8 @@ class QuerySet:
         self._overrides = _by_query(options.params)
         has_built_in = bool(options.queries) or not self._own
         own_jobs = [plan.build(self.parameters(number)) for number, plan in self._own.items()]
-        self.workload = choose_workload(data, own_jobs, has_built_in)
+        own_sql = [self.sql(number) for number in self._own]
+        self.workload = choose_workload(data, own_jobs, has_built_in, own_sql)
 
         catalog = self.workload.catalog
         built_in = _numbers(options.queries, catalog) if has_built_in else []

@@ -10,10 +10,10 @@ import threading
 from contextlib import contextmanager, suppress
 
 import pytest
-from mrsession.engines.dask.execute import DaskExecutionGroup
 
 import mrbench
 from mrbench.cli.main import main
+from mrbench.engines.dask.execute import DaskExecutionGroup
 from mrbench.errors import DataError, UsageError
 from mrbench.profiler import journal
 from tests.experiment.hooks import around_trials

@@ -34,6 +34,13 @@ def test_a_signature_has_each_commands_own_defaults():
     assert str(repeats[0]) == "repeat: int | str | None = 3"
 
 
+def test_no_function_of_the_api_hides_its_keywords():
+    functions = filter(inspect.isfunction, (getattr(mrbench, name) for name in mrbench.__all__))
+    parameters = [p for each in functions for p in inspect.signature(each).parameters.values()]
+    assert len(parameters) > 100
+    assert not [each for each in parameters if each.kind is each.VAR_KEYWORD]
+
+
 @pytest.mark.slow
 def test_mypy_knows_the_keywords_and_their_types(tmp_path):
     (tmp_path / "script.py").write_text(
