@@ -88,7 +88,7 @@ def test_a_dask_setting_of_a_cluster_that_is_up_is_listed(engine, least, tmp_pat
 def test_other_code_is_refused_before_any_worker_starts(base, least, tmp_path, monkeypatch, part):
     code = {"commit": "a" * 40, "source": "b" * 16}
     monkeypatch.setattr(provenance, "software", lambda: base.environments[1] | {"code": code})
-    monkeypatch.setattr("mrbench.experiment.run.Sweep.run", pytest.fail)
+    monkeypatch.setattr("mrbench.experiment.placement.local_cluster", pytest.fail)
     same = edited(base, tmp_path / "same", lambda each: each.update(code=code))
     other = edited(base, tmp_path / "other", lambda each: each.update(code=code | {part: "c"}))
     assert list(listed(same, other)) == [f"mrbench's {part}"]
