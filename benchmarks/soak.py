@@ -16,6 +16,7 @@ from pathlib import Path
 import psutil
 
 import mrbench
+from mrbench.records.tables import last_number
 
 _PATIENCE_S = 120
 
@@ -31,8 +32,8 @@ def workers_of(run):
 
 def wait_for_progress(run, out):
     """Until another execution is stored, which shows that the run has recovered."""
-    before, deadline = len([*out.glob("queries/[0-9]*")]), time.monotonic() + _PATIENCE_S
-    while len([*out.glob("queries/[0-9]*")]) < before + 2:
+    before, deadline = last_number(out, "queries"), time.monotonic() + _PATIENCE_S
+    while last_number(out, "queries") < before + 2:
         assert run.poll() is None, f"the run ended with status {run.returncode}"
         assert time.monotonic() < deadline, "the run hangs"
         time.sleep(0.02)

@@ -74,8 +74,12 @@ def submit(given: SubmitOptions) -> Submission:
         return Submission(script, folder, None, experiment.table())
     for ticket in jobs.in_queue(folder, progress):
         raise UsageError(f"job {ticket.id} is still to write to {folder}: wait, or cancel it first")
-    # A copy, so that the job is what was submitted even if the file is edited while it waits.
-    with open_store(folder, experiment.settings()), atomically(folder / _SITE_COPY) as copy:
+    # Merging is left to the job, since this may be a login node. The site is copied, so that
+    # the job is what was submitted even if the file is edited while it waits.
+    with (
+        open_store(folder, experiment.settings(), merging=False),
+        atomically(folder / _SITE_COPY) as copy,
+    ):
         copy.touch(mode=0o600)  # its prologue may export a password
         copy.write_bytes(_site_text(given.site))
     ticket = jobs.submit(site, request, commands, folder, jobs.DRIVER)

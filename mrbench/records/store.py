@@ -216,9 +216,13 @@ def new_folder(parent: Path) -> Path:
 
 @contextmanager
 def open_store(
-    folder: Path, settings: dict[str, Any], command: str | None = None, label: str | None = None
+    folder: Path,
+    settings: dict[str, Any],
+    command: str | None = None,
+    label: str | None = None,
+    merging: bool = True,
 ) -> Iterator[Store]:
-    """Lock a folder for writing, and merge its files at the end, unless the run is cut short."""
+    """Lock a folder for writing, and with `merging` merge its files if the block ends normally."""
     with writing_to(folder):
         folder.mkdir(parents=True, exist_ok=True)
         try:
@@ -240,7 +244,8 @@ def open_store(
         with writing_to(folder):
             undo_broken_merge(folder)
         yield Store(folder, manifest)
-        merge(folder)
+        if merging:
+            merge(folder)
 
 
 def _write_json(content: dict[str, Any], path: Path) -> None:

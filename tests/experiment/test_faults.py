@@ -19,6 +19,7 @@ from mrbench.profiler import journal
 from tests.experiment.hooks import around_trials
 from tests.plans import replace_plan
 from tests.planted import with_mapper
+from tests.runs import forget_last
 
 pytestmark = pytest.mark.slow
 
@@ -176,8 +177,7 @@ def whole(small, cluster, tmp_path_factory):
 
 def test_a_run_cut_off_before_its_last_row_resumes(small, cluster, whole, tmp_path):
     out = shutil.copytree(whole, tmp_path / "out")
-    (out / "queries/000002.parquet").rename(out / "queries/.000002.parquet.draft")
-    os.truncate(out / "stages/000002.parquet", 100)
+    forget_last(out)
     assert set(mrbench.load(out).stages["execution"]) == {1}
     results = run(small.folder, out, repeat=2, cluster=cluster)
     assert set(results.stages["execution"]) == {1, 2}

@@ -23,7 +23,7 @@ from mrbench.queries.tpch.streams.versions import Version
 from mrbench.records.format import COMPONENTS
 from tests.forms import PARQUET_FORMS, rewritten
 from tests.plans import replace_plan
-from tests.runs import made_up
+from tests.runs import forget_last, made_up
 from tests.tables import read_table, reference_for
 from tests.testbeds.browser import look
 
@@ -215,7 +215,7 @@ def test_a_killed_modification_leaves_the_last_version_whole(
 def test_a_round_that_was_cut_off_is_run_again(small, engine, tmp_path):
     options = {"client": engine.client, "queries": 6, "streams": 1, "repeat": 2}
     streams(small.folder, tmp_path, **options)
-    max(tmp_path.glob("queries/*")).unlink()
+    forget_last(tmp_path)
     assert mrbench.throughput(tmp_path).rounds["round"].tolist() == [1]
     found = mrbench.throughput(streams(small.folder, tmp_path, **options))
     assert found.rounds["round"].tolist() == [1, 3]
