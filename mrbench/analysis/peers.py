@@ -72,10 +72,9 @@ def _pairs(results: Results) -> Iterator[tuple[dict[str, Any], pd.DataFrame, pd.
         shared = set(rows["query"])
         for _, ours in timed[timed["sf"] == sf].groupby(list(POINT)):
             threads = int(ours["slots"].iloc[0] // ours["hosts"].iloc[0])
-            shaped = rows[rows["threads"] == threads].reindex(columns=SCHEMAS["queries"].names)
-            theirs = statistics.fully_timed(
-                shaped.assign(**{name: ours[name].iloc[0] for name in POINT})
-            )
+            as_queries = rows[rows["threads"] == threads].reindex(columns=SCHEMAS["queries"].names)
+            point = {name: ours[name].iloc[0] for name in POINT}
+            theirs = statistics.fully_timed(as_queries.assign(**point))
             if len(theirs):
                 pairs.append((threads, ours, theirs))
                 shared &= set(ours["query"]) & set(theirs["query"])

@@ -166,15 +166,15 @@ def _usable(measured: pd.DataFrame, counts: list[int]) -> pd.DataFrame:
 
 def _most_nodes(runs: Runs, measured: pd.DataFrame, maps: int, reduces: int, asked: int) -> int:
     """Return the node count past which the model cannot hold, and refuse a larger `asked`."""
-    slots = (measured["slots"] / measured["nodes"]).max()
+    slots_per_node = (measured["slots"] / measured["nodes"]).max()
     limits = {"that is the most that mrbench runs": _MOST_NODES}
     if cores := runs.local_cores:
         limits["these nodes are processes on one machine: measure a cluster with --site"] = cores
     if maps or reduces:
         tasks = min(count for count in (maps, reduces) if count)
         reason = f"{tasks} tasks would leave workers idle: measure with the defaults"
-        limits[reason] = tasks // slots
-    reason = min(limits, key=limits.__getitem__)
+        limits[reason] = tasks // slots_per_node
+    reason = min(limits, key=lambda each: limits[each])
     most = max(int(measured["nodes"].max()), int(limits[reason]))
     if asked > most:
         raise UsageError(f"no prediction past {counted(most, 'node')}, since {reason}")
@@ -199,7 +199,7 @@ def _points_to_run(
     counts = {max(1, nodes // 4), max(1, nodes // 2), 2 * nodes, 4 * nodes, *(n for _, n in tried)}
     if max(counts) > most:  # where fewer than three counts may be left, a target's own will do
         counts = {count for count in counts if count <= most} | {count for _, count in targets}
-    # The last are dropped first: those on more nodes than so far, and then the smallest.
+    # Dropped from the end: first those on more nodes than were measured, then the small sizes.
     points = sorted(
         itertools.product(sizes, counts), key=lambda p: (max(p[1], nodes), -p[0], -p[1])
     )

@@ -79,13 +79,8 @@ def scaling(
     notes = caveats_of(runs.results)
     if runs.local_cores:
         notes.append("Nodes are one-core worker processes on one host, so no network was measured.")
-    return Scaling(
-        list(_all_series(runs, base)),
-        rankings(runs.executions),
-        hours,
-        notes,
-        runs.catalog,
-    )
+    series = list(_all_series(runs, base))
+    return Scaling(series, rankings(runs.executions), hours, notes, runs.catalog)
 
 
 def _all_series(runs: Runs, baseline: int | None) -> Iterator[Series]:
@@ -97,26 +92,26 @@ def _all_series(runs: Runs, baseline: int | None) -> Iterator[Series]:
             if same["nodes"].nunique() > 1:
                 title = f"Strong scaling at {size_name(same['sf'].iloc[0], catalog)}, {counts}"
                 yield _by_nodes("strong", title, same, baseline, catalog)
-        for load, same in rows.groupby((rows["sf"] / rows["nodes"]).map("{:.4g}".format)):
+        # Rounded, as the sizes of a weak sweep are.
+        per_node = (rows["sf"] / rows["nodes"]).map("{:.4g}".format)
+        for sf, same in rows.groupby(per_node):
             if weak and same["nodes"].nunique() > 1:
-                size = size_name(float(str(load)), catalog)
+                size = size_name(float(str(sf)), catalog)
                 title = f"Weak scaling at {size} for each node, {counts}"
                 yield _by_nodes("weak", title, same, baseline, catalog)
-        for nodes, same in rows.groupby("nodes"):
+        for _, same in rows.groupby("nodes"):
             if same["sf"].nunique() > 1:
-                title = f"Data size on {counted(int(str(nodes)), 'node')}, {counts}"
+                title = f"Data size on {counted(same['nodes'].iloc[0], 'node')}, {counts}"
                 yield _by_size(title, same, catalog)
 
 
 def _by_size(title: str, executions: pd.DataFrame, catalog: Catalog) -> Series:
     totals = statistics.totals(executions)
     table = totals.table
-    growth = {
-        f"{name}_ratio": table[name] / table[name].head(1).sum() for name in ("sf", "seconds")
-    }
-    table = _with_hours(table.assign(**growth))
+    for name in ("sf", "seconds"):
+        table[f"{name}_ratio"] = table[name] / next(iter(table[name]), np.nan)
     notes = _notes(totals, executions, catalog)
-    return Series("size", title, table, notes, totals.coverage(catalog))
+    return Series("size", title, _with_hours(table), notes, totals.coverage(catalog))
 
 
 def _by_nodes(
@@ -131,6 +126,7 @@ def _by_nodes(
     notes = _notes(totals, executions, catalog)
     if table.empty:
         return Series(kind, title, table, notes, totals.coverage(catalog))
+    # The baseline's row, or the first if this series has none on that many nodes.
     base = table.iloc[int((table["nodes"] == baseline).argmax())]
     sharing = table["shared_cores"] | base["shared_cores"]
     multiple = (table["nodes"] / base["nodes"]).mask(sharing)

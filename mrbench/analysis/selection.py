@@ -66,21 +66,20 @@ def select(results: Sources, *, count: int | str | None = None) -> Selection:
     wide = table.pivot(index="query", columns=_PLACE, values=["seconds", *BOUNDS])
     stand_ins, weights = _medoids(wide.dropna(), size)
     table = table.assign(stand_in=table["query"].map(stand_ins).astype("Int64"))
+    table = table.reset_index(drop=True)
 
     catalog = runs.catalog
     times = pd.DataFrame(wide["seconds"]).reindex(list(catalog.queries)).dropna(axis="columns")
     quick = pd.DataFrame({"seconds": times.sum(), "predicted": predicted_total(times, catalog)})
     if not catalog.quick:
         quick = quick.head(0)
-    titles = {
-        number: title for each in runs.results for number, title in query_titles(each).items()
-    }
+    titles: dict[int, str] = {}
+    for run in runs.results:
+        titles |= query_titles(run)
     notes = caveats_of(runs.results)
     if left_out := query_list(set(runs.executions["query"]) - stand_ins.keys()):
         notes.append(f"The subset does not stand for what lacks a time somewhere: {left_out}.")
-    return Selection(
-        table.reset_index(drop=True), weights, quick.reset_index(), titles, notes, catalog
-    )
+    return Selection(table, weights, quick.reset_index(), titles, notes, catalog)
 
 
 def predicted_total(seconds: pd.Series | pd.DataFrame, catalog: Catalog) -> Any:

@@ -50,7 +50,7 @@ class Tuning(Shown):
 
     @property
     def notes(self) -> list[str]:
-        """The ranking's notes, with any fault in the answers or doubt about them."""
+        """The ranking's notes, with any fault in the answers or caveat about them."""
         verdict = of_run(self.results)
         faults = [] if verdict.level == "good" else [verdict.text]
         return [*faults, *self.ranking.notes, *nothing_ran(self.results)]
@@ -84,9 +84,8 @@ def rank(executions: pd.DataFrame) -> Ranking | None:
     chosen = tied.iloc[int(tied["default"].argmax())]
     tried = set(executions[_COUNTS].itertuples(index=False))
     lost = sorted(tried - set(table[_COUNTS].itertuples(index=False)))
-    notes = [
-        coverage(totals.queries, sorted(set(executions["query"]) - set(totals.queries)), catalog)
-    ]
+    left_out = sorted(set(executions["query"]) - set(totals.queries))
+    notes = [coverage(totals.queries, left_out, catalog)]
     notes += [f"Left out, lacking a time: M {maps} with R {reduces}." for maps, reduces in lost]
     notes += _conclusions(table, len(tied))
     notes += shared_cores_note(table)

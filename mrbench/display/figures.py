@@ -56,9 +56,7 @@ class Figures:
 
     def runtime_by_size(self) -> Figure:
         if not has_scale_factor(self._catalog):
-            raise MissingData(
-                "a run on your own data has one size: give several to `mrbench scaling`"
-            )
+            raise MissingData("a run on your own data has one size: see `mrbench scaling`")
         return self._runtimes("sf", *self._along("sf"))
 
     def runtime_by_nodes(self) -> Figure:
@@ -91,8 +89,8 @@ class Figures:
         elif sizes.nunique() == 1:
             place = f"At {size_name(sizes.iloc[0], self._catalog)}."
         else:
-            load = float(f"{sizes.iloc[0] / counts.iloc[0]:.4g}")
-            place = f"At {size_name(load, self._catalog)} for each node."
+            per_node = float(f"{sizes.iloc[0] / counts.iloc[0]:.4g}")
+            place = f"At {size_name(per_node, self._catalog)} for each node."
         subtitle = "\n".join([f"{place} {curve.coverage}", *self.scaling.notes])
         return sweep_charts.model(curve, axis, subtitle)
 
@@ -147,11 +145,13 @@ class Figures:
         complete = statistics.fully_timed(self._results.queries)
         timed = timed[timed["execution"].isin(complete["execution"])]
         _require(timed, "a query with a time in every repeat")
-        usual = timed["maps"] == timed["default_maps"]
-        usual &= timed["reduces"] == timed["default_reduces"]
+        default_counts = timed["maps"] == timed["default_maps"]
+        default_counts &= timed["reduces"] == timed["default_reduces"]
         covered = timed.groupby(list(POINT))["query"].transform("nunique")
-        ranked = timed.assign(usual=usual, covered=covered, own_cores=~timed["shared_cores"])
-        order = ["covered", "own_cores", "nodes", "sf", "usual"]
+        ranked = timed.assign(
+            default_counts=default_counts, covered=covered, own_cores=~timed["shared_cores"]
+        )
+        order = ["covered", "own_cores", "nodes", "sf", "default_counts"]
         best = ranked.sort_values(order, kind="stable").tail(1)
         return Profile(self._results, timed.merge(best[list(POINT)]))
 
@@ -194,6 +194,7 @@ class Figures:
     def _along(self, axis: str) -> tuple[pd.DataFrame, str]:
         """Return the widest sweep of sf or nodes, and the name of what is fixed in it."""
         other = "sf" if axis == "nodes" else "nodes"
+        # The default task counts go last, so that they win a tie.
         series = sorted(
             self._runs.by_asked_counts(), key=lambda each: each[:2] == (DEFAULT, DEFAULT)
         )
@@ -204,12 +205,9 @@ class Figures:
         )
         rows = _widest(slices, axis)
         first = rows.iloc[0]
-        place = (
-            size_name(first["sf"], self._catalog)
-            if other == "sf"
-            else counted(first["nodes"], "node")
-        )
-        return rows, f"{place}, {first['counts']}"
+        if other == "sf":
+            return rows, f"{size_name(first['sf'], self._catalog)}, {first['counts']}"
+        return rows, f"{counted(first['nodes'], 'node')}, {first['counts']}"
 
     def _narrowed(self, rows: pd.DataFrame, axis: str) -> pd.DataFrame:
         """Keep the rows of the chosen point, at any value of the figure's axis."""
@@ -218,9 +216,8 @@ class Figures:
 
     def _runtimes(self, axis: str, rows: pd.DataFrame, place: str) -> Figure:
         medians = statistics.medians(statistics.fully_timed(rows))
-        return sweep_charts.runtimes(
-            medians, axis, place + _missing_bars(rows, axis) + self._caveats(rows)
-        )
+        subtitle = place + _missing_bars(rows, axis) + self._caveats(rows)
+        return sweep_charts.runtimes(medians, axis, subtitle)
 
     def _caveats(self, rows: pd.DataFrame) -> str:
         """Return the report's warnings for a subtitle, since a figure is also used alone."""

@@ -130,7 +130,7 @@ class _Page:
         self._add_figures("Task counts", figures.task_counts)
 
     def _queries(self, figures: Figures, asked: int | str | None) -> None:
-        """Add every query's details, of which the page opens on those asked for."""
+        """Add each query's details, and open on the one asked for or else the slowest."""
         out = self.out
         rows = figures.profile.executions
         stages = figures.profile.stages
@@ -149,7 +149,7 @@ class _Page:
     def _add_figures(
         self, title: str | None, *makers: Callable[[], Figure], save: bool = True
     ) -> bool:
-        """Add under a title those figures that the run has the data for. Return whether any."""
+        """Add the figures that the run has the data for, and return whether there were any."""
         made = []
         for make in makers:
             with suppress(MissingData):
