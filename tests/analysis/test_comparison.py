@@ -56,6 +56,7 @@ def simulated(random, slowdown):
     ]
 
 
+@pytest.mark.slow
 def test_noise_seldom_raises_an_alarm_and_a_quarter_more_usually_does():
     random = np.random.default_rng(0)
     assert sum((simulated(random, 1) == "slower").any() for _ in range(300)) <= 15
@@ -71,18 +72,21 @@ def test_a_slowdown_exits_1_and_is_traced(compared):
     assert re.search(r"Slower: Q9 takes 1.2\d times as long \(1.1\d to 1.4\d\)\.", text)
 
 
+@pytest.mark.slow
 def test_a_slowdown_is_given_with_its_interval_and_not_as_over_the_threshold(compared):
     text = compared(slow_reading(0.6), status=1, noise=0)
     assert "Slower: Q9 takes 1.15 times as long (1.03 to 1.28)." in text
     assert "over 10%" not in text
 
 
+@pytest.mark.slow
 def test_a_significant_change_under_the_threshold_is_no_alarm(compared):
     rows = json.loads(compared(slow_reading(0.3), "--json", "--noise=0", noise=0.001))["table"]
     assert (rows[2]["query"], rows[2]["verdict"]) == (9, "same")
     assert rows[2]["low"] > 1.05
 
 
+@pytest.mark.slow
 def test_a_gain_is_no_alarm(compared):
     rows = pd.read_csv(io.StringIO(compared(slow_reading(-0.99), "--csv")))
     assert rows["verdict"][2] == "faster"
@@ -111,6 +115,7 @@ def test_passes_that_drift_together_count_as_noise_between_runs():
     assert drift(rows.assign(seconds=np.exp(own))) < 0.04
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
@@ -125,6 +130,7 @@ def test_unlike_work_is_refused(compared, changes, message):
     assert message in compared(usual, status=2, **changes)
 
 
+@pytest.mark.slow
 def test_other_nodes_are_compared_and_named(compared):
     assert "--nodes: 2 -> 4" in compared(usual, points=grid([1], [4]))
 
@@ -153,6 +159,7 @@ def ending(monkeypatch, status, queries):
     monkeypatch.setattr(Store, "add", add_with_status)
 
 
+@pytest.mark.slow
 def test_a_query_that_now_fails_is_a_regression_and_in_neither_total(compared):
     text = compared(failing(6), noise=0, status=1)
     assert "Q6 4.000 - - - FAILED" in text
@@ -160,6 +167,7 @@ def test_a_query_that_now_fails_is_a_regression_and_in_neither_total(compared):
     assert text.endswith("Regression: what passed before now fails: Q6.")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("status", ["failed", "wrong"])
 @pytest.mark.parametrize("queries", [[6], [1, 6, 9]])
 def test_a_regression_shows_in_every_form(tmp_path, monkeypatch, capsys, status, queries):
@@ -181,6 +189,7 @@ def test_a_regression_shows_in_every_form(tmp_path, monkeypatch, capsys, status,
     assert banner(mrbench.compare(base, new))[0] == "bad"
 
 
+@pytest.mark.slow
 def test_one_failed_repeat_at_one_point_of_a_sweep_is_a_regression(tmp_path):
     def seconds(row):
         return None if (row["query"], row["nodes"], row["repeat"]) == (9, 4, 2) else usual(row)
@@ -195,6 +204,7 @@ def test_one_failed_repeat_at_one_point_of_a_sweep_is_a_regression(tmp_path):
     assert found.regressed
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("attempts", "level"), [(1, "unsure"), (3, "bad")])
 def test_a_query_that_keeps_losing_workers_is_a_regression(tmp_path, monkeypatch, attempts, level):
     base, _ = run_of(tmp_path / "base"), run_of(tmp_path / "new", queries=[1, 9])
@@ -205,6 +215,7 @@ def test_a_query_that_keeps_losing_workers_is_a_regression(tmp_path, monkeypatch
     assert (found.regressed, found.conclusion.level) == (level == "bad", level)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("base", "new", "level", "words"),
     [
@@ -239,6 +250,7 @@ def test_only_what_was_shown_is_green(tmp_path, base, new, level, words):
     assert main(["compare", *(str(each.folder) for each in runs)]) == 0
 
 
+@pytest.mark.slow
 def test_unchecked_answers_get_no_all_clear(tmp_path, monkeypatch):
     base = run_of(tmp_path / "base")
     ending(monkeypatch, "unchecked", [6])
@@ -247,6 +259,7 @@ def test_unchecked_answers_get_no_all_clear(tmp_path, monkeypatch):
     assert text.endswith("In the new run, some answers were not checked: Q6.")
 
 
+@pytest.mark.slow
 def test_what_a_run_did_not_record_is_not_called_the_same(tmp_path):
     found = mrbench.compare(run_of(tmp_path / "base"), run_of(tmp_path / "new"))
     unknown = pd.DataFrame([["--scratch", "not recorded", "/tmp"]], columns=["what", "base", "new"])
@@ -287,6 +300,7 @@ def test_one_slow_pass_is_no_drift(tmp_path):
     assert drift(rows) < 0.03
 
 
+@pytest.mark.slow
 def test_a_slowdown_on_the_driver_is_traced_there(compared):
     assert "s in the driver" in compared(lambda row: usual(row) | {"graph_s": 2}, status=1)
 

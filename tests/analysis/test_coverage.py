@@ -14,6 +14,8 @@ from mrbench.analysis.model import Model
 from mrbench.analysis.noise import spread
 from tests.analysis.simulation import TIMES, simulated
 
+pytestmark = pytest.mark.slow
+
 
 def share(name, outcomes):
     print(f"\n{name}: {np.mean(outcomes):.1%}", end="")

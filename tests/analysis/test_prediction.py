@@ -20,6 +20,7 @@ def timed(curve):
     return lambda row: CURVES[curve](row["sf"], row["nodes"])
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("curve", CURVES)
 @pytest.mark.parametrize(
     ("sizes", "counts", "target"),
@@ -59,6 +60,7 @@ def test_a_prediction_has_node_hours_a_range_and_the_limit_of_efficiency(tmp_pat
     assert found.notes[0].startswith("Predictions, not measurements.")
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("points", "target"),
     [
@@ -81,6 +83,7 @@ def test_too_few_points_are_refused_with_the_runs_that_would_do(tmp_path, points
     assert row["predicted_seconds"] == pytest.approx(CURVES["amdahl"](row["sf"], row["nodes"]))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
@@ -98,6 +101,7 @@ def test_there_is_no_prediction_where_the_model_cannot_hold(tmp_path, changes, m
     )
 
 
+@pytest.mark.slow
 def test_a_weak_sweep_predicts_along_its_own_line(tmp_path):
     points = [{"sf": n / 2, "nodes": n} for n in (1, 2, 4)]
     results = made_up(tmp_path, timed("retrograde"), points, settings={"weak": True})
@@ -106,6 +110,7 @@ def test_a_weak_sweep_predicts_along_its_own_line(tmp_path):
     assert row["predicted_seconds"] == pytest.approx(CURVES["retrograde"](4, 8))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("sf", [1, 1000, 100_000])
 def test_three_sizes_on_one_node_predict_any_size(tmp_path, sf):
     results = made_up(tmp_path, timed("amdahl"), grid([0.01, 0.03, 0.1], [1]))
@@ -116,12 +121,14 @@ def test_three_sizes_on_one_node_predict_any_size(tmp_path, sf):
         mrbench.predict(results, sf=sf, nodes=2)
 
 
+@pytest.mark.slow
 def test_times_that_hardly_grow_say_that_they_predict_little(tmp_path):
     results = made_up(tmp_path, lambda row: 1 + row["sf"] / 10, grid([0.01, 0.03, 0.1], [1]))
     found = mrbench.predict(results, sf=1000)
     assert "the measured times hardly show the trend" in found.notes[-1]
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("points", "target", "tested"),
     [
@@ -145,6 +152,7 @@ def test_no_more_local_workers_than_cores_are_advised(tmp_path):
     assert max(map(int, re.findall(r"[ ,](\d+)[,`]", str(refusal.value)))) <= 8
 
 
+@pytest.mark.slow
 def test_fewer_nodes_than_those_that_all_shared_cores_are_refused(tmp_path):
     results = made_up(tmp_path, timed("amdahl"), grid([1], [4, 8, 16]), shared_cores=True)
     with pytest.raises(UsageError, match="shared one machine's cores"):

@@ -24,6 +24,7 @@ def test_strong_scaling_recovers_the_serial_fraction_of_each_part(tmp_path):
     assert found.node_hours.iloc[-1].tolist() == pytest.approx([10, 3 * 380 / 3600, 6 * 36 / 3600])
 
 
+@pytest.mark.slow
 def test_a_speed_up_allows_for_the_noise_between_runs_which_pooled_runs_shrink(tmp_path):
     runs = [made_up(tmp_path / name, amdahl, grid([1], [1, 2])) for name in "ab"]
     for pooled, error in [(runs[:1], 0.03 * 2**0.5), (runs, 0.03)]:
@@ -31,6 +32,7 @@ def test_a_speed_up_allows_for_the_noise_between_runs_which_pooled_runs_shrink(t
         assert np.log(row["speedup_high"] / row["speedup"]) == pytest.approx(1.96 * error, 0.001)
 
 
+@pytest.mark.slow
 def test_the_baseline_can_be_chosen_and_is_stated(tmp_path):
     results = made_up(tmp_path, amdahl, grid([1], [1, 2, 10]))
     (series,) = mrbench.scaling(results, baseline="2").series
@@ -50,6 +52,7 @@ def test_weak_scaling_holds_the_time_to_the_baselines(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_a_query_that_fails_once_is_left_out_at_every_point_and_named(tmp_path):
     def seconds(row):
         return (
@@ -61,6 +64,7 @@ def test_a_query_that_fails_once_is_left_out_at_every_point_and_named(tmp_path):
     assert "Totals cover Q1. Left out everywhere, for lacking a time somewhere: Q9." in series.notes
 
 
+@pytest.mark.slow
 def test_no_scaling_is_claimed_from_shared_cores(tmp_path):
     points = [*grid([1], [1, 2]), {"sf": 1.0, "nodes": 4, "shared_cores": True}]
     results = made_up(tmp_path, amdahl, points)
@@ -74,6 +78,7 @@ def test_no_scaling_is_claimed_from_shared_cores(tmp_path):
         mrbench.export(results, to="extrap")
 
 
+@pytest.mark.slow
 def test_like_runs_combine_and_unlike_ones_do_not(tmp_path):
     one, two = (made_up(tmp_path / f"{n}", amdahl, grid([1], [n])) for n in (1, 2))
     assert mrbench.scaling([one, two.folder, two]).table["repeats"].tolist() == [3, 3]
@@ -86,6 +91,7 @@ def counts(*pairs):
     return [{"sf": 1.0, "nodes": 2, "maps": maps, "reduces": reduces} for maps, reduces in pairs]
 
 
+@pytest.mark.slow
 def test_a_real_gain_is_recommended_and_noise_is_not(tmp_path):
     points = counts((2, 2), (4, 2), (8, 2), (8, 4))
     flat = made_up(tmp_path / "flat", lambda _: 10, points, repeat=5, noise=0.03)
@@ -102,6 +108,7 @@ def test_a_real_gain_is_recommended_and_noise_is_not(tmp_path):
     assert "Left out, lacking a time: M 8 with R 4." in ranking.notes
 
 
+@pytest.mark.slow
 def test_task_counts_of_other_runs_must_differ_by_more_than_runs_do(tmp_path):
     def seconds(row):
         return 10.5 if row["maps"] == 2 else 10

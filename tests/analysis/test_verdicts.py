@@ -33,6 +33,7 @@ def conclusions(results):
     return [Tuning(ranking, results), *(analyse(results) for analyse in analyses)]
 
 
+@pytest.mark.slow
 def test_a_finished_and_checked_run_is_green(tmp_path):
     results = sweep(tmp_path)
     assert banners(results) == [("good", "Every answer was checked against DuckDB, and was right.")]
@@ -41,6 +42,7 @@ def test_a_finished_and_checked_run_is_green(tmp_path):
     )
 
 
+@pytest.mark.slow
 def test_every_view_of_an_unchecked_run_says_so(tmp_path):
     results, words = with_status(sweep(tmp_path), "unchecked"), "The answers were not checked."
     assert banners(results) == [("unsure", words)]
@@ -56,6 +58,7 @@ def test_every_view_of_an_unchecked_run_says_so(tmp_path):
         assert words in draw().subtitle
 
 
+@pytest.mark.slow
 def test_every_conclusion_from_an_unfinished_run_says_so(tmp_path):
     results = sweep(tmp_path, nodes=[1, 2, 4, 8])
     words = "The run is unfinished: some of its executions are missing."
@@ -63,6 +66,7 @@ def test_every_conclusion_from_an_unfinished_run_says_so(tmp_path):
     assert all(words in each.notes for each in conclusions(results))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("statuses", "level"), [(["ok", "ok"], "good"), (["ok"], "unsure"), (["ok", "wrong"], "bad")]
 )

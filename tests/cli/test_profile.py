@@ -8,6 +8,8 @@ import pytest
 import mrbench
 from mrbench.cli.main import main
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def results(engine, small, tmp_path_factory):

@@ -44,6 +44,7 @@ def words(text):
     return " ".join(re.sub(r"/\S+", "", text).split())
 
 
+@pytest.mark.slow
 def test_the_summary_gives_a_size_and_no_notice(sweep, capsys):
     show_run(sweep, Terminal())
     text = capsys.readouterr().out
@@ -117,6 +118,7 @@ def test_a_prediction_asks_for_sizes_in_bytes_however_small(tmp_path):
         mrbench.predict(results, sf=1, nodes=4)
 
 
+@pytest.mark.slow
 def test_runs_of_the_same_plans_on_more_data_combine(tmp_path):
     runs = [own_run(tmp_path / f"{sf}", grid([sf], [2]), repeat=1, noise=0) for sf in (1, 2, 4)]
     assert mrbench.scaling(runs).table["sf_ratio"].tolist() == [1, 2, 4]
@@ -144,6 +146,7 @@ def test_two_plans_with_one_number_are_not_taken_for_one_query(tmp_path):
         mrbench.select(runs)
 
 
+@pytest.mark.slow
 def test_plans_on_tpch_tables_keep_the_notice_and_count_as_no_built_in_query(tmp_path, capsys):
     queries = [*range(1, 22), 101]
     settings = {"plans": PLANS}

@@ -1,6 +1,7 @@
 import io
 import re
 import shutil
+from contextlib import redirect_stdout
 from pathlib import Path
 from xml.etree import ElementTree
 
@@ -23,6 +24,7 @@ def reference():
     return mrbench.load(Path(__file__).parents[2] / "results/reference")
 
 
+@pytest.mark.slow
 def test_the_reference_run_is_the_papers_preset_and_says_that_it_is_scaled_down(reference):
     assert reference.settings["preset"] == "paper"
     assert "scaled down" in reference.label
@@ -33,10 +35,18 @@ def test_the_reference_run_is_the_papers_preset_and_says_that_it_is_scaled_down(
     assert len(reference.answer(9, sf=1)) == 175
 
 
-def test_the_report_draws_offline_and_another_query_can_be_chosen(reference, tmp_path, capsys):
-    assert main(["report", str(reference.folder), f"--out={tmp_path}"]) == 0
-    page = tmp_path / "report.html"
-    assert capsys.readouterr().out == f"{page}\n"
+@pytest.fixture(scope="module")
+def page(reference, tmp_path_factory):
+    """The reference run's report, as the command writes it."""
+    folder = tmp_path_factory.mktemp("report")
+    with redirect_stdout(io.StringIO()) as printed:
+        assert main(["report", str(reference.folder), f"--out={folder}"]) == 0
+    assert printed.getvalue() == f"{folder / 'report.html'}\n"
+    return folder / "report.html"
+
+
+@pytest.mark.slow
+def test_the_report_draws_offline_and_another_query_can_be_chosen(reference, page):
     seen = look("page", page)
     assert (seen["complaints"], seen["requests"]) == ([], [page.as_uri()])
     assert all(seen["charts"].values())
@@ -51,11 +61,12 @@ def test_the_report_draws_offline_and_another_query_can_be_chosen(reference, tmp
     assert text.index("was right") < text.index("Findings") < text.index("Runtime of each query")
     assert reference.command in text
     assert not re.search("Hosts|Predictions|Weak|disturbed|unfinished", text)
-    files = {path.name for path in (tmp_path / "figures").glob("[!.]*")}
+    files = {path.name for path in (page.parent / "figures").glob("[!.]*")}
     assert files == {f"{name}.{kind}" for name in seen["charts"] for kind in ("svg", "pdf", "csv")}
-    assert (tmp_path / "figures/efficiency.pdf").read_bytes().startswith(b"%PDF")
+    assert (page.parent / "figures/efficiency.pdf").read_bytes().startswith(b"%PDF")
 
 
+@pytest.mark.slow
 def test_figures_show_the_stored_numbers(reference):
     rows = reference.queries.query("sf == 1 and maps == 12 and query == 9")
     medians = rows.groupby("nodes")["seconds"].median().tolist()
@@ -71,6 +82,7 @@ def test_figures_show_the_stored_numbers(reference):
         reference.figures.task_counts()
 
 
+@pytest.mark.slow
 def test_a_large_run_stays_small_and_its_text_stays_text(reference, tmp_path):
     def host(number):
         return f"{MARKUP}{number}"
@@ -94,6 +106,7 @@ def test_a_large_run_stays_small_and_its_text_stays_text(reference, tmp_path):
         )
 
 
+@pytest.mark.slow
 def test_a_run_with_nothing_but_failures_still_gets_its_report(tmp_path):
     text = mrbench.report(made_up(tmp_path, lambda _: None, grid([1], [1]))).read_text()
     assert "Failed: Q1." in text
@@ -102,6 +115,7 @@ def test_a_run_with_nothing_but_failures_still_gets_its_report(tmp_path):
     assert not (tmp_path / "figures").exists()
 
 
+@pytest.mark.slow
 def test_shared_cores_get_no_scaling_figure_and_a_weak_sweep_its_own(tmp_path):
     points = [{"sf": float(n), "nodes": n} for n in (1, 2, 4)]
     weak = made_up(tmp_path / "weak", lambda row: 9 + row["nodes"], points, settings={"weak": True})
@@ -119,6 +133,7 @@ def test_shared_cores_get_no_scaling_figure_and_a_weak_sweep_its_own(tmp_path):
             figure()
 
 
+@pytest.mark.slow
 def test_compare_writes_a_page_and_shows_itself(tmp_path):
     runs = [
         made_up(
@@ -134,6 +149,7 @@ def test_compare_writes_a_page_and_shows_itself(tmp_path):
     assert "<img" in mrbench.compare(*runs)._repr_html_()
 
 
+@pytest.mark.slow
 def test_every_answer_shows_itself_as_tables(reference):
     shown = [reference, *(each(reference) for each in (mrbench.scaling, mrbench.select))]
     for each in [*shown, mrbench.profile(reference, query=9, nodes=1)]:
@@ -162,6 +178,7 @@ def test_figures_say_what_their_nodes_were_and_follow_the_chosen_point(reference
         figures(sf=77)
 
 
+@pytest.mark.slow
 def test_an_unfinished_run_says_so_and_has_no_total_over_fewer_queries(reference, tmp_path):
     folder = shutil.copytree(reference.folder, tmp_path / "run")
     for path in sorted(folder.glob("queries/*"))[20:]:
@@ -172,6 +189,7 @@ def test_an_unfinished_run_says_so_and_has_no_total_over_fewer_queries(reference
     assert sorted(totals) == ["-", "-", "14.800"]
 
 
+@pytest.mark.slow
 def test_a_missing_point_and_a_missing_bar_are_named(tmp_path):
     def seconds(row):
         return None if (row["query"], row["nodes"]) == (9, 2) else 1
@@ -183,8 +201,9 @@ def test_a_missing_point_and_a_missing_bar_are_named(tmp_path):
     assert "The run is unfinished" in out.fragment()
 
 
-def test_a_new_report_removes_the_old_figures_and_nothing_else(reference, tmp_path):
-    mrbench.report(reference, out=tmp_path / "out")
+@pytest.mark.slow
+def test_a_new_report_removes_the_old_figures_and_nothing_else(page, tmp_path):
+    shutil.copytree(page.parent, tmp_path / "out")
     (tmp_path / "out/figures/mine.svg").touch()
     mrbench.report(
         made_up(tmp_path / "failed", lambda _: None, grid([1], [1])), out=tmp_path / "out"
@@ -192,6 +211,7 @@ def test_a_new_report_removes_the_old_figures_and_nothing_else(reference, tmp_pa
     assert [path.name for path in tmp_path.glob("out/figures/[!.]*")] == ["mine.svg"]
 
 
+@pytest.mark.slow
 def test_the_findings_are_of_the_queries_in_the_totals(reference):
     results = mrbench.load(reference.folder)
     rows = results.queries
@@ -205,6 +225,7 @@ def test_the_findings_are_of_the_queries_in_the_totals(reference):
     assert "The findings cover Q1, Q5, Q10, Q11, Q21." in out.fragment()
 
 
+@pytest.mark.slow
 def test_more_nodes_are_advised_only_where_they_bring_more_cores(tmp_path):
     points = [*grid([1], [2, 8]), {"sf": 1.0, "nodes": 16, "shared_cores": True}]
     results = made_up(tmp_path, lambda _: 1, points, environment={"kind": "local"})

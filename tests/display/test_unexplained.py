@@ -10,6 +10,8 @@ from mrbench.display.output import Terminal
 from mrbench.display.run import show_run
 from tests.runs import grid, made_up
 
+pytestmark = pytest.mark.slow
+
 
 def run_with(folder, unexplained):
     spent = {"map_s": 2, "read_s": 1, "unexplained_s": unexplained}
