@@ -9,7 +9,6 @@ from pathlib import Path
 
 from mrbench.cluster.schedulers import SCHEDULERS
 from mrbench.cluster.site import Site
-from mrbench.engines.dask.cluster import tls, worker
 
 # Set in a job from `submit`: when it began and when its walltime ends, in seconds since 1970.
 START_VARIABLE = "MRBENCH_JOB_BEGAN"
@@ -27,31 +26,6 @@ def node_setup(site: Site) -> list[str]:
         f"mkdir -p -- {parent} && scratch=$(mktemp -d -- {parent}/mrbench-XXXXXX) || exit 1",
         """trap 'rm -rf -- "$scratch"' EXIT""",
     ]
-
-
-def worker_commands(site: Site, address: str, key_folder: Path, node: str) -> list[str]:
-    """Return the shell commands that run one node's Dask workers."""
-    threads = site.cores // site.workers
-    options = worker.options(site.workers, threads, site.memory // site.workers)
-    options += [f"--name={node}", f"--death-timeout={site.death_timeout or site.startup_timeout:g}"]
-    if site.interface:
-        options.append(f"--interface={site.interface}")
-    if not site.nanny:
-        options.append("--no-nanny")
-
-    commands = node_setup(site)
-    # Only what the prologue names is meant for this run, and not all that `source ~/.bashrc` sets.
-    named = re.findall(r"\bDASK_\w+", "\n".join(site.job_script_prologue))
-    for name, value in worker.environment(threads, kept=named).items():
-        commands.append(f"export {name}={quote(value)}")
-    keys = quote(str(key_folder))
-    if "\n" in str(key_folder):  # Dask would take such a path for the key itself
-        commands.append("""keys=$(mktemp -d) && trap 'rm -rf -- "$scratch" "$keys"' EXIT""")
-        commands.append(f'cp -- {keys}/* "$keys" || exit 1')
-        keys = '"$keys"'
-    quoted = command_line([*site.python, *worker.arguments(site.worker_command), address, *options])
-    for_the_shell = ['--local-directory="$scratch"', *tls.worker_options(keys)]
-    return [*commands, " ".join([quoted, *for_the_shell, *site.worker_extra_args])]
 
 
 def driver_commands(site: Site, walltime: int, arguments: list[str]) -> list[str]:

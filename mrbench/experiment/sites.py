@@ -7,10 +7,10 @@ from pathlib import Path
 from mrbench import signals
 from mrbench.cluster.launchers import request_for
 from mrbench.cluster.schedulers import SCHEDULERS
-from mrbench.cluster.scripts import worker_commands
 from mrbench.cluster.site import Site
 from mrbench.engines.dask.cluster import probes
 from mrbench.engines.dask.cluster.base import address_of, hosts_of
+from mrbench.engines.dask.cluster.batch import worker_commands
 from mrbench.engines.dask.cluster.probes import Finding
 from mrbench.errors import SiteError, UsageError
 from mrbench.experiment.options.groups import DataOptions, NodeOptions, default_cache

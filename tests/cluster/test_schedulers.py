@@ -13,6 +13,7 @@ import pytest
 from mrbench.cluster import schedulers, scripts
 from mrbench.cluster.schedulers import SCHEDULERS, JobHandle, Request
 from mrbench.cluster.sitefile import parse_site
+from mrbench.engines.dask.cluster.batch import worker_commands
 from mrbench.errors import SiteError
 
 REQUEST = Request("mrbench-abc123", walltime=5400)
@@ -236,7 +237,7 @@ def test_any_text_is_one_shell_word_on_one_line():
 
 def test_the_prologue_runs_before_python_and_the_site_sets_the_workers():
     keys = {"processes": 4, "interface": "ib0", "job_script_prologue": "module load python"}
-    commands = scripts.worker_commands(site_of("slurm", **keys), "tls://h:1", Path("/k"), "node1")
+    commands = worker_commands(site_of("slurm", **keys), "tls://h:1", Path("/k"), "node1")
     assert commands.index("module load python") < commands.index("export POLARS_MAX_THREADS=4")
     expected = {"--nworkers=4", "--nthreads=4", f"--memory-limit={15 << 30}", "--interface=ib0"}
     assert expected | {"--dashboard-address=127.0.0.1:0"} <= set(commands[-1].split())

@@ -1,6 +1,7 @@
 """Dask on a batch system's nodes: a scheduler in this process, and workers in a pool of nodes."""
 
 import os
+import re
 import socket
 from collections import Counter
 from collections.abc import Iterator
@@ -16,8 +17,9 @@ from mrbench.cluster.daemons import Host
 from mrbench.cluster.launchers import Launcher
 from mrbench.cluster.pool import NodePool, node_pool
 from mrbench.cluster.schedulers import SCHEDULERS
-from mrbench.cluster.scripts import worker_commands
+from mrbench.cluster.scripts import command_line, node_setup, quote
 from mrbench.cluster.site import Site
+from mrbench.engines.dask.cluster import tls, worker
 from mrbench.engines.dask.cluster.base import (
     DaskCluster,
     address_of,
@@ -27,6 +29,31 @@ from mrbench.engines.dask.cluster.base import (
 )
 from mrbench.errors import SiteError, root_cause
 from mrbench.progress import Progress
+
+
+def worker_commands(site: Site, address: str, key_folder: Path, node: str) -> list[str]:
+    """Return the shell commands that run one node's Dask workers."""
+    threads = site.cores // site.workers
+    options = worker.options(site.workers, threads, site.memory // site.workers)
+    options += [f"--name={node}", f"--death-timeout={site.death_timeout or site.startup_timeout:g}"]
+    if site.interface:
+        options.append(f"--interface={site.interface}")
+    if not site.nanny:
+        options.append("--no-nanny")
+
+    commands = node_setup(site)
+    # Only what the prologue names is meant for this run, and not all that `source ~/.bashrc` sets.
+    named = re.findall(r"\bDASK_\w+", "\n".join(site.job_script_prologue))
+    for name, value in worker.environment(threads, kept=named).items():
+        commands.append(f"export {name}={quote(value)}")
+    keys = quote(str(key_folder))
+    if "\n" in str(key_folder):  # Dask would take such a path for the key itself
+        commands.append("""keys=$(mktemp -d) && trap 'rm -rf -- "$scratch" "$keys"' EXIT""")
+        commands.append(f'cp -- {keys}/* "$keys" || exit 1')
+        keys = '"$keys"'
+    quoted = command_line([*site.python, *worker.arguments(site.worker_command), address, *options])
+    for_the_shell = ['--local-directory="$scratch"', *tls.worker_options(keys)]
+    return [*commands, " ".join([quoted, *for_the_shell, *site.worker_extra_args])]
 
 
 class DaskDaemons:
