@@ -8,6 +8,7 @@ import psutil
 from distributed.comm import get_address_host_port
 
 import mrbench
+from mrbench.records.store import has_begun
 
 
 def is_over(process, patience=90):
@@ -96,7 +97,9 @@ def kill_at_random(process, folder, draw):
     """SIGKILL, somewhere in the next few executions. What was stored before must stay."""
 
     def stored():
-        return {path: path.stat().st_ino for path in folder.glob("queries/[0-9]*")}
+        if not has_begun(folder):
+            return {}
+        return mrbench.load(folder).executions.set_index("execution")["started"].to_dict()
 
     before, more = stored(), draw.randint(0, 12)
     wait_until(lambda: len(stored()) >= len(before) + more or process.poll() is not None, 120)

@@ -19,6 +19,7 @@ import yaml
 
 import mrbench
 from tests.processes import assert_full_grid, kill_at_random, wait_until
+from tests.runs import forget_last
 
 pytestmark = pytest.mark.slow
 
@@ -381,7 +382,7 @@ def test_a_job_with_too_little_memory_is_refused(slurm, quick, asked, options, m
 
 def test_a_resumed_sweep_does_not_queue_for_finished_node_counts(slurm, quick):
     slurm.mrbench("run", slurm.site(), "--nodes=2,1", *quick)
-    max(slurm.folder.glob("out/queries/*")).unlink()
+    forget_last(slurm.folder / "out")
     done = slurm.mrbench("run", slurm.site(walltime="30"), "--nodes=2,1", *quick)
     assert re.findall(r"Asking slurm for (\d)", done.stderr) == ["1"]
     assert loaded(slurm).queries["nodes"].tolist() == [2, 1]
