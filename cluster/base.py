@@ -17,7 +17,7 @@ class Cluster:
         #: Whoever starts the cluster adds one for what it holds, and stops it after the release.
         self.stopwatches: list[Stopwatch] = []
 
-    def held(self) -> float:
+    def node_seconds(self) -> float:
         """Return the node-seconds charged to it so far; once it has closed, the final figure.
 
         No second is counted by two clusters of a run.

@@ -20,7 +20,7 @@ def for_local_workers() -> int:
     return min(usable_memory(), hard_limit) if hard_limit > 0 else usable_memory()
 
 
-def require_room(workers: int, each: int | None, total: int, where: str, advice: str) -> None:
+def require_enough(workers: int, each: int | None, total: int, where: str, advice: str) -> None:
     """Refuse workers that `total` cannot hold. `each` is --memory; without it, they share alike."""
     if each and each * workers > total:
         raise UsageError(
@@ -42,7 +42,7 @@ def note_if_tight(each: int, progress: Progress) -> None:
 
 def require_in_jobs(site: Site) -> None:
     """Refuse a site whose jobs could not hold their workers."""
-    require_room(site.workers, None, site.memory, "each node", SITE_ADVICE)
+    require_enough(site.workers, None, site.memory, "each node", SITE_ADVICE)
     if site.job_mem is None or site.job_mem == "0":  # which is all of a node's
         return
     if parse_bytes(site.job_mem.upper().removesuffix("B") + "iB") < _RESTART_AT * site.memory:

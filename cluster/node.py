@@ -22,23 +22,23 @@ class Node:
     last_answer: float = 0  # when the queue last gave a state
     has_worked: bool = False
 
-    def held(self) -> float:
+    def node_seconds(self) -> float:
         """Return the seconds for which its job has run so far."""
         return self.earlier_s + self.running.node_seconds()
 
-    def saw_its_workers(self) -> None:
+    def mark_joined(self) -> None:
         """Note that all its workers have joined, so that it must be running."""
         self.has_worked = True
         self.incomplete_since = None
         self.running.until = None
 
-    def time_by(self, state: JobState | None) -> None:
+    def update_running_time(self, state: JobState | None) -> None:
         """Correct its running time by what the queue has just said."""
         if state is None:
             return
         if state.phase == "waiting" and not state.elapsed:
             if self.has_worked:
-                self.earlier_s = self.held()
+                self.earlier_s = self.node_seconds()
             self.running = Stopwatch(1)
         elif state.elapsed is not None:
             self.running = Stopwatch(1, since=time.time() - state.elapsed)

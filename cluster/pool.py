@@ -74,7 +74,7 @@ class NodePool(Generic[D]):
         """Return the time for which the nodes' own jobs have run so far, replaced ones too."""
         if self._launcher.reserved:  # they belong to the driver's job, which is counted apart
             return 0
-        return sum(node.held() for node in self._former_nodes + self._nodes)
+        return sum(node.node_seconds() for node in self._former_nodes + self._nodes)
 
     def describe(self) -> dict[str, Any]:
         """Return the site and the jobs, for the record of a measurement."""
@@ -109,14 +109,14 @@ class NodePool(Generic[D]):
     def _stop(self, nodes: list[Node]) -> None:
         last_states = self._launcher.stop([node.name for node in nodes])
         for node in nodes:
-            node.time_by(last_states.get(node.name))
+            node.update_running_time(last_states.get(node.name))
             node.running.stop()
 
     def _poll(self, nodes: list[Node]) -> list[JobState | None]:
         """Ask the launcher for these nodes' states, and correct their running times."""
         states = self._launcher.states([node.name for node in nodes])
         for node, state in zip(nodes, states, strict=True):
-            node.time_by(state)
+            node.update_running_time(state)
         return states
 
     def _start_missing(self) -> None:
@@ -132,7 +132,7 @@ class NodePool(Generic[D]):
         joined = self.daemons.joined()
         for node in self._nodes:
             if node.name in joined:
-                node.saw_its_workers()
+                node.mark_joined()
         return [node for node in self._nodes if node.name not in joined]
 
     def _wait(self) -> None:

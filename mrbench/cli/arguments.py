@@ -198,7 +198,11 @@ def _site(command: argparse.ArgumentParser) -> None:
         return add
 
     add = action("init", "write a site file, filled in from sinfo on Slurm", "--out")
-    add("--scheduler", metavar="slurm|loadleveler|pbs|sge|lsf|htcondor", help="(default: detected)")
+    add(
+        "--scheduler",
+        metavar="NAME",
+        help="the batch system, such as slurm or pbs (default: detected)",
+    )
     action("script", "print the job script for one node")
     add = action("check", "try the site with a tiny job")
     add("--nodes", metavar="N", help="(default: 2 on Slurm, else 1)")

@@ -69,7 +69,7 @@ class ExecutionGroup(AbstractContextManager["ExecutionGroup", None]):
     def __init__(self, count: int, limits: Limits) -> None:
         #: Once set, executions are given up. Workers that come or go set it.
         self.abandoned = threading.Event()
-        self._limit = limits
+        self._limits = limits
         self._id = uuid.uuid4().hex
         # Named in advance, so that workers can begin all the journals in one call.
         self._names = [f"{self._id}n{turn}n" for turn in range(count)]

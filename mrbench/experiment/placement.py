@@ -156,7 +156,7 @@ def _in_allocation(
     advice = "ask Slurm for more with --mem, where 0 means all of a node's"
     if options.batch_site and options.batch_site.memory == site.memory:
         where, advice = "each node", memory.SITE_ADVICE
-    memory.require_room(site.workers, options.memory, site.memory, where, advice)
+    memory.require_enough(site.workers, options.memory, site.memory, where, advice)
     if options.batch_site is None:
         total = options.memory * site.workers if options.memory else site.memory
         site = options.with_scratch(site.model_copy(update={"memory": total}))
@@ -179,7 +179,7 @@ def _on_this_machine(options: NodeOptions, progress: Progress) -> Placement:
         raise UsageError(f"--nodes must be at most {_MOST_LOCAL_WORKERS} without a --site")
     most = total // (options.memory or LEAST_MEMORY)
     advice = f"lower --nodes to {most}" if most else "use a machine with more memory"
-    memory.require_room(max(nodes), options.memory, total, "this machine", advice)
+    memory.require_enough(max(nodes), options.memory, total, "this machine", advice)
 
     def describe(count: int) -> str:
         workers = words.counted(count, "one-core worker")

@@ -141,7 +141,7 @@ class _Runner:
     def _newly_held(self, session: Session) -> float:
         """Return the node-seconds that no stored row accounts for yet, and count them as booked."""
         before = self._booked
-        self._booked = max(before, session.cluster.held())
+        self._booked = max(before, session.cluster.node_seconds())
         return self._booked - before
 
 

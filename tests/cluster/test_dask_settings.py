@@ -12,7 +12,7 @@ import yaml
 from dask.utils import parse_timedelta
 
 import mrbench
-from mrbench.engines.dask.cluster import dask_settings
+from mrbench.engines.dask import dask_settings
 from mrbench.engines.dask.private import cluster_config
 
 # Each of these would change the times, or end the run.

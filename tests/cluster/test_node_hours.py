@@ -1,12 +1,15 @@
 """Every second for which nodes are held is counted, and none twice. See also test_slurm.py."""
 
 import time
+from types import SimpleNamespace
 
 import pytest
 
 import mrbench
+from mrbench.cluster import stopwatch
 from mrbench.cluster.node import Node
 from mrbench.cluster.schedulers import JobState
+from mrbench.engines.dask.cluster import local
 from mrbench.experiment.options.groups import PlacementOptions
 from mrbench.experiment.placement import place
 from mrbench.progress import Progress
@@ -36,30 +39,33 @@ def test_a_job_is_timed_by_what_the_queue_says_at_each_look(monkeypatch, looks, 
     now = 0
     node = Node("node1")
     for now, state in looks.items():  # noqa: B007
-        node.time_by(state)
+        node.update_running_time(state)
         if state and state.phase == "running":
-            node.saw_its_workers()
+            node.mark_joined()
     now = 100
-    assert node.held() == held
+    assert node.node_seconds() == held
 
 
 @pytest.mark.slow
 def test_runs_on_a_held_cluster_share_all_its_time(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    opening = time.time()
+    clock = SimpleNamespace(now=1)
+    monkeypatch.setattr(stopwatch, "time", SimpleNamespace(time=lambda: clock.now))
+    wait_for_workers = local._wait_for
+
+    def taking_100_s(*arguments):
+        clock.now += 100
+        wait_for_workers(*arguments)
+
+    monkeypatch.setattr(local, "_wait_for", taking_100_s)
     with mrbench.open_cluster(nodes=1, progress=False) as cluster:
-        opened = time.time()
         with cluster.part(1) as first:
-            pass
-        final = first.held()
+            clock.now += 5
+        clock.now += 20
         cluster.resize(1)
-        resized = time.time()
         with cluster.part(1) as second:
-            pass
-        ended = time.time()
-    assert first.held() == final
-    assert (opened - opening) / 2 < final < resized - opening  # its start is most of that
-    assert (resized - opened) / 2 < second.held() < ended - opening - final
+            clock.now += 7
+    assert (first.node_seconds(), second.node_seconds()) == (100 + 5, 20 + 100 + 7)
 
 
 @pytest.mark.slow
@@ -71,6 +77,6 @@ def test_the_small_job_of_a_submitted_run_counts_as_its_share_of_a_node(loadleve
     for _ in range(2):
         with placement.start(1, loadleveler.folder) as cluster:
             clusters.append(cluster)
-    first, second = (each.held() for each in clusters)
+    first, second = (each.node_seconds() for each in clusters)
     assert (10_000 < first < 11_000, 0 < second < 1_000) == (True, True)
-    assert [each.held() for each in clusters] == [first, second]
+    assert [each.node_seconds() for each in clusters] == [first, second]

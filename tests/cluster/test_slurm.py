@@ -28,7 +28,7 @@ IMPATIENT = [
     sys.executable,
     "-c",
     "from mrbench.cli.main import main;"
-    "from mrbench.engines.dask.cluster.dask_settings import OURS;"
+    "from mrbench.engines.dask.dask_settings import OURS;"
     "OURS['distributed.comm.timeouts.connect'] = '8s'; raise SystemExit(main())",
 ]
 STALLING = [

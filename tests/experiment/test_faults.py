@@ -75,17 +75,17 @@ def test_a_worker_killed_in_any_kind_of_stage(small, cluster, tmp_path, monkeypa
 
 
 def test_a_worker_killed_just_before_its_answer_is_fetched(small, cluster, tmp_path, monkeypatch):
-    fetched = DaskExecutionGroup._fetched
+    fetched = DaskExecutionGroup._fetch_answer
 
-    def too_late(sitting, futures, deadline):
-        if sitting._limit.memory.memory < float("inf"):  # not the warm-up
+    def too_late(group, futures, deadline):
+        if group._limits.memory.memory < float("inf"):  # not the warm-up
             monkeypatch.undo()
-            holders = sitting._client.who_has(futures)[futures[0].key]
-            (pid,) = sitting._client.run(os.getpid, workers=list(holders)).values()
+            holders = group._client.who_has(futures)[futures[0].key]
+            (pid,) = group._client.run(os.getpid, workers=list(holders)).values()
             os.kill(pid, signal.SIGKILL)
-        return fetched(sitting, futures, deadline)
+        return fetched(group, futures, deadline)
 
-    monkeypatch.setattr(DaskExecutionGroup, "_fetched", too_late)
+    monkeypatch.setattr(DaskExecutionGroup, "_fetch_answer", too_late)
     rows = run(small.folder, tmp_path, cluster=cluster).queries
     assert rows["status"].tolist() == ["disturbed", "ok"]
 

@@ -211,7 +211,7 @@ def test_a_folder_whose_run_never_began_takes_other_settings(small, tmp_path):
 
 def test_the_time_after_the_last_execution_is_held_too(small, tmp_path, monkeypatch):
     seconds = []
-    monkeypatch.setattr(DaskCluster, "held", lambda _: sum(seconds))
+    monkeypatch.setattr(DaskCluster, "node_seconds", lambda _: sum(seconds))
     monkeypatch.setattr(Session, "drop_page_cache", lambda *_: seconds.append(10))
     # It is called before the references, and before each of our executions and the peer's.
     rows = run(small.folder, tmp_path, nodes=1, repeat=2, baseline="duckdb").queries

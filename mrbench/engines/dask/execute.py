@@ -85,10 +85,10 @@ class DaskExecutionGroup(ExecutionGroup):
         records = outcome.records
         futures: list[Future[list[pa.Table]]] = []
         try:
-            with timed(outcome, self._limit, self._zero) as timer:
+            with timed(outcome, self._limits, self._zero) as timer:
                 splits = plan_splits(plan, dataset, maps)
                 records.planned = timer.elapsed()
-                layout = Layout(plan, dataset, splits, reduces, self._limit.memory, name)
+                layout = Layout(plan, dataset, splits, reduces, self._limits.memory, name)
                 answer = stages.build(layout, self._workers, 0 if urgent else turn)
                 timer.require_time_left()  # spare the scheduler a graph that comes too late
                 records.stages = layout.specs
@@ -98,7 +98,7 @@ class DaskExecutionGroup(ExecutionGroup):
                 records.submitted = timer.elapsed()
                 if self._wait(futures, timer):
                     records.done = timer.elapsed()
-                    outcome.answer = self._fetched(futures, timer)
+                    outcome.answer = self._fetch_answer(futures, timer)
         finally:
             # An exception's traceback would keep them, and their tasks, alive.
             self._client.cancel(futures)
@@ -112,13 +112,13 @@ class DaskExecutionGroup(ExecutionGroup):
         client = self._client
         standstills = client.run(standstill.stop_watching, self._id, on_error="ignore")
         timed_out = any(each.timed_out for each in self._outcomes.values())
-        _wait_for_last_tasks(client, self._id, may_restart=timed_out and self._limit.restart)
+        _wait_for_last_tasks(client, self._id, may_restart=timed_out and self._limits.restart)
         if self._with_broadcasts:
             client.run_on_scheduler(forget_sides, self._with_broadcasts)
         journals = client.run(journal.drain, self._names, on_error="ignore")
         return list(standstills.values()), journals
 
-    def _fetched(self, futures: list[Future[list[pa.Table]]], timer: Timer) -> pa.Table | None:
+    def _fetch_answer(self, futures: list[Future[list[pa.Table]]], timer: Timer) -> pa.Table | None:
         """Fetch the answer, or return None if the execution is abandoned meanwhile.
 
         If the answer's worker died now, a plain `gather` would wait for ever.

@@ -59,10 +59,10 @@ class InProcessExecutionGroup(ExecutionGroup):
     ) -> Outcome:
         _, name, outcome = self._next_execution()
         records = outcome.records
-        with timed(outcome, self._limit, self._zero) as timer, suppress(_Abandoned):
+        with timed(outcome, self._limits, self._zero) as timer, suppress(_Abandoned):
             splits = plan_splits(plan, dataset, maps)
             records.planned = timer.elapsed()
-            layout = Layout(plan, dataset, splits, reduces, self._limit.memory, name)
+            layout = Layout(plan, dataset, splits, reduces, self._limits.memory, name)
             records.stages = layout.specs
             records.submitted = timer.elapsed()
             with self._slot:

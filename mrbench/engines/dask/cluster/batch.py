@@ -111,8 +111,8 @@ class BatchCluster(DaskCluster):
             self.deadline = self._pool.deadline
         super().restore()  # until the workers of the released nodes have left
 
-    def held(self) -> float:
-        return super().held() + self._pool.node_seconds()
+    def node_seconds(self) -> float:
+        return super().node_seconds() + self._pool.node_seconds()
 
     def describe(self) -> dict[str, Any]:
         return super().describe() | self._pool.describe()

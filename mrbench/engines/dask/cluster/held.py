@@ -75,7 +75,7 @@ class HeldCluster:
                 cluster.resize(int(nodes))
         else:
             self.close()
-            self._counted -= cluster.held()  # what is left of it goes to the next run
+            self._counted -= cluster.node_seconds()  # what is left of it goes to the next run
             self._enter(started)
         return self
 
@@ -148,12 +148,12 @@ class _Part(DaskCluster):
                 )
             time.sleep(0.02)
 
-    def held(self) -> float:
-        return max(0.0, (self._counted_after or self._whole.held()) - self._counted_before)
+    def node_seconds(self) -> float:
+        return max(0.0, (self._counted_after or self._whole.node_seconds()) - self._counted_before)
 
     def end(self) -> float:
         """Stop counting, and return the whole cluster's node-seconds so far."""
-        self._counted_after = self._whole.held()
+        self._counted_after = self._whole.node_seconds()
         return self._counted_after
 
     def describe(self) -> dict[str, Any]:

@@ -9,7 +9,7 @@ import sys
 
 import dask
 
-from mrbench.engines.dask.cluster import dask_settings
+from mrbench.engines.dask import dask_settings
 
 #: Names the DASK_ variables that are set on purpose, with blanks between them.
 KEPT_VARIABLE = "MRBENCH_DASK_VARIABLES"

@@ -11,7 +11,7 @@ from typing import Any
 import dask
 from dask.utils import parse_bytes, parse_timedelta
 
-from mrbench.engines.dask.cluster import dask_settings
+from mrbench.engines.dask import dask_settings
 
 _lock = threading.Lock()
 #: How to undo each `_apply` that is in force. The latest is always undone first, so that runs
