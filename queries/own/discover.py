@@ -62,19 +62,33 @@ def looked_at(files: Sequence[TableFile], needs: Needs, sf: float) -> tuple[Tabl
     findings = sample.findings
     findings.add(survey.of_folders(first, needs.declared))
     is_json = first.dialect and first.dialect.syntax == "jsonl"
-    if is_json and (len(files) > 1 or sample.share < 1):  # a key may first appear further on
+    is_partial = len(files) > 1 or sample.share < 1
+    if is_json and is_partial:  # a key may first appear further on
         for name in sorted({*needs.declared, *(needs.columns or ())}):
             findings.columns.setdefault(name, Column())
     inferred = infer(first.table, findings, needs.declared, first.dialect)
     require_no_doubts(inferred.doubts, needs.columns)
-    rows = findings.rows / sample.share * sum(file.size for file in files) / first.size
-    schema = TableSchema(
-        first.table, inferred.columns, rows / sf, fixed_size=True, provisional=True
+    columns = (
+        _open_where_unseen(inferred.columns, findings, needs) if is_partial else inferred.columns
     )
+    rows = findings.rows / sample.share * sum(file.size for file in files) / first.size
+    schema = TableSchema(first.table, columns, rows / sf, fixed_size=True, provisional=True)
     definition = OwnTable(schema)
     return tuple(
         replace(file, definition=definition, dialect=first.dialect, extent=file.size)
         for file in files
+    )
+
+
+def _open_where_unseen(columns: pa.Schema, findings: Findings, needs: Needs) -> pa.Schema:
+    """Give a column without a value so far the type of NULL, which SQL takes for nearly any."""
+
+    def is_unseen(name: str) -> bool:
+        seen = findings.columns[name]
+        return name not in needs.declared and not seen.spellings and set(seen.stored) <= {pa.null()}
+
+    return pa.schema(
+        each.with_type(pa.null()) if is_unseen(each.name) else each for each in columns
     )
 
 

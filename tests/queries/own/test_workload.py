@@ -129,6 +129,16 @@ def test_a_plan_is_checked_again_with_the_final_types(tmp_path):
         mrbench.evaluate(total("sums", Scan("t"), a=sum_of(col.a)), data=folder)
 
 
+@pytest.mark.parametrize(
+    "files",
+    [{"t/0.csv": "k,a\n1,\n", "t/1.csv": "k,a\n1,2\n"}, {"t/0.json": "{}", "t/1.json": '{"a": 2}'}],
+)
+def test_a_column_whose_first_value_is_in_a_later_file_can_be_added_up(tmp_path, files):
+    job = total("sums", Scan("t").select("a"), a=sum_of(col.a))
+    plan = mrbench.Plan(job, sql="select sum(a) as a from t")
+    assert mrbench.evaluate(plan, data=written(tmp_path, files))["a"].tolist() == [2]
+
+
 def test_files_are_read_again_only_for_other_bytes_or_declared_types(tmp_path):
     class Refusing:
         def map(self, function, items, title):
