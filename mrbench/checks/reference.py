@@ -72,7 +72,11 @@ class ReferenceQuery:
 
     def _path(self, cache: Path) -> Path:
         found = ranking(self.sql, self.dataset.schemas)
-        identity = f"{self.oracle_version} {self.fingerprint} {found.for_duckdb(), found.limit}"
+        # The same bytes give other answers when a plan declares other types for them.
+        types = [table.columns.types for table in self.dataset.schemas.values()]
+        identity = str(
+            [self.oracle_version, self.fingerprint, types, found.for_duckdb(), found.limit]
+        )
         return cache / "references" / f"{hashlib.sha256(identity.encode()).hexdigest()}.arrow"
 
 
