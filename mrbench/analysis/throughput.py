@@ -1,6 +1,5 @@
 """What a streams run measured. docs/streams.md defines each figure."""
 
-import copy
 from dataclasses import dataclass
 from statistics import geometric_mean
 
@@ -63,10 +62,7 @@ def measured_stream(results: Results, number: int) -> Results:
     If every round has a fault they are all kept, since they are all there is to look at.
     """
     rounds = _fully_timed_rounds(results)
-    if len(rounds):
-        results = copy.copy(results)
-        results.executions = rounds
-    return results.stream(number)
+    return results.stream(number, rounds if len(rounds) else None)
 
 
 def _fully_timed_rounds(results: Results) -> pd.DataFrame:
