@@ -34,6 +34,10 @@ class Catalog:
     quick: Mapping[int, float] = field(default_factory=dict)
     #: The names of the jobs that change the data during a streams run.
     modifications: Mapping[int, str] = field(default_factory=dict)
+    #: Whether --sf and --format choose the data. If not, `sf` is the data's size in GB.
+    has_scale_factor: bool = True
+    #: What the owner of a benchmark requires beside results that are derived from it.
+    notices: Sequence[str] = ()
 
 
 class Executor(Protocol):
@@ -41,7 +45,7 @@ class Executor(Protocol):
 
     def map(self, function: Callable[[T], U], items: Sequence[T], title: str) -> list[U]: ...
 
-    def compute(self, plan: Job, dataset: Dataset) -> pa.Table: ...
+    def compute(self, plan: Job, dataset: Dataset, title: str = "") -> pa.Table: ...
 
 
 class GeneratedData(Protocol):

@@ -38,7 +38,8 @@ def made_up(folder, seconds, points, queries=(1,), repeat=3, noise=0.0, seed=0, 
         for point in points:
             for query in queries:
                 for turn in range(1, repeat + 1):
-                    row = _row(point, query, turn) | changes | point
+                    row = _row(point, query, turn) | {"workload_name": settings["workload_name"]}
+                    row |= changes | point
                     row |= _times(seconds(row), np.exp(random.normal(0, noise)))
                     tasks = SCHEMAS["tasks"].empty_table().to_pandas()
                     store.add(Execution(row, _stages(row), tasks, None, environment))
@@ -66,7 +67,6 @@ def _row(point, query, repeat):
         "repeat": repeat,
         "rows": 1,
         "workload": 1,
-        "workload_name": "tpch",
         "format": "tbl",
         "plan": "",
         "joins": "shuffle",

@@ -16,7 +16,7 @@ from mrbench.analysis.noise import RUN_NOISE, drift
 from mrbench.analysis.runs import differences, require_same_work
 from mrbench.analysis.verdicts import Verdict, is_unfinished
 from mrbench.analysis.words import counted, query_list, stage_name, unchecked_note
-from mrbench.analysis.workload import has_scale_factor, size_value
+from mrbench.analysis.workload import size_value
 from mrbench.errors import UsageError
 from mrbench.options import number
 from mrbench.records.format import COMPONENTS
@@ -97,7 +97,7 @@ def compare(
     pairs = list(_pairs(passed, statistics.fully_timed(new.queries), keys))
     broken = _broken(passed, new.queries, keys)
     if not pairs and broken.empty:
-        sizes = "SFs" if has_scale_factor(base.catalog) else "sizes"
+        sizes = "SFs" if base.catalog.has_scale_factor else "sizes"
         raise UsageError(
             f"{base.folder} and {new.folder} have no query timed on like data at like points: "
             f"their timed {sizes} are {_timed_sizes(base)} against {_timed_sizes(new)}"

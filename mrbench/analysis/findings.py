@@ -9,7 +9,6 @@ from rich.filesize import decimal as readable
 
 from mrbench.analysis import culprits
 from mrbench.analysis.words import SPLIT_LIMITS, counted, label, stage_name
-from mrbench.analysis.workload import has_scale_factor
 from mrbench.queries.base import Catalog
 
 #: The share of the wall time that a fault must cost, or a second bound take, to be named.
@@ -102,7 +101,7 @@ class _Point:
         self.total = self.executions.sum(numeric_only=True)
         self.slots = int(self.first["slots"])
         self.wall = float(self.total["seconds"])
-        self.generated = has_scale_factor(catalog)
+        self.generated = catalog.has_scale_factor
         # Phrases for advice that this user can follow.
         self.more_cores = _more_cores(self.first, local_cores)
         self.more_data = "a larger --sf" if self.generated else "more data"

@@ -13,7 +13,7 @@ from mrbench.analysis.noise import ASSUMED_SPREAD
 from mrbench.analysis.runs import DEFAULT, Runs, Sources, counts_name
 from mrbench.analysis.verdicts import caveats_of
 from mrbench.analysis.words import SHARED_CORES, counted, query_list
-from mrbench.analysis.workload import has_scale_factor, size_name
+from mrbench.analysis.workload import size_name
 from mrbench.errors import UsageError
 from mrbench.options import as_list, number
 from mrbench.queries.base import Catalog
@@ -135,7 +135,7 @@ def _targets(
     In a weak sweep, the size follows the nodes.
     """
     weak = all(each.settings["weak"] for each in runs.results)
-    smallest = 0.0001 if has_scale_factor(runs.catalog) else 1e-9
+    smallest = 0.0001 if runs.catalog.has_scale_factor else 1e-9
     largest = float(measured["sf"].max())
     most = int(measured["nodes"].max())
     if sf is None and nodes is None:
@@ -210,7 +210,7 @@ def _points_to_run(
     commands = []
     for size, same_size in itertools.groupby(sorted(kept), key=lambda point: point[0]):
         option = "--nodes " + ",".join(str(count) for _, count in same_size)
-        if has_scale_factor(catalog):
+        if catalog.has_scale_factor:
             commands.append(f"`--sf {size:g} {option}`")
         else:
             commands.append(f"`{option}` on {size_name(size, catalog)} of data")

@@ -7,7 +7,7 @@ from typing import Any
 
 import pandas as pd
 
-from mrbench.analysis.workload import has_scale_factor, size_name
+from mrbench.analysis.workload import size_name
 from mrbench.errors import UsageError
 from mrbench.records import setup
 from mrbench.records.format import POINT
@@ -118,7 +118,7 @@ def _require_equal(
         return
     row = unequal.iloc[0]
     where = "".join(f" at {key} {row[key]:g}" for key in keys)
-    if "sf" in keys and not has_scale_factor(first.catalog):
+    if "sf" in keys and not first.catalog.has_scale_factor:
         where = f" of {size_name(row['sf'], first.catalog)}"
     found = " against ".join(_describe(column, row[f"{column}_{side}"]) for side in "xy")
     raise UsageError(f"{first.folder} and {second.folder} have unlike {what}{where}: {found}")

@@ -9,14 +9,14 @@ from scipy.special import ndtri, stdtrit
 from mrbench import queries
 from mrbench.analysis import statistics
 from mrbench.analysis.noise import error_of_median
-from mrbench.analysis.verdicts import nothing_ran, of_run
+from mrbench.analysis.verdicts import nothing_ran_note, of_run
 from mrbench.analysis.words import counted, coverage, shared_cores_note
 from mrbench.analysis.workload import size_name
 from mrbench.records.results import Results
 from mrbench.shown import Shown
 
 #: Times the best. Even a single pass is enough to give up on what is further behind.
-HOPELESS = 1.3
+GIVE_UP_RATIO = 1.3
 _FALSE_ALARMS = 0.05  # the chance that any of several equal settings is called slower
 _COUNTS = ["maps", "reduces"]
 
@@ -53,7 +53,7 @@ class Tuning(Shown):
         """The ranking's notes, with any fault in the answers or caveat about them."""
         verdict = of_run(self.results)
         faults = [] if verdict.level == "good" else [verdict.text]
-        return [*faults, *self.ranking.notes, *nothing_ran(self.results)]
+        return [*faults, *self.ranking.notes, *nothing_ran_note(self.results)]
 
 
 def rankings(executions: pd.DataFrame) -> list[Ranking]:
@@ -78,7 +78,7 @@ def rank(executions: pd.DataFrame) -> Ranking | None:
     table["default"] = (table[_COUNTS] == defaults).all(axis=1)
     table["verdict"] = verdicts(table, several_runs=timed["run"].nunique() > 1)
 
-    far_behind = (table["verdict"] == "unclear") & (table["ratio"] > HOPELESS)
+    far_behind = (table["verdict"] == "unclear") & (table["ratio"] > GIVE_UP_RATIO)
     tied = table[(table["verdict"] != "slower") & ~far_behind]
     # Keep the default unless it was shown to be slower.
     chosen = tied.iloc[int(tied["default"].argmax())]

@@ -54,7 +54,7 @@ def caveats_of(runs: Sequence[Results]) -> list[str]:
     return caveats
 
 
-def nothing_ran(results: Results) -> list[str]:
+def nothing_ran_note(results: Results) -> list[str]:
     """Return a note if the call that returned these results found them all stored already."""
     if results.added != 0 or results.executions.empty:
         return []

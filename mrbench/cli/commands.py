@@ -13,11 +13,11 @@ Options = dict[str, Any]
 
 
 def _run(options: Options) -> int:
-    from mrbench.display.run import grid_of, show_run
+    from mrbench.display.run import points_table, show_run
     from mrbench.records.format import TIMED
 
     if options.pop("dry_run"):
-        print(grid_of(mrbench.dry_run(**options)))
+        print(points_table(mrbench.dry_run(**options)))
         return 0
     results = mrbench.run(**options)
     show_run(results, _terminal())
@@ -26,7 +26,7 @@ def _run(options: Options) -> int:
 
 
 def _streams(options: Options) -> int:
-    from mrbench.analysis.verdicts import nothing_ran, of_streams
+    from mrbench.analysis.verdicts import nothing_ran_note, of_streams
     from mrbench.display.run import show_closing
     from mrbench.display.streams import show_streams
 
@@ -34,7 +34,7 @@ def _streams(options: Options) -> int:
     found = mrbench.throughput(mrbench.streams(**options))
     verdict = of_streams(found.results)
     more = {"queries": found.queries, "streams": found.streams}
-    notes = [*nothing_ran(found.results), verdict.text]
+    notes = [*nothing_ran_note(found.results), verdict.text]
     if not _printed_as(output, found.rounds, notes, **more):
         out = _terminal()
         show_streams(found, out)
@@ -44,11 +44,11 @@ def _streams(options: Options) -> int:
 
 
 def _submit(options: Options) -> int:
-    from mrbench.display.run import grid_of
+    from mrbench.display.run import points_table
 
     submission = mrbench.submit(options.pop("verb"), **options)
     if submission.job_id is None:
-        print(grid_of(submission.grid.drop(columns="on")), file=sys.stderr)
+        print(points_table(submission.grid.drop(columns="on")), file=sys.stderr)
         print(submission.script, end="")
     else:
         print(f"Submitted job {submission.job_id}\nResults: {submission.folder}")

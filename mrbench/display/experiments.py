@@ -10,7 +10,7 @@ from mrbench.analysis.scaling import Scaling, Series
 from mrbench.analysis.selection import BOUNDS, Selection
 from mrbench.analysis.tuning import Ranking, Tuning
 from mrbench.analysis.words import VISIBLE_SHARE, place_name, query_list, short_name, shown_parts
-from mrbench.analysis.workload import has_scale_factor, size_heading, size_value
+from mrbench.analysis.workload import size_heading, size_value
 from mrbench.display.output import Output, interval, new_table, number, query_name
 from mrbench.queries.base import Catalog
 from mrbench.records.format import COMPONENTS, POINT
@@ -159,7 +159,7 @@ def _classes(rows: pd.DataFrame, selection: Selection, out: Output) -> None:
     out.table(table)
     if small := query_list(rows["query"][rows["too_small"]]):
         why = "with over a third of their time in the scheduler"
-        advice = "Raise --sf." if has_scale_factor(selection.catalog) else "Use more data."
+        advice = "Raise --sf." if selection.catalog.has_scale_factor else "Use more data."
         out.notes([f"Too small to measure the cluster, {why}: {small}. {advice}"])
 
 

@@ -14,7 +14,7 @@ from mrbench.analysis.profile import Profile
 from mrbench.analysis.runs import DEFAULT, Runs, counts_name
 from mrbench.analysis.scaling import Scaling, scaling
 from mrbench.analysis.words import counted, label, point_name, query_list, shared_cores_note
-from mrbench.analysis.workload import has_scale_factor, size_name
+from mrbench.analysis.workload import size_name
 from mrbench.display import query_charts, sweep_charts
 from mrbench.display.figure import Figure
 from mrbench.errors import UsageError
@@ -55,7 +55,7 @@ class Figures:
         return Figures(self._results, sf=sf, nodes=nodes, maps=maps, reduces=reduces)
 
     def runtime_by_size(self) -> Figure:
-        if not has_scale_factor(self._catalog):
+        if not self._catalog.has_scale_factor:
             raise MissingData("a run on your own data has one size: see `mrbench scaling`")
         return self._runtimes("sf", *self._along("sf"))
 

@@ -52,7 +52,7 @@ def as_html(shown: Shown) -> str:
 
 
 def _warn_if_nothing_ran(results: Results, out: Html) -> None:
-    for note in verdicts.nothing_ran(results):
+    for note in verdicts.nothing_ran_note(results):
         out.verdict(verdicts.Verdict(note, "unsure"))
 
 

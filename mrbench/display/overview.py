@@ -9,7 +9,7 @@ from rich.table import Table
 from mrbench.analysis import statistics, verdicts
 from mrbench.analysis.profile import Profile
 from mrbench.analysis.words import SHARED_CORES, counted, label, query_list, short_name, shown_parts
-from mrbench.analysis.workload import has_scale_factor, notices, size_heading, size_value
+from mrbench.analysis.workload import size_heading, size_value
 from mrbench.display.html import Html
 from mrbench.display.output import interval, new_table, shares
 from mrbench.display.profile import show_findings
@@ -74,7 +74,7 @@ def _what_ran(results: Results) -> str:
     first = rows.iloc[0]
     count = rows["query"].nunique()
     queries = "1 query" if count == 1 else f"{count} queries"
-    if has_scale_factor(results.catalog):
+    if results.catalog.has_scale_factor:
         data = f"at SF {_listed(rows['sf'])}"
     else:
         data = f"over {size_value(first['sf'], results.catalog)} of your own data"
@@ -137,7 +137,7 @@ def show_provenance(results: Results, out: Html) -> None:
     if results.environments:
         out.table(_data_table(results))
         out.table(_setup_table(results))
-    out.notes(notices(results.catalog))
+    out.notes(results.catalog.notices)
 
 
 def _keywords(results: Results) -> str:
@@ -161,7 +161,7 @@ def _data_table(results: Results) -> Table:
     by_size = {each["data"]["sf"]: each["data"] for each in results.environments.values()}
     for sf, data in by_size.items():
         name = data["format"]
-        if has_scale_factor(results.catalog):
+        if results.catalog.has_scale_factor:
             name = f"SF {sf:g} {name}"
         table.add_row(name, readable(sum(data["bytes"].values())), data["fingerprint"][:16])
     return table

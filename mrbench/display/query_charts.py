@@ -7,6 +7,7 @@ import pandas as pd
 
 from mrbench.analysis.trace import tasks_at
 from mrbench.analysis.words import counted, label
+from mrbench.display.diagram import Box, draw
 from mrbench.display.figure import (
     BLUE,
     DASHED,
@@ -18,7 +19,6 @@ from mrbench.display.figure import (
     tooltip,
 )
 from mrbench.display.output import byte_size
-from mrbench.plan.diagram import Box, draw
 from mrbench.records.format import COMPONENTS, VOLUME
 
 _MOST_MARKS = 2_000

@@ -12,7 +12,7 @@ from mrbench.analysis.peers import baselines
 from mrbench.analysis.scaling import scaling
 from mrbench.analysis.selection import predicted_total
 from mrbench.analysis.statistics import DISAGREEMENT, medians, noisy_queries, totals
-from mrbench.analysis.verdicts import nothing_ran
+from mrbench.analysis.verdicts import nothing_ran_note
 from mrbench.analysis.words import (
     SPLIT_LIMITS,
     counted,
@@ -22,7 +22,7 @@ from mrbench.analysis.words import (
     short_name,
     shown_parts,
 )
-from mrbench.analysis.workload import has_scale_factor, notices, query_titles
+from mrbench.analysis.workload import query_titles
 from mrbench.display.experiments import show_scaling
 from mrbench.display.output import Output, interval, new_table, number, query_name, shares
 from mrbench.display.peers import show_baselines
@@ -47,10 +47,10 @@ def show_closing(results: Results, out: Output) -> None:
     """Show the last lines of a run's output, which end with its folder."""
     if note := parameters_note(results):
         out.line(f"\n{note}")
-    for note in nothing_ran(results):
+    for note in nothing_ran_note(results):
         out.line(f"\n{note}")
     out.line()
-    out.notes(notices(results.catalog))
+    out.notes(results.catalog.notices)
     out.line(f"Results: {results.folder}")
 
 
@@ -76,7 +76,7 @@ def show_points(results: Results, out: Output) -> None:
         out.notes([note for note in notes if note])
 
 
-def grid_of(points: pd.DataFrame) -> str:
+def points_table(points: pd.DataFrame) -> str:
     """Return a dry run's points as text."""
     shown = points.astype(object).fillna("default").assign(sf=points["sf"].map("{:g}".format))
     total = f"{counted(len(points), 'point')}, {counted(points['executions'].sum(), 'execution')}"
@@ -124,7 +124,7 @@ def _disagreement(summary: pd.DataFrame, catalog: Catalog) -> str | None:
     noisy = noisy_queries(summary)
     if not noisy:
         return None
-    options = "--repeat or --sf" if has_scale_factor(catalog) else "--repeat"
+    options = "--repeat or --sf" if catalog.has_scale_factor else "--repeat"
     advice = f"Look for other load, or raise {options}."
     return f"Warning: repeats disagree by over {DISAGREEMENT:.0%} for {noisy}. {advice}"
 

@@ -5,7 +5,6 @@ import pandas as pd
 from mrbench.analysis.prediction import Prediction, fit_note
 from mrbench.analysis.scaling import Series
 from mrbench.analysis.words import label, shown_parts
-from mrbench.analysis.workload import has_scale_factor
 from mrbench.display.figure import (
     BLUE,
     DASHED,
@@ -161,7 +160,7 @@ def model(prediction: Prediction, axis: str, subtitle: str) -> Figure:
     y = quantitative("seconds", unit, scale={"type": "log", "nice": False, "padding": 16})
     shades = {"domain": ["Measured", "Predicted"], "range": [BLUE, ORANGE]}
     ahead = f"datum.kind != 'Measured' && datum.{axis} >= {edge}"
-    size = AXES["sf"] if has_scale_factor(prediction.catalog) else "Size (GB)"
+    size = AXES["sf"] if prediction.catalog.has_scale_factor else "Size (GB)"
     tips = tooltip("kind", sf=size, nodes="Nodes", seconds="Seconds", low="From", high="To")
     layers = [
         layer(

@@ -1,10 +1,10 @@
 """The views that results and plans ask for through `mrbench.shown`."""
 
+from mrbench.display.diagram import boxes, draw
 from mrbench.display.figures import Figures as figures
 from mrbench.display.notebook import as_html
 from mrbench.display.report import comparison_page as write_page
 from mrbench.plan import Job
-from mrbench.plan.diagram import boxes, draw
 
 __all__ = ["as_html", "as_svg", "figures", "write_page"]
 

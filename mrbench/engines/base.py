@@ -153,8 +153,8 @@ class Engine(ABC):
         with self.execution_group(1, limits) as group:
             return group.execute(plan, dataset, maps, reduces)
 
-    def compute(self, plan: Job, dataset: Dataset) -> pa.Table:
-        """Return a plan's answer, untimed, at the default task counts."""
+    def compute(self, plan: Job, dataset: Dataset, title: str = "") -> pa.Table:
+        """Return a plan's answer, untimed, at the default task counts. `title` may be shown."""
         budget = self.memory_budget(dataset)
         return self._compute(plan, dataset, budget.maps, budget.reduces, Limits(memory=budget))
 

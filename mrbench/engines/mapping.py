@@ -40,7 +40,7 @@ class MapWork:
             columns=columns,
             takes_dictionaries=bool(rows.first_select),
             mappers=[each.function for each in rows.mappers],
-            block_mappers=rows.row_by_row,
+            block_mappers=rows.row_wise_mappers,
             combiner=rows.combiner,
             budget=budget,
             maps=maps,

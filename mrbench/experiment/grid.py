@@ -31,10 +31,6 @@ class Trial:
     reduces: int
     repeat: int
 
-    @property
-    def place(self) -> str:
-        return f"SF {self.sf:g}, N {self.nodes}, M {self.maps}, R {self.reduces}"
-
 
 def points(options: GridOptions, sizes: Sequence[float], counts: Sequence[int]) -> list[Point]:
     """List the points for these sizes and node counts, in the order of the node counts."""

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from rich.filesize import decimal as readable
 
+from mrbench.analysis.workload import size_name
 from mrbench.cgroups import usable_memory
 from mrbench.errors import UsageError
 from mrbench.experiment.grid import Point
@@ -36,7 +37,7 @@ def require_feasible_counts(
         if maps > rows:
             raise UsageError(
                 f"--maps {maps} is more than the {rows:,} rows of the largest table at "
-                f"SF {point.sf:g}: lower it, or raise --sf"
+                f"{size_name(point.sf, queries.workload.catalog)}: lower it, or use more data"
             )
         reducers = (point.reduces or 0) * keyed_jobs
         option = f"--maps {maps}" if maps >= reducers else f"--reduces {point.reduces}"

@@ -59,7 +59,7 @@ def broadcast(plan: Job) -> Job:
         if not isinstance(job, Job):
             return replace(rows, mappers=mappers)
         # A join that is read twice must run once, and a user's function may need keys together.
-        may_merge = readers[job] == 1 and rows.row_by_row == len(mappers)
+        may_merge = readers[job] == 1 and rows.row_wise_mappers == len(mappers)
         joined = join_in_map(job) if may_merge else None
         if joined:
             return replace(rows, source=joined.source, mappers=joined.mappers + mappers)

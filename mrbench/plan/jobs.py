@@ -127,7 +127,7 @@ class Map(Rows):
         return [name for name in names if name in first.inputs] or names[:1]
 
     @property
-    def row_by_row(self) -> int:
+    def row_wise_mappers(self) -> int:
         """The number of its first mappers that give the same rows however the input is cut up."""
         for count, mapper in enumerate(self.mappers):
             if not isinstance(mapper.function, Select | Explode | Join | Probe | Attach):

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from mrbench.plan.own import Plan
 from mrbench.queries.base import Catalog
 
-CATALOG = Catalog("own", "Your own data", version=1)
+CATALOG = Catalog("own", "Your own data", version=1, has_scale_factor=False)
 
 _FIRST_NUMBER = 101
 

@@ -32,7 +32,8 @@ class Tpch(StreamsWorkload):
     def check(self, dataset: Dataset, fingerprint: str, cache: Path, executor: Executor) -> Dataset:
         read_splits = partial(executor.map, title="Checking every value of the data")
         dataset = check.check_once(dataset, fingerprint, cache, read_splits)
-        integrity.check_once(dataset, fingerprint, cache, executor.compute)
+        title = "Checking that every key matches and no line item is missing"
+        integrity.check_once(dataset, fingerprint, cache, partial(executor.compute, title=title))
         return dataset
 
     def warm_up_query(self) -> Query:

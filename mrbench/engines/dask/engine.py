@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
+import pyarrow as pa
 from distributed import KilledWorker, Worker, get_worker
 
 from mrbench.engines import host_setup
@@ -19,6 +20,7 @@ from mrbench.engines.dask.private.config import changed_settings
 from mrbench.engines.dask.private.worker import memory_limit_of
 from mrbench.engines.dask.watch import WorkerWatch
 from mrbench.errors import MrbenchError
+from mrbench.plan import Job
 from mrbench.progress import Progress
 from mrbench.resources import Resources
 from mrbench.storage.dataset import Dataset
@@ -101,6 +103,11 @@ class DaskEngine(Engine):
             if isinstance(reply, Exception) and address in self.client.nthreads():
                 raise MrbenchError(f"on {host}: {reply}")
         return [reply for reply in replies.values() if not isinstance(reply, Exception)]
+
+    def compute(self, plan: Job, dataset: Dataset, title: str = "") -> pa.Table:
+        if title:
+            self._progress.note(title)
+        return super().compute(plan, dataset)
 
     def on_each_worker(self, function: Callable[..., object], argument: object) -> None:
         with suppress(OSError):  # a lost cluster has its own error on the way

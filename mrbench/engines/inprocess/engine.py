@@ -37,7 +37,7 @@ class InProcessEngine(Engine):
     def execution_group(self, count: int, limits: Limits) -> InProcessExecutionGroup:
         return InProcessExecutionGroup(count, limits)
 
-    def compute(self, plan: Job, dataset: Dataset) -> pa.Table:
+    def compute(self, plan: Job, dataset: Dataset, title: str = "") -> pa.Table:
         """Return a plan's answer. An exception in the plan reaches the caller as it is."""
         return run_in_process(plan, dataset)
 

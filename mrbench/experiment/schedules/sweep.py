@@ -3,10 +3,11 @@
 import time
 from functools import partial
 
+from mrbench.analysis.workload import size_name
 from mrbench.cluster.base import Cluster
 from mrbench.cluster.schedulers.base import clock
 from mrbench.experiment import grid
-from mrbench.experiment.grid import Point
+from mrbench.experiment.grid import Point, Trial
 from mrbench.experiment.schedules.base import Measurement, Measurements, Schedule
 from mrbench.experiment.schedules.pace import Pace
 from mrbench.experiment.session import History, Session
@@ -54,11 +55,15 @@ class Sweep(Schedule):
                 yield Measurement(trial, partial(time_trial, session, trial))
                 pace.advance((point, query), time.monotonic() - began)
 
-                where = f" at {trial.place}" if len(self.experiment.points) > 1 else ""
+                where = f" at {self._place(trial)}" if len(self.experiment.points) > 1 else ""
                 took = f"{history.last_row['elapsed_s']:.2f} s, {history.last_row['status']}"
                 left = f"about {clock(pace.remaining())} left"
                 update(pace.done, f"Q{query}{where}, repeat {repeat}: {took}; {left}")
                 self._warn_of_the_walltime(session.cluster)
+
+    def _place(self, trial: Trial) -> str:
+        size = size_name(trial.sf, self.experiment.queries.workload.catalog)
+        return f"{size}, N {trial.nodes}, M {trial.maps}, R {trial.reduces}"
 
     def _warn_of_the_walltime(self, cluster: Cluster) -> None:
         if self._warned or not cluster.deadline:

@@ -6,7 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 from functools import partial
 
-from mrbench.analysis.tuning import HOPELESS, Ranking, rank
+from mrbench.analysis.tuning import GIVE_UP_RATIO, Ranking, rank
 from mrbench.experiment.grid import Trial, rotated
 from mrbench.experiment.schedules.base import Measurement, Measurements, Schedule
 from mrbench.experiment.session import Session
@@ -70,7 +70,7 @@ class Race(Schedule):
     def _to_repeat(self, ranking: Ranking) -> list[Counts]:
         """Return those still in the race that have had the fewest passes."""
         table = ranking.table
-        may_win = (table["verdict"] != "slower") & (table["ratio"] < HOPELESS)
+        may_win = (table["verdict"] != "slower") & (table["ratio"] < GIVE_UP_RATIO)
         if may_win.sum() == 1 and table["repeats"].iloc[0] >= _PASSES_TO_WIN:
             return []
         # The default stays in, since the answer is a gain over it.
