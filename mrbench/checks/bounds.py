@@ -86,7 +86,7 @@ class Bounds:
             return call | calling(function, [each]) | {"distinct": False}
 
         of_sum = self._sql(
-            _FLOAT_SUM if error else f"if({_IS_EXACT_SUM}, 0, {_FLOAT_SUM})",
+            f"if({_IS_EXACT_SUM}, {'errors' if error else 0}, {_FLOAT_SUM})",
             errors=over_rows("sum", f"error + {_STEP}"),
             nonzero=over_rows("count", "nullif(result, 0)"),
             magnitude=over_rows("sum", "abs(result)"),

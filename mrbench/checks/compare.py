@@ -183,11 +183,11 @@ def _surely_precedes(
         theirs = row.values[term.place]
         own = ours[term.place]
         if isinstance(theirs, float) and _is_number(own):
+            own = float(own)
             error = row.errors[term.place]
             may_differ = error > 0 or (own != theirs and not is_nan(theirs))
-            if may_differ and matcher.same(own, theirs, error):
+            if may_differ and matcher.same(ours[term.place], theirs, error):
                 return False
-            own = float(own)
         if term.precedes(theirs, own):
             return True
         if term.precedes(own, theirs):

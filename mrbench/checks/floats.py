@@ -6,7 +6,7 @@ literal with an exponent, or a function such as `sqrt`.
 """
 
 import itertools
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 import pyarrow as pa
 
@@ -36,7 +36,7 @@ class Floats:
         """Say whether an expression's values are floats, or lists of them."""
         match node:
             case {"class": "COLUMN_REF", "column_names": names}:
-                return self.has_column(names[-1])
+                return names[-1].lower() in self._names
             case {"class": "CONSTANT", "literal": {"kind": "NUMERIC", "text": text}}:
                 return "e" in text.lower()
             case {"class": "CAST", "type_expr": kind}:
@@ -51,14 +51,16 @@ class Floats:
                 return 0 in self.float_places(node["subquery"]["node"])
         return node["type"] in _VALUE_OPERATORS and any(map(self.is_float, parts(node)))
 
-    def has_column(self, name: str) -> bool:
-        """Say whether the columns of this name are floats."""
-        return name.lower() in self._names
+    def float_places(self, query: Node, names: Sequence[str] = ()) -> set[int]:
+        """Return the places, from 0, of the floats that a query selects.
 
-    def float_places(self, query: Node) -> set[int]:
-        """Return the places, from 0, of the floats that a query selects before any star."""
-        selects = map(_items_before_star, _branches(query))
-        return {at for items in selects for at, item in enumerate(items) if self.is_float(item)}
+        From a star on, only the `names` of its columns can tell.
+        """
+        places = set()
+        for items in map(_items_before_star, _branches(query)):
+            places |= {at for at, item in enumerate(items) if self.is_float(item)}
+            places |= {at for at in range(len(items), len(names)) if names[at] in self._names}
+        return places
 
     def _returns_floats(self, call: Node) -> bool:
         name = call["function_name"]

@@ -65,15 +65,26 @@ class Ranking:
             if term.place in self.rounded_floats:
                 break  # rounding may part any of its ties, and later terms then have no say
         selected = [f"#{at + 1} as {quoted(name)}" for at, name in enumerate(self.columns)]
-        for place, error in self.errors.items():
-            selected.append(f"{_finite(error)} as {ERROR.format(place + 1)}")
-            if place in self.floats:
-                float_error = _finite(FLOAT_BOUND.format(error))
-                selected.append(f"{float_error} as {FLOAT_ERROR.format(place + 1)}")
+        for place in self.errors:
+            selected += self._error_items(place)
         rank = f"rank() over (order by {', '.join(terms)})" if terms else "1"
         within = f"qualify {RANK} <= {self.limit}" if terms and self.limit is not None else ""
         ranked = f"select {', '.join(selected)}, {rank} as {RANK} from ({rows}\n)"
         return f"{ranked} {within} order by {RANK}"
+
+    def _error_items(self, place: int) -> list[str]:
+        """Return a select's items for the errors of one column."""
+        error = _finite(self.errors[place])
+        if place not in self.floats:
+            return [f"{error} as {ERROR.format(place + 1)}"]
+        float_error = _finite(FLOAT_BOUND.format(self.errors[place]))
+        # Where no sum rounded, every run gives the same float. With no error, its ties are real
+        # ones, which the later terms of the ORDER BY must break.
+        is_fixed = f"{float_error} <= least({error}, {DOUBLE_ERROR} * abs(#{place + 1}))"
+        return [
+            f"if({is_fixed}, 0, {error}) as {ERROR.format(place + 1)}",
+            f"if({is_fixed}, 0, {float_error}) as {FLOAT_ERROR.format(place + 1)}",
+        ]
 
     def _with_sort_key(self, rows: str, place: int, key: str) -> str:
         """Add what a column is ranked by. Doubles whose ranges of error overlap must tie."""
@@ -130,13 +141,11 @@ def _ranking(sql: str, tables: tuple[tuple[str, pa.Schema], ...]) -> Ranking:
     for name in names:
         if re.match(r"mrbench_(rank|bound|(float_)?error)(_|$)", name):
             raise UsageError(f"the check of an answer uses the name {name}: rename that column")
-    float_places = {at for at in doubles if floats.has_column(names[at])}
-    float_places |= doubles & floats.float_places(select)
     return Ranking(
         body=body,
         columns=columns,
         doubles=doubles,
-        floats=float_places,
+        floats=doubles & floats.float_places(select, names),
         order=order_of(select, columns),
         limit=limit_of(select),
         bounded_body=bounded_body,

@@ -193,12 +193,26 @@ def test_the_top_sums_pass_whichever_rounding_favours(direction, with_key):
     assert len(seen) > 1
 
 
-@pytest.mark.parametrize("value", ["sum(x)", "max(x)"])
-def test_exact_floats_tie_by_the_next_column_also_at_the_limit(value):
-    sql = f"select k, {value} as s from t group by k order by s desc, k limit 2"
-    expected = reference_of(sql, k=list("abcdd"), x=[5.0, 5, 5, 1, 1])
+@pytest.mark.parametrize(
+    ("value", "top"),
+    [
+        ("sum(x)", 10.0),
+        ("max(x)", 5.0),
+        ("avg(x)", 5.0),
+        ("sum(n::double)", 10.0),
+        ("100 * sum(x) / count(*)", 500.0),
+        ("max(x) / 3", 5 / 3),
+        ("max(n) / 3", Decimal("1.666666666666667")),
+    ],
+)
+def test_values_that_no_order_of_adding_changes_tie_by_the_next_column_at_the_limit(value, top):
+    sql = f"select k, {value} as y, sum(y) as s from t group by k order by 2 desc, k limit 2"
+    numbers = [5] * 6 + [1, 1]
+    columns = {"k": list("aabbccdd"), "n": numbers, "x": np.array(numbers, float), "y": [0.1] * 8}
+    expected = reference_of(sql, **columns)
     orders = ["ab", "ba", "ac", "bc"]
-    assert [each for each in orders if passes(expected, k=list(each), s=[5.0, 5.0])] == ["ab"]
+    passed = [each for each in orders if passes(expected, k=list(each), y=[top] * 2, s=[0.2] * 2)]
+    assert passed == ["ab"]
 
 
 def test_stored_floats_that_differ_in_the_last_place_do_not_tie():
