@@ -37,6 +37,8 @@ _ADDITION = "mrbench_addition_error"  # stands for that in a twin, and elsewhere
 _FLOAT_SUM = f"errors + {_ADDITION} * nonzero * (magnitude + abs(total)) / 2"
 # Nor does any sum of whole numbers that stays below 2**53.
 _IS_EXACT_SUM = f"nonzero <= 1 or (all_whole and magnitude < {2**53})"
+# Floats are known by their names, which a column of exact numbers may share. Its sum stays exact.
+_IF_DOUBLES = "if(typeof(plain) = 'DOUBLE', cast_to_type(compensated, plain), plain)"
 
 
 def with_twins(errors: Iterable[str]) -> list[str]:
@@ -79,11 +81,15 @@ class Bounds:
         """Compensate a sum or average of floats, and return its error."""
         name = call["function_name"]
         (value,) = arguments(call)
-        call |= calling(COMPENSATED[name], [value])
+        plain = call.copy()
+        compensated = call | calling(COMPENSATED[name], [value])
+        call.clear()
+        call |= self._sql(_IF_DOUBLES, plain=plain, compensated=compensated)
+        call["alias"] = plain["alias"]
 
         def over_rows(function: str, sql: str) -> Node:
             each = self._sql(sql, result=value, error=error or self._sql("0"))
-            return call | calling(function, [each]) | {"distinct": False}
+            return plain | calling(function, [each]) | {"distinct": False}
 
         of_sum = self._sql(
             f"if({_IS_EXACT_SUM}, {'errors' if error else 0}, {_FLOAT_SUM})",
@@ -95,8 +101,8 @@ class Bounds:
         )
         if name == "sum":
             return of_sum
-        count = call | calling("count", [value])
-        return self._sql(f"of_sum / n + {_STEP}", of_sum=of_sum, n=count, result=call)
+        count = plain | calling("count", [value])
+        return self._sql(f"of_sum / n + {_STEP}", of_sum=of_sum, n=count, result=compensated)
 
     def columns(self, error: Node, name: str) -> list[Node]:
         """Return a select's items for a column of errors and its twin."""

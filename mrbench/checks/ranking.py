@@ -141,6 +141,8 @@ def _ranking(sql: str, tables: tuple[tuple[str, pa.Schema], ...]) -> Ranking:
     for name in names:
         if re.match(r"mrbench_(rank|bound|(float_)?error)(_|$)", name):
             raise UsageError(f"the check of an answer uses the name {name}: rename that column")
+    # Of columns with one name, the first has the bound.
+    errors = {names.index(name): error for name, error in bounds.items()}
     return Ranking(
         body=body,
         columns=columns,
@@ -149,6 +151,5 @@ def _ranking(sql: str, tables: tuple[tuple[str, pa.Schema], ...]) -> Ranking:
         order=order_of(select, columns),
         limit=limit_of(select),
         bounded_body=bounded_body,
-        # Of columns with one name, the first has the bound.
-        errors={names.index(name): error for name, error in bounds.items()},
+        errors={place: error for place, error in errors.items() if place in doubles},
     )

@@ -220,3 +220,18 @@ def test_stored_floats_that_differ_in_the_last_place_do_not_tie():
     expected = reference_of("select * from t order by x, k", k=["a", "b"], x=values)
     assert passes(expected, k=["b", "a"], x=values[::-1])
     assert not passes(expected, k=["a", "b"], x=values)
+
+
+@pytest.mark.parametrize(
+    "sql",
+    [
+        "select sum(x) as n, sum(n) as m from t",
+        "select sum(t.x) as n, sum(u.x) as m from t, (select max(n) as x from t) as u",
+    ],
+)
+def test_integers_may_share_a_name_with_floats(sql):
+    large = 2**53 + 1
+    expected = reference_of(sql, x=[0.1] * ROWS, n=[large] * ROWS)
+    total = plain_sum(np.full(ROWS, 0.1), tasks=7)
+    assert passes(expected, n=[total], m=[Decimal(large * ROWS)])
+    assert not passes(expected, n=[total], m=[Decimal(large * ROWS - 1)])
