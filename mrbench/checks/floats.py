@@ -12,6 +12,8 @@ import pyarrow as pa
 
 from mrbench.checks.syntax import Node, arguments, descendants, is_query, item_name, parts
 
+#: The functions that make a double of exact numbers.
+QUOTIENTS = ("/", "avg", "mean")
 _FLOAT_TYPES = {"double", "float", "float4", "float8", "real"}
 _FLOAT_FUNCTIONS = {"epoch", "sqrt", "exp", "ln", "log", "log2", "log10", "pow", "power", "**", "^"}
 _EXACT_FUNCTIONS = {"count", "len", "length", "array_length", "sign", "isnan", "isinf", "isfinite"}
@@ -67,6 +69,11 @@ class Floats:
         operands = arguments(call)
         if name == "date_part":
             return bool(operands[0].get("literal", {}).get("text", "").lower() == "epoch")
+        # A rounded quotient is checked as a float is: near a half its bound is wide, so the ranks
+        # cannot tell its whole order.
+        inner = (node.get("function_name") for node in descendants(operands))
+        if name == "round" and any(function in QUOTIENTS for function in inner):
+            return True
         if name in _EXACT_FUNCTIONS:
             return False
         if name == "if":

@@ -17,7 +17,7 @@ from typing import TypeAlias
 import duckdb
 
 from mrbench.checks.bounds import ARITHMETIC, BOUND, COMPENSATED, Bounds, with_twins
-from mrbench.checks.floats import Floats
+from mrbench.checks.floats import QUOTIENTS, Floats
 from mrbench.checks.syntax import (
     Node,
     arguments,
@@ -41,14 +41,14 @@ def with_error_bounds(
 ) -> tuple[str, ErrorColumns]:
     """Return the statement with its error columns after its own, and the names of those.
 
-    It stays as it is unless it adds, subtracts or sums doubles. `empty` has its tables.
+    It stays as it is unless it adds, subtracts, sums or rounds doubles. `empty` has its tables.
     """
     select = parse(empty, sql)
     if _would_see_added_columns(select):
         return sql, {}
     rewriter = _Rewriter(empty, floats)
     errors = rewriter.query(select, {})
-    if not rewriter.adds_doubles or rewriter.lost_track:
+    if not rewriter.needs_bounds or rewriter.lost_track:
         return sql, {}
     original = empty.sql(sql)
     try:
@@ -92,7 +92,7 @@ class _Rewriter:
     """Changes a syntax tree in place."""
 
     def __init__(self, connection: duckdb.DuckDBPyConnection, floats: Floats) -> None:
-        self.adds_doubles = False
+        self.needs_bounds = False
         #: Whether a bound may have gone to the wrong column.
         self.lost_track = False
         self._connection = connection
@@ -246,17 +246,17 @@ class _Rewriter:
         errors = self._errors(operands, scope)
         is_float = self._floats.is_float(call)
         if is_float and name in COMPENSATED:
-            self.adds_doubles = True
+            self.needs_bounds = True
             return self._bounds.float_sum(call, errors[0] if errors else None)
         if not errors:
             # Exact operands are only cast, and summed exactly if at all, before the division.
-            return self._bounds.one_step(call, 3) if name in ("/", "avg", "mean") else None
+            return self._bounds.one_step(call, 3) if name in QUOTIENTS else None
         if name in ARITHMETIC and len(operands) == 2:
             if name in ("+", "-"):
-                self.adds_doubles = True
+                self.needs_bounds = True
             return self._bounds.arithmetic(call, errors)
         if name in COMPENSATED:
-            self.adds_doubles = True
+            self.needs_bounds = True
             return self._bounds.exact_sum(call, errors[0])
         if name in ("min", "max") and len(operands) == 1:
             if is_float:  # whose errors are wide enough to make another row's the least or greatest
@@ -265,6 +265,7 @@ class _Rewriter:
         if name in ("lag", "lead", "first_value", "last_value") and len(operands) == 1:
             return call | calling(name, errors)
         if is_float and name == "round":
+            self.needs_bounds = True
             return self._bounds.rounded(call, errors[0])
         return errors[0] if name in ("+", "-", "abs", "nullif") else None
 

@@ -235,3 +235,17 @@ def test_integers_may_share_a_name_with_floats(sql):
     total = plain_sum(np.full(ROWS, 0.1), tasks=7)
     assert passes(expected, n=[total], m=[Decimal(large * ROWS)])
     assert not passes(expected, n=[total], m=[Decimal(large * ROWS - 1)])
+
+
+def test_a_quotient_that_ends_in_a_half_may_be_rounded_exactly():
+    """As a double, 17 / 40 is just below 0.425. A plan's decimal is not."""
+    sql = "select k, round(n / 40, 2) as r from t order by r desc, k limit 3"
+    expected = reference_of(sql, k=list("abcd"), n=[17, 16, 16, 40])
+
+    def verdict(keys, *values):
+        return passes(expected, k=list(keys), r=list(map(Decimal, values)))
+
+    assert verdict("dab", "1", "0.43", "0.40")
+    assert not verdict("dab", "1", "0.43", "0.41")
+    assert not verdict("dac", "1", "0.43", "0.40")
+    assert not verdict("dba", "1", "0.40", "0.43")
