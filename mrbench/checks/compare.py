@@ -61,7 +61,8 @@ def difference(
     if not mismatches:
         return None
     summary = f"Rows: got {len(got):,}, expected {count:,}, differing {len(mismatches):,}"
-    return "\n".join([summary, *_lines(mismatches[:_SHOWN], answer.column_names)])
+    lines = _lines(mismatches[:_SHOWN], answer.column_names)
+    return "\n".join([summary, *lines, *_floats_for_decimals(answer.schema, wanted.schema)])
 
 
 def _error_columns(answer: pa.Table, reference: Reference, drift: float) -> Iterator[list[float]]:
@@ -148,7 +149,10 @@ def _unmatched(
         places = range(rank - 1, min(rank - 1 + len(tie), count))
         wrong, unused = matcher.match({at: got[at] for at in places if at < len(got)}, tie)
         missing = [at for at in places if at >= len(got)]
-        for at, row in zip(wrong + missing, unused, strict=False):
+        # Sorted alike, each wrong row is shown beside the one that it was meant to be.
+        wrong.sort(key=lambda at: _text(got[at]))
+        pairs = zip(wrong + missing, sorted(unused, key=_text), strict=False)
+        for at, row in sorted(pairs):
             yield _Mismatch(at, got[at] if at < len(got) else None, row)
     for at in range(count, len(got)):
         yield _Mismatch(at, got[at], None)
@@ -228,6 +232,16 @@ def _lines(mismatches: list[_Mismatch], names: list[str]) -> Iterator[str]:
     for label, each in zip(labels, mismatches, strict=True):
         yield f"  {label:{width}}got      {_text(each.got)}"
         yield f"  {'':{width}}expected {_text(each.expected)}"
+
+
+def _floats_for_decimals(ours: pa.Schema, theirs: pa.Schema) -> Iterator[str]:
+    """Explain the columns whose values may differ though they are printed alike."""
+    for column, kind in zip(ours, theirs.types, strict=True):
+        if pa.types.is_floating(column.type) and pa.types.is_decimal(kind) and kind.scale > 0:
+            yield (
+                f"  {column.name} has floats, but the SQL gives exact decimals: "
+                'write 0.9e0 in the SQL for a plan\'s 0.9, or Decimal("0.9") in the plan'
+            )
 
 
 def _text(row: Row | None) -> str:

@@ -249,3 +249,14 @@ def test_a_quotient_that_ends_in_a_half_may_be_rounded_exactly():
     assert not verdict("dab", "1", "0.43", "0.41")
     assert not verdict("dac", "1", "0.43", "0.40")
     assert not verdict("dba", "1", "0.40", "0.43")
+
+
+def test_floats_that_print_as_the_expected_decimals_do_are_explained():
+    fault = difference(pa.table({"v": [0.9]}), reference_of("select n * 0.9 as v from t", n=[1]))
+    assert "v has floats, but the SQL gives exact decimals: write 0.9e0" in fault
+
+
+def test_a_wrong_row_is_shown_beside_the_one_with_its_key():
+    expected = reference_of("select * from t", k=["a", "b"], x=[1.0, 2.0])
+    lines = difference(pa.table({"k": ["b", "a"], "x": [2.5, 1.5]}), expected).splitlines()
+    assert [line[-7:] for line in lines[2:]] == ["b | 2.5", "b | 2.0", "a | 1.5", "a | 1.0"]
