@@ -16,14 +16,27 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from mrbench.plan import arithmetic, casts, comparisons, sql, strings, times
-from mrbench.plan.comparisons import compare
 from mrbench.plan.datatypes import TypeName, Values, arrow_type
 
 Constant: TypeAlias = bool | int | float | Decimal | str | date | datetime | timedelta
 Operand: TypeAlias = "Expr | Constant | None"
+_Method: TypeAlias = "Callable[[Expr, Operand], Expr]"
 
 #: By the id of a view's type: the type of its plain values.
 _VIEWED = {pa.string_view().id: pa.string(), pa.binary_view().id: pa.binary()}
+
+
+def _operator(symbol: str, kernel: Callable[..., Values]) -> tuple[_Method, _Method]:
+    """Return an operator's methods: for an expression on its left, and for one on its right."""
+    return (
+        lambda self, other: _infix(self, symbol, other, kernel),
+        lambda self, other: _infix(other, symbol, self, kernel),
+    )
+
+
+def _comparison(symbol: str, kernel: str) -> _Method:
+    """Return the method for one of Arrow's comparisons."""
+    return lambda self, other: _infix(self, symbol, other, partial(comparisons.compare, kernel))
 
 
 @dataclass(frozen=True, eq=False)
@@ -66,62 +79,21 @@ class Expr:
     def __bool__(self) -> bool:
         raise TypeError(f"{self} has a value for each row: use &, | and ~, not and, or and not")
 
-    def __add__(self, other: Operand) -> Expr:
-        return _infix(self, "+", other, arithmetic.add)
-
-    def __radd__(self, other: Operand) -> Expr:
-        return _infix(other, "+", self, arithmetic.add)
-
-    def __sub__(self, other: Operand) -> Expr:
-        return _infix(self, "-", other, arithmetic.subtract)
-
-    def __rsub__(self, other: Operand) -> Expr:
-        return _infix(other, "-", self, arithmetic.subtract)
-
-    def __mul__(self, other: Operand) -> Expr:
-        return _infix(self, "*", other, arithmetic.multiply)
-
-    def __rmul__(self, other: Operand) -> Expr:
-        return _infix(other, "*", self, arithmetic.multiply)
-
-    def __truediv__(self, other: Operand) -> Expr:
-        return _infix(self, "/", other, arithmetic.divide)
-
-    def __rtruediv__(self, other: Operand) -> Expr:
-        return _infix(other, "/", self, arithmetic.divide)
+    __add__, __radd__ = _operator("+", arithmetic.add)
+    __sub__, __rsub__ = _operator("-", arithmetic.subtract)
+    __mul__, __rmul__ = _operator("*", arithmetic.multiply)
+    __truediv__, __rtruediv__ = _operator("/", arithmetic.divide)
+    __and__, __rand__ = _operator("and", pc.and_kleene)
+    __or__, __ror__ = _operator("or", pc.or_kleene)
+    __eq__ = _comparison("=", "equal")  # type: ignore[assignment]
+    __ne__ = _comparison("<>", "not_equal")  # type: ignore[assignment]
+    __lt__ = _comparison("<", "less")
+    __le__ = _comparison("<=", "less_equal")
+    __gt__ = _comparison(">", "greater")
+    __ge__ = _comparison(">=", "greater_equal")
 
     def __neg__(self) -> Expr:
         return 0 - self
-
-    def __eq__(self, other: Operand) -> Expr:  # type: ignore[override]
-        return _infix(self, "=", other, partial(compare, "equal"))
-
-    def __ne__(self, other: Operand) -> Expr:  # type: ignore[override]
-        return _infix(self, "<>", other, partial(compare, "not_equal"))
-
-    def __lt__(self, other: Operand) -> Expr:
-        return _infix(self, "<", other, partial(compare, "less"))
-
-    def __le__(self, other: Operand) -> Expr:
-        return _infix(self, "<=", other, partial(compare, "less_equal"))
-
-    def __gt__(self, other: Operand) -> Expr:
-        return _infix(self, ">", other, partial(compare, "greater"))
-
-    def __ge__(self, other: Operand) -> Expr:
-        return _infix(self, ">=", other, partial(compare, "greater_equal"))
-
-    def __and__(self, other: Expr) -> Expr:
-        return _infix(self, "and", other, pc.and_kleene)
-
-    def __rand__(self, other: bool) -> Expr:
-        return _infix(other, "and", self, pc.and_kleene)
-
-    def __or__(self, other: Expr) -> Expr:
-        return _infix(self, "or", other, pc.or_kleene)
-
-    def __ror__(self, other: bool) -> Expr:
-        return _infix(other, "or", self, pc.or_kleene)
 
     def __invert__(self) -> Expr:
         return Call(f"not ({self})", pc.invert, (self,))
