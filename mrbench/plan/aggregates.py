@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import pyarrow as pa
 
@@ -82,7 +83,7 @@ class Grouping(Operator):
     key: tuple[str, ...]
     outputs: dict[str, Expr]
 
-    @property
+    @cached_property
     def aggregates(self) -> list[Aggregate]:
         nodes = (node for output in self.outputs.values() for node in output.walk())
         distinct = {node.signature: node for node in nodes if isinstance(node, Aggregate)}

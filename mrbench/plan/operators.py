@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Literal, TypeAlias
 
 import numpy as np
@@ -111,6 +112,10 @@ class Select(Operator):
         """The columns that it reads."""
         return columns_in(self._expressions)
 
+    @cached_property
+    def _output_columns(self) -> list[str]:
+        return columns_in(self.outputs.values())
+
     @property
     def _expressions(self) -> list[Expr]:
         outputs = list(self.outputs.values())
@@ -122,7 +127,7 @@ class Select(Operator):
         return list(self.outputs)
 
     def __call__(self, table: pa.Table) -> pa.Table:
-        kept = table.select(columns_in(self.outputs.values()))
+        kept = table.select(self._output_columns)
         if self.where is not None:
             passes = decoded(self.where.as_column(table))
             if not pa.types.is_boolean(passes.type):
@@ -216,7 +221,7 @@ def _joinable(
 
 def _joins_as_row_numbers(kind: pa.DataType) -> bool:
     """Say whether Arrow's join cannot carry a type, so that its values are fetched afterwards."""
-    return bool(pa.types.is_nested(kind) or pa.types.is_null(kind))
+    return bool(kind.num_fields or pa.types.is_null(kind))
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -72,6 +73,7 @@ def _sortable(values: pa.ChunkedArray) -> Values:
     return pc.binary_join(values.cast(pa.list_(pa.string())), "\0")
 
 
+@cache
 def _sort_key(term: str) -> tuple[str, str, str]:
     """Turn a term of SQL's ORDER BY into Arrow's column, direction and place for NULLs."""
     parts = _SORT_TERM.fullmatch(term)
