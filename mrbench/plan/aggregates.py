@@ -9,7 +9,7 @@ import pyarrow as pa
 
 from mrbench.plan import arithmetic, floats
 from mrbench.plan.comparisons import require_comparable
-from mrbench.plan.datatypes import Values
+from mrbench.plan.datatypes import Values, is_list
 from mrbench.plan.expressions import Expr, Operand, as_expression, decoded, type_error
 from mrbench.plan.operators import (
     Names,
@@ -137,6 +137,8 @@ class Combine(Grouping):
                     values = pa.array(digits)
                 else:
                     values = _summable(each, each.operand, values)
+            elif each.partial != "count" and is_list(values.type):
+                raise type_error(each, [each.operand], [values])
             inputs = inputs.append_column(each.signature, values)
             kernels.append(([each.signature], each.partial))
         grouped = self._aggregate(inputs, kernels)

@@ -115,3 +115,9 @@ def test_lists_break_ties_alike_at_any_task_counts():
     plan = order("top", Scan("t"), "k", limit=2)
     for rows, maps in [(table, 1), (table[::-1], 3)]:
         assert in_memory.run(plan, {"t": rows}, maps, 1)["tags"].to_pylist() == [[], ["a", "c"]]
+
+
+def test_the_greatest_of_lists_is_refused_by_name():
+    plan = group("last", Scan("t"), [], last=max_of(col.words))
+    with pytest.raises(TypeError, match=r"cannot compute max\(words\), where words is list"):
+        in_memory.run(plan, {"t": pa.table({"words": [["a"]]})}, 1, 1)
