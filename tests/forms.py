@@ -174,6 +174,8 @@ TEXT_FORMS = {
     "gzip that its name hides": lambda table, folder, name: (folder / f"{name}.csv").write_bytes(
         gzip.compress(dbgen(table), 1)
     ),
+    "bzip2": edited(lambda data: data, ".tbl.bz2"),
+    "utf-16": edited_csv(lambda data: data.decode().encode("utf-16"), delimiter="\t"),
     "rows dealt out in turn": dealt,
     "dbgen's chunks": chunks("{name}.tbl.{number}"),
     "gzipped chunks": chunks("{name}.tbl.{number}.gz"),

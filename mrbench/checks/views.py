@@ -1,13 +1,20 @@
 """A data set as DuckDB's views. It reads the files itself, so our readers' faults cannot hide."""
 
+import io
 import re
+import shutil
 from collections import defaultdict
+from dataclasses import replace
 from pathlib import Path
+from uuid import uuid4
 
 import duckdb
+import pyarrow as pa
 
 from mrbench.checks.ranking import DUCKDB_CONFIG
+from mrbench.errors import MrbenchError
 from mrbench.storage.dataset import END, Dataset, TableFile
+from mrbench.storage.shared import SHARED
 from mrbench.storage.sql import DUCKDB, Selection, literal
 
 # DuckDB has no reader of lines, so they are read as CSV with a separator that no text holds.
@@ -25,6 +32,11 @@ def connect(
     }
     if memory:
         config["memory_limit"] = f"{memory}B"
+    tables = {
+        name: tuple(file if can_read(file) else _plain_copy(file, scratch) for file in files)
+        for name, files in dataset.tables.items()
+    }
+    dataset = replace(dataset, tables=tables)
     connection = duckdb.connect(config=config)
     connection.execute("set enable_progress_bar = false; set TimeZone = 'UTC'")
     for table, schema in dataset.schemas.items():
@@ -37,6 +49,32 @@ def connect(
             rows = f"select * from ({rows}) where {key} not in ({deleted})"
         connection.execute(f"create view {DUCKDB.name(table)} as {rows}")
     return connection
+
+
+def can_read(file: TableFile) -> bool:
+    """Say whether DuckDB reads a file as it is. It has no bzip2, and UTF-16 only in part."""
+    dialect = file.dialect
+    return not dialect or (dialect.compression != "bz2" and dialect.encoding == "utf-8")
+
+
+def _plain_copy(file: TableFile, scratch: Path) -> TableFile:
+    """Write a file's text uncompressed and in UTF-8, but otherwise unchanged."""
+    dialect = file.dialect
+    assert dialect
+    path = scratch / uuid4().hex
+    try:
+        with (
+            pa.input_stream(file.storage.open(file.path), dialect.compression) as source,
+            path.open("w", encoding="utf-8", newline="") as copy,
+        ):
+            shutil.copyfileobj(io.TextIOWrapper(source, dialect.encoding, newline=""), copy)
+    except (OSError, UnicodeError) as error:
+        raise MrbenchError(
+            f"the reference needs {file.url} as plain UTF-8, and cannot copy it to {scratch}: "
+            f"{error}. Give it a larger scratch folder, or use --validate off"
+        ) from None
+    plain = replace(dialect, compression=None, encoding="utf-8")
+    return replace(file, path=path, storage=SHARED, dialect=plain)
 
 
 def _select(dataset: Dataset, table: str) -> str:

@@ -22,13 +22,16 @@ from mrbench.storage.dataset import Dataset, Dialect, TableFile
 from mrbench.storage.sql import DUCKDB, SPARK, Selection
 
 _WARM_UP_ROWS = 200_000
-_COMPRESSIONS = {".gz": "gzip", ".zst": "zstd", ".zstd": "zstd"}
+_COMPRESSIONS = {".gz": "gzip", ".zst": "zstd", ".zstd": "zstd", ".bz2": "bz2"}
 
 
 class DuckDB:
     """DuckDB in this process. `time` returns a statement's seconds and its answer."""
 
     def __init__(self, dataset: Dataset, resources: Resources) -> None:
+        for file in dataset.files:
+            if not views.can_read(file):  # on a plain copy, it would be spared work that we do
+                raise UsageError(f"--baseline duckdb cannot read bzip2 or UTF-16, as in {file.url}")
         self._dataset = dataset
         self._resources = resources
         self.version = duckdb.__version__
@@ -97,7 +100,7 @@ class Spark:
         prefix = first.storage.prefix or "file://"
         paths = [prefix + re.sub(r"[][{}*?\\]", r"\\\g<0>", str(file.path)) for file in files]
         if first.dialect:
-            _require_true_suffixes(files, first.dialect)
+            _require_readable(files, first.dialect)
             rows = self._read_text(paths, first.names, first.dialect, selection)
         else:
             rows = self._session.read.parquet(*paths).toDF(*first.names)
@@ -127,11 +130,13 @@ class Spark:
         )
 
 
-def _require_true_suffixes(files: Sequence[TableFile], dialect: Dialect) -> None:
-    """Refuse a misnamed file: Spark would time a query on bytes that are still compressed."""
+def _require_readable(files: Sequence[TableFile], dialect: Dialect) -> None:
+    """Refuse a file that Spark would take for UTF-8, and so time a query on the wrong bytes."""
+    if dialect.encoding != "utf-8":
+        raise UsageError(f"--baseline spark cannot read UTF-16, as in {files[0].url}")
     for file in files:
         if _COMPRESSIONS.get(file.path.suffix) != dialect.compression:
-            raise UsageError(f"{file.url} needs a name that says how it is compressed: .gz or .zst")
+            raise UsageError(f"{file.url} needs a name that says how it is compressed, like .gz")
 
 
 ENGINES: dict[str, type[DuckDB | Spark]] = {"duckdb": DuckDB, "spark": Spark}

@@ -68,6 +68,8 @@ class Dialect:
     syntax: Literal["csv", "jsonl", "txt"] = "csv"
     #: Whether some quotes hold a line break, so that not every line starts a row.
     multiline: bool = False
+    #: Offsets are those of the text once it is decompressed and in UTF-8.
+    encoding: Literal["utf-8", "utf-16"] = "utf-8"
 
 
 @dataclass(frozen=True)
@@ -131,7 +133,10 @@ class TableFile:
     @property
     def is_read_whole(self) -> bool:
         """Whether it is text whose rows can be found only from its start."""
-        return self.dialect is not None and bool(self.dialect.compression or self.dialect.multiline)
+        dialect = self.dialect
+        if dialect is None:
+            return False
+        return bool(dialect.compression) or dialect.multiline or dialect.encoding != "utf-8"
 
     @property
     def splits_anywhere(self) -> bool:

@@ -64,7 +64,7 @@ def _sought(source: BinaryIO, piece: Piece, size: int) -> Iterator[tuple[int, by
 
 def _streamed(raw: BinaryIO, piece: Piece, size: int) -> Iterator[tuple[int, bytes]]:
     file = piece.file
-    with decompressed(raw, file, dialect_of(file).compression) as source:
+    with as_utf8(raw, file, dialect_of(file)) as source:
         offset = len(source.read(dialect_of(file).start))
         while block := source.read(size):
             block += _rest_of_line(source, file, offset + len(block))
@@ -95,9 +95,17 @@ def _up_to_return(source: BinaryIO, limit: int) -> bytes:
 
 
 @contextmanager
-def decompressed(raw: BinaryIO, file: TableFile, compression: str | None) -> Iterator[BinaryIO]:
+def as_utf8(raw: BinaryIO, file: TableFile, dialect: Dialect) -> Iterator[BinaryIO]:
+    """Give a file's text, decompressed and in UTF-8."""
+    if not dialect.compression and dialect.encoding == "utf-8":
+        yield raw
+        return
     with file.storage.reading(file.path):
-        yield io.BufferedReader(pa.input_stream(raw, compression)) if compression else raw
+        stream = pa.input_stream(raw, dialect.compression)
+        try:
+            yield io.BufferedReader(pa.transcoding_input_stream(stream, dialect.encoding, "utf-8"))
+        except UnicodeDecodeError as error:
+            raise Fault(f"it starts like UTF-16, but is not: {error.reason}") from None
 
 
 def too_long(file: TableFile) -> str:
@@ -140,7 +148,7 @@ def fault_at(file: TableFile, offset: int, sound: bytes, cause: str) -> DataErro
 def _line_number(file: TableFile, offset: int) -> int:
     dialect = dialect_of(file)
     line = 1
-    with opened(file) as raw, decompressed(raw, file, dialect.compression) as source:
+    with opened(file) as raw, as_utf8(raw, file, dialect) as source:
         for start in range(0, offset, _BLOCK):
             line += source.read(min(_BLOCK, offset - start)).count(dialect.newline[-1:])
     return line

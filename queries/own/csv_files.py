@@ -13,7 +13,7 @@ from pyarrow import csv
 
 from mrbench.errors import DataError
 from mrbench.storage import text
-from mrbench.storage.dataset import Dialect, Piece, TableFile
+from mrbench.storage.dataset import Piece, TableFile
 from mrbench.storage.faults import Fault
 from mrbench.storage.head import SEPARATOR_LINE, Head
 
@@ -48,7 +48,9 @@ def described(head: Head) -> TableFile:
         twice = next(name for name in names if names.count(name) > 1)
         raise DataError(f"{where}: the header has the column {twice} twice: rename one")
     is_spaced = len(names) > 1 and all(each.startswith(" ") for each in headings[1:])
-    dialect = Dialect(separator, True, header.number, header.end, head.compression, head.newline)
+    dialect = replace(
+        head.dialect, separator=separator, quoted=True, skipped=header.number, start=header.end
+    )
     return replace(file, names=names, dialect=dialect, padded=names if is_spaced else ())
 
 

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from mrbench.errors import DataError
 from mrbench.queries.own.values import plain_type
-from mrbench.storage.dataset import Dialect, TableFile
+from mrbench.storage.dataset import TableFile
 from mrbench.storage.faults import Fault
 from mrbench.storage.head import Head
 
@@ -21,7 +21,7 @@ LINE = "line"
 
 def described(head: Head, syntax: Literal["jsonl", "txt"]) -> TableFile:
     """Return the file with its dialect. The keys of JSON are known only once all is read."""
-    content = head.content[head.start :].lstrip()
+    content = head.content[head.dialect.start :].lstrip()
     if not content and head.is_whole:
         return replace(head.file, extent=0)
     if syntax == "jsonl" and content.startswith(b"["):
@@ -29,7 +29,7 @@ def described(head: Head, syntax: Literal["jsonl", "txt"]) -> TableFile:
             f"{head.file.url} holds a JSON array, and not an object on each line: "
             "convert it with `jq -c '.[]'`"
         )
-    dialect = Dialect("", False, 0, head.start, head.compression, head.newline, syntax)
+    dialect = replace(head.dialect, syntax=syntax)
     return replace(head.file, dialect=dialect, names=(LINE,) if syntax == "txt" else ())
 
 

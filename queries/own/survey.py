@@ -21,8 +21,10 @@ from mrbench.storage.source import opened
 #: The types that plans declare for a table's columns.
 Declared = Mapping[str, pa.DataType]
 
-_NOT_UTF8 = "not UTF-8. Convert the file, as with `iconv -f latin1 -t utf-8`"
-_UNREADABLE = {b"BZh": "bzip2", b"\xfd7zXZ": "xz", b"PK\3\4": "zip", b'\4"M\x18': "LZ4"}
+_NOT_UTF8 = (
+    "not UTF-8. Convert the file, as with `iconv -f windows-1252 -t utf-8`, or drop stray bytes "
+    "with `iconv -c -f utf-8 -t utf-8`"
+)
 _LONGEST_EXAMPLE = 60  # characters
 
 
@@ -72,24 +74,10 @@ def described(file: TableFile) -> TableFile:
             types_digest=zlib.crc32(str(footer.columns.types).encode()),
         )
     head = Head.of(replace(file, extent=file.size))
-    _require_text(head)
+    first_line = head.content.partition(head.dialect.newline[-1:])[0]
+    if len(first_line) <= file.definition.longest_line and not _is_utf8(first_line):
+        raise DataError(f"{file.url}, line 1: {_NOT_UTF8}")
     return csv_files.described(head) if syntax == "csv" else line_files.described(head, syntax)
-
-
-def _require_text(head: Head) -> None:
-    for start, packing in _UNREADABLE.items():
-        if head.content.startswith(start) and not head.content.isascii():
-            raise DataError(
-                f"{head.file.url} is packed as {packing}: use gzip or zstd, or unpack it"
-            )
-    first_line = head.content.partition(head.newline[-1:])[0]
-    if b"\0" in first_line:
-        raise DataError(
-            f"{head.file.url} is neither Parquet nor text in UTF-8. If it is UTF-16, convert it "
-            "with `iconv -f utf-16 -t utf-8`"
-        )
-    if len(first_line) <= head.file.definition.longest_line and not _is_utf8(first_line):
-        raise DataError(f"{head.file.url}, line 1: {_NOT_UTF8}")
 
 
 def survey(piece: Piece, declared: Declared) -> Iterator[Findings]:

@@ -6,7 +6,7 @@ from itertools import islice
 
 from mrbench.errors import DataError
 from mrbench.queries.tpch.data.names import recognised
-from mrbench.storage.dataset import END, Dialect, TableFile
+from mrbench.storage.dataset import END, TableFile
 from mrbench.storage.head import SEPARATOR_LINE, Head, Line
 from mrbench.storage.numbers import NUMBER
 
@@ -27,17 +27,16 @@ def described(file: TableFile) -> TableFile:
     rows = lines[lines.index(last_skipped) + 1 :] if last_skipped else lines
     first_two = [header, *rows[:1]] if header else rows[:2]
     if not first_two:
-        dialect = Dialect("|", False, 0, 0, head.compression)
-        return replace(file, extent=0, names=tuple(file.columns.names), dialect=dialect)
+        return replace(file, extent=0, names=tuple(file.columns.names), dialect=head.dialect)
     separator = first_two[0].separator
     quoted = separator != "|" or any(QUOTED.search(line.content) for line in first_two)
     row = rows[0].split(separator, quoted) if rows else []
-    skipped = last_skipped.number if last_skipped else 0
-    start = last_skipped.end if last_skipped else head.start
-    dialect = Dialect(separator, quoted, skipped, start, head.compression, head.newline)
-    extent = 1 if head.compression else file.size
-    names = _names(file, header, row)
-    return replace(file, extent=extent if rows else 0, names=names, dialect=dialect)
+    dialect = replace(head.dialect, separator=separator, quoted=quoted)
+    if last_skipped:
+        dialect = replace(dialect, skipped=last_skipped.number, start=last_skipped.end)
+    file = replace(file, names=_names(file, header, row), dialect=dialect)
+    extent = 1 if file.is_read_whole else file.size
+    return replace(file, extent=extent if rows else 0)
 
 
 def has_numbers(line: Line) -> bool:

@@ -1,12 +1,15 @@
 """Files as people save them give the rows of clean ones, or a message that names the cause."""
 
 import bz2
+import gzip
+import lzma
 import random
 
 import pyarrow as pa
 import pytest
 
-from mrbench.errors import DataError
+from mrbench.errors import DataError, UsageError
+from mrbench.peers.engines import DuckDB
 from mrbench.queries.own import check
 from mrbench.storage import text
 from tests.queries.own.reading import checked, read, workload_for, written
@@ -39,6 +42,35 @@ def test_line_ends_and_marks_change_no_row_of_any_format(tmp_path, saved):
     assert (
         read(tmp_path / "c", {"t.txt": save("\n".join(lines) + "\n")})["line"].to_pylist() == lines
     )
+
+
+PACKED = {
+    "UTF-16": lambda lines: (BOM + lines.replace("\n", "\r\n")).encode("utf-16-le"),
+    "big-endian UTF-16": lambda lines: (BOM + lines).encode("utf-16-be"),
+    "gzip of UTF-16": lambda lines: gzip.compress(lines.encode("utf-16")),
+    "bzip2 in two streams": lambda lines: b"".join(
+        bz2.compress(part.encode()) for part in (lines[:9], lines[9:])
+    ),
+}
+
+
+@pytest.mark.parametrize("packed", PACKED)
+def test_utf16_and_bzip2_change_no_row_of_any_format(tmp_path, packed):
+    pack = PACKED[packed]
+    assert read(tmp_path / "a", {"t.tsv": pack(CSV.replace(",", "\t"))}) == ROWS
+    assert read(tmp_path / "b", {"t.jsonl": pack(JSON)}) == ROWS
+    lines = [f"{at} \u0a0a \U0001f600" for at in range(20_000)]  # U+0A0A is two LFs in UTF-16
+    files = {"t/day=1/0.log": pack("\n".join(lines)), "t/day=2/0.log": "last"}
+    assert read(tmp_path / "c", files).to_pydict() == {
+        "line": [*lines, "last"],
+        "day": [1] * len(lines) + [2],
+    }
+
+
+def test_duckdb_is_not_timed_on_a_plain_copy(tmp_path):
+    data = checked(written(tmp_path / "data", {"t.csv": CSV.encode("utf-16")}))
+    with pytest.raises(UsageError, match=r"duckdb cannot read bzip2 or UTF-16, as in .*t\.csv"):
+        DuckDB(data, resources=None)
 
 
 @pytest.mark.parametrize(
@@ -121,11 +153,13 @@ def test_line_breaks_in_quotes_give_the_right_rows_wherever_files_are_cut(
         ({"t.csv": CSV, "t/0.csv": CSV}, "t is there twice"),
         ({"t.csv": CSV, "t.parquet": ROWS}, "t is in two formats"),
         ({"t/0.csv": CSV, "t/notes.docx": "x"}, "t is in two formats"),
-        ({"t.csv": CSV.encode("utf-16")}, "UTF-16"),
+        ({"t.csv": CSV.encode("utf-16-le")}, "UTF-16 with a byte-order mark"),
+        ({"t.csv": CSV.encode("utf-16")[:-1]}, r"t\.csv: it starts like UTF-16, but is not"),
+        ({"t.txt.bz2": bz2.compress(b"a\n")[:-9]}, r"cannot read .*t\.txt\.bz2"),
         ({"t.csv": CSV.encode("latin-1")}, r"t\.csv, line 4: not UTF-8.*iconv"),
         ({"t.csv": "é\n1\n".encode("latin-1")}, r"t\.csv, line 1: not UTF-8"),
         ({"t/0.log": "a\n", "t/1.log": b"b\n\nc\xff\n"}, r"1\.log, line 3: not UTF-8"),
-        ({"t.txt.bz2": bz2.compress(b"a\n")}, "packed as bzip2"),
+        ({"t.txt.xz": lzma.compress(b"a\n")}, "packed as xz"),
         ({"t.txt.gz": b"\x1f\x8bcut"}, r"cannot read .*t\.txt\.gz"),
         ({"t.txt": "a\n" + "b" * (1 << 20) + "\n"}, "a line of over 1,048,576 bytes"),
         ({"t.csv": CSV + "4,Bo\n"}, "line 5: 2 fields, where the header on line 1 has 3"),

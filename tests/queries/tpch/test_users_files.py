@@ -226,7 +226,7 @@ def replaced(folder, name, content):
         ),
         (editing("orders", lambda lines: [b"o_orderkey|x\n", *lines]), "has no column o_custkey"),
         (editing("orders", lambda lines: [b"x" * 10**6]), "a line of over 65,536 bytes"),
-        (editing("orders", lambda lines: [b"".join(lines).decode().encode("utf-16")]), "UTF-8"),
+        (editing("orders", lambda lines: [b"".join(lines).decode().encode("utf-16-le")]), "UTF-8"),
         (lambda f: replaced(f, "part.tbl.gz", b"\x1f\x8bplain"), r"cannot read .*part\.tbl\.gz"),
         (lambda f: replaced(f, "part.parquet", b"PAR1 cut"), r"part\.parquet as Parquet"),
         (lambda f: replaced(f, "part.tbl", None), "not a regular file"),
