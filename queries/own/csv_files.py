@@ -1,10 +1,11 @@
 """CSV: its header, where its rows end, and its fields."""
 
 import re
-from collections.abc import Iterator, Mapping
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from functools import cache, reduce
-from itertools import dropwhile, islice
+from itertools import dropwhile, islice, takewhile
 from typing import BinaryIO
 
 import pyarrow as pa
@@ -15,8 +16,14 @@ from mrbench.errors import DataError
 from mrbench.storage import text
 from mrbench.storage.dataset import Piece, TableFile
 from mrbench.storage.faults import Fault
-from mrbench.storage.head import SEPARATOR_LINE, Head
+from mrbench.storage.head import SEPARATOR_LINE, Head, Line
 
+# On a tie the earlier one wins, since names and values hold commas most often.
+_SEPARATORS = "\t|;,"
+_LINES_COMPARED = 20
+_QUOTED_FIELD = re.compile(rb'(?<![^\t|;, ])"(?:[^"]|"")*+"')
+# Export-Csv writes this above the header.
+_POWERSHELL_LINE = re.compile(rb"#TYPE \S+")
 _BAD_QUOTES = (
     "a quote is not closed, or does not enclose a whole field. Inside quotes, write a quote as "
     '"", and put no blank between a separator and a quote'
@@ -26,32 +33,62 @@ _BAD_QUOTES = (
 def described(head: Head) -> TableFile:
     """Return the file with the dialect and the names that its header shows."""
     file = head.file
-    lines = list(islice(head.lines(), 3))
-    stated = None
+    lines = list(islice(head.lines(), _LINES_COMPARED))
+    stated = ""
     if lines and SEPARATOR_LINE.fullmatch(lines[0].content):
-        stated = lines.pop(0).content.partition(b"=")[2][:1].decode(errors="replace")
+        stated = lines.pop(0).content.partition(b"=")[2][:1].decode("ascii", errors="ignore")
+    if lines and _POWERSHELL_LINE.fullmatch(lines[0].content):
+        del lines[0]
     if len(lines) < 2 and head.is_whole:
         return replace(file, extent=0)
     if not lines:
         raise DataError(f"{file.url} starts with megabytes of empty lines: remove them")
-    header = lines[0]
+    header, *rows = lines
     where = f"{file.url}, line {header.number}"
     if header.ends_inside_quotes:
         raise DataError(f"{where}: a name in the header has a line break: remove it")
-    separator = stated if stated and stated.isascii() else header.separator
+    separator = stated or _separator(file, header, rows)
     headings = header.split(separator, quoted=True)
-    if len(headings) == 1 and not stated:  # so that a title does not pass for the only column
-        separator = "\t" if ".tsv" in file.path.name.lower() else ","
     # A column without a name, such as pandas' index, gets a placeholder and is not read.
     names = tuple(each.strip().strip('"') or f"({at})" for at, each in enumerate(headings))
-    if len(set(names)) < len(names):
-        twice = next(name for name in names if names.count(name) > 1)
-        raise DataError(f"{where}: the header has the column {twice} twice: rename one")
+    require_distinct(names, where)
     is_spaced = len(names) > 1 and all(each.startswith(" ") for each in headings[1:])
     dialect = replace(
         head.dialect, separator=separator, quoted=True, skipped=header.number, start=header.end
     )
     return replace(file, names=names, dialect=dialect, padded=names if is_spaced else ())
+
+
+def _separator(file: TableFile, header: Line, rows: Sequence[Line]) -> str:
+    """Return the separator that divides the header and the first rows into as many fields."""
+    rows = list(takewhile(lambda row: not row.ends_inside_quotes, rows))
+    in_header = {each: _count_fields(header, each) for each in _SEPARATORS}
+    in_rows = {each: {_count_fields(row, each) for row in rows} for each in _SEPARATORS}
+    dividing = [each for each in _SEPARATORS if in_header[each] > 1]
+    fitting = [each for each in dividing if in_rows[each] <= {in_header[each]}]
+    if "\t" in fitting:  # which no name holds, unlike the others
+        return "\t"
+    if dividing:  # if none fits, the check will name a line
+        return max(fitting or dividing, key=lambda each: in_header[each])
+    usual = "\t" if ".tsv" in file.path.name.lower() else ","
+    for separator, counts in in_rows.items():
+        if separator != usual and len(counts) == 1 and counts != {1}:
+            raise DataError(
+                f"{file.url}, line {header.number}: one field, where the lines below have "
+                f"{max(counts)}, divided by {separator!r}. If it is a title, remove it. If it "
+                "names the only column, put the values in quotes"
+            )
+    return usual
+
+
+def _count_fields(line: Line, separator: str) -> int:
+    return _QUOTED_FIELD.sub(b"", line.content).count(separator.encode()) + 1
+
+
+def require_distinct(names: Sequence[str], where: str) -> None:
+    for name, count in Counter(names).items():
+        if count > 1:
+            raise DataError(f"{where} has the column {name} twice: rename one")
 
 
 def is_placeholder(name: str) -> bool:

@@ -66,6 +66,7 @@ def described(file: TableFile) -> TableFile:
     syntax = syntax_of(file.path)
     if syntax == "parquet" or parquet.is_parquet(file):
         footer = parquet.footer(file)
+        csv_files.require_distinct(footer.columns.names, file.url)
         return replace(
             file,
             dialect=None,

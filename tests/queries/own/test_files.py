@@ -80,6 +80,7 @@ def test_duckdb_is_not_timed_on_a_plain_copy(tmp_path):
         {"T.TSV": CSV.replace(",", "\t")},
         {"t.csv": CSV.replace(",", "|")},
         {"t.csv": "sep=;\n" + CSV.replace(",", ";")},
+        {"t.csv": "#TYPE Selected.System.Object\n" + CSV},
         {"t.csv": CSV.replace(",", ", ")},
         {"t.csv": CSV.replace("id,name", " id ,name ")},
         {"t.csv": CSV.replace("\n", ",\n")},
@@ -103,6 +104,22 @@ def test_duckdb_is_not_timed_on_a_plain_copy(tmp_path):
 )
 def test_every_layout_and_dialect_gives_the_same_rows(tmp_path, files):
     assert read(tmp_path, files) == ROWS
+
+
+@pytest.mark.parametrize(
+    ("content", "expected"),
+    [
+        ("id,in|out,n\n1,x|y,2\n", {"id": [1], "in|out": ["x|y"], "n": [2]}),
+        ('"a|b",n\nx|y,2\n', {"a|b": ["x|y"], "n": [2]}),
+        ("a, b\tc, d\nx, y\tz, w\n", {"a, b": ["x, y"], "c, d": ["z, w"]}),
+        ("a, b, c;n\nx;2\n", {"a, b, c": ["x"], "n": [2]}),
+        ("id;price, net\n1;2,5\n", {"id": [1], "price, net": [2.5]}),
+        ('tags\n"a;b"\n"c;d"\n', {"tags": ["a;b", "c;d"]}),
+        ("tags\na;b\nc\n", {"tags": ["a;b", "c"]}),
+    ],
+)
+def test_another_separator_in_a_name_or_a_value_divides_nothing(tmp_path, content, expected):
+    assert read(tmp_path, {"t.csv": content}).to_pydict() == expected
 
 
 def test_rotated_logs_are_one_table_that_splits_where_it_can(tmp_path):
@@ -164,6 +181,8 @@ def test_line_breaks_in_quotes_give_the_right_rows_wherever_files_are_cut(
         ({"t.txt": "a\n" + "b" * (1 << 20) + "\n"}, "a line of over 1,048,576 bytes"),
         ({"t.csv": CSV + "4,Bo\n"}, "line 5: 2 fields, where the header on line 1 has 3"),
         ({"t.csv": "Prices\n" + CSV}, "line 2: 3 fields, where the header on line 1 has 1.*title"),
+        ({"t.csv": "Prices\n" + CSV.replace(",", ";")}, "line 1: one field.* 3, divided by ';'"),
+        ({"t.parquet": pa.table([[1], [2]], ["a", "a"])}, "has the column a twice"),
         ({"t.csv": "Prices,,\n" + CSV}, "line 2: field 2 has no name in the header.*title"),
         ({"t.csv": CSV + "Total,,3.75\n"}, "'Total' in .* a row of totals"),
         ({"t.csv": CSV + CSV}, "line 5: the header is repeated"),
