@@ -24,6 +24,8 @@ _LINES_COMPARED = 20
 _QUOTED_FIELD = re.compile(rb'(?<![^\t|;, ])"(?:[^"]|"")*+"')
 # Export-Csv writes this above the header.
 _POWERSHELL_LINE = re.compile(rb"#TYPE \S+")
+# With its capital, since a column of words may well hold `total`.
+_TOTALS_LABEL = r"^ *(Totals?|TOTALS?|Grand [Tt]otal|GRAND TOTAL|Subtotal):? *$"
 _BAD_QUOTES = (
     "a quote is not closed, or does not enclose a whole field. Inside quotes, write a quote as "
     '"", and put no blank between a separator and a quote'
@@ -184,6 +186,16 @@ def require_no_header(table: pa.Table) -> None:
         table = table.filter(pc.match_substring(table[first], first))
     if len(table):
         raise Fault("the header is repeated. Remove it, or keep the parts in a folder")
+
+
+def require_no_totals(labels: pa.ChunkedArray, name: str) -> None:
+    """Refuse the label that a spreadsheet gives a row of totals, in the first of some columns."""
+    totals = labels.filter(pc.match_substring_regex(labels, _TOTALS_LABEL))
+    if len(totals):
+        raise Fault(
+            f"{totals[0].as_py()!r} looks like the label of a row of totals, which would double "
+            f'every sum. Remove the row, or declare the column {name} as "text"'
+        )
 
 
 def _parse_options(file: TableFile) -> csv.ParseOptions:

@@ -148,6 +148,8 @@ def _of_lines(file: TableFile, declared: Declared, lines: bytes) -> Findings:
     csv_files.require_no_header(rows)
     named = [name for name in file.names if not csv_files.is_placeholder(name)]
     columns = {name: _of_text_column(file, name, rows[name], declared) for name in named}
+    if len(named) > 1 and named[0] not in declared:
+        csv_files.require_no_totals(rows[named[0]], named[0])
     return Findings(len(rows), columns, has_empty_rows)
 
 

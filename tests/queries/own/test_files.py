@@ -122,6 +122,11 @@ def test_another_separator_in_a_name_or_a_value_divides_nothing(tmp_path, conten
     assert read(tmp_path, {"t.csv": content}).to_pydict() == expected
 
 
+def test_a_name_like_total_is_read_once_its_column_is_declared(tmp_path):
+    rows = read(tmp_path, {"t.csv": "firm,n\nShell,1\nTotal,2\n"}, {"firm": "text"})
+    assert rows["firm"].to_pylist() == ["Shell", "Total"]
+
+
 def test_rotated_logs_are_one_table_that_splits_where_it_can(tmp_path):
     files = {"t.log": "a\n" * 50, "t.log.1": "b\n", "t.log.2.gz": "c\n", "t.log.3.gz": "d\n"}
     assert "".join(read(tmp_path, files)["line"].to_pylist()) == "a" * 50 + "bcd"
@@ -184,7 +189,9 @@ def test_line_breaks_in_quotes_give_the_right_rows_wherever_files_are_cut(
         ({"t.csv": "Prices\n" + CSV.replace(",", ";")}, "line 1: one field.* 3, divided by ';'"),
         ({"t.parquet": pa.table([[1], [2]], ["a", "a"])}, "has the column a twice"),
         ({"t.csv": "Prices,,\n" + CSV}, "line 2: field 2 has no name in the header.*title"),
-        ({"t.csv": CSV + "Total,,3.75\n"}, "'Total' in .* a row of totals"),
+        ({"t.csv": CSV + "Total,,3.75\n"}, "line 5: 'Total' .* a row of totals"),
+        ({"t.csv": CSV + ",,Sum\n"}, "'Sum' in .* a row of totals"),
+        ({"t.csv": "city,n\nA,1\nB,2\nGrand Total,3\n"}, "line 4: 'Grand Total' .* of totals"),
         ({"t.csv": CSV + CSV}, "line 5: the header is repeated"),
         ({"t.csv": CSV + BOM + CSV}, "line 5: the header is repeated"),
         ({"t.csv": CSV.partition("\n")[2]}, "line 1: '1' looks like a value"),
