@@ -9,7 +9,7 @@ from mrbench.storage.base import Entry, Storage
 
 # Spark's and Hadoop's markers, checksums, and what people leave beside their data.
 _NOT_DATA = re.compile(
-    r"[._].*|readme.*|thumbs\.db|desktop\.ini|.*(\.(crc|md|md5|sha\d*)|\$)", re.IGNORECASE
+    r"[._].*|readme.*|thumbs\.db|desktop\.ini|.*(\.(crc|md|md5|sha\d*)|[$~])", re.IGNORECASE
 )
 _HIVE_NULL = "__HIVE_DEFAULT_PARTITION__"
 

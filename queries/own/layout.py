@@ -19,13 +19,16 @@ _SYNTAXES: dict[str, Syntax] = {
     **dict.fromkeys(["parquet", "parq", "pq"], "parquet"),
 }
 _COMPRESSION = r"\.(?:gz|zstd?|bz2|xz|zip|lz4|snappy)"
-# visits.csv, visits.csv.gz, visits.snappy.parquet, and logrotate's visits.log.2.gz
+_ROTATION = r"\d[-_.:T\d]*"  # a number, a date or a time
+# visits.csv, visits.csv.gz, visits.snappy.parquet, visits.log.2.gz and visits.2024-03-01.log
 _NAME = re.compile(
-    rf"(?P<table>.+?)(?:{_COMPRESSION})?\.(?P<suffix>{'|'.join(_SYNTAXES)})"
-    rf"(?:[.-]\d[-\d]*)?(?:{_COMPRESSION})?",
+    rf"(?P<table>.+?)(?:\.{_ROTATION}(?=\.log)|{_COMPRESSION})?\.(?P<suffix>{'|'.join(_SYNTAXES)})"
+    rf"(?:[-_.]{_ROTATION})?(?:{_COMPRESSION})?",
     re.IGNORECASE,
 )
 _MOST_LISTED = 10
+# By the folder that has their history.
+_VERSIONED = {"_delta_log": "Delta Lake", ".hoodie": "Hudi"}
 
 
 def table_entries(storage: Storage, folder: Path) -> dict[str, list[Entry]]:
@@ -57,6 +60,8 @@ def table_paths(storage: Storage, table: str, entries: Sequence[Entry]) -> list[
     if len(entries) > 1 and any(entry.is_folder for entry in entries):
         first, second, *_ = sorted(entries, key=lambda entry: not entry.is_folder)
         raise _twice(table, first.path, second.path)
+    if entries[0].is_folder:
+        _require_one_version(storage, entries[0].path)
     paths = layout.in_natural_order(
         path for entry in entries for path in layout.data_files(storage, entry)
     )
@@ -68,6 +73,15 @@ def table_paths(storage: Storage, table: str, entries: Sequence[Entry]) -> list[
         if syntax_of(path) != syntax_of(paths[0]):
             raise DataError(f"{table} is in two formats, as {paths[0]} and {path}: move one away")
     return paths
+
+
+def _require_one_version(storage: Storage, folder: Path) -> None:
+    for entry in layout.listed(storage, folder):
+        if entry.path.name in _VERSIONED:
+            raise DataError(
+                f"{folder} is a {_VERSIONED[entry.path.name]} table, whose files also hold rows "
+                "that were replaced or deleted: export its current rows as Parquet"
+            )
 
 
 def _twice(table: str, first: Path, second: Path) -> DataError:

@@ -135,6 +135,19 @@ def test_rotated_logs_are_one_table_that_splits_where_it_can(tmp_path):
     assert len(splits) > 4
 
 
+def test_no_rotated_log_is_left_out_and_no_editors_backup_is_read(tmp_path):
+    names = [
+        "t.log",
+        "t.log.2024-03-01_12",
+        "t.log-20240302.gz",
+        "t.1.log",
+        "t.2024-03-03.0.log.gz",
+    ]
+    files = {name: name for name in [*names, "t2.log"]}
+    assert sorted(read(tmp_path / "a", files)["line"].to_pylist()) == sorted(names)
+    assert len(read(tmp_path / "b", {"t/0.log": "a", "t/0.log~": "a"})) == 1
+
+
 @pytest.mark.parametrize("suffix", ["csv", "jsonl", "parquet"])
 def test_folders_named_like_hives_give_typed_columns(tmp_path, suffix):
     content = {"csv": "a\n1\n", "jsonl": '{"a": 1}', "parquet": pa.table({"a": [1]})}[suffix]
@@ -203,6 +216,7 @@ def test_line_breaks_in_quotes_give_the_right_rows_wherever_files_are_cut(
         ({"t.csv": CSV + '4, "Bo",1\n'}, "line 5: .*no blank between a separator and a quote"),
         ({"t.csv": CSV + '4,"B\no",1\n5,Cy\n'}, "line 7: 2 fields"),
         ({"t/0.csv": CSV, "t/1.csv": "4,Bo,1\n5,Cy,1\n"}, r"only one of .*0\.csv and .*1\.csv"),
+        ({"t/0.parquet": ROWS, "t/_delta_log/0.json": "{}"}, "is a Delta Lake table"),
         ({"t.json": '[{"a": 1}]'}, "holds a JSON array"),
         ({"t.jsonl": JSON + '{"id": 4'}, "line 4: not one whole JSON object"),
         ({"t.jsonl": JSON + "7\n"}, "line 4: not one whole JSON object"),
