@@ -2,7 +2,8 @@
 
 import os
 import socket
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +12,10 @@ from typing import BinaryIO, NamedTuple
 from pyarrow import fs
 
 from mrbench.errors import DataError
+
+# A file server takes about a millisecond over each question, but answers many at once.
+_QUESTIONS_AT_ONCE = 32
+_FILES_PER_BATCH = 64
 
 
 class Entry(NamedTuple):
@@ -53,6 +58,20 @@ class Storage:
         if not found.is_file:
             raise FileNotFoundError("No such file")
         return Identity(found.size, str(found.mtime_ns))
+
+    def identities(self, paths: Sequence[Path]) -> list[Identity]:
+        """Identify many files side by side, or refuse the first that cannot be."""
+
+        def identify(start: int) -> list[Identity]:
+            found = []
+            for path in paths[start : start + _FILES_PER_BATCH]:
+                with self.reading(path):
+                    found.append(self.identity(path))
+            return found
+
+        with ThreadPoolExecutor(_QUESTIONS_AT_ONCE) as threads:
+            batches = threads.map(identify, range(0, len(paths), _FILES_PER_BATCH))
+            return [identity for batch in batches for identity in batch]
 
     def open(self, path: Path) -> BinaryIO:
         """Open a file, unbuffered, so that a seek and a read fetch only that range of bytes."""

@@ -7,7 +7,7 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import accumulate, pairwise
+from itertools import accumulate, groupby, pairwise
 from pathlib import Path
 from typing import BinaryIO, ClassVar, Literal
 
@@ -94,10 +94,14 @@ class TableFile:
     storage: Storage = SHARED
 
     @classmethod
-    def at(cls, definition: TableDefinition, path: Path, storage: Storage = SHARED) -> TableFile:
-        """Return a file with its identity, and nothing yet about its contents."""
-        with storage.reading(path):
-            return cls(definition, path, *storage.identity(path), storage=storage)
+    def at(
+        cls, definition: TableDefinition, paths: Sequence[Path], storage: Storage = SHARED
+    ) -> list[TableFile]:
+        """Return files with their identities, and nothing yet about their contents."""
+        return [
+            cls(definition, path, *identity, storage=storage)
+            for path, identity in zip(paths, storage.identities(paths), strict=True)
+        ]
 
     @property
     def table(self) -> str:
@@ -291,8 +295,11 @@ class Dataset:
 
     def require_unchanged(self) -> None:
         """Refuse files that have been written to, replaced or removed since they were opened."""
-        for file in self.files:
-            with file.storage.reading(file.path):
-                identity = file.storage.identity(file.path)
-            if identity != (file.size, file.stamp):
-                raise DataError(f"{file.url} changed during the run: run again once it is final")
+        for storage, run in groupby(self.files, lambda file: file.storage):
+            files = list(run)
+            identities = storage.identities([file.path for file in files])
+            for file, identity in zip(files, identities, strict=True):
+                if identity != (file.size, file.stamp):
+                    raise DataError(
+                        f"{file.url} changed during the run: run again once it is final"
+                    )

@@ -44,10 +44,9 @@ def identified(
 ) -> list[TableFile]:
     """Return those of a table's files that are not empty, without opening any."""
     unknown = OwnTable(TableSchema(table, pa.schema([])))
-    files = (TableFile.at(unknown, path, storage) for path in paths)
     return [
         replace(file, constants=tuple(partition_values(file.path, folder).items()))
-        for file in files
+        for file in TableFile.at(unknown, paths, storage)
         if file.size
     ]
 

@@ -1,6 +1,7 @@
 """All input is listed, identified and read through a Storage."""
 
 import pickle
+import threading
 from pathlib import Path
 
 import pytest
@@ -45,6 +46,18 @@ def test_a_file_that_was_written_is_read_and_its_change_is_noticed(tmp_path):
     (tmp_path / path).unlink()
     with pytest.raises(DataError, match=r"cannot read elsewhere:data/t\.csv: No such file"):
         data.require_unchanged()
+
+
+def test_many_files_are_asked_about_side_by_side_and_in_order():
+    together = threading.Barrier(4, timeout=60)
+
+    class Waiting(Storage):
+        def identity(self, path):
+            together.wait()
+            return int(path.name)
+
+    paths = [Path(str(at)) for at in range(256)]
+    assert Waiting(fs.LocalFileSystem()).identities(paths) == [*range(256)]
 
 
 def test_a_shared_file_appears_whole_or_not_at_all_and_is_on_no_host(tmp_path):

@@ -64,7 +64,7 @@ def open_table(
     table: str, paths: Mapping[Path, dict[str, str]], storage: Storage = SHARED, look: bool = True
 ) -> tuple[TableFile, ...]:
     """Open those of a table's files that have rows. Each path comes with its folders' values."""
-    found = (TableFile.at(definition_of(table), path, storage) for path in paths)
+    found = TableFile.at(definition_of(table), list(paths), storage)
     described = (_described(file, paths[file.path]) for file in found)
     files = [file for file in described if file.extent]
     if not files:
