@@ -95,7 +95,7 @@ def _as_checked(files: Sequence[TableFile], checked: _Checked, sf: float) -> tup
     columns = pa.ipc.read_schema(pa.py_buffer(bytes.fromhex(checked.columns)))
     provisional = files[0].definition.schema
     schema = replace(provisional, columns=columns, rows_per_sf=checked.rows / sf, provisional=False)
-    definition = OwnTable(schema, checked.untidy, checked.has_empty_rows)
+    definition = OwnTable(schema, checked.untidy, checked.has_empty_rows, is_checked=True)
     return tuple(
         _in_form(replace(file, definition=definition), checked.forms[form], extent)
         for file, (form, extent) in zip(files, checked.files, strict=True)

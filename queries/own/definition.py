@@ -25,12 +25,17 @@ class OwnTable(TableDefinition):
     #: Whether some rows of CSV have only separators and blanks.
     has_empty_rows: bool = False
 
+    #: Until the workload's check, the types are a sample's and the files' layouts are unknown.
+    is_checked: bool = False
+
     longest_line = 1 << 20  # DuckDB's limit is about twice that
 
     def read(
         self, source: BinaryIO, piece: Piece, columns: Sequence[str], coded: bool
     ) -> Iterator[pa.Table]:
         file = piece.file
+        if not self.is_checked:
+            raise RuntimeError(f"{file.table} cannot be read before its workload has checked it")
         # Rows cannot be counted without reading something of them.
         held = file.held(columns) or file.held(file.columns.names)[:1]
         if not file.dialect:

@@ -71,7 +71,7 @@ def looked_at(files: Sequence[TableFile], needs: Needs, sf: float) -> tuple[Tabl
         _open_where_unseen(inferred.columns, findings, needs) if is_partial else inferred.columns
     )
     rows = findings.rows / sample.share * sum(file.size for file in files) / first.size
-    schema = TableSchema(first.table, columns, rows / sf, fixed_size=True, provisional=True)
+    schema = TableSchema(first.table, columns, rows / sf, fixed_size=True, provisional=is_partial)
     definition = OwnTable(schema)
     return tuple(
         replace(file, definition=definition, dialect=first.dialect, extent=file.size)

@@ -13,6 +13,7 @@ from mrbench.cli.main import main
 from mrbench.engines.inprocess import InProcessEngine, run_in_process
 from mrbench.errors import DataError, UsageError
 from mrbench.plan import Scan, col, count, group, sum_of, total
+from mrbench.plan.typecheck import check_types
 from mrbench.queries.choice import choose_workload
 from mrbench.storage.fingerprint import fingerprint
 from mrbench.storage.shared import SharedFileSystem
@@ -121,6 +122,18 @@ def test_opening_reads_one_file_and_estimates_the_rows_of_all(tmp_path, monkeypa
     before, after = data.schemas["t"], checked(folder).schemas["t"]
     assert (str(before.columns.types[0]), before.provisional) == ("int64", True)
     assert (str(after.columns.types[0]), after.provisional) == ("string", False)
+
+
+def test_types_are_final_at_once_if_the_look_saw_every_row(tmp_path):
+    workload = workload_for(written(tmp_path, {"t.csv": "a\nword\n"}))
+    with pytest.raises(ValueError, match="in job sums"):
+        check_types(total("sums", Scan("t"), a=sum_of(col.a)), workload.schemas)
+
+
+def test_no_row_is_read_before_the_check(tmp_path):
+    data = workload_for(written(tmp_path, {"t.csv": "a\n1\n"})).open(tmp_path)
+    with pytest.raises(RuntimeError, match="before its workload has checked it"):
+        run_in_process(counting("t"), data)
 
 
 def test_a_plan_is_checked_again_with_the_final_types(tmp_path):
