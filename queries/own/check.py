@@ -23,7 +23,7 @@ from mrbench.queries.own.survey import Declared, Findings, LineBreakInQuotes
 from mrbench.storage.dataset import Dataset, Dialect, Piece, Split, TableFile, split_evenly
 
 # Raise this when the check changes, so that data that passed is checked again.
-_VERSION = 1
+_VERSION = 2
 _BYTES_PER_TASK = 64 << 20
 _FILES_PER_TASK = 100
 

@@ -39,7 +39,7 @@ def described(head: Head) -> TableFile:
     stated = ""
     if lines and SEPARATOR_LINE.fullmatch(lines[0].content):
         stated = lines.pop(0).content.partition(b"=")[2][:1].decode("ascii", errors="ignore")
-    if lines and _POWERSHELL_LINE.fullmatch(lines[0].content):
+    elif lines and _POWERSHELL_LINE.fullmatch(lines[0].content):
         del lines[0]
     if len(lines) < 2 and head.is_whole:
         return replace(file, extent=0)

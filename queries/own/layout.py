@@ -23,7 +23,7 @@ _ROTATION = r"\d[-_.:T\d]*"  # a number, a date or a time
 # visits.csv, visits.csv.gz, visits.snappy.parquet, visits.log.2.gz and visits.2024-03-01.log
 _NAME = re.compile(
     rf"(?P<table>.+?)(?:\.{_ROTATION}(?=\.log)|{_COMPRESSION})?\.(?P<suffix>{'|'.join(_SYNTAXES)})"
-    rf"(?:[-_.]{_ROTATION})?(?:{_COMPRESSION})?",
+    rf"(?P<rotation>[-.]{_ROTATION})?(?:{_COMPRESSION})?",
     re.IGNORECASE,
 )
 _MOST_LISTED = 10
@@ -72,6 +72,14 @@ def table_paths(storage: Storage, table: str, entries: Sequence[Entry]) -> list[
             raise _twice(table, twin, path)
         if syntax_of(path) != syntax_of(paths[0]):
             raise DataError(f"{table} is in two formats, as {paths[0]} and {path}: move one away")
+    if len(entries) > 1 and syntax_of(paths[0]) in ("csv", "parquet"):
+        # Unlike a log, visits.csv.1 beside visits.csv may be a backup or a second download.
+        named = _NAME.fullmatch(paths[0].name)
+        if named and not named["rotation"]:
+            raise DataError(
+                f"{paths[1]} could be a copy of {paths[0]}, or more rows: move it away, or move "
+                f"both into a folder {table}/"
+            )
     return paths
 
 

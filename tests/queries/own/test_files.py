@@ -185,6 +185,7 @@ def test_line_breaks_in_quotes_give_the_right_rows_wherever_files_are_cut(
         ({"t.csv": ""}, "t has no rows"),
         ({"t.csv": "id,name\n"}, "t has no rows"),
         ({"t.csv": CSV, "t.csv.gz": CSV}, "t is there twice"),
+        ({"t.csv": CSV, "t.csv.1": CSV}, r"t\.csv\.1 could be a copy of .*t\.csv, or more rows"),
         ({"t.csv": CSV, "t/0.csv": CSV}, "t is there twice"),
         ({"t.csv": CSV, "t.parquet": ROWS}, "t is in two formats"),
         ({"t/0.csv": CSV, "t/notes.docx": "x"}, "t is in two formats"),
