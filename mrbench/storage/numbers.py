@@ -11,6 +11,15 @@ NUMBER = r"[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d+)?"
 _DECIMAL_COMMA = r"^([-+]?\d+),(\d\d?|\d{4,})$"
 
 
+def plainly_cast(text: pa.ChunkedArray, kind: pa.DataType) -> pa.ChunkedArray | None:
+    """Convert values that are spelled as every reader expects, or return None if any is not."""
+    try:
+        text.drop_null()[:1].cast(kind)  # a cast that fails goes on, and each failure is slow
+        return text.cast(kind)
+    except pa.ArrowInvalid:
+        return None
+
+
 def whole_numbers(text: pa.ChunkedArray, kind: pa.DataType) -> pa.ChunkedArray:
     """Read 1.0 and 1e+05 exactly. Doubles would lose the last digits of a large key."""
     text = matching(pc.ascii_trim_whitespace(text), NUMBER, "is not a number")

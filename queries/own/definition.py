@@ -11,7 +11,7 @@ from pyarrow import types
 from mrbench.queries.own import csv_files, line_files, values
 from mrbench.storage import parquet, text
 from mrbench.storage.dataset import Piece, TableDefinition, TableFile
-from mrbench.storage.faults import Fault
+from mrbench.storage.faults import in_column
 from mrbench.storage.sql import SPARK, Selection, SqlSyntax, literal
 
 _JSON_TYPES = (pa.int64(), pa.float64(), pa.bool_())
@@ -68,7 +68,7 @@ class OwnTable(TableDefinition):
 
     def _column(self, block: pa.Table, file: TableFile, name: str) -> pa.ChunkedArray:
         kind = file.columns.field(name).type
-        try:
+        with in_column(name):
             if name not in file.names:
                 in_folder = pa.chunked_array([[dict(file.constants).get(name) or None]], "string")
                 return pa.repeat(values.converted(in_folder, kind, untidy=True)[0], len(block))
@@ -77,8 +77,6 @@ class OwnTable(TableDefinition):
                 column = pc.ascii_trim(column, " ")
                 column = pc.if_else(pc.equal(column, ""), None, column)
             return values.converted(column, kind, name in self.untidy)
-        except Fault as fault:
-            raise Fault(f"{name}: {fault}") from None
 
     def selection(self, file: TableFile, irregular: bool, syntax: SqlSyntax) -> Selection:
         columns = [

@@ -32,13 +32,6 @@ class Needs:
     columns: set[str] | None = field(default_factory=set)
 
 
-@dataclass(frozen=True)
-class _Sample:
-    findings: Findings
-    #: Of its file's bytes.
-    share: float
-
-
 def identified(
     storage: Storage, table: str, paths: Sequence[Path], folder: Path
 ) -> list[TableFile]:
@@ -57,11 +50,10 @@ def looked_at(files: Sequence[TableFile], needs: Needs, sf: float) -> tuple[Tabl
     if not first:
         raise no_rows(files[0])
     _require_header(first, needs.columns)
-    sample = _sample(first, needs)
-    findings = sample.findings
+    findings, share = _sample(first, needs)
     findings.add(survey.of_folders(first, needs.declared))
     is_json = first.dialect and first.dialect.syntax == "jsonl"
-    is_partial = len(files) > 1 or sample.share < 1
+    is_partial = len(files) > 1 or share < 1
     if is_json and is_partial:  # a key may first appear further on
         for name in sorted({*needs.declared, *(needs.columns or ())}):
             findings.columns.setdefault(name, Column())
@@ -70,7 +62,7 @@ def looked_at(files: Sequence[TableFile], needs: Needs, sf: float) -> tuple[Tabl
     columns = (
         _open_where_unseen(inferred.columns, findings, needs) if is_partial else inferred.columns
     )
-    rows = findings.rows / sample.share * sum(file.size for file in files) / first.size
+    rows = findings.rows / share * sum(file.size for file in files) / first.size
     schema = TableSchema(first.table, columns, rows / sf, fixed_size=True, provisional=is_partial)
     definition = OwnTable(schema)
     return tuple(
@@ -95,27 +87,28 @@ def no_rows(file: TableFile) -> DataError:
     return DataError(f"{file.table} has no rows: see {file.url}")
 
 
-def _sample(file: TableFile, needs: Needs) -> _Sample:
+def _sample(file: TableFile, needs: Needs) -> tuple[Findings, float]:
+    """Return the findings of a file's start, and the share of the file that they stand for."""
     if not file.dialect:
         footer = parquet.footer(file)
         with opened(file):  # which adds the file's name to a fault
             findings = survey.of_parquet(file, needs.declared, footer.columns.empty_table())
-        return _Sample(replace(findings, rows=footer.rows), share=1)
+        return replace(findings, rows=footer.rows), 1
     try:
         return _text_sample(file, needs)
     except LineBreakInQuotes:
         return _text_sample(replace(file, dialect=replace(file.dialect, multiline=True)), needs)
 
 
-def _text_sample(file: TableFile, needs: Needs) -> _Sample:
+def _text_sample(file: TableFile, needs: Needs) -> tuple[Findings, float]:
     with opened(file) as source:
         blocks = csv_files.blocks(source, Piece.whole(file), _SAMPLE)
         findings = survey.of_text(file, needs.declared, *next(blocks, (0, b"\n")))
         read = source.tell()
         if next(blocks, None) is None:
-            return _Sample(findings, share=1)
+            return findings, 1
         # Decompression reads ahead, even to the end of a small file.
-        return _Sample(findings, min(read, file.size - 1) / file.size)
+        return findings, min(read, file.size - 1) / file.size
 
 
 def _require_header(file: TableFile, selected: Collection[str] | None) -> None:

@@ -12,9 +12,9 @@ from mrbench.errors import DataError
 from mrbench.queries.own import csv_files, line_files, values
 from mrbench.queries.own.layout import syntax_of
 from mrbench.queries.own.spellings import Spelling, inferred_type, spellings_in
-from mrbench.storage import parquet, text
+from mrbench.storage import numbers, parquet, text
 from mrbench.storage.dataset import Piece, TableFile
-from mrbench.storage.faults import Fault
+from mrbench.storage.faults import Fault, in_column
 from mrbench.storage.head import Head
 from mrbench.storage.source import opened
 
@@ -108,14 +108,13 @@ def of_parquet(file: TableFile, declared: Declared, rows: pa.Table) -> Findings:
     found = Findings(len(rows))
     for name, stored in zip(rows.column_names, rows.columns, strict=True):
         kind = values.plain_type(stored.type)
-        try:
+        with in_column(name):
             stored.validate(full=True)
-        except pa.ArrowInvalid as error:
-            raise Fault(f"{name}: {str(error).rpartition('Invalid: ')[2]}") from None
         if name in declared and kind == pa.string():
             found.columns[name] = _of_text_column(file, name, stored.cast(kind), declared)
         else:
-            _require_convertible(name, stored, declared.get(name, kind))
+            with in_column(name):
+                values.converted(stored, declared.get(name, kind), untidy=True)
             found.columns[name] = Column(stored={kind: file.url})
     return found
 
@@ -186,17 +185,11 @@ def _of_text_column(
         kind = declared.get(name) or inferred_type(examples, separator="")
     except Fault:  # other rows may settle it
         return Column(examples, untidy=True)
-    is_tidy = trimmed.equals(spelled) and values.casts_plainly(spelled, kind)
+    is_tidy = trimmed.equals(spelled) and numbers.plainly_cast(spelled, kind) is not None
     if name in declared and not is_tidy:
-        _require_convertible(name, spelled, kind)
+        with in_column(name):
+            values.converted(spelled, kind, untidy=True)
     return Column(examples, untidy=not is_tidy)
-
-
-def _require_convertible(name: str, column: pa.ChunkedArray, kind: pa.DataType) -> None:
-    try:
-        values.converted(column, kind, untidy=True)
-    except Fault as fault:
-        raise Fault(f"{name}: {fault}") from None
 
 
 def _is_utf8(content: bytes) -> bool:

@@ -23,7 +23,8 @@ def converted(values: pa.ChunkedArray, kind: pa.DataType, untidy: bool) -> pa.Ch
         return respelled(trimmed(values.cast(pa.string())), kind)
     try:
         # Nanoseconds are cut off. Any other loss is an error.
-        return values.cast(kind, safe=not (types.is_timestamp(values.type) and _is_time(kind)))
+        are_times = types.is_timestamp(values.type) and types.is_timestamp(kind)
+        return values.cast(kind, safe=not (are_times and kind.unit == "us"))
     except (pa.ArrowInvalid, pa.ArrowNotImplementedError) as error:
         raise Fault(f"not {kind} ({error})") from None
 
@@ -34,20 +35,10 @@ def trimmed(text: pa.ChunkedArray) -> pa.ChunkedArray:
     return pc.if_else(pc.is_in(text, pa.array(NULL_MARKERS)), _NULL, text)
 
 
-def casts_plainly(text: pa.ChunkedArray, kind: pa.DataType) -> bool:
-    """Say whether the values are spelled as every reader expects for this type."""
-    try:
-        text.drop_null()[:1].cast(kind)  # a cast that fails goes on, and each failure is slow
-        text.cast(kind)
-    except pa.ArrowInvalid:
-        return False
-    return True
-
-
 def respelled(text: pa.ChunkedArray, kind: pa.DataType) -> pa.ChunkedArray:
     """Read trimmed text that may have decimal commas, slashes in dates, or 7.0 for 7."""
     try:
-        if types.is_integer(kind) and not casts_plainly(text, kind):
+        if types.is_integer(kind) and numbers.plainly_cast(text, kind) is None:
             return numbers.whole_numbers(text, kind)
         if types.is_floating(kind) or types.is_decimal(kind):
             text = pc.replace_substring(text, ",", ".")
@@ -87,7 +78,3 @@ def plain_type(kind: pa.DataType) -> pa.DataType:
     if types.is_list(kind) or types.is_large_list(kind):
         return pa.list_(plain_type(kind.value_type))
     return kind
-
-
-def _is_time(kind: pa.DataType) -> bool:
-    return bool(types.is_timestamp(kind) and kind.unit == "us")

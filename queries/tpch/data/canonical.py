@@ -1,7 +1,6 @@
 """Turns the columns of any writer into the schema's types. What could change a value raises."""
 
 from collections.abc import Sequence
-from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
@@ -12,7 +11,7 @@ from mrbench.plan.unscaled import scaled
 from mrbench.queries.tpch.schema import DATE, TEXT
 from mrbench.storage import numbers
 from mrbench.storage.dataset import TableFile
-from mrbench.storage.faults import Fault
+from mrbench.storage.faults import Fault, in_column
 
 _MOST_CENTS = 10**15
 # Midnight is the start of the day that is written, whatever the zone.
@@ -28,14 +27,12 @@ def canonical(table: pa.Table, file: TableFile, columns: Sequence[str]) -> pa.Ta
     for name in columns:
         field = schema.field(name)
         padded = name in file.padded
-        try:
+        with in_column(name):
             if name in constants:
                 (value,) = _converted(pa.chunked_array([[constants[name]]]), field, padded)
                 converted[name] = pa.repeat(value, len(table))
             else:
                 converted[name] = _converted(table[name], field, padded)
-        except (pa.ArrowInvalid, Fault) as error:
-            raise Fault(f"{name}: {error}") from None
     return pa.table(converted)
 
 
@@ -46,9 +43,8 @@ def plainly_typed(table: pa.Table, file: TableFile) -> pa.Table | None:
         kind = file.columns.field(name).type
         columns[name] = values
         if kind != TEXT and _is_text(values.type):
-            try:
-                columns[name] = _plainly_cast(values.cast(TEXT), kind)
-            except pa.ArrowInvalid:
+            columns[name] = numbers.plainly_cast(values.cast(TEXT), kind)
+            if columns[name] is None:
                 return None
     return pa.table(columns)
 
@@ -81,14 +77,10 @@ def _converted(values: pa.ChunkedArray, field: pa.Field, padded: bool) -> pa.Chu
     raise Fault(f"stored as {found}, which cannot be read as {kind}")
 
 
-def _plainly_cast(text: pa.ChunkedArray, kind: pa.DataType) -> pa.ChunkedArray:
-    text[:1].cast(kind)  # a cast that fails goes on to the last value, and each failure is slow
-    return text.cast(kind)
-
-
 def _from_text(text: pa.ChunkedArray, kind: pa.DataType) -> pa.ChunkedArray:
-    with suppress(pa.ArrowInvalid):
-        return _plainly_cast(text, kind)
+    plain = numbers.plainly_cast(text, kind)
+    if plain is not None:
+        return plain
     if kind == DATE:
         return _spelled_dates(text)
     if types.is_integer(kind):

@@ -15,7 +15,7 @@ from mrbench.queries.tpch.data.canonical import canonical, plainly_typed
 from mrbench.queries.tpch.schema import CODES, DATE, KEY
 from mrbench.storage import parquet, text
 from mrbench.storage.dataset import END, Piece, TableFile
-from mrbench.storage.faults import Fault
+from mrbench.storage.faults import Fault, in_column
 from mrbench.storage.head import Line
 from mrbench.storage.source import opened
 
@@ -137,10 +137,8 @@ def _sound(found: pa.Table, file: TableFile) -> pa.Table:
 
 
 def _require_sound(name: str, values: pa.ChunkedArray) -> None:
-    try:
+    with in_column(name):
         values.validate(full=True)  # text is UTF-8, and decimals fit their digits
-    except pa.ArrowInvalid as error:
-        raise Fault(f"{name}: {str(error).rpartition('Invalid: ')[2]}") from None
     if values.type == KEY:
         least = pc.min(values).as_py()
         if least < 0:
