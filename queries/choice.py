@@ -4,8 +4,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from mrbench import queries
+from mrbench.errors import DataError
 from mrbench.plan import Job
 from mrbench.queries.base import Workload
+from mrbench.storage.base import Entry
+from mrbench.storage.layout import data_files
+from mrbench.storage.shared import SHARED
 
 
 def choose_workload(
@@ -19,3 +23,14 @@ def choose_workload(
     if has_built_in or data is None or built_in.recognises(data):
         return built_in
     return queries.load_workload(queries.OWN, data, own_plans, own_sql)
+
+
+def file_sizes(data: Path) -> dict[Path, int]:
+    """Return the files that a run could read from --data, when its plans are not known."""
+    built_in = queries.load_workload(queries.DEFAULT)
+    if built_in.recognises(data):
+        return {file.local_path: file.size for file in built_in.open(data).files}
+    paths = list(data_files(SHARED, Entry(data.absolute(), is_folder=True)))
+    if not paths:
+        raise DataError(f"{data} has no files of data")
+    return {path: found.size for path, found in zip(paths, SHARED.identities(paths), strict=True)}
