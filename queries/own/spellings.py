@@ -153,8 +153,8 @@ def inferred_type(examples: Examples, separator: str) -> pa.DataType:
 def _unclear_times(examples: Examples) -> str:
     if Spelling.OTHER_DATE in examples:
         return (
-            f"{examples[Spelling.OTHER_DATE]} is no date with the year first, so its day is in "
-            "doubt. Write dates like 2024-12-31, and times like 2024-12-31 23:59:59"
+            f"{examples[Spelling.OTHER_DATE]} cannot be read as a date or time without a guess. "
+            "Write dates like 2024-12-31, and times like 2024-12-31 23:59:59"
         )
     unzoned = examples.get(Spelling.TIMESTAMP) or examples[Spelling.DATE]
     return (

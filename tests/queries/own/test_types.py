@@ -72,7 +72,7 @@ def test_one_decimal_comma_settles_the_others(tmp_path):
         (["2", "1.234"], ";", "the point could mark decimals or thousands"),
         (["2", "1,5"], ",", "could be one number or a list of two"),
         (["2.5", "$1,234.50"], ",", r"'\$1,234.50' in .* is not a plain number"),
-        (["2024-01-02", "01/02/2024"], ",", "'01/02/2024' in .* is no date with the year first"),
+        (["2024-01-02", "01/02/2024"], ",", "'01/02/2024' in .* cannot be read as a date"),
         (["2024-01-02", "2024-02-30"], ",", "'2024-02-30' in"),
         (["2024-01-02 12:30", "2024-01-02T12:30:00Z"], ",", "has a time zone, and .* has none"),
     ],
