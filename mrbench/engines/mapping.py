@@ -11,6 +11,7 @@ from mrbench.engines.sizing import MemoryBudget
 from mrbench.plan import Map, Scan
 from mrbench.plan.expressions import decoded_table
 from mrbench.plan.jobs import TableFunction
+from mrbench.plan.operators import Operator
 from mrbench.plan.tables import concatenated
 from mrbench.profiler.journal import Recorder
 from mrbench.storage import scan
@@ -51,38 +52,60 @@ class MapWork:
         with task.doing("map"):
             if isinstance(source, Split):
                 table = self._scan(source, sides, task)
-                table = self._apply(table, sides, slice(self.block_mappers, None))
             else:
                 task.count_input(source)
-                table = self._apply(source, sides, slice(None))
-            if self.combiner:
-                with task.doing("combine"):
-                    table = self.combiner(table)
+                table = self._combine(self._apply(source, sides, slice(None)), task)
             task.count_output(table)
         return table
 
     def _scan(self, split: Split, sides: Sides, task: Recorder) -> pa.Table:
-        """Read a split, and keep of each block what the block mappers leave."""
+        """Read, map and combine a split, holding only what the block mappers leave of it."""
         reader = scan.Reader(
             split, self.columns, lambda: task.doing("read"), self.takes_dictionaries
         )
-        kept = []
+        kept: list[pa.Table] = []
+        combined: list[pa.Table] = []
         size = 0
         with task.doing("parse"):
             for block in reader:
                 with task.doing("map"):
                     kept.append(self._apply(block, sides, slice(self.block_mappers)))
-                size += kept[-1].get_total_buffer_size()
+                    size += kept[-1].get_total_buffer_size()
+                    if not self.budget.fits(size) and self._can_combine_in_parts:
+                        combined.append(self._combine(_joined(kept), task))
+                        kept.clear()
+                        size = sum(each.get_total_buffer_size() for each in combined)
                 self.budget.require_scan_fits(split, self.maps, size)
         task.entry.update(rows_in=reader.rows, bytes_in=reader.bytes_read)
-        if any(each.schema != kept[0].schema for each in kept):  # only some files have dictionaries
-            kept = [decoded_table(each) for each in kept]
-        return concatenated(kept)
+        if not kept:
+            return concatenated(combined)
+        table = _joined(kept)
+        kept.clear()  # so that a mapper's input is freed once it has been mapped
+        table = self._apply(table, sides, slice(self.block_mappers, None))
+        table = self._combine(table, task)
+        return concatenated([*combined, table]) if combined else table
+
+    @property
+    def _can_combine_in_parts(self) -> bool:
+        """Whether no function of the user's, which is promised a task's whole table, is in it."""
+        return self.block_mappers == len(self.mappers) and isinstance(self.combiner, Operator)
+
+    def _combine(self, table: pa.Table, task: Recorder) -> pa.Table:
+        if not self.combiner:
+            return table
+        with task.doing("combine"):
+            return self.combiner(table)
 
     def _apply(self, table: pa.Table, sides: Sides, which: slice) -> pa.Table:
         for mapper, side in zip(self.mappers[which], sides[which], strict=True):
             table = mapper(table, *side)
         return table
+
+
+def _joined(blocks: list[pa.Table]) -> pa.Table:
+    if any(each.schema != blocks[0].schema for each in blocks):  # only some files have dictionaries
+        blocks = [decoded_table(each) for each in blocks]
+    return concatenated(blocks)
 
 
 def blocks_to_send(

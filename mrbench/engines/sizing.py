@@ -68,9 +68,13 @@ class MemoryBudget:
         reduces = _whole_waves(rows / min(_ROWS_PER_REDUCER, rows_that_fit), slots)
         return cls(memory, maps, min(reduces, MOST_REDUCERS), side_memory)
 
+    def fits(self, size: int) -> bool:
+        """Say whether a task can work on an input of so many bytes."""
+        return size * _LEAST_COPIES <= self.memory
+
     def require_scan_fits(self, split: Split, maps: int, size: int) -> None:
         """Refuse a map task, one of `maps`, that has kept `size` bytes of its split so far."""
-        if size * _LEAST_COPIES <= self.memory:
+        if self.fits(size):
             return
         advice = f"use --maps {max(self.maps, 2 * maps)} or more"
         if not all(piece.file.splits_anywhere for piece in split.pieces):
@@ -79,7 +83,7 @@ class MemoryBudget:
 
     def require_reducer_fits(self, job: str, reducers: int | None, rows: int, size: int) -> None:
         """Refuse a reducer's input. `reducers` is None if the job can have only one."""
-        if size * _LEAST_COPIES <= self.memory:
+        if self.fits(size):
             return
         if reducers and reducers < MOST_REDUCERS:
             enough = math.ceil(reducers * size * _AMPLE_COPIES / self.memory)
