@@ -7,6 +7,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, TypeVar
 
+import dask
 import pyarrow as pa
 from distributed import KilledWorker, Worker, get_worker
 
@@ -14,7 +15,7 @@ from mrbench.engines import host_setup
 from mrbench.engines.base import MOST_LOSSES, UNSTEADY, Engine, Limits, WorkerLost
 from mrbench.engines.cpu import cpu_model
 from mrbench.engines.dask.cluster.base import DaskCluster
-from mrbench.engines.dask.execute import DaskExecutionGroup
+from mrbench.engines.dask.execute import NO_LARGE_GRAPH_WARNING, DaskExecutionGroup
 from mrbench.engines.dask.private.cluster_workers import thread_count
 from mrbench.engines.dask.private.config import changed_settings
 from mrbench.engines.dask.private.worker import memory_limit_of
@@ -57,7 +58,8 @@ class DaskEngine(Engine):
         return DaskExecutionGroup(self.client, count, limits)
 
     def map(self, function: Callable[[T], U], items: Sequence[T], title: str) -> list[U]:
-        futures = self.client.map(function, items, pure=False)
+        with dask.config.set(NO_LARGE_GRAPH_WARNING):
+            futures = self.client.map(function, items, pure=False)
         watch = WorkerWatch(self.client)
         results: dict[int, U] = {}
         losses = 0
@@ -80,7 +82,8 @@ class DaskEngine(Engine):
         return [results[index] for index in range(len(futures))]
 
     def call(self, worker: str, function: Callable[..., U], *arguments: object) -> U:
-        future = self.client.submit(function, *arguments, workers=[worker], pure=False)
+        with dask.config.set(NO_LARGE_GRAPH_WARNING):
+            future = self.client.submit(function, *arguments, workers=[worker], pure=False)
         watch = WorkerWatch(self.client)
         try:
             with suppress(KilledWorker):

@@ -27,8 +27,8 @@ from mrbench.storage.dataset import Dataset
 
 _LAST_TASKS_S = 600  # how long a failed execution's tasks may go on
 _RESTART_AFTER_S = 3
-# Dask's warning gives advice about data in a graph, and ours has none.
-_NO_LARGE_GRAPH_WARNING = {"distributed.admin.large-graph-warning-threshold": "1PB"}
+#: Dask's warning gives advice about data in a graph, and ours have only the names of files.
+NO_LARGE_GRAPH_WARNING = {"distributed.admin.large-graph-warning-threshold": "1PB"}
 
 #: Workers outlive an interrupt where a cluster is held open, and so would its tasks.
 _interrupted: set["DaskExecutionGroup"] = set()
@@ -58,7 +58,7 @@ class DaskExecutionGroup(ExecutionGroup):
         client.run(_begin, self._id, self._names, zero, wrong_clocks, on_error="ignore")
         standstill.start_watching(self._id)
         # For the whole group, since threads that each set and restored it would undo each other.
-        self._settings.enter_context(dask.config.set(_NO_LARGE_GRAPH_WARNING))
+        self._settings.enter_context(dask.config.set(NO_LARGE_GRAPH_WARNING))
         return self
 
     def __exit__(self, raised: type[BaseException] | None, *_: object) -> None:

@@ -160,6 +160,8 @@ def test_dask_does_not_warn_of_our_graphs_size_and_still_does_of_others(small, e
     with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1B"}):
         with warnings.catch_warnings(action="error", category=UserWarning):
             assert engine.execute(QUERIES[6].plan(), small, 2, 2).error is None
+            assert engine.map(len, ["four"], "Counting") == [4]
+            assert engine.call(min(engine.workers), len, "four") == 4
         with pytest.warns(UserWarning, match="large graph"):
             engine.client.submit(len, "four").result()
 
