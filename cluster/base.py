@@ -1,8 +1,31 @@
 """What a run needs from any nodes that it holds, whichever engine runs on them."""
 
-from typing import Any
+import time
+from typing import Any, Self
 
-from mrbench.cluster.stopwatch import Stopwatch
+
+class Stopwatch:
+    """Counts node-seconds from `since`, by default now, until `stop` or the end of its block."""
+
+    def __init__(self, nodes: float, since: float | None = None) -> None:
+        self.nodes = nodes
+        self.since = time.time() if since is None else since
+        self.until: float | None = None
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.stop()
+
+    def stop(self) -> float:
+        """Stop unless it has stopped already, and return the time at which it did."""
+        if self.until is None:
+            self.until = time.time()
+        return self.until
+
+    def node_seconds(self) -> float:
+        return self.nodes * max(0.0, (self.until or time.time()) - self.since)
 
 
 class Cluster:

@@ -11,10 +11,9 @@ from pathlib import Path
 from typing import Self, TypeVar
 
 from mrbench.cluster.allocation import Allocation
-from mrbench.cluster.base import Cluster
+from mrbench.cluster.base import Cluster, Stopwatch
 from mrbench.cluster.scripts import START_VARIABLE
 from mrbench.cluster.site import Site
-from mrbench.cluster.stopwatch import Stopwatch
 
 C = TypeVar("C", bound=Cluster)
 

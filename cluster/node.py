@@ -3,8 +3,8 @@
 import time
 from dataclasses import dataclass, field
 
+from mrbench.cluster.base import Stopwatch
 from mrbench.cluster.schedulers import JobState
-from mrbench.cluster.stopwatch import Stopwatch
 
 
 @dataclass(eq=False)

@@ -5,6 +5,7 @@ import os
 import platform
 import re
 import socket
+import subprocess
 from functools import cache
 from pathlib import Path
 from typing import Any, Protocol
@@ -14,7 +15,6 @@ import psutil
 import pyarrow as pa
 
 from mrbench.cgroups import usable_cores
-from mrbench.engines.cpu import cpu_model
 from mrbench.records.environment import scratch_folder
 from mrbench.storage.dataset import Dataset
 from mrbench.storage.mounts import mounts_of
@@ -86,6 +86,17 @@ def source_digest() -> str:
                 path = Path(folder, name)
                 digest.update(bytes(path.relative_to(PACKAGE)) + b"\0" + path.read_bytes())
     return digest.hexdigest()[:16]
+
+
+@cache
+def cpu_model() -> str:
+    """Return the CPU's name from lscpu, which unlike /proc/cpuinfo names Arm and POWER cores."""
+    try:
+        report = subprocess.check_output(["lscpu"], text=True, env=os.environ | {"LC_ALL": "C"})
+    except (OSError, subprocess.CalledProcessError):
+        report = ""
+    match = re.search(r"^\s*Model name:\s*(.+)", report, re.MULTILINE)
+    return match[1] if match else platform.machine()
 
 
 def _boot_id() -> str | None:

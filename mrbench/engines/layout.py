@@ -3,9 +3,8 @@
 import itertools
 from dataclasses import dataclass
 
-from mrbench.engines.mapping import MapWork
-from mrbench.engines.reducing import ReduceWork
 from mrbench.engines.sizing import MemoryBudget
+from mrbench.engines.work import MapWork, ReduceWork
 from mrbench.plan import Job, Map
 from mrbench.plan.broadcast import gather
 from mrbench.profiler.journal import StageId

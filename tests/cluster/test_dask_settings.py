@@ -13,7 +13,7 @@ from dask.utils import parse_timedelta
 
 import mrbench
 from mrbench.engines.dask import dask_settings
-from mrbench.engines.dask.private import cluster_config
+from mrbench.engines.dask.private import config
 
 # Each of these would change the times, or end the run.
 HOME_FILE = {
@@ -111,7 +111,7 @@ def test_a_notebook_keeps_its_own_settings_between_runs(small, tmp_path, monkeyp
 
 
 def test_runs_that_overlap_leave_the_users_settings():
-    first, second = cluster_config.applied(), cluster_config.applied()
+    first, second = config.applied(), config.applied()
     with dask.config.set(mine=1):
         first.__enter__()
         second.__enter__()

@@ -116,7 +116,7 @@ def test_workers_that_stay_paused_end_the_run(client, small, tmp_path, monkeypat
     def pause(dask_worker):
         dask_worker.memory_manager.memory_pause_fraction = 1e-9
 
-    monkeypatch.setattr("mrbench.engines.dask.watch._PAUSED_S", 2)
+    monkeypatch.setattr("mrbench.engines.dask.execute._PAUSED_S", 2)
     client.run(pause)
     wait_until(
         lambda: {w["status"] for w in client.scheduler_info()["workers"].values()} == {"paused"}

@@ -6,7 +6,6 @@ from types import SimpleNamespace
 import pytest
 
 import mrbench
-from mrbench.cluster import stopwatch
 from mrbench.cluster.node import Node
 from mrbench.cluster.schedulers import JobState
 from mrbench.engines.dask.cluster import local
@@ -50,7 +49,7 @@ def test_a_job_is_timed_by_what_the_queue_says_at_each_look(monkeypatch, looks, 
 def test_runs_on_a_held_cluster_share_all_its_time(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     clock = SimpleNamespace(now=1)
-    monkeypatch.setattr(stopwatch, "time", SimpleNamespace(time=lambda: clock.now))
+    monkeypatch.setattr("mrbench.cluster.base.time", SimpleNamespace(time=lambda: clock.now))
     wait_for_workers = local._wait_for
 
     def taking_100_s(*arguments):

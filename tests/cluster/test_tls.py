@@ -7,7 +7,7 @@ import pytest
 from cryptography import x509
 
 from mrbench.cluster import keys
-from mrbench.engines.dask.cluster import tls
+from mrbench.engines.dask.cluster.base import tls_security
 
 
 def connected(security):
@@ -27,7 +27,7 @@ def connected(security):
 def test_a_broken_connection_does_not_break_another(tmp_path):
     """The fault needs a recent OpenSSL, so .ci/run also runs this in the conda environment."""
     keys.write(tmp_path)
-    security = tls.security(tmp_path)
+    security = tls_security(tmp_path)
     (healthy, peer), (broken, gone) = connected(security), connected(security)
     gone.close()
     with pytest.raises(OSError):

@@ -13,13 +13,11 @@ from distributed import KilledWorker, Worker, get_worker
 
 from mrbench.engines import host_setup
 from mrbench.engines.base import MOST_LOSSES, UNSTEADY, Engine, Limits, WorkerLost
-from mrbench.engines.cpu import cpu_model
 from mrbench.engines.dask.cluster.base import DaskCluster
-from mrbench.engines.dask.execute import NO_LARGE_GRAPH_WARNING, DaskExecutionGroup
+from mrbench.engines.dask.execute import NO_LARGE_GRAPH_WARNING, DaskExecutionGroup, WorkerWatch
 from mrbench.engines.dask.private.cluster_workers import thread_count
 from mrbench.engines.dask.private.config import changed_settings
 from mrbench.engines.dask.private.worker import memory_limit_of
-from mrbench.engines.dask.watch import WorkerWatch
 from mrbench.errors import MrbenchError
 from mrbench.plan import Job
 from mrbench.progress import Progress
@@ -144,4 +142,4 @@ def _worker_setup(data_files: list[Path], dask_worker: Worker) -> dict[str, Any]
 
 
 def _scheduler_setup() -> dict[str, Any]:
-    return {"cpu": cpu_model(), "dask": changed_settings()}
+    return {"cpu": host_setup.cpu_model(), "dask": changed_settings()}

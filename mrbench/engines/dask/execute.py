@@ -16,7 +16,6 @@ from mrbench.engines.dask.private.client import start_gathering
 from mrbench.engines.dask.private.scheduler import forget_sides
 from mrbench.engines.dask.private.shuffle import time_scheduler_lookups
 from mrbench.engines.dask.private.worker import DaskMeters, has_tasks_of
-from mrbench.engines.dask.watch import WorkerWatch
 from mrbench.engines.layout import Layout
 from mrbench.engines.sizing import plan_splits
 from mrbench.engines.timing import Timer, timed
@@ -27,11 +26,31 @@ from mrbench.storage.dataset import Dataset
 
 _LAST_TASKS_S = 600  # how long a failed execution's tasks may go on
 _RESTART_AFTER_S = 3
+_PAUSED_S = 60
 #: Dask's warning gives advice about data in a graph, and ours have only the names of files.
 NO_LARGE_GRAPH_WARNING = {"distributed.admin.large-graph-warning-threshold": "1PB"}
 
 #: Workers outlive an interrupt where a cluster is held open, and so would its tasks.
 _interrupted: set["DaskExecutionGroup"] = set()
+
+
+class WorkerWatch:
+    """Follows a cluster's workers while the driver waits for them."""
+
+    def __init__(self, client: Client) -> None:
+        self._client = client
+        self._last_seen_running = time.monotonic()
+
+    def addresses(self) -> set[str]:
+        """Return the present workers, and end the run if one has been paused for long."""
+        workers = self._client.scheduler_info(n_workers=-1)["workers"]
+        # Our own workers never pause, but those of a cluster that was already up may, for ever.
+        paused = [address for address, each in workers.items() if each["status"] == "paused"]
+        if not paused:
+            self._last_seen_running = time.monotonic()
+        elif time.monotonic() - self._last_seen_running > _PAUSED_S:
+            raise MrbenchError(f"Dask has paused the worker at {paused[0]}: it needs more memory")
+        return set(workers)
 
 
 class DaskExecutionGroup(ExecutionGroup):

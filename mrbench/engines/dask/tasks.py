@@ -7,9 +7,8 @@ from distributed import Reschedule
 
 from mrbench.engines.dask.private import scheduler, shuffle
 from mrbench.engines.dask.private.shuffle import MapOutput, RequireFit, Sender, ShuffleId
-from mrbench.engines.mapping import MapWork, blocks_to_send
-from mrbench.engines.reducing import ReduceWork
 from mrbench.engines.sizing import MemoryBudget
+from mrbench.engines.work import MapWork, ReduceWork, blocks_to_send
 from mrbench.profiler.journal import StageId, recording
 from mrbench.storage.dataset import Split
 

@@ -10,13 +10,14 @@ from pathlib import Path
 from platform import python_version
 from typing import Any
 
-from distributed import Client, SpecCluster
+from distributed import Client, Security, SpecCluster
 
 from mrbench.cluster.base import Cluster
+from mrbench.cluster.keys import CERTIFICATE, KEY
 from mrbench.cluster.site import HTTP_ADDRESS
-from mrbench.engines.dask.cluster import tls
-from mrbench.engines.dask.private import cluster_config
+from mrbench.engines.dask.private import config
 from mrbench.engines.dask.private.cluster_dashboard import Scheduler
+from mrbench.engines.dask.private.cluster_tls import RetryingSecurity
 from mrbench.errors import MrbenchError, SiteError
 
 _REJOIN_S = 120
@@ -53,8 +54,8 @@ def own_scheduler(key_folder: Path, listening: dict[str, Any]) -> Iterator[Clien
 
     `listening` must have a `host` or an `interface`, or Dask would look for a route outside.
     """
-    with cluster_config.applied():
-        security = tls.security(key_folder)
+    with config.applied():
+        security = tls_security(key_folder)
         options = {"port": 0, "dashboard_address": HTTP_ADDRESS} | listening
         options |= {"protocol": "tls://", "security": security, "dashboard": False}
         spec = {"cls": Scheduler, "options": options}
@@ -100,3 +101,21 @@ def require_matching_versions(client: Client) -> None:
                     f"the worker at {address} has {found}, and we have {ours}: "
                     "run both from one environment"
                 )
+
+
+def tls_security(key_folder: Path) -> Security:
+    """Return the TLS settings of the scheduler and client. They outlive the key's files.
+
+    Whoever can reach a Dask scheduler without TLS can run code as its owner.
+    """
+    key = (key_folder / KEY).read_text()
+    certificate = (key_folder / CERTIFICATE).read_text()
+    settings = Security(
+        require_encryption=True,
+        tls_ca_file=certificate,
+        tls_client_key=key,
+        tls_client_cert=certificate,
+        tls_scheduler_key=key,
+        tls_scheduler_cert=certificate,
+    )
+    return RetryingSecurity.copy_of(settings)

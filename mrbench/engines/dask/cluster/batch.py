@@ -19,7 +19,7 @@ from mrbench.cluster.pool import NodePool, node_pool
 from mrbench.cluster.schedulers import SCHEDULERS
 from mrbench.cluster.scripts import command_line, node_setup, quote
 from mrbench.cluster.site import Site
-from mrbench.engines.dask.cluster import tls, worker
+from mrbench.engines.dask.cluster import worker
 from mrbench.engines.dask.cluster.base import (
     DaskCluster,
     address_of,
@@ -52,7 +52,7 @@ def worker_commands(site: Site, address: str, key_folder: Path, node: str) -> li
         commands.append(f'cp -- {keys}/* "$keys" || exit 1')
         keys = '"$keys"'
     quoted = command_line([*site.python, *worker.arguments(site.worker_command), address, *options])
-    for_the_shell = ['--local-directory="$scratch"', *tls.worker_options(keys)]
+    for_the_shell = ['--local-directory="$scratch"', *worker.tls_options(keys)]
     return [*commands, " ".join([quoted, *for_the_shell, *site.worker_extra_args])]
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from distributed import Client, Worker
 
-from mrbench.cluster.stopwatch import Stopwatch
+from mrbench.cluster.base import Stopwatch
 from mrbench.engines.dask.cluster.base import (
     DaskCluster,
     address_of,

@@ -13,7 +13,7 @@ from distributed import Client
 from mrbench.engines.dask.cluster import dashboard
 from mrbench.engines.dask.cluster.base import DaskCluster, hosts_of
 from mrbench.engines.dask.cluster.batch import BatchCluster
-from mrbench.engines.dask.private import cluster_config, cluster_workers
+from mrbench.engines.dask.private import cluster_workers, config
 from mrbench.errors import MrbenchError, UsageError
 
 _PAUSE_S = 60
@@ -63,7 +63,7 @@ class HeldCluster:
     @property
     def dashboard_link(self) -> str:
         """Start Dask's dashboard, and return a link that holds its token."""
-        with cluster_config.applied():
+        with config.applied():
             return dashboard.link(self._open.client)
 
     def resize(self, nodes: int) -> Self:
@@ -71,7 +71,7 @@ class HeldCluster:
         cluster = self._open
         started = self._starter(nodes)  # refuses a count that cannot work
         if isinstance(cluster, BatchCluster):
-            with cluster_config.applied():
+            with config.applied():
                 cluster.resize(int(nodes))
         else:
             self.close()
@@ -89,7 +89,7 @@ class HeldCluster:
         """Lend the first few nodes to a run, and charge it for all since the run before."""
         part = _Part(self._open, nodes, self._counted)
         try:
-            with cluster_config.applied():
+            with config.applied():
                 yield part
         finally:
             self._counted = part.end()
@@ -97,7 +97,7 @@ class HeldCluster:
     def _enter(self, started: AbstractContextManager[DaskCluster]) -> None:
         self._cluster = self._stack.enter_context(started)
         # Between runs, the process is the user's, who may have other work for Dask.
-        self._stack.enter_context(cluster_config.suspended())
+        self._stack.enter_context(config.suspended())
 
     @property
     def _open(self) -> DaskCluster:

@@ -13,9 +13,9 @@ from pathlib import Path
 from distributed import Client
 
 from mrbench.cluster import keys
+from mrbench.cluster.base import Stopwatch
 from mrbench.cluster.memory import for_local_workers
-from mrbench.cluster.stopwatch import Stopwatch
-from mrbench.engines.dask.cluster import tls, worker
+from mrbench.engines.dask.cluster import worker
 from mrbench.engines.dask.cluster.base import DaskCluster, address_of, own_scheduler
 from mrbench.errors import MrbenchError
 from mrbench.files import log_tail, writing_to
@@ -39,7 +39,7 @@ def local_cluster(
         keys.write(Path(key_folder))
         client = stack.enter_context(own_scheduler(Path(key_folder), {"host": "127.0.0.1"}))
         options = worker.options(workers, 1, memory or for_local_workers() // workers)
-        options += tls.worker_options(key_folder)
+        options += worker.tls_options(key_folder)
         options += [f"--local-directory={folder}", "--host=127.0.0.1", "--death-timeout=60"]
         process = stack.enter_context(_workers([address_of(client), *options], log))
         _wait_for(client, workers, process, log)

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterable
 
+from mrbench.cluster.keys import CERTIFICATE, KEY
 from mrbench.cluster.site import HTTP_ADDRESS, WORKER_COMMAND
 from mrbench.engines.dask.cluster import worker_main
+from mrbench.engines.dask.private.cluster_tls import PRELOAD
 from mrbench.engines.dask.private.cluster_workers import CLOSE_HTTP_PORT
 
 WITHOUT_HTTP = ["--no-dashboard", f"--dashboard-address={HTTP_ADDRESS}", CLOSE_HTTP_PORT]
@@ -40,3 +42,9 @@ def environment(threads: int, kept: Iterable[str] = ()) -> dict[str, str]:
         "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
         "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
     }
+
+
+def tls_options(key_folder: str) -> list[str]:
+    """Return the TLS options of Dask's worker command."""
+    files = {"ca-file": CERTIFICATE, "cert": CERTIFICATE, "key": KEY}
+    return [*(f"--tls-{option}={key_folder}/{file}" for option, file in files.items()), *PRELOAD]

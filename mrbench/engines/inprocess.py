@@ -1,25 +1,34 @@
-"""Runs a plan's tasks in the calling thread, with the same splits and partitions as on workers."""
+"""The in-process engine: the same tasks as on workers, one after another in the calling thread."""
 
+import tempfile
 import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, suppress
-from typing import Self
+from functools import partial
+from pathlib import Path
+from typing import Any, Concatenate, ParamSpec, Self, TypeVar
 
 import pyarrow as pa
 
-from mrbench.engines import standstill
-from mrbench.engines.base import ExecutionGroup, Limits, Outcome
+from mrbench.cgroups import usable_memory
+from mrbench.engines import host_setup, standstill
+from mrbench.engines.base import Engine, ExecutionGroup, Limits, Outcome, WorkerLost
 from mrbench.engines.layout import JobStages, Layout, MapStage
-from mrbench.engines.mapping import blocks_to_send
 from mrbench.engines.sizing import MemoryBudget, plan_splits
 from mrbench.engines.timing import Timer, timed
 from mrbench.engines.widths import widened
+from mrbench.engines.work import blocks_to_send
 from mrbench.plan import Job
 from mrbench.profiler import journal
 from mrbench.profiler.journal import Recorder, StageId
 from mrbench.profiler.meters import Meters
+from mrbench.resources import Resources
 from mrbench.storage.dataset import Dataset, Split
+
+P = ParamSpec("P")
+T = TypeVar("T")
+U = TypeVar("U")
 
 WORKER = "in-process"
 
@@ -31,6 +40,53 @@ def run_in_process(plan: Job, dataset: Dataset, maps: int = 1, reduces: int = 1)
     splits = plan_splits(plan, dataset, maps)
     layout = Layout(plan, dataset, splits, reduces, MemoryBudget(), execution="unrecorded")
     return _TaskRunner(layout, before_task=lambda: None).run()
+
+
+class InProcessEngine(Engine):
+    """This process as one worker with one slot. Breakpoints in a plan's functions work."""
+
+    name = "inprocess"
+
+    def __init__(self) -> None:
+        self.local_directory = tempfile.gettempdir()
+        self.workers = {WORKER: host_setup.describe_worker(self, 1, usable_memory())}
+
+    def wait_for_workers(self) -> None:
+        pass
+
+    def execution_group(self, count: int, limits: Limits) -> ExecutionGroup:
+        return InProcessExecutionGroup(count, limits)
+
+    def compute(self, plan: Job, dataset: Dataset, title: str = "") -> pa.Table:
+        """Return a plan's answer. An exception in the plan reaches the caller as it is."""
+        return run_in_process(plan, dataset)
+
+    def map(self, function: Callable[[T], U], items: Sequence[T], title: str) -> list[U]:
+        return [function(item) for item in items]
+
+    def call(self, worker: str, function: Callable[..., U], *arguments: object) -> U:
+        if worker not in self.workers:
+            raise WorkerLost
+        return function(*arguments)
+
+    def on_each_host(self, function: Callable[..., U], argument: object) -> list[U]:
+        return [function(argument)]
+
+    def on_each_worker(self, function: Callable[..., object], argument: object) -> None:
+        function(argument)
+
+    def with_resources(self, function: Callable[Concatenate[Resources, P], U]) -> Callable[P, U]:
+        memory = self.workers[WORKER]["memory"]
+        return partial(function, Resources(1, memory, Path(self.local_directory)))
+
+    def setup(self, dataset: Dataset) -> dict[str, Any]:
+        # A stored environment has a place for Dask's settings, none of which matter here.
+        return {
+            "scheduler": {"cpu": host_setup.cpu_model(), "dask": {}},
+            "host_setups": [
+                host_setup.of_worker(host_setup.first_files(dataset), self) | {"dask": {}}
+            ],
+        }
 
 
 class InProcessExecutionGroup(ExecutionGroup):

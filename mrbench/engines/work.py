@@ -1,4 +1,4 @@
-"""What one map task does, on any engine."""
+"""What one task does to map, to send or to reduce, on any engine."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -120,3 +120,20 @@ def blocks_to_send(
         blocks = dict.fromkeys(range(reducers), pa.RecordBatch.from_pylist([], schema)) | blocks
     task.count_input(table)
     return schema, blocks
+
+
+@dataclass(frozen=True)
+class ReduceWork:
+    """All that a job's reduce tasks need. Unlike the Job, it brings no earlier jobs along."""
+
+    reducer: TableFunction
+    keys: list[tuple[str, ...]]  # of each map
+
+    def __call__(self, tables: Sequence[pa.Table], task: Recorder) -> pa.Table:
+        """Reduce one partition, given a table from each of the job's maps."""
+        with task.doing("reduce"):
+            output = self.reducer(*tables)
+            task.count_input(*tables)
+            task.count_output(output)
+            task.sample_keys(tables, self.keys)
+        return output
