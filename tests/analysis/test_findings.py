@@ -1,13 +1,14 @@
 """Findings on the records of real runs.
 
-A busy machine can swell any real time, so each test keeps only the times that it planted.
+A busy machine can swell any real time, so each test keeps only the times that it planted, or
+the CPU time.
 """
 
 import pandas as pd
 import pytest
 
 import mrbench
-from mrbench.analysis.culprits import host_speeds
+from mrbench.analysis.culprits import host_speeds, slow_hosts
 from mrbench.analysis.findings import find
 from mrbench.records.format import SPLIT, WORK
 from tests import planted
@@ -32,6 +33,12 @@ def q14(profile):
     return profile(maps=3)
 
 
+@pytest.fixture(scope="module")
+def healthy(profile, engine):
+    with planted.named_hosts(engine.client):
+        return profile(queries="1,4,9,12,13", maps=4, reduces=8)
+
+
 def findings(run, seconds, stages=None, tasks=None, **activities):
     """Return the findings by kind, had each query taken so long, with only these activities."""
     executions = run.executions.assign(seconds=seconds, **dict.fromkeys(SPLIT, 0.0) | activities)
@@ -43,12 +50,22 @@ def findings(run, seconds, stages=None, tasks=None, **activities):
 
 
 @pytest.mark.slow
-def test_even_hosts_and_harmless_skew_are_not_named_and_hide_nothing(profile):
-    run = profile(queries="1,4,9,12,13", maps=4, reduces=8)
-    assert run.stages.query("query == 1")["skew"].max() >= 2  # four keys for eight reducers
-    tasks = run.tasks.assign(**NO_WORK, host=run.tasks["index"] % 2, kept_idle_s=0.01)
+def test_a_healthy_run_accuses_no_host_and_no_network(healthy):
+    tasks = healthy.tasks.assign(**NO_WORK | {"map_s": healthy.tasks["cpu_s"]})
+    assert host_speeds(tasks).index.tolist() == ["h0", "h1"]
+    assert list(slow_hosts(tasks)) == []
+    slowed = tasks.assign(map_s=tasks["map_s"].mask(tasks["host"] == "h1", 5 * tasks["map_s"]))
+    assert [host.name for host in slow_hosts(slowed)] == ["h1"]
+    (found,) = healthy.findings.values()
+    assert "network" not in [each.kind for each in found]
+
+
+@pytest.mark.slow
+def test_even_hosts_and_harmless_skew_are_not_named_and_hide_nothing(healthy):
+    assert healthy.stages.query("query == 1")["skew"].max() >= 2  # four keys for eight reducers
+    tasks = healthy.tasks.assign(**NO_WORK, host=healthy.tasks["index"] % 2, kept_idle_s=0.01)
     tasks["map_s"] = tasks["bytes_in"] * 1e-6
-    assert list(findings(run, 10, tasks=tasks, straggler_s=8)) == ["stragglers"]
+    assert list(findings(healthy, 10, tasks=tasks, straggler_s=8)) == ["stragglers"]
 
 
 @pytest.mark.slow
