@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from mrbench.errors import UsageError
+from mrbench.errors import DataError, UsageError
 from mrbench.experiment.options.groups import DataOptions
 from mrbench.limits import LARGEST_SF
 from mrbench.progress import Progress
@@ -33,7 +33,7 @@ class Datasets:
         self._cache = cache
         self._workload = workload
         self._progress = progress
-        self._own = workload.open(options.data) if options.data else None
+        self._own = _opened(workload, options.data) if options.data else None
         self._opened: dict[float, Dataset] = {}
         self.sizes = [self._own.sf] if self._own else options.sf
 
@@ -72,3 +72,12 @@ class Datasets:
     def _generated(self, sf: float) -> GeneratedData:
         folder = self._cache / f"sf{sf:.15g}-{self._format}"
         return self._workload.generated(sf, self._format, folder, cached=True)
+
+
+def _opened(workload: Workload, folder: Path) -> Dataset:
+    try:
+        return workload.open(folder)
+    except DataError as error:
+        if folder.is_dir() and not workload.recognises(folder):
+            error.add_note("For tables of your own, give your job with --plan, and no --queries")
+        raise
