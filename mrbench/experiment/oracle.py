@@ -13,6 +13,8 @@ CHECKED_UP_TO_SF = 10
 
 
 class Oracle:
+    """Answers from the cache, so that a long run does not gather references in memory."""
+
     def __init__(self, validate: str | Server, cache: Path, progress: Progress) -> None:
         """Refuse a server that cannot be reached."""
         self._validate = validate
@@ -20,7 +22,6 @@ class Oracle:
         self._progress = progress
         self._server = validate if isinstance(validate, Server) else None
         self._server_version = self._server.version() if self._server else None
-        self._known: dict[tuple[str, str], Reference] = {}  # by SQL and fingerprint
 
     def checks(self, sf: float) -> bool:
         """Say whether answers are checked at this size."""
@@ -35,26 +36,20 @@ class Oracle:
             )
 
     def answers(self, queries: Sequence[ReferenceQuery], engine: Engine) -> list[Reference]:
-        """Answer from memory, else from the cache, else from DuckDB on the workers or the server.
+        """Answer from the cache, else from DuckDB on the workers or from the server.
 
         For a server, all the queries must be over one data set.
         """
-        missing = {}
-        for query in queries:
-            if self._server_version:
-                query = replace(query, oracle_version=self._server_version)
-            if _key(query) in self._known:
-                continue
-            if cached := query.cached(self._cache):
-                self._known[_key(query)] = cached
-            else:
-                missing[_key(query)] = query
-        if missing:
-            computed = self._compute(list(missing.values()), engine)
-            for query, reference in zip(missing.values(), computed, strict=True):
+        if self._server_version:
+            queries = [replace(each, oracle_version=self._server_version) for each in queries]
+        distinct = {_key(query): query for query in queries}
+        cached = {key: query.cached(self._cache) for key, query in distinct.items()}
+        found = {key: reference for key, reference in cached.items() if reference}
+        if missing := [query for key, query in distinct.items() if key not in found]:
+            for query, reference in zip(missing, self._compute(missing, engine), strict=True):
                 query.store(reference, self._cache)
-                self._known[_key(query)] = reference
-        return [self._known[_key(query)] for query in queries]
+                found[_key(query)] = reference
+        return [found[_key(query)] for query in queries]
 
     def _compute(self, queries: list[ReferenceQuery], engine: Engine) -> list[Reference]:
         if self._server:
