@@ -1,7 +1,6 @@
 """Numbers as they are typed on a command line or passed from Python."""
 
 import math
-from collections.abc import Iterable
 from typing import Any
 
 from mrbench.errors import UsageError
@@ -11,7 +10,11 @@ def as_list(value: Any) -> list[Any]:
     """Return the items of a comma-separated text or of an iterable, or else the value alone."""
     if isinstance(value, str):
         return [item.strip() for item in value.split(",")]
-    return list(value) if isinstance(value, Iterable) else [value]
+    try:
+        items = iter(value)
+    except TypeError:
+        return [value]
+    return list(items)
 
 
 def number(

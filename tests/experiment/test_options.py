@@ -34,6 +34,11 @@ def test_a_signature_has_each_commands_own_defaults():
     assert str(repeats[0]) == "repeat: int | str | None = 3"
 
 
+def test_the_defaults_that_a_signature_shows_can_be_passed():
+    shown = {each.name: each.default for each in inspect.signature(mrbench.run).parameters.values()}
+    assert RunOptions(**shown).as_json() == RunOptions().as_json()
+
+
 def test_no_function_of_the_api_hides_its_keywords():
     functions = filter(inspect.isfunction, (getattr(mrbench, name) for name in mrbench.__all__))
     parameters = [p for each in functions for p in inspect.signature(each).parameters.values()]
@@ -71,9 +76,14 @@ def test_an_unknown_option_is_named():
 
 def test_values_from_python_and_from_the_shell_are_the_same():
     from_python = RunOptions(
-        sf=np.array([1, 0.5, 1]), nodes=range(1, 3), cold=True, seed=0, maps=None
+        sf=np.array([1, 0.5, 1]),
+        nodes=range(1, 3),
+        cold=True,
+        seed=0,
+        maps=None,
+        reduces=np.array(4),
     )
-    from_shell = RunOptions(sf="1, 0.5", nodes="1,2", cold=True, seed="0")
+    from_shell = RunOptions(sf="1, 0.5", nodes="1,2", cold=True, seed="0", reduces="4")
     assert from_python.as_json() == from_shell.as_json()
     assert (from_python.sf, from_python.seed, from_python.maps) == ([1, 0.5], 0, None)
 

@@ -159,4 +159,6 @@ def _as_shown(parameter: inspect.Parameter) -> inspect.Parameter:
     if not isinstance(option := parameter.default, Option):
         return parameter
     given, _ = get_args(parameter.annotation)
-    return parameter.replace(annotation=given | None, default=option.default)
+    # An empty list is refused when it is passed, so it is not shown as a default.
+    default = None if option.default in ([], ()) else option.default
+    return parameter.replace(annotation=given | None, default=default)
