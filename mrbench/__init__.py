@@ -5,86 +5,66 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 from mrbench import shown
-from mrbench.errors import MrbenchError
+from mrbench.errors import MrbenchError as MrbenchError
 
-if TYPE_CHECKING:
-    from mrbench.analysis.comparison import compare
-    from mrbench.analysis.exports import export
-    from mrbench.analysis.peers import baselines
-    from mrbench.analysis.prediction import predict
-    from mrbench.analysis.profile import profile
-    from mrbench.analysis.scaling import scaling
-    from mrbench.analysis.selection import select
-    from mrbench.analysis.throughput import throughput
-    from mrbench.display.report import report
-    from mrbench.experiment.placement import open_cluster
-    from mrbench.experiment.run import dry_run, run, streams, tune
-    from mrbench.experiment.submit import cancel, submit
-    from mrbench.experiment.untimed import evaluate, explain, generate
-    from mrbench.plan.own import Plan
-    from mrbench.records.results import Results, load
-
-__all__ = [
-    "MrbenchError",
-    "Plan",
-    "Results",
-    "baselines",
-    "cancel",
-    "compare",
-    "dry_run",
-    "evaluate",
-    "explain",
-    "export",
-    "generate",
-    "load",
-    "open_cluster",
-    "predict",
-    "profile",
-    "report",
-    "run",
-    "scaling",
-    "select",
-    "streams",
-    "submit",
-    "throughput",
-    "tune",
-]
+shown.views = partial(import_module, f"{__name__}.display.views")
 
 # Imported on first use: `--help` should not wait for Dask, nor reading results for DuckDB.
 _HOMES = {
-    "run": "experiment.run",
+    "compare": "analysis.comparison",
+    "export": "analysis.exports",
+    "baselines": "analysis.peers",
+    "predict": "analysis.prediction",
+    "profile": "analysis.profile",
+    "scaling": "analysis.scaling",
+    "select": "analysis.selection",
+    "throughput": "analysis.throughput",
+    "report": "display.report",
+    "open_cluster": "experiment.placement",
     "dry_run": "experiment.run",
-    "submit": "experiment.submit",
+    "run": "experiment.run",
+    "streams": "experiment.run",
+    "tune": "experiment.run",
     "cancel": "experiment.submit",
+    "submit": "experiment.submit",
     "evaluate": "experiment.untimed",
     "explain": "experiment.untimed",
     "generate": "experiment.untimed",
-    "profile": "analysis.profile",
-    "compare": "analysis.comparison",
-    "export": "analysis.exports",
-    "predict": "analysis.prediction",
-    "scaling": "analysis.scaling",
-    "select": "analysis.selection",
-    "streams": "experiment.run",
-    "throughput": "analysis.throughput",
-    "baselines": "analysis.peers",
-    "tune": "experiment.run",
-    "report": "display.report",
-    "open_cluster": "experiment.placement",
     "Plan": "plan.own",
     "Results": "records.results",
     "load": "records.results",
 }
 
+if TYPE_CHECKING:
+    from mrbench.analysis.comparison import compare as compare
+    from mrbench.analysis.exports import export as export
+    from mrbench.analysis.peers import baselines as baselines
+    from mrbench.analysis.prediction import predict as predict
+    from mrbench.analysis.profile import profile as profile
+    from mrbench.analysis.scaling import scaling as scaling
+    from mrbench.analysis.selection import select as select
+    from mrbench.analysis.throughput import throughput as throughput
+    from mrbench.display.report import report as report
+    from mrbench.experiment.placement import open_cluster as open_cluster
+    from mrbench.experiment.run import dry_run as dry_run
+    from mrbench.experiment.run import run as run
+    from mrbench.experiment.run import streams as streams
+    from mrbench.experiment.run import tune as tune
+    from mrbench.experiment.submit import cancel as cancel
+    from mrbench.experiment.submit import submit as submit
+    from mrbench.experiment.untimed import evaluate as evaluate
+    from mrbench.experiment.untimed import explain as explain
+    from mrbench.experiment.untimed import generate as generate
+    from mrbench.plan.own import Plan as Plan
+    from mrbench.records.results import Results as Results
+    from mrbench.records.results import load as load
+else:
+    __all__ = sorted(["MrbenchError", *_HOMES])
 
-shown.views = partial(import_module, f"{__name__}.display.views")
+    def __getattr__(name: str) -> Any:
+        if name not in _HOMES:
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
 
-
-def __getattr__(name: str) -> Any:
-    if name not in _HOMES:
-        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
-    return getattr(import_module(f"{__name__}.{_HOMES[name]}"), name)
-
-
-def __dir__() -> list[str]:
-    return __all__
+    def __dir__() -> list[str]:
+        return __all__

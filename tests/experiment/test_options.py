@@ -54,12 +54,14 @@ def test_mypy_knows_the_keywords_and_their_types(tmp_path):
         "mrbench.evaluate(9, sf=0.01)\n"
         "mrbench.run(reducers=3)\n"
         "mrbench.run(repeat=[3])\n"
+        "mrbench.rnu()\n"
     )
     command = [sys.executable, "-m", "mypy", tmp_path / "script.py"]
     printed = subprocess.run(command, cwd=ROOT, capture_output=True, text=True).stdout
-    first, second = (line for line in printed.splitlines() if ": error: " in line)
+    first, second, third = (line for line in printed.splitlines() if ": error: " in line)
     assert 'Unexpected keyword argument "reducers"' in first
     assert 'Argument "repeat"' in second
+    assert 'no attribute "rnu"' in third
 
 
 def test_the_manual_has_every_option():
