@@ -2,6 +2,7 @@
 
 import argparse
 from collections.abc import Callable
+from functools import partial
 from importlib.metadata import version
 from typing import Any, NoReturn
 
@@ -58,17 +59,13 @@ def parser() -> argparse.ArgumentParser:
 
 def _add_option(add: Callable[..., object], option: Option[Any, Any]) -> None:
     help = option.help.replace("%", "%%")
+    add = partial(add, option.flag, dest=option.name)
     if option.repeated_as:
-        how: dict[str, Any] = {
-            "action": "append",
-            "metavar": option.metavar,
-            "help": f"{help}; repeatable",
-        }
+        add(action="append", metavar=option.metavar, help=f"{help}; repeatable")
     elif option.metavar:
-        how = {"metavar": option.metavar, "help": help}
+        add(metavar=option.metavar, help=help)
     else:
-        how = {"action": "store_true", "default": None, "help": help}
-    add(option.flag, dest=option.name, **how)
+        add(action="store_true", default=None, help=help)
 
 
 def _add_options(command: argparse.ArgumentParser, options: type[Options]) -> None:
@@ -110,7 +107,7 @@ def _profile(command: argparse.ArgumentParser) -> None:
     add("--execution", metavar="E", help="the same for this execution instead of the median one")
     add("--stream", metavar="S", help="of a streams run (default: 0, which ran alone)")
     add("--trace", metavar="FILE", help="write Chrome trace JSON, which Perfetto opens")
-    _point(command.add_argument_group("in a sweep, only the points with").add_argument)
+    _point(command, "in a sweep, only the points with")
 
 
 def _report(command: argparse.ArgumentParser) -> None:
@@ -118,12 +115,11 @@ def _report(command: argparse.ArgumentParser) -> None:
     add("results", metavar="DIR", help="the run's results folder")
     add("--query", metavar="N", help="the query whose figures are saved (default: the slowest)")
     add("--out", metavar="DIR", help="where to write (default: the results folder)")
-    _point(
-        command.add_argument_group("the point shown in detail (default: the largest)").add_argument
-    )
+    _point(command, "the point shown in detail (default: the largest)")
 
 
-def _point(add: Callable[..., object]) -> None:
+def _point(command: argparse.ArgumentParser, heading: str) -> None:
+    add = command.add_argument_group(heading).add_argument
     for name, metavar in [("sf", "X"), ("nodes", "N"), ("maps", "M"), ("reduces", "R")]:
         add(f"--{name}", metavar=metavar)
 

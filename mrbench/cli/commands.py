@@ -1,4 +1,7 @@
-"""What each command calls and prints. Each imports only what it needs, to start quickly."""
+"""What each command calls and prints: a function of its name, which returns the exit status.
+
+Each imports only what it needs, to start quickly.
+"""
 
 import json
 import sys
@@ -9,14 +12,12 @@ import mrbench
 from mrbench.experiment.options.groups import DataOptions, NodeOptions
 from mrbench.files import expanded
 
-Options = dict[str, Any]
 
-
-def _run(options: Options) -> int:
+def run(dry_run: bool, **options: Any) -> int:
     from mrbench.display.run import points_table, show_run
     from mrbench.records.format import TIMED
 
-    if options.pop("dry_run"):
+    if dry_run:
         print(points_table(mrbench.dry_run(**options)))
         return 0
     results = mrbench.run(**options)
@@ -25,12 +26,11 @@ def _run(options: Options) -> int:
     return 0 if set(statuses) <= set(TIMED) else 1
 
 
-def _streams(options: Options) -> int:
+def streams(output: str | None, **options: Any) -> int:
     from mrbench.analysis.verdicts import nothing_ran_note, of_streams
     from mrbench.display.run import show_closing
     from mrbench.display.streams import show_streams
 
-    output = options.pop("output")
     found = mrbench.throughput(mrbench.streams(**options))
     verdict = of_streams(found.results)
     more = {"queries": found.queries, "streams": found.streams}
@@ -43,10 +43,10 @@ def _streams(options: Options) -> int:
     return 1 if verdict.level == "bad" else 0
 
 
-def _submit(options: Options) -> int:
+def submit(verb: str | None, **options: Any) -> int:
     from mrbench.display.run import points_table
 
-    submission = mrbench.submit(options.pop("verb"), **options)
+    submission = mrbench.submit(verb, **options)
     if submission.job_id is None:
         print(points_table(submission.grid.drop(columns="on")), file=sys.stderr)
         print(submission.script, end="")
@@ -55,16 +55,15 @@ def _submit(options: Options) -> int:
     return 0
 
 
-def _cancel(options: Options) -> int:
+def cancel(**options: Any) -> int:
     ids = mrbench.cancel(**options)
     print(f"Cancelled {', '.join(ids)}" if ids else "None of that run's jobs is in the queue")
     return 0
 
 
-def _profile(options: Options) -> int:
+def profile(trace: str | None, **options: Any) -> int:
     from mrbench.display.profile import show_profile
 
-    trace = options.pop("trace")
     profile = mrbench.profile(**options)
     if trace is not None:
         profile.write_trace(trace)
@@ -73,10 +72,9 @@ def _profile(options: Options) -> int:
     return 0
 
 
-def _scaling(options: Options) -> int:
+def scaling(output: str | None, **options: Any) -> int:
     from mrbench.display.experiments import show_scaling
 
-    output = options.pop("output")
     found = mrbench.scaling(**options)
     notes = found.notes + [f"{each.title}: {note}" for each in found.series for note in each.notes]
     notes += [f"{r.title}: {note}" for r in found.rankings for note in [*r.notes, r.options]]
@@ -87,20 +85,18 @@ def _scaling(options: Options) -> int:
     return 0
 
 
-def _predict(options: Options) -> int:
+def predict(output: str | None, **options: Any) -> int:
     from mrbench.display.experiments import show_prediction
 
-    output = options.pop("output")
     found = mrbench.predict(**options)
     if not _printed_as(output, found.table, found.notes, efficient_nodes=found.efficient_nodes):
         show_prediction(found, _terminal())
     return 0
 
 
-def _tune(options: Options) -> int:
+def tune(output: str | None, **options: Any) -> int:
     from mrbench.display.experiments import show_tuning
 
-    output = options.pop("output")
     found = mrbench.tune(**options)
     ranking = found.ranking
     chosen = {"maps": ranking.maps, "reduces": ranking.reduces}
@@ -109,24 +105,21 @@ def _tune(options: Options) -> int:
     return 1 if (found.results.queries["status"] == "wrong").any() else 0
 
 
-def _select(options: Options) -> int:
+def select(output: str | None, **options: Any) -> int:
     from mrbench.display.experiments import show_selection
 
-    output = options.pop("output")
     found = mrbench.select(**options)
     if not _printed_as(output, found.table, found.notes, weights=found.weights, quick=found.quick):
         show_selection(found, _terminal())
     return 0
 
 
-def _compare(options: Options) -> int:
+def compare(output: str | None, html: str | None, **options: Any) -> int:
     from mrbench.display.comparison import setup_notes, show_comparison
 
-    output = options.pop("output")
-    page = options.pop("html")
     found = mrbench.compare(**options)
-    if page is not None:
-        print(f"Wrote {found.write_page(page)}", file=sys.stderr)
+    if html is not None:
+        print(f"Wrote {found.write_page(html)}", file=sys.stderr)
     more = {"regressed": found.regressed, "slower": found.slower, "differences": found.differences}
     more["conclusion"] = asdict(found.conclusion)
     notes = [*setup_notes(found), *found.notes] if output == "csv" else found.notes
@@ -135,13 +128,46 @@ def _compare(options: Options) -> int:
     return 1 if found.regressed else 0
 
 
-def _export(options: Options) -> int:
+def export(**options: Any) -> int:
     print(mrbench.export(**options), end="")
     return 0
 
 
-def _report(options: Options) -> int:
+def report(**options: Any) -> int:
     print(mrbench.report(**options))
+    return 0
+
+
+def site(action: str, file: str, site: str | None, **options: Any) -> int:
+    from mrbench.cluster.sitefile import write_site
+    from mrbench.experiment import sites
+
+    file = site or file
+    if action == "init":
+        filled = write_site(expanded(file), options["scheduler"])
+        state = f"{', '.join(filled)} from the queue" if filled else "example values to edit"
+        print(f"Wrote {file}, with {state}. Try it with `mrbench site check {file}`")
+        return 0
+    if action == "script":
+        print(sites.job_script(NodeOptions(site=file)), end="")
+        return 0
+    nodes = NodeOptions(site=file, nodes=options["nodes"])
+    findings = sites.check(nodes, DataOptions(data=options["data"], cache=options["cache"]))
+    for each in findings:
+        print(f"{'ok' if each.passed else 'FAILED':7}{each.text}")
+    if all(each.passed for each in findings):
+        return 0
+    print(f"mrbench: {file} is not ready for a run", file=sys.stderr)
+    return 2
+
+
+def generate(**options: Any) -> int:
+    print(mrbench.generate(**options))
+    return 0
+
+
+def explain(**options: Any) -> int:
+    print(mrbench.explain(**options))
     return 0
 
 
@@ -164,56 +190,3 @@ def _printed_as(output: str | None, table: Any, notes: list[str], **more: Any) -
     elif output == "json":
         print(json.dumps({"table": table, "notes": notes} | more, indent=1, default=records))
     return bool(output)
-
-
-def _site(options: Options) -> int:
-    from mrbench.cluster.sitefile import write_site
-    from mrbench.experiment import sites
-
-    action = options["action"]
-    file = options["site"] or options["file"]
-    if action == "init":
-        filled = write_site(expanded(file), options["scheduler"])
-        state = f"{', '.join(filled)} from the queue" if filled else "example values to edit"
-        print(f"Wrote {file}, with {state}. Try it with `mrbench site check {file}`")
-        return 0
-    if action == "script":
-        print(sites.job_script(NodeOptions(site=file)), end="")
-        return 0
-    nodes = NodeOptions(site=file, nodes=options["nodes"])
-    findings = sites.check(nodes, DataOptions(data=options["data"], cache=options["cache"]))
-    for each in findings:
-        print(f"{'ok' if each.passed else 'FAILED':7}{each.text}")
-    if all(each.passed for each in findings):
-        return 0
-    print(f"mrbench: {file} is not ready for a run", file=sys.stderr)
-    return 2
-
-
-def _generate(options: Options) -> int:
-    print(mrbench.generate(**options))
-    return 0
-
-
-def _explain(options: Options) -> int:
-    print(mrbench.explain(**options))
-    return 0
-
-
-COMMANDS = {
-    "run": _run,
-    "submit": _submit,
-    "streams": _streams,
-    "cancel": _cancel,
-    "profile": _profile,
-    "report": _report,
-    "scaling": _scaling,
-    "predict": _predict,
-    "tune": _tune,
-    "select": _select,
-    "compare": _compare,
-    "export": _export,
-    "site": _site,
-    "generate": _generate,
-    "explain": _explain,
-}

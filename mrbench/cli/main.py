@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 
 from mrbench import signals
+from mrbench.cli import commands
 from mrbench.cli.arguments import parser
-from mrbench.cli.commands import COMMANDS
 from mrbench.errors import MrbenchError
 
 # A message may repeat a server's URL that was given to the wrong option.
@@ -21,7 +21,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         with signals.unwinding():
             options = vars(parser().parse_args(arguments))
-            status = COMMANDS[options.pop("command")](options)
+            status: int = getattr(commands, options.pop("command"))(**options)
             sys.stdout.flush()
             return status
     except MrbenchError as error:
