@@ -11,16 +11,9 @@ import pandas as pd
 from mrbench.engines.inprocess import InProcessEngine, run_in_process
 from mrbench.errors import UsageError
 from mrbench.experiment.datasets import Datasets
+from mrbench.experiment.options import groups
 from mrbench.experiment.options.base import takes
 from mrbench.experiment.options.commands import EvaluateOptions
-from mrbench.experiment.options.groups import (
-    DataOptions,
-    OutputOptions,
-    ParameterOptions,
-    PlanSource,
-    QueryOptions,
-    default_cache,
-)
 from mrbench.experiment.options.values import PathLike
 from mrbench.experiment.query_set import QuerySet
 from mrbench.plan import Job
@@ -36,8 +29,8 @@ def generate(
     *, sf: float | str, out: PathLike, format: str | None = None, progress: bool = True
 ) -> Dataset:
     """Write a data set to the folder `out`. One that is already there whole is kept."""
-    options = DataOptions(sf=sf, format=format)
-    folder = OutputOptions(out=out).out
+    options = groups.DataOptions(sf=sf, format=format)
+    folder = groups.OutputOptions(out=out).out
     if folder is None:
         raise UsageError("--out must be a folder")
     workload = load_workload(DEFAULT)
@@ -46,7 +39,7 @@ def generate(
 
 
 def explain(
-    query: int | PlanSource,
+    query: int | groups.PlanSource,
     *,
     sql: bool = False,
     params: Mapping[str, object] | None = None,
@@ -58,8 +51,8 @@ def explain(
 
     A plan over your own tables needs their folder as `data`.
     """
-    options = ParameterOptions(params=params, seed=seed, joins=joins)
-    queries, number = _one_query(query, options, DataOptions(data=data).data)
+    options = groups.ParameterOptions(params=params, seed=seed, joins=joins)
+    queries, number = _one_query(query, options, groups.DataOptions(data=data).data)
     chosen = queries.query(number)
     if sql and not chosen.template:
         raise UsageError(f"{chosen.title} has no SQL")
@@ -93,7 +86,7 @@ def evaluate(options: EvaluateOptions) -> pd.DataFrame:
     queries, number = _one_query(options.query, options, options.data)
     maps = _single("maps", options.maps or [1])
     reduces = _single("reduces", options.reduces or [1])
-    cache = options.cache or default_cache()
+    cache = options.cache or groups.default_cache()
     datasets = Datasets(options, cache, queries.workload, Progress(quiet=True))
     sf = _single("sf", datasets.sizes)
     if options.data:
@@ -106,13 +99,13 @@ def evaluate(options: EvaluateOptions) -> pd.DataFrame:
 
 
 def _one_query(
-    query: int | PlanSource, options: ParameterOptions, data: Path | None
+    query: int | groups.PlanSource, options: groups.ParameterOptions, data: Path | None
 ) -> tuple[QuerySet, int]:
     """Take a number for a built-in query, and anything else for a plan or its file."""
     if isinstance(query, Integral) or (isinstance(query, str) and not query.endswith(".py")):
-        queries = QuerySet(options.narrowed(QueryOptions, queries=query), data)
+        queries = QuerySet(options.narrowed(groups.QueryOptions, queries=query), data)
     else:
-        queries = QuerySet(options.narrowed(QueryOptions, plans=query), data)
+        queries = QuerySet(options.narrowed(groups.QueryOptions, plans=query), data)
     return queries, _single("queries", queries.numbers)
 
 

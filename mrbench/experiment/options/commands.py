@@ -6,25 +6,13 @@ from typing import ClassVar
 from mrbench.errors import UsageError
 from mrbench.experiment.options import groups, values
 from mrbench.experiment.options.base import Option, Options
-from mrbench.experiment.options.groups import (
-    DataOptions,
-    Flag,
-    Folder,
-    GridOptions,
-    NodeOptions,
-    OutputOptions,
-    ParameterOptions,
-    PlanSource,
-    ProgressOptions,
-    QueryOptions,
-    TaskOptions,
-    TimingOptions,
-)
 from mrbench.limits import MOST_STREAMS
 
 
 @dataclass(kw_only=True)
-class RunOptions(OutputOptions, TimingOptions, QueryOptions, GridOptions):
+class RunOptions(
+    groups.OutputOptions, groups.TimingOptions, groups.QueryOptions, groups.GridOptions
+):
     verb: ClassVar[str] = "run"
 
     def __post_init__(self) -> None:
@@ -49,7 +37,7 @@ class TuneOptions(RunOptions):
         recorded=False,  # a larger one carries the same search on
     )
     repeat: Option[int | str, int] = replace(
-        TimingOptions.repeat, default=7, help="the most passes for one setting (default: 7)"
+        groups.TimingOptions.repeat, default=7, help="the most passes for one setting (default: 7)"
     )
 
     def __post_init__(self) -> None:
@@ -70,7 +58,7 @@ class ConcurrencyOptions(Options):
         help="concurrent query streams (default: the workload's least for the size)",
         must_be=f"a count from 1 to {MOST_STREAMS}",
     )
-    updates: Folder = groups.folder(
+    updates: groups.Folder = groups.folder(
         "update sets from `dbgen -U` (default: generated)", recorded=True
     )
 
@@ -81,7 +69,7 @@ class StreamsOptions(ConcurrencyOptions, RunOptions):
     unsupported = ("weak", "preset", "cold", "baseline", "plans")
 
     repeat: Option[int | str, int] = replace(
-        TimingOptions.repeat, default=1, help="rounds (default: 1)"
+        groups.TimingOptions.repeat, default=1, help="rounds (default: 1)"
     )
 
     def __post_init__(self) -> None:
@@ -96,18 +84,18 @@ class StreamsOptions(ConcurrencyOptions, RunOptions):
 
 @dataclass
 class SubmitOptions(ConcurrencyOptions, RunOptions):
-    heading = OutputOptions.heading
+    heading = groups.OutputOptions.heading
 
     command: str | None = None
     _: KW_ONLY
-    dry_run: Flag = groups.flag("only print the grid and the job script", recorded=False)
+    dry_run: groups.Flag = groups.flag("only print the grid and the job script", recorded=False)
 
 
 @dataclass(kw_only=True)
-class OpenClusterOptions(ProgressOptions, NodeOptions):
+class OpenClusterOptions(groups.ProgressOptions, groups.NodeOptions):
     pass
 
 
 @dataclass
-class EvaluateOptions(TaskOptions, ParameterOptions, DataOptions):
-    query: int | PlanSource
+class EvaluateOptions(groups.TaskOptions, groups.ParameterOptions, groups.DataOptions):
+    query: int | groups.PlanSource

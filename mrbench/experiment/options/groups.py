@@ -6,6 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Union
 
+from pydantic import InstanceOf
+
 from mrbench.errors import UsageError
 from mrbench.experiment.options import values
 from mrbench.experiment.options.base import Option, Options
@@ -185,14 +187,14 @@ class PlacementOptions(NodeOptions):
         recorded=False,
     )
     client: Option[DaskClient, DaskClient | None] = Option(
-        values.instance_of(DaskClient),
+        values.typed(InstanceOf[DaskClient]),
         help="a client of a Dask cluster that is already up",
         must_be="a distributed.Client",
         python_only=True,
         recorded=False,
     )
     cluster: Option[OpenCluster, OpenCluster | None] = Option(
-        values.instance_of(OpenCluster),
+        values.typed(InstanceOf[OpenCluster]),
         help="nodes that `open_cluster` holds",
         must_be="what mrbench.open_cluster gave",
         python_only=True,

@@ -4,7 +4,6 @@ import os
 import re
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal, Protocol, runtime_checkable
 
@@ -49,12 +48,7 @@ class GivenSite:
 
 def typed(kind: Any, **constraints: Any) -> Parser:
     """Make a parser for a type, within pydantic's constraints such as `ge` and `le`."""
-
-    @cache
-    def adapter() -> TypeAdapter[Any]:
-        return TypeAdapter(Annotated[kind, Field(**constraints)])
-
-    return lambda value: adapter().validate_python(value)
+    return lambda value: TypeAdapter(Annotated[kind, Field(**constraints)]).validate_python(value)
 
 
 def one_of(*words: str) -> Parser:
@@ -74,15 +68,6 @@ def several(parse: Parser) -> Parser:
         return list(dict.fromkeys(map(parse, items)))
 
     return parse_each
-
-
-def instance_of(kind: type) -> Parser:
-    def parse(value: object) -> object:
-        if not isinstance(value, kind):
-            raise ValueError(value)
-        return value
-
-    return parse
 
 
 def address(value: object) -> str:
