@@ -31,7 +31,6 @@ from mrbench.records.store import new_folder
 
 RESULTS = Path("results")
 _MOST_LOCAL_WORKERS = 256
-_ONE_SIZE = "a cluster has one size: give a run on it the list of nodes"
 
 Started = AbstractContextManager[DaskCluster]
 
@@ -106,17 +105,19 @@ def _counting(job: DriverJob | None, placement: Placement) -> Placement:
 def open_cluster(options: OpenClusterOptions) -> HeldCluster:
     """Start nodes, and hold them until `close()`."""
     progress = Progress(quiet=not options.progress)
-    first = _on_new_nodes(options, progress)
-    if len(first.nodes) > 1:
-        raise UsageError(_ONE_SIZE)
-    folder = new_folder(RESULTS / "clusters").absolute()
 
-    def starter(nodes: int) -> Started:
+    def of_one_size(nodes: object) -> Placement:
         placement = _on_new_nodes(options.narrowed(NodeOptions, nodes=nodes), progress)
         if len(placement.nodes) > 1:
-            raise UsageError(_ONE_SIZE)
+            raise UsageError("a cluster has one size: give a run on it the list of nodes")
+        return placement
+
+    def starter(nodes: int) -> Started:
+        placement = of_one_size(nodes)
         return placement.start(placement.nodes[0], folder)
 
+    first = of_one_size(options.nodes)
+    folder = new_folder(RESULTS / "clusters").absolute()
     return HeldCluster(starter, first.nodes[0], folder, first.cache or default_cache())
 
 

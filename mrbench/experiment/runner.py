@@ -45,7 +45,7 @@ class _Runner:
 
     def run(self) -> None:
         node_counts = self._experiment.placement.nodes
-        due = {nodes for each in self._schedules for nodes in each.node_counts(self._history)}
+        due = {nodes for each in self._schedules for nodes in each.take_stock(self._history)}
         if not due:
             self._experiment.progress.note(
                 "This run is finished. Checking that its data and set-up still hold"
@@ -156,7 +156,7 @@ def _resumable_store(experiment: Experiment) -> Iterator[Store]:
     else:
         resume = f"To resume: repeat the call with out={str(folder)!r}"
     line = shlex.join(command) if command else None
-    with open_store(folder, experiment.settings(), line, options.label) as store:
+    with open_store(folder, experiment.settings, line, options.label) as store:
         progress.note(f"Results go to {folder}\n{resume}")
         try:
             if orphans := jobs.cancel_orphans(folder, progress):

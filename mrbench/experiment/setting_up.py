@@ -30,6 +30,8 @@ class Experiment:
     """What is to be timed, on what data, where, and against which answers."""
 
     options: RunOptions
+    #: What run.json records, all of which a resumed run must repeat.
+    settings: dict[str, Any]
     queries: QuerySet
     datasets: Datasets
     placement: Placement
@@ -43,11 +45,12 @@ class Experiment:
         """Set up a run that this process drives, or one that is to be submitted as a job."""
         progress = Progress(quiet=not options.progress)
         queries = QuerySet(options, options.data)
+        settings = _settings(options, queries)
         placement = submitted_to or place(options, progress)
         cache = options.cache or placement.cache or default_cache()
         _require_separate_folders(options, cache)
         if options.out:
-            require_usable(options.out, _settings(options, queries))
+            require_usable(options.out, settings)
             provenance.require_same_software(options.out)
         require_installed(options.baseline, on_a_node=False)
         oracle = Oracle(options.validate, cache, progress)
@@ -60,13 +63,7 @@ class Experiment:
             points, queries, options.timeout, datasets.split_anywhere, submitted_to is None
         )
         datasets.require_space(point.sf for point in points)
-        experiment = cls(options, queries, datasets, placement, points, oracle, cache, progress)
-        experiment.settings()  # which refuses a plan that cannot be digested
-        return experiment
-
-    def settings(self) -> dict[str, Any]:
-        """Return what run.json records, all of which a resumed run must repeat."""
-        return _settings(self.options, self.queries)
+        return cls(options, settings, queries, datasets, placement, points, oracle, cache, progress)
 
     def command(self) -> list[str] | None:
         """Return the command that repeats the run from any folder, unless only Python can."""

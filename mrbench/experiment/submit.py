@@ -77,7 +77,7 @@ def submit(given: SubmitOptions) -> Submission:
     # Merging is left to the job, since this may be a login node. The site is copied, so that
     # the job is what was submitted even if the file is edited while it waits.
     with (
-        open_store(folder, experiment.settings(), merging=False),
+        open_store(folder, experiment.settings, merging=False),
         atomically(folder / _SITE_COPY) as copy,
     ):
         copy.touch(mode=0o600)  # its prologue may export a password

@@ -115,8 +115,8 @@ def test_the_command_that_resumes_gives_the_same_settings_from_any_folder(tmp_pa
     given = vars(parser().parse_args(command[1:]))
     del given["command"], given["dry_run"]
     second = Experiment.of(RunOptions(**given))
-    assert second.settings() == first.settings()
-    assert second.settings()["queries"] == [9, 1, 2, 3, 101]
+    assert second.settings == first.settings
+    assert second.settings["queries"] == [9, 1, 2, 3, 101]
     options = second.options
     assert (options.memory, options.timeout, options.label) == (10**9, 90, "-x, y")
     assert options.cache == tmp_path / "cache"

@@ -16,7 +16,7 @@ import mrbench
 from mrbench.cli.main import main
 from mrbench.errors import UsageError
 from mrbench.experiment.grid import Point, interleaved
-from mrbench.experiment.schedules.pace import Pace
+from mrbench.experiment.schedules.sweep import Pace
 from mrbench.records.environment import shares_cores
 from tests import planted
 from tests.plans import replace_plan

@@ -30,8 +30,8 @@ class Schedule(ABC):
         self.experiment = experiment
         self.progress = experiment.progress
 
-    def node_counts(self, history: History) -> set[int]:
-        """Return the node counts at which something is left to do. It is called once, first."""
+    def take_stock(self, history: History) -> set[int]:
+        """Find out what is left to do, before any node starts, and return its node counts."""
         return set(self.experiment.placement.nodes)
 
     @abstractmethod

@@ -38,7 +38,7 @@ class PeerTrial:
 
 
 class Peers(Schedule):
-    def node_counts(self, history: History) -> set[int]:
+    def take_stock(self, history: History) -> set[int]:
         stored = history.earlier.baselines[["peer", "sf", "threads", "repeat", "query"]]
         history.done |= {PeerTrial(*row) for row in stored.itertuples(index=False)}
         rows = history.earlier.queries

@@ -1,7 +1,10 @@
 """The schedule of `run`: every query at every point, interleaved."""
 
 import time
+from collections import Counter, defaultdict
+from collections.abc import Iterable
 from functools import partial
+from statistics import fmean
 
 from mrbench.analysis.workload import size_name
 from mrbench.cluster.base import Cluster
@@ -9,11 +12,53 @@ from mrbench.cluster.schedulers.base import clock
 from mrbench.experiment import grid
 from mrbench.experiment.grid import Point, Trial
 from mrbench.experiment.schedules.base import Measurement, Measurements, Schedule
-from mrbench.experiment.schedules.pace import Pace
 from mrbench.experiment.session import History, Session
 from mrbench.experiment.timing import time_trial
 
+QueryAt = tuple[Point, int]
 Step = tuple[Point, int, int]  # with a query and a repeat
+
+
+class Pace:
+    """How long the rest of a sweep will take, queue waits apart."""
+
+    def __init__(self, steps: Iterable[QueryAt]) -> None:
+        self._left = Counter(steps)
+        self.total = self._left.total()
+        self._took: defaultdict[QueryAt, list[float]] = defaultdict(list)
+
+    @property
+    def done(self) -> int:
+        return self.total - self._left.total()
+
+    def advance(self, step: QueryAt, seconds: float | None = None) -> None:
+        """Count a step as done. One without seconds was not needed."""
+        self._left[step] -= 1
+        if seconds is not None:
+            self._took[step].append(seconds)
+
+    def remaining(self, nodes: int | None = None) -> float:
+        """Estimate the seconds left, in all or at one node count.
+
+        A step that has not run yet is scaled from the others by its data for each node.
+        """
+        means = {step: fmean(times) for step, times in self._took.items()}
+        seconds: defaultdict[int | None, float] = defaultdict(float)
+        loads: defaultdict[int | None, float] = defaultdict(float)
+        for (point, query), mean in means.items():
+            for key in (query, None):
+                seconds[key] += mean
+                loads[key] += point.sf / point.nodes
+
+        def expected(point: Point, query: int) -> float:
+            like = query if query in loads else None
+            return means.get((point, query), point.sf / point.nodes * seconds[like] / loads[like])
+
+        return sum(
+            count * expected(point, query)
+            for (point, query), count in self._left.items()
+            if nodes in (None, point.nodes)
+        )
 
 
 class Sweep(Schedule):
@@ -21,7 +66,7 @@ class Sweep(Schedule):
     _pace: Pace
     _warned = False
 
-    def node_counts(self, history: History) -> set[int]:
+    def take_stock(self, history: History) -> set[int]:
         experiment = self.experiment
         self._steps = {}
         for nodes in experiment.placement.nodes:
