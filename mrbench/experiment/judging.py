@@ -46,3 +46,12 @@ class Observation:
         if reference or self.checked_itself:
             return "ok", None
         return "unchecked", None
+
+
+@dataclass(frozen=True)
+class Attempt:
+    """One try at a measurement, not yet checked."""
+
+    observations: list[Observation]
+    #: What keeps its times from counting, if anything.
+    disturbance: str | None = None

@@ -9,12 +9,11 @@ from mrbench import signals
 from mrbench.checks.reference import Reference
 from mrbench.cluster import jobs
 from mrbench.errors import MrbenchError
-from mrbench.experiment.judging import Observation
+from mrbench.experiment.judging import Attempt, Observation
 from mrbench.experiment.placement import RESULTS
 from mrbench.experiment.schedules.base import Measurement, Schedule
 from mrbench.experiment.session import History, Session
 from mrbench.experiment.setting_up import Experiment
-from mrbench.experiment.timing import Attempt
 from mrbench.peers.engines import require_installed
 from mrbench.records.format import TIMED, Status
 from mrbench.records.results import Results

@@ -13,7 +13,7 @@ from mrbench.checks.reference import ReferenceQuery
 from mrbench.engines.base import Limits, Outcome
 from mrbench.engines.sizing import largest_table
 from mrbench.experiment.grid import Trial
-from mrbench.experiment.judging import Observation
+from mrbench.experiment.judging import Attempt, Observation
 from mrbench.experiment.session import Session
 from mrbench.plan import Job, Parameters
 from mrbench.profiler.tables import TaskRecords, tabulate
@@ -22,15 +22,6 @@ from mrbench.records.store import Execution
 from mrbench.storage.dataset import Dataset
 
 _LONGEST_STANDSTILL_S = 5
-
-
-@dataclass(frozen=True)
-class Attempt:
-    """One try at a measurement, not yet checked."""
-
-    observations: list[Observation]
-    #: What keeps its times from counting, if anything.
-    disturbance: str | None = None
 
 
 @dataclass(frozen=True)

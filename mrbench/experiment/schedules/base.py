@@ -4,9 +4,9 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Generator, Hashable
 from dataclasses import dataclass
 
+from mrbench.experiment.judging import Attempt
 from mrbench.experiment.session import History, Session
 from mrbench.experiment.setting_up import Experiment
-from mrbench.experiment.timing import Attempt
 
 
 @dataclass(frozen=True)

@@ -10,10 +10,9 @@ from pathlib import Path
 from mrbench.checks.compare import difference
 from mrbench.engines.base import Engine, WorkerLost
 from mrbench.errors import MrbenchError
-from mrbench.experiment.judging import Observation
+from mrbench.experiment.judging import Attempt, Observation
 from mrbench.experiment.schedules.base import Measurement, Measurements, Schedule
 from mrbench.experiment.session import History, Session
-from mrbench.experiment.timing import Attempt
 from mrbench.peers import process
 from mrbench.records.format import PEERS
 from mrbench.resources import Resources

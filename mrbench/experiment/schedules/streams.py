@@ -8,13 +8,13 @@ from mrbench.analysis import words
 from mrbench.checks.reference import ReferenceQuery
 from mrbench.errors import UsageError
 from mrbench.experiment.grid import Trial
-from mrbench.experiment.judging import Observation
+from mrbench.experiment.judging import Attempt, Observation
 from mrbench.experiment.options.commands import ConcurrencyOptions
 from mrbench.experiment.schedules.base import Measurement, Measurements, Schedule
 from mrbench.experiment.schedules.rounds import Round, Step
 from mrbench.experiment.session import Session
 from mrbench.experiment.setting_up import Experiment
-from mrbench.experiment.timing import Attempt, disturbance, observe
+from mrbench.experiment.timing import disturbance, observe
 from mrbench.files import writing_to
 from mrbench.queries.throughput import StreamsWorkload, Updates
 from mrbench.records.format import CHANGES
