@@ -6,7 +6,7 @@ import pytest
 
 import mrbench
 from mrbench.errors import UsageError
-from mrbench.plan import Job, Scan, count, total
+from mrbench.plan import Job, Scan, count, group, total
 
 FILE = '''
 import pyarrow.compute as pc
@@ -131,3 +131,19 @@ def test_a_bad_plan_is_refused_before_anything_starts(plan, message, tmp_path):
     with pytest.raises(UsageError, match=message):
         mrbench.run(plans=[plan], out=tmp_path / "out")
     assert not (tmp_path / "out").exists()
+
+
+@pytest.mark.slow
+def test_a_run_does_not_resume_once_its_columns_have_other_types(run, tmp_path):
+    def by_code(types=None):
+        return group("codes", Scan("visits", types).select("code"), ["code"], n=count())
+
+    (data := tmp_path / "data").mkdir()
+    (data / "visits.csv").write_text("code\n1\n2\n")
+    assert run(data=data, plans=by_code()).added == 1
+    assert run(data=data, plans=by_code()).added == 0
+    with pytest.raises(UsageError, match="another plans setting"):
+        run(data=data, plans=by_code({"code": "text"}))
+    (data / "visits.csv").write_text("code\n1\nx\n")
+    with pytest.raises(UsageError, match="the data has changed"):
+        run(data=data, plans=by_code())
