@@ -18,6 +18,9 @@ from mrbench.queries.base import Catalog
 from mrbench.queries.choice import choose_workload
 from mrbench.queries.own.catalog import numbered
 
+# How DuckDB says that a column's type does not fit, as against its name.
+_TYPE_ERROR = re.compile("No function matches|Could not choose|Cannot (?:mix|compare) values")
+
 
 class QuerySet:
     def __init__(self, options: QueryOptions, data: Path | None) -> None:
@@ -50,8 +53,16 @@ class QuerySet:
         for number, plan in self._own.items():
             parameters = self.parameters(number)
             plan.check(parameters, schemas)
-            if plan.sql:
-                plan.check(parameters, schemas, ranking(self.sql(number), schemas).columns)
+            if not plan.sql:
+                continue
+            try:
+                columns = ranking(self.sql(number), schemas).columns
+            except UsageError as error:
+                is_sampled = any(table.provisional for table in schemas.values())
+                if is_sampled and _TYPE_ERROR.search(str(error)):
+                    continue  # it is checked again once every value has been read
+                raise
+            plan.check(parameters, schemas, columns)
 
     @cached_property
     def digests(self) -> dict[int, str]:

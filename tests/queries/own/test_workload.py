@@ -160,6 +160,16 @@ def test_a_column_whose_first_value_is_in_a_later_file_can_be_added_up(tmp_path,
     assert mrbench.evaluate(plan, data=written(tmp_path, files))["a"].tolist() == [2]
 
 
+def test_sql_is_not_rejected_for_the_types_of_a_sample(tmp_path):
+    folder = written(tmp_path, {"t/0.csv": "a\n1\n", "t/1.csv": "a\nword\n"})
+    plan = mrbench.Plan(counting("t"), sql="select count(upper(a)) as rows from t")
+    assert mrbench.evaluate(plan, data=folder)["rows"].tolist() == [2]
+    with pytest.raises(UsageError, match="DuckDB rejects the SQL"):
+        mrbench.evaluate(
+            mrbench.Plan(counting("t"), sql="select sum(a) as rows from t"), data=folder
+        )
+
+
 def test_files_are_read_again_only_for_other_bytes_or_declared_types(tmp_path):
     class Refusing:
         def map(self, function, items, title):
