@@ -25,6 +25,8 @@ Format = Literal["tbl", "parquet"]
 #: The name of the empty column after a separator that ends each line.
 END = "(end)"
 
+_LARGEST_SAMPLE = 64 << 20  # bytes of text, which is about a split of the default size
+
 
 @dataclass(frozen=True)
 class TableDefinition(ABC):
@@ -92,6 +94,8 @@ class TableFile:
     headings: tuple[str, ...] = ()  # the file's own names for its columns, where they differ
     types_digest: int = 0  # tells apart Parquet files that store their columns in other types
     storage: Storage = SHARED
+    #: For a sample of a file that cannot be split: the bytes of text after which to stop.
+    stop_after: int | None = None
 
     @classmethod
     def at(
@@ -289,7 +293,10 @@ class Dataset:
         def first(files: tuple[TableFile, ...]) -> tuple[TableFile, ...]:
             extent = sum(file.extent for file in files)
             (split,) = divide(files, [0, min(extent, math.ceil(extent * share))])
-            return tuple(replace(piece.file, extent=piece.stop) for piece in split.pieces)
+            return tuple(
+                replace(piece.file, extent=piece.stop, stop_after=_LARGEST_SAMPLE)
+                for piece in split.pieces
+            )
 
         return replace(self, tables={name: first(files) for name, files in self.tables.items()})
 

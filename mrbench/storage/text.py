@@ -70,6 +70,8 @@ def _streamed(raw: BinaryIO, piece: Piece, size: int) -> Iterator[tuple[int, byt
             block += _rest_of_line(source, file, offset + len(block))
             yield offset, block
             offset += len(block)
+            if file.stop_after and offset >= file.stop_after:
+                return
 
 
 def _rest_of_line(source: BinaryIO, file: TableFile, offset: int) -> bytes:

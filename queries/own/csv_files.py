@@ -113,7 +113,7 @@ def blocks(source: BinaryIO, piece: Piece, size: int = 0) -> Iterator[tuple[int,
             yield offset, rows
         if len(rest) > file.definition.longest_line:
             break
-    if rest:
+    if rest and not file.stop_after:  # a sample may end inside a row
         raise text.fault_at(file, offset, rows, _BAD_QUOTES)
 
 

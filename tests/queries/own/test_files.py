@@ -11,7 +11,7 @@ import pytest
 from mrbench.errors import DataError, UsageError
 from mrbench.peers.engines import DuckDB
 from mrbench.queries.own import check
-from mrbench.storage import text
+from mrbench.storage import dataset, scan, text
 from tests.queries.own.reading import checked, read, workload_for, written
 
 CSV = "id,name,price\n1,Ann,1.5\n2,,2.25\n3,Zoë,\n"
@@ -235,3 +235,18 @@ def test_a_link_to_nowhere_is_not_passed_over(tmp_path):
     (folder / "t/1.csv").symlink_to("gone.csv")
     with pytest.raises(DataError, match=r"1\.csv: No such file"):
         workload_for(folder)
+
+
+@pytest.mark.parametrize(("name", "note"), [("t.csv.gz", "plain"), ("t.csv", '"a\nb\nc"')])
+def test_warming_up_reads_only_the_start_of_a_file_that_cannot_be_split(
+    tmp_path, monkeypatch, name, note
+):
+    rows = "".join(f"{at},{note}\n" for at in range(5_000))
+    data = checked(written(tmp_path / "data", {name: f"id,note\n{rows}"}))
+    monkeypatch.setattr(text, "_BLOCK", 1_001)
+    monkeypatch.setattr(dataset, "_LARGEST_SAMPLE", 3_000)
+    sample, whole = (
+        sum(len(block) for block in scan.Reader(each.splits("t", 1)[0], ["id"]))
+        for each in (data.head(0.5), data)
+    )
+    assert (200 < sample < 500, whole) == (True, 5_000)
