@@ -188,6 +188,24 @@ def require_no_header(table: pa.Table) -> None:
         raise Fault("the header is repeated. Remove it, or keep the parts in a folder")
 
 
+def require_no_joined_rows(table: pa.Table, separator: str) -> None:
+    """Refuse quotes around what could as well be whole rows of a file that quotes nothing.
+
+    Files divided by tabs or pipes are often written so. Commas are too common in prose to tell.
+    """
+    if separator not in "\t|" or table.num_columns == 1:
+        return
+    for values in table.columns:
+        breaks = pc.count_substring(values, "\n")
+        inside = pc.count_substring(values, separator)
+        as_in_rows = pc.equal(inside, pc.multiply(breaks, table.num_columns - 1))
+        if pc.any(pc.and_(pc.greater(breaks, 0), as_in_rows)).as_py():
+            raise Fault(
+                "this line ends a quote that an earlier one began, and each has all its fields, "
+                "so they could be one row or several. Write the file as CSV, or remove the quotes"
+            )
+
+
 def require_no_totals(labels: pa.ChunkedArray, name: str) -> None:
     """Refuse the label that a spreadsheet gives a row of totals, in the first of some columns."""
     totals = labels.filter(pc.match_substring_regex(labels, _TOTALS_LABEL))

@@ -143,6 +143,8 @@ def _of_lines(file: TableFile, declared: Declared, lines: bytes) -> Findings:
     if dialect.multiline:  # the search for a fault's line may cut a row
         lines = csv_files.whole_rows(lines, file)
     rows, has_empty_rows = csv_files.parse_without_empty_rows(lines, file)
+    if dialect.multiline:
+        csv_files.require_no_joined_rows(rows, dialect.separator)
     csv_files.require_named(rows)
     csv_files.require_no_header(rows)
     named = [name for name in file.names if not csv_files.is_placeholder(name)]

@@ -250,3 +250,12 @@ def test_warming_up_reads_only_the_start_of_a_file_that_cannot_be_split(
         for each in (data.head(0.5), data)
     )
     assert (200 < sample < 500, whole) == (True, 5_000)
+
+
+@pytest.mark.parametrize("separator", "\t|")
+def test_stray_quotes_never_join_the_rows_of_a_file_that_quotes_nothing(tmp_path, separator):
+    stray = 'id,title,n\n1,"Heroes,5\n2,Low,6\n3,Single 12",7\n'.replace(",", separator)
+    with pytest.raises(DataError, match=r"line 4: .* could be one row or several"):
+        read(tmp_path / "stray", {"t.tsv": stray})
+    meant = 'id,title,n\n1,"Two\nlines",5\n'.replace(",", separator)
+    assert read(tmp_path / "meant", {"t.tsv": meant})["title"].to_pylist() == ["Two\nlines"]
