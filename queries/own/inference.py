@@ -62,6 +62,8 @@ def _type_of(column: Column, declared: pa.DataType | None, dialect: Dialect | No
     if not column.stored:
         return spellings.inferred_type(column.spellings, dialect.separator if dialect else "")
     kind = _common_type(column)
+    if types.is_duration(kind):
+        raise Fault(f'it is a {kind}, which SQL reads as a plain number: declare it as "int"')
     if dialect and types.is_nested(kind):
         _require_plain_list(kind, column)
     # A column or a list that holds only NULLs has no type of its own.

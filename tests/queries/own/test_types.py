@@ -178,3 +178,11 @@ def test_parquet_files_that_disagree_are_named(tmp_path):
     files = {"t/0.parquet": pa.table({"v": [1]}), "t/1.parquet": pa.table({"v": ["x"]})}
     with pytest.raises(DataError, match=r"it is string in .*1\.parquet, and int64 in other files"):
         checked(written(tmp_path / "data", files))
+
+
+def test_a_duration_is_read_only_as_the_number_that_sql_sees(tmp_path):
+    files = {"t.parquet": pa.table({"id": [1], "took": pa.array([1500], pa.duration("ms"))})}
+    with pytest.raises(DataError, match=r'took of t: it is a duration\[ms\].* "int"'):
+        read(tmp_path / "a", files, select=["took"])
+    assert read(tmp_path / "b", files, select=["id"]).to_pylist() == [{"id": 1}]
+    assert read(tmp_path / "c", files, types={"took": "int"})["took"].to_pylist() == [1500]
