@@ -57,7 +57,9 @@ class Datasets:
         """Open a data set. One that is missing is generated through the executor, or else here."""
         if sf not in self._opened:
             self._opened[sf] = self._own or self._generated(sf).make(self._progress, executor)
-            self._progress.note(f"Data: {self._opened[sf]}")
+            dataset = self._opened[sf]
+            has_sf = self._workload.catalog.has_scale_factor
+            self._progress.note(f"Data: {dataset if has_sf else dataset.describe_files()}")
         return self._opened[sf]
 
     def checked(self, sf: float, executor: Executor) -> CheckedData:

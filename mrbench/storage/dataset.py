@@ -250,9 +250,12 @@ class Dataset:
     deletes: Mapping[str, str] = field(default_factory=dict)
 
     def __str__(self) -> str:
+        return f"SF {self.sf:g} {self.describe_files()}"
+
+    def describe_files(self) -> str:
         size = readable(sum(map(self.size, self.tables)))
         caveat = "; made by hand, so only its single values are checked" if self.hand_made else ""
-        return f"SF {self.sf:g} {self.format}, {size} in {self.folder}{caveat}"
+        return f"{self.format}, {size} in {self.folder}{caveat}"
 
     @property
     def format(self) -> str:
