@@ -30,7 +30,8 @@ def file_sizes(data: Path) -> dict[Path, int]:
     built_in = queries.load_workload(queries.DEFAULT)
     if built_in.recognises(data):
         return {file.local_path: file.size for file in built_in.open(data).files}
-    paths = list(data_files(SHARED, Entry(data.absolute(), is_folder=True)))
+    with SHARED.reading(data):
+        paths = list(data_files(SHARED, Entry(data.absolute(), is_folder=True)))
     if not paths:
         raise DataError(f"{data} has no files of data")
     return {path: found.size for path, found in zip(paths, SHARED.identities(paths), strict=True)}

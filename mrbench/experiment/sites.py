@@ -12,15 +12,12 @@ from mrbench.engines.dask.cluster import probes
 from mrbench.engines.dask.cluster.base import address_of, hosts_of
 from mrbench.engines.dask.cluster.batch import worker_commands
 from mrbench.engines.dask.cluster.probes import Finding
-from mrbench.errors import DataError, SiteError, UsageError
+from mrbench.errors import SiteError, UsageError
 from mrbench.experiment.options.groups import DataOptions, NodeOptions, default_cache
 from mrbench.experiment.placement import RESULTS, through_queue
 from mrbench.progress import Progress
-from mrbench.queries import DEFAULT, load_workload
+from mrbench.queries.choice import file_sizes
 from mrbench.records.store import new_folder
-from mrbench.storage.base import Entry
-from mrbench.storage.layout import data_files
-from mrbench.storage.shared import SHARED
 
 _CHECK_WALLTIME = 600
 
@@ -64,19 +61,6 @@ def _findings(site: Site, nodes: int, data: DataOptions) -> Iterator[Finding]:
         yield Finding(False, "\n".join([str(error), *getattr(error, "__notes__", [])]))
     else:
         shutil.rmtree(folder)
-
-
-def file_sizes(folder: Path) -> dict[Path, int]:
-    """Return the sizes of the files that a run may read. Without plans, any may hold a table."""
-    built_in = load_workload(DEFAULT)
-    if built_in.recognises(folder):
-        return {file.local_path: file.size for file in built_in.open(folder).files}
-    with SHARED.reading(folder):
-        paths = data_files(SHARED, Entry(folder.absolute(), is_folder=True))
-        sizes = {path: SHARED.identity(path).size for path in paths}
-    if not sizes:
-        raise DataError(f"{folder} has no files: give --data the folder of your tables")
-    return sizes
 
 
 def _site(options: NodeOptions) -> Site:

@@ -39,24 +39,9 @@ def check_types(plan: Job, schemas: Schemas) -> Names:
 
     Raise a ValueError that names the first job which cannot run, in either join mode.
     """
-    declared_types(plan)  # refuses a conflict
     names = _check_jobs(plan, schemas)
     _check_jobs(broadcast(plan), schemas)
     return names
-
-
-def declared_types(plan: Job) -> dict[str, dict[str, pa.DataType]]:
-    """Return the types that a plan's scans declare, by table and column, or refuse a conflict."""
-    tables: dict[str, dict[str, pa.DataType]] = {}
-    for scan in plan.scans:
-        declared = tables.setdefault(scan.name, {})
-        for column, kind in scan.types:
-            if declared.setdefault(column, kind) != kind:
-                raise ValueError(
-                    f"column {column} of {scan.name} is declared both as {declared[column]} and "
-                    f"as {kind}: declare it once, and use cast for the other type"
-                )
-    return tables
 
 
 def _check_jobs(plan: Job, schemas: Schemas) -> Names:

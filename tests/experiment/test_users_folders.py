@@ -4,7 +4,7 @@ import pytest
 
 from mrbench.cli.main import main
 from mrbench.errors import DataError
-from mrbench.experiment.sites import file_sizes
+from mrbench.queries.choice import file_sizes
 
 
 @pytest.fixture

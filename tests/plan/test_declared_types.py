@@ -3,7 +3,7 @@ import pickle
 import pyarrow as pa
 import pytest
 
-from mrbench.plan import Scan, col, count, join, total
+from mrbench.plan import Scan, count, join, total
 from mrbench.plan.describe import describe
 from mrbench.plan.digest import plan_digest
 from mrbench.plan.schema import TableSchema
@@ -72,10 +72,3 @@ def test_a_sample_can_refuse_only_names():
     assert check_types(counted(status="float"), schemas(provisional=True)) == ["n"]
     with pytest.raises(ValueError, match="no column state: the columns are status, url"):
         check_types(counted(state="int"), schemas(provisional=True))
-
-
-def test_two_scans_cannot_declare_a_column_differently():
-    left = Scan("visits", {"status": "int"}).by("url")
-    right = Scan("visits", {"status": "text"}).select(other=col.url).by("other")
-    with pytest.raises(ValueError, match="status of visits is declared both as int64 and as str"):
-        check_types(join("pairs", left, right), schemas(provisional=True))

@@ -14,7 +14,7 @@ from mrbench.engines.inprocess import InProcessEngine, run_in_process
 from mrbench.errors import DataError, UsageError
 from mrbench.plan import Scan, col, count, group, sum_of, total
 from mrbench.plan.typecheck import check_types
-from mrbench.queries.choice import choose_workload, file_sizes
+from mrbench.queries.choice import choose_workload
 from mrbench.storage.fingerprint import fingerprint
 from mrbench.storage.shared import SharedFileSystem
 from tests.queries.own.reading import checked, workload_for, written
@@ -89,14 +89,6 @@ def test_a_folder_is_tpchs_only_if_it_looks_so(least, tmp_path):
     (lacking / "part.tbl").unlink()
     with pytest.raises(DataError, match="has no part table"):
         mrbench.evaluate(counting("orders"), data=lacking)
-
-
-def test_the_files_of_any_folder_are_found_without_a_plan(least, tmp_path):
-    assert file_sizes(least.folder) == {file.path: file.size for file in least.files}
-    with pytest.raises(DataError, match="has no files of data"):
-        file_sizes(tmp_path)
-    written(tmp_path, {"t.csv": "a\n1\n", "u/0.log": "a\n", "u/_SUCCESS": ""})
-    assert file_sizes(tmp_path) == {tmp_path / "t.csv": 4, tmp_path / "u/0.log": 2}
 
 
 def test_the_tables_are_those_that_the_plans_scan_or_their_sql_names(tmp_path):
