@@ -18,7 +18,7 @@ from mrbench.analysis.verdicts import Verdict, is_unfinished
 from mrbench.analysis.words import counted, query_list, stage_name, unchecked_note
 from mrbench.analysis.workload import size_value
 from mrbench.errors import UsageError
-from mrbench.options import number
+from mrbench.parsing import number
 from mrbench.records.format import COMPONENTS
 from mrbench.records.results import Results, Source, load
 

@@ -15,7 +15,7 @@ from mrbench.analysis.verdicts import caveats_of
 from mrbench.analysis.words import SHARED_CORES, counted, query_list
 from mrbench.analysis.workload import size_name
 from mrbench.errors import UsageError
-from mrbench.options import as_list, number
+from mrbench.parsing import as_list, number
 from mrbench.queries.base import Catalog
 from mrbench.shown import Shown
 

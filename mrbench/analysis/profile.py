@@ -14,7 +14,7 @@ from mrbench.analysis.throughput import measured_stream
 from mrbench.analysis.words import point_name, shared_cores_note, unchecked_note
 from mrbench.errors import UsageError
 from mrbench.files import atomically, expanded
-from mrbench.options import number
+from mrbench.parsing import number
 from mrbench.records.format import POINT
 from mrbench.records.results import Results, Source, load
 from mrbench.shown import Shown

@@ -15,7 +15,7 @@ from mrbench.analysis.verdicts import caveats_of
 from mrbench.analysis.words import SHARED_CORES, counted
 from mrbench.analysis.workload import size_name
 from mrbench.errors import UsageError
-from mrbench.options import number
+from mrbench.parsing import number
 from mrbench.queries.base import Catalog
 from mrbench.records.format import COMPONENTS, TIMED
 from mrbench.shown import Shown

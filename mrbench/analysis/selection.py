@@ -13,7 +13,7 @@ from mrbench.analysis.verdicts import caveats_of
 from mrbench.analysis.words import query_list
 from mrbench.analysis.workload import query_titles
 from mrbench.errors import UsageError
-from mrbench.options import number
+from mrbench.parsing import number
 from mrbench.queries.base import Catalog
 from mrbench.records.format import COMPONENTS, POINT
 from mrbench.shown import Shown

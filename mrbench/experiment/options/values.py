@@ -12,7 +12,7 @@ from pydantic import Field, TypeAdapter
 from mrbench.errors import UsageError
 from mrbench.files import expanded
 from mrbench.limits import ENOUGH_MEMORY
-from mrbench.options import as_list
+from mrbench.parsing import as_list
 
 if TYPE_CHECKING:
     from mrbench.checks.postgres import Server
