@@ -13,7 +13,6 @@ from mrbench.experiment import grid, provenance
 from mrbench.experiment.datasets import Datasets
 from mrbench.experiment.grid import Point
 from mrbench.experiment.options.commands import RunOptions, TuneOptions
-from mrbench.experiment.options.groups import default_cache
 from mrbench.experiment.options.values import GivenSite
 from mrbench.experiment.oracle import Oracle
 from mrbench.experiment.placement import RESULTS, Placement, place
@@ -47,7 +46,7 @@ class Experiment:
         queries = QuerySet(options, options.data)
         settings = _settings(options, queries)
         placement = submitted_to or place(options, progress)
-        cache = options.cache or placement.cache or default_cache()
+        cache = options.cache_folder(placement.cache)
         _require_separate_folders(options, cache)
         if options.out:
             require_usable(options.out, settings)

@@ -13,7 +13,7 @@ from mrbench.engines.dask.cluster.base import address_of, hosts_of
 from mrbench.engines.dask.cluster.batch import worker_commands
 from mrbench.engines.dask.cluster.probes import Finding
 from mrbench.errors import SiteError, UsageError
-from mrbench.experiment.options.groups import DataOptions, NodeOptions, default_cache
+from mrbench.experiment.options.groups import DataOptions, NodeOptions
 from mrbench.experiment.placement import RESULTS, through_queue
 from mrbench.progress import Progress
 from mrbench.queries.choice import file_sizes
@@ -55,7 +55,7 @@ def _findings(site: Site, nodes: int, data: DataOptions) -> Iterator[Finding]:
             if data.data:
                 yield probes.data(client, sizes, data.data.absolute())
             else:
-                yield probes.cache(client, data.cache or site.cache or default_cache())
+                yield probes.cache(client, data.cache_folder(site.cache))
             yield probes.scratch(client)
     except SiteError as error:
         yield Finding(False, "\n".join([str(error), *getattr(error, "__notes__", [])]))

@@ -16,7 +16,6 @@ from mrbench.cluster.scripts import driver_commands
 from mrbench.errors import UsageError
 from mrbench.experiment.options.base import takes
 from mrbench.experiment.options.commands import RunOptions, StreamsOptions, SubmitOptions
-from mrbench.experiment.options.groups import default_cache
 from mrbench.experiment.options.values import GivenSite
 from mrbench.experiment.placement import RESULTS, through_queue
 from mrbench.experiment.schedules.streams import Streams
@@ -53,7 +52,7 @@ def submit(given: SubmitOptions) -> Submission:
         raise UsageError("a submitted run cannot see this process: give each plan as a file")
     # These are spelled out, since in the job their defaults may differ.
     nodes = given.nodes or [1]
-    cache = given.cache or site.cache or default_cache()
+    cache = given.cache_folder(site.cache)
     options = given.narrowed(_options_of_command(given), nodes=nodes, cache=cache)
 
     request = request_for(site, max(nodes), progress)

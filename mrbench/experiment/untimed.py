@@ -86,7 +86,7 @@ def evaluate(options: EvaluateOptions) -> pd.DataFrame:
     queries, number = _one_query(options.query, options, options.data)
     maps = _single("maps", options.maps or [1])
     reduces = _single("reduces", options.reduces or [1])
-    cache = options.cache or groups.default_cache()
+    cache = options.cache_folder()
     datasets = Datasets(options, cache, queries.workload, Progress(quiet=True))
     sf = _single("sf", datasets.sizes)
     if options.data:

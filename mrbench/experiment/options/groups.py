@@ -78,6 +78,10 @@ class DataOptions(Options):
             if self.data and self.is_given(name):
                 raise UsageError(f"--data has its own size and format: leave out --{name}")
 
+    def cache_folder(self, of_site: Path | None = None) -> Path:
+        """Return --cache, else the site's cache, else the user's default one."""
+        return self.cache or of_site or default_cache()
+
 
 def default_cache() -> Path:
     base = os.environ.get("XDG_CACHE_HOME") or "~/.cache"
