@@ -57,6 +57,7 @@ class Session:
         self.points = [point for point in experiment.points if point.nodes == cluster.nodes]
         self.data: dict[float, CheckedData] = {}
         self._environments: dict[float, Environment] = {}
+        self._warm_up_plan = experiment.queries.workload.warm_up_query().plan()
 
     def load_data(self) -> None:
         """Make and check the data of every point, and refuse to resume if anything has changed."""
@@ -84,8 +85,7 @@ class Session:
 
     def warm_up(self, sf: float) -> None:
         """Ready the workers for an execution, and describe them while they are all there."""
-        query = self.experiment.queries.workload.warm_up_query()
-        self.engine.warm_up(query.plan(), self.data[sf].dataset)
+        self.engine.warm_up(self._warm_up_plan, self.data[sf].dataset)
         self.environment(sf)
 
     def drop_page_cache(self, sf: float) -> None:
