@@ -13,7 +13,7 @@ CHECKED_UP_TO_SF = 10
 
 
 class Oracle:
-    """Answers from the cache, so that a long run does not gather references in memory."""
+    """The source of reference answers. They stay on disk, so a long run's memory does not grow."""
 
     def __init__(self, validate: str | Server, cache: Path, progress: Progress) -> None:
         """Refuse a server that cannot be reached."""

@@ -18,7 +18,7 @@ from mrbench.queries.base import Catalog
 from mrbench.queries.choice import choose_workload
 from mrbench.queries.own.catalog import numbered
 
-# How DuckDB says that a column's type does not fit, as against its name.
+# DuckDB's errors for a column of the wrong type. An unknown column gives a different one.
 _TYPE_ERROR = re.compile("No function matches|Could not choose|Cannot (?:mix|compare) values")
 
 

@@ -37,7 +37,7 @@ class History:
         self.last_row: dict[str, Any] = {}
 
     def trial(self, point: Point, query: int, repeat: int) -> Trial:
-        """Fill in a point's default task counts, or zeros while no workers have told them."""
+        """Return the trial at a point. A default task count is 0 until its workers start."""
         maps, reduces = self.default_counts.get((point.sf, point.nodes), (0, 0))
         return Trial(
             query, point.sf, point.nodes, point.maps or maps, point.reduces or reduces, repeat
@@ -45,7 +45,7 @@ class History:
 
 
 class Session:
-    """Its methods name a data set by its scale factor."""
+    """A running engine, and the data sets that are timed on it, by their scale factors."""
 
     def __init__(
         self, experiment: Experiment, history: History, cluster: Cluster, engine: Engine
@@ -84,7 +84,7 @@ class Session:
         return self._environments[sf]
 
     def warm_up(self, sf: float) -> None:
-        """Ready the workers for an execution, and describe them while they are all there."""
+        """Warm up any new workers, and record their set-up before an execution can lose one."""
         self.engine.warm_up(self._warm_up_plan, self.data[sf].dataset)
         self.environment(sf)
 

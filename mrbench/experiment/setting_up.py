@@ -91,7 +91,7 @@ def _settings(options: RunOptions, queries: QuerySet) -> dict[str, Any]:
         del settings["sf"], settings["format"]
         settings["data"] = str(options.data.resolve())
     if isinstance(options, TuneOptions):
-        settings["budget"] = None  # by which stored results tell a search from a run
+        settings["budget"] = None  # this key marks stored results as those of `tune`
     return settings
 
 
