@@ -34,10 +34,12 @@ def require_enough(workers: int, each: int | None, total: int, where: str, advic
         )
 
 
-def note_if_tight(each: int, progress: Progress) -> None:
+def note_if_tight(each: int, threads: int, progress: Progress) -> None:
     """Warn of workers with so little memory that they may be killed."""
-    if each < ENOUGH_MEMORY:
-        progress.note(f"Each worker has {format_bytes(each)}; with under 1 GB it may be killed")
+    if each < ENOUGH_MEMORY * threads:
+        progress.note(
+            f"Each worker has {format_bytes(each)}; with under 1 GB a thread it may be killed"
+        )
 
 
 def require_in_jobs(site: Site) -> None:

@@ -250,7 +250,7 @@ def node_pool(
     `start_daemons` starts what runs beside the driver, given the folder of the run's TLS key. Its
     exit should make the nodes' commands end. `folder` is the run's own, and the nodes must see it.
     """
-    memory.note_if_tight(site.memory // site.workers, progress)
+    memory.note_if_tight(site.memory // site.workers, site.threads, progress)
     on_the_driver = ExitStack()
     pool = failure = None
     key_link = keys.new_folder(folder, site.shared_temp_directory)

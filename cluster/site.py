@@ -131,3 +131,8 @@ class Site(BaseModel):
     def workers(self) -> int:
         """The number of worker processes on each node."""
         return self.processes or self.cores
+
+    @property
+    def threads(self) -> int:
+        """The number of task threads of each worker."""
+        return self.cores // self.workers

@@ -2,6 +2,7 @@
 
 LARGEST_SF = 100_000
 MOST_NODES = 10_000
+MOST_THREADS = 4096
 MOST_REPEATS = 10_000
 MOST_STREAMS = 128
 MOST_MAPS = 1_000_000
@@ -9,4 +10,4 @@ MOST_REDUCERS = 1 << 16  # reducer numbers fit 16 bits, which NumPy sorts in lin
 
 #: Of a worker, in bytes.
 LEAST_MEMORY = 512 << 20  # the libraries alone take half of this
-ENOUGH_MEMORY = 10**9
+ENOUGH_MEMORY = 10**9  # for each of its threads

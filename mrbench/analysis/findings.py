@@ -70,7 +70,7 @@ def _costly(faults: Iterable[Finding]) -> list[Finding]:
 def _more_cores(execution: pd.Series, local_cores: int | None) -> str:
     """Name the way to more cores. More workers on the same cores would only share them."""
     if execution["shared_cores"]:
-        return "a core for each worker"
+        return "a core for each thread"
     if local_cores and execution["slots"] >= local_cores:
         return "a cluster with --site, since this machine has no core to spare"
     return "more --nodes"

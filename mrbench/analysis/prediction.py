@@ -169,7 +169,8 @@ def _most_nodes(runs: Runs, measured: pd.DataFrame, maps: int, reduces: int, ask
     slots_per_node = (measured["slots"] / measured["nodes"]).max()
     limits = {"that is the most that mrbench runs": _MOST_NODES}
     if cores := runs.local_cores:
-        limits["these nodes are processes on one machine: measure a cluster with --site"] = cores
+        reason = "these nodes are processes on one machine: measure a cluster with --site"
+        limits[reason] = cores // slots_per_node
     if maps or reduces:
         tasks = min(count for count in (maps, reduces) if count)
         reason = f"{tasks} tasks would leave workers idle: measure with the defaults"

@@ -78,7 +78,7 @@ def scaling(
             raise UsageError(f"Q{wanted:g} did not run")
     notes = caveats_of(runs.results)
     if runs.local_cores:
-        notes.append("Nodes are one-core worker processes on one host, so no network was measured.")
+        notes.append("Nodes are worker processes on one host, so no network was measured.")
     series = list(_all_series(runs, base))
     return Scaling(series, rankings(runs.executions), hours, notes, runs.catalog)
 

@@ -90,3 +90,10 @@ def stage_name(stage: Any) -> str:
     """Name a row of `stages` or `tasks`: `hits: map visits`, `hits: shuffle`."""
     source = f" {stage['input']}" if stage["kind"] == "map" else ""
     return f"{stage['job']}: {stage['kind']}{source}"
+
+
+def workers(count: int, threads: int) -> str:
+    """Return `2 one-core workers`, or `1 worker of 8 threads`."""
+    if threads == 1:
+        return counted(count, "one-core worker")
+    return f"{counted(count, 'worker')} of {threads} threads"

@@ -94,14 +94,16 @@ def _machine(results: Results) -> str:
     environment = results.environments[rows["environment"].iloc[rows["nodes"].argmax()]]
     cpus = ", ".join(sorted({each["cpu"] for each in environment["workers"].values()}))
     counts = _listed(rows["nodes"])
+    threads = max(each["threads"] for each in environment["workers"].values())
     if environment["cluster"]["kind"] == "local":
         processes = "process" if counts == "1" else "processes"
-        return f"{counts} one-core worker {processes} on one machine ({cpus})"
+        size = "one-core" if threads == 1 else f"{threads}-thread"
+        return f"{counts} {size} worker {processes} on one machine ({cpus})"
     site = environment["cluster"].get("site", {})
     nodes = "node" if counts == "1" else "nodes"
-    workers = counted(int(rows["slots"].max() // rows["nodes"].max()), "worker")
+    slots = counted(int(rows["slots"].max() // rows["nodes"].max()), "slot")
     queue = f", queue {site['queue']}" if site.get("queue") else ""
-    return f"{counts} {nodes} of {workers} under {site.get('scheduler', 'Dask')}{queue} ({cpus})"
+    return f"{counts} {nodes} of {slots} under {site.get('scheduler', 'Dask')}{queue} ({cpus})"
 
 
 def _listed(values: pd.Series) -> str:

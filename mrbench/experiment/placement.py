@@ -154,6 +154,10 @@ def _in_allocation(
 ) -> Placement:
     site = allocation.fit(options.batch_site)
     where = f"each node of Slurm job {allocation.id}"
+    if options.threads:
+        if site.cores % options.threads:
+            raise UsageError(f"--threads must divide the {site.cores} CPUs on {where}")
+        site = site.model_copy(update={"processes": site.cores // options.threads})
     advice = "ask Slurm for more with --mem, where 0 means all of a node's"
     if options.batch_site and options.batch_site.memory == site.memory:
         where, advice = "each node", memory.SITE_ADVICE
@@ -174,8 +178,9 @@ def _in_allocation(
 
 def _on_this_machine(options: NodeOptions, progress: Progress) -> Placement:
     total = memory.for_local_workers()
-    that_fit = max(1, total // (options.memory or ENOUGH_MEMORY))
-    nodes = options.nodes or [min(usable_cores(), that_fit, 8)]
+    threads = options.threads or 1
+    that_fit = total // (options.memory or ENOUGH_MEMORY * threads)
+    nodes = options.nodes or [max(1, min(usable_cores() // threads, that_fit, 8))]
     if max(nodes) > _MOST_LOCAL_WORKERS:
         raise UsageError(f"--nodes must be at most {_MOST_LOCAL_WORKERS} without a --site")
     most = total // (options.memory or LEAST_MEMORY)
@@ -183,13 +188,15 @@ def _on_this_machine(options: NodeOptions, progress: Progress) -> Placement:
     memory.require_enough(max(nodes), options.memory, total, "this machine", advice)
 
     def describe(count: int) -> str:
-        workers = words.counted(count, "one-core worker")
-        sharing = f", sharing {usable_cores()} cores" if count > usable_cores() else ""
-        return f"{workers} on this machine{sharing}"
+        workers = f"{words.workers(count, threads)} on this machine"
+        if count * threads > usable_cores():
+            return f"{workers}, sharing {words.counted(usable_cores(), 'core')}"
+        return workers
 
     def start(count: int, folder: Path) -> Started:
         progress.note(f"Starting {describe(count)}")
-        memory.note_if_tight(options.memory or total // count, progress)
-        return local_cluster(count, folder / "workers.log", options.memory, options.scratch)
+        memory.note_if_tight(options.memory or total // count, threads, progress)
+        log = folder / "workers.log"
+        return local_cluster(count, log, options.memory, options.scratch, threads)
 
     return Placement(nodes, start, describe, remote=False)

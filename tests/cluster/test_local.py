@@ -7,8 +7,10 @@ from pathlib import Path
 import psutil
 import pytest
 
+import mrbench
 from mrbench.engines.dask.cluster import local
-from mrbench.errors import MrbenchError
+from mrbench.errors import MrbenchError, UsageError
+from mrbench.records.setup import description
 from tests.processes import is_over, tls_socket_classes
 
 
@@ -51,3 +53,28 @@ def test_workers_that_cannot_start_show_their_log(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONHASHSEED", "unheard-of")
     with pytest.raises(MrbenchError, match=r"(?s)did not start.*PYTHONHASHSEED must be"):
         local.local_cluster(1, tmp_path / "log").__enter__()
+
+
+@pytest.mark.slow
+def test_threads_are_slots_and_part_of_the_set_up(least, tmp_path):
+    options = {"data": least.folder, "queries": 3, "repeat": 1, "nodes": 1, "out": tmp_path}
+    results = mrbench.run(**options, threads=2, progress=False)
+    assert results.queries[["status", "nodes", "slots"]].to_numpy().tolist() == [["ok", 1, 2]]
+    (environment,) = results.environments.values()
+    (worker,) = environment["workers"].values()
+    assert (worker["threads"], worker["arrow_threads"], worker["parser_threads"]) == (2, 1, 2)
+    assert description(environment)["threads of a worker"] == "2"
+    with pytest.raises(UsageError, match="another threads setting, 2"):
+        mrbench.run(**options)
+
+
+@pytest.mark.parametrize(
+    ("place", "message"),
+    [
+        ({"site": {"scheduler": "pbs", "cores": 4, "memory": "8GB"}}, "cores / processes"),
+        ({"scheduler": "tcp://127.0.0.1:1"}, "has its own threads"),
+    ],
+)
+def test_threads_are_refused_for_workers_that_have_their_own(place, message):
+    with pytest.raises(UsageError, match=message):
+        mrbench.run(threads=2, **place)

@@ -55,6 +55,9 @@ def test_submit_refuses_a_job_that_asks_for_less_than_its_workers_may_use(machin
     [
         ({}, [4]),
         ({"memory": "2GiB"}, [2]),
+        ({"threads": 2}, [2]),
+        ({"threads": 8, "memory": "1GiB"}, [2]),
+        ({"threads": 32}, [1]),
         ({"nodes": [1, 8]}, [1, 8]),
         ({"site": SITE | {"memory": "4GiB", "processes": 4}}, [1]),
     ],

@@ -232,6 +232,6 @@ def test_more_nodes_are_advised_only_where_they_bring_more_cores(tmp_path):
     assert [each[0].advice for each in mrbench.profile(results).findings.values()] == [
         "Try more --nodes.",
         "Try a cluster with --site, since this machine has no core to spare.",
-        "Try a core for each worker.",
+        "Try a core for each thread.",
     ]
     assert results.figures.profile.executions["nodes"].tolist() == [8]

@@ -13,7 +13,14 @@ from mrbench.experiment.options import values
 from mrbench.experiment.options.base import Option, Options
 from mrbench.experiment.options.values import DaskClient, GivenSite, OpenCluster, PathLike
 from mrbench.files import expanded
-from mrbench.limits import LARGEST_SF, MOST_MAPS, MOST_NODES, MOST_REDUCERS, MOST_REPEATS
+from mrbench.limits import (
+    LARGEST_SF,
+    MOST_MAPS,
+    MOST_NODES,
+    MOST_REDUCERS,
+    MOST_REPEATS,
+    MOST_THREADS,
+)
 
 if TYPE_CHECKING:
     from mrbench.checks.postgres import Server
@@ -153,7 +160,13 @@ class NodeOptions(Options):
         MOST_NODES,
         "N",
         "distinct hosts (default: 1, or all of the Slurm job's); "
-        "on this machine, one-core processes (default: the cores, 8 at most)",
+        "on this machine, worker processes (default: enough to use the cores, 8 at most)",
+    )
+    threads: Option[int | str, int | None] = Option(
+        values.count(MOST_THREADS),
+        metavar="T",
+        help="task threads of each local worker (default: 1)",
+        must_be=f"a count from 1 to {MOST_THREADS}",
     )
     memory: Option[str, int | None] = Option(
         values.memory,
@@ -168,6 +181,8 @@ class NodeOptions(Options):
         super().__post_init__()
         if self.memory and self.batch_site:
             raise UsageError("with --site, memory is set in the site file")
+        if self.threads and self.batch_site:
+            raise UsageError("with --site, a worker's threads are the file's cores / processes")
 
     @property
     def batch_site(self) -> "Site | None":
@@ -212,11 +227,13 @@ class PlacementOptions(NodeOptions):
         if len(places) > 1:
             raise UsageError(f"give either --{places[0]} or --{places[1]}")
         super().__post_init__()
-        sets_workers = self.memory or self.scratch
+        sets_workers = self.threads or self.memory or self.scratch
         if self.cluster and sets_workers:
-            raise UsageError("give memory and scratch to open_cluster")
+            raise UsageError("give threads, memory and scratch to open_cluster")
         if (self.scheduler or self.client) and (sets_workers or len(self.nodes or []) > 1):
-            raise UsageError("a cluster that is already up has its own memory, scratch and nodes")
+            raise UsageError(
+                "a cluster that is already up has its own threads, memory, scratch and nodes"
+            )
 
 
 @dataclass(kw_only=True)

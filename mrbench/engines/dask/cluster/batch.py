@@ -33,8 +33,7 @@ from mrbench.progress import Progress
 
 def worker_commands(site: Site, address: str, key_folder: Path, node: str) -> list[str]:
     """Return the shell commands that run one node's Dask workers."""
-    threads = site.cores // site.workers
-    options = worker.options(site.workers, threads, site.memory // site.workers)
+    options = worker.options(site.workers, site.threads, site.memory // site.workers)
     options += [f"--name={node}", f"--death-timeout={site.death_timeout or site.startup_timeout:g}"]
     if site.interface:
         options.append(f"--interface={site.interface}")
@@ -44,7 +43,7 @@ def worker_commands(site: Site, address: str, key_folder: Path, node: str) -> li
     commands = node_setup(site)
     # Only what the prologue names is meant for this run, and not all that `source ~/.bashrc` sets.
     named = re.findall(r"\bDASK_\w+", "\n".join(site.job_script_prologue))
-    for name, value in worker.environment(threads, kept=named).items():
+    for name, value in worker.environment(site.threads, kept=named).items():
         commands.append(f"export {name}={quote(value)}")
     keys = quote(str(key_folder))
     if "\n" in str(key_folder):  # Dask would take such a path for the key itself

@@ -1,4 +1,4 @@
-"""One-core worker processes on this machine."""
+"""Worker processes on this machine."""
 
 import os
 import signal
@@ -26,7 +26,11 @@ _STOP_S = 15
 
 @contextmanager
 def local_cluster(
-    workers: int, log: Path, memory: int | None = None, scratch: Path | None = None
+    workers: int,
+    log: Path,
+    memory: int | None = None,
+    scratch: Path | None = None,
+    threads: int = 1,
 ) -> Iterator[DaskCluster]:
     """Start workers here. They use TLS, since other users of a login node can reach loopback."""
     with Stopwatch(workers) as stopwatch, ExitStack() as stack:
@@ -38,10 +42,10 @@ def local_cluster(
         key_folder = stack.enter_context(tempfile.TemporaryDirectory(prefix="mrbench-keys-"))
         keys.write(Path(key_folder))
         client = stack.enter_context(own_scheduler(Path(key_folder), {"host": "127.0.0.1"}))
-        options = worker.options(workers, 1, memory or for_local_workers() // workers)
+        options = worker.options(workers, threads, memory or for_local_workers() // workers)
         options += worker.tls_options(key_folder)
         options += [f"--local-directory={folder}", "--host=127.0.0.1", "--death-timeout=60"]
-        process = stack.enter_context(_workers([address_of(client), *options], log))
+        process = stack.enter_context(_workers([address_of(client), *options], threads, log))
         _wait_for(client, workers, process, log)
         cluster = DaskCluster(client, "local", nodes=workers, workers=workers)
         cluster.stopwatches.append(stopwatch)
@@ -49,17 +53,18 @@ def local_cluster(
 
 
 @contextmanager
-def _workers(arguments: list[str], log: Path) -> Iterator[subprocess.Popen[bytes]]:
+def _workers(arguments: list[str], threads: int, log: Path) -> Iterator[subprocess.Popen[bytes]]:
     """Run Dask's worker command until the block ends."""
     # Dask's command, not LocalCluster's own workers: those would run the user's script again,
     # write to the terminal and change the driver's environment.
+    variables = worker.environment(threads) | {"PYTHONPATH": os.pathsep.join(sys.path)}
     with log.open("ab") as output:
         process = subprocess.Popen(
             [sys.executable, "-P", *worker.arguments(), *arguments],
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=output,
-            env=os.environ | worker.environment(1) | {"PYTHONPATH": os.pathsep.join(sys.path)},
+            env=os.environ | variables,
             start_new_session=True,  # Ctrl-C is for the driver, which then ends them
         )
     try:
