@@ -38,6 +38,8 @@ class Limits:
     #: Whether workers may be restarted to end the tasks of a query that has run out of time.
     restart: bool = False
     memory: MemoryBudget = field(default_factory=MemoryBudget)
+    #: Whether tasks take the time to record checksums of what is shuffled.
+    checksums: bool = False
 
 
 NO_LIMITS = Limits()

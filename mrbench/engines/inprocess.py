@@ -118,7 +118,8 @@ class InProcessExecutionGroup(ExecutionGroup):
         with timed(outcome, self._limits, self._zero) as timer, suppress(_Abandoned):
             splits = plan_splits(plan, dataset, maps)
             records.planned = timer.elapsed()
-            layout = Layout(plan, dataset, splits, reduces, self._limits.memory, name)
+            limits = self._limits
+            layout = Layout(plan, dataset, splits, reduces, limits.memory, name, limits.checksums)
             records.stages = layout.specs
             records.submitted = timer.elapsed()
             with self._slot:

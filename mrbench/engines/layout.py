@@ -54,6 +54,7 @@ class Layout:
         reduces: int,
         budget: MemoryBudget,
         execution: str,
+        checksums: bool = False,
     ) -> None:
         """`execution` is the name under which its tasks record themselves."""
         self.plan = plan
@@ -61,6 +62,7 @@ class Layout:
         self.splits = splits
         self.budget = budget
         self.execution = execution
+        self.checksums = checksums
         #: Every stage as the profiler needs it, by its number.
         self.specs: list[StageSpec] = []
         #: Each job comes after those that it reads.
@@ -77,7 +79,7 @@ class Layout:
         barrier = self._add_stage(job, "barrier", 1, sends)
         receive = self._add_stage(job, "receive", reducers, [barrier])
         reduce = self._add_stage(job, "reduce", reducers, [receive])
-        work = ReduceWork(job.reducer, [rows.key for rows in job.maps])
+        work = ReduceWork(job.reducer, [rows.key for rows in job.maps], self.checksums)
         return JobStages(job, maps, sends, barrier, receive, reduce, reducers, work)
 
     def _add_map(self, job: Job, rows: Map, is_side: bool = False) -> MapStage:
@@ -95,9 +97,12 @@ class Layout:
         else:
             source = self.dataset.splits(name, 1) if is_side else self.splits[name]
             tasks = len(source)
-        stage = self._add_stage(job, "map", tasks, parents, self._input_name(job, name))
+        table = "" if isinstance(source, Job) else name
+        stage = self._add_stage(job, "map", tasks, parents, self._input_name(job, name), table)
         most_maps = max(len(each) for each in self.splits.values())
-        work = MapWork.of(rows, self.dataset, self.budget, most_maps)
+        work = MapWork.of(
+            rows, self.dataset, self.budget, most_maps, self.checksums and not is_side
+        )
         return MapStage(stage, work, source, sides)
 
     def _input_name(self, job: Job, source: str) -> str:
@@ -107,9 +112,15 @@ class Layout:
         return next(name for name in names if name not in taken)
 
     def _add_stage(
-        self, job: Job, phase: Phase, tasks: int, parents: list[StageId], input: str = ""
+        self,
+        job: Job,
+        phase: Phase,
+        tasks: int,
+        parents: list[StageId],
+        input: str = "",
+        table: str = "",
     ) -> StageId:
         key = "" if phase == "map" else ", ".join(job.maps[0].key)
         numbers = tuple(parent.number for parent in parents)
-        self.specs.append(StageSpec(job.step, job.name, phase, input, key, tasks, numbers))
+        self.specs.append(StageSpec(job.step, job.name, phase, input, key, tasks, numbers, table))
         return StageId(self.execution, len(self.specs) - 1, phase)

@@ -31,9 +31,12 @@ class MapWork:
     combiner: TableFunction | None
     budget: MemoryBudget
     maps: int
+    checksums: bool = False
 
     @classmethod
-    def of(cls, rows: Map, dataset: Dataset, budget: MemoryBudget, maps: int) -> Self:
+    def of(
+        cls, rows: Map, dataset: Dataset, budget: MemoryBudget, maps: int, checksums: bool = False
+    ) -> Self:
         columns = []
         if isinstance(rows.source, Scan):
             columns = rows.columns_to_read(dataset.columns(rows.source.name))
@@ -45,6 +48,7 @@ class MapWork:
             combiner=rows.combiner,
             budget=budget,
             maps=maps,
+            checksums=checksums,
         )
 
     def __call__(self, source: Split | pa.Table, sides: Sides, task: Recorder) -> pa.Table:
@@ -56,6 +60,8 @@ class MapWork:
                 task.count_input(source)
                 table = self._combine(self._apply(source, sides, slice(None)), task)
             task.count_output(table)
+            if self.checksums:
+                task.record_checksum(table)
         return table
 
     def _scan(self, split: Split, sides: Sides, task: Recorder) -> pa.Table:
@@ -128,10 +134,13 @@ class ReduceWork:
 
     reducer: TableFunction
     keys: list[tuple[str, ...]]  # of each map
+    checksums: bool = False
 
     def __call__(self, tables: Sequence[pa.Table], task: Recorder) -> pa.Table:
         """Reduce one partition, given a table from each of the job's maps."""
         with task.doing("reduce"):
+            if self.checksums:
+                task.record_checksum(*tables)
             output = self.reducer(*tables)
             task.count_input(*tables)
             task.count_output(output)

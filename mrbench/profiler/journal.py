@@ -14,6 +14,7 @@ from typing import Any, Literal, NamedTuple
 
 import pyarrow as pa
 
+from mrbench.profiler.checksum import checksum
 from mrbench.profiler.hotkey import hot_key
 from mrbench.profiler.meters import Meters
 from mrbench.records.format import TRAFFIC, VOLUME, WORK, Phase, Work
@@ -24,6 +25,7 @@ ENTRIES = pa.schema(
     | dict.fromkeys(["start", "work_start", "work_end", "end", "cpu_s"], pa.float64())
     | {f"{work}_s": pa.float64() for work in WORK}
     | {"hot_key": pa.string(), "hot_share": pa.float64()}
+    | {"checksum": pa.int64()}  # of a map's output or a reducer's input; 0 unless it was asked for
 )
 #: What a worker does beside its tasks: `wait` is data on its way, `spill` the scratch disk.
 SPANS = pa.schema({"kind": pa.string(), "start": pa.float64(), "end": pa.float64()})
@@ -149,6 +151,11 @@ class Recorder:
 
     def count_output(self, table: pa.Table) -> None:
         self.entry.update(rows_out=len(table), bytes_out=table.nbytes)
+
+    def record_checksum(self, *tables: pa.Table) -> None:
+        """Record the checksum of what a task hands to a shuffle, or has received from one."""
+        with self.doing("partition"):
+            self.entry["checksum"] = checksum(tables)
 
     def sample_keys(self, tables: Sequence[pa.Table], keys: Sequence[Sequence[str]]) -> None:
         """Record the key value that fills a reducer's input, if one does."""

@@ -23,6 +23,7 @@ class StageSpec:
     key: str
     tasks: int
     parents: tuple[int, ...]  # the numbers of the stages that it reads
+    table: str = ""  # that it scans, if any
 
 
 def last_inputs(tasks: pd.DataFrame, stages: Sequence[StageSpec]) -> Rows:

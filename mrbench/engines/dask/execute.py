@@ -107,7 +107,10 @@ class DaskExecutionGroup(ExecutionGroup):
             with timed(outcome, self._limits, self._zero) as timer:
                 splits = plan_splits(plan, dataset, maps)
                 records.planned = timer.elapsed()
-                layout = Layout(plan, dataset, splits, reduces, self._limits.memory, name)
+                limits = self._limits
+                layout = Layout(
+                    plan, dataset, splits, reduces, limits.memory, name, limits.checksums
+                )
                 answer = stages.build(layout, self._workers, 0 if urgent else turn)
                 timer.require_time_left()  # spare the scheduler a graph that comes too late
                 records.stages = layout.specs
