@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import os
 import re
 import time
@@ -51,8 +52,10 @@ class Allocation:
         if site is None:
             size = f"{memory >> 20}MiB"
             return Site.model_validate({"scheduler": "slurm", "cores": self.cpus, "memory": size})
-        fewer = {"cores": self.cpus, "processes": None} if self.cpus < site.cores else {}
-        return site.model_copy(update={"memory": min(site.memory, memory), **fewer})
+        fitted = {"cores": min(site.cores, self.cpus), "memory": min(site.memory, memory)}
+        if site.processes:  # its workers keep their threads, as far as those divide the cores
+            fitted["processes"] = fitted["cores"] // math.gcd(fitted["cores"], site.threads)
+        return site.model_copy(update=fitted)
 
     def _memory(self) -> int:
         """Ask Slurm for the job's memory on each host. salloc puts it in no variable."""

@@ -17,7 +17,7 @@ from mrbench.cluster.node import Node
 from mrbench.cluster.schedulers import SCHEDULERS, JobState
 from mrbench.cluster.schedulers.base import clock
 from mrbench.cluster.scripts import DEADLINE_VARIABLE
-from mrbench.cluster.site import Site
+from mrbench.cluster.site import BEST_THREADS, Site
 from mrbench.errors import MrbenchError, SiteError
 from mrbench.files import log_tail
 from mrbench.progress import Progress
@@ -236,6 +236,15 @@ def _summary(nodes: list[Node]) -> str:
     return ", ".join(f"{count} {text}" for text, count in said.items())
 
 
+def _note_if_many_workers(site: Site, progress: Progress) -> None:
+    """Warn of a number of cores, such as 127, that only small workers divide."""
+    if not site.processes and site.workers > BEST_THREADS and site.threads < BEST_THREADS / 2:
+        progress.note(
+            f"{site.cores} cores divide only among {site.workers} workers, and every worker adds "
+            f"to a shuffle's cost: try `cores: {site.cores - site.cores % BEST_THREADS}`"
+        )
+
+
 @contextmanager
 def node_pool(
     start_daemons: Callable[[Path], AbstractContextManager[D]],
@@ -251,6 +260,7 @@ def node_pool(
     exit should make the nodes' commands end. `folder` is the run's own, and the nodes must see it.
     """
     memory.note_if_tight(site.memory // site.workers, site.threads, progress)
+    _note_if_many_workers(site, progress)
     on_the_driver = ExitStack()
     pool = failure = None
     key_link = keys.new_folder(folder, site.shared_temp_directory)

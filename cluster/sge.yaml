@@ -1,9 +1,10 @@
 # An mrbench site for Grid Engine. Keys are dask-jobqueue's, with the few that docs/sites.md adds.
 scheduler: sge
 
-# For each node. Every core gets a single-threaded worker.
+# For each node. Its cores are shared among workers of about 8 threads, unless `processes` is set.
 cores: 16
 memory: 60GiB
+# processes: 2
 
 # queue: all.q
 # project: myproject

@@ -1,5 +1,6 @@
 """A batch cluster's settings. The keys are dask-jobqueue's own, and a few of ours."""
 
+import math
 import os
 import re
 import sys
@@ -13,6 +14,19 @@ from mrbench.units import Duration, Size
 WORKER_COMMAND = "distributed.cli.dask_worker"
 # Dask opens an HTTP port even with no dashboard, by default on every interface.
 HTTP_ADDRESS = "127.0.0.1:0"
+# Tasks hold the GIL for about 5% of their time, so a process keeps 8 threads busy, and 16 at most.
+BEST_THREADS = 8
+_MOST_THREADS = 16
+
+
+def default_threads(cores: int) -> int:
+    """Return the threads of each worker on a node: the divisor of its cores that is nearest 8.
+
+    >>> [default_threads(cores) for cores in (4, 12, 20, 28, 128)]
+    [4, 6, 10, 7, 8]
+    """
+    divisors = [threads for threads in range(1, _MOST_THREADS + 1) if cores % threads == 0]
+    return min(divisors, key=lambda threads: abs(math.log2(threads / BEST_THREADS)))
 
 
 def _expanded(text: str) -> str:
@@ -130,7 +144,7 @@ class Site(BaseModel):
     @property
     def workers(self) -> int:
         """The number of worker processes on each node."""
-        return self.processes or self.cores
+        return self.processes or self.cores // default_threads(self.cores)
 
     @property
     def threads(self) -> int:

@@ -30,7 +30,7 @@ def machine(tmp_path, monkeypatch):
         ({"nodes": 9}, "needs at least 512.00 MiB"),
         ({"nodes": 3, "memory": "2GiB"}, "3 x 2.00 GiB.* --nodes to 2"),
         ({"memory": "5GiB"}, "this machine has 4.00 GiB: lower --memory"),
-        ({"site": SITE | {"memory": "4GiB"}}, "256.00 MiB for each.* lower its `processes`"),
+        ({"site": SITE | {"memory": "512MiB"}}, "256.00 MiB for each.* lower its `processes`"),
     ],
 )
 def test_too_little_memory_is_refused_at_once(machine, start, options, message):

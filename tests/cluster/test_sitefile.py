@@ -4,6 +4,7 @@ from importlib.resources import files
 import pytest
 
 from mrbench.cli.main import main
+from mrbench.cluster.allocation import Allocation
 from mrbench.cluster.jobqueue import DEFAULTS
 from mrbench.cluster.schedulers import SCHEDULERS
 from mrbench.cluster.sitefile import load_site, parse_site
@@ -89,7 +90,7 @@ def test_walltime_defaults_to_an_hour(tmp_path, capsys):
         (LEAST + "security: false", "always uses TLS"),
         (LEAST + "cores: 8", "cores is set twice"),
         (LEAST + "processes: 3", "4 cores do not divide among 3"),
-        (LEAST + "nanny: false", "needs its nanny"),
+        (LEAST + "nanny: false\nprocesses: 2", "needs its nanny"),
         (LEAST + "walltime: soon", "walltime must be"),
         (LEAST + "walltime: 01:75:00", "walltime must be"),
         (LEAST + "walltime: 0", "walltime must be"),
@@ -120,3 +121,28 @@ def test_a_bad_site_is_refused_in_one_line(load, text, message):
     with pytest.raises(UsageError, match=re.escape(message)) as raised:
         load(text)
     assert "\n" not in str(raised.value)
+
+
+def test_every_core_gets_a_thread_and_no_worker_more_than_sixteen():
+    def layout(cores, **keys):
+        site = parse_site({"scheduler": "slurm", "cores": cores, "memory": "1TB", **keys})
+        return site.workers, site.threads
+
+    for cores in range(1, 513):
+        workers, threads = layout(cores)
+        assert workers * threads == cores
+        assert threads <= 16
+    layouts = [layout(cores) for cores in (1, 13, 36, 127, 128)]
+    assert layouts == [(1, 1), (1, 13), (4, 9), (127, 1), (16, 8)]
+    assert layout(128, processes=128) == (128, 1)
+
+
+@pytest.mark.parametrize(
+    ("processes", "cpus", "layout"),
+    [(None, 32, (4, 8)), (64, 32, (32, 1)), (16, 32, (8, 4)), (16, 6, (3, 2)), (2, 128, (2, 32))],
+)
+def test_a_site_keeps_its_layout_in_an_allocation(processes, cpus, layout, monkeypatch):
+    monkeypatch.setattr(Allocation, "_memory", lambda _: 1 << 40)
+    site = parse_site({"scheduler": "slurm", "cores": 64, "memory": "1TB", "processes": processes})
+    fitted = Allocation("1", cpus, 0, None).fit(site)
+    assert (fitted.workers, fitted.threads) == layout

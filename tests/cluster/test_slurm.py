@@ -83,7 +83,8 @@ def assert_held_from(slurm, began, nodes):
 
 def test_a_sweep_through_the_queue(slurm):
     options = ["--nodes=1,2,4", "--sf=0.02", "--queries=3,9,13", "--repeat=1", "--out=out"]
-    done = slurm.mrbench("run", slurm.site(cores=2, memory="4GiB", cache="shared"), *options)
+    site = slurm.site(cores=2, processes=2, memory="4GiB", cache="shared")
+    done = slurm.mrbench("run", site, *options)
     assert_scaled(loaded(slurm), workers_per_node=2)
     assert_held_as_slurm_says(slurm)
     assert "Generating SF 0.02 tbl on the workers" in done.stderr
@@ -155,7 +156,9 @@ def test_a_run_inside_the_users_own_job_uses_its_nodes(slurm, quick):
     slurm.drain()
     row = loaded(slurm).queries.iloc[0]
     assert (row["status"], row["nodes"], row["hosts"], row["slots"]) == ("ok", 2, 2, 4)
-    assert loaded(slurm).environments[1]["cluster"]["kind"] == "allocation"
+    environment = loaded(slurm).environments[1]
+    assert environment["cluster"]["kind"] == "allocation"
+    assert [worker["threads"] for worker in environment["workers"].values()] == [2, 2]
 
 
 def test_a_run_does_not_answer_for_what_the_users_job_did_before_it(slurm, quick):
@@ -369,8 +372,9 @@ def test_under_salloc_workers_get_the_jobs_memory(slurm, quick, asked, memory):
 @pytest.mark.parametrize(
     ("asked", "options", "message"),
     [
-        ("--mem=600M", [], r"Slurm job \d+ has 600.00 MiB, which leaves 300.00.* more with --mem"),
-        ("--mem=3G", ["--memory=2GiB"], r"2 x 2.00 GiB, .* has 3.00 GiB"),
+        ("--mem=400M", [], r"Slurm job \d+ has 400.00 MiB, which leaves 400.00.* more with --mem"),
+        ("--mem=3G", ["--threads=3"], r"--threads must divide the 2 CPUs"),
+        ("--mem=3G", ["--memory=2GiB", "--threads=1"], r"2 x 2.00 GiB, .* has 3.00 GiB"),
     ],
 )
 def test_a_job_with_too_little_memory_is_refused(slurm, quick, asked, options, message):
