@@ -12,6 +12,7 @@ from typing import NamedTuple
 import psutil
 
 from mrbench.records.format import Phase
+from mrbench.storage import parser_pool
 
 
 class Cpu(NamedTuple):
@@ -58,8 +59,9 @@ class Meters:
     def cpu(self) -> Cpu:
         """Return the CPU time of the calling thread's slot."""
         background = time.clock_gettime(self._background_clock) if self._background_clock else 0.0
-        # Polars parses on a thread of its own, which is a task's only where there is one task.
-        task = time.process_time() - background if self._slots == 1 else time.thread_time()
+        if self._slots == 1:
+            return Cpu(time.process_time() - background, background)
+        task = time.thread_time() + parser_pool.cpu_seconds()
         return Cpu(task, background / self._slots)
 
     def peak_memory(self) -> int:

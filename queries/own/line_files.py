@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 
 from mrbench.errors import DataError
 from mrbench.queries.own.values import plain_type
+from mrbench.storage import parser_pool
 from mrbench.storage.dataset import TableFile
 from mrbench.storage.faults import Fault
 from mrbench.storage.head import Head
@@ -68,7 +69,7 @@ def parse_json(block: bytes, types: Mapping[str, pa.DataType]) -> pa.Table:
     schema = pa.schema(types)
     if block.isspace():
         return schema.empty_table()
-    with _json_faults():
+    with _json_faults(), parser_pool.using(pl.thread_pool_size()):
         return pl.read_ndjson(block, schema=pl.Schema(schema)).to_arrow().cast(schema)
 
 

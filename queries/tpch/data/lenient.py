@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from mrbench.errors import DataError
 from mrbench.queries.tpch.schema import KEY
-from mrbench.storage import text
+from mrbench.storage import parser_pool, text
 from mrbench.storage.dataset import Piece, TableFile
 from mrbench.storage.faults import Fault
 
@@ -90,6 +90,7 @@ def _scanned(lines: bytes, file: TableFile, types: Types) -> pl.LazyFrame:
 
 def _collected(rows: pl.LazyFrame) -> pa.Table:
     try:
-        return rows.collect().to_arrow()
+        with parser_pool.using(pl.thread_pool_size()):
+            return rows.collect().to_arrow()
     except pl.exceptions.PolarsError as error:
         raise Fault(str(error).splitlines()[0]) from None
