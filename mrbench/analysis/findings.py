@@ -147,7 +147,7 @@ class _Point:
             advice += " or --cache"
         if self.first["format"] != "parquet":
             advice += f", or {self.parquet}, which reads less"
-        return f"reading files takes {cost}, at {rate}/s for each worker", advice
+        return f"reading files takes {cost}, at {rate}/s for each slot", advice
 
     def _shuffle(self, cost: str) -> tuple[str, str]:
         moved = readable(self._bytes("shuffled"))
@@ -213,7 +213,7 @@ class _Point:
         else:
             advice = f"That stage is serial: {self.more_data} makes it matter less."
         observation = (
-            f"Too few tasks for {self.slots} workers: idling for that reason takes "
+            f"Too few tasks for {self.slots} slots: idling for that reason takes "
             f"{self._cost(seconds)}, most of all in {_stage_of_query(worst)}, which has "
             f"{counted(int(worst['tasks']), 'task')}."
         )

@@ -73,7 +73,8 @@ def point_name(executions: pd.DataFrame, catalog: Catalog) -> str:
     """Name the point of these executions by its data, workers and task counts."""
     first = executions.iloc[0]
     data = f"{size_name(first['sf'], catalog)} {first['format']}"
-    workers = f"{counted(first['slots'], 'worker')} on {counted(first['hosts'], 'host')}"
+    slot = "worker" if first["slots"] == first["nodes"] else "thread"
+    workers = f"{counted(first['slots'], slot)} on {counted(first['hosts'], 'host')}"
     tasks = f"{counted(first['maps'], 'map')}, {counted(first['reduces'], 'reduce')}"
     joins = ", broadcast joins" if first["joins"] == "broadcast" else ""
     return f"{data}, {workers}, {tasks}{joins}"

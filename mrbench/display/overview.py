@@ -101,7 +101,7 @@ def _machine(results: Results) -> str:
         return f"{counts} {size} worker {processes} on one machine ({cpus})"
     site = environment["cluster"].get("site", {})
     nodes = "node" if counts == "1" else "nodes"
-    slots = counted(int(rows["slots"].max() // rows["nodes"].max()), "slot")
+    slots = counted(int(rows["slots"].max() // rows["nodes"].max()), "thread")
     queue = f", queue {site['queue']}" if site.get("queue") else ""
     return f"{counts} {nodes} of {slots} under {site.get('scheduler', 'Dask')}{queue} ({cpus})"
 

@@ -143,7 +143,7 @@ def _timeline(tasks: pd.DataFrame, seconds: float, slots: int, width: int) -> li
     lines.append(f"{'':{margin}}0{f'{seconds:.2f} s':>{columns - 1}}")
     lines.append("m map, s shuffle, b barrier, r reduce, . idle; capitals are on the critical path")
     if len(tracks) > _MOST_ROWS:
-        lines.append(f"The first {_MOST_ROWS} of {len(tracks)} workers: --trace writes them all.")
+        lines.append(f"The first {_MOST_ROWS} of {len(tracks)} slots: --trace writes them all.")
     if len(tracks) < slots:
-        lines.append(f"{counted(slots - len(tracks), 'worker')} ran no task.")
+        lines.append(f"{counted(slots - len(tracks), 'slot')} ran no task.")
     return lines

@@ -89,7 +89,7 @@ def test_a_sweep_through_the_queue(slurm):
     assert_held_as_slurm_says(slurm)
     assert "Generating SF 0.02 tbl on the workers" in done.stderr
     assert (slurm.folder / "shared/sf0.02-tbl/lineitem.tbl").exists()
-    assert "8 workers on 4 hosts" in done.stdout
+    assert "8 threads on 4 hosts" in done.stdout
     workers = loaded(slurm).environments[3]["workers"]
     assert all(address.startswith("tls://10.77.0.") for address in workers)
     assert {
