@@ -7,9 +7,10 @@ import math
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from itertools import accumulate, groupby, pairwise
+from functools import cached_property
+from itertools import accumulate, groupby
 from pathlib import Path
-from typing import BinaryIO, ClassVar, Literal
+from typing import BinaryIO, ClassVar, Literal, overload
 
 import pyarrow as pa
 from rich.filesize import decimal as readable
@@ -196,24 +197,63 @@ class Split:
         return self.definition.schema.name
 
 
-def divide(files: Sequence[TableFile], bounds: Sequence[int]) -> Iterator[Split]:
-    """Cut the files, laid end to end, at these places in their extents."""
-    starts = _starts(files)
-    for low, high in pairwise(bounds):
-        spanned = range(bisect.bisect_right(starts, low) - 1, bisect.bisect_left(starts, high))
-        pieces = (
-            Piece(files[at], max(low - starts[at], 0), min(high - starts[at], files[at].extent))
-            for at in spanned
+@dataclass(frozen=True)
+class Splits(Sequence[Split]):
+    """Files laid end to end, and cut at `bounds` in their extents.
+
+    A Split is made only when it is asked for, so a driver pays nothing for each map task.
+    """
+
+    files: Sequence[TableFile]
+    bounds: Sequence[int]
+    added: Mapping[int, tuple[Piece, ...]] = field(default_factory=dict)  # to splits, by index
+    removed: tuple[Removed, ...] | None = None
+
+    def __len__(self) -> int:
+        return max(len(self.bounds) - 1, 0)
+
+    @overload
+    def __getitem__(self, index: int) -> Split: ...
+    @overload
+    def __getitem__(self, index: slice) -> Splits: ...
+    def __getitem__(self, index: int | slice) -> Split | Splits:
+        chosen = range(len(self))[index]
+        return self._split(chosen) if isinstance(chosen, int) else self._part(chosen)
+
+    @cached_property
+    def _starts(self) -> list[int]:
+        return _starts(self.files)
+
+    def _spanned(self, low: int, high: int) -> range:
+        """Return the places of the files between two bounds."""
+        return range(
+            bisect.bisect_right(self._starts, low) - 1, bisect.bisect_left(self._starts, high)
         )
-        yield Split(files[0].definition, tuple(pieces))
+
+    def _split(self, index: int) -> Split:
+        low, high = self.bounds[index : index + 2]
+        pieces = []
+        for at in self._spanned(low, high):
+            file, start = self.files[at], self._starts[at]
+            pieces.append(Piece(file, max(low - start, 0), min(high - start, file.extent)))
+        return Split(self.files[0].definition, (*pieces, *self.added.get(index, ())), self.removed)
+
+    def _part(self, indexes: range) -> Splits:
+        """Return consecutive splits, with only the files that they need."""
+        bounds = self.bounds[indexes.start : indexes.stop + 1]
+        spanned = self._spanned(bounds[0], bounds[-1]) or range(1)  # one has the definition
+        files = self.files[spanned.start : spanned.stop]
+        offset = self._starts[spanned.start]
+        added = {at - indexes.start: own for at, own in self.added.items() if at in indexes}
+        return Splits(files, [bound - offset for bound in bounds], added, self.removed)
 
 
-def split_evenly(files: Sequence[TableFile], count: int) -> list[Split]:
+def split_evenly(files: Sequence[TableFile], count: int) -> Splits:
     """Return exactly `count` splits of plain text. Row groups and whole files may allow fewer."""
     starts = _starts(files)
     extent = starts[-1]
     if all(file.splits_anywhere for file in files):
-        return list(divide(files, [extent * at // count for at in range(count + 1)]))
+        return Splits(files, [extent * at // count for at in range(count + 1)])
 
     def nearest_cut(bound: int) -> int:
         at = bisect.bisect_right(starts, bound) - 1
@@ -223,7 +263,7 @@ def split_evenly(files: Sequence[TableFile], count: int) -> list[Split]:
 
     count = min(count, extent)
     cuts = {nearest_cut(extent * at // count) for at in range(count)}
-    return list(divide(files, sorted(cuts | {extent})))
+    return Splits(files, sorted(cuts | {extent}))
 
 
 def _starts(files: Sequence[TableFile]) -> list[int]:
@@ -286,7 +326,7 @@ class Dataset:
     def size(self, table: str) -> int:
         return sum(file.size for file in self.tables[table])
 
-    def splits(self, table: str, count: int) -> list[Split]:
+    def splits(self, table: str, count: int) -> Splits:
         """Return exactly `count` splits of plain text, and at most that many of other files."""
         return split_evenly(self.tables[table], count)
 
@@ -295,7 +335,7 @@ class Dataset:
 
         def first(files: tuple[TableFile, ...]) -> tuple[TableFile, ...]:
             extent = sum(file.extent for file in files)
-            (split,) = divide(files, [0, min(extent, math.ceil(extent * share))])
+            (split,) = Splits(files, [0, min(extent, math.ceil(extent * share))])
             return tuple(
                 replace(piece.file, extent=piece.stop, stop_after=_LARGEST_SAMPLE)
                 for piece in split.pieces

@@ -6,7 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from mrbench.files import atomically
-from mrbench.storage.dataset import Dataset, Split, divide
+from mrbench.storage.dataset import Dataset, Split, Splits
 from mrbench.storage.source import opened
 
 # Both are part of the fingerprint's definition.
@@ -33,7 +33,7 @@ def _blocks(dataset: Dataset) -> Iterator[Split]:
     for table, files in dataset.tables.items():
         size = dataset.size(table)
         as_bytes = [replace(file, extent=file.size) for file in files]
-        yield from divide(as_bytes, [*range(0, size, _BLOCK), size])
+        yield from Splits(as_bytes, [*range(0, size, _BLOCK), size])
 
 
 def _hash_block(block: Split) -> str:

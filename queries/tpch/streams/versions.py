@@ -9,7 +9,7 @@ import pyarrow as pa
 from mrbench.queries.tpch.data.definition import definition_of
 from mrbench.queries.tpch.schema import TABLES
 from mrbench.queries.tpch.streams.updates import UpdateSet
-from mrbench.storage.dataset import Dataset, Piece, Removed, Split, TableFile
+from mrbench.storage.dataset import Dataset, Piece, Removed, Splits, TableFile
 
 _CHANGING = ("orders", "lineitem")
 
@@ -32,16 +32,15 @@ class Version(Dataset):
     def dataset(self) -> Self:
         return self
 
-    def splits(self, table: str, count: int) -> list[Split]:
+    def splits(self, table: str, count: int) -> Splits:
         """Return as many splits as before, with the added files dealt out among them."""
         splits = super().splits(table, count)
         if table not in _CHANGING:
             return splits
         added = [Piece.whole(file) for file in self.added if file.table == table]
-        return [
-            Split(split.definition, (*split.pieces, *added[at :: len(splits)]), self.removed)
-            for at, split in enumerate(splits)
-        ]
+        step = len(splits)
+        dealt = {at: tuple(added[at::step]) for at in range(min(step, len(added)))}
+        return replace(splits, added=dealt, removed=self.removed)
 
     def beside(self, files: UpdateSet) -> Self:
         """Return the data together with an update set, for a modification to read."""
