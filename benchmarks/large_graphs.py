@@ -10,7 +10,7 @@ import time
 from pathlib import Path
 
 from mrbench.engines import sizing
-from mrbench.engines.dask import stages
+from mrbench.engines.dask.stages import Graph
 from mrbench.engines.layout import Layout
 from mrbench.queries.tpch.catalog import QUERIES
 from mrbench.queries.tpch.data.definition import definition_of
@@ -20,7 +20,7 @@ from mrbench.storage.dataset import Dataset, Dialect, TableFile
 _LINE_BYTES = {"lineitem": 127, "orders": 115, "partsupp": 149, "part": 121, "customer": 162}
 
 
-def graph_without_data(number, sf, workers):
+def graph_without_data(number, sf, workers, threads):
     """Return the tasks as the scheduler would get them, with the default task counts."""
 
     def files(table):
@@ -35,11 +35,10 @@ def graph_without_data(number, sf, workers):
 
     data = Dataset(Path("/nowhere"), sf, {table: files(table) for table in TABLES})
     plan = QUERIES[number].plan()
-    budget = sizing.MemoryBudget.of(data, workers, 4e9)
+    budget = sizing.MemoryBudget.of(data, workers * threads, 4e9)
     splits = sizing.plan_splits(plan, data, budget.maps)
     addresses = [f"tls://10.0.{at // 256}.{at % 256}:40000" for at in range(workers)]
-    stage = stages.build(Layout(plan, data, splits, budget.reduces, budget, "0" * 32), addresses)
-    return stage.__dask_optimize__(stage.dask, stage.__dask_keys__())
+    return Graph(Layout(plan, data, splits, budget.reduces, budget, "0" * 32), addresses, threads)
 
 
 def main():

@@ -4,7 +4,7 @@ import tempfile
 import threading
 import time
 from collections.abc import Callable, Sequence
-from contextlib import AbstractContextManager, suppress
+from contextlib import suppress
 from functools import partial
 from pathlib import Path
 from typing import Any, Concatenate, ParamSpec, Self, TypeVar
@@ -14,17 +14,19 @@ import pyarrow as pa
 from mrbench.cgroups import usable_memory
 from mrbench.engines import host_setup, standstill
 from mrbench.engines.base import Engine, ExecutionGroup, Limits, Outcome, WorkerLost
-from mrbench.engines.layout import JobStages, Layout, MapStage
+from mrbench.engines.layout import Layout, ReduceStage, SendStage, Step
+from mrbench.engines.parcels import Parcel
+from mrbench.engines.pipelines import PipelineRunner
+from mrbench.engines.routing import Routed
 from mrbench.engines.sizing import MemoryBudget, plan_splits
+from mrbench.engines.spool import Spool
 from mrbench.engines.timing import Timer, timed
-from mrbench.engines.widths import widened
-from mrbench.engines.work import blocks_to_send
 from mrbench.plan import Job
 from mrbench.profiler import journal
-from mrbench.profiler.journal import Recorder, StageId
+from mrbench.profiler.journal import Recorder
 from mrbench.profiler.meters import Meters
 from mrbench.resources import Resources
-from mrbench.storage.dataset import Dataset, Split
+from mrbench.storage.dataset import Dataset
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -32,14 +34,14 @@ U = TypeVar("U")
 
 WORKER = "in-process"
 
-Blocks = list[list[pa.RecordBatch]]  # what one map has sent to each reducer
+_BUFFER_SIZE = 32 << 20  # bytes of map output whose small blocks are merged
 
 
 def run_in_process(plan: Job, dataset: Dataset, maps: int = 1, reduces: int = 1) -> pa.Table:
     """Return a plan's answer, with no limits and no records. Exceptions keep their tracebacks."""
     splits = plan_splits(plan, dataset, maps)
     layout = Layout(plan, dataset, splits, reduces, MemoryBudget(), execution="unrecorded")
-    return _TaskRunner(layout, before_task=lambda: None).run()
+    return _run(layout, before_task=lambda: None)
 
 
 class InProcessEngine(Engine):
@@ -123,7 +125,7 @@ class InProcessExecutionGroup(ExecutionGroup):
             records.stages = layout.specs
             records.submitted = timer.elapsed()
             with self._slot:
-                answer = _TaskRunner(layout, lambda: self._require_still_wanted(timer)).run()
+                answer = _run(layout, lambda: self._require_still_wanted(timer))
             timer.require_time_left()
             records.done = timer.elapsed()
             outcome.answer = answer
@@ -139,68 +141,42 @@ class _Abandoned(Exception):
     pass
 
 
-class _TaskRunner:
-    """One execution's tasks, run in order. The shuffle's blocks stay in memory."""
+class _Runner(PipelineRunner):
+    """One step's tasks, run in order. The shuffle's blocks stay in memory."""
 
-    def __init__(self, layout: Layout, before_task: Callable[[], None]) -> None:
-        self._layout = layout
+    def __init__(self, layout: Layout, spool: Spool, before_task: Callable[[], None]) -> None:
+        super().__init__(layout.budget, {})
+        self._own_spool = spool
         self._before_task = before_task
-        self._outputs: dict[Job, list[pa.Table]] = {}
-        self._broadcast_sides: dict[str, tuple[int, int]] = {}  # rows and bytes, by job
 
-    def run(self) -> pa.Table:
-        for job, stages in self._layout.jobs.items():
-            self._outputs[job] = self._run_job(stages)
-        return pa.concat_tables(self._outputs[self._layout.plan])
+    def run_step(self, step: Step) -> None:
+        self.make_sides(step.sides)
+        for reader in step.readers.values():
+            for reducer in range(reader.reducers):
+                self.run(reader, reducer)
+        for pipeline, splits in step.scans:
+            for index, split in enumerate(splits):
+                self.run(pipeline, index, split)
+        for barrier in step.barriers:
+            with self._recording(barrier, 0):
+                pass  # every block is there as soon as it is sent
 
-    def _run_job(self, stages: JobStages) -> list[pa.Table]:
-        sent = [self._send(stages, input) for input in range(len(stages.maps))]
-        with self._task(stages.barrier, 0):
-            pass  # every block is there as soon as it is sent
-        outputs = []
-        for reducer in range(stages.reducers):
-            with self._task(stages.receive, reducer) as task, task.doing("partition"):
-                tables = [widened(blocks[reducer]) for blocks in sent]
-                self._require_fit(stages, tables)
-                task.entry["rows_out"] = sum(len(table) for table in tables)
-            with self._task(stages.reduce, reducer) as task:
-                outputs.append(stages.work(tables, task))
-        return outputs
-
-    def _map(self, stage: MapStage) -> list[pa.Table]:
-        sides = [self._map(side) if side else [] for side in stage.sides]
-        sources: Sequence[Split | pa.Table]
-        sources = self._outputs[stage.source] if isinstance(stage.source, Job) else stage.source
-        tables = []
-        for index, source in enumerate(sources):
-            with self._task(stage.id, index) as task:
-                tables.append(stage.work(source, sides, task))
-        return tables
-
-    def _send(self, stages: JobStages, input: int) -> Blocks:
-        key = stages.job.maps[input].key
-        sent: Blocks = [[] for _ in range(stages.reducers)]
-        for index, table in enumerate(self._map(stages.maps[input])):
-            with self._task(stages.sends[input], index) as task, task.doing("send"):
-                _, blocks = blocks_to_send(table, key, stages.reducers, index, task)
-                task.entry["bytes_out"] = sum(block.nbytes for block in blocks.values())
-                for reducer, block in blocks.items():
-                    sent[reducer].append(block)
-        return sent
-
-    def _require_fit(self, stages: JobStages, tables: list[pa.Table]) -> None:
-        budget = self._layout.budget
-        job = stages.job
-        rows = sum(len(table) for table in tables)
-        size = sum(table.nbytes for table in tables)
-        if stages.is_broadcast:
-            self._broadcast_sides[job.name] = rows, size
-            budget.require_side_fits(job.name, rows, size)
-            budget.require_all_sides_fit(self._broadcast_sides)
-        else:
-            reducers = None if job.fixed_size else stages.reducers
-            budget.require_reducer_fits(job.name, reducers, rows, size)
-
-    def _task(self, stage: StageId, index: int) -> AbstractContextManager[Recorder]:
+    def _require_still_wanted(self) -> None:
         self._before_task()
-        return journal.recording(stage, index)
+
+    def _send(self, stage: SendStage, index: int, routed: Routed, task: Recorder) -> None:
+        with task.doing("send"):
+            if len(routed.rows) or index == 0:
+                self._own_spool.store(self._own_spool.add([Parcel.of(stage.id.number, routed)]))
+
+    def _spool(self, stage: ReduceStage) -> Spool:
+        return self._own_spool
+
+
+def _run(layout: Layout, before_task: Callable[[], None]) -> pa.Table:
+    spool = Spool(None, _BUFFER_SIZE)
+    for step in layout.steps:
+        _Runner(layout, spool, before_task).run_step(step)
+    runner = _Runner(layout, spool, before_task)
+    reducers = range(layout.answer.reducers)
+    return pa.concat_tables(runner.output(layout.answer, reducer) for reducer in reducers)

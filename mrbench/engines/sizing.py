@@ -1,7 +1,7 @@
 """How many map and reduce tasks a query gets, and whether they fit a worker's memory."""
 
 import math
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Self
 
@@ -34,10 +34,10 @@ def largest_table(plan: Job, dataset: Dataset) -> str:
     return max(sorted(plan.tables), key=dataset.size)
 
 
-def plan_splits(plan: Job, dataset: Dataset, maps: int) -> dict[str, list[Split]]:
+def plan_splits(plan: Job, dataset: Dataset, maps: int) -> dict[str, Sequence[Split]]:
     """Cut the plan's largest table into `maps` splits, and the others into fewer, by their size."""
     largest = dataset.size(largest_table(plan, dataset))
-    splits = {}
+    splits: dict[str, Sequence[Split]] = {}
     for table in plan.tables:
         count = round(maps * dataset.size(table) / largest) if largest else maps
         splits[table] = dataset.splits(table, max(1, count))

@@ -32,10 +32,17 @@ def _narrowed(column: pa.Array) -> pa.Array:
     return pa.array(values.astype(width.dtype, copy=False))
 
 
-def widened(blocks: Sequence[pa.RecordBatch]) -> pa.Table:
+@lru_cache
+def wide_schema(serialised: frozenset[bytes]) -> pa.Schema:
+    """Return the schema that narrowed ones had before. Refuse those that had different ones."""
+    schemas = {parsed_schema(each).metadata[_WIDE] for each in serialised}
+    return pa.concat_tables(parsed_schema(each).empty_table() for each in schemas).schema
+
+
+def widened(blocks: Sequence[pa.RecordBatch], wide: pa.Schema) -> pa.Table:
     """Return the blocks as one table of their first types, though each may have other widths."""
-    schemas = map(parsed_schema, {block.schema.metadata[_WIDE] for block in blocks})
-    wide = pa.concat_tables(each.empty_table() for each in schemas).schema  # refuses unlike ones
+    if not blocks:
+        return pa.Table.from_batches([], wide)
     if not wide.names:
         return table_of({}, sum(map(len, blocks)))
     columns = zip(*(block.columns for block in blocks), strict=True)
@@ -61,7 +68,7 @@ def _widened(pieces: Sequence[pa.Array], kind: pa.DataType) -> pa.Array | pa.Chu
     )
 
 
-@lru_cache
+@lru_cache(maxsize=1024)
 def parsed_schema(serialised: bytes) -> pa.Schema:
     """Parse a schema once, however many blocks have it."""
     return pa.ipc.read_schema(pa.py_buffer(serialised))

@@ -1,4 +1,4 @@
-"""What one task does to map, to send or to reduce, on any engine."""
+"""What one task does to map or to reduce, on any engine."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,7 +6,6 @@ from typing import Self
 
 import pyarrow as pa
 
-from mrbench.engines.partition import partition
 from mrbench.engines.sizing import MemoryBudget
 from mrbench.plan import Map, Scan
 from mrbench.plan.expressions import decoded_table
@@ -112,20 +111,6 @@ def _joined(blocks: list[pa.Table]) -> pa.Table:
     if any(each.schema != blocks[0].schema for each in blocks):  # only some files have dictionaries
         blocks = [decoded_table(each) for each in blocks]
     return concatenated(blocks)
-
-
-def blocks_to_send(
-    table: pa.Table, key: Sequence[str], reducers: int, index: int, task: Recorder
-) -> tuple[pa.Schema, dict[int, pa.RecordBatch]]:
-    """Partition the output of map task `index`, and return the blocks' schema and the blocks."""
-    with task.doing("partition"):
-        schema, blocks = partition(table, key, reducers)
-    if index == 0:
-        # Every reducer hears from each map's first task, so it learns the columns even where it
-        # gets no rows, and a missing block is an error and not an empty input.
-        blocks = dict.fromkeys(range(reducers), pa.RecordBatch.from_pylist([], schema)) | blocks
-    task.count_input(table)
-    return schema, blocks
 
 
 @dataclass(frozen=True)

@@ -51,12 +51,20 @@ class JournalTables(NamedTuple):
     spans: pa.Table
 
 
+class Transfer(NamedTuple):
+    """How side inputs came from another worker."""
+
+    from_other_host: bool
+    start: float  # by `perf_counter`
+    end: float
+
+
 class Journal:
     """The tasks and spans of one execution in one process."""
 
     def __init__(self, meters: Meters, zero: float) -> None:
         self.meters = meters
-        self._zero = zero
+        self.zero = zero
         self._entries: list[dict[str, Any]] = []
         self._spans: dict[SpanKind, list[tuple[float, float]]] = {"wait": [], "spill": []}
         self._running: dict[int, dict[str, Any]] = {}  # by thread
@@ -64,7 +72,7 @@ class Journal:
 
     def now(self) -> float:
         """Return the time by the clock that all workers share. No host's wall clock moves it."""
-        return time.perf_counter() - self._zero
+        return time.perf_counter() - self.zero
 
     def add_span(self, kind: SpanKind, start: float, end: float) -> None:
         """Add a span, merged with those it overlaps: a large shuffle has millions of messages."""
@@ -82,23 +90,17 @@ class Journal:
         now = self.now()
         entry = _BLANK_ENTRY | {"stage": stage.number, "index": index, "start": now}
         with self._lock:
-            fetched = self.meters.fetched(stage.phase)
-            entry["bytes_fetched"] = fetched.bytes
-            entry["bytes_crossed"] = fetched.bytes_from_other_hosts
-            for began_ago, ended_ago in fetched.transfers:
-                self.add_span("wait", now - began_ago, now - ended_ago)
             # Between tasks, a worker spills the last one's output and reads the next one's input.
             self.add_span("spill", now - self._record_spill(), now)
             entry["slot"] = self.meters.slot()
             self._running[threading.get_ident()] = entry
         return entry
 
-    def close(self, keep: bool) -> None:
+    def close(self) -> None:
         """End the entry of the calling thread's task."""
         with self._lock:
             entry = self._running[threading.get_ident()]
-            if keep:
-                self._entries.append(entry)
+            self._entries.append(entry)
             self._record_spill()
             peak = self.meters.peak_memory()
             for each in self._running.values():
@@ -126,24 +128,24 @@ class Journal:
 
 
 class Recorder:
-    """What a running task records through. Outside `doing`, the task counts as blocked."""
+    """What a running task records through. Before and after its work, it counts as blocked."""
 
     def __init__(self, journal: Journal | None, entry: dict[str, Any]) -> None:
         self.entry = entry
         self._journal = journal
         self._nested_work: list[Work] = []
-        self._last_reading = (0.0, 0.0, 0.0)  # the time, the task's CPU and the background's
+        #: The time, the task's CPU and the background's.
+        self._last_reading: tuple[float, float, float] | None = None
 
     @contextmanager
     def doing(self, work: Work) -> Iterator[None]:
         """Count the time inside towards `work`, but for that in a nested `doing`."""
-        self._record_elapsed()
+        self._record_elapsed(self._nested_work[-1] if self._nested_work else work)
         self._nested_work.append(work)
         try:
             yield
         finally:
-            self._record_elapsed()
-            self._nested_work.pop()
+            self._record_elapsed(self._nested_work.pop())
 
     def count_input(self, *tables: pa.Table) -> None:
         self.entry["rows_in"] = sum(len(table) for table in tables)
@@ -151,6 +153,14 @@ class Recorder:
 
     def count_output(self, table: pa.Table) -> None:
         self.entry.update(rows_out=len(table), bytes_out=table.nbytes)
+
+    def count_fetched(self, size: int, transfer: Transfer) -> None:
+        """Record side inputs that came from another worker, and the wait for them."""
+        self.entry["bytes_fetched"] = size
+        self.entry["bytes_crossed"] = size if transfer.from_other_host else 0
+        if self._journal:
+            zero = self._journal.zero
+            self._journal.add_span("wait", transfer.start - zero, transfer.end - zero)
 
     def record_checksum(self, *tables: pa.Table) -> None:
         """Record the checksum of what a task hands to a shuffle, or has received from one."""
@@ -162,24 +172,24 @@ class Recorder:
         if self._journal:
             self.entry.update(hot_key(tables, keys))
 
-    def _record_elapsed(self) -> None:
-        """Charge the time since the last reading to the innermost work."""
+    def _record_elapsed(self, work: Work) -> None:
+        """Charge the time since the last reading, if there was one, to a kind of work."""
         if self._journal is None:
             return
         entry = self.entry
         before = self._last_reading
         now = self._journal.now()
-        self._last_reading = after = (now, *self._journal.meters.cpu())
-        if not entry["work_start"]:
-            entry["work_start"] = now
+        cpu, background = self._journal.meters.cpu()
+        self._last_reading = now, cpu, background
         entry["work_end"] = now
-        if self._nested_work:
-            seconds, cpu, background = (a - b for a, b in zip(after, before, strict=True))
-            work = self._nested_work[-1]
-            lost = 0.0 if work in _DISK_WORK else _lost_to_background(seconds, cpu, background)
-            entry[f"{work}_s"] += seconds - lost
-            entry["send_s"] += lost
-            entry["cpu_s"] += cpu
+        if before is None:
+            entry["work_start"] = now
+            return
+        seconds, cpu, background = now - before[0], cpu - before[1], background - before[2]
+        lost = 0.0 if work in _DISK_WORK else _lost_to_background(seconds, cpu, background)
+        entry[f"{work}_s"] += seconds - lost
+        entry["send_s"] += lost
+        entry["cpu_s"] += cpu
 
 
 def _lost_to_background(seconds: float, cpu: float, background: float) -> float:
@@ -193,7 +203,6 @@ def _lost_to_background(seconds: float, cpu: float, background: float) -> float:
 
 
 _journals: dict[str, Journal] = {}  # by execution
-_thread = threading.local()
 
 
 def begin(executions: Sequence[str], zero: float, meters: Meters) -> None:
@@ -207,27 +216,14 @@ def of(execution: str) -> Journal | None:
 
 
 @contextmanager
-def recording(
-    stage: StageId, index: int, discard_on: tuple[type[Exception], ...] = ()
-) -> Iterator[Recorder]:
-    """Record an attempt at a task, unless it ends in one of the exceptions `discard_on`."""
+def recording(stage: StageId, index: int) -> Iterator[Recorder]:
+    """Record an attempt at a task."""
     journal = of(stage.execution)
-    _thread.task = task = Recorder(journal, journal.open(stage, index) if journal else {})
-    keep = True
     try:
-        yield task
-    except discard_on:
-        keep = False
-        raise
+        yield Recorder(journal, journal.open(stage, index) if journal else {})
     finally:
         if journal:
-            journal.close(keep)
-
-
-def running() -> Recorder:
-    """Return the calling thread's task, for code that a framework calls on its behalf."""
-    task: Recorder = _thread.task
-    return task
+            journal.close()
 
 
 def drain(executions: Sequence[str]) -> dict[str, JournalTables]:

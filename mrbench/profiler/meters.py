@@ -11,7 +11,6 @@ from typing import NamedTuple
 
 import psutil
 
-from mrbench.records.format import Phase
 from mrbench.storage import parser_pool
 
 
@@ -19,7 +18,7 @@ class Cpu(NamedTuple):
     """Seconds of CPU time so far."""
 
     task: float
-    background: float  # this slot's share of the thread that sends, receives and stores blocks
+    background: float  # this slot's share of the threads that send, receive and store blocks
 
 
 class Spilled(NamedTuple):
@@ -29,25 +28,16 @@ class Spilled(NamedTuple):
     bytes: int = 0
 
 
-class Fetched(NamedTuple):
-    """The inputs that came to a task from other workers."""
-
-    bytes: int = 0
-    bytes_from_other_hosts: int = 0
-    #: How many seconds ago each transfer began, and ended.
-    transfers: Sequence[tuple[float, float]] = ()
-
-
 class Meters:
-    """The meters of any process. An engine that spills or fetches tables extends them."""
+    """The meters of any process. An engine that spills tables extends them."""
 
-    def __init__(self, slots: int = 1, background_thread: int | None = None) -> None:
-        """`background_thread` identifies the thread that moves blocks, if there is one."""
+    def __init__(self, slots: int = 1, background_threads: Sequence[int] = ()) -> None:
+        """`background_threads` identify the threads that move and store blocks."""
         self._slots = slots
         self._slot_of_thread: dict[int, int] = {}
-        self._background_clock = None
-        if background_thread is not None and sys.platform == "linux":
-            self._background_clock = time.pthread_getcpuclockid(background_thread)
+        self._background_clocks = []
+        if sys.platform == "linux":
+            self._background_clocks = list(map(time.pthread_getcpuclockid, background_threads))
         self.peak_memory()
 
     def slot(self) -> int:
@@ -58,7 +48,7 @@ class Meters:
 
     def cpu(self) -> Cpu:
         """Return the CPU time of the calling thread's slot."""
-        background = time.clock_gettime(self._background_clock) if self._background_clock else 0.0
+        background = sum(map(time.clock_gettime, self._background_clocks))
         if self._slots == 1:
             return Cpu(time.process_time() - background, background)
         task = time.thread_time() + parser_pool.cpu_seconds()
@@ -76,10 +66,6 @@ class Meters:
     def spilled(self) -> Spilled:
         """Return what the engine has spilled since the last call."""
         return Spilled()
-
-    def fetched(self, phase: Phase) -> Fetched:
-        """Return what the engine fetched for the task that the calling thread is beginning."""
-        return Fetched()
 
 
 @cache

@@ -14,7 +14,7 @@ Rows = NDArray[np.int64]  # positions in a frame of tasks; -1 for none
 
 @dataclass(frozen=True)
 class StageSpec:
-    """The tasks of one phase of a job, on one input. An engine may fuse a chain of stages."""
+    """The tasks of one phase of a job, on one input."""
 
     step: int
     job: str
@@ -24,6 +24,7 @@ class StageSpec:
     tasks: int
     parents: tuple[int, ...]  # the numbers of the stages that it reads
     table: str = ""  # that it scans, if any
+    after: tuple[int, ...] = ()  # the numbers of other stages that it waits for
 
 
 def last_inputs(tasks: pd.DataFrame, stages: Sequence[StageSpec]) -> Rows:
@@ -37,7 +38,7 @@ def last_inputs(tasks: pd.DataFrame, stages: Sequence[StageSpec]) -> Rows:
     last = np.full(offsets[-1], -1)
     for number, stage in enumerate(stages):
         own = last[offsets[number] : offsets[number + 1]]
-        for parent in stage.parents:
+        for parent in {*stage.parents, *stage.after}:
             rows = row_of[offsets[parent] : offsets[parent + 1]]
             if len(rows) != stage.tasks:  # each task needs them all, and not just its counterpart
                 rows = rows[[ends[rows].argmax()]]

@@ -6,8 +6,9 @@ import duckdb
 import pyarrow as pa
 
 from mrbench.checks.ranking import DUCKDB_CONFIG
-from mrbench.engines.partition import partition
-from mrbench.engines.widths import narrowed, widened
+from mrbench.engines.parcels import Parcel
+from mrbench.engines.routing import route
+from mrbench.engines.spool import Spool
 from mrbench.plan import Job
 from mrbench.plan.tables import concatenated
 
@@ -34,7 +35,7 @@ def run(plan, tables, maps, reduces):
 
     for job in plan.jobs:
         inputs = [
-            _shuffle(mapped(rows, maps), rows.key, job.reducers(reduces)) for rows in job.maps
+            shuffled(mapped(rows, maps), rows.key, job.reducers(reduces)) for rows in job.maps
         ]
         outputs[job] = [job.reducer(*each) for each in zip(*inputs, strict=True)]
     return concatenated(outputs[plan])
@@ -50,10 +51,11 @@ def _splits(tables, rows, maps):
     return [table[start:end] for start, end in pairwise(bounds)]
 
 
-def _shuffle(tables, key, reducers):
-    received = [[narrowed(tables[0].slice(0, 0))] for _ in range(reducers)]
-    for table in tables:
-        schema, blocks = partition(table, key, reducers)
-        for reducer, block in blocks.items():
-            received[reducer].append(pa.ipc.read_record_batch(block.serialize(), schema))
-    return [widened(blocks) for blocks in received]
+def shuffled(tables, key, reducers):
+    """Return each reducer's table, given each map task's."""
+    spool = Spool(None, buffer_size=1)
+    for index, table in enumerate(tables):
+        if len(table) or index == 0:
+            packed = Parcel.of(0, route(table, key, reducers)).packed()
+            spool.store(spool.add([Parcel.unpacked(packed)]))
+    return [spool.read(0, reducer) for reducer in range(reducers)]

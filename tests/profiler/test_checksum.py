@@ -5,9 +5,8 @@ from decimal import Decimal
 import pyarrow as pa
 import pytest
 
-from mrbench.engines.partition import partition
-from mrbench.engines.widths import widened
 from mrbench.profiler.checksum import checksum, wrapped
+from tests.plan.in_memory import shuffled
 
 STRUCT = pa.struct({"a": pa.int32(), "b": pa.string()})
 #: A type, and three of its values, the first of them as like a NULL as can be.
@@ -52,8 +51,7 @@ def test_slices_chunks_and_order_do_not_matter(kind, values):
 @each_type
 def test_the_reducers_checksums_add_up_to_the_maps(kind, values):
     table = pa.table({"key": range(40), "x": pa.array([*values, None] * 10, kind)})
-    _, blocks = partition(table, ["key"], 7)
-    received = [checksum([widened([block])]) for block in blocks.values()]
+    received = [checksum([each]) for each in shuffled([table], ["key"], 7)]
     assert wrapped(sum(received)) == checksum([table])
 
 

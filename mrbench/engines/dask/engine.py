@@ -53,7 +53,8 @@ class DaskEngine(Engine):
         raise MrbenchError(UNSTEADY)
 
     def execution_group(self, count: int, limits: Limits) -> DaskExecutionGroup:
-        return DaskExecutionGroup(self.client, count, limits)
+        threads = min(each["threads"] for each in self.workers.values())
+        return DaskExecutionGroup(self.client, threads, count, limits)
 
     def map(self, function: Callable[[T], U], items: Sequence[T], title: str) -> list[U]:
         with dask.config.set(NO_LARGE_GRAPH_WARNING):

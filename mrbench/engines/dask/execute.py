@@ -11,11 +11,11 @@ from distributed import Client, Future, Worker, futures_of
 
 from mrbench.engines import standstill
 from mrbench.engines.base import ExecutionGroup, Limits, Outcome
-from mrbench.engines.dask import stages
 from mrbench.engines.dask.private.client import start_gathering
-from mrbench.engines.dask.private.scheduler import forget_sides
+from mrbench.engines.dask.private.scheduler import forget_batches, offer_batches, worker_statuses
 from mrbench.engines.dask.private.shuffle import time_scheduler_lookups
 from mrbench.engines.dask.private.worker import DaskMeters, has_tasks_of
+from mrbench.engines.dask.stages import Graph
 from mrbench.engines.layout import Layout
 from mrbench.engines.sizing import plan_splits
 from mrbench.engines.timing import Timer, timed
@@ -43,9 +43,9 @@ class WorkerWatch:
 
     def addresses(self) -> set[str]:
         """Return the present workers, and end the run if one has been paused for long."""
-        workers = self._client.scheduler_info(n_workers=-1)["workers"]
+        workers = self._client.run_on_scheduler(worker_statuses)
         # Our own workers never pause, but those of a cluster that was already up may, for ever.
-        paused = [address for address, each in workers.items() if each["status"] == "paused"]
+        paused = [address for address, status in workers.items() if status == "paused"]
         if not paused:
             self._last_seen_running = time.monotonic()
         elif time.monotonic() - self._last_seen_running > _PAUSED_S:
@@ -56,10 +56,12 @@ class WorkerWatch:
 class DaskExecutionGroup(ExecutionGroup):
     """Up to `count` executions, which lack the workers' journals until the group ends."""
 
-    def __init__(self, client: Client, count: int, limits: Limits) -> None:
+    def __init__(self, client: Client, threads: int, count: int, limits: Limits) -> None:
+        """`threads` is the number that each worker has at least."""
         super().__init__(count, limits)
         self._client = client
-        self._with_broadcasts: list[str] = []
+        self._threads = threads
+        self._with_backlogs: list[str] = []
         self._settings = ExitStack()
 
     def __enter__(self) -> Self:
@@ -111,12 +113,13 @@ class DaskExecutionGroup(ExecutionGroup):
                 layout = Layout(
                     plan, dataset, splits, reduces, limits.memory, name, limits.checksums
                 )
-                answer = stages.build(layout, self._workers, 0 if urgent else turn)
+                graph = Graph(layout, self._workers, self._threads, 0 if urgent else turn)
                 timer.require_time_left()  # spare the scheduler a graph that comes too late
                 records.stages = layout.specs
-                if any(job.is_broadcast for job in layout.jobs.values()):
-                    self._with_broadcasts.append(name)
-                futures = futures_of(self._client.persist(answer))
+                if graph.backlogs:
+                    self._with_backlogs.append(name)
+                    self._client.run_on_scheduler(offer_batches, name, graph.backlogs)
+                futures = futures_of(self._client.persist(graph.answer))
                 records.submitted = timer.elapsed()
                 if self._wait(futures, timer):
                     records.done = timer.elapsed()
@@ -135,8 +138,8 @@ class DaskExecutionGroup(ExecutionGroup):
         standstills = client.run(standstill.stop_watching, self._id, on_error="ignore")
         timed_out = any(each.timed_out for each in self._outcomes.values())
         _wait_for_last_tasks(client, self._id, may_restart=timed_out and self._limits.restart)
-        if self._with_broadcasts:
-            client.run_on_scheduler(forget_sides, self._with_broadcasts)
+        if self._with_backlogs:
+            client.run_on_scheduler(forget_batches, self._with_backlogs)
         journals = client.run(journal.drain, self._names, on_error="ignore")
         return list(standstills.values()), journals
 

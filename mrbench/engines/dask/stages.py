@@ -1,124 +1,118 @@
-"""Turns a plan's stages into Bags, in which M + R + 1 tasks shuffle M x R blocks.
+"""Turns a plan's stages into Bags, with a partition for each worker in each step.
 
-All the maps of a job share one shuffle, so a join's two sides meet on the same worker.
+So the scheduler's work follows the number of workers, and not that of the map and reduce tasks,
+which the partitions hold.
 """
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
-from typing import Any
 
-from dask.task_spec import List, Task, TaskRef
+import numpy as np
+from dask.task_spec import List, TaskRef
 
 from mrbench.engines.dask import tasks
-from mrbench.engines.dask.private.graph import Stage
-from mrbench.engines.dask.private.shuffle import RequireFit, Shuffle
-from mrbench.engines.layout import JobStages, Layout, MapStage
-from mrbench.plan import Job, Scan
-from mrbench.profiler.journal import StageId
-from mrbench.storage.dataset import Split
-
-Call = tuple[Any, ...]  # a function and its arguments
-
-# Each execution has a range of priorities: one for each table that it scans, and one for the rest.
-_PRIORITIES = 16
+from mrbench.engines.dask.placement import reducers_on, scan_batches
+from mrbench.engines.dask.private.graph import PinnedBag, pickled
+from mrbench.engines.dask.private.shuffle import Shuffle
+from mrbench.engines.layout import Layout, Pipeline, Step
 
 
-def build(layout: Layout, workers: Sequence[str], turn: int = 0) -> Stage:
-    """Return the Bag of the plan's answer. The tasks of executions with earlier turns go first.
+class Graph:
+    """The Bags of one execution. Its name is in every key, so that Dask reuses no earlier work."""
 
-    The execution's name is in every key, so that Dask reuses no earlier work.
-    """
-    builder = _Builder(layout, workers, priority=-_PRIORITIES * turn)
-    for stages in layout.jobs.values():
-        builder.add_job(stages)
-    return builder.outputs[layout.plan]
-
-
-class _Builder:
-    def __init__(self, layout: Layout, workers: Sequence[str], priority: int) -> None:
+    def __init__(self, layout: Layout, workers: Sequence[str], threads: int, turn: int = 0) -> None:
+        """The tasks of executions with earlier turns go first."""
         self._layout = layout
-        self._workers = workers
-        self._priority = priority
-        self.outputs: dict[Job, Stage] = {}
-        self._largest_first = sorted(layout.splits, key=layout.dataset.size, reverse=True)
+        self._threads = threads
+        self._priority = -turn
+        # Executions that overlap begin on different workers.
+        first = turn % len(workers)
+        self._workers = [*workers[first:], *workers[:first]]
+        self._barriers: dict[int, TaskRef] = {}  # by step
+        self._last_step: list[PinnedBag] = []
+        #: By step: the batches of scans that no worker has from the start.
+        self.backlogs: dict[int, list[bytes]] = {}
+        for step in layout.steps:
+            self._add_step(step)
+        #: Its partitions are lists of the last job's tables, in the order of its reducers.
+        self.answer = self._answer_bag()
 
-    def add_job(self, stages: JobStages) -> None:
-        """Add the Bag of a job's output, after those of the jobs that it reads."""
-        shuffle = Shuffle.numbered(
+    def _add_step(self, step: Step) -> None:
+        sides = self._sides_bag(step) if step.sides else None
+        bag = self._step_bag(step, sides)
+        reducers = sum(job.reducers for job in step.jobs)
+        shuffle = Shuffle.of_step(self._layout.execution, step.number, reducers, self._workers)
+        barrier = shuffle.barrier_task(partial(tasks.barrier, step.barriers), bag.refs())
+        self._barriers[step.number] = barrier.ref()
+        self._last_step = [bag.with_barrier(barrier, self._priority)]
+
+    def _sides_bag(self, step: Step) -> PinnedBag:
+        """Make the side inputs on the first worker, which has the reducer of each keyless job."""
+        work = pickled((self._layout.budget, step.sides))
+        run_ids = self._run_ids([pipeline for pipeline, _ in step.sides])
+        calls = {self._workers[0]: (tasks.make_sides, work, run_ids)}
+        return self._bag(f"sides-{step.number}", calls, self._last_step)
+
+    def _step_bag(self, step: Step, sides: PinnedBag | None) -> PinnedBag:
+        count = len(self._workers)
+        readers = list(step.readers.values())
+        batches = list(self._batches(step))
+        if batches[count:]:
+            self.backlogs[step.number] = batches[count:]
+        work = tasks.StepWork(
             execution=self._layout.execution,
-            number=len(self.outputs),
-            inputs=len(stages.maps),
-            reducers=stages.reducers,
-            workers=self._workers,
+            number=step.number,
+            budget=self._layout.budget,
+            readers=readers,
+            scans=[pipeline for pipeline, _ in step.scans],
+            workers=count,
+            has_backlog=len(batches) > count,
+            sides_key=sides.refs()[0].key if sides else None,
         )
-        sent = [self._send(stages, shuffle, input) for input in range(len(stages.maps))]
-        received = self._receive(stages, shuffle, sent)
-        calls = (
-            (tasks.reduce_task, stages.reduce, index, stages.work, partition)
-            for index, partition in enumerate(received.refs())
-        )
-        self.outputs[stages.job] = self._stage(stages.reduce, calls, [received], self._priority)
+        shared = pickled(work), self._run_ids(readers), sides.refs()[0] if sides else None
+        calls = {}
+        for at, worker in enumerate(self._workers):
+            batch = batches[at] if at < len(batches) else None
+            if batch or any(self._reducers_on(at, reader) for reader in readers):
+                calls[worker] = (tasks.run_step, at, batch, *shared)
+        parents = [*self._last_step, sides] if sides else self._last_step
+        return self._bag(f"step-{step.number}", calls, parents)
 
-    def _map(self, stage: MapStage) -> Stage:
-        sides = [self._map(side) if side else None for side in stage.sides]
-        parents = [side for side in sides if side]
-        sources: Sequence[Split | TaskRef]
-        if isinstance(stage.source, Job):
-            parents.append(self.outputs[stage.source])
-            sources = self.outputs[stage.source].refs()
-        else:
-            sources = stage.source
-        side_tables = [side.refs()[0] if side else List() for side in sides]
-        calls = (
-            (tasks.map_task, stage.id, index, stage.work, source, *side_tables)
-            for index, source in enumerate(sources)
-        )
-        return self._stage(stage.id, calls, parents, self._priority)
+    def _batches(self, step: Step) -> Iterator[bytes]:
+        """Lay the step's scans end to end, and cut them into batches."""
+        counts = [len(splits) for _, splits in step.scans]
+        table_sizes = [self._layout.table_size(scan) for scan in step.scans]
+        sizes = np.repeat(np.divide(table_sizes, counts), np.array(counts, int))
+        for tasks_of_batch in scan_batches(sizes, len(self._workers), self._threads):
+            batch: tasks.Batch = []
+            offset = 0
+            for scan, (_, splits) in enumerate(step.scans):
+                start = max(tasks_of_batch.start - offset, 0)
+                stop = min(tasks_of_batch.stop - offset, len(splits))
+                if start < stop:
+                    batch.append((scan, start, splits[start:stop]))
+                offset += len(splits)
+            yield pickled(batch)
 
-    def _send(self, stages: JobStages, shuffle: Shuffle, input: int) -> Stage:
-        rows = stages.job.maps[input]
-        stage = stages.sends[input]
-        mapped = self._map(stages.maps[input])
-        calls = (
-            (tasks.send_task, stage, shuffle.id, stages.reducers, (input, at), rows.key, partition)
-            for at, partition in enumerate(mapped.refs())
-        )
-        if not isinstance(rows.source, Scan):
-            return self._stage(stage, calls, [mapped], self._priority)
-        # Scans come after all other work, the largest table first. Dask deals its first tasks in
-        # any order, so one worker could get two of them unless each is given its own.
-        rank = self._largest_first.index(rows.source.name)
-        scan_workers = self._workers if rank == 0 else []
-        return self._stage(stage, calls, [mapped], self._priority - 1 - rank, scan_workers)
+    def _answer_bag(self) -> PinnedBag:
+        answer = self._layout.answer
+        shared = pickled((self._layout.budget, answer)), self._run_ids([answer])
+        shares = {worker: self._reducers_on(at, answer) for at, worker in enumerate(self._workers)}
+        in_order = sorted(shares.items(), key=lambda share: share[1].start)
+        calls = {worker: (tasks.reduce_answer, own, *shared) for worker, own in in_order if own}
+        return self._bag("answer", calls, self._last_step)
 
-    def _receive(self, stages: JobStages, shuffle: Shuffle, sent: list[Stage]) -> Stage:
-        senders = [ref for stage in sent for ref in stage.refs()]
-        barrier = shuffle.barrier_task(partial(tasks.barrier_task, stages.barrier), senders)
-        require_fit = self._memory_check(stages)
-        calls = (
-            (tasks.receive_task, stages.receive, shuffle.id, reducer, require_fit, barrier.ref())
-            for reducer in range(stages.reducers)
-        )
-        return self._stage(stages.receive, calls, sent, self._priority, barrier=barrier)
+    def _reducers_on(self, worker: int, pipeline: Pipeline) -> range:
+        assert pipeline.source
+        return reducers_on(worker, pipeline.source.inputs[0], len(self._workers))
 
-    def _memory_check(self, stages: JobStages) -> RequireFit:
-        budget = self._layout.budget
-        job = stages.job
-        if stages.is_broadcast:
-            return partial(tasks.require_side_fits, budget, self._layout.execution, job.name)
-        reducers = None if job.fixed_size else stages.reducers
-        return partial(budget.require_reducer_fits, job.name, reducers)
+    def _run_ids(self, pipelines: list[Pipeline]) -> List:
+        """Refer to the last barrier, and to those of the shuffles that the pipelines read."""
+        steps = {pipeline.source.step for pipeline in pipelines if pipeline.source}
+        steps.update(list(self._barriers)[-1:])
+        return List(*(self._barriers[step] for step in steps))
 
-    def _stage(
-        self,
-        stage: StageId,
-        calls: Iterable[Call],
-        parents: list[Stage],
-        priority: int,
-        scan_workers: Sequence[str] | None = None,
-        barrier: Task | None = None,
-    ) -> Stage:
-        spec = self._layout.specs[stage.number]
-        name = f"{spec.phase}-{spec.input or spec.job}-{stage.number}-{stage.execution}"
-        own = [Task((name, index), *call) for index, call in enumerate(calls)]
-        return Stage.of(name, own, parents, priority, scan_workers, barrier)
+    def _bag(
+        self, name: str, calls: Mapping[str, tuple[object, ...]], parents: list[PinnedBag]
+    ) -> PinnedBag:
+        return PinnedBag.of(f"{name}-{self._layout.execution}", calls, parents, self._priority)

@@ -1,71 +1,142 @@
-"""The functions that Dask's tasks call, one for each phase. Each records itself in the journal."""
+"""The functions that Dask calls for a Bag's partitions. Each runs many map and reduce tasks."""
 
-from collections.abc import Sequence
+import itertools
+import pickle
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
 
 import pyarrow as pa
-from distributed import Reschedule
 
-from mrbench.engines.dask.private import scheduler, shuffle
-from mrbench.engines.dask.private.shuffle import MapOutput, RequireFit, Sender, ShuffleId
+from mrbench.engines.dask.placement import reducers_on
+from mrbench.engines.dask.private import scheduler, shuffle, worker
+from mrbench.engines.layout import MapStage, Pipeline, ReduceStage, SendStage
+from mrbench.engines.pipelines import PipelineRunner, SideInputs
+from mrbench.engines.routing import Routed
 from mrbench.engines.sizing import MemoryBudget
-from mrbench.engines.work import MapWork, ReduceWork, blocks_to_send
-from mrbench.profiler.journal import StageId, recording
+from mrbench.engines.spool import Spool
+from mrbench.profiler.journal import Recorder, StageId, recording
 from mrbench.storage.dataset import Split
 
-Partition = list[pa.Table]
-
-# How the shuffle moves a task to another worker, before any attempt has been made.
-_MOVED = (Reschedule,)
-
-
-def map_task(
-    stage: StageId, index: int, work: MapWork, source: Split | Partition, *sides: Partition
-) -> Partition:
-    with recording(stage, index) as task:
-        return [work(source if isinstance(source, Split) else source[0], sides, task)]
+#: What barriers return: each shuffle, and which run of it has delivered its blocks.
+RunIds = list[tuple[shuffle.ShuffleId, int]]
+#: For each of some of a step's scans: its place among them, its first task here, and their splits.
+Batch = list[tuple[int, int, Sequence[Split]]]
 
 
-def send_task(
-    stage: StageId,
-    shuffle_id: ShuffleId,
-    reducers: int,
-    sender: Sender,
-    key: Sequence[str],
-    mapped: Partition,
+@dataclass(frozen=True)
+class StepWork:
+    """What all the partitions of a step have in common."""
+
+    execution: str
+    number: int
+    budget: MemoryBudget
+    readers: list[Pipeline]
+    scans: list[Pipeline]
+    workers: int
+    has_backlog: bool
+    sides_key: Hashable | None
+
+
+def make_sides(work: bytes, run_ids: RunIds) -> SideInputs:
+    budget, feeds = pickle.loads(work)
+    return _Runner(budget, {}, run_ids).make_sides(feeds)
+
+
+def run_step(
+    place: int, batch: bytes | None, work: bytes, run_ids: RunIds, sides: SideInputs | None
 ) -> int:
-    """Partition a map task's output, hand it to the shuffle, and return the shuffle's run id."""
-    (table,) = mapped
-    _, index = sender
-    with recording(stage, index, discard_on=_MOVED) as task:
+    """Run one worker's tasks of a step, send their output, and return the shuffle's run id."""
+    step: StepWork = pickle.loads(work)
+    run = shuffle.run_for_sending(shuffle.shuffle_id(step.execution, step.number))
+    runner = _SendingRunner(step, sides or {}, run_ids, run)
+    worker.run_on_all_threads(_calls(runner, step, place, batch))
+    run.hand_over(run.outbox.drain())
+    return run.run_id
+
+
+def barrier(
+    stages: list[StageId], shuffle_id: shuffle.ShuffleId, *run_ids: int
+) -> tuple[shuffle.ShuffleId, int]:
+    with recording(stages[0], 0):
+        run_id = shuffle.wait_for_delivery(shuffle_id, run_ids)
+    for stage in stages[1:]:
+        with recording(stage, 0):
+            pass  # its blocks came in the same messages
+    return shuffle_id, run_id
+
+
+def reduce_answer(reducers: range, work: bytes, run_ids: RunIds) -> list[pa.Table]:
+    budget, pipeline = pickle.loads(work)
+    runner = _Runner(budget, {}, run_ids)
+    tables = {}
+
+    def reduce(reducer: int) -> None:
+        tables[reducer] = runner.output(pipeline, reducer)
+
+    worker.run_on_all_threads((partial(reduce, each) for each in reducers), most=len(reducers))
+    return [tables[reducer] for reducer in reducers]
+
+
+def _calls(
+    runner: PipelineRunner, step: StepWork, place: int, batch: bytes | None
+) -> Iterator[Callable[[], None]]:
+    """Yield a worker's reducers, which no other can take over, and then scans while any remain."""
+    for reader in step.readers:
+        assert reader.source
+        for reducer in reducers_on(place, reader.source.inputs[0], step.workers):
+            yield partial(runner.run, reader, reducer)
+    claims = itertools.count()
+    while batch:
+        scans: Batch = pickle.loads(batch)
+        for scan, first, splits in scans:
+            for index, split in enumerate(splits, first):
+                yield partial(runner.run, step.scans[scan], index, split)
+        claim = place, next(claims)
+        batch = (
+            scheduler.claim_batch(step.execution, step.number, claim) if step.has_backlog else None
+        )
+
+
+class _Runner(PipelineRunner):
+    """Runs tasks that read what earlier steps' shuffles have delivered to this worker."""
+
+    def __init__(self, budget: MemoryBudget, sides: SideInputs, run_ids: RunIds) -> None:
+        super().__init__(budget, sides)
+        self._spools = {name: shuffle.spool_of(name, run_id) for name, run_id in run_ids}
+
+    def _require_still_wanted(self) -> None:
+        worker.require_not_cancelled()
+
+    def _spool(self, stage: ReduceStage) -> Spool:
+        return self._spools[shuffle.shuffle_id(stage.id.execution, stage.step)]
+
+    def _send(self, stage: SendStage, index: int, routed: Routed, task: Recorder) -> None:
+        raise NotImplementedError("sides and answers are not shuffled")
+
+
+class _SendingRunner(_Runner):
+    """Also hands the tasks' output to the step's own shuffle."""
+
+    def __init__(
+        self, step: StepWork, sides: SideInputs, run_ids: RunIds, run: shuffle.Run
+    ) -> None:
+        super().__init__(step.budget, sides, run_ids)
+        self._run = run
+        self._transfer = worker.transfer_of(step.sides_key) if step.sides_key else None
+        #: A worker fetches the sides once, so only the first task that reads one counts it.
+        self._uncounted = dict(sides) if self._transfer else {}
+
+    def _send(self, stage: SendStage, index: int, routed: Routed, task: Recorder) -> None:
+        outbox = self._run.outbox
         with task.doing("send"):
-            schema, batches = blocks_to_send(table, key, reducers, index, task)
-            blocks = {reducer: (rows.serialize(), len(rows)) for reducer, rows in batches.items()}
-            task.entry["bytes_out"] = sum(len(block) for block, _ in blocks.values())
-            row_size = task.entry["bytes_in"] / max(len(table), 1)
-            output = MapOutput(schema.serialize().to_pybytes(), blocks, row_size)
-        return shuffle.add_output(shuffle_id, sender, output)
+            crossing = outbox.share_for_other_hosts(stage, routed)
+            task.entry["bytes_crossed"] = round(crossing * task.entry["bytes_out"])
+            shards = outbox.add(stage, index, routed)
+        self._run.hand_over(shards)
 
-
-def barrier_task(stage: StageId, shuffle_id: ShuffleId, *run_ids: int) -> int:
-    with recording(stage, 0, discard_on=_MOVED):
-        return shuffle.wait_for_delivery(shuffle_id, run_ids)
-
-
-def receive_task(
-    stage: StageId, shuffle_id: ShuffleId, reducer: int, require_fit: RequireFit, run_id: int
-) -> Partition:
-    with recording(stage, reducer, discard_on=_MOVED) as task:
-        tables = shuffle.read_input(shuffle_id, run_id, reducer, require_fit)
-        task.entry["rows_out"] = sum(len(table) for table in tables)
-    return tables
-
-
-def reduce_task(stage: StageId, index: int, work: ReduceWork, received: Partition) -> Partition:
-    with recording(stage, index) as task:
-        return [work(received, task)]
-
-
-def require_side_fits(budget: MemoryBudget, execution: str, job: str, rows: int, size: int) -> None:
-    """Refuse a broadcast side that does not fit beside the others, before any worker fetches it."""
-    budget.require_side_fits(job, rows, size)
-    budget.require_all_sides_fit(scheduler.register_side(execution, job, rows, size))
+    def _count_fetched(self, stage: MapStage, task: Recorder) -> None:
+        fetched = [self._uncounted.pop(side.number, None) for side in stage.sides if side]
+        size = sum(table.nbytes for table in fetched if table is not None)
+        if size and self._transfer:
+            task.count_fetched(size, self._transfer)

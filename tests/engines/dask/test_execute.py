@@ -6,13 +6,15 @@ import time
 import warnings
 
 import dask.bag
+import numpy as np
 import pytest
-from distributed import SchedulerPlugin
+from distributed import get_worker
 
 from benchmarks.large_graphs import graph_without_data
 from mrbench.engines.base import Limits
-from mrbench.engines.dask import stages
-from mrbench.engines.dask.private import shuffle
+from mrbench.engines.dask.placement import scan_batches
+from mrbench.engines.dask.private import scheduler, shuffle
+from mrbench.engines.dask.stages import Graph
 from mrbench.engines.layout import Layout
 from mrbench.engines.sizing import MemoryBudget, plan_splits
 from mrbench.plan import Job, Scan, count, probe, total
@@ -29,13 +31,30 @@ def stages_of(outcome):
     return tabulate(outcome.records, {}, 2).stages.set_index(["job", "kind", "input"]).sort_index()
 
 
-def test_the_graph_is_a_bag_whose_size_is_linear_in_maps_and_reduces(small):
+@pytest.mark.parametrize(("maps", "reduces"), [(2, 2), (3000, 2000)])
+def test_the_graph_is_a_bag_whose_size_follows_the_workers(small, maps, reduces):
     plan = total("all", Job("moved", [ITEMS.by("l_orderkey")], lambda t: t), rows=count())
-    layout = Layout(plan, small, plan_splits(plan, small, 300), 200, MemoryBudget(), "test")
-    stage = stages.build(layout, ["a", "b"])
-    assert isinstance(stage, dask.bag.Bag)
-    # M senders, a barrier, R reducers that also send on, a barrier, and the last reducer.
-    assert len(stage.__dask_optimize__(stage.dask, stage.__dask_keys__())) == 300 + 1 + 200 + 1 + 1
+    layout = Layout(plan, small, plan_splits(plan, small, maps), reduces, MemoryBudget(), "test")
+    answer = Graph(layout, ["a", "b"], threads=1).answer
+    assert isinstance(answer, dask.bag.Bag)
+    # In each of two steps a partition for each worker and a barrier, and then the last reducer.
+    assert len(answer.dask) == 2 * (2 + 1) + 1
+
+
+@pytest.mark.parametrize("tasks", [0, 1, 5, 24, 2_900, 170_000])
+@pytest.mark.parametrize(("workers", "threads"), [(1, 2), (2, 1), (16, 128), (256, 8), (3000, 8)])
+def test_scans_are_batched_once_each_in_few_batches_that_end_small(tasks, workers, threads):
+    batches = scan_batches(np.ones(tasks), workers, threads)
+    assert [task for batch in batches for task in batch] == list(range(tasks))
+    assert len(batches) <= max(1_024, 5 * workers)
+    assert all(len(batch) <= max(threads, tasks / workers / 15) for batch in batches[-1:])
+
+
+@pytest.mark.parametrize("sizes", [[9, 9, 4, 2, 1, 0, 0], [0, 0, 0]])
+def test_small_tables_do_not_push_a_large_ones_tasks_into_one_batch(sizes):
+    batches = scan_batches(np.array(sizes, float), workers=2, threads=1)
+    assert [task for batch in batches for task in batch] == list(range(len(sizes)))
+    assert sum(sizes[task] for task in batches[0]) == sizes[0]
 
 
 def test_a_block_that_is_sent_twice_counts_once(small, engine):
@@ -46,7 +65,7 @@ def test_a_block_that_is_sent_twice_counts_once(small, engine):
             )
             return replies[0]
 
-        shuffle._Run._send = twice if on else shuffle._core.ShuffleRun._send
+        shuffle.Run._send = twice if on else shuffle._core.ShuffleRun._send
 
     plan = total("all", Job("moved", [ITEMS.by("l_orderkey")], lambda t: t), rows=count())
     engine.client.run(repeat_sends, True)
@@ -87,73 +106,32 @@ def test_a_failure_gives_its_cause_once_its_other_tasks_have_ended(small, engine
 
 
 @pytest.mark.slow
-def test_a_tables_tasks_spread_over_the_workers_and_reducers_start_where_their_data_is(
-    small, engine
-):
-    def rescheduled(dask_scheduler):
-        return sum("reschedule" in each.stimulus_id for each in dask_scheduler.transition_log)
-
-    class Spy(SchedulerPlugin):
-        name = "spy"
-
-        def start(self, scheduler):
-            self.scheduler, self.given = scheduler, []
-
-        def transition(self, key, start, finish, *args, **kwargs):
-            # Where it is sent first: an idle worker may later steal it from a stalled one.
-            if finish == "processing" and "lineitem" in key[0]:
-                self.given.append(self.scheduler.tasks[key].processing_on.address)
-
-    def given(dask_scheduler):
-        return dask_scheduler.plugins["spy"].given
-
+def test_each_worker_begins_with_a_share_of_the_largest_table(small, engine):
     for number in (3, 9, 14):
-        engine.client.register_plugin(Spy())
-        try:
-            engine.execute(QUERIES[number].plan(), small, 2, 2)
-            assert sorted(engine.client.run_on_scheduler(given)) == sorted(engine.workers)
-        finally:
-            engine.client.unregister_scheduler_plugin("spy")
-    assert engine.client.run_on_scheduler(rescheduled) == 0
+        outcome = engine.execute(QUERIES[number].plan(), small, 2, 2)
+        tasks = tabulate(outcome.records, {}, 2).tasks
+        scans = tasks.query("phase == 'map' and input == 'lineitem'")
+        assert sorted(scans["worker"]) == sorted(engine.workers)
 
 
 @pytest.mark.slow
-def test_the_scheduler_queues_scans_and_takes_the_largest_table_first(small, engine):
-    class Spy(SchedulerPlugin):
-        name = "spy"
+def test_a_worker_that_is_held_up_leaves_the_other_all_but_its_first_batch(small, engine, tmp_path):
+    held_up = min(engine.workers)
 
-        def update_graph(self, scheduler, *, tasks, **_):
-            queued = (
-                scheduler.tasks[key] for key in tasks if scheduler.is_rootish(scheduler.tasks[key])
-            )
-            self.order = [
-                task.key[0].split("-")[1] for task in sorted(queued, key=lambda t: t.priority)
-            ]
+    def wait_for_the_other(table):
+        if get_worker().address != held_up:
+            (tmp_path / str(table["l_orderkey"][0])).touch()
+        while get_worker().address == held_up and len(list(tmp_path.iterdir())) < 12:
+            time.sleep(0.01)
+        return table
 
-    engine.client.register_plugin(Spy())
-    try:
-        engine.execute(QUERIES[3].plan(), small, 4, 2)
-        order = engine.client.run_on_scheduler(
-            lambda dask_scheduler: dask_scheduler.plugins["spy"].order
-        )
-    finally:
-        engine.client.unregister_scheduler_plugin("spy")
-    assert order == ["lineitem", "lineitem", "orders", "customer"]  # after the first wave
-
-
-@pytest.mark.slow
-def test_only_a_broadcast_calls_on_the_scheduler_and_it_leaves_nothing(small, engine, monkeypatch):
-    calls = []
-    run_on_scheduler = engine.client.run_on_scheduler
-    monkeypatch.setattr(
-        engine.client, "run_on_scheduler", lambda *call: calls.append(run_on_scheduler(*call))
-    )
-    plan = QUERIES[3].plan()
-    assert engine.execute(plan, small, 2, 2).error is None
-    assert not calls
-    assert engine.execute(broadcast(plan), small, 2, 2).error is None
-    assert len(calls) == 1
-    assert engine.client.get_metadata(["mrbench-broadcast-sides"]) == {}
+    plan = total("all", ITEMS.apply(wait_for_the_other), rows=count())
+    outcome = engine.execute(plan, small, 16, 2, Limits(60))
+    assert outcome.answer.to_pylist() == [{"rows": len(read_table(small, "lineitem"))}]
+    scans = tabulate(outcome.records, {}, 2).tasks.query("phase == 'map'")
+    assert sorted(scans["index"]) == list(range(16))
+    assert (scans["worker"] == held_up).sum() == 4
+    assert engine.client.run_on_scheduler(lambda: len(scheduler._backlogs)) == 0
 
 
 def test_dask_does_not_warn_of_our_graphs_size_and_still_does_of_others(small, engine):
@@ -188,6 +166,7 @@ def test_a_broadcast_join_shuffles_only_its_small_side_and_keeps_no_index(small,
 
 @pytest.mark.slow
 @pytest.mark.parametrize("number", [9, 21])
-def test_a_graph_for_a_thousand_workers_is_linear_and_reads_no_data(number):
-    sizes = [len(graph_without_data(number, sf=sf, workers=128 * sf // 25)) for sf in (25, 50, 100)]
-    assert sizes[2] - sizes[1] == pytest.approx(2 * (sizes[1] - sizes[0]), rel=0.02)
+def test_a_graph_for_two_thousand_cores_is_no_larger_for_more_data(number):
+    large, larger = (graph_without_data(number, sf, 256, threads=8) for sf in (1_000, 10_000))
+    assert len(large.answer.dask) == len(larger.answer.dask) < 6 * 256
+    assert sum(map(len, larger.backlogs.values())) <= 4 * 256 * len(larger.backlogs)

@@ -1,27 +1,55 @@
-"""Keeps the sizes of an execution's broadcast sides in the scheduler's metadata.
+"""What mrbench asks of Dask's scheduler beside running its graphs.
 
-Each side is gathered on another worker, so only the scheduler can add them up.
+Dask takes a task for one thread's work, so it would not hold back batches of scans that each fill
+a worker. They wait here instead, and workers claim them in turn.
 """
 
-from typing import Any
+from dataclasses import dataclass, field
+from typing import cast
 
 from distributed import Scheduler, get_worker, sync
 
-_SIDES = "mrbench-broadcast-sides"
+
+@dataclass
+class _Backlog:
+    batches: list[bytes]
+    #: Which batch each claim got, so that a partition that Dask repeats gets the same ones.
+    claims: dict[tuple[int, int], int] = field(default_factory=dict)
 
 
-def register_side(execution: str, job: str, rows: int, size: int) -> dict[str, tuple[int, int]]:
-    """Add a side, from within a task, and return the rows and bytes of each side so far, by job."""
+_backlogs: dict[str, dict[int, _Backlog]] = {}  # on the scheduler, by execution and step
+
+
+def offer_batches(
+    execution: str, batches: dict[int, list[bytes]], dask_scheduler: Scheduler
+) -> None:
+    """Keep an execution's batches, by step, until they are claimed."""
+    dask_scheduler.handlers["mrbench_claim"] = _hand_out
+    _backlogs[execution] = {step: _Backlog(own) for step, own in batches.items()}
+
+
+def claim_batch(execution: str, step: int, claim: tuple[int, int]) -> bytes | None:
+    """Return the next batch, if any is left. `claim` is the partition, and its earlier claims."""
     worker = get_worker()
 
-    async def register() -> Any:
-        await worker.scheduler.set_metadata(keys=[_SIDES, execution, job], value=(rows, size))
-        return await worker.scheduler.get_metadata(keys=[_SIDES, execution])
+    async def ask() -> bytes | None:
+        reply = await worker.scheduler.mrbench_claim(execution=execution, step=step, claim=claim)
+        return cast(bytes | None, reply)
 
-    sides: dict[str, tuple[int, int]] = sync(worker.loop, register)
-    return sides
+    return sync(worker.loop, ask)
 
 
-def forget_sides(executions: list[str], dask_scheduler: Scheduler) -> None:
+def forget_batches(executions: list[str]) -> None:
     for execution in executions:
-        dask_scheduler.task_metadata.get(_SIDES, {}).pop(execution, None)
+        _backlogs.pop(execution, None)
+
+
+def _hand_out(execution: str, step: int, claim: tuple[int, int]) -> bytes | None:
+    backlog = _backlogs[execution][step]
+    number = backlog.claims.setdefault(claim, len(backlog.claims))
+    return backlog.batches[number] if number < len(backlog.batches) else None
+
+
+def worker_statuses(dask_scheduler: Scheduler) -> dict[str, str]:
+    """Return each worker's status, at a fraction of the cost of `Client.scheduler_info`."""
+    return {address: each.status.name for address, each in dask_scheduler.workers.items()}

@@ -1,81 +1,67 @@
-"""Arrow blocks through Dask's peer-to-peer shuffle, whose private classes this extends."""
+"""Arrow blocks through Dask's peer-to-peer shuffle, whose private classes this extends.
+
+To Dask, the shuffle of a step has one output partition for each worker, whatever M and R are.
+"""
 
 from __future__ import annotations
 
-import pickle
-import socket
+import asyncio
+import shutil
 import time
-from collections import defaultdict
-from collections.abc import Callable, Generator, Mapping, Sequence
+from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
-from functools import cache
 from pathlib import Path
-from typing import Any, NamedTuple, NoReturn, cast
+from typing import Any, NoReturn, cast
 
-import pyarrow as pa
 from dask.task_spec import Task, TaskRef
 from dask.typing import Key
-from distributed import Worker, get_worker
-from distributed.comm.addressing import get_address_host
+from distributed import Worker
 from distributed.shuffle import _core
 from distributed.shuffle._worker_plugin import ShuffleWorkerPlugin
 from distributed.utils_comm import retry
 
-from mrbench.engines.dask.spool import Shard, Spool
+from mrbench.engines.dask.outbox import Outbox, Shard
+from mrbench.engines.dask.private.cluster_workers import thread_count
+from mrbench.engines.dask.private.worker import SCRATCH_THREAD
+from mrbench.engines.parcels import Parcel
+from mrbench.engines.spool import Spool
 from mrbench.errors import OutOfSpace
 from mrbench.profiler import journal
 
 ShuffleId = _core.ShuffleId
-#: Which map of the job, and which of its tasks.
-Sender = tuple[int, int]
-#: Refuses a reducer's input of so many rows and bytes.
-RequireFit = Callable[[int, int], None]
 
-_host_of = cache(get_address_host)
-
-
-class MapOutput(NamedTuple):
-    """What one map task hands to the shuffle."""
-
-    schema: bytes
-    blocks: dict[int, tuple[pa.Buffer, int]]  # by reducer: a record batch, and its rows
-    row_size: float  # in memory
+# A worker gathers this much for each worker that it sends to, and for each of its own reducers.
+_MESSAGE_BYTES = 2 << 20
+_BLOCK_BYTES = 1 << 20
+_MOST_BUFFERED_PER_THREAD = 32 << 20
+_MOST_BUFFERED = 256 << 20
 
 
 @dataclass(frozen=True)
 class Shuffle(_core.ShuffleSpec[int]):
-    """What the scheduler knows of one job's shuffle."""
+    """What the scheduler knows of one step's shuffle."""
 
     execution: str
-    inputs: int
-    reducers: int
+    reducers: int  # of all the step's jobs
     workers: tuple[str, ...]
 
     @classmethod
-    def numbered(
-        cls, execution: str, number: int, inputs: int, reducers: int, workers: Sequence[str]
-    ) -> Shuffle:
-        """Describe a shuffle of an execution. Each has its first reducer on another worker."""
-        name = ShuffleId(f"p2p-{number}-{execution}")
-        first = number % len(workers)
-        # With `disk`, Dask makes a folder for the shuffle and removes it afterwards.
-        return cls(name, True, execution, inputs, reducers, (*workers[first:], *workers[:first]))
+    def of_step(cls, execution: str, step: int, reducers: int, workers: Sequence[str]) -> Shuffle:
+        # Without `disk`, since Dask would make and remove a folder on the worker's event loop.
+        return cls(shuffle_id(execution, step), False, execution, reducers, tuple(workers))
 
-    def barrier_task(self, function: Callable[..., int], sent: Sequence[TaskRef]) -> Task:
+    def barrier_task(self, function: Callable[..., object], sent: Sequence[TaskRef]) -> Task:
         """Make the task that calls `function` with the shuffle's id and what the senders return."""
         return _core.P2PBarrierTask(_core.barrier_key(self.id), function, self.id, *sent, spec=self)
 
     @property
     def output_partitions(self) -> Generator[int]:
-        yield from range(self.reducers)
+        yield from range(len(self.workers))
 
     def pick_worker(self, partition: int, workers: Sequence[str]) -> str:
         # Blocks for a lost worker would wait out a timeout before the execution could be dropped.
-        own = self.worker_of(partition)
+        own = self.workers[partition]
         return own if own in workers else workers[0]
-
-    def worker_of(self, reducer: int) -> str:
-        return self.workers[reducer * len(self.workers) // self.reducers]
 
     def create_run_on_worker(
         self,
@@ -83,46 +69,29 @@ class Shuffle(_core.ShuffleSpec[int]):
         span_id: str | None,
         worker_for: dict[int, str],
         plugin: ShuffleWorkerPlugin,
-    ) -> _Run:
-        return _Run(self, run_id, span_id, worker_for, plugin)
+    ) -> Run:
+        return Run(self, run_id, span_id, worker_for, plugin)
 
 
-def workers_of_reducers(graph: Mapping[Any, Any]) -> dict[Key, str]:
-    """Return where each task that follows a barrier must run.
-
-    Left to itself, Dask queues it on any worker, and moves it only when its turn comes there.
-    """
-    shuffles: dict[Key, Any] = {
-        key: task.spec for key, task in graph.items() if isinstance(task, _core.P2PBarrierTask)
-    }
-    return {
-        key: shuffles[barrier].worker_of(key[-1])
-        for key, task in graph.items()
-        for barrier in task.dependencies
-        if barrier in shuffles
-    }
+def shuffle_id(execution: str, step: int) -> ShuffleId:
+    return ShuffleId(f"p2p-{step}-{execution}")
 
 
-def add_output(shuffle_id: ShuffleId, sender: Sender, output: MapOutput) -> int:
-    """Hand a map task's blocks to its worker's send buffer, and return the shuffle's run id."""
-    with _core.handle_transfer_errors(shuffle_id):
-        return _core.get_worker_plugin().add_partition(output, sender, shuffle_id)
+def run_for_sending(shuffle: ShuffleId) -> Run:
+    """Return this worker's end of a shuffle, which begins if no worker has asked for it yet."""
+    with _core.handle_transfer_errors(shuffle):
+        return cast(Run, _core.get_worker_plugin().get_or_create_shuffle(shuffle))
 
 
-def wait_for_delivery(shuffle_id: ShuffleId, run_ids: Sequence[int]) -> int:
+def wait_for_delivery(shuffle: ShuffleId, run_ids: Sequence[int]) -> int:
     """Wait until every worker has sent and stored all its blocks, and return the run id."""
-    return _core.p2p_barrier(shuffle_id, *run_ids)
+    return _core.p2p_barrier(shuffle, *run_ids)
 
 
-def read_input(
-    shuffle_id: ShuffleId, run_id: int, reducer: int, require_fit: RequireFit
-) -> list[pa.Table]:
-    """Return a reducer's table from each map of the job."""
-    with _core.handle_unpack_errors(shuffle_id):
-        run = _core.get_worker_plugin().get_shuffle_run(shuffle_id, run_id)
-        key = get_worker().get_current_task()
-        tables: list[pa.Table] = run.get_output_partition(reducer, key, require_fit=require_fit)
-    return tables
+def spool_of(shuffle: ShuffleId, run_id: int) -> Spool:
+    """Return the blocks that a finished shuffle has delivered to this worker."""
+    with _core.handle_unpack_errors(shuffle):
+        return cast(Run, _core.get_worker_plugin().get_shuffle_run(shuffle, run_id)).spool
 
 
 _lookup_seconds: dict[ShuffleId, float] = {}  # how long the scheduler took to describe a shuffle
@@ -145,7 +114,14 @@ def time_scheduler_lookups(worker: Worker) -> None:
     runs._fetch = timed_fetch
 
 
-class _Run(_core.ShuffleRun[Any, Any]):
+@dataclass
+class _Message:
+    """Shards that Dask pickles in one go, where it would take a list apart."""
+
+    shards: list[Shard]
+
+
+class Run(_core.ShuffleRun[Any, Any]):
     """One worker's end of a shuffle."""
 
     def __init__(
@@ -156,19 +132,19 @@ class _Run(_core.ShuffleRun[Any, Any]):
         worker_for: dict[int, str],
         plugin: ShuffleWorkerPlugin,
     ) -> None:
-        self._worker = worker = plugin.worker
+        worker = plugin.worker
         self._journal = journal.of(spec.execution)
         # While this worker asked the scheduler about the shuffle, blocks for it had to wait.
         self._lookup_end = self._now()
         self._lookup_start = self._lookup_end - _lookup_seconds.pop(spec.id, 0.0)
-        folder = Path(worker.local_directory, f"shuffle-{spec.id}-{run_id}")
+        self._folder = Path(worker.local_directory, f"shuffle-{spec.id}-{run_id}")
         super().__init__(
             id=spec.id,
             run_id=run_id,
             span_id=span_id,
             local_address=worker.address,
-            directory=str(folder),
-            executor=plugin._executor,
+            directory=str(self._folder),
+            executor=SCRATCH_THREAD,
             rpc=worker.rpc,
             digest_metric=worker.digest_metric,
             scheduler=worker.scheduler,
@@ -177,78 +153,65 @@ class _Run(_core.ShuffleRun[Any, Any]):
             disk=spec.disk,
             loop=worker.loop,
         )
-        self._inputs = spec.inputs
-        self._spool = Spool(folder / "blocks")
-        self._worker_for = worker_for
-
-    def _get_assigned_worker(self, i: int) -> str:
-        return self._worker_for[i]
-
-    def _shard_partition(self, data: MapOutput, partition_id: Sender) -> dict[str, Any]:
-        """Join a map task's blocks into one shard for each worker."""
-        reducers_of = defaultdict(list)
-        for reducer in data.blocks:
-            reducers_of[self._worker_for[reducer]].append(reducer)
-        queued_us = int(self._now() * 1e6)
-        shards = {}
-        for worker, reducers in reducers_of.items():
-            own = [(reducer, *data.blocks[reducer]) for reducer in reducers]
-            index = [(r, len(block), rows, int(rows * data.row_size)) for r, block, rows in own]
-            joined = b"".join(block for _, block, _ in own)
-            shards[worker] = Shard(*partition_id, queued_us, data.schema, index, joined)
-        host = _host_of(self.local_address)
-        journal.running().entry["bytes_crossed"] = sum(
-            len(shard.data) for worker, shard in shards.items() if _host_of(worker) != host
+        workers = [worker_for[partition] for partition in spec.output_partitions]
+        most = min(_MOST_BUFFERED, _MOST_BUFFERED_PER_THREAD * thread_count(worker))
+        own_reducers = spec.reducers / len(workers)
+        self.spool = Spool(self._folder, min(most, _BLOCK_BYTES * own_reducers))
+        self.outbox = Outbox(
+            workers, worker.address, min(most, _MESSAGE_BYTES * len(workers)), self._now
         )
-        return shards
+
+    def hand_over(self, shards: dict[str, Shard]) -> None:
+        """Put shards into Dask's send buffer, by worker, and wait while that is full."""
+        if shards:
+            with _core.handle_transfer_errors(self.id):
+                self.add_partition(shards, None)
+
+    def _shard_partition(self, data: dict[str, Shard], partition_id: None) -> dict[str, Any]:
+        return data
 
     async def send(self, address: str, shards: list[Any]) -> Any:
+        message: Any = _Message(shards)
         if address == self.local_address:  # Dask would encrypt them, and loop them back
-            return await self.receive(shards)
+            return await self.receive(message)
         start = self._now()
-        message = pickle.dumps(shards)
         delays = self.RETRY_DELAY_MIN, self.RETRY_DELAY_MAX
         reply = await retry(lambda: self._send(address, message), self.RETRY_COUNT, *delays)
         scheduler_delay = cast(dict[str, Any], reply).get("scheduler_delay", 0)
         self._add_span("wait", start, self._now() - scheduler_delay)
         return reply
 
-    async def receive(self, data: list[Any] | bytes) -> Any:
-        shards: list[Shard] = data if isinstance(data, list) else pickle.loads(data)
-        queued = min(shard.queued_us for shard in shards) / 1e6
+    async def receive(self, data: Any) -> Any:
+        queued = min(shard.queued for shard in data.shards)
         scheduler_delay = max(0.0, self._lookup_end - max(self._lookup_start, queued))
-        reply = await super().receive(cast(list[Any], shards))
+        reply = await super().receive(data.shards)
         self._add_span("wait", queued, self._now() - scheduler_delay)
         return {**reply, "scheduler_delay": scheduler_delay}
 
     async def _receive(self, data: list[Any]) -> None:
         self.raise_if_closed()
         # A send that was retried may arrive twice.
-        new = [shard for shard in data if (shard.input, shard.task) not in self.received]
-        self.received.update((shard.input, shard.task) for shard in new)
+        new = [shard for shard in data if shard.id not in self.received]
+        self.received.update(shard.id for shard in new)
+        if due := self.spool.add([parcel for shard in new for parcel in shard.unpacked()]):
+            await self.offload(self._store, due)
+
+    def _store(self, parcels: list[Parcel]) -> None:
         start = self._now()
         try:
-            self._spool.add(new)
-        except OSError as error:
-            where = f"{self._worker.local_directory} on {socket.gethostname()}"
-            self._exception = OutOfSpace(
-                f"cannot write to {where}: {error.strerror}. Set --scratch"
-            )
+            self.spool.store(parcels)
+        except OutOfSpace as error:
+            # Raised in a task. In a message, Dask would blame the network for it.
+            self._exception = error
         self._add_span("spill", start, self._now())
 
-    def _get_output_partition(self, partition_id: int, key: Key, **options: Any) -> list[pa.Table]:
-        self._raise_if_failed()
-        options["require_fit"](self._spool.rows[partition_id], self._spool.sizes[partition_id])
-        with journal.running().doing("spill"):
-            return self._spool.read(partition_id, self._inputs)
-
     def validate_data(self, data: Any) -> None:
-        self._raise_if_failed()
-
-    def _raise_if_failed(self) -> None:
-        """Raise a failed write in a task. In a message, Dask would blame the network for it."""
         if self._exception:
             raise self._exception
+
+    async def close(self) -> None:
+        await super().close()
+        await asyncio.wrap_future(SCRATCH_THREAD.submit(shutil.rmtree, self._folder, True))
 
     def _now(self) -> float:
         return self._journal.now() if self._journal else 0.0
@@ -257,8 +220,7 @@ class _Run(_core.ShuffleRun[Any, Any]):
         if self._journal:
             self._journal.add_span(kind, start, end)
 
-    def read(self, path: Path) -> NoReturn:
+    def _unused(self, *_: Any, **__: Any) -> NoReturn:
         raise NotImplementedError("Dask's buffer stays empty: the spool has the blocks")
 
-    def deserialize(self, buffer: Any) -> NoReturn:
-        raise NotImplementedError
+    read = deserialize = _get_assigned_worker = _get_output_partition = _unused

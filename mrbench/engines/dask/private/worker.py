@@ -1,17 +1,22 @@
-"""What mrbench reads of a Dask worker's internal state."""
+"""What mrbench uses of a Dask worker's internals: its threads, its state and its counters."""
 
+import contextvars
+import math
 import threading
 import time
-from typing import cast
+from collections.abc import Callable, Hashable, Iterator
+from concurrent.futures import ThreadPoolExecutor, wait
 
-import pyarrow as pa
-from dask.typing import Key
-from distributed import Worker
+from distributed import Reschedule, Worker, get_worker
 from distributed.comm.addressing import get_address_host
+from distributed.utils import set_thread_state, thread_state  # type: ignore[attr-defined]
 
 from mrbench.engines.dask.private.cluster_workers import thread_count
-from mrbench.profiler.meters import Fetched, Meters, Spilled
-from mrbench.records.format import Phase
+from mrbench.profiler.journal import Transfer
+from mrbench.profiler.meters import Meters, Spilled
+
+#: Writes and removes the spools' files, which would hold up the worker's event loop.
+SCRATCH_THREAD = ThreadPoolExecutor(1, "mrbench-scratch")
 
 
 def memory_limit_of(worker: Worker) -> int:
@@ -24,15 +29,72 @@ def has_tasks_of(group: str, dask_worker: Worker) -> bool:
     return any(group in str(key) for key in dask_worker.state.tasks)
 
 
+def require_not_cancelled() -> None:
+    """End the calling thread's Dask task if it is no longer wanted, which Dask itself cannot do."""
+    if get_worker().state.tasks[thread_state.key].state != "executing":
+        raise Reschedule
+
+
+def transfer_of(key: Hashable) -> Transfer | None:
+    """Return how a value came to this worker, unless it was made here."""
+    worker = get_worker()
+    # Dask logs by the scheduler's wall clock.
+    offset = time.perf_counter() - time.time() - worker.scheduler_delay
+    for each in reversed(list(worker.transfer_incoming_log)):  # the event loop adds to it
+        if key in each["keys"]:
+            other_host = get_address_host(each["who"]) != get_address_host(worker.address)
+            return Transfer(other_host, each["start"] + offset, each["stop"] + offset)
+    return None
+
+
+def run_on_all_threads(calls: Iterator[Callable[[], None]], most: float = math.inf) -> None:
+    """Make the calls, from within a Dask task, on as many of the worker's threads as are free.
+
+    They are the threads of Dask's own pool, so no more tasks run than the worker has slots.
+    """
+    worker = get_worker()
+    state = dict(vars(thread_state))
+    turn = threading.Lock()
+    failed = threading.Event()
+
+    def make_calls() -> None:
+        try:
+            while not failed.is_set():
+                with turn:
+                    call = next(calls, None)
+                if call is None:
+                    return
+                call()
+        except BaseException:
+            failed.set()
+            raise
+
+    def join_in() -> None:
+        with set_thread_state(**state):  # for `get_worker`
+            make_calls()
+
+    others = [
+        worker.executor.submit(contextvars.copy_context().run, join_in)
+        for _ in range(int(min(most, thread_count(worker))) - 1)
+    ]
+    try:
+        make_calls()
+    finally:
+        # Waiting for one that has no thread yet could be for ever.
+        begun = [each for each in others if not each.cancel()]
+        wait(begun)
+    for each in begun:
+        each.result()
+
+
 class DaskMeters(Meters):
-    """A worker's meters, with Dask's counters of what it spills and fetches."""
+    """A worker's meters, with Dask's counters of what it spills."""
 
     def __init__(self, worker: Worker) -> None:
         """Make them on the worker's event loop, whose thread moves the blocks."""
-        super().__init__(thread_count(worker), background_thread=threading.get_ident())
+        scratch_thread = SCRATCH_THREAD.submit(threading.get_ident).result()
+        super().__init__(thread_count(worker), [threading.get_ident(), scratch_thread])
         self._worker = worker
-        self._last_key: dict[int, Key] = {}  # by thread
-        self._inputs_seen: set[Key] = set()
         self._total_spilled = Spilled()
         self.spilled()
 
@@ -43,37 +105,3 @@ class DaskMeters(Meters):
         before = self._total_spilled
         self._total_spilled = Spilled(seconds, size)
         return Spilled(seconds - before.seconds, size - before.bytes)
-
-    def fetched(self, phase: Phase) -> Fetched:
-        thread = threading.get_ident()
-        key = self._worker.active_threads.get(thread, "")
-        begins_dask_task = self._last_key.get(thread) != key
-        self._last_key[thread] = key
-        # Dask fuses several of our tasks into one. Only a map that begins it has tables fetched.
-        task = self._worker.state.tasks.get(key)
-        if phase != "map" or not begins_dask_task or task is None:
-            return Fetched()
-        now = time.time() + self._worker.scheduler_delay
-        transfers = [
-            (now - each["start"], now - each["stop"])
-            for each in task.startstops
-            if each["action"] == "transfer"
-        ]
-        # A worker fetches a broadcast side once, so only the first task that reads it counts it.
-        new_inputs = {each.key for each in list(task.dependencies)} - self._inputs_seen
-        self._inputs_seen |= new_inputs
-        total, from_other_hosts = self._bytes_fetched(new_inputs) if new_inputs else (0, 0)
-        return Fetched(total, from_other_hosts, transfers)
-
-    def _bytes_fetched(self, inputs: set[Key]) -> tuple[int, int]:
-        """Return the bytes of the inputs that came from other workers, and from other hosts."""
-        worker = self._worker
-        log = list(worker.transfer_incoming_log)  # a copy, since the event loop adds to it
-        sources = {key: each["who"] for each in log for key in inputs & each["keys"].keys()}
-        total = from_other_hosts = 0
-        for key, source in sources.items():
-            size = sum(table.nbytes for table in cast(list[pa.Table], worker.data[key]))
-            total += size
-            if get_address_host(source) != get_address_host(worker.address):
-                from_other_hosts += size
-        return total, from_other_hosts

@@ -7,10 +7,14 @@ import pyarrow as pa
 import pytest
 
 from mrbench.engines import sizing
-from mrbench.engines.dask.spool import Shard, Spool
-from mrbench.engines.partition import partition
-from mrbench.engines.widths import narrowed, widened
+from mrbench.engines.dask.outbox import Outbox
+from mrbench.engines.dask.placement import reducers_on
+from mrbench.engines.layout import SendStage
+from mrbench.engines.routing import route
+from mrbench.engines.spool import Spool
+from mrbench.engines.widths import narrowed
 from mrbench.limits import MOST_REDUCERS
+from mrbench.profiler.journal import StageId
 from tests.tables import read_table
 
 KEYS = pa.table(
@@ -28,17 +32,17 @@ KEYS = pa.table(
 
 def routes(reducers=1000):
     keys = [*([name] for name in KEYS.column_names), KEYS.column_names]
-    blocks = (partition(KEYS, key, reducers)[1] for key in keys)
-    return [{r: widened([block]).to_pylist() for r, block in each.items()} for each in blocks]
+    routed = (route(KEYS, key, reducers) for key in keys)
+    return [{r: block.to_pylist() for r, block in each.blocks()} for each in routed]
 
 
 @pytest.mark.parametrize("reducers", [1, 7, MOST_REDUCERS])
 def test_every_row_goes_to_one_reducer_with_its_equals(reducers):
     first = KEYS.to_pylist()[0]
-    for route in routes(reducers):
-        assert sum(map(len, route.values())) == len(KEYS)
-        assert max(rows.count(first) for rows in route.values()) == 2
-        assert all(0 <= reducer < reducers for reducer in route)
+    for blocks in routes(reducers):
+        assert sum(map(len, blocks.values())) == len(KEYS)
+        assert max(rows.count(first) for rows in blocks.values()) == 2
+        assert all(0 <= reducer < reducers for reducer in blocks)
 
 
 def test_other_processes_route_alike(engine):
@@ -58,7 +62,7 @@ def test_other_processes_route_alike(engine):
 @pytest.mark.slow
 def test_patterned_keys_spread_evenly(samples, table, key, reducers):
     rows = read_table(samples["parquet"], table)
-    sizes = list(map(len, partition(rows, key, reducers)[1].values()))
+    sizes = route(rows, key, reducers).lengths
     assert len(sizes) == reducers
     assert max(sizes) < 1.2 * len(rows) / reducers
 
@@ -94,16 +98,34 @@ def random_table(draw, rows):
 
 @pytest.mark.parametrize("seed", range(40))
 def test_any_tables_reach_the_reducers_whole_once_and_with_equal_keys_together(seed, tmp_path):
-    draw, spool = random.Random(seed), Spool(tmp_path / "blocks")
+    draw = random.Random(seed)
     key, reducers = draw.sample(["key", "money", "text"], draw.randint(1, 3)), draw.randint(1, 300)
-    tables = [random_table(draw, draw.choice([0, 1, 50])) for _ in range(6)]
-    for task, table in enumerate([random_table(draw, 0), *tables]):
-        schema, blocks = partition(table, key, reducers)
-        blocks = blocks if task else dict.fromkeys(range(reducers), narrowed(table))
-        data = {reducer: block.serialize().to_pybytes() for reducer, block in blocks.items()}
-        places = [(reducer, len(each), 0, 0) for reducer, each in data.items()]
-        spool.add([Shard(0, task, 0, bytes(schema.serialize()), places, b"".join(data.values()))])
-    received = [spool.read(reducer, 1)[0] for reducer in range(reducers)]
+    tables = [random_table(draw, draw.choice([0, 1, 50])) for _ in range(12)]
+    stage = SendStage(StageId("test", 0, "send"), key, reducers, first_worker=draw.randrange(9))
+    workers = [f"tls://host{at}:1" for at in range(draw.randint(1, 4))]
+    buffer_sizes = [1, 2_000, 1e9]
+    outboxes = [Outbox(workers, each, draw.choice(buffer_sizes), float) for each in workers]
+    spools = {
+        each: Spool(tmp_path / str(at), draw.choice(buffer_sizes))
+        for at, each in enumerate(workers)
+    }
+
+    def deliver(shards):
+        for worker, shard in shards.items():
+            spools[worker].store(spools[worker].add(shard.unpacked()))
+
+    for task, table in enumerate(tables):
+        outbox = draw.choice(outboxes)
+        for _ in range(draw.randint(1, 2)):  # as when Dask repeats a partition
+            deliver(outbox.add(stage, task, route(table, key, reducers, table.nbytes)))
+    for outbox in outboxes:
+        deliver(outbox.drain())
+    received = [
+        spools[worker].read(0, reducer)
+        for at, worker in enumerate(workers)
+        for reducer in reducers_on(at, stage, len(workers))
+    ]
+    assert len(received) == reducers
     order = [(name, "ascending") for name in tables[0].column_names]
     assert pa.concat_tables(received).sort_by(order) == pa.concat_tables(tables).sort_by(order)
     keys = [len(each.group_by(key).aggregate([])) for each in [pa.concat_tables(tables), *received]]
@@ -118,8 +140,8 @@ def test_numbers_travel_in_the_bytes_that_they_need(small):
 def test_equal_numbers_of_any_types_go_to_the_same_reducer():
     def reducers(values, kind):
         table = pa.table({"key": pa.array(values, kind), "row": range(len(values))})
-        blocks = partition(table, ["key"], 1000)[1]
-        return {row: at for at, block in blocks.items() for row in block["row"].to_pylist()}
+        blocks = route(table, ["key"], 1000).blocks()
+        return {row: at for at, block in blocks for row in block["row"].to_pylist()}
 
     decimals = [pa.decimal128(15, 2), pa.decimal128(38, 15), pa.decimal256(50, 30)]
     others = [pa.int32(), pa.float64(), pa.dictionary(pa.int8(), pa.int64())]
