@@ -1,3 +1,4 @@
+import os
 import socket
 import time
 from contextlib import suppress
@@ -36,6 +37,10 @@ def listening(processes):
     """The addresses on which these processes listen."""
     sockets = [each for process in processes for each in process.net_connections()]
     return {tuple(each.laddr) for each in sockets if each.status == psutil.CONN_LISTEN}
+
+
+def scheduler_of(client):
+    return psutil.Process(client.run_on_scheduler(os.getpid))
 
 
 def answers_http(address):

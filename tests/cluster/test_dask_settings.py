@@ -133,6 +133,6 @@ def test_we_know_dasks_timeouts_and_all_that_it_reads_at_import():
     )
     read = subprocess.check_output([sys.executable, "-c", script], text=True).split()
     replaced = {"comm.shard", "comm.offload", "admin.pdb-on-err"}
-    replaced |= {"scheduler.default-data-size", "scheduler.default-task-durations"}
+    unused = {"scheduler.default-data-size", "scheduler.default-task-durations"}  # by a client
     harmless = {"admin.log-format", "admin.tick.limit", "comm.websockets.shard", "diagnostics.cudf"}
-    assert {key.removeprefix("distributed.") for key in read} == replaced | harmless
+    assert {key.removeprefix("distributed.") for key in read} == replaced | unused | harmless

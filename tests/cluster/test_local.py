@@ -49,9 +49,16 @@ def test_keys_are_private_and_nothing_outlives_the_cluster(tmp_path, monkeypatch
 
 
 @pytest.mark.slow
-def test_workers_that_cannot_start_show_their_log(tmp_path, monkeypatch):
+def test_a_scheduler_that_cannot_start_shows_its_log(tmp_path, monkeypatch):
     monkeypatch.setenv("PYTHONHASHSEED", "unheard-of")
-    with pytest.raises(MrbenchError, match=r"(?s)did not start.*PYTHONHASHSEED must be"):
+    with pytest.raises(MrbenchError, match=r"(?s)scheduler did not start.*PYTHONHASHSEED must be"):
+        local.local_cluster(1, tmp_path / "log").__enter__()
+
+
+@pytest.mark.slow
+def test_workers_that_cannot_start_show_their_log(tmp_path, monkeypatch):
+    monkeypatch.setattr(local, "WORKER_COMMAND", "unheard_of")
+    with pytest.raises(MrbenchError, match=r"(?s)workers did not start.*No module named unheard"):
         local.local_cluster(1, tmp_path / "log").__enter__()
 
 

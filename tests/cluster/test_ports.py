@@ -1,6 +1,5 @@
 """What other users of a machine can get from a cluster's ports."""
 
-import io
 import logging
 import re
 import socket
@@ -16,7 +15,7 @@ from distributed.comm import get_address_host_port
 import mrbench
 from mrbench.engines.dask.cluster.base import address_of
 from mrbench.engines.dask.cluster.local import local_cluster
-from tests.processes import answers_http, listening, ports_of, status_of
+from tests.processes import answers_http, listening, ports_of, scheduler_of, status_of
 from tests.testbeds.browser import look
 
 pytestmark = pytest.mark.slow
@@ -42,7 +41,7 @@ def test_every_port_is_on_loopback_and_needs_the_runs_key(tmp_path):
     with local_cluster(1, tmp_path / "log") as cluster:
         client, scheduler = cluster.client, address_of(cluster.client)
         found, named = ports_of(client)
-        found |= listening([psutil.Process()]) - before
+        found |= listening([psutil.Process(), scheduler_of(client)]) - before
         assert found == named | {get_address_host_port(scheduler)}
         assert [host for host, _ in found] == ["127.0.0.1"] * 3
         assert not any(map(answers_http, found))
@@ -59,17 +58,22 @@ def test_every_port_is_on_loopback_and_needs_the_runs_key(tmp_path):
         assert found == named
 
 
-def test_the_dashboard_needs_its_token_and_relays_nothing(small, tmp_path, monkeypatch, caplog):
+def test_the_dashboard_needs_its_token_and_relays_nothing(small, tmp_path, monkeypatch):
     assert find_spec("jupyter_server_proxy"), "with this, Dask's own pages include a relay"
     monkeypatch.chdir(tmp_path)
-    caplog.set_level(logging.INFO, "tornado")
-    log = io.StringIO()
-    monkeypatch.setattr(logging.getLogger("tornado"), "handlers", [logging.StreamHandler(log)])
+
+    def log_requests():
+        logging.getLogger("tornado").setLevel(logging.INFO)
+        logging.getLogger("tornado").handlers = [logging.FileHandler(tmp_path / "requests")]
+
     with mrbench.open_cluster(nodes=1, progress=False) as cluster:
-        before = listening([psutil.Process()])
+        with cluster.part(1) as part:
+            part.client.run_on_scheduler(log_requests)
+            ours = [psutil.Process(), scheduler_of(part.client)]
+        before = listening(ours)
         link = cluster.dashboard_link
         port, token = urlsplit(link).port, link.rpartition("=")[2]
-        assert listening([psutil.Process()]) - before == {("127.0.0.1", port)}
+        assert listening(ours) - before == {("127.0.0.1", port)}
         assert (status_of(link), cluster.dashboard_link) == (200, link)
 
         origin, name = f"http://127.0.0.1:{port}", f"mrbench-dashboard-{port}"
@@ -87,9 +91,9 @@ def test_the_dashboard_needs_its_token_and_relays_nothing(small, tmp_path, monke
 
         mrbench.run(cluster=cluster, data=small.folder, queries=6, repeat=1, progress=False)
         commands = [each.cmdline() for each in psutil.Process().children(recursive=True)]
-    assert ("127.0.0.1", port) not in listening([psutil.Process()])
-    assert "/json/counts.json" in log.getvalue()
-    assert token not in f"{commands} {log.getvalue()}"
+    assert not ours[1].is_running()
+    assert "/json/counts.json" in (tmp_path / "requests").read_text()
+    assert token not in str(commands)
     files = [path for path in tmp_path.rglob("*") if path.is_file()]
     assert [path for path in files if token.encode() in path.read_bytes()] == []
 

@@ -3,7 +3,7 @@
 import psutil
 
 import mrbench
-from tests.processes import answers_http, listening, ports_of
+from tests.processes import answers_http, listening, ports_of, scheduler_of
 
 if __name__ == "__main__":
     inherited = listening([psutil.Process()])  # salloc leaves its own socket open in its command
@@ -11,5 +11,5 @@ if __name__ == "__main__":
         found, named = ports_of(cluster.client)
         # Given no interface, a worker listens on all of its node's.
         assert {port for _, port in found} == {port for _, port in named}
-        ports = named | (listening([psutil.Process()]) - inherited)
+        ports = named | (listening([psutil.Process(), scheduler_of(cluster.client)]) - inherited)
         print(f"{cluster.kind}: {len(ports)} ports, {sum(map(answers_http, ports))} answer HTTP")

@@ -41,3 +41,11 @@ def inherited() -> dict[str, object]:
     if dask.config.get(_FILE_LOCKING, True) is False:
         settings[_FILE_LOCKING] = False
     return settings
+
+
+def as_variables(settings: dict[str, object]) -> dict[str, str]:
+    """Return the environment variables that give another process these settings."""
+    return {
+        "DASK_" + key.upper().replace(".", "__").replace("-", "_"): str(value)
+        for key, value in settings.items()
+    }

@@ -1,23 +1,13 @@
 """What a run needs from any Dask cluster."""
 
-import logging
 import socket
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from importlib.metadata import PackageNotFoundError, version
-from pathlib import Path
 from platform import python_version
-from typing import Any
 
-from distributed import Client, Security, SpecCluster
+from distributed import Client
 
 from mrbench.cluster.base import Cluster
-from mrbench.cluster.keys import CERTIFICATE, KEY
-from mrbench.cluster.site import HTTP_ADDRESS
-from mrbench.engines.dask.private import config
-from mrbench.engines.dask.private.cluster_dashboard import Scheduler
-from mrbench.engines.dask.private.cluster_tls import RetryingSecurity
 from mrbench.errors import MrbenchError, SiteError
 
 _REJOIN_S = 120
@@ -46,26 +36,6 @@ class DaskCluster(Cluster):
                     f"{_REJOIN_S} s: the same command with the same --out resumes it"
                 )
             time.sleep(0.1)
-
-
-@contextmanager
-def own_scheduler(key_folder: Path, listening: dict[str, Any]) -> Iterator[Client]:
-    """Run a Dask scheduler in this process, under our settings, and yield its client.
-
-    `listening` must have a `host` or an `interface`, or Dask would look for a route outside.
-    """
-    with config.applied():
-        security = tls_security(key_folder)
-        options = {"port": 0, "dashboard_address": HTTP_ADDRESS} | listening
-        options |= {"protocol": "tls://", "security": security, "dashboard": False}
-        spec = {"cls": Scheduler, "options": options}
-        with (
-            SpecCluster(
-                scheduler=spec, security=security, silence_logs=logging.CRITICAL
-            ) as cluster,
-            Client(cluster, set_as_default=False) as client,
-        ):
-            yield client
 
 
 def address_of(client: Client) -> str:
@@ -101,21 +71,3 @@ def require_matching_versions(client: Client) -> None:
                     f"the worker at {address} has {found}, and we have {ours}: "
                     "run both from one environment"
                 )
-
-
-def tls_security(key_folder: Path) -> Security:
-    """Return the TLS settings of the scheduler and client. They outlive the key's files.
-
-    Whoever can reach a Dask scheduler without TLS can run code as its owner.
-    """
-    key = (key_folder / KEY).read_text()
-    certificate = (key_folder / CERTIFICATE).read_text()
-    settings = Security(
-        require_encryption=True,
-        tls_ca_file=certificate,
-        tls_client_key=key,
-        tls_client_cert=certificate,
-        tls_scheduler_key=key,
-        tls_scheduler_cert=certificate,
-    )
-    return RetryingSecurity.copy_of(settings)

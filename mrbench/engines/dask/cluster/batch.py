@@ -1,11 +1,11 @@
-"""Dask on a batch system's nodes: a scheduler in this process, and workers in a pool of nodes."""
+"""Dask on a batch system's nodes: a scheduler on this host, and workers in a pool of nodes."""
 
 import os
 import re
 import socket
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -24,10 +24,9 @@ from mrbench.engines.dask.cluster.base import (
     DaskCluster,
     address_of,
     hosts_of,
-    own_scheduler,
     require_matching_versions,
 )
-from mrbench.errors import SiteError, root_cause
+from mrbench.engines.dask.cluster.scheduler import own_scheduler
 from mrbench.progress import Progress
 
 
@@ -122,19 +121,15 @@ def batch_cluster(
     site: Site, launcher: Launcher, nodes: int, folder: Path, progress: Progress
 ) -> Iterator[BatchCluster]:
     """Start Dask on a launcher's nodes. `folder` is the run's own, and they must see it."""
-    with node_pool(partial(_daemons, site), site, launcher, nodes, folder, progress) as pool:
+    daemons = partial(_daemons, site, folder / "scheduler.log")
+    with node_pool(daemons, site, launcher, nodes, folder, progress) as pool:
         yield BatchCluster(pool, launcher.kind, site.workers)
 
 
 @contextmanager
-def _daemons(site: Site, key_folder: Path) -> Iterator[DaskDaemons]:
-    with ExitStack() as stack:
-        try:
-            client = stack.enter_context(own_scheduler(key_folder, _scheduler_options(site)))
-        except RuntimeError as error:
-            host = socket.gethostname()
-            raise SiteError(f"cannot listen for workers on {host}: {root_cause(error)}") from None
-        yield DaskDaemons(client, site, key_folder)
+def _daemons(site: Site, log: Path, key_folder: Path) -> Iterator[DaskDaemons]:
+    with own_scheduler(key_folder, _scheduler_options(site), log) as connect:
+        yield DaskDaemons(connect(), site, key_folder)
 
 
 def _scheduler_options(site: Site) -> dict[str, Any]:

@@ -1,4 +1,4 @@
-"""Runs a worker command under our Dask settings, and not those of the files and variables here.
+"""Runs a worker command or the scheduler under our Dask settings, and not those that are set here.
 
 python -m mrbench.engines.dask.cluster.worker_main distributed.cli.dask_worker ADDRESS ...
 """
@@ -17,22 +17,16 @@ KEPT_VARIABLE = "MRBENCH_DASK_VARIABLES"
 
 def use_our_settings() -> None:
     """Put our settings in the environment, from which each of a nanny's workers reads anew."""
-    inherited = dask_settings.inherited()
+    inherited = dask_settings.as_variables(dask_settings.inherited())
     kept = os.environ.get(KEPT_VARIABLE, "").split()
     for name in list(os.environ):
         if name.startswith("DASK_") and name not in kept:
             del os.environ[name]
-    os.environ.update(_variables(inherited) | os.environ | _variables(dask_settings.OURS))
+    ours = dask_settings.as_variables(dask_settings.OURS)
+    os.environ.update(inherited | os.environ | ours)
     # Only the files that the kept variables name are read.
     dask.config.paths[:] = filter(None, map(os.getenv, ["DASK_ROOT_CONFIG", "DASK_CONFIG"]))
     dask.config.refresh()
-
-
-def _variables(settings: dict[str, object]) -> dict[str, str]:
-    return {
-        "DASK_" + key.upper().replace(".", "__").replace("-", "_"): str(value)
-        for key, value in settings.items()
-    }
 
 
 # A nanny's worker process imports this module under the second name, before `distributed`.

@@ -6,11 +6,12 @@ import pkgutil
 import re
 import threading
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 from typing import Any
 
 import dask
-from dask.utils import parse_bytes, parse_timedelta
+from dask.utils import parse_bytes
+from distributed.utils import silence_logging_cmgr
 
 from mrbench.engines.dask import dask_settings
 
@@ -47,6 +48,11 @@ def suspended() -> Iterator[None]:
         _apply()
 
 
+def logging_from(level: int) -> AbstractContextManager[None]:
+    """Keep Dask's messages below this level off stderr until the block ends."""
+    return silence_logging_cmgr(level)
+
+
 def _apply() -> None:
     with _lock:
         settings = _defaults()
@@ -76,7 +82,7 @@ def _defaults() -> dict[str, Any]:
 
 
 def _replace_config(settings: dict[str, Any]) -> None:
-    """Swap whole sections, so that a scheduler in another thread never finds a key missing."""
+    """Swap whole sections, so that a client in another thread never finds a key missing."""
     settings = _defaults() | settings  # a library that was imported meanwhile keeps its section
     dask.config.config.update(settings)
     for section in dask.config.config.keys() - settings.keys():
@@ -84,23 +90,17 @@ def _replace_config(settings: dict[str, Any]) -> None:
 
 
 def _read_at_import() -> dict[tuple[str, str], object]:
-    """Return the constants that `distributed` would have, if imported under these settings."""
+    """Return the constants that a client would have, if imported under these settings."""
 
     def size(key: str) -> int:
         return parse_bytes(dask.config.get(f"distributed.{key}"))
 
-    durations = dask.config.get("distributed.scheduler.default-task-durations")
-    fast_tasks = {name for name, each in durations.items() if parse_timedelta(each) <= 0.001}
     return {
         ("distributed.comm.tcp:TCP", "max_shard_size"): size("comm.shard"),
         ("distributed.comm.tcp:TLS", "max_shard_size"): size("comm.shard"),
         ("distributed.comm.utils", "OFFLOAD_THRESHOLD"): size("comm.offload"),
         ("distributed.protocol.utils", "BIG_BYTES_SHARD_SIZE"): size("comm.shard"),
-        ("distributed.scheduler", "DEFAULT_DATA_SIZE"): size("scheduler.default-data-size"),
-        ("distributed.stealing", "fast_tasks"): fast_tasks,
         ("distributed.core", "LOG_PDB"): False,
-        ("distributed.scheduler", "LOG_PDB"): False,
-        ("distributed.stealing", "LOG_PDB"): False,
     }
 
 
