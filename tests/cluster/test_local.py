@@ -2,6 +2,7 @@ import os
 import ssl
 import stat
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import psutil
@@ -11,7 +12,7 @@ import mrbench
 from mrbench.engines.dask.cluster import local
 from mrbench.errors import MrbenchError, UsageError
 from mrbench.records.setup import description
-from tests.processes import is_over, tls_socket_classes
+from tests.processes import is_over, tls_socket_classes, wait_until
 
 
 def test_only_the_clusters_own_sockets_are_guarded_against_stale_tls_errors(engine):
@@ -28,6 +29,19 @@ def test_only_the_clusters_own_sockets_are_guarded_against_stale_tls_errors(engi
 def test_each_worker_has_one_thread_for_everything(engine):
     for each in engine.workers.values():
         assert (each["threads"], each["arrow_threads"], each["parser_threads"]) == (1, 1, 1)
+
+
+def test_a_worker_answers_while_it_does_a_chore_for_its_host(engine, tmp_path):
+    def chore(folder):
+        (folder / "begun").touch()
+        wait_until((folder / "answered").exists, patience=30)
+
+    with ThreadPoolExecutor() as threads:
+        done = threads.submit(engine.on_each_host, chore, tmp_path)
+        wait_until((tmp_path / "begun").exists)
+        engine.client.run(os.getpid)
+        (tmp_path / "answered").touch()
+        assert done.result() == [None]
 
 
 @pytest.mark.slow

@@ -15,7 +15,7 @@ from mrbench.engines import host_setup
 from mrbench.engines.base import MOST_LOSSES, UNSTEADY, Engine, Limits, WorkerLost
 from mrbench.engines.dask.cluster.base import DaskCluster
 from mrbench.engines.dask.execute import NO_LARGE_GRAPH_WARNING, DaskExecutionGroup, WorkerWatch
-from mrbench.engines.dask.private.cluster_workers import thread_count
+from mrbench.engines.dask.private.cluster_workers import in_thread, thread_count
 from mrbench.engines.dask.private.config import changed_settings
 from mrbench.engines.dask.private.worker import memory_limit_of
 from mrbench.errors import MrbenchError
@@ -48,7 +48,7 @@ class DaskEngine(Engine):
             if self.workers and self.client.nthreads().keys() == self.workers.keys():
                 return
             self._cluster.restore()
-            described = self.client.run(_describe_worker, on_error="ignore")
+            described = self.client.run(in_thread, _describe_worker, on_error="ignore")
             self.workers = described if len(described) == self._cluster.workers else {}
         raise MrbenchError(UNSTEADY)
 
@@ -96,7 +96,9 @@ class DaskEngine(Engine):
 
     def on_each_host(self, function: Callable[..., U], argument: object) -> list[U]:
         chosen = {each["host"]: address for address, each in self.workers.items()}
-        replies = self.client.run(function, argument, workers=[*chosen.values()], on_error="return")
+        replies = self.client.run(
+            in_thread, function, argument, workers=[*chosen.values()], on_error="return"
+        )
         for host, address in chosen.items():
             reply = replies.get(address)
             if isinstance(reply, MrbenchError):
@@ -113,7 +115,7 @@ class DaskEngine(Engine):
 
     def on_each_worker(self, function: Callable[..., object], argument: object) -> None:
         with suppress(OSError):  # a lost cluster has its own error on the way
-            self.client.run(function, argument, on_error="ignore")
+            self.client.run(in_thread, function, argument, on_error="ignore")
 
     def with_resources(self, function: Callable[Concatenate[Resources, P], U]) -> Callable[P, U]:
         return partial(_call_with_resources, function)

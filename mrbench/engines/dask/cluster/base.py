@@ -1,5 +1,6 @@
 """What a run needs from any Dask cluster."""
 
+import asyncio
 import socket
 import time
 from importlib.metadata import PackageNotFoundError, version
@@ -64,7 +65,8 @@ def require_matching_versions(client: Client) -> None:
             raise SiteError(f"the worker at {address} has Python {theirs}, and we have {minor}")
     for package in _MUST_MATCH:
         ours = version(package)
-        for address, theirs in client.run(version, package, on_error="return").items():
+        replies = client.run(asyncio.to_thread, version, package, on_error="return")
+        for address, theirs in replies.items():
             if isinstance(theirs, str | PackageNotFoundError) and theirs != ours:
                 found = f"{package} {theirs}" if isinstance(theirs, str) else f"no {package}"
                 raise SiteError(

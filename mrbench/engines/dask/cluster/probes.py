@@ -65,7 +65,7 @@ def scratch(client: Client) -> Finding:
     """Try whether the workers can write scratch files, and report the least free space."""
     if fault := _first_fault(client, _write_scratch):
         return Finding(False, f"{fault}: set `local_directory` to a disk on the node")
-    free, folder = min(client.run(_free_scratch).values())
+    free, folder = min(client.run(cluster_workers.in_thread, _free_scratch).values())
     return Finding(True, f"Nodes can write scratch files; {readable(free)} is free in {folder}")
 
 
@@ -88,7 +88,7 @@ def _free_scratch(dask_worker: Worker) -> tuple[int, Path]:
 def _first_fault(client: Client, *call: object) -> str | None:
     """Call a function on every worker, and return the first error with its host."""
     hosts = hosts_of(client)
-    replies = client.run(*call, on_error="return")
+    replies = client.run(cluster_workers.in_thread, *call, on_error="return")
     for address, error in replies.items():
         if error:
             return f"On {hosts[address]}, {error}"

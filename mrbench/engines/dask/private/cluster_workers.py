@@ -1,10 +1,13 @@
 """What starting, lending and probing a cluster need of its workers and their connections."""
 
 import asyncio
+from collections.abc import Callable
+from typing import Any
 
 from distributed import Worker
 from distributed.comm.core import CommClosedError
 from distributed.core import Status
+from distributed.utils import has_arg
 
 #: The option that makes Dask's worker command call `dask_setup`.
 CLOSE_HTTP_PORT = f"--preload={__name__}"
@@ -19,6 +22,12 @@ def dask_setup(worker: Worker) -> None:
 
 def thread_count(worker: Worker) -> int:
     return worker.state.nthreads
+
+
+async def in_thread(function: Callable[..., Any], *arguments: Any, dask_worker: Worker) -> Any:
+    """Call a function for `Client.run`, which would otherwise block the worker's event loop."""
+    keywords = {"dask_worker": dask_worker} if has_arg(function, "dask_worker") else {}
+    return await asyncio.to_thread(function, *arguments, **keywords)
 
 
 def is_lost_connection(error: Exception) -> bool:
