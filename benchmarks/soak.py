@@ -1,6 +1,6 @@
 """Kills workers at random moments of a run, and checks that no answer is wrong and nothing hangs.
 
-python -m benchmarks.soak --kills 100
+python -m benchmarks.soak --kills 100 --threads 2
 """
 
 import argparse
@@ -39,11 +39,12 @@ def wait_for_progress(run, out):
         time.sleep(0.02)
 
 
-def soak(kills, seed, sf, out):
+def soak(kills, seed, sf, threads, out):
     draw = random.Random(seed)
     options = [
         f"--sf={sf}",
         "--nodes=2",
+        f"--threads={threads}",
         "--maps=6",
         "--reduces=4",
         "--repeat=10000",
@@ -76,10 +77,11 @@ def main():
     parser.add_argument("--kills", type=int, default=100)
     parser.add_argument("--seed", type=int, default=0)
     parser.add_argument("--sf", default="0.1")
+    parser.add_argument("--threads", type=int, default=1)
     arguments = parser.parse_args()
     folder = Path(tempfile.mkdtemp(prefix="mrbench-soak-"))
     print(f"The run and its log are in {folder}")
-    print(soak(arguments.kills, arguments.seed, arguments.sf, folder / "out"))
+    print(soak(arguments.kills, arguments.seed, arguments.sf, arguments.threads, folder / "out"))
 
 
 if __name__ == "__main__":
