@@ -15,6 +15,7 @@ from mrbench.cluster.launchers import QueueLauncher, StepLauncher, request_for
 from mrbench.cluster.schedulers.base import clock
 from mrbench.cluster.site import Site
 from mrbench.engines.base import Engine
+from mrbench.engines.dask.cluster import ulimits
 from mrbench.engines.dask.cluster.base import DaskCluster
 from mrbench.engines.dask.cluster.batch import batch_cluster
 from mrbench.engines.dask.cluster.existing import existing_cluster
@@ -85,7 +86,9 @@ def _on_new_nodes(options: NodeOptions, progress: Progress) -> Placement:
     if site:
         if allocation:
             progress.note(f"Slurm job {allocation.id} is too small, so nodes come from the queue")
-        return _counting(job, through_queue(site, options.nodes or [1], progress))
+        nodes = options.nodes or [1]
+        ulimits.require_for_scheduler(max(nodes) * site.workers)
+        return _counting(job, through_queue(site, nodes, progress))
     if allocation:
         raise UsageError(
             f"Slurm job {allocation.id} has {held} nodes, fewer than --nodes: "
@@ -162,6 +165,7 @@ def _in_allocation(
     if options.batch_site and options.batch_site.memory == site.memory:
         where, advice = "each node", memory.SITE_ADVICE
     memory.require_enough(site.workers, options.memory, site.memory, where, advice)
+    ulimits.require_for_scheduler(max(nodes) * site.workers)
     if options.batch_site is None:
         total = options.memory * site.workers if options.memory else site.memory
         site = options.with_scratch(site.model_copy(update={"memory": total}))
@@ -186,6 +190,10 @@ def _on_this_machine(options: NodeOptions, progress: Progress) -> Placement:
     most = total // (options.memory or LEAST_MEMORY)
     advice = f"lower --nodes to {most}" if most else "use a machine with more memory"
     memory.require_enough(max(nodes), options.memory, total, "this machine", advice)
+    ulimits.require_for_workers(
+        max(nodes), threads, max(nodes), ulimits.hard_limits(), "this machine"
+    )
+    ulimits.require_for_scheduler(max(nodes))
 
     def describe(count: int) -> str:
         workers = f"{words.workers(count, threads)} on this machine"

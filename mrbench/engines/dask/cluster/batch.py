@@ -19,7 +19,7 @@ from mrbench.cluster.pool import NodePool, node_pool
 from mrbench.cluster.schedulers import SCHEDULERS
 from mrbench.cluster.scripts import command_line, node_setup, quote
 from mrbench.cluster.site import Site
-from mrbench.engines.dask.cluster import worker
+from mrbench.engines.dask.cluster import ulimits, worker
 from mrbench.engines.dask.cluster.base import (
     DaskCluster,
     address_of,
@@ -73,6 +73,10 @@ class DaskDaemons:
     def hosts(self) -> dict[str, Host]:
         names = hosts_of(self.client)
         require_matching_versions(self.client)
+        site = self._site
+        for address, limits in self.client.run(ulimits.hard_limits, on_error="ignore").items():
+            where = names.get(address, address)
+            ulimits.require_for_workers(site.workers, site.threads, len(names), limits, where)
         memory = self.client.run(usable_memory, on_error="ignore")
         return {
             node: Host(names[address], memory.get(address))

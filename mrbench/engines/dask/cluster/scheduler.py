@@ -13,7 +13,7 @@ from typing import Any
 from distributed import Client
 
 from mrbench.cluster.site import HTTP_ADDRESS
-from mrbench.engines.dask.cluster import processes, scheduler_main
+from mrbench.engines.dask.cluster import processes, scheduler_main, ulimits
 from mrbench.engines.dask.private import config
 from mrbench.engines.dask.private.cluster_client import OwnClient
 from mrbench.errors import MrbenchError, SiteError
@@ -28,6 +28,7 @@ def own_scheduler(
 
     `listening` must have a `host` or an `interface`, or Dask would look for a route outside.
     """
+    ulimits.raise_soft_limits()
     options = {"port": 0, "dashboard_address": HTTP_ADDRESS} | listening
     arguments = [str(os.getpid()), str(key_folder), json.dumps(options)]
     with (

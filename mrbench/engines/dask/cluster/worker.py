@@ -6,9 +6,9 @@ from mrbench.cluster.keys import CERTIFICATE, KEY
 from mrbench.cluster.site import HTTP_ADDRESS, WORKER_COMMAND
 from mrbench.engines.dask.cluster import worker_main
 from mrbench.engines.dask.private.cluster_tls import PRELOAD
-from mrbench.engines.dask.private.cluster_workers import CLOSE_HTTP_PORT
+from mrbench.engines.dask.private.cluster_workers import PREPARE_WORKER
 
-WITHOUT_HTTP = ["--no-dashboard", f"--dashboard-address={HTTP_ADDRESS}", CLOSE_HTTP_PORT]
+WITHOUT_HTTP = ["--no-dashboard", f"--dashboard-address={HTTP_ADDRESS}", PREPARE_WORKER]
 
 
 def arguments(command: str = WORKER_COMMAND) -> list[str]:

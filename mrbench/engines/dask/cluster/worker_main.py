@@ -10,6 +10,7 @@ import sys
 import dask
 
 from mrbench.engines.dask import dask_settings
+from mrbench.engines.dask.cluster import ulimits
 
 #: Names the DASK_ variables that are set on purpose, with blanks between them.
 KEPT_VARIABLE = "MRBENCH_DASK_VARIABLES"
@@ -33,4 +34,5 @@ def use_our_settings() -> None:
 if __name__ in ("__main__", "__mp_main__"):
     use_our_settings()
 if __name__ == "__main__":
+    ulimits.raise_soft_limits()
     runpy.run_module(sys.argv.pop(1), run_name="__main__")

@@ -7,17 +7,29 @@ from typing import Any
 from distributed import Worker
 from distributed.comm.core import CommClosedError
 from distributed.core import Status
-from distributed.utils import has_arg
+from distributed.utils import get_fileno_limit, has_arg
 
 #: The option that makes Dask's worker command call `dask_setup`.
-CLOSE_HTTP_PORT = f"--preload={__name__}"
+PREPARE_WORKER = f"--preload={__name__}"
 
 _CONNECT_S = 15
 
 
 def dask_setup(worker: Worker) -> None:
-    """Close a worker's HTTP port. Dask calls this at its start, before any request is read."""
+    """Prepare a worker. Dask calls this at its start, before any request is read."""
     worker.services.pop("dashboard").stop()
+    _widen_connection_pool(worker)
+
+
+def _widen_connection_pool(worker: Worker) -> None:
+    """Let the pool keep half the open files, as a scheduler's does.
+
+    Dask's holds 512. Past that it closes all idle ones, and their TLS handshakes would be timed.
+    """
+    pool = worker.rpc
+    added = max(0, get_fileno_limit() // 2 - pool.limit)
+    pool.limit += added
+    pool.semaphore._value += added
 
 
 def thread_count(worker: Worker) -> int:
