@@ -7,6 +7,7 @@ import pyarrow.compute as pc
 
 from mrbench.plan import arithmetic, floats, times
 from mrbench.plan.datatypes import Values, is_list, is_text
+from mrbench.plan.unscaled import unscaled
 
 
 def compare(kernel: str, a: Values, b: Values) -> Values:
@@ -17,6 +18,11 @@ def compare(kernel: str, a: Values, b: Values) -> Values:
         a, b = arithmetic.round_quotient(a), arithmetic.round_quotient(b)
     if floats.is_float(a):
         return floats.compare(kernel, a, b)
+    if a.type == b.type and isinstance(b, pa.Scalar) and not isinstance(a, pa.Scalar):
+        # Decimals compare three times as fast as integers of their last place.
+        digits = unscaled(a)
+        if digits is not None and (constant := unscaled(pa.repeat(b, 1))) is not None:
+            a, b = digits, constant[0]
     return pc.call_function(kernel, [a, b])
 
 

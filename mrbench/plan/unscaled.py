@@ -6,6 +6,8 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from mrbench.plan.datatypes import Values
+
 Whole = NDArray[np.signedinteger[Any]]
 
 
@@ -20,6 +22,20 @@ def unscaled(values: pa.Array | pa.ChunkedArray) -> Whole | None:
     return low if fits else None
 
 
+def unscaled_operand(values: Values) -> Whole | None:
+    """Do as `unscaled` does, also for signed integers. A constant becomes a single value."""
+    column = pa.repeat(values, 1) if isinstance(values, pa.Scalar) else values
+    if pa.types.is_signed_integer(column.type) and len(column) and not column.null_count:
+        return integers(contiguous(column)).astype(np.int64, copy=False)
+    return unscaled(column)
+
+
+def integers(values: pa.Array) -> Whole:
+    """View signed integers, or dates' days, without a copy. A NULL's place holds any number."""
+    kind = np.dtype(f"i{values.type.byte_width}")
+    return np.frombuffer(values.buffers()[1], kind, len(values), kind.itemsize * values.offset)
+
+
 def contiguous(values: pa.Array | pa.ChunkedArray) -> pa.Array:
     """Return a column as one array, copying it only if it has several chunks."""
     if isinstance(values, pa.Array):
@@ -29,7 +45,7 @@ def contiguous(values: pa.Array | pa.ChunkedArray) -> pa.Array:
 
 def magnitude(values: Whole) -> int:
     """Return the largest absolute value."""
-    return max(-int(np.min(values)), int(np.max(values)))
+    return max(-int(values.min()), int(values.max()))
 
 
 def scaled(values: Whole, kind: pa.Decimal128Type) -> pa.Array:

@@ -6,7 +6,7 @@ from fractions import Fraction
 import pyarrow as pa
 import pytest
 
-from mrbench.plan import Scan, average, col, count, sum_of, total
+from mrbench.plan import Scan, arithmetic, average, col, count, sum_of, total
 from mrbench.plan.aggregates import Combine, Merge
 from mrbench.plan.operators import Select
 
@@ -128,3 +128,42 @@ def test_sums_in_64_bits_and_in_more_merge_exactly(digits):
     tables = (pa.table({"k": [1] * len(each), "x": pa.array(each, kind)}) for each in values)
     partials = pa.concat_tables(map(Combine(("k",), outputs), tables))
     assert Merge(("k",), outputs)(partials)["total"].to_pylist() == [sum(map(sum, values))]
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_results_near_64_bits_are_those_of_arrows_decimals(seed):
+    draw = random.Random(seed)
+
+    def operand():
+        largest = draw.choice([9, 2**31, 2**32, 2**62, 2**63 // 100, 2**63 - 1, 2**64])
+        numbers = [draw.choice([-1, 1]) * (largest - draw.randrange(3)) for _ in range(4)]
+        if largest < 2**63 and draw.random() < 0.25:
+            values = pa.array(numbers, pa.int8() if largest == 9 else pa.int64())
+        else:
+            scale, digits = draw.choice([0, 2, 4, 19]), draw.choice([len(str(largest)), 21, 38])
+            values = column(numbers, 38, 0).view(pa.decimal128(max(digits, scale), scale))
+        return values[0] if draw.random() < 0.25 else pa.chunked_array([values[1:], values[:1]])
+
+    def outcome(function, *arguments):
+        try:
+            result = function(*arguments)
+        except pa.ArrowInvalid:
+            return "overflow"
+        return result.type, result if isinstance(result, pa.Scalar) else result.to_pylist()
+
+    for _ in range(200):
+        a, b = operand(), operand()
+        if pa.types.is_decimal(a.type) or pa.types.is_decimal(b.type):
+            name = draw.choice(["add", "subtract", "multiply"])
+            expected = outcome(arithmetic._in_decimals, f"{name}_checked", a, b)
+            assert outcome(getattr(arithmetic, name), a, b) == expected
+
+
+@pytest.mark.parametrize("op", [operator.lt, operator.le, operator.eq, operator.ne, operator.ge])
+@pytest.mark.parametrize("largest", [2**63 - 1, 2**64])
+def test_decimals_compare_with_constants_as_pythons_do(op, largest):
+    values = [Decimal(each).scaleb(-2) for each in (-largest, -1, 0, 150, largest)]
+    table = pa.table({"a": column(values, 30, 2)})
+    for constant in [*values, Decimal("1.505"), Decimal(2**64).scaleb(-2), 1]:
+        expected = [op(each, constant) for each in values]
+        assert op(col.a, constant).evaluate(table).to_pylist() == expected
