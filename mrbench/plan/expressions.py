@@ -17,6 +17,7 @@ import pyarrow.compute as pc
 
 from mrbench.plan import arithmetic, casts, comparisons, sql, strings, times
 from mrbench.plan.datatypes import TypeName, Values, arrow_type
+from mrbench.plan.masks import as_conditions, as_mask
 
 Constant: TypeAlias = bool | int | float | Decimal | str | date | datetime | timedelta
 Operand: TypeAlias = "Expr | Constant | None"
@@ -232,6 +233,10 @@ class Literal(Expr):
     value: Constant | None
 
     def evaluate(self, table: pa.Table) -> Values:
+        return self._scalar
+
+    @cached_property
+    def _scalar(self) -> pa.Scalar:
         return pa.scalar(self.value)
 
     def _structure(self) -> list[object]:
@@ -263,10 +268,17 @@ class Call(Expr):
             # Compute once for each distinct value. That may fail on a value that no row has now.
             with suppress(ValueError):
                 return pa.chunked_array(
-                    self.kernel(chunk.dictionary, *others).take(chunk.indices)
+                    _for_each_row(self.kernel(chunk.dictionary, *others), chunk.indices)
                     for chunk in first.chunks
                 )
         return self.kernel(*map(decoded, values))
+
+
+def _for_each_row(results: pa.Array, indices: pa.Array) -> pa.Array:
+    """Look up each row's result among those for a dictionary's values."""
+    if pa.types.is_boolean(results.type) and not results.null_count:
+        return as_conditions(as_mask(results).take(indices))  # three times as fast as on bits
+    return results.take(indices)
 
 
 class _Columns:
