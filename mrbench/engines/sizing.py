@@ -8,7 +8,7 @@ from typing import Self
 from mrbench.errors import OutOfSpace
 from mrbench.limits import MOST_REDUCERS
 from mrbench.plan import Job
-from mrbench.plan.probe import INDEX_BYTES
+from mrbench.plan.index import INDEX_BYTES
 from mrbench.storage.dataset import Dataset, Split, TableFile
 from mrbench.units import format_bytes
 

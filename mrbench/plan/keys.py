@@ -27,8 +27,11 @@ _SAMPLE_ROWS = 256
 _BYTE_MASKS = np.array([(1 << 8 * count) - 1 for count in range(8)], np.uint64)
 
 
-def hashed(table: pa.Table, key: Sequence[str]) -> Hashes:
-    """Return a hash of each row's key. Use its high bits, which depend on every bit of the key."""
+def hashed(table: pa.Table, key: Sequence[str] | range) -> Hashes:
+    """Return a hash of each row's key. Use its high bits, which depend on every bit of the key.
+
+    Keys that differ only in a last column of integers have different hashes.
+    """
     hashes = _bits(table[key[0]]) * _GOLDEN_RATIO
     for name in key[1:]:
         hashes ^= hashes >> _HALF

@@ -1,6 +1,6 @@
 """The functions from tables to tables that mappers and reducers are made of."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, TypeAlias
@@ -8,29 +8,23 @@ from typing import Literal, TypeAlias
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyarrow import acero
 
-from mrbench.plan import floats
 from mrbench.plan.arithmetic import round_quotient
 from mrbench.plan.comparisons import common_key_type
 from mrbench.plan.datatypes import Values, is_list
-from mrbench.plan.expressions import Column, Expr, decoded
+from mrbench.plan.expressions import Column, Expr, decoded, decoded_table
+from mrbench.plan.index import Index, RowNumbers
+from mrbench.plan.masks import Mask, as_mask
 from mrbench.plan.strings import item_counts
-from mrbench.plan.tables import table_of
+from mrbench.plan.tables import table_of, taken
 
 JoinKind = Literal["inner", "outer", "semi", "anti"]
 #: A table's column names, or None where they are unknown because a user's function makes it.
 Names: TypeAlias = list[str] | None
 #: The columns whose quotients an operator rounds, or None for all.
 Rounded: TypeAlias = frozenset[str] | None
-
-# Arrow's name for each kind, as written and with the inputs swapped.
-_ARROW_JOINS = {
-    "inner": ("inner", "inner"),
-    "outer": ("left outer", "right outer"),
-    "semi": ("left semi", "right semi"),
-    "anti": ("left anti", "right anti"),
-}
+#: A function that gives the index of a table's key.
+Indexer: TypeAlias = Callable[[pa.Table, tuple[str, ...]], Index]
 
 
 class Operator:
@@ -132,7 +126,7 @@ class Select(Operator):
             passes = decoded(self.where.as_column(table))
             if not pa.types.is_boolean(passes.type):
                 raise TypeError(f"where needs a condition, but {self.where} is {passes.type}")
-            kept = kept.filter(passes) if kept.num_columns else table_of({}, _true_count(passes))
+            kept = taken(kept, np.flatnonzero(as_mask(passes)))
         outputs = computed(self.outputs, kept, self.rounded)
         if not self.keeps_dictionaries:
             outputs = {name: decoded(values) for name, values in outputs.items()}
@@ -144,10 +138,6 @@ class Select(Operator):
         )
         where = "" if self.where is None else f" where {self.where}"
         return f"select {', '.join(outputs) or 'no columns'}{where}"
-
-
-def _true_count(passes: pa.Array | pa.ChunkedArray) -> int:
-    return int(pc.sum(passes, min_count=0).as_py())
 
 
 @dataclass(frozen=True)
@@ -169,59 +159,57 @@ class Join(Operator):
         return _side_by_side(left, [name for name in right if name not in self.right_key])
 
     def __call__(self, left: pa.Table, right: pa.Table) -> pa.Table:
-        names = self.output_names(left.column_names, right.column_names) or []
-        added = names[left.num_columns :]
-        kinds = [
-            common_key_type(left.field(a), right.field(b))
-            for a, b in zip(self.left_key, self.right_key, strict=True)
-        ]
-        sides = [
-            (*_joinable(left, self.left_key, kinds), left.column_names),
-            (*_joinable(right, self.right_key, kinds), added),
-        ]
-        # Arrow builds its hash table on the second input, so that should be the smaller one.
-        as_written, swapped = _ARROW_JOINS[self.kind]
-        swap = len(left) < len(right)
-        tables, keys, outputs = zip(*(sides[::-1] if swap else sides), strict=True)
-        options = acero.HashJoinNodeOptions(swapped if swap else as_written, *keys, *outputs)
-        sources = [
-            acero.Declaration("table_source", acero.TableSourceNodeOptions(table))
-            for table in tables
-        ]
-        joined = acero.Declaration("hashjoin", options, sources).to_table(use_threads=False)
-        joined = joined.select(names)
-        for at, name in enumerate(names):
-            source = left if at < left.num_columns else right
-            if _joins_as_row_numbers(source.field(name).type):
-                joined = joined.set_column(at, name, source[name].take(joined[at]))
-        return joined
+        return self.joined(left, right, len(left) < len(right), index_of)
+
+    def joined(
+        self, left: pa.Table, right: pa.Table, indexes_left: bool, index_of: Indexer
+    ) -> pa.Table:
+        """Join by looking up one table's keys in an index of the other's."""
+        self.output_names(left.column_names, right.column_names)  # refuses a repeated name
+        for a, b in zip(self.left_key, self.right_key, strict=True):
+            kind = common_key_type(left.field(a), right.field(b))
+            if pa.types.is_floating(kind):  # refuses an integer that no float equals
+                left[a].cast(kind)
+                right[b].cast(kind)
+        if indexes_left:
+            index, keys = index_of(left, self.left_key), right.select(self.right_key)
+        else:
+            index, keys = index_of(right, self.right_key), left.select(self.left_key)
+        left, keys = decoded_table(left), decoded_table(keys)
+        if self.kind in ("semi", "anti"):
+            rows, representatives = index.find(keys)
+            if indexes_left:
+                # One more, which stays false, is for the rows whose representative is NO_ROW.
+                matched = _marked(representatives, len(left) + 1).take(index.representatives)
+            else:
+                matched = _marked(rows, len(left))
+            return taken(left, np.flatnonzero(matched if self.kind == "semi" else ~matched))
+        if indexes_left:
+            right_rows, left_rows = index.pairs(keys)
+        else:
+            left_rows, right_rows = index.pairs(keys)
+        if self.kind == "outer":
+            unmatched = np.flatnonzero(~_marked(left_rows, len(left)))
+            left_rows = np.append(left_rows, unmatched)
+            right_rows = pa.concat_arrays([pa.array(right_rows), pa.nulls(len(unmatched), "int64")])
+        added = decoded_table(right.drop_columns(list(set(self.right_key))))
+        left, added = taken(left, left_rows), taken(added, right_rows)
+        return pa.table([*left.columns, *added.columns], [*left.column_names, *added.column_names])
 
     def __str__(self) -> str:
         pairs = (f"{a} = {b}" for a, b in zip(self.left_key, self.right_key, strict=True))
         return f"{self.kind} join on {' and '.join(pairs)}"
 
 
-def _joinable(
-    table: pa.Table, key: tuple[str, ...], kinds: list[pa.DataType]
-) -> tuple[pa.Table, list[str]]:
-    """Prepare a table for Arrow's join, and name the columns to join on.
-
-    A key column gets a copy in the type that it is compared in, where it needs one.
-    """
-    names = list(key)
-    for at, (name, kind) in enumerate(zip(key, kinds, strict=True)):
-        if table.field(name).type != kind or pa.types.is_floating(kind):
-            names[at] = f"key {at} as {kind}"
-            table = table.append_column(names[at], floats.canonical(table[name].cast(kind)))
-    for at, column in enumerate(table.schema):
-        if _joins_as_row_numbers(column.type):
-            table = table.set_column(at, column.name, pa.arange(0, len(table)))
-    return table, names
+def index_of(table: pa.Table, key: tuple[str, ...]) -> Index:
+    return Index(decoded_table(table.select(key)))
 
 
-def _joins_as_row_numbers(kind: pa.DataType) -> bool:
-    """Say whether Arrow's join cannot carry a type, so that its values are fetched afterwards."""
-    return bool(kind.num_fields or pa.types.is_null(kind))
+def _marked(rows: RowNumbers, count: int) -> Mask:
+    """Say for each of so many rows whether it is among these."""
+    marks = np.zeros(count, bool)
+    marks[rows] = True
+    return marks
 
 
 @dataclass(frozen=True)
