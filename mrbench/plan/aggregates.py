@@ -11,6 +11,7 @@ from mrbench.plan import arithmetic, floats
 from mrbench.plan.comparisons import require_comparable
 from mrbench.plan.datatypes import Values, is_list
 from mrbench.plan.expressions import Expr, Operand, as_expression, decoded, type_error
+from mrbench.plan.groups import Kernel, aggregated
 from mrbench.plan.operators import (
     Names,
     Operator,
@@ -22,9 +23,6 @@ from mrbench.plan.operators import (
 )
 from mrbench.plan.tables import table_of
 from mrbench.plan.unscaled import magnitude, scaled, unscaled
-
-#: The columns that one of Arrow's aggregate functions takes, and its name.
-Kernel = tuple[list[str], str]
 
 
 @dataclass(frozen=True, eq=False)
@@ -93,8 +91,7 @@ class Grouping(Operator):
         """Group a table by the key, with one kernel for each of the aggregates."""
         if not self.key and not kernels:  # a total of constants still has its one row
             return table_of({}, 1)
-        inputs = _for_arrow(table, self.key, kernels)
-        grouped = inputs.group_by(list(self.key), use_threads=False).aggregate(kernels)
+        grouped = aggregated(_for_arrow(table, self.key, kernels), self.key, kernels)
         grouped = grouped.rename_columns(self._partial_names)
         for at, (names, kernel) in enumerate(kernels, start=len(self.key)):
             if kernel == "sum" and arithmetic.is_quotient(table[names[0]]):
@@ -105,6 +102,23 @@ class Grouping(Operator):
                 extremes = floats.from_ranks(grouped[at], table[names[0]].type)
                 grouped = grouped.set_column(at, names[0], extremes)
         return grouped
+
+    def merged(self, partials: pa.Table) -> pa.Table:
+        """Merge the rows of partial aggregates that have the same key."""
+        columns = dict(zip(partials.column_names, partials.columns, strict=True))
+        unscaled_sums = {}
+        for each in self.aggregates:
+            if (
+                each.merge == "sum"
+                and (digits := _digits_to_sum(columns[each.signature])) is not None
+            ):
+                unscaled_sums[each.signature] = digits
+        kernels = [([each.signature], each.merge) for each in self.aggregates]
+        merged = self._aggregate(pa.table(columns | unscaled_sums), kernels)
+        for name in unscaled_sums:
+            sums = scaled(merged[name].to_numpy(), columns[name].type)
+            merged = merged.set_column(merged.schema.get_field_index(name), name, sums)
+        return merged
 
     @property
     def _partial_names(self) -> list[str]:
@@ -130,11 +144,9 @@ class Combine(Grouping):
                 continue
             values = decoded(each.operand.as_column(table))
             if each.partial == "sum":
-                digits = unscaled(values)
-                # Four times as fast, where the values are small enough to prove it exact.
-                if digits is not None and magnitude(digits) * len(digits) < 2**63:
+                if (digits := _digits_to_sum(values)) is not None:
                     summed_unscaled[each.signature] = values.type
-                    values = pa.array(digits)
+                    values = digits
                 else:
                     values = _summable(each, each.operand, values)
             elif each.partial != "count" and is_list(values.type):
@@ -167,8 +179,7 @@ class Merge(Grouping):
         return list(dict.fromkeys([*self.key, *self.outputs]))
 
     def __call__(self, table: pa.Table) -> pa.Table:
-        kernels = [([each.signature], each.merge) for each in self.aggregates]
-        merged = self._aggregate(table, kernels)
+        merged = self.merged(table)
         outputs = computed(self.outputs, merged, self.rounded)
         return pa.table({name: merged[name] for name in self.key} | outputs)
 
@@ -191,6 +202,14 @@ def _for_arrow(table: pa.Table, key: tuple[str, ...], kernels: list[Kernel]) -> 
         elif column.name in extremes:
             table = table.set_column(at, column.name, floats.ranks(table[at]))
     return table
+
+
+def _digits_to_sum(values: Values) -> pa.Array | None:
+    """Return decimals as integers, which sum four times as fast, if their sum cannot wrap."""
+    digits = unscaled(values)
+    if digits is None or magnitude(digits) * len(digits) >= 2**63:
+        return None
+    return pa.array(digits)
 
 
 def _summable(total: Aggregate, operand: Expr, values: Values) -> Values:
