@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from mrbench.engines.sizing import MemoryBudget
 from mrbench.plan import Map, Scan
+from mrbench.plan.aggregates import Combine
 from mrbench.plan.expressions import decoded_table
 from mrbench.plan.jobs import TableFunction
 from mrbench.plan.operators import Operator
@@ -17,6 +18,8 @@ from mrbench.storage import scan
 from mrbench.storage.dataset import Dataset, Split
 
 Sides = Sequence[list[pa.Table]]  # for each mapper: its side input, or none
+
+_SAMPLE_ROWS = 1_024
 
 
 @dataclass(frozen=True)
@@ -70,25 +73,41 @@ class MapWork:
         )
         kept: list[pa.Table] = []
         combined: list[pa.Table] = []
-        size = 0
+        size = combined_size = 0
+        has_few_groups = None
         with task.doing("parse"):
             for block in reader:
                 with task.doing("map"):
                     kept.append(self._apply(block, sides, slice(self.block_mappers)))
                     size += kept[-1].get_total_buffer_size()
-                    if not self.budget.fits(size) and self._can_combine_in_parts:
+                    if has_few_groups is None:
+                        has_few_groups = self._has_few_groups(kept[-1])
+                    is_due = has_few_groups or not self.budget.fits(size)
+                    if is_due and self._can_combine_in_parts:
                         combined.append(self._combine(_joined(kept), task))
                         kept.clear()
-                        size = sum(each.get_total_buffer_size() for each in combined)
+                        combined_size += combined[-1].get_total_buffer_size()
+                        size = combined_size
                 self.budget.require_scan_fits(split, self.maps, size)
         task.entry.update(rows_in=reader.rows, bytes_in=reader.bytes_read)
-        if not kept:
-            return concatenated(combined)
-        table = _joined(kept)
-        kept.clear()  # so that a mapper's input is freed once it has been mapped
-        table = self._apply(table, sides, slice(self.block_mappers, None))
-        table = self._combine(table, task)
-        return concatenated([*combined, table]) if combined else table
+        if kept:
+            table = _joined(kept)
+            kept.clear()  # so that a mapper's input is freed once it has been mapped
+            table = self._apply(table, sides, slice(self.block_mappers, None))
+            combined.append(self._combine(table, task))
+        if has_few_groups and isinstance(self.combiner, Combine):
+            with task.doing("combine"):
+                return self.combiner.merged(concatenated(combined))
+        return concatenated(combined)
+
+    def _has_few_groups(self, block: pa.Table) -> bool:
+        """Guess from a sample whether it pays to combine each block while it is in the cache."""
+        if not (isinstance(self.combiner, Combine) and self._can_combine_in_parts):
+            return False
+        if len(block) < 16 * _SAMPLE_ROWS:
+            return False
+        keys = block.select(self.combiner.key).slice(0, _SAMPLE_ROWS)
+        return len(Combine(self.combiner.key, {})(keys)) <= _SAMPLE_ROWS // 16
 
     @property
     def _can_combine_in_parts(self) -> bool:

@@ -61,8 +61,10 @@ def read(
     file = piece.file
     groups = range(piece.start, piece.stop)
     with _parsed(source, file, dictionaries=file.spelled(coded), verify=verify) as parquet:
-        batches = parquet.iter_batches(_BATCH, groups, file.spelled(columns), use_threads=False)
-        yield from (_renamed(batch, file) for batch in batches)
+        # A dictionary ends with its row group, so a batch across two would be cut in two.
+        for some in ([group] for group in groups) if coded else [groups]:
+            batches = parquet.iter_batches(_BATCH, some, file.spelled(columns), use_threads=False)
+            yield from (_renamed(batch, file) for batch in batches)
 
 
 def checked(piece: Piece, columns: Sequence[str], check: Callable[[pa.Table], T]) -> Iterator[T]:

@@ -10,6 +10,7 @@ from mrbench.engines.base import Limits
 from mrbench.engines.inprocess import InProcessEngine, run_in_process
 from mrbench.engines.sizing import MemoryBudget
 from mrbench.plan import Job, Scan, col, count, group, order
+from mrbench.plan.aggregates import Combine
 from mrbench.queries.tpch.catalog import QUERIES
 
 WORDS = Scan("lineitem").select(word=col.l_comment.split(" ")).explode("word")
@@ -86,3 +87,19 @@ def test_a_map_that_combining_in_parts_cannot_help_is_refused(small, monkeypatch
     monkeypatch.setattr("mrbench.storage.text._BLOCK", 100_000)
     error = InProcessEngine().execute(plan, small, 1, 1, TIGHT).error
     assert error.startswith("A map task keeps over")
+
+
+def test_few_groups_are_combined_block_by_block_and_sent_once(small, monkeypatch):
+    summary = QUERIES[1].plan().parents[0]
+    partials = order("sent", Job("partials", summary.maps, lambda table: table), by=[])
+    with monkeypatch.context() as without_sample:
+        without_sample.setattr("mrbench.engines.work._SAMPLE_ROWS", 10**9)
+        whole = run_in_process(partials, small)
+    sizes = []
+    combine = Combine.__call__
+    monkeypatch.setattr(
+        Combine, "__call__", lambda *given: sizes.append(len(given[1])) or combine(*given)
+    )
+    monkeypatch.setattr("mrbench.storage.text._BLOCK", 2_500_000)
+    assert run_in_process(partials, small) == whole
+    assert max(sizes) < 30_000
