@@ -97,6 +97,8 @@ class TableFile:
     storage: Storage = SHARED
     #: For a sample of a file that cannot be split: the bytes of text after which to stop.
     stop_after: int | None = None
+    #: For a sample that keeps all the splits: the rows that each of them gives at most.
+    rows_per_split: int | None = None
 
     @classmethod
     def at(
@@ -342,6 +344,14 @@ class Dataset:
             )
 
         return replace(self, tables={name: first(files) for name, files in self.tables.items()})
+
+    def sample(self, rows_per_split: Mapping[str, int]) -> Dataset:
+        """Return these tables with the same splits, each of which ends after so many rows."""
+        tables = {
+            name: tuple(replace(file, rows_per_split=rows) for file in self.tables[name])
+            for name, rows in rows_per_split.items()
+        }
+        return replace(self, tables=self.tables | tables)
 
     def require_unchanged(self) -> None:
         """Refuse files that have been written to, replaced or removed since they were opened."""

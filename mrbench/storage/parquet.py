@@ -60,10 +60,13 @@ def read(
     """
     file = piece.file
     groups = range(piece.start, piece.stop)
-    with _parsed(source, file, dictionaries=file.spelled(coded), verify=verify) as parquet:
+    rows = min(file.rows_per_split or _BATCH, _BATCH)
+    # Without a buffer, each column of a row group is read whole.
+    buffer_size = _SAMPLE_BUFFER if file.rows_per_split else 0
+    with _parsed(source, file, file.spelled(coded), verify, buffer_size) as parquet:
         # A dictionary ends with its row group, so a batch across two would be cut in two.
         for some in ([group] for group in groups) if coded else [groups]:
-            batches = parquet.iter_batches(_BATCH, some, file.spelled(columns), use_threads=False)
+            batches = parquet.iter_batches(rows, some, file.spelled(columns), use_threads=False)
             yield from (_renamed(batch, file) for batch in batches)
 
 

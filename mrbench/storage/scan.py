@@ -1,5 +1,6 @@
 """Reads one map task's share of a table, in the schema's types."""
 
+import sys
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
@@ -34,15 +35,21 @@ class Reader:
         if removed is not None:
             columns = list(dict.fromkeys([schema.names[0], *columns]))
         for piece in self.split.pieces:
+            most = piece.file.rows_per_split or sys.maxsize
             with opened(piece.file, self.reading) as source:
                 for block in definition.read(source, piece, columns, self.coded):
                     if not self.coded:
                         block = decoded_table(block)
                     if removed:
                         block = _without(block, removed, self.reading)
+                    block = block[: most - self.rows]
                     self.rows += len(block)
                     yield block.select(self.columns)
+                    if self.rows == most:
+                        break
             self.bytes_read += source.bytes_read
+            if self.rows == most:
+                break
         if not self.rows:
             yield schema.empty_table().select(self.columns)
 

@@ -20,6 +20,7 @@ T = TypeVar("T")
 EMPTY_ROW = re.compile(rb'(?:[ \t\r|,;]|"[ \t]*")*+|\(\d+ rows?(?: affected)?\)\r?')
 
 _BLOCK = 16 << 20  # parsed at a time, so that a task holds its columns but not its text
+_USUAL_LINE = 256  # bytes. It sizes the blocks of a sample, most of which then need only one
 _COUNTED_UP_TO = 1 << 30  # bytes. Further in, the place is a byte: its line would take too long
 
 
@@ -36,6 +37,8 @@ def blocks(source: BinaryIO, piece: Piece, size: int = 0) -> Iterator[tuple[int,
     """
     dialect = dialect_of(piece.file)
     cut = _streamed if piece.file.is_read_whole else _sought
+    if rows := piece.file.rows_per_split:
+        size = min(_BLOCK, rows * _USUAL_LINE)
     for offset, block in cut(source, piece, size or _BLOCK):
         lines = block if dialect.multiline else block.lstrip(b"\r\n")
         start = offset + len(block) - len(lines)
