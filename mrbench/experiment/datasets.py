@@ -8,10 +8,13 @@ from pathlib import Path
 from mrbench.errors import DataError, UsageError
 from mrbench.experiment.options.groups import DataOptions
 from mrbench.limits import LARGEST_SF
+from mrbench.plan.schema import most_rows
 from mrbench.progress import Progress
 from mrbench.queries.base import Executor, GeneratedData, Workload
 from mrbench.storage.dataset import Dataset
 from mrbench.storage.fingerprint import fingerprint
+
+_LEAST_SMALL_SF = 0.001
 
 
 @dataclass(frozen=True)
@@ -71,9 +74,24 @@ class Datasets:
             dataset = self._workload.check(dataset, digest, self._cache, executor)
         return CheckedData(dataset, digest)
 
-    def _generated(self, sf: float) -> GeneratedData:
-        folder = self._cache / f"sf{sf:.15g}-{self._format}"
-        return self._workload.generated(sf, self._format, folder, cached=True)
+    def small_sf(self, rows: int) -> float:
+        """Return the scale factor of `small`. Sizes double, so that the cache holds few of them."""
+        sf = _LEAST_SMALL_SF
+        while most_rows(self._workload.schemas.values(), sf) < rows:
+            sf *= 2
+        return sf
+
+    def small(self, rows: int, executor: Executor) -> Dataset:
+        """Return a generated set whose longest table has at least so many rows.
+
+        It is text whatever the run's format, since only text gives any number of map tasks.
+        """
+        return self._generated(self.small_sf(rows), "tbl").make(self._progress, executor)
+
+    def _generated(self, sf: float, format: str | None = None) -> GeneratedData:
+        format = format or self._format
+        folder = self._cache / f"sf{sf:.15g}-{format}"
+        return self._workload.generated(sf, format, folder, cached=True)
 
 
 def _opened(workload: Workload, folder: Path) -> Dataset:

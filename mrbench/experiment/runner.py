@@ -93,6 +93,7 @@ class _Runner:
         for sf in session.data:
             session.drop_page_cache(sf)  # refused before the long work, if it cannot be done
             experiment.oracle.note_if_too_large(sf)
+            session.floors.prepare(session.data[sf].dataset)
             if any(each.reads_original_data for each in self._schedules):
                 queries = (session.reference_query(n, sf) for n in experiment.queries.numbers)
                 experiment.oracle.answers([each for each in queries if each], session.engine)

@@ -6,11 +6,12 @@ from typing import Any
 
 from mrbench.checks.reference import ReferenceQuery
 from mrbench.cluster.base import Cluster
-from mrbench.engines.base import Engine
+from mrbench.engines.base import Engine, Limits
 from mrbench.engines.sizing import MemoryBudget
 from mrbench.errors import UsageError
 from mrbench.experiment import provenance
 from mrbench.experiment.datasets import CheckedData
+from mrbench.experiment.floors import Floors
 from mrbench.experiment.grid import Point, Trial
 from mrbench.experiment.setting_up import Experiment
 from mrbench.records.environment import Environment
@@ -56,6 +57,7 @@ class Session:
         self.engine = engine
         self.points = [point for point in experiment.points if point.nodes == cluster.nodes]
         self.data: dict[float, CheckedData] = {}
+        self.floors = Floors(experiment, engine)
         self._environments: dict[float, Environment] = {}
         self._warm_up_plan = experiment.queries.workload.warm_up_query().plan()
 
@@ -74,6 +76,11 @@ class Session:
 
     def memory_budget(self, sf: float) -> MemoryBudget:
         return self.engine.memory_budget(self.data[sf].dataset)
+
+    def limits(self, sf: float) -> Limits:
+        """Return what an execution with nothing beside it may take."""
+        timeout = self.experiment.options.timeout
+        return Limits(timeout, restart=self.cluster.is_ours, memory=self.memory_budget(sf))
 
     def environment(self, sf: float) -> Environment:
         """Describe the present workers, asking them only once."""

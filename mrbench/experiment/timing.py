@@ -10,7 +10,7 @@ from pydantic_core import to_jsonable_python
 
 from mrbench.analysis import words
 from mrbench.checks.reference import ReferenceQuery
-from mrbench.engines.base import Limits, Outcome
+from mrbench.engines.base import Outcome
 from mrbench.engines.sizing import largest_table
 from mrbench.experiment.grid import Trial
 from mrbench.experiment.judging import Attempt, Observation
@@ -36,18 +36,14 @@ class TimedPlan:
     outcome: Outcome
 
 
-def time_trial(session: Session, trial: Trial) -> Attempt:
-    """Time one query with nothing beside it."""
+def time_trial(session: Session, trial: Trial, with_floor: bool = True) -> Attempt:
+    """Time one query with nothing beside it, and then its floor."""
     queries = session.experiment.queries
     dataset = session.data[trial.sf].dataset
     plan = queries.plan(trial.query)
     session.warm_up(trial.sf)
     session.drop_page_cache(trial.sf)
-    limits = Limits(
-        session.experiment.options.timeout,
-        restart=session.cluster.is_ours,
-        memory=session.memory_budget(trial.sf),
-    )
+    limits = session.limits(trial.sf)
     started = datetime.now(UTC)
     try:
         outcome = session.engine.execute(plan, dataset, trial.maps, trial.reduces, limits)
@@ -56,8 +52,18 @@ def time_trial(session: Session, trial: Trial) -> Attempt:
     timed = TimedPlan(trial, queries.parameters(trial.query), plan, dataset, started, outcome)
     name = f"{words.label(trial.query)}, repeat {trial.repeat}"
     reference = session.reference_query(trial.query, trial.sf)
-    observation = observe(session, name, timed, reference)
-    return Attempt([observation], disturbance(session, trial.sf, [outcome]))
+    disturbed = disturbance(session, trial.sf, [outcome])
+    floor = floor_of(session, timed) if with_floor and not disturbed else None
+    return Attempt([observe(session, name, timed, reference, floor_s=floor)], disturbed)
+
+
+def floor_of(session: Session, timed: TimedPlan) -> float | None:
+    """Return the floor of an execution that ran alone, if it gave an answer."""
+    trial, outcome = timed.trial, timed.outcome
+    if outcome.answer is None:
+        return None
+    dataset, limits = session.data[trial.sf].dataset, session.limits(trial.sf)
+    return session.floors.of(trial, timed.plan, dataset, outcome.records.seconds, limits)
 
 
 def observe(

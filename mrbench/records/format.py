@@ -65,7 +65,7 @@ STAGE = pa.schema(
 SCHEMAS = {
     "queries": pa.schema(
         _EXECUTION
-        | dict.fromkeys(["seconds", *SPLIT, "elapsed_s", "held_s"], _FLOAT)
+        | dict.fromkeys(["seconds", *SPLIT, "floor_s", "elapsed_s", "held_s"], _FLOAT)
         | dict.fromkeys(["default_maps", "default_reduces"], _INT)
         | dict.fromkeys(["shared_cores", "cold"], pa.bool_())
         | dict.fromkeys(["rows", "hosts", "slots", "map_tasks", "workload", "environment"], _INT)

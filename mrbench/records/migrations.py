@@ -49,7 +49,7 @@ def _add_setup(environment: Environment, settings: dict[str, Any]) -> Environmen
 _MIGRATIONS = {
     1: Migration(
         added_columns={
-            "queries": {"unexplained_s": None, "workload_name": _FIRST_WORKLOAD},
+            "queries": {"unexplained_s": None, "floor_s": None, "workload_name": _FIRST_WORKLOAD},
             "stages": {"unexplained_s": None, "bytes_fetched": None},
             "tasks": {"bytes_fetched": None},
         },

@@ -155,6 +155,7 @@ class Results(shown.Shown):
             median_s=("seconds", "median"),
             min_s=("seconds", "min"),
             max_s=("seconds", "max"),
+            floor_s=("floor_s", "min"),
             rows=("rows", "first"),
         )
 

@@ -60,7 +60,7 @@ class Execution:
         """
         row = self.row | {"status": status, "reason": reason}
         if status not in TIMED:
-            row |= dict.fromkeys(["seconds", *SPLIT])
+            row |= dict.fromkeys(["seconds", *SPLIT, "floor_s"])
         return replace(self, row=row)
 
 

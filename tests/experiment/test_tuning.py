@@ -18,8 +18,8 @@ def tune(engine, least, tmp_path, monkeypatch):
     clock, time_trial = SimpleNamespace(monotonic=lambda: sum(spent)), tuning.time_trial
     spent = []
 
-    def with_planted_time(session, trial):
-        attempt = time_trial(session, trial)
+    def with_planted_time(session, trial, with_floor):
+        attempt = time_trial(session, trial, with_floor)
         spent.append(1 + 2 * abs(math.log2(trial.maps / 8)) + trial.reduces / 1000)
         attempt.observations[0].record.row["seconds"] = spent[-1]
         return attempt
@@ -36,6 +36,8 @@ def test_tune_walks_to_a_planted_optimum(tune):
     assert any(note.startswith("The defaults take") for note in found.ranking.notes)
     passes = found.results.queries.groupby(["maps", "reduces"])["repeat"].max()
     assert (passes[2, 2], passes[8, 2]) == (3, 3)  # the default, and the best
+    rows = found.results.queries
+    assert rows["floor_s"].notna().equals(rows["repeat"] > 1)
 
 
 def test_tune_stops_at_its_budget_and_a_larger_one_carries_on(tune, tmp_path):

@@ -14,7 +14,7 @@ from mrbench.experiment.schedules.base import Measurement, Measurements, Schedul
 from mrbench.experiment.schedules.rounds import Round, Step
 from mrbench.experiment.session import Session
 from mrbench.experiment.setting_up import Experiment
-from mrbench.experiment.timing import disturbance, observe
+from mrbench.experiment.timing import disturbance, floor_of, observe
 from mrbench.files import writing_to
 from mrbench.queries.throughput import StreamsWorkload, Updates
 from mrbench.records.format import CHANGES
@@ -88,7 +88,7 @@ class Streams(Schedule):
         # Each snapshot needs references of its own, which a disturbed round is not worth.
         check = not disturbed and self.experiment.oracle.checks(trial.sf)
         observations = [
-            self._observe(session, step, steps, number, updates.fingerprint, check)
+            self._observe(session, step, steps, number, updates.fingerprint, check, not disturbed)
             for step in steps
         ]
         return Attempt(observations, disturbed)
@@ -101,6 +101,7 @@ class Streams(Schedule):
         round_number: int,
         fingerprint: str,
         check: bool,
+        with_floor: bool,
     ) -> Observation:
         query = step.timed.trial.query
         is_modification = query in self._workload.catalog.modifications
@@ -111,6 +112,7 @@ class Streams(Schedule):
                 step.snapshot.for_reference(),
                 f"{fingerprint} {step.snapshot.number}",
             )
+        is_alone = step.stream == 0 and not is_modification
         records = [each.timed.outcome.records for each in steps]
         observation = observe(
             session,
@@ -118,6 +120,7 @@ class Streams(Schedule):
             step.timed,
             reference,
             records,
+            floor_s=floor_of(session, step.timed) if with_floor and is_alone else None,
             round=round_number,
             round_size=len(steps),
             updates=fingerprint,

@@ -41,7 +41,9 @@ class Race(Schedule):
                     if spent >= self._budget:
                         return
                     update(spent, f"M {maps}, R {reduces}, pass {repeat}")
-                    yield Measurement(trial, partial(time_trial, session, trial))
+                    # The budget is for exploring, so only the counts that are repeated get a floor.
+                    attempt = partial(time_trial, session, trial, with_floor=repeat > 1)
+                    yield Measurement(trial, attempt)
 
     def ranking(self, results: Results) -> Ranking | None:
         """Rank the task counts that got through all the queries, if any did."""

@@ -1,0 +1,114 @@
+"""Measures floors: what a plan takes on the same workers when it has almost no data to work on."""
+
+import math
+from collections import defaultdict
+from dataclasses import replace
+
+from mrbench.analysis import words
+from mrbench.engines.base import Engine, Limits, Outcome
+from mrbench.engines.sizing import largest_table, plan_splits
+from mrbench.errors import MrbenchError
+from mrbench.experiment.grid import Trial
+from mrbench.experiment.setting_up import Experiment
+from mrbench.plan import Job
+from mrbench.storage.dataset import Dataset
+
+# Of the largest table. A pair still exchanges a block after a filter that keeps one row in twenty,
+# and a hundred rows cost much less than the message that carries them.
+_ROWS_PER_PAIR = 100
+# Up to here a built-in query's rows take about 15 ms, which is not worth further executions.
+_NEGLIGIBLE_SF = 0.01
+_MOST_EXECUTIONS = 3  # for one floor
+_PATIENCE_S = 10  # on top of twice the time that the plan took over all the data
+
+
+class Floors:
+    """The floor of each query at each point of a session."""
+
+    def __init__(self, experiment: Experiment, engine: Engine) -> None:
+        self._experiment = experiment
+        self._engine = engine
+        self._catalog = experiment.queries.workload.catalog
+        self._rows = _ROWS_PER_PAIR * len(engine.workers) ** 2
+        self._generated: Dataset | None = None
+        #: By trial, whatever its repeat.
+        self._times: defaultdict[Trial, list[float]] = defaultdict(list)
+        self._given_up: set[Trial] = set()
+
+    def prepare(self, dataset: Dataset) -> None:
+        """Generate the small data set, if the floors of this larger one need it."""
+        experiment = self._experiment
+        if self._generated or not self._catalog.has_scale_factor:
+            return
+        if all(self._is_small(dataset, query) for query in experiment.queries.numbers):
+            return
+        try:
+            self._generated = experiment.datasets.small(self._rows, self._engine)
+        except MrbenchError as error:
+            experiment.progress.note(f"Floors are not measured: {error}")
+
+    def of(
+        self, trial: Trial, plan: Job, dataset: Dataset, seconds: float, limits: Limits
+    ) -> float | None:
+        """Return the floor of a trial that has just taken so many seconds, if it can be measured.
+
+        It is the least time so far, the trial's included, which did all that its floor does.
+        """
+        if self._is_small(dataset, trial.query):
+            return seconds
+        key = replace(trial, repeat=0)
+        times = self._times[key]
+        if key not in self._given_up and len(times) < _MOST_EXECUTIONS:
+            self._measure(key, plan, dataset, replace(limits, seconds=2 * seconds + _PATIENCE_S))
+        # A single time may be mostly first-time costs.
+        return min(*times, seconds) if len(times) > 1 else None
+
+    def _is_small(self, dataset: Dataset, query: int) -> bool:
+        """Say whether a query's time over this data set is its floor already."""
+        if not self._catalog.has_scale_factor:
+            return dataset.most_rows <= self._rows
+        if query in self._catalog.queries and dataset.sf <= _NEGLIGIBLE_SF:
+            return True
+        return dataset.sf <= self._experiment.datasets.small_sf(self._rows)
+
+    def _measure(self, key: Trial, plan: Job, dataset: Dataset, limits: Limits) -> None:
+        """Take two times at first, and later another, so that one spell of load cannot slow all."""
+        splits = plan_splits(plan, dataset, key.maps)
+        if self._catalog.has_scale_factor:
+            small = self._generated
+            maps = len(splits[largest_table(plan, dataset)])  # fewer, if row groups capped them
+        else:
+            rows = {table: math.ceil(self._rows / len(each)) for table, each in splits.items()}
+            small, maps = dataset.sample(rows), key.maps
+        if small is None:
+            return
+        times = self._times[key]
+        for _ in range(1 if times else 2):
+            outcome = self._execute(plan, small, maps, key.reduces, limits)
+            if obstacle := self._obstacle(outcome):
+                self._given_up.add(key)
+                self._experiment.progress.note(
+                    f"{words.label(key.query)}: its floor cannot be measured. {obstacle}"
+                )
+                return
+            times.append(outcome.records.seconds)
+
+    def _execute(
+        self, plan: Job, small: Dataset, maps: int, reduces: int, limits: Limits
+    ) -> Outcome:
+        # The group ends normally, so that it waits out a failed execution's last tasks.
+        with self._engine.execution_group(1, limits) as group:
+            try:
+                return group.execute(plan, small, maps, reduces)
+            except MrbenchError as error:
+                return Outcome(error=str(error), workers=set(self._engine.workers))
+
+    def _obstacle(self, outcome: Outcome) -> str | None:
+        """Say what keeps an execution's time from being a floor, if anything."""
+        if outcome.timed_out:
+            return "It took longer over a little data than over all of it"
+        if outcome.workers != self._engine.workers.keys():
+            return "Workers came or went"
+        if outcome.error:
+            return f"Over a little data it failed: {outcome.error}"
+        return None
