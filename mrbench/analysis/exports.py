@@ -60,7 +60,7 @@ def export(
 def _table(run: Results, name: _Table) -> pd.DataFrame:
     if name != "medians":
         return pd.DataFrame(getattr(run, name))
-    rows = run.summary().merge(statistics.medians(run.timed()), how="left")
+    rows = statistics.summary_with_medians(run)
     return rows.drop(columns=["seconds", "repeats", "error", "run_error"])
 
 
@@ -84,9 +84,11 @@ def _extrap(runs: Runs) -> Iterator[dict[str, Any]]:
     queries = statistics.totals(timed).queries
     if not queries:
         raise UsageError("no query has a time at every point, which Extra-P needs")
-    for row in timed[timed["query"].isin(queries)].to_dict("records"):
+    timed = timed[timed["query"].isin(queries)]
+    floors = ["floor_s"] if timed["floor_s"].notna().all() else []
+    for row in timed.to_dict("records"):
         point = {names[name]: row[name] for name in varied}
         path = f"Q{row['query']}"
-        for column in ["seconds", *COMPONENTS]:
+        for column in ["seconds", *COMPONENTS, *floors]:
             metric = "time" if column == "seconds" else column.removesuffix("_s")
             yield {"params": point, "callpath": path, "metric": metric, "value": row[column]}

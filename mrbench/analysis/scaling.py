@@ -20,6 +20,8 @@ from mrbench.queries.base import Catalog
 from mrbench.records.format import COMPONENTS, TIMED
 from mrbench.shown import Shown
 
+_FLAT = 0.75  # the efficiency under which a curve counts as flattened, which noise does not reach
+
 
 @dataclass(frozen=True)
 class Series:
@@ -111,6 +113,10 @@ def _by_size(title: str, executions: pd.DataFrame, catalog: Catalog) -> Series:
     for name in ("sf", "seconds"):
         table[f"{name}_ratio"] = table[name] / next(iter(table[name]), np.nan)
     notes = _notes(totals, executions, catalog)
+    if len(table) > 1:
+        smallest, largest = table.iloc[0], table.iloc[-1]
+        place = f"at {size_name(smallest['sf'], catalog)}"
+        notes += _floor_note(smallest, largest, smallest["sf"] / largest["sf"], place, catalog)
     return Series("size", title, _with_hours(table), notes, totals.coverage(catalog))
 
 
@@ -141,6 +147,10 @@ def _by_nodes(
         baseline=base["nodes"],
     )
     notes.insert(0, f"The baseline is {counted(base['nodes'], 'node')}.")
+    if multiple.max() > 1:
+        last = table.iloc[int(multiple.argmax())]
+        ideal = 1 if kind == "weak" else 1 / multiple.max()
+        notes += _floor_note(last, base, ideal, f"on {counted(last['nodes'], 'node')}", catalog)
     if sharing.any():
         shared = ", ".join(map(str, table["nodes"][table["shared_cores"]]))
         notes.append(f"At {shared} nodes: {SHARED_CORES}")
@@ -160,6 +170,22 @@ def _speedups(kind: str, faster: pd.Series, multiple: pd.Series) -> dict[str, pd
         serial = (1 / speedup - 1 / more) / (1 - 1 / more)
     figures = {"speedup": speedup, "efficiency": speedup / multiple, "serial_fraction": serial}
     return {name: values.replace([np.inf, -np.inf], np.nan) for name, values in figures.items()}
+
+
+def _floor_note(
+    row: pd.Series, base: pd.Series, ideal: float, place: str, catalog: Catalog
+) -> list[str]:
+    """Say so if a point is far behind `ideal` times the base's time, mostly through its floor."""
+    lost = row["seconds"] - ideal * base["seconds"]
+    lost_to_floor = row["floor_s"] - ideal * base["floor_s"]
+    is_flat = ideal * base["seconds"] < _FLAT * row["seconds"]
+    if not (is_flat and lost_to_floor > lost / 2):
+        return []
+    return [
+        f"The floor flattens this curve: {place} it is {row['floor_s'] / row['seconds']:.0%} of "
+        f"the time, and {min(lost_to_floor / lost, 1):.0%} of the time lost against ideal scaling. "
+        f"To measure the cluster, {'raise --sf' if catalog.has_scale_factor else 'use more data'}."
+    ]
 
 
 def _least_speedups(totals: Totals, counts: pd.Series) -> str:

@@ -11,6 +11,7 @@ from mrbench.analysis.noise import RUN_NOISE, drift, error_of_median
 from mrbench.analysis.words import coverage, query_list
 from mrbench.queries.base import Catalog
 from mrbench.records.format import POINT, SPLIT, TIMED
+from mrbench.records.results import Results
 
 #: Repeats disagree where their standard deviation passes this share of their time.
 DISAGREEMENT = 0.10
@@ -26,7 +27,7 @@ def median_executions(timed: pd.DataFrame) -> pd.DataFrame:
 
 
 def medians(timed: pd.DataFrame) -> pd.DataFrame:
-    """Return a row for each query at each point: the median, its 95% interval and its split.
+    """Return a row for each query at each point: the median, its 95% interval, split and floor.
 
     The split is the median execution's. The parts' own medians would not add up.
     """
@@ -34,8 +35,14 @@ def medians(timed: pd.DataFrame) -> pd.DataFrame:
     return _medians(timed, _least_run_noise(timed))
 
 
+def summary_with_medians(results: Results) -> pd.DataFrame:
+    """Return a run's summary, with the interval and the split of each row that has a time."""
+    return results.summary().merge(medians(results.timed()).drop(columns="floor_s"), how="left")
+
+
 def _medians(timed: pd.DataFrame, run_noise: pd.Series) -> pd.DataFrame:
     rows = median_executions(timed).groupby(QUERY_AT_POINT)[["seconds", *SPLIT]].mean()
+    rows["floor_s"] = timed.groupby(QUERY_AT_POINT)["floor_s"].min().clip(upper=rows["seconds"])
     return _with_interval(rows, timed, run_noise).reset_index()
 
 
@@ -104,7 +111,7 @@ def fully_timed(executions: pd.DataFrame) -> pd.DataFrame:
 class Totals:
     """Sums of medians, over the queries that have a time at every point."""
 
-    #: A row for each point: the sum of the medians of `queries`, its interval and its split.
+    #: A row for each point: the sum of the medians of `queries`, its interval, split and floor.
     table: pd.DataFrame
     queries: list[int]
     left_out: list[int]  # those that lack a time at some point
@@ -129,6 +136,8 @@ def totals(executions: pd.DataFrame) -> Totals:
     )
     passes["seconds"] = passes["seconds"].where(passes["queries"] == len(queries))
     sums = by_query.groupby(list(POINT))[["seconds", *SPLIT]].sum(min_count=1)
+    # One query without a floor would make the sum too low.
+    sums["floor_s"] = by_query.groupby(list(POINT))["floor_s"].sum(min_count=len(queries))
     rows = _with_interval(sums, passes, run_noise)
     about = timed.groupby(list(POINT)).agg(
         hosts=("hosts", "first"), slots=("slots", "first"), shared_cores=("shared_cores", "any")

@@ -22,7 +22,8 @@ class Throughput(Shown):
     executions: pd.DataFrame
     #: A row for each round.
     rounds: pd.DataFrame
-    #: A row for each query and modification: `alone_s`, `together_s` and `slowdown`, as medians.
+    #: A row for each query and modification: `floor_s`, and the median `alone_s`, `together_s` and
+    #: `slowdown`.
     queries: pd.DataFrame
     #: A row for each concurrent query stream of each round: its `seconds` and `per_hour`.
     streams: pd.DataFrame
@@ -109,4 +110,5 @@ def _slowdowns(rows: pd.DataFrame) -> pd.DataFrame:
     together = rows[rows["stream"] > 0].groupby("query")["seconds"]
     table = pd.DataFrame({"alone_s": alone.median(), "together_s": together.median()})
     table = table.assign(slowest_s=together.max(), slowdown=table["together_s"] / table["alone_s"])
+    table["floor_s"] = rows.groupby("query")["floor_s"].min()
     return table.reset_index()

@@ -22,6 +22,13 @@ def shown_parts(split: pd.DataFrame) -> dict[str, str]:
     return PARTS
 
 
+def floor_note(rows: pd.DataFrame) -> list[str]:
+    """Say what a floor is, if these rows have one."""
+    if rows["floor_s"].isna().all():
+        return []
+    return ["The floor is the time of the same plan on the same workers over almost no data."]
+
+
 def short_name(part: str) -> str:
     """Turn the name of a part's column into a heading: `data_s` into `Data`."""
     return part.removesuffix("_s").capitalize()

@@ -53,9 +53,18 @@ class Terminal:
             self.line(wrapper.fill(note))
 
     def table(self, table: Table) -> None:
-        """Print a table at its full width, since a figure cut short would be a wrong one."""
+        """Print a table at its full width, since a figure cut short would be a wrong one.
+
+        Only a first column that has a `min_width` gives way to the edge of a terminal.
+        """
         width = self._console.width
         self._console.width = 10_000
+        excess = self._console.measure(table).maximum - width
+        first = table.columns[0]
+        if self._console.is_terminal and excess > 0 and first.min_width:
+            longest = max(self._console.measure(cell).maximum for cell in first.cells)
+            first.max_width = max(first.min_width, longest - excess)
+            first.no_wrap = True
         self._console.print(table)
         self._console.width = width
 

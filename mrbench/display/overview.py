@@ -8,10 +8,18 @@ from rich.table import Table
 
 from mrbench.analysis import statistics, verdicts
 from mrbench.analysis.profile import Profile
-from mrbench.analysis.words import SHARED_CORES, counted, label, query_list, short_name, shown_parts
+from mrbench.analysis.words import (
+    SHARED_CORES,
+    counted,
+    floor_note,
+    label,
+    query_list,
+    short_name,
+    shown_parts,
+)
 from mrbench.analysis.workload import size_heading, size_value
 from mrbench.display.html import Html
-from mrbench.display.output import interval, new_table, shares
+from mrbench.display.output import interval, new_table, number, shares
 from mrbench.display.profile import show_findings
 from mrbench.display.run import parameters_note
 from mrbench.queries.base import Catalog
@@ -39,13 +47,15 @@ def _totals(rows: pd.DataFrame, catalog: Catalog, out: Html) -> None:
     totals = statistics.totals(rows)
     if totals.queries:
         parts = shown_parts(totals.table)
-        headings = ["Total s", "95% interval", *map(short_name, parts)]
+        headings = ["Total s", "95% interval", "Floor s", *map(short_name, parts)]
         table = new_table([], [size_heading(catalog), "Nodes", "Maps", "Reduces", *headings])
         for row in totals.table.to_dict("records"):
             times = f"{row['seconds']:,.2f}", interval(row["low"], row["high"], ",.2f")
-            table.add_row(*_point_cells(row, catalog), *times, *shares(row, parts))
+            floor = number(row["floor_s"], ",.2f")
+            table.add_row(*_point_cells(row, catalog), *times, floor, *shares(row, parts))
         out.table(table)
     notes = [f"A total is the sum of the medians. {totals.coverage(catalog)}"]
+    notes += floor_note(totals.table)
     if noisy := statistics.noisy_queries(totals.medians):
         notes.append(
             f"Repeats disagree by over {statistics.DISAGREEMENT:.0%} somewhere for {noisy}."

@@ -11,11 +11,12 @@ from rich.text import Text
 from mrbench.analysis.peers import baselines
 from mrbench.analysis.scaling import scaling
 from mrbench.analysis.selection import predicted_total
-from mrbench.analysis.statistics import DISAGREEMENT, medians, noisy_queries, totals
+from mrbench.analysis.statistics import DISAGREEMENT, noisy_queries, summary_with_medians, totals
 from mrbench.analysis.verdicts import nothing_ran_note
 from mrbench.analysis.words import (
     SPLIT_LIMITS,
     counted,
+    floor_note,
     point_name,
     query_list,
     shared_cores_note,
@@ -24,13 +25,14 @@ from mrbench.analysis.words import (
 )
 from mrbench.analysis.workload import query_titles
 from mrbench.display.experiments import show_scaling
-from mrbench.display.output import Output, interval, new_table, number, query_name, shares
+from mrbench.display.output import WIDE, Output, interval, new_table, number, query_name, shares
 from mrbench.display.peers import show_baselines
 from mrbench.errors import UsageError
 from mrbench.queries.base import Catalog
 from mrbench.records.format import POINT, TIMED
 from mrbench.records.results import Results
 
+_ABBREVIATIONS = {"Processing": "Proc.", "System": "Sys.", "Unexplained": "Unexpl."}
 _STYLES = {"ok": "green", "unchecked": "yellow", "disturbed": "yellow"}
 
 
@@ -56,7 +58,7 @@ def show_closing(results: Results, out: Output) -> None:
 
 def show_points(results: Results, out: Output) -> None:
     """Show a table of the queries at each point, with its notes."""
-    summary = results.summary().merge(medians(results.timed()), how="left")
+    summary = summary_with_medians(results)
     catalog = results.catalog
     titles = query_titles(results)
     summary["name"] = [query_name(each, titles, out.width) for each in summary["query"]]
@@ -74,6 +76,7 @@ def show_points(results: Results, out: Output) -> None:
             _matched_nothing(results, executions),
         ]
         out.notes([note for note in notes if note])
+    out.notes(floor_note(summary))
 
 
 def points_table(points: pd.DataFrame) -> str:
@@ -86,14 +89,21 @@ def points_table(points: pd.DataFrame) -> str:
 
 def _table(summary: pd.DataFrame, executions: pd.DataFrame, asked: int, out: Output) -> Table:
     parts = shown_parts(summary)
-    headings = ["Median s", "95% interval", *map(short_name, parts), "Rows"]
+    is_narrow = out.width < WIDE
+    names = [short_name(part) for part in parts]
+    if is_narrow:
+        names = [_ABBREVIATIONS.get(name, name) for name in names]
+    mean = "Geomean" if is_narrow else "Geometric mean"
+    headings = ["Median s", "95% interval", "Floor s", *names, "Rows"]
     table = new_table(["Query"], headings, ["Answer"])
+    table.columns[0].min_width = len(mean)
     for row in summary.to_dict("records"):
         mark = {"ok": "✓ ", "wrong": "✗ "}.get(row["status"], "") if out.unicode else ""
         table.add_row(
             row["name"],
             number(row["median_s"], ".3f"),
             interval(row["low"], row["high"], ".3f"),
+            number(row["floor_s"], ".3f"),
             *shares(row, parts),
             number(row["rows"], ",.0f"),
             Text(mark + row["status"], style=_STYLES.get(row["status"], "bold red")),
@@ -102,13 +112,13 @@ def _table(summary: pd.DataFrame, executions: pd.DataFrame, asked: int, out: Out
     # A total over fewer queries, or with repeats missing, would pass for the real one.
     if summary["status"].isin(TIMED).sum() >= max(asked, len(summary)):
         total = summary.sum(numeric_only=True)
-        low, high = totals(executions).table.iloc[0][["low", "high"]]
-        times = f"{total['median_s']:.3f}", interval(low, high, ".3f")
+        low, high, floor = totals(executions).table.iloc[0][["low", "high", "floor_s"]]
+        times = f"{total['median_s']:.3f}", interval(low, high, ".3f"), number(floor, ".3f")
         table.add_row("Total", *times, *shares(total, parts))
-        table.add_row("Geometric mean", f"{geometric_mean(summary['median_s']):.3f}")
+        table.add_row(mean, f"{geometric_mean(summary['median_s']):.3f}")
     else:
         table.add_row("Total", "-")
-        table.add_row("Geometric mean", "-")
+        table.add_row(mean, "-")
     return table
 
 

@@ -6,6 +6,7 @@ from rich.table import Table
 from mrbench.analysis.throughput import Throughput
 from mrbench.analysis.words import (
     counted,
+    floor_note,
     label,
     point_name,
     query_list,
@@ -58,15 +59,16 @@ def show_streams(found: Throughput, out: Output) -> None:
         notes.append(f"No rows from {empty} in some stream, so later steps had little to do.")
     if len(found.rounds) == 1:
         notes.append("One round shows no spread: raise --repeat.")
-    out.notes(notes + shared_cores_note(rows))
+    out.notes(notes + floor_note(rows) + shared_cores_note(rows))
 
 
 def _queries(found: Throughput, out: Output) -> Table:
-    table = new_table(["Query"], ["Alone s", "Together s", "Slowest s", "Slowdown"])
+    table = new_table(["Query"], ["Floor s", "Alone s", "Together s", "Slowest s", "Slowdown"])
     for row in found.queries.to_dict("records"):
         if row["query"] == min(MODIFICATIONS):
             table.add_section()
-        times = (number(row[name], ".3f") for name in ("alone_s", "together_s", "slowest_s"))
+        names = ("floor_s", "alone_s", "together_s", "slowest_s")
+        times = (number(row[name], ".3f") for name in names)
         table.add_row(
             query_name(row["query"], query_titles(found.results), out.width),
             *times,

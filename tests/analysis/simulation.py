@@ -32,6 +32,7 @@ def simulated(seed, trials, repeats, within=0.02, between=0.03, drift=0.0, times
     counts = ["nodes", "maps", "reduces", "default_maps", "default_reduces", "hosts", "slots"]
     return rows.assign(
         seconds=rows["query"].map(times) * np.exp(logs),
+        floor_s=np.nan,
         status="ok",
         shared_cores=False,
         **dict.fromkeys(counts, 1),

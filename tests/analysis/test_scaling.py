@@ -156,3 +156,55 @@ def test_a_profile_leaves_out_a_query_whose_slowest_repeat_failed(tmp_path):
 
     results = made_up(tmp_path, seconds, grid([1], [1]), queries=[1, 9])
     assert mrbench.profile(results).split["query"].tolist() == [1]
+
+
+def floor_notes(folder, work, floor, points, **options):
+    """`work` and `floor` take a size and a node count."""
+    points = [each | {"floor_s": floor(each["sf"], each["nodes"])} for each in points]
+
+    def seconds(row):
+        return work(row["sf"], row["nodes"]) + (row["floor_s"] or 0)
+
+    (series,) = mrbench.scaling(made_up(folder, seconds, points, repeat=1, **options)).series
+    return [note for note in series.notes if "floor" in note]
+
+
+def test_a_table_says_when_the_floor_flattens_the_curve(tmp_path):
+    # 16 nodes take 1 + 0.5 + 4.5 s, where 18 / 16 s would be ideal.
+    notes = floor_notes(
+        tmp_path, lambda s, n: 16 / n + 0.5, lambda s, n: 1.3 + n / 5, grid([1], [1, 16])
+    )
+    assert notes == [
+        "The floor flattens this curve: on 16 nodes it is 75% of the time, and 90% of the time "
+        "lost against ideal scaling. To measure the cluster, raise --sf."
+    ]
+
+
+WEAK = {"points": grid([1], [1]) + grid([8], [8]), "settings": {"weak": True}}
+
+
+@pytest.mark.parametrize(
+    ("work", "floor", "options", "blamed"),
+    [
+        pytest.param(lambda s, n: 800 / n, lambda s, n: 1, {}, False, id="not flat"),
+        pytest.param(lambda s, n: 8 / n + 3, lambda s, n: 1, {}, False, id="serial work"),
+        pytest.param(lambda s, n: 8 / n + 3, lambda s, n: 80 / n, {}, False, id="floor divides"),
+        pytest.param(lambda s, n: 8 / n + 3, lambda s, n: None, {}, False, id="no floors"),
+        pytest.param(lambda s, n: 1, lambda s, n: 9, {"shared_cores": True}, False, id="shared"),
+        pytest.param(lambda s, n: 1, lambda s, n: n, WEAK, True, id="weak"),
+        pytest.param(lambda s, n: n, lambda s, n: 9, WEAK, False, id="weak, level floor"),
+        pytest.param(lambda s, n: s, lambda s, n: 5, {"points": grid([1, 10], [2])}, True),
+        pytest.param(lambda s, n: s + 9, lambda s, n: 1, {"points": grid([1, 10], [2])}, False),
+    ],
+)
+def test_the_floor_is_blamed_only_for_what_it_causes(tmp_path, work, floor, options, blamed):
+    notes = floor_notes(tmp_path, work, floor, **{"points": grid([1], [1, 8])} | options)
+    assert bool(notes) == blamed
+
+
+def test_a_total_has_no_floor_if_one_of_its_queries_has_none(tmp_path):
+    points = [each | {"floor_s": 2.0} for each in grid([1], [1, 2])]
+    first = made_up(tmp_path / "a", amdahl, points, queries=[1, 6], repeat=1)
+    second = made_up(tmp_path / "b", amdahl, [points[0], *grid([1], [2])], queries=[9], repeat=1)
+    floors = mrbench.scaling([first, second]).table["floor_s"]
+    assert floors.tolist() == pytest.approx([6, np.nan], nan_ok=True)

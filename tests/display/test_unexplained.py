@@ -25,7 +25,7 @@ def test_it_has_its_own_share_beside_the_three_parts(tmp_path, capsys):
     main(["select", str(tmp_path)])
     text = " ".join(capsys.readouterr().out.split())
     for expected in [
-        "Total 8.000 - 50% 25% 0% 25%",  # the run's table
+        "Total 8.000 - - 50% 25% 0% 25%",  # the run's table
         "Unexplained 1 2.000 2 2.000",  # scaling
         "Total of 2 8.000 4.000 50% 2.000 25% 0.000 0% 2.000 25%",  # the profile
         "Unexplained 25%",
@@ -33,7 +33,7 @@ def test_it_has_its_own_share_beside_the_three_parts(tmp_path, capsys):
         "4.000 25% 0% 50% 0% 25% compute",  # select
     ]:
         assert expected in text
-    assert re.search("8.00 - 50% 25% 0% 25%", re.sub("(<.*?>)+", " ", results._repr_html_()))
+    assert re.search("8.00 - - 50% 25% 0% 25%", re.sub("(<.*?>)+", " ", results._repr_html_()))
     for figure in (results.figures.split_by_query(), results.figures.split_by_nodes()):
         assert figure.data.query("part == 'Unexplained'")["percent"].tolist() == [25, 25]
 
