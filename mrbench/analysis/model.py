@@ -3,6 +3,9 @@
     seconds = overhead + parallel * s / n + serial * s + coordination * n
 
 At one size these are the law's three terms: work that divides, contention and coherency.
+
+Where floors were measured, the law is fitted to them first, and then to the rest of the time. So
+the floor's growth is known even where it is lost in the noise of the whole.
 """
 
 from collections.abc import Callable, Iterator
@@ -18,6 +21,7 @@ Terms = Callable[[Floats, Floats], list[Floats]]
 
 _REFITS = 400
 _POOR_FIT = 0.10
+_FLOOR_NOISE = 0.10  # at the least, since a floor is a short time
 _QUANTILES = (0.05, 0.95)
 # Sizes of a weak sweep are rounded, which must not pass for a second direction.
 _ROUNDING = 1e-4
@@ -25,6 +29,10 @@ _ROUNDING = 1e-4
 
 def _law(sf: Floats, nodes: Floats) -> list[Floats]:
     return [np.ones_like(sf), sf / nodes, sf, nodes]
+
+
+def _logarithmic(sf: Floats, nodes: Floats) -> list[Floats]:
+    return [*_law(sf, nodes)[:3], np.log(nodes)]
 
 
 def determines(sizes: ArrayLike, counts: ArrayLike, sf: float, nodes: float) -> bool:
@@ -56,32 +64,59 @@ class Model:
     """The law fitted to measured times, whose typical relative error is `error`."""
 
     def __init__(
-        self, sizes: ArrayLike, counts: ArrayLike, seconds: ArrayLike, error: float
+        self,
+        sizes: ArrayLike,
+        counts: ArrayLike,
+        seconds: ArrayLike,
+        error: float,
+        floors: ArrayLike = np.nan,
     ) -> None:
+        """The `floors` are used only if every point has one."""
         times = np.asarray(seconds, float)
+        floors = np.asarray(floors, float)
+        self.has_floor = not np.isnan(floors).any()
         design = _design_matrix(_law, sizes, counts)
-        #: overhead, parallel, serial and coordination. None is negative.
-        self.coefficients = _fit(design, times)
+        self._floor = self._fit_floor(design, floors)
+        self._most_per_node = np.max(np.asarray(sizes) / np.asarray(counts))
+        work = _fit(design, times, known=design @ self._floor)
+        #: overhead, parallel, serial and coordination, the floor's included. None is negative.
+        self.coefficients = self._floor + work
         residuals = np.log(design @ self.coefficients / times)
         #: Whether there are more points than terms. Otherwise a close fit shows nothing.
         self.is_tested = len(times) > _distinct_terms(design)
         largest_miss = float(np.abs(np.expm1(residuals)).max())
+        floor_miss = np.abs(design @ self._floor / floors - 1).max()
         #: Even an untested model can miss, since no coefficient may be negative.
-        self.fits_poorly = largest_miss > _POOR_FIT
+        self.fits_poorly = bool(largest_miss > _POOR_FIT or floor_miss > 2 * _FLOOR_NOISE)
         #: The largest relative miss at a measured point. NaN if the model is not tested.
         self.misfit = largest_miss if self.is_tested else np.nan
 
-        freedom = len(times) - int(np.count_nonzero(self.coefficients))
+        freedom = len(times) - int(np.count_nonzero(work))
         residual_error = np.sqrt((residuals**2).sum() / freedom) if freedom > 0 else 0.0
         noise = np.nanmax([residual_error, error, RUN_NOISE])
         # Each refit has a random factor for each measured time, and one for the run to come.
         factors = _noise_factors(noise, max(freedom, 5), len(times) + 1)
         self._next_run = factors[:, -1]
-        self._refits: list[tuple[Terms, Floats]] = []
-        for terms in _shapes(smallest=np.min(np.asarray(sizes))):
-            matrix = _design_matrix(terms, sizes, counts)
-            fits = [_fit(matrix, times * each) for each in factors[:, :-1]]
-            self._refits.append((terms, np.array(fits)))
+        noisy_times = times * factors[:, :-1]
+        noisy_floors = floors * _noise_factors(max(noise, _FLOOR_NOISE), 30, len(times), seed=1)
+        self._refits: list[list[tuple[Terms, Floats]]] = []  # of each shape's floor and work
+        for floor_terms, work_terms in _shapes(smallest=np.min(np.asarray(sizes))):
+            matrix = _design_matrix(floor_terms, sizes, counts)
+            floor_fits = np.array([self._fit_floor(matrix, each) for each in noisy_floors])
+            pairs = zip(noisy_times, floor_fits @ matrix.T, strict=True)
+            matrix = _design_matrix(work_terms, sizes, counts)
+            work_fits = np.array([_fit(matrix, each, known) for each, known in pairs])
+            self._refits.append([(floor_terms, floor_fits), (work_terms, work_fits)])
+
+    def _fit_floor(self, design: Floats, floors: Floats) -> Floats:
+        return _fit(design, floors) if self.has_floor else np.zeros(design.shape[1])
+
+    def floor(self, sf: ArrayLike, nodes: ArrayLike) -> Floats:
+        """Return the part of `seconds` that is the floor, or NaN if no floors were measured."""
+        # Over very little data the whole time is the floor, and that must not grow with the data.
+        sizes = np.minimum(np.asarray(sf), np.asarray(nodes) * self._most_per_node)
+        floors = _design_matrix(_law, sizes, nodes) @ self._floor
+        return floors if self.has_floor else np.full_like(floors, np.nan)
 
     def seconds(self, sf: ArrayLike, nodes: ArrayLike) -> Floats:
         return _design_matrix(_law, sf, nodes) @ self.coefficients
@@ -108,27 +143,28 @@ class Model:
 
     def _refitted_seconds(self, sf: ArrayLike, nodes: ArrayLike) -> Iterator[Floats]:
         """Yield each shape's times, with a row for each point and a column for each refit."""
-        return (_design_matrix(terms, sf, nodes) @ fits.T for terms, fits in self._refits)
+        for parts in self._refits:
+            yield np.sum([_design_matrix(terms, sf, nodes) @ fits.T for terms, fits in parts], 0)
 
 
-def _shapes(smallest: float) -> list[Terms]:
-    """Return the law, and two shapes that a few points cannot tell from it."""
+def _shapes(smallest: float) -> list[tuple[Terms, Terms]]:
+    """Return shapes that a few points cannot tell from the law: the floor's, and the work's."""
     return [
-        _law,
-        lambda s, n: [*_law(s, n)[:3], np.log(n)],
-        lambda s, n: [*_law(s, n), s * np.log(np.maximum(s / smallest, 1)) / n],
+        (lambda s, n: [*_law(s, n), n**2], _law),
+        (_logarithmic, _logarithmic),
+        (_law, lambda s, n: [*_law(s, n), s * np.log(np.maximum(s / smallest, 1)) / n]),
     ]
 
 
-def _noise_factors(noise: float, degrees: int, count: int) -> Floats:
+def _noise_factors(noise: float, degrees: int, count: int, seed: int = 0) -> Floats:
     """Draw `count` factors for each refit. Their logs follow Student's t, as `noise` is unsure."""
-    random = np.random.default_rng(0)
+    random = np.random.default_rng(seed)
     scales = noise * np.sqrt(degrees / random.chisquare(degrees, (_REFITS, 1)))
     return np.exp(scales * random.normal(size=(_REFITS, count)))
 
 
-def _fit(design: Floats, seconds: Floats) -> Floats:
-    """Fit by least relative squares, since noise grows with the time."""
+def _fit(design: Floats, seconds: Floats, known: Floats | float = 0.0) -> Floats:
+    """Fit the seconds less their `known` part, by least relative squares: noise grows with time."""
     relative = design / seconds[:, None]
     norms = np.linalg.norm(relative, axis=0) + 1e-300
-    return np.asarray(nnls(relative / norms, np.ones(len(seconds)), maxiter=1000)[0] / norms)
+    return np.asarray(nnls(relative / norms, 1 - known / seconds, maxiter=1000)[0] / norms)

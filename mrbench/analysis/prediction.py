@@ -74,7 +74,9 @@ def predict(
 
     errors = np.hypot(measured["error"].fillna(ASSUMED_SPREAD), measured["run_error"])
     error = float(np.sqrt(np.mean(errors**2)))
-    model = Model(measured["sf"], measured["nodes"], measured["seconds"], error)
+    model = Model(
+        measured["sf"], measured["nodes"], measured["seconds"], error, measured["floor_s"]
+    )
     table = _predicted(model, targets)
     table = table.assign(queries=len(totals.queries), left_out=query_list(totals.left_out))
     coverage = totals.coverage(runs.catalog)
@@ -83,6 +85,7 @@ def predict(
         f"with {counts_name(maps, reduces)}. {fit_note(model)}",
         coverage,
         *caveats_of(runs.results),
+        *_floor_notes(measured, table, runs.catalog),
         *_caveats(measured, model, table),
     ]
     efficient_nodes = None
@@ -100,12 +103,13 @@ def predict(
 
 
 def _predicted(model: Model, targets: list[tuple[float, int]]) -> pd.DataFrame:
-    """Return the seconds and the node-hours at each target, with their ranges."""
+    """Return the seconds and the node-hours at each target, with their ranges, and the floor."""
     table = pd.DataFrame(targets, columns=["sf", "nodes"])
     low, high = model.range(table["sf"], table["nodes"])
     times = {"": model.seconds(table["sf"], table["nodes"]), "_low": low, "_high": high}
     for suffix, seconds in times.items():
         table[f"predicted_seconds{suffix}"] = seconds
+    table["predicted_floor_s"] = model.floor(table["sf"], table["nodes"])
     for suffix, seconds in times.items():
         table[f"predicted_node_hours{suffix}"] = seconds * table["nodes"] / 3600
     return table
@@ -216,6 +220,20 @@ def _points_to_run(
         else:
             commands.append(f"`{option}` on {size_name(size, catalog)} of data")
     return " and ".join(commands)
+
+
+def _floor_notes(measured: pd.DataFrame, predicted: pd.DataFrame, catalog: Catalog) -> list[str]:
+    """Say where the floor is most of a predicted time, or that the model lacks it."""
+    if measured["floor_s"].isna().any():
+        return ["Not every point has a floor, so the model may miss its growth with the nodes."]
+    shares = predicted["predicted_floor_s"] / predicted["predicted_seconds"]
+    if shares.max() <= 0.5:
+        return []
+    row = predicted.iloc[int(shares.argmax())]
+    return [
+        f"At {size_name(row['sf'], catalog)} on {counted(int(row['nodes']), 'node')}, the floor is "
+        f"predicted to be {shares.max():.0%} of the time, so more nodes would gain little."
+    ]
 
 
 def _caveats(measured: pd.DataFrame, model: Model, predicted: pd.DataFrame) -> Iterator[str]:

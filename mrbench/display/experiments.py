@@ -15,6 +15,8 @@ from mrbench.display.output import Output, interval, new_table, number, query_na
 from mrbench.queries.base import Catalog
 from mrbench.records.format import COMPONENTS, POINT
 
+_TOTAL = ["Total s", "95% interval", "Floor s"]
+
 
 def show_scaling(scaling: Scaling, out: Output) -> None:
     for series in scaling.series:
@@ -42,13 +44,12 @@ def _hours(value: float) -> str:
 
 
 def _total(row: Any) -> list[str]:
-    return [f"{row['seconds']:,.3f}", interval(row["low"], row["high"], ",.3f")]
+    bounds = interval(row["low"], row["high"], ",.3f")
+    return [f"{row['seconds']:,.3f}", bounds, number(row["floor_s"], ",.3f")]
 
 
 def _by_size(series: Series, catalog: Catalog, out: Output) -> None:
-    table = new_table(
-        [], [size_heading(catalog), "Total s", "95% interval", "Data x", "Time x", "Node-hours"]
-    )
+    table = new_table([], [size_heading(catalog), *_TOTAL, "Data x", "Time x", "Node-hours"])
     for row in series.table.to_dict("records"):
         ratios = (f"{row[name]:.2f}" for name in ("sf_ratio", "seconds_ratio"))
         table.add_row(
@@ -59,7 +60,9 @@ def _by_size(series: Series, catalog: Catalog, out: Output) -> None:
 
 def _by_nodes(series: Series, catalog: Catalog, out: Output) -> None:
     headings = ["Speed-up", "95% interval", "Efficiency", "Serial", "Node-hours"]
-    table = new_table([], ["Nodes", size_heading(catalog), "Total s", "95% interval", *headings])
+    is_weak = series.kind == "weak"  # the title of a strong series has its one size
+    places = ["Nodes", size_heading(catalog)] if is_weak else ["Nodes"]
+    table = new_table([], [*places, *_TOTAL, *headings])
     parts = new_table(["Part"], ["Nodes", "Seconds", "Speed-up", "Efficiency", "Serial"])
     rows = series.table.to_dict("records")
 
@@ -70,7 +73,9 @@ def _by_nodes(series: Series, catalog: Catalog, out: Output) -> None:
     for row in rows:
         speedup, *others = scaled(row)
         bounds = interval(row["speedup_low"], row["speedup_high"], ".2f")
-        place = str(row["nodes"]), size_value(row["sf"], catalog)
+        place = [str(row["nodes"])]
+        if is_weak:
+            place.append(size_value(row["sf"], catalog))
         table.add_row(*place, *_total(row), speedup, bounds, *others, _hours(row["node_hours"]))
     for name in shown_parts(series.table):
         for at, row in enumerate(rows):
@@ -88,9 +93,7 @@ def show_tuning(tuning: Tuning, out: Output) -> None:
 
 
 def _ranking(ranking: Ranking, notes: list[str], out: Output) -> None:
-    table = new_table(
-        [], ["Maps", "Reduces", "Passes", "Total s", "95% interval", "Ratio"], ["", ""]
-    )
+    table = new_table([], ["Maps", "Reduces", "Passes", *_TOTAL, "Ratio"], ["", ""])
     for row in ranking.table.to_dict("records"):
         counts = (str(row[name]) for name in ("maps", "reduces", "repeats"))
         marks = row["verdict"], "default" if row["default"] else ""
@@ -102,14 +105,16 @@ def _ranking(ranking: Ranking, notes: list[str], out: Output) -> None:
 
 def show_prediction(prediction: Prediction, out: Output) -> None:
     catalog = prediction.catalog
-    headings = [size_heading(catalog), "Nodes", "Total s", "90% range", "Node-hours", "90% range"]
+    headings = [size_heading(catalog), "Nodes", "Total s", "90% range", "Floor s"]
+    headings += ["Node-hours", "90% range"]
     if "predicted_efficiency" in prediction.table:
         headings.append("Efficiency")
     table = new_table([""], headings)
     for row in prediction.measured.to_dict("records"):
         hours = _hours(row["seconds"] * row["nodes"] / 3600)
         place = size_value(row["sf"], catalog), str(row["nodes"])
-        table.add_row("measured", *place, f"{row['seconds']:,.2f}", "", hours)
+        floor = number(row["floor_s"], ",.2f")
+        table.add_row("measured", *place, f"{row['seconds']:,.2f}", "", floor, hours)
     table.add_section()
     predicted = prediction.table.rename(columns=lambda name: name.removeprefix("predicted_"))
     for row in predicted.to_dict("records"):
@@ -118,6 +123,7 @@ def show_prediction(prediction: Prediction, out: Output) -> None:
             str(row["nodes"]),
             f"{row['seconds']:,.2f}",
             interval(row["seconds_low"], row["seconds_high"], ",.2f"),
+            number(row["floor_s"], ",.2f"),
             _hours(row["node_hours"]),
             f"{_hours(row['node_hours_low'])} to {_hours(row['node_hours_high'])}",
         ]

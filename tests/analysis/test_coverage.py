@@ -126,3 +126,21 @@ def test_a_predictions_range_holds_a_new_run_nine_times_in_ten(sizes, counts, ta
     assert share("times", times) >= 0.86
     if len(counts) > 1:
         assert share("limits of efficiency", limits) >= 0.86
+
+
+@pytest.mark.parametrize(
+    "floor",
+    [lambda n: 1 + 0.3 * n, lambda n: 1 + np.log(n), lambda n: 1 + 0.02 * n**2],
+    ids=["linear", "logarithmic", "quadratic"],
+)
+def test_a_range_holds_a_new_run_however_the_floor_grows(floor):
+    nodes = np.array([1.0, 2, 4, 8])
+    random, held = np.random.default_rng(0), []
+    for _ in range(20):
+        *luck, next_luck = np.exp(random.normal(0, 0.04, 5))
+        floors = floor(nodes) * np.exp(random.normal(0, 0.1, 4))
+        model = Model(np.ones(4), nodes, (200 / nodes + floor(nodes)) * luck, 0.04, floors)
+        (low,), (high,) = model.range(1, 32)
+        held.append(low < (200 / 32 + floor(32)) * next_luck < high)
+        assert model.seconds(1, 32) >= model.floor(1, 32)
+    assert share("times", held) >= 0.85

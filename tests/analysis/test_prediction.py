@@ -157,3 +157,31 @@ def test_fewer_nodes_than_those_that_all_shared_cores_are_refused(tmp_path):
     results = made_up(tmp_path, timed("amdahl"), grid([1], [4, 8, 16]), shared_cores=True)
     with pytest.raises(UsageError, match="shared one machine's cores"):
         mrbench.predict(results, nodes=2)
+
+
+def with_floors(folder, points, work, floor):
+    points = [each | {"floor_s": floor(each["sf"], each["nodes"])} for each in points]
+    return made_up(
+        folder, lambda row: work(row["sf"], row["nodes"]) + row["floor_s"], points, repeat=1
+    )
+
+
+def test_a_floor_that_the_totals_hide_still_limits_a_prediction(tmp_path):
+    def work(sf, nodes):
+        return 1000 / nodes * (0.97 if nodes == 8 else 1)  # luck, which outweighs the floor
+
+    results = with_floors(tmp_path, grid([1], [1, 2, 4, 8]), work, lambda s, n: 0.5 + 0.3 * n)
+    found = mrbench.predict(results, nodes=128)
+    (row,) = found.table.to_dict("records")
+    assert row["predicted_floor_s"] == pytest.approx(38.9)
+    assert row["predicted_seconds"] == pytest.approx(38.9 + 1000 / 128, rel=0.01)
+    assert found.efficient_nodes == 56  # 1000.8 / (1000 + 0.5 n + 0.3 n n) passes 0.5 at 56.9
+    assert "on 128 nodes, the floor is predicted to be 83% of the time" in " ".join(found.notes)
+    assert "floor" not in " ".join(mrbench.predict(results, nodes=16).notes)
+
+
+def test_times_that_are_their_own_floors_do_not_make_a_floor_of_larger_data(tmp_path):
+    points = grid([0.001, 0.003, 0.01], [2])
+    results = with_floors(tmp_path, points, lambda s, n: 0, lambda s, n: 0.1 + 5 * s)
+    (row,) = mrbench.predict(results, sf=10).table.to_dict("records")
+    assert (row["predicted_seconds"], row["predicted_floor_s"]) == pytest.approx((50.1, 0.15))
