@@ -1,20 +1,14 @@
-"""Runs a peer in a worker's child, which has its own threads and memory, and can be ended."""
+"""Runs a peer in a worker's child."""
 
-import os
-import subprocess
-import sys
-import tempfile
-import threading
-from contextlib import suppress
+from collections.abc import Callable
 from dataclasses import dataclass, replace
-from multiprocessing.connection import Connection, Pipe
-from pathlib import Path
+from functools import partial
 
-import psutil
 import pyarrow as pa
 
+from mrbench import children
 from mrbench.errors import MrbenchError
-from mrbench.peers.engines import ENGINES
+from mrbench.peers.engines import ENGINES, DuckDB, Spark
 from mrbench.resources import Resources
 from mrbench.storage.dataset import Dataset
 
@@ -29,91 +23,52 @@ class Reply:
     error: str | None = None
 
 
-class _Child:
-    """A peer's process, as the worker sees it."""
-
-    def __init__(self, resources: Resources) -> None:
-        self._resources = resources
-        self._version = ""
-        self._scratch = tempfile.TemporaryDirectory(dir=resources.scratch)
-        self._pipe, theirs = Pipe()
-        self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", "mrbench.peers", str(theirs.fileno())],
-            stdin=subprocess.PIPE,
-            pass_fds=[theirs.fileno()],
-            cwd=self._scratch.name,
-            env=os.environ | {"PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))},
-        )
-        theirs.close()
-
-    def start(self, peer: str, dataset: Dataset) -> None:
-        resources = replace(self._resources, scratch=Path(self._scratch.name))
-        started = self.ask((peer, dataset, resources), timeout=None)
-        if started.error:
-            raise MrbenchError(f"{peer} did not start: {started.error}")
-        self._version = started.version
-
-    def ask(self, request: object, timeout: float | None) -> Reply:
-        try:
-            self._pipe.send(request)
-            if not self._pipe.poll(timeout):
-                return Reply(self._version, error=f"Timed out after {timeout:g} s")
-            reply: Reply = self._pipe.recv()
-        except (EOFError, OSError):
-            return Reply(self._version, error="Its process ended: see the worker's log")
-        return reply
-
-    def end(self) -> None:
-        with suppress(psutil.Error):
-            for descendant in psutil.Process(self._process.pid).children(recursive=True):
-                descendant.kill()  # Spark's Java
-        self._process.kill()
-        self._process.communicate()
-        self._scratch.cleanup()
-
-
-_children: dict[str, _Child] = {}
-
-
 def ask(
     peer: str, dataset: Dataset, resources: Resources, sql: str, timeout: float | None
 ) -> Reply:
     """Time a statement in the peer, starting that first if need be. This runs on a worker."""
-    reply = None
+    child = children.named(peer, resources.scratch)
+    resources = replace(resources, scratch=child.scratch)
+    reply = _reply(child, partial(_start, peer, dataset, resources), "", timeout=None)
+    if reply.error:
+        children.end(peer)
+        raise MrbenchError(f"{peer} did not start: {reply.error}")
+    reply = _reply(child, partial(_time, peer, sql), reply.version, timeout)
+    if reply.error:
+        children.end(peer)
+    return reply
+
+
+def _reply(
+    child: children.Child, request: Callable[[], Reply], version: str, timeout: float | None
+) -> Reply:
     try:
-        if peer not in _children:
-            _children[peer] = _Child(resources)
-            _children[peer].start(peer, dataset)
-        reply = _children[peer].ask(sql, timeout)
-        return reply
-    finally:
-        if reply is None or reply.error:
-            end(peer)
+        return child.call(request, timeout)
+    except TimeoutError:
+        return Reply(version, error=f"Timed out after {timeout:g} s")
+    except children.ChildEnded:
+        return Reply(version, error="Its process ended: see the worker's log")
 
 
-def end(peer: str) -> None:
-    """End the peer's process on this worker, if it has one."""
-    child = _children.pop(peer, None)
-    if child:
-        child.end()
+_started: dict[str, DuckDB | Spark] = {}  # in the child
 
 
-def serve(pipe: Connection) -> None:
-    """Answer the worker's requests until it ends or one fails. This runs in the child."""
-
-    def end_with_the_worker() -> None:
-        os.read(0, 1)
-        os._exit(1)
-
-    threading.Thread(target=end_with_the_worker, daemon=True).start()
-    version = ""
+def _start(peer: str, dataset: Dataset, resources: Resources) -> Reply:
     try:
-        peer, dataset, resources = pipe.recv()
-        engine = ENGINES[peer](dataset, resources)
-        version = engine.version
-        pipe.send(Reply(version))
-        while True:
-            pipe.send(Reply(version, *engine.time(pipe.recv())))
+        if peer not in _started:
+            _started[peer] = ENGINES[peer](dataset, resources)
     except Exception as error:
-        cause = " ".join(str(error).split())[:400]
-        pipe.send(Reply(version, error=f"{type(error).__name__}: {cause}"))
+        return Reply("", error=_described(error))
+    return Reply(_started[peer].version)
+
+
+def _time(peer: str, sql: str) -> Reply:
+    engine = _started[peer]
+    try:
+        return Reply(engine.version, *engine.time(sql))
+    except Exception as error:
+        return Reply(engine.version, error=_described(error))
+
+
+def _described(error: Exception) -> str:
+    return f"{type(error).__name__}: {' '.join(str(error).split())[:400]}"

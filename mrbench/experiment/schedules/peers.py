@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from functools import partial
 from pathlib import Path
 
+from mrbench import children
 from mrbench.checks.compare import difference
 from mrbench.engines.base import Engine, WorkerLost
 from mrbench.errors import MrbenchError
@@ -56,7 +57,7 @@ class Peers(Schedule):
                 try:
                     yield from self._of_one_peer(session, PEERS[peer], trials)
                 finally:
-                    session.engine.on_each_worker(process.end, peer)
+                    session.engine.on_each_worker(children.end, peer)
 
     def _of_one_peer(self, session: Session, name: str, trials: list[PeerTrial]) -> Measurements:
         with self.progress.bar(f"Timing {name}", len(trials)) as update:
