@@ -130,14 +130,19 @@ class _Matcher:
         return None
 
     def same(self, ours: Any, theirs: Any, error: float) -> bool:
-        """Say whether our value is the reference's, within its error if that is a double."""
-        if not (isinstance(theirs, float) and _is_number(ours)):
-            return bool(_comparable(ours) == _comparable(theirs))
-        if math.isnan(theirs):
-            return math.isnan(ours)
-        if isinstance(ours, Decimal):
-            error += self.rounding
-        return math.isclose(ours, theirs, rel_tol=DOUBLE_ERROR, abs_tol=error)
+        """Say whether our value is the reference's, allowing for the last place of a decimal."""
+        return same_value(
+            ours, theirs, error + self.rounding if isinstance(ours, Decimal) else error
+        )
+
+
+def same_value(ours: Any, theirs: Any, error: float) -> bool:
+    """Say whether our value is the other, within the error if that is a double."""
+    if not (isinstance(theirs, float) and _is_number(ours)):
+        return bool(_comparable(ours) == _comparable(theirs))
+    if math.isnan(theirs):
+        return math.isnan(ours)
+    return math.isclose(ours, theirs, rel_tol=DOUBLE_ERROR, abs_tol=error)
 
 
 def _unmatched(
