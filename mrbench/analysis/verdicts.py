@@ -8,7 +8,7 @@ from typing import Literal
 import pandas as pd
 
 from mrbench.analysis.words import counted, query_list, unchecked_note
-from mrbench.records.format import PEERS, POINT, TIMED, verb_of
+from mrbench.records.format import CHECKED, PEERS, POINT, TIMED, verb_of
 from mrbench.records.results import Results
 from mrbench.records.setup import changes_within
 
@@ -113,7 +113,7 @@ def _lacks_peers(results: Results) -> bool:
     """Return whether a peer has yet to run some query at some size, on one host's cores."""
     rows = results.queries.assign(threads=results.queries["slots"] // results.queries["hosts"])
     # A user's plan may have no SQL for a peer to run. It has if its answer was checked.
-    rows = rows[~rows["query"].isin(results.titles) | (rows["status"] == "ok")]
+    rows = rows[~rows["query"].isin(results.titles) | rows["status"].isin(CHECKED)]
     trial = ["sf", "threads", "query", "repeat"]
     wanted = set(rows[trial].itertuples(index=False))
     done = results.baselines

@@ -7,7 +7,7 @@ import pandas as pd
 
 from mrbench.analysis.workload import size_name
 from mrbench.queries.base import Catalog
-from mrbench.records.format import MODIFICATIONS
+from mrbench.records.format import CHECKED, MODIFICATIONS
 
 PARTS = {"processing_s": "Processing", "data_s": "Data management", "system_s": "System management"}
 VISIBLE_SHARE = 0.005  # the least share that does not round to 0%
@@ -61,14 +61,25 @@ def coverage(queries: list[int], left_out: list[int], catalog: Catalog) -> str:
 
 
 def unchecked_note(executions: pd.DataFrame) -> list[str]:
-    """Return a note on the queries whose answers were not checked, if there are any."""
+    """Return notes on the queries whose answers met no reference, if there are any."""
     rows = executions[~executions["query"].isin(MODIFICATIONS)]
-    unchecked = rows["query"][rows["status"] == "unchecked"]
-    if unchecked.empty:
-        return []
-    if (rows["status"] == "ok").any():
-        return [f"Some answers were not checked: {query_list(unchecked)}."]
+    unchecked = query_list(rows["query"][rows["status"] == "unchecked"])
+    if not unchecked:
+        return consistent_note(rows)
+    if rows["status"].isin(CHECKED).any():
+        return [f"Some answers were not checked: {unchecked}.", *consistent_note(rows)]
     return ["The answers were not checked."]
+
+
+def consistent_note(executions: pd.DataFrame) -> list[str]:
+    """Return a note on the queries whose answers were only found consistent, if there are any."""
+    queries = query_list(executions["query"][executions["status"] == "consistent"])
+    if not queries:
+        return []
+    return [
+        f"No reference was affordable for {queries}. Those answers are consistent: no row was "
+        "lost or changed on the way, repeats agree, and the plan matches DuckDB on a small set."
+    ]
 
 
 def shared_cores_note(rows: pd.DataFrame) -> list[str]:

@@ -1,21 +1,18 @@
-"""Reference answers: from DuckDB on the workers, and kept for the next run."""
+"""Reference answers: from DuckDB on the nodes, and kept for the next run."""
 
 import hashlib
 import re
 from dataclasses import dataclass
 from pathlib import Path
-from tempfile import TemporaryDirectory
 
 import duckdb
 import pyarrow as pa
 
 from mrbench.checks.ordering import OrderTerm
 from mrbench.checks.ranking import ERROR, FLOAT_ERROR, RANK, ranking
-from mrbench.checks.views import connect
 from mrbench.errors import DataError, MrbenchError
 from mrbench.files import atomically
 from mrbench.plan.schema import Schemas
-from mrbench.resources import Resources
 from mrbench.storage.dataset import Dataset
 
 
@@ -60,6 +57,15 @@ class ReferenceQuery:
             rows = pa.ipc.open_file(self._path(cache).read_bytes()).read_all()
         except (OSError, pa.ArrowInvalid):
             return None
+        return self.reference(rows)
+
+    @property
+    def ranked_sql(self) -> str:
+        """The statement that gives the reference's rows."""
+        return ranking(self.sql, self.dataset.schemas).for_duckdb()
+
+    def reference(self, rows: pa.Table) -> Reference:
+        """Return the reference, given the rows of `ranked_sql`."""
         found = ranking(self.sql, self.dataset.schemas)
         return Reference(rows, found.limit, found.order)
 
@@ -78,20 +84,6 @@ class ReferenceQuery:
             [self.oracle_version, self.fingerprint, types, found.for_duckdb(), found.limit]
         )
         return cache / "references" / f"{hashlib.sha256(identity.encode()).hexdigest()}.arrow"
-
-
-def answer_within(resources: Resources, query: ReferenceQuery) -> Reference:
-    """Have DuckDB answer the query with these resources."""
-    # Half, since DuckDB's limit covers only its buffers and the worker has needs of its own.
-    memory = resources.memory // 2
-    try:
-        with (
-            TemporaryDirectory(dir=resources.scratch) as scratch,
-            connect(query.dataset, Path(scratch), resources.threads, memory) as connection,
-        ):
-            return answer(connection, query.sql, query.dataset.schemas)
-    except duckdb.Error as error:
-        raise explained(error, query.dataset) from None
 
 
 def answer(connection: duckdb.DuckDBPyConnection, sql: str, schemas: Schemas) -> Reference:

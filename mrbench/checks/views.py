@@ -47,6 +47,8 @@ def connect(
             key = DUCKDB.name(schema.columns.names[0])
             deleted = _select(dataset, dataset.deletes[table])
             rows = f"select * from ({rows}) where {key} not in ({deleted})"
+        if table in dataset.first_rows:
+            rows = f"select * from ({rows}) limit {dataset.first_rows[table]}"
         connection.execute(f"create view {DUCKDB.name(table)} as {rows}")
     return connection
 

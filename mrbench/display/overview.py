@@ -23,6 +23,7 @@ from mrbench.display.output import interval, new_table, number, shares
 from mrbench.display.profile import show_findings
 from mrbench.display.run import parameters_note
 from mrbench.queries.base import Catalog
+from mrbench.records.format import TIMED
 from mrbench.records.results import Results
 from mrbench.records.setup import description
 
@@ -123,7 +124,7 @@ def _listed(values: pd.Series) -> str:
 
 
 def show_faults(results: Results, out: Html) -> None:
-    rows = results.executions[results.executions["reason"].notna()]
+    rows = results.executions[~results.executions["status"].isin(TIMED)]
     if rows.empty:
         return
     out.section("Wrong, failed and disturbed executions")

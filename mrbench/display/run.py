@@ -15,6 +15,7 @@ from mrbench.analysis.statistics import DISAGREEMENT, noisy_queries, summary_wit
 from mrbench.analysis.verdicts import nothing_ran_note
 from mrbench.analysis.words import (
     SPLIT_LIMITS,
+    consistent_note,
     counted,
     floor_note,
     point_name,
@@ -33,7 +34,7 @@ from mrbench.records.format import POINT, TIMED
 from mrbench.records.results import Results
 
 _ABBREVIATIONS = {"Processing": "Proc.", "System": "Sys.", "Unexplained": "Unexpl."}
-_STYLES = {"ok": "green", "unchecked": "yellow", "disturbed": "yellow"}
+_STYLES = {"ok": "green", "consistent": "cyan", "unchecked": "yellow", "disturbed": "yellow"}
 
 
 def show_run(results: Results, out: Output) -> None:
@@ -72,6 +73,7 @@ def show_points(results: Results, out: Output) -> None:
             _disagreement(summaries[point], catalog),
             _too_few_splits(executions),
             _disturbed(executions),
+            *consistent_note(executions),
             _conditions(executions),
             _matched_nothing(results, executions),
         ]

@@ -4,10 +4,12 @@ import itertools
 import threading
 import uuid
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Sequence
+from collections import defaultdict
+from collections.abc import Callable, Generator, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
-from typing import Any, ClassVar, Concatenate, ParamSpec, TypeVar
+from pathlib import Path
+from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import pyarrow as pa
 
@@ -18,7 +20,6 @@ from mrbench.profiler.tables import TaskRecords
 from mrbench.resources import Resources
 from mrbench.storage.dataset import Dataset
 
-P = ParamSpec("P")
 T = TypeVar("T")
 U = TypeVar("U")
 
@@ -28,6 +29,13 @@ UNSTEADY = "workers keep coming and going: see their logs in the results folder"
 
 class WorkerLost(Exception):
     """The one worker that was to run a function has left."""
+
+
+class Host(NamedTuple):
+    """What all the workers of one host have, and the one of them that works for the whole host."""
+
+    worker: str
+    resources: Resources
 
 
 @dataclass(frozen=True)
@@ -130,8 +138,13 @@ class Engine(ABC):
         """Call a function that cleans up on every worker that still answers."""
 
     @abstractmethod
-    def with_resources(self, function: Callable[Concatenate[Resources, P], U]) -> Callable[P, U]:
-        """Wrap a function for `map` or `call`, so that it is first given its slot's resources."""
+    def map_on_hosts(
+        self, function: Callable[[Resources, T], U], items: Sequence[T], title: str
+    ) -> Generator[tuple[int, U], None, None]:
+        """Spread untimed work over the hosts, each of which gives all it has to one item at a time.
+
+        Yield each item's place and result as soon as that is there.
+        """
 
     @abstractmethod
     def setup(self, dataset: Dataset) -> dict[str, Any]:
@@ -141,6 +154,19 @@ class Engine(ABC):
     def slots(self) -> int:
         """The number of tasks that can run at once."""
         return sum(each["threads"] for each in self.workers.values())
+
+    def hosts(self) -> dict[str, Host]:
+        """Return the workers' hosts, by their names."""
+        addresses = defaultdict(list)
+        for address in sorted(self.workers):
+            addresses[self.workers[address]["host"]].append(address)
+        hosts = {}
+        for name, own in addresses.items():
+            threads = sum(self.workers[each]["threads"] for each in own)
+            memory = sum(self.workers[each]["memory"] for each in own)
+            scratch = Path(self.workers[own[0]]["scratch"])
+            hosts[name] = Host(own[0], Resources(threads, memory, scratch))
+        return hosts
 
     def memory_budget(self, dataset: Dataset) -> MemoryBudget:
         """Return the memory of the smallest slot, and the default task counts that fit it."""

@@ -3,11 +3,9 @@
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Generator, Sequence
 from contextlib import suppress
-from functools import partial
-from pathlib import Path
-from typing import Any, Concatenate, ParamSpec, Self, TypeVar
+from typing import Any, Self, TypeVar
 
 import pyarrow as pa
 
@@ -28,7 +26,6 @@ from mrbench.profiler.meters import Meters
 from mrbench.resources import Resources
 from mrbench.storage.dataset import Dataset
 
-P = ParamSpec("P")
 T = TypeVar("T")
 U = TypeVar("U")
 
@@ -77,9 +74,11 @@ class InProcessEngine(Engine):
     def on_each_worker(self, function: Callable[..., object], argument: object) -> None:
         function(argument)
 
-    def with_resources(self, function: Callable[Concatenate[Resources, P], U]) -> Callable[P, U]:
-        memory = self.workers[WORKER]["memory"]
-        return partial(function, Resources(1, memory, Path(self.local_directory)))
+    def map_on_hosts(
+        self, function: Callable[[Resources, T], U], items: Sequence[T], title: str
+    ) -> Generator[tuple[int, U], None, None]:
+        (host,) = self.hosts().values()
+        return ((place, function(host.resources, item)) for place, item in enumerate(items))
 
     def setup(self, dataset: Dataset) -> dict[str, Any]:
         # A stored environment has a place for Dask's settings, none of which matter here.

@@ -68,8 +68,7 @@ class Datasets:
     def checked(self, sf: float, executor: Executor) -> CheckedData:
         """Open and fingerprint a data set, and have the workload check it if it is the user's."""
         dataset = self.open(sf, executor)
-        hash_blocks = partial(executor.map, title="Fingerprinting the data")
-        digest = fingerprint(dataset, self._cache, hash_blocks)
+        digest = self._fingerprint(dataset, executor)
         if self._own:
             dataset = self._workload.check(dataset, digest, self._cache, executor)
         return CheckedData(dataset, digest)
@@ -87,6 +86,16 @@ class Datasets:
         It is text whatever the run's format, since only text gives any number of map tasks.
         """
         return self._generated(self.small_sf(rows), "tbl").make(self._progress, executor)
+
+    def generated_like(self, dataset: Dataset, sf: float, executor: Executor) -> CheckedData:
+        """Return a generated set of another size, which is Parquet if this one is."""
+        format = "parquet" if dataset.format == "parquet" else "tbl"
+        other = self._generated(sf, format).make(self._progress, executor)
+        return CheckedData(other, self._fingerprint(other, executor))
+
+    def _fingerprint(self, dataset: Dataset, executor: Executor) -> str:
+        hash_blocks = partial(executor.map, title="Fingerprinting the data")
+        return fingerprint(dataset, self._cache, hash_blocks)
 
     def _generated(self, sf: float, format: str | None = None) -> GeneratedData:
         format = format or self._format

@@ -8,8 +8,25 @@ import pyarrow as pa
 
 from mrbench.checks.compare import difference
 from mrbench.checks.reference import Reference, ReferenceQuery
+from mrbench.plan import Job
+from mrbench.profiler.tables import TaskRecords
 from mrbench.records.format import Status
 from mrbench.records.store import Execution
+from mrbench.storage.dataset import Dataset
+
+Verdict = tuple[Status, str | None]  # with the reason for it
+
+
+@dataclass(frozen=True)
+class Work:
+    """What an execution of ours did to get its answer."""
+
+    plan: Job
+    row: dict[str, Any]
+    records: TaskRecords
+    has_checksums: bool
+    #: The data that its scans should have read, as DuckDB is given it. None for a modification.
+    scanned: Dataset | None
 
 
 @dataclass(frozen=True)
@@ -27,16 +44,16 @@ class Observation:
     compare: Callable[[pa.Table, Reference], str | None] = difference
     #: For a modification, which checks the rows that it changes and needs no reference.
     checked_itself: bool = False
+    #: Says which rows it lost, doubled or changed on the way.
     wrong_rows: str | None = None
+    work: Work | None = None  # None for a peer
 
-    def judge(
-        self, reference: Reference | None, disturbance: str | None
-    ) -> tuple[Status, str | None]:
+    def judge(self, reference: Reference | None, disturbance: str | None) -> Verdict:
         """Return the status and its reason. No disturbance excuses a wrong answer."""
         if reference and self.answer is not None:
             mismatch = self.compare(self.answer, reference)
             if mismatch:
-                return "wrong", mismatch
+                return "wrong", "\n".join(filter(None, [mismatch, self.wrong_rows]))
         if disturbance:
             return "disturbed", disturbance
         if self.error or self.answer is None:

@@ -1,15 +1,26 @@
-"""Gets the reference answers that --validate asks for, each of them once."""
+"""Gets from DuckDB or a server what answers and scans are checked against, each of them once."""
 
-from collections.abc import Sequence
+import math
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing, contextmanager
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
+import pyarrow as pa
+
+from mrbench import children
+from mrbench.checks import statements
 from mrbench.checks.postgres import Server
-from mrbench.checks.reference import Reference, ReferenceQuery, answer_within
+from mrbench.checks.reference import Reference, ReferenceQuery
+from mrbench.checks.statements import Statement, Unaffordable
 from mrbench.engines.base import Engine
+from mrbench.errors import MrbenchError
 from mrbench.progress import Progress
 
-CHECKED_UP_TO_SF = 10
+#: A reference is too slow only if it takes a node longer than this, and so many times the run.
+ALWAYS_AFFORDED_S = 600
+_TIMES_THE_RUN = 3
 
 
 class Oracle:
@@ -17,47 +28,104 @@ class Oracle:
 
     def __init__(self, validate: str | Server, cache: Path, progress: Progress) -> None:
         """Refuse a server that cannot be reached."""
-        self._validate = validate
+        self.checks = validate != "off"
+        self._may_give_up = validate == "auto"
         self._cache = cache
         self._progress = progress
         self._server = validate if isinstance(validate, Server) else None
         self._server_version = self._server.version() if self._server else None
+        #: By statement and size. They stand for all versions of the data in a streams run.
+        self._given_up: dict[tuple[str, float], Unaffordable] = {}
 
-    def checks(self, sf: float) -> bool:
-        """Say whether answers are checked at this size."""
-        if self._validate == "auto":
-            return sf <= CHECKED_UP_TO_SF
-        return self._validate != "off"
+    def has_given_up(self, sf: float, sql: str | None = None) -> bool:
+        """Say whether this statement, or else any, was found unaffordable at this size."""
+        return any(size == sf and sql in (None, each) for each, size in self._given_up)
 
-    def note_if_too_large(self, sf: float) -> None:
-        if self._validate == "auto" and not self.checks(sf):
-            self._progress.note(
-                f"Above SF {CHECKED_UP_TO_SF}, only --validate duckdb checks answers"
-            )
+    def answers(
+        self,
+        queries: Sequence[ReferenceQuery],
+        engine: Engine,
+        run_seconds: Callable[[], float] = lambda: 0,
+    ) -> list[Reference | Unaffordable]:
+        """Answer from the cache, else from DuckDB on the nodes or from the server.
 
-    def answers(self, queries: Sequence[ReferenceQuery], engine: Engine) -> list[Reference]:
-        """Answer from the cache, else from DuckDB on the workers or from the server.
-
-        For a server, all the queries must be over one data set.
+        For a server, all the queries must be over one data set. `run_seconds` estimates the whole
+        run's node-seconds, and is called only if a reference is slow.
         """
         if self._server_version:
             queries = [replace(each, oracle_version=self._server_version) for each in queries]
         distinct = {_key(query): query for query in queries}
-        cached = {key: query.cached(self._cache) for key, query in distinct.items()}
-        found = {key: reference for key, reference in cached.items() if reference}
-        if missing := [query for key, query in distinct.items() if key not in found]:
-            for query, reference in zip(missing, self._compute(missing, engine), strict=True):
-                query.store(reference, self._cache)
-                found[_key(query)] = reference
+        found: dict[tuple[str, str], Reference | Unaffordable] = {}
+        for key, query in distinct.items():
+            if known := self._given_up.get(_key_of_size(query)) or query.cached(self._cache):
+                found[key] = known
+        missing = [query for key, query in distinct.items() if key not in found]
+        found |= self._compute(
+            missing, engine, ALWAYS_AFFORDED_S if self._may_give_up else math.inf
+        )
+        estimates = [(query, found[_key(query)]) for query in missing]
+        worth_the_wait = [
+            query
+            for query, given_up in estimates
+            if isinstance(given_up, Unaffordable)
+            and given_up.seconds < math.inf
+            and given_up.seconds <= _TIMES_THE_RUN * run_seconds()
+        ]
+        found |= self._compute(worth_the_wait, engine, math.inf)
+        for query in missing:
+            if isinstance(given_up := found[_key(query)], Unaffordable):
+                self._given_up[_key_of_size(query)] = given_up
         return [found[_key(query)] for query in queries]
 
-    def _compute(self, queries: list[ReferenceQuery], engine: Engine) -> list[Reference]:
-        if self._server:
-            statements = [query.sql for query in queries]
-            return self._server.answers(queries[0].dataset, statements, self._progress)
-        answer = engine.with_resources(answer_within)
-        return engine.map(answer, queries, "Computing reference answers")
+    def _compute(
+        self, queries: list[ReferenceQuery], engine: Engine, most_seconds: float
+    ) -> dict[tuple[str, str], Reference | Unaffordable]:
+        """Store each reference as it comes, so that a run that is cut short keeps it."""
+        found: dict[tuple[str, str], Reference | Unaffordable] = {}
+        if self._server and queries:
+            sqls = [query.sql for query in queries]
+            references = self._server.answers(queries[0].dataset, sqls, self._progress)
+            for query, reference in zip(queries, references, strict=True):
+                query.store(reference, self._cache)
+                found[_key(query)] = reference
+            return found
+        ranked = [Statement(each.ranked_sql, each.dataset, most_seconds) for each in queries]
+        with run_on_hosts(ranked, engine, "Computing reference answers") as results:
+            for place, rows in results:
+                query = queries[place]
+                if not isinstance(rows, Unaffordable):
+                    found[_key(query)] = reference = query.reference(rows)
+                    query.store(reference, self._cache)
+                elif self._may_give_up:
+                    found[_key(query)] = rows
+                else:
+                    raise MrbenchError(
+                        f"a reference {rows.reason}: raise --memory, give a larger scratch "
+                        "folder, or leave out --validate"
+                    )
+        return found
+
+
+@contextmanager
+def run_on_hosts(
+    wanted: Sequence[Statement], engine: Engine, title: str
+) -> Iterator[Iterator[tuple[int, pa.Table | Unaffordable]]]:
+    """Give each statement's place and rows as they come. DuckDB is gone when the block ends."""
+    if not wanted:
+        yield iter(())
+        return
+    worker_memory = min(each["memory"] for each in engine.workers.values())
+    run = partial(statements.run_on_host, worker_memory)
+    try:
+        with closing(engine.map_on_hosts(run, wanted, title)) as results:
+            yield results
+    finally:
+        engine.on_each_worker(children.end, statements.CHILD)
 
 
 def _key(query: ReferenceQuery) -> tuple[str, str]:
     return query.sql, query.fingerprint
+
+
+def _key_of_size(query: ReferenceQuery) -> tuple[str, float]:
+    return query.sql, query.dataset.sf

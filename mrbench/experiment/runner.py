@@ -6,10 +6,10 @@ from contextlib import closing, contextmanager, suppress
 from dataclasses import replace
 
 from mrbench import signals
-from mrbench.checks.reference import Reference
 from mrbench.cluster import jobs
 from mrbench.errors import MrbenchError
-from mrbench.experiment.judging import Attempt, Observation
+from mrbench.experiment.checking import Checker
+from mrbench.experiment.judging import Attempt, Observation, Verdict
 from mrbench.experiment.placement import RESULTS
 from mrbench.experiment.schedules.base import Measurement, Schedule
 from mrbench.experiment.session import History, Session
@@ -53,11 +53,12 @@ class _Runner:
                 return
         for nodes in sorted(due, key=node_counts.index):
             with self._session(nodes) as session:
-                self._prepare(session)
+                checker = Checker(session, self._schedules, self._store)
+                self._prepare(session, checker)
                 for schedule in self._schedules:
                     with closing(schedule.measurements(session)) as measurements:
                         for measurement in measurements:
-                            self._measure(session, measurement)
+                            self._measure(session, checker, measurement)
 
     @contextmanager
     def _session(self, nodes: int) -> Iterator[Session]:
@@ -85,41 +86,40 @@ class _Runner:
             raise
         book_the_rest()
 
-    def _prepare(self, session: Session) -> None:
+    def _prepare(self, session: Session, checker: Checker) -> None:
         """Do the one-off work now, so that DuckDB never runs while anything is timed."""
         experiment = self._experiment
         if experiment.options.baseline:
             session.engine.on_each_host(require_installed, experiment.options.baseline)
         for sf in session.data:
             session.drop_page_cache(sf)  # refused before the long work, if it cannot be done
-            experiment.oracle.note_if_too_large(sf)
             session.floors.prepare(session.data[sf].dataset)
             if any(each.reads_original_data for each in self._schedules):
-                queries = (session.reference_query(n, sf) for n in experiment.queries.numbers)
-                experiment.oracle.answers([each for each in queries if each], session.engine)
+                checker.prepare(sf)
                 session.warm_up(sf)
 
-    def _measure(self, session: Session, measurement: Measurement) -> None:
+    def _measure(self, session: Session, checker: Checker, measurement: Measurement) -> None:
         for _ in range(ATTEMPTS):
-            statuses = self._check_and_store(session, measurement.attempt())
+            statuses = self._check_and_store(session, checker, measurement.attempt())
             if statuses and "disturbed" not in statuses:
                 self._history.done.add(measurement.key)
                 return
 
-    def _check_and_store(self, session: Session, attempt: Attempt) -> list[Status]:
-        observations = attempt.observations
-        queries = {at: each.reference for at, each in enumerate(observations) if each.reference}
-        references: dict[int, Reference] = {}
+    def _check_and_store(
+        self, session: Session, checker: Checker, attempt: Attempt
+    ) -> list[Status]:
+        verdicts: list[Verdict] = []
         statuses: list[Status] = []
         try:
-            answers = self._experiment.oracle.answers(list(queries.values()), session.engine)
-            references = dict(zip(queries, answers, strict=True))
-        finally:  # if that is interrupted, the times are kept as unchecked
-            for at, observation in enumerate(observations):
-                status, reason = observation.judge(references.get(at), attempt.disturbance)
+            verdicts.extend(checker.verdicts(attempt))
+        finally:  # if that is interrupted, the other times are kept as unchecked
+            rest = attempt.observations[len(verdicts) :]
+            verdicts += [each.judge(None, attempt.disturbance) for each in rest]
+            for observation, (status, reason) in zip(attempt.observations, verdicts, strict=True):
                 self._add(session, observation, status, reason)
                 # A disturbance is the same for all, and is told once.
-                if reason and not (status == "disturbed" and "disturbed" in statuses):
+                is_told = status == "disturbed" and "disturbed" in statuses
+                if reason and status not in TIMED and not is_told:
                     self._experiment.progress.note(f"{observation.name}: {status}. {reason}")
                 statuses.append(status)
         return statuses

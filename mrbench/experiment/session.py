@@ -104,7 +104,7 @@ class Session:
     def reference_query(self, number: int, sf: float) -> ReferenceQuery | None:
         """Return what a query's answer is checked against, if anything."""
         sql = self.experiment.queries.sql(number)
-        if not sql or not self.experiment.oracle.checks(sf):
+        if not sql or not self.experiment.oracle.checks:
             return None
         return ReferenceQuery(sql, self.data[sf].dataset, self.data[sf].fingerprint)
 

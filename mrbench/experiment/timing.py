@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from datetime import UTC, datetime
 from typing import Any
 
@@ -13,7 +13,7 @@ from mrbench.checks.reference import ReferenceQuery
 from mrbench.engines.base import Outcome
 from mrbench.engines.sizing import largest_table
 from mrbench.experiment.grid import Trial
-from mrbench.experiment.judging import Attempt, Observation
+from mrbench.experiment.judging import Attempt, Observation, Work
 from mrbench.experiment.session import Session
 from mrbench.plan import Job, Parameters
 from mrbench.profiler.tables import TaskRecords, tabulate
@@ -34,6 +34,7 @@ class TimedPlan:
     dataset: Dataset
     started: datetime
     outcome: Outcome
+    has_checksums: bool = False
 
 
 def time_trial(session: Session, trial: Trial, with_floor: bool = True) -> Attempt:
@@ -43,13 +44,15 @@ def time_trial(session: Session, trial: Trial, with_floor: bool = True) -> Attem
     plan = queries.plan(trial.query)
     session.warm_up(trial.sf)
     session.drop_page_cache(trial.sf)
-    limits = session.limits(trial.sf)
+    checksums = session.experiment.oracle.has_given_up(trial.sf, queries.sql(trial.query))
+    limits = replace(session.limits(trial.sf), checksums=checksums)
     started = datetime.now(UTC)
     try:
         outcome = session.engine.execute(plan, dataset, trial.maps, trial.reduces, limits)
     finally:
         dataset.require_unchanged()  # which is the cause, if a scan met a half-written line
-    timed = TimedPlan(trial, queries.parameters(trial.query), plan, dataset, started, outcome)
+    parameters = queries.parameters(trial.query)
+    timed = TimedPlan(trial, parameters, plan, dataset, started, outcome, checksums)
     name = f"{words.label(trial.query)}, repeat {trial.repeat}"
     reference = session.reference_query(trial.query, trial.sf)
     disturbed = disturbance(session, trial.sf, [outcome])
@@ -108,7 +111,8 @@ def observe(
     environment = session.environment(trial.sf)
     execution = Execution(row, tables.stages, tables.tasks, outcome.answer, environment)
     error = f"Timed out after {options.timeout:g} s" if outcome.timed_out else outcome.error
-    return Observation(name, execution, outcome.answer, error, reference)
+    work = Work(timed.plan, row, outcome.records, timed.has_checksums, timed.dataset)
+    return Observation(name, execution, outcome.answer, error, reference, work=work)
 
 
 def disturbance(session: Session, sf: float, outcomes: Sequence[Outcome]) -> str | None:

@@ -18,8 +18,9 @@ PARTS = ("queries", "stages", "tasks", "answers", "environments", "baselines", C
 MODIFICATIONS = queries.modifications()
 PEERS = {"duckdb": "DuckDB", "spark": "Spark SQL"}
 
-Status = Literal["ok", "wrong", "failed", "disturbed", "unchecked"]
-TIMED = ("ok", "unchecked")  # the statuses whose times count
+Status = Literal["ok", "consistent", "wrong", "failed", "disturbed", "unchecked"]
+CHECKED = ("ok", "consistent")
+TIMED = (*CHECKED, "unchecked")  # the statuses whose times count
 
 Phase = Literal["map", "send", "barrier", "receive", "reduce"]
 Work = Literal["read", "parse", "map", "combine", "partition", "send", "spill", "reduce"]

@@ -27,7 +27,7 @@ from mrbench.records.format import (
 from mrbench.records.migrations import migrated_environment, migrated_settings
 from mrbench.records.tables import read_all, read_details, reading
 
-_WORST_FIRST = ["wrong", "failed", "disturbed", "unchecked", "ok"]
+_WORST_FIRST = ["wrong", "failed", "disturbed", "unchecked", "consistent", "ok"]
 _MODIFICATION_NUMBERS = {name.lower(): number for number, name in MODIFICATIONS.items()}
 _VALUES_SHOWN = 22  # in a message
 
@@ -195,6 +195,9 @@ class Results(shown.Shown):
         """Read `stages` or `tasks` for these executions alone."""
         table = read_details(self.folder, part, self.format_version, list(executions))
         frame: pd.DataFrame = table.to_pandas()
+        # Only `queries` is rewritten when a later answer shows an execution to be wrong.
+        wrong = self.executions["execution"][self.executions["status"] == "wrong"]
+        frame.loc[frame["execution"].isin(wrong), "status"] = "wrong"
         return frame
 
     def require_not_a_record(self, path: Path) -> None:

@@ -2,7 +2,7 @@
 
 import itertools
 import json
-from collections.abc import Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from datetime import datetime
@@ -58,10 +58,14 @@ class Execution:
 
         A time that does not count stays only in `elapsed_s`, so that no summary can take it in.
         """
-        row = self.row | {"status": status, "reason": reason}
-        if status not in TIMED:
-            row |= dict.fromkeys(["seconds", *SPLIT, "floor_s"])
-        return replace(self, row=row)
+        return replace(self, row=_judged(self.row, status, reason))
+
+
+def _judged(row: dict[str, Any], status: Status, reason: str | None) -> dict[str, Any]:
+    row = row | {"status": status, "reason": reason}
+    if status not in TIMED:
+        row |= dict.fromkeys(["seconds", *SPLIT, "floor_s"])
+    return row
 
 
 class Store:
@@ -91,10 +95,18 @@ class Store:
 
     def add_held(self, execution: int, seconds: float) -> None:
         """Add node-seconds to the `held_s` of an execution that is stored already."""
+        self._change(execution, lambda row: row | {"held_s": row["held_s"] + seconds})
+
+    def revoke(self, executions: Iterable[int], reason: str) -> None:
+        """Make executions that are stored already `wrong`, so that their times no longer count."""
+        for execution in executions:
+            self._change(execution, lambda row: _judged(row, "wrong", reason))
+
+    def _change(self, execution: int, change: Callable[[dict[str, Any]], dict[str, Any]]) -> None:
         file = file_with(execution, record_files(self.folder / "queries"))
         assert file is not None
         rows = read_file(file, "queries").to_pylist()
-        rows[execution - file.first]["held_s"] += seconds
+        rows[execution - file.first] = change(rows[execution - file.first])
         table = pa.Table.from_pylist(rows, SCHEMAS["queries"])
         write_file(file.path, "queries", table, rows[-1]["execution"])
 

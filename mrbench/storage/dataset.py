@@ -290,6 +290,8 @@ class Dataset:
     #: and the one that has the keys of rows to delete.
     inserts: Mapping[str, str] = field(default_factory=dict)
     deletes: Mapping[str, str] = field(default_factory=dict)
+    #: For the reference, which reads whole files: the rows of each table that is a file's `head`.
+    first_rows: Mapping[str, int] = field(default_factory=dict)
 
     def __str__(self) -> str:
         return f"SF {self.sf:g} {self.describe_files()}"

@@ -1,23 +1,7 @@
 import pytest
 
-from mrbench.checks.reference import ReferenceQuery, answer_within
-from mrbench.units import parse_bytes
+from mrbench.checks.reference import ReferenceQuery
 from tests.tables import reference_for, tiny
-
-
-def test_duckdb_stays_within_the_workers_resources_and_off_the_network(small, engine):
-    names = ["threads", "memory_limit", "temp_directory", "autoinstall_known_extensions"]
-    sql = "select " + ", ".join(f"current_setting('{name}') as {name}" for name in names)
-    address, details = min(engine.workers.items())
-    future = engine.client.submit(
-        engine.with_resources(answer_within), ReferenceQuery(sql, small, ""), workers=[address]
-    )
-    (found,) = future.result().rows.to_pylist()
-    future.cancel()
-    assert found["threads"] == 1
-    assert parse_bytes(found["memory_limit"]) <= details["memory"] / 2
-    assert found["temp_directory"].startswith(details["scratch"])
-    assert found["autoinstall_known_extensions"] is False
 
 
 @pytest.mark.parametrize("name", ["it's here", "run[1]", "a*", "o_orderkey=7"])

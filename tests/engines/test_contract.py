@@ -3,6 +3,7 @@
 import gzip
 import os
 import re
+import time
 import uuid
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
@@ -292,13 +293,19 @@ def test_each_host_is_asked_once_and_each_worker_cleans_up(each, tmp_path):
     assert {path.name for path in tmp_path.iterdir()} == pids
 
 
-def test_a_function_is_given_its_slots_resources(each):
-    address, worker = min(each.workers.items())
-    function = each.with_resources(lambda resources, item: (resources, item))
-    resources, item = each.call(address, function, "item")
-    assert (resources.threads, item) == (1, "item")
-    assert resources.memory == worker["memory"] // worker["threads"]
-    assert resources.scratch.samefile(worker["scratch"])
+def test_a_host_gives_all_its_resources_to_one_item_at_a_time(each):
+    def work(resources, item):
+        began = time.monotonic()
+        time.sleep(0.05)
+        return resources, item, began, time.monotonic()
+
+    found = dict(each.map_on_hosts(work, "abc", ""))
+    resources, items, starts, ends = zip(*(found[place] for place in range(3)), strict=True)
+    assert items == ("a", "b", "c")
+    assert all(end <= start for end, start in zip(ends, starts[1:], strict=False))
+    assert resources[0].threads == each.slots
+    assert resources[0].memory == sum(worker["memory"] for worker in each.workers.values())
+    assert resources[0].scratch.samefile(min(each.workers.items())[1]["scratch"])
 
 
 def test_the_workers_and_their_hosts_are_described_for_the_results(each, small):

@@ -15,7 +15,6 @@ from mrbench.engines.base import Engine
 from mrbench.engines.dask.cluster.base import DaskCluster
 from mrbench.engines.sizing import MemoryBudget
 from mrbench.errors import DataError, MrbenchError, UsageError
-from mrbench.experiment import oracle
 from mrbench.experiment.session import Session
 from mrbench.plan import Job, col, order
 from mrbench.records.store import open_store
@@ -153,13 +152,9 @@ def test_data_that_changes_during_a_run_ends_it(small, tmp_path, monkeypatch):
     assert mrbench.load(tmp_path / "out").queries["query"].tolist() == [1]
 
 
-@pytest.mark.parametrize(
-    ("validate", "status"), [(None, "unchecked"), ("off", "unchecked"), ("duckdb", "ok")]
-)
-def test_above_a_size_checking_is_opt_in(small, tmp_path, monkeypatch, validate, status):
-    monkeypatch.setattr(oracle, "CHECKED_UP_TO_SF", 0.005)
-    rows = run(small.folder, tmp_path, validate=validate).queries
-    assert rows["status"].tolist() == [status]
+def test_with_validation_off_the_times_count_as_unchecked(small, tmp_path):
+    rows = run(small.folder, tmp_path, validate="off").queries
+    assert rows["status"].tolist() == ["unchecked"]
     assert rows["seconds"].notna().all()
 
 

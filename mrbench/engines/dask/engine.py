@@ -1,18 +1,18 @@
 """Keeps a cluster's workers ready to be timed, and runs untimed work on them."""
 
 import time
-from collections.abc import Callable, Sequence
-from contextlib import suppress
-from functools import partial
+from collections import deque
+from collections.abc import Callable, Generator, Sequence
+from contextlib import closing, suppress
 from pathlib import Path
-from typing import Any, Concatenate, ParamSpec, TypeVar
+from typing import Any, TypeVar
 
 import dask
 import pyarrow as pa
-from distributed import KilledWorker, Worker, get_worker
+from distributed import Future, KilledWorker, Worker
 
 from mrbench.engines import host_setup
-from mrbench.engines.base import MOST_LOSSES, UNSTEADY, Engine, Limits, WorkerLost
+from mrbench.engines.base import MOST_LOSSES, UNSTEADY, Engine, Host, Limits, WorkerLost
 from mrbench.engines.dask.cluster.base import DaskCluster
 from mrbench.engines.dask.execute import NO_LARGE_GRAPH_WARNING, DaskExecutionGroup, WorkerWatch
 from mrbench.engines.dask.private.cluster_workers import in_thread, thread_count
@@ -24,7 +24,6 @@ from mrbench.progress import Progress
 from mrbench.resources import Resources
 from mrbench.storage.dataset import Dataset
 
-P = ParamSpec("P")
 T = TypeVar("T")
 U = TypeVar("U")
 
@@ -80,9 +79,62 @@ class DaskEngine(Engine):
             raise MrbenchError(f"{title}: workers keep dying; see their logs in the results folder")
         return [results[index] for index in range(len(futures))]
 
-    def call(self, worker: str, function: Callable[..., U], *arguments: object) -> U:
+    def map_on_hosts(
+        self, function: Callable[[Resources, T], U], items: Sequence[T], title: str
+    ) -> Generator[tuple[int, U], None, None]:
+        left = set(range(len(items)))
+        with self._progress.bar(title, len(items)) as update:
+            for _ in range(MOST_LOSSES):
+                self.wait_for_workers()
+                waiting = {place: items[place] for place in sorted(left)}
+                with closing(self._until_a_host_is_lost(function, waiting)) as results:
+                    for place, result in results:
+                        left.remove(place)
+                        update(len(items) - len(left), "")
+                        yield place, result
+                if not left:
+                    return
+        raise MrbenchError(f"{title}: workers keep dying; see their logs in the results folder")
+
+    def _until_a_host_is_lost(
+        self, function: Callable[[Resources, T], U], items: dict[int, T]
+    ) -> Generator[tuple[int, U], None, None]:
+        """Keep each host busy with an item. After a loss, only finish those that have begun."""
+        waiting = deque(items)
+        idle = list(self.hosts().values())
+        running: dict[Future[U], tuple[int, Host]] = {}
+        watch = WorkerWatch(self.client)
+        try:
+            while waiting or running:
+                while waiting and idle:
+                    place, host = waiting.popleft(), idle.pop()
+                    future = self._submit(host.worker, function, host.resources, items[place])
+                    running[future] = place, host
+                with suppress(TimeoutError):
+                    next(iter(running)).exception(timeout=0.1)  # waits for the oldest
+                present = watch.addresses()
+                for future, (place, host) in list(running.items()):
+                    if host.worker not in present:
+                        waiting.clear()
+                        del running[future]
+                        future.cancel()
+                    elif future.done():
+                        with suppress(TimeoutError, KilledWorker):  # its worker has died since
+                            yield place, future.result(_FETCH_S)
+                        del running[future]
+                        idle.append(host)
+        finally:
+            self.client.cancel(list(running))
+
+    def _submit(self, worker: str, function: Callable[..., U], *arguments: object) -> "Future[U]":
         with dask.config.set(NO_LARGE_GRAPH_WARNING):
-            future = self.client.submit(function, *arguments, workers=[worker], pure=False)
+            future: Future[U] = self.client.submit(
+                function, *arguments, workers=[worker], pure=False
+            )
+        return future
+
+    def call(self, worker: str, function: Callable[..., U], *arguments: object) -> U:
+        future = self._submit(worker, function, *arguments)
         watch = WorkerWatch(self.client)
         try:
             with suppress(KilledWorker):
@@ -117,22 +169,11 @@ class DaskEngine(Engine):
         with suppress(OSError):  # a lost cluster has its own error on the way
             self.client.run(in_thread, function, argument, on_error="ignore")
 
-    def with_resources(self, function: Callable[Concatenate[Resources, P], U]) -> Callable[P, U]:
-        return partial(_call_with_resources, function)
-
     def setup(self, dataset: Dataset) -> dict[str, Any]:
         return {
             "scheduler": self.client.run_on_scheduler(_scheduler_setup),
             "host_setups": self.on_each_host(_worker_setup, host_setup.first_files(dataset)),
         }
-
-
-def _call_with_resources(
-    function: Callable[Concatenate[Resources, P], U], /, *arguments: P.args, **keywords: P.kwargs
-) -> U:
-    worker = get_worker()
-    memory = memory_limit_of(worker) // thread_count(worker)
-    return function(Resources(1, memory, Path(worker.local_directory)), *arguments, **keywords)
 
 
 def _describe_worker(dask_worker: Worker) -> dict[str, Any]:

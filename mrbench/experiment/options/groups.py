@@ -301,8 +301,8 @@ class TimingOptions(Options):
         values.oracle,
         default="auto",
         metavar="auto|duckdb|off|URL",
-        help="check answers up to SF 10, at any size, not at all, or against the server at "
-        "postgresql://... (default: auto)",
+        help="check answers against DuckDB where that is affordable and else for consistency, "
+        "always against DuckDB, not at all, or against postgresql://... (default: auto)",
         must_be="auto, duckdb, off or a URL",
         spell=lambda oracle: oracle if isinstance(oracle, str) else oracle.url,  # with no password
     )

@@ -34,6 +34,10 @@ class Schedule(ABC):
         """Find out what is left to do, before any node starts, and return its node counts."""
         return set(self.experiment.placement.nodes)
 
+    def expected_seconds(self, one_pass: float) -> float:
+        """Estimate what it takes, given the seconds of each query once at each point."""
+        return one_pass * self.experiment.options.repeat
+
     @abstractmethod
     def measurements(self, session: Session) -> Measurements:
         """Yield what is left to do on these nodes. Each is stored before the next is asked for."""

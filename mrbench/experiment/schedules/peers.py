@@ -1,11 +1,9 @@
 """The schedule of --baseline: each peer on one of the hosts, while our workers are idle."""
 
 import itertools
-from collections import defaultdict
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from functools import partial
-from pathlib import Path
 
 from mrbench import children
 from mrbench.checks.compare import difference
@@ -118,11 +116,7 @@ def time_peer(session: Session, trial: PeerTrial) -> Attempt:
 
 def _host(engine: Engine) -> tuple[str, Resources]:
     """Choose a worker on the largest host, and give it that host's memory and the mean's cores."""
-    workers = engine.workers
-    hosts = defaultdict(list)
-    for address in sorted(workers):
-        hosts[workers[address]["host"]].append(address)
-    largest = max(hosts.values(), key=lambda host: sum(workers[each]["threads"] for each in host))
-    memory = int(_MEMORY_SHARE * sum(workers[each]["memory"] for each in largest))
-    scratch = Path(workers[largest[0]]["scratch"])
-    return largest[0], Resources(engine.slots // len(hosts), memory, scratch)
+    hosts = engine.hosts().values()
+    worker, largest = max(hosts, key=lambda host: host.resources.threads)
+    memory = int(_MEMORY_SHARE * largest.memory)
+    return worker, Resources(engine.slots // len(hosts), memory, largest.scratch)

@@ -59,7 +59,10 @@ class Round:
         budget = session.memory_budget(trial.sf)
         # A query of each stream may have its broadcast sides on a worker at the same time.
         budget = replace(budget, side_memory=budget.side_memory / self._concurrent)
-        limits = Limits(session.experiment.options.timeout, memory=budget)
+        self._checksums = session.experiment.oracle.has_given_up(trial.sf)
+        limits = Limits(
+            session.experiment.options.timeout, memory=budget, checksums=self._checksums
+        )
         self._group = session.engine.execution_group(self.size, limits)
 
     def run(self, tick: Callable[[int], None]) -> None:
@@ -95,7 +98,9 @@ class Round:
             trial = replace(self._trial, query=number)
             started = datetime.now(UTC)
             outcome = self._group.execute(plan, snapshot.dataset, trial.maps, trial.reduces)
-            timed = TimedPlan(trial, parameters, plan, snapshot.dataset, started, outcome)
+            timed = TimedPlan(
+                trial, parameters, plan, snapshot.dataset, started, outcome, self._checksums
+            )
             self.steps.append(Step(stream, snapshot, timed))
             if stream:
                 self._finished_queries.release()

@@ -37,6 +37,9 @@ class Streams(Schedule):
         if options.updates:
             workload.require_update_sets(options.updates, 1 + self._streams)
 
+    def expected_seconds(self, one_pass: float) -> float:
+        return super().expected_seconds(one_pass) * (1 + self._streams)
+
     def measurements(self, session: Session) -> Measurements:
         earlier = session.history.earlier
         updates = self._updates(session)
@@ -65,7 +68,7 @@ class Streams(Schedule):
         """List the repeats that have no whole round, or one that failed or lacks its check."""
         rows = earlier.whole_rounds()
         lacking = rows["status"] == "failed"
-        if self.experiment.oracle.checks(self._point.sf):
+        if self.experiment.oracle.checks:
             lacking |= rows["status"] == "unchecked"
         done = set(rows["repeat"]) - set(rows["repeat"][lacking])
         return sorted(set(range(1, self.experiment.options.repeat + 1)) - done)
@@ -86,7 +89,7 @@ class Streams(Schedule):
         steps = sorted(round.steps, key=lambda step: step.timed.outcome.records.start)
         disturbed = disturbance(session, trial.sf, [step.timed.outcome for step in steps])
         # Each snapshot needs references of its own, which a disturbed round is not worth.
-        check = not disturbed and self.experiment.oracle.checks(trial.sf)
+        check = not disturbed and self.experiment.oracle.checks
         observations = [
             self._observe(session, step, steps, number, updates.fingerprint, check, not disturbed)
             for step in steps
@@ -128,4 +131,11 @@ class Streams(Schedule):
             data_version=step.snapshot.number,
             start_s=step.timed.outcome.records.start - records[0].start,
         )
-        return replace(observation, checked_itself=is_modification, wrong_rows=step.wrong_rows)
+        assert observation.work
+        scanned = None if is_modification else step.snapshot.for_reference()
+        return replace(
+            observation,
+            checked_itself=is_modification,
+            wrong_rows=step.wrong_rows,
+            work=replace(observation.work, scanned=scanned),
+        )

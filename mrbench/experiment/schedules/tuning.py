@@ -26,6 +26,9 @@ class Race(Schedule):
         self._budget = budget
         self._passes: Counter[Counts] = Counter()  # over all the queries
 
+    def expected_seconds(self, one_pass: float) -> float:
+        return self._budget
+
     def measurements(self, session: Session) -> Measurements:
         sf, nodes = session.points[0].sf, session.cluster.nodes
         began = time.monotonic()

@@ -1,0 +1,113 @@
+"""Decides which checks each execution gets, and makes them, all outside the timing."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from functools import partial
+
+from mrbench.analysis import words
+from mrbench.checks.reference import Reference, ReferenceQuery
+from mrbench.checks.statements import Unaffordable
+from mrbench.experiment.consistency import Consistency, WorkersChanged
+from mrbench.experiment.judging import Attempt, Observation, Verdict, Work
+from mrbench.experiment.row_counts import count_rows, miscount
+from mrbench.experiment.schedules.base import Schedule
+from mrbench.experiment.session import Session
+from mrbench.plan import Job
+from mrbench.records.store import Store
+from mrbench.storage.dataset import Dataset
+
+_NEEDS_CHECKSUMS = "Its reference proved unaffordable, so it is repeated with checksums"
+
+
+class Checker:
+    """The checks of one session's executions."""
+
+    def __init__(self, session: Session, schedules: Sequence[Schedule], store: Store) -> None:
+        self._session = session
+        self._experiment = session.experiment
+        self._schedules = schedules
+        self._consistency = Consistency(session, store)
+        self._run_seconds: dict[float, float] = {}
+
+    def prepare(self, sf: float) -> None:
+        """Have DuckDB do all that the queries over the data as it was given will need."""
+        session, queries = self._session, self._experiment.queries
+        self._table_rows(session.data[sf].dataset, [queries.plan(each) for each in queries.numbers])
+        asked = {n: query for n in queries.numbers if (query := session.reference_query(n, sf))}
+        found = self._references(list(asked.values()))
+        for (number, query), reference in zip(asked.items(), found, strict=True):
+            if isinstance(reference, Unaffordable):
+                self._experiment.progress.note(
+                    f"{words.label(number)}: its reference {reference.reason}, so its answers are "
+                    "checked for consistency"
+                )
+                self._consistency.small_reference(query.sql, sf)
+
+    def verdicts(self, attempt: Attempt) -> Iterator[Verdict]:
+        """Yield the status of each of an attempt's executions, and the reason for it."""
+        queries = [each.reference for each in attempt.observations if each.reference]
+        references = iter(self._references(queries))
+        for observation in attempt.observations:
+            found = next(references) if observation.reference else None
+            reference = found if isinstance(found, Reference) else None
+            if attempt.disturbance or observation.answer is None or not observation.work:
+                yield observation.judge(reference, attempt.disturbance)
+            else:
+                yield self._verdict(observation, observation.work, found)
+
+    def _verdict(
+        self, observation: Observation, work: Work, found: Reference | Unaffordable | None
+    ) -> Verdict:
+        """Judge an execution of ours that ran undisturbed to its end."""
+        table_rows = self._table_rows(work.scanned, [work.plan]) if work.scanned else {}
+        fault = observation.wrong_rows or miscount(work.records, table_rows)
+        observation = replace(observation, wrong_rows=fault)
+        if isinstance(found, Unaffordable):
+            return ("wrong", fault) if fault else self._by_consistency(observation, work, found)
+        if found:
+            self._consistency.revoke_if_wrong(found, work.row)
+        return observation.judge(found, None)
+
+    def _by_consistency(
+        self, observation: Observation, work: Work, given_up: Unaffordable
+    ) -> Verdict:
+        assert observation.reference and observation.answer is not None
+        if not work.has_checksums:
+            return "disturbed", _NEEDS_CHECKSUMS
+        sql = observation.reference.sql
+        try:
+            fault = self._consistency.fault_on_a_small_set(work.plan, sql, work.row)
+        except WorkersChanged:
+            return "disturbed", "Workers came or went while it was checked on a small set"
+        fault = fault or self._consistency.disagreement(observation.answer, sql, work.row)
+        return ("wrong", fault) if fault else ("consistent", f"Its reference {given_up.reason}")
+
+    def _references(self, queries: list[ReferenceQuery]) -> list[Reference | Unaffordable]:
+        """Return the references of queries, which are all at one size."""
+        if not queries:
+            return []
+        run_seconds = partial(self._estimate_the_run, queries[0].dataset.sf)
+        return self._experiment.oracle.answers(queries, self._session.engine, run_seconds)
+
+    def _table_rows(self, dataset: Dataset, plans: list[Job]) -> dict[str, int]:
+        if not self._experiment.oracle.checks:
+            return {}
+        tables = sorted({scan.name for plan in plans for scan in plan.scans})
+        return count_rows(dataset, tables, self._experiment.cache, self._session.engine)
+
+    def _estimate_the_run(self, sf: float) -> float:
+        """Estimate the whole run's seconds on all its hosts, from one execution of each query."""
+        if sf not in self._run_seconds:
+            session, experiment = self._session, self._experiment
+            experiment.progress.note("Some references are slow. Estimating what the run takes")
+            session.warm_up(sf)
+            dataset, limits = session.data[sf].dataset, session.limits(sf)
+            counts = limits.memory.maps, limits.memory.reduces
+            one_pass = 0.0
+            for number in experiment.queries.numbers:
+                plan = experiment.queries.plan(number)
+                one_pass += session.engine.execute(plan, dataset, *counts, limits).records.seconds
+            all_points = one_pass * sum(point.sf for point in experiment.points) / sf
+            seconds = max(each.expected_seconds(all_points) for each in self._schedules)
+            self._run_seconds[sf] = seconds * len(session.engine.hosts())
+        return self._run_seconds[sf]

@@ -1,0 +1,116 @@
+"""The checks of an answer whose reference is unaffordable: a small set, and the other answers."""
+
+from collections.abc import Hashable
+from typing import Any
+
+import pandas as pd
+import pyarrow as pa
+
+from mrbench.checks.agreement import disagreement
+from mrbench.checks.compare import difference
+from mrbench.checks.reference import Reference, ReferenceQuery
+from mrbench.errors import MrbenchError
+from mrbench.experiment.session import Session
+from mrbench.experiment.small_sets import small_sets
+from mrbench.plan import Job
+from mrbench.records.answers import read_answer
+from mrbench.records.results import Results
+from mrbench.records.store import Store
+from mrbench.storage.dataset import Dataset
+
+_DISAGREE = "Answers disagree"  # how the reason begins, by which a resumed run knows it too
+
+
+class WorkersChanged(Exception):
+    """Workers came or went during a check."""
+
+
+class Consistency:
+    """Those checks, for the executions of one session."""
+
+    def __init__(self, session: Session, store: Store) -> None:
+        self._session = session
+        self._store = store
+        #: By statement and size: a small set, and the statement's reference over it.
+        self._small: dict[tuple[str, float], tuple[Dataset, Reference]] = {}
+        #: What was wrong on the small set, by statement, size, task counts and workers.
+        self._tried: dict[Hashable, str | None] = {}
+
+    def small_reference(self, sql: str, sf: float) -> tuple[Dataset, Reference]:
+        """Return the largest small set on which DuckDB can answer a statement, and its answer."""
+        if (sql, sf) not in self._small:
+            self._small[sql, sf] = self._find_small_reference(sql, sf)
+        return self._small[sql, sf]
+
+    def _find_small_reference(self, sql: str, sf: float) -> tuple[Dataset, Reference]:
+        experiment, engine = self._session.experiment, self._session.engine
+        can_generate = experiment.queries.workload.catalog.has_scale_factor
+        for small in small_sets(self._session.data[sf], experiment.datasets, can_generate, engine):
+            query = ReferenceQuery(sql, small.dataset, small.fingerprint)
+            (found,) = experiment.oracle.answers([query], engine)
+            if isinstance(found, Reference):
+                return small.dataset, found
+            reason = found.reason
+        raise MrbenchError(
+            f"even over a small part of the data, a reference {reason}: raise --memory, "
+            "or use --validate off"
+        )
+
+    def fault_on_a_small_set(self, plan: Job, sql: str, row: dict[str, Any]) -> str | None:
+        """Say how the plan goes wrong on the small set, with an execution's workers and counts."""
+        engine = self._session.engine
+        key = sql, row["sf"], row["maps"], row["reduces"], frozenset(engine.workers)
+        if key not in self._tried:
+            small, reference = self.small_reference(sql, row["sf"])
+            limits = self._session.limits(row["sf"])
+            outcome = engine.execute(plan, small, row["maps"], row["reduces"], limits)
+            if not outcome.timed_out and outcome.workers != engine.workers.keys():
+                raise WorkersChanged
+            if outcome.answer is None:
+                self._tried[key] = f"On a small set it fails. {outcome.error or 'Timed out'}"
+            else:
+                mismatch = difference(outcome.answer, reference)
+                self._tried[key] = mismatch and f"On a small set it differs from DuckDB. {mismatch}"
+        return self._tried[key]
+
+    def disagreement(self, answer: pa.Table, sql: str, row: dict[str, Any]) -> str | None:
+        """Say how an answer differs from the stored ones, which then lose their times too."""
+        others = _over_the_same_data(Results(self._store.folder).queries, row)
+        right = others[others["status"] == "ok"]
+        consistent = others[others["status"] == "consistent"]
+        disputed = others["reason"][others["reason"].str.startswith(_DISAGREE, na=False)]
+        if len(right):
+            execution = right["execution"].iloc[0]
+            mismatch = self._compared(answer, execution, sql, row["sf"])
+            return mismatch and f"It differs from execution {execution}, which is right. {mismatch}"
+        reason = None
+        if len(disputed):  # nothing says which of those two was right
+            reason = str(disputed.iloc[0])
+        elif len(consistent):
+            execution = consistent["execution"].iloc[0]
+            if mismatch := self._compared(answer, execution, sql, row["sf"]):
+                reason = f"{_DISAGREE}, so none counts. Against execution {execution}'s: {mismatch}"
+        if reason:
+            self._store.revoke(consistent["execution"], reason)
+        return reason
+
+    def revoke_if_wrong(self, reference: Reference, row: dict[str, Any]) -> None:
+        """Check against a reference the answers that were stored when it was unaffordable."""
+        others = _over_the_same_data(self._session.history.earlier.queries, row)
+        for execution in others["execution"][others["status"] == "consistent"]:
+            if mismatch := difference(read_answer(self._store.folder, execution), reference):
+                self._store.revoke([execution], mismatch)
+
+    def _compared(self, answer: pa.Table, execution: int, sql: str, sf: float) -> str | None:
+        small, reference = self.small_reference(sql, sf)
+        dataset = self._session.data[sf].dataset
+        earlier = read_answer(self._store.folder, execution)
+        return disagreement(answer, earlier, reference, dataset.most_rows, dataset.sf / small.sf)
+
+
+def _over_the_same_data(executions: pd.DataFrame, row: dict[str, Any]) -> pd.DataFrame:
+    """Return the executions that must have the same answer as this one."""
+    for name in ("query", "sf", "stream", "data_version"):
+        if name in row:
+            executions = executions[executions[name] == row[name]]
+    return executions
