@@ -7,6 +7,7 @@ import pyarrow.parquet as pq
 
 from mrbench.checks import views
 from mrbench.engines.inprocess import InProcessEngine
+from mrbench.experiment.row_counts import count_rows
 from mrbench.plan import Job, Scan
 from mrbench.queries.own.workload import OwnData
 from mrbench.storage import scan
@@ -51,4 +52,6 @@ def read(tmp_path, files, types=None, select=()):
     with views.connect(data, tmp_path, threads=1) as connection:
         theirs = connection.table("t").to_arrow_table().select(columns).cast(tables[0].schema)
     assert sorted(map(repr, theirs.to_pylist())) == sorted(map(repr, tables[0].to_pylist()))
+    # DuckDB reads no column to count, and might then take other lines for rows.
+    assert count_rows(data, ["t"], tmp_path / "counts", InProcessEngine()) == {"t": len(theirs)}
     return tables[0]
