@@ -243,7 +243,10 @@ class Splits(Sequence[Split]):
     def _part(self, indexes: range) -> Splits:
         """Return consecutive splits, with only the files that they need."""
         bounds = self.bounds[indexes.start : indexes.stop + 1]
-        spanned = self._spanned(bounds[0], bounds[-1]) or range(1)  # one has the definition
+        spanned = self._spanned(bounds[0], bounds[-1])
+        if not spanned:  # they are empty, and need a file only for its definition
+            first = min(spanned.start, len(self.files) - 1)
+            spanned = range(first, first + 1)
         files = self.files[spanned.start : spanned.stop]
         offset = self._starts[spanned.start]
         added = {at - indexes.start: own for at, own in self.added.items() if at in indexes}

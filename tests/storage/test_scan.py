@@ -1,5 +1,6 @@
 import random
 import shutil
+from dataclasses import replace
 
 import pyarrow as pa
 import pytest
@@ -8,6 +9,7 @@ import mrbench
 from mrbench.queries.tpch.data.discover import open_dataset
 from mrbench.queries.tpch.schema import TABLES
 from mrbench.storage import scan, text
+from mrbench.storage.dataset import Piece, split_evenly
 from tests.forms import TEXT_FORMS
 from tests.queries.tiers import mostly_slow
 from tests.tables import read_table
@@ -52,3 +54,15 @@ def test_generated_parquet_reads_the_same_as_generated_text(small, tmp_path):
 @pytest.mark.slow
 def test_the_scale_factor_is_read_from_the_files(samples):
     assert [each.sf for each in samples.values()] == [0.05, 0.05]
+
+
+@pytest.mark.parametrize("seed", range(30))
+def test_any_range_of_splits_stands_by_itself(small, seed):
+    draw = random.Random(seed)
+    (file,) = small.tables["nation"]
+    files = [replace(file, stamp=str(at), extent=draw.choice([0, 1, 9])) for at in range(5)]
+    splits = split_evenly(files, draw.randint(1, 40))
+    splits = replace(splits, added={draw.randrange(len(splits)): (Piece.whole(file),)})
+    for start in range(len(splits)):
+        stop = draw.randint(start + 1, len(splits))
+        assert list(splits[start:stop]) == list(splits)[start:stop]
