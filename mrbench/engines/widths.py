@@ -11,13 +11,16 @@ from mrbench.plan.tables import table_of, without_columns
 from mrbench.plan.unscaled import contiguous, scaled, unscaled
 
 _WIDE = b"wide"  # in a narrowed schema's metadata: the schema as it was
+_LEAST_ROWS = 1_024  # fewer save little, and their widths would differ from task to task
 _WIDTHS = [np.iinfo(kind) for kind in (np.int8, np.int16, np.int32, np.int64)]
 
 
 def narrowed(table: pa.Table) -> pa.RecordBatch:
     """Return a table as one block, with each column of numbers as narrow as its values allow."""
     table = decoded_table(table)  # a serialised block cannot hold a dictionary
-    columns = [_narrowed(contiguous(column)) for column in table.columns]
+    columns = [contiguous(column) for column in table.columns]
+    if len(table) >= _LEAST_ROWS:
+        columns = [_narrowed(column) for column in columns]
     rows = pa.record_batch(columns, table.column_names) if columns else without_columns(len(table))
     return rows.replace_schema_metadata({_WIDE: table.schema.serialize().to_pybytes()})
 
@@ -41,10 +44,10 @@ def wide_schema(serialised: frozenset[bytes]) -> pa.Schema:
 
 def widened(blocks: Sequence[pa.RecordBatch], wide: pa.Schema) -> pa.Table:
     """Return the blocks as one table of their first types, though each may have other widths."""
-    if not blocks:
-        return pa.Table.from_batches([], wide)
     if not wide.names:
         return table_of({}, sum(map(len, blocks)))
+    if all(block.schema == wide for block in blocks):
+        return pa.Table.from_batches(blocks, wide)
     columns = zip(*(block.columns for block in blocks), strict=True)
     return pa.table(list(map(_widened, columns, wide.types)), wide)
 

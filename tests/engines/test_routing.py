@@ -6,7 +6,7 @@ from decimal import Decimal
 import pyarrow as pa
 import pytest
 
-from mrbench.engines import sizing
+from mrbench.engines import sizing, widths
 from mrbench.engines.dask.outbox import Outbox
 from mrbench.engines.dask.placement import reducers_on
 from mrbench.engines.layout import SendStage
@@ -97,7 +97,10 @@ def random_table(draw, rows):
 
 
 @pytest.mark.parametrize("seed", range(40))
-def test_any_tables_reach_the_reducers_whole_once_and_with_equal_keys_together(seed, tmp_path):
+def test_any_tables_reach_the_reducers_whole_once_and_with_equal_keys_together(
+    seed, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(widths, "_LEAST_ROWS", 2)
     draw = random.Random(seed)
     key, reducers = draw.sample(["key", "money", "text"], draw.randint(1, 3)), draw.randint(1, 300)
     tables = [random_table(draw, draw.choice([0, 1, 50])) for _ in range(12)]
