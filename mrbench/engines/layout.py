@@ -12,6 +12,7 @@ from mrbench.engines.sizing import MemoryBudget
 from mrbench.engines.work import MapWork, ReduceWork
 from mrbench.plan import Job, Map
 from mrbench.plan.broadcast import gather
+from mrbench.plan.operators import Operator
 from mrbench.profiler.journal import StageId
 from mrbench.profiler.order import StageSpec
 from mrbench.records.format import Phase
@@ -71,6 +72,14 @@ class Pipeline:
     @property
     def reducers(self) -> int:
         return self.source.reducers if self.source else 0
+
+    @property
+    def has_only_operators(self) -> bool:
+        """Whether it calls no function of the user's, whose cost cannot be told from its input."""
+        functions = [self.source.work.reducer] if self.source else []
+        for stage in self.maps:
+            functions += filter(None, [*stage.work.mappers, stage.work.combiner])
+        return all(isinstance(each, Operator) for each in functions)
 
 
 #: A pipeline, and the splits that it scans. There are none if it reads a job.

@@ -52,11 +52,13 @@ class Spool:
         self._schemas: defaultdict[int, set[bytes]] = defaultdict(set)  # by input
         self._outputs: dict[tuple[int, int], pa.Table] = {}
         self._lock = threading.Lock()
+        self.total_size = 0.0  # in memory, once widened
 
     def add(self, parcels: list[Parcel]) -> list[Parcel]:
         """Take parcels without waiting for the disk, and return any that are due for `store`."""
         for parcel in parcels:
             self._schemas[parcel.input].add(parcel.schema)
+            self.total_size += parcel.size
         return self._buffer.add(parcels)
 
     def store(self, parcels: list[Parcel]) -> None:

@@ -66,6 +66,7 @@ class Graph:
             readers=readers,
             scans=[pipeline for pipeline, _ in step.scans],
             workers=count,
+            scan_size=sum(map(self._layout.table_size, step.scans)),
             has_backlog=len(batches) > count,
             sides_key=sides.refs()[0].key if sides else None,
         )

@@ -1,6 +1,7 @@
 """The functions that Dask calls for a Bag's partitions. Each runs many map and reduce tasks."""
 
 import itertools
+import math
 import pickle
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from dataclasses import dataclass
@@ -23,6 +24,10 @@ RunIds = list[tuple[shuffle.ShuffleId, int]]
 #: For each of some of a step's scans: its place among them, its first task here, and their splits.
 Batch = list[tuple[int, int, Sequence[Split]]]
 
+# On little data our operators mostly hold the GIL, and more threads would only queue for it.
+_THREADS_FOR_SMALL_TASKS = 8
+_BYTES_FOR_A_THREAD = 1 << 20
+
 
 @dataclass(frozen=True)
 class StepWork:
@@ -34,6 +39,7 @@ class StepWork:
     readers: list[Pipeline]
     scans: list[Pipeline]
     workers: int
+    scan_size: int  # the bytes of all the scanned tables
     has_backlog: bool
     sides_key: Hashable | None
 
@@ -50,7 +56,7 @@ def run_step(
     step: StepWork = pickle.loads(work)
     run = shuffle.run_for_sending(shuffle.shuffle_id(step.execution, step.number))
     runner = _SendingRunner(step, sides or {}, run_ids, run)
-    worker.run_on_all_threads(_calls(runner, step, place, batch))
+    worker.run_on_all_threads(_calls(runner, step, place, batch), most=runner.useful_threads)
     run.hand_over(run.outbox.drain())
     return run.run_id
 
@@ -123,6 +129,11 @@ class _SendingRunner(_Runner):
     ) -> None:
         super().__init__(step.budget, sides, run_ids)
         self._run = run
+        self.useful_threads = math.inf
+        if all(each.has_only_operators for each in [*step.readers, *step.scans]):
+            received = sum(spool.total_size for spool in self._spools.values())
+            size = step.scan_size / step.workers + received
+            self.useful_threads = max(_THREADS_FOR_SMALL_TASKS, size / _BYTES_FOR_A_THREAD)
         self._transfer = worker.transfer_of(step.sides_key) if step.sides_key else None
         #: A worker fetches the sides once, so only the first task that reads one counts it.
         self._uncounted = dict(sides) if self._transfer else {}
