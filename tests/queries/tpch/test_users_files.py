@@ -56,7 +56,7 @@ def assert_reads_as(folder, clean):
         for name, expected in tables.items():
             assert in_order(read_table(data, name)) == expected
             assert in_order(theirs.table(name).to_arrow_table().cast(TABLES[name])) == expected
-            assert theirs.sql(f"select count(*) from {name}").fetchone() == (len(expected),)
+            assert theirs.sql(f"select count(*) from {name}").fetchall() == [(len(expected),)]
     for number, expected in answers.items():
         assert run_in_process(QUERIES[number].plan(), data, 3, 2) == expected
 
