@@ -1,6 +1,6 @@
 """Runs Q9 under a soft limit on open files, and counts each process's most files and threads.
 
-python -m benchmarks.open_files --nodes 32 --soft-limit 128
+python -m benchmarks.open_files --nodes 32 --soft-limit 256 --repeat 1
 
 It runs the mrbench that Python imports, so `PYTHONPATH` can name an earlier checkout.
 """
@@ -42,7 +42,7 @@ def peaks(run):
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
-    parser.add_argument("--soft-limit", type=int, default=128)
+    parser.add_argument("--soft-limit", type=int, default=256)
     arguments, options = parser.parse_known_args()  # the others are those of `mrbench run`
     _, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
     resource.setrlimit(resource.RLIMIT_NOFILE, (arguments.soft_limit, hard))

@@ -44,7 +44,9 @@ def local_cluster(
         connect = stack.enter_context(own_scheduler(Path(key_folder), listening, log))
         options = worker.options(workers, threads, memory or for_local_workers() // workers)
         options += worker.tls_options(key_folder)
-        options += [f"--local-directory={folder}", "--host=127.0.0.1", "--death-timeout=60"]
+        options += [f"--local-directory={folder}", "--host=127.0.0.1"]
+        # This also bounds a worker's start, which is slow where many share few cores.
+        options.append(f"--death-timeout={min(60 + 5 * workers, _START_S)}")
         options.append(f"--scheduler-file={listening['scheduler_file']}")
         process = stack.enter_context(processes.running(WORKER_COMMAND, options, log, threads))
         client = connect()
