@@ -8,13 +8,10 @@ from pathlib import Path
 from mrbench.errors import DataError, UsageError
 from mrbench.experiment.options.groups import DataOptions
 from mrbench.limits import LARGEST_SF
-from mrbench.plan.schema import most_rows
 from mrbench.progress import Progress
 from mrbench.queries.base import Executor, GeneratedData, Workload
 from mrbench.storage.dataset import Dataset
 from mrbench.storage.fingerprint import fingerprint
-
-_LEAST_SMALL_SF = 0.001
 
 
 @dataclass(frozen=True)
@@ -73,24 +70,14 @@ class Datasets:
             dataset = self._workload.check(dataset, digest, self._cache, executor)
         return CheckedData(dataset, digest)
 
-    def small_sf(self, rows: int) -> float:
-        """Return the scale factor of `small`. Sizes double, so that the cache holds few of them."""
-        sf = _LEAST_SMALL_SF
-        while most_rows(self._workload.schemas.values(), sf) < rows:
-            sf *= 2
-        return sf
-
-    def small(self, rows: int, executor: Executor) -> Dataset:
-        """Return a generated set whose longest table has at least so many rows.
-
-        It is text whatever the run's format, since only text gives any number of map tasks.
-        """
-        return self._generated(self.small_sf(rows), "tbl").make(self._progress, executor)
+    def generated(self, sf: float, format: str, executor: Executor) -> Dataset:
+        """Return a set from the cache that is not itself timed, generating it if it is missing."""
+        return self._generated(sf, format).make(self._progress, executor)
 
     def generated_like(self, dataset: Dataset, sf: float, executor: Executor) -> CheckedData:
         """Return a generated set of another size, which is Parquet if this one is."""
         format = "parquet" if dataset.format == "parquet" else "tbl"
-        other = self._generated(sf, format).make(self._progress, executor)
+        other = self.generated(sf, format, executor)
         return CheckedData(other, self._fingerprint(other, executor))
 
     def _fingerprint(self, dataset: Dataset, executor: Executor) -> str:

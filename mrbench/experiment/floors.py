@@ -11,13 +11,15 @@ from mrbench.errors import MrbenchError
 from mrbench.experiment.grid import Trial
 from mrbench.experiment.setting_up import Experiment
 from mrbench.plan import Job
+from mrbench.plan.schema import most_rows
 from mrbench.storage.dataset import Dataset
 
-# Of the largest table. A pair still exchanges a block after a filter that keeps one row in twenty,
-# and a hundred rows cost much less than the message that carries them.
+# Of the largest table. Nearly all pairs still exchange a block after a filter that keeps a
+# twentieth, and a hundred rows cost much less than the message that carries them.
 _ROWS_PER_PAIR = 100
 # Up to here a built-in query's rows take about 15 ms, which is not worth further executions.
 _NEGLIGIBLE_SF = 0.01
+_LEAST_SF = 0.001
 _MOST_EXECUTIONS = 3  # for one floor
 _PATIENCE_S = 10  # on top of twice the time that the plan took over all the data
 
@@ -43,7 +45,8 @@ class Floors:
         if all(self._is_small(dataset, query) for query in experiment.queries.numbers):
             return
         try:
-            self._generated = experiment.datasets.small(self._rows, self._engine)
+            # Text whatever the run's format, since only text gives any number of map tasks.
+            self._generated = experiment.datasets.generated(self._small_sf(), "tbl", self._engine)
         except MrbenchError as error:
             experiment.progress.note(f"Floors are not measured: {error}")
 
@@ -69,7 +72,14 @@ class Floors:
             return dataset.most_rows <= self._rows
         if query in self._catalog.queries and dataset.sf <= _NEGLIGIBLE_SF:
             return True
-        return dataset.sf <= self._experiment.datasets.small_sf(self._rows)
+        return dataset.sf <= self._small_sf()
+
+    def _small_sf(self) -> float:
+        """Return the generated set's scale factor. Sizes double, so the cache holds few of them."""
+        sf = _LEAST_SF
+        while most_rows(self._experiment.queries.workload.schemas.values(), sf) < self._rows:
+            sf *= 2
+        return sf
 
     def _measure(self, key: Trial, plan: Job, dataset: Dataset, limits: Limits) -> None:
         """Take two times at first, and later another, so that one spell of load cannot slow all."""
