@@ -22,6 +22,7 @@ Terms = Callable[[Floats, Floats], list[Floats]]
 _REFITS = 400
 _POOR_FIT = 0.10
 _FLOOR_NOISE = 0.10  # at the least, since a floor is a short time
+_RULED_OUT = 0.02  # how much worse than the law, in `_squares`, a shape may fit the floors
 _QUANTILES = (0.05, 0.95)
 # Sizes of a weak sweep are rounded, which must not pass for a second direction.
 _ROUNDING = 1e-4
@@ -102,6 +103,9 @@ class Model:
         self._refits: list[list[tuple[Terms, Floats]]] = []  # of each shape's floor and work
         for floor_terms, work_terms in _shapes(smallest=np.min(np.asarray(sizes))):
             matrix = _design_matrix(floor_terms, sizes, counts)
+            if self.has_floor and _squares(matrix, floors) > _squares(design, floors) + _RULED_OUT:
+                floor_terms = _with_law(floor_terms)  # the floors rule out that shape by itself
+                matrix = _design_matrix(floor_terms, sizes, counts)
             floor_fits = np.array([self._fit_floor(matrix, each) for each in noisy_floors])
             pairs = zip(noisy_times, floor_fits @ matrix.T, strict=True)
             matrix = _design_matrix(work_terms, sizes, counts)
@@ -156,11 +160,20 @@ def _shapes(smallest: float) -> list[tuple[Terms, Terms]]:
     ]
 
 
+def _with_law(terms: Terms) -> Terms:
+    return lambda s, n: [*_law(s, n), *terms(s, n)]
+
+
 def _noise_factors(noise: float, degrees: int, count: int, seed: int = 0) -> Floats:
     """Draw `count` factors for each refit. Their logs follow Student's t, as `noise` is unsure."""
     random = np.random.default_rng(seed)
     scales = noise * np.sqrt(degrees / random.chisquare(degrees, (_REFITS, 1)))
     return np.exp(scales * random.normal(size=(_REFITS, count)))
+
+
+def _squares(design: Floats, seconds: Floats) -> float:
+    """Return the sum of the squares of the best fit's relative misses."""
+    return float(((design @ _fit(design, seconds) / seconds - 1) ** 2).sum())
 
 
 def _fit(design: Floats, seconds: Floats, known: Floats | float = 0.0) -> Floats:
