@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 from distributed import get_worker
 
-from benchmarks.large_graphs import graph_without_data
+from benchmarks.large_cluster import absent_data
 from mrbench.engines.base import Limits
 from mrbench.engines.dask.placement import scan_batches
 from mrbench.engines.dask.private import scheduler, shuffle
@@ -167,6 +167,13 @@ def test_a_broadcast_join_shuffles_only_its_small_side_and_keeps_no_index(small,
 @pytest.mark.slow
 @pytest.mark.parametrize("number", [9, 21])
 def test_a_graph_for_two_thousand_cores_is_no_larger_for_more_data(number):
-    large, larger = (graph_without_data(number, sf, 256, threads=8) for sf in (1_000, 10_000))
+    def graph(sf):
+        plan, data = QUERIES[number].plan(), absent_data(sf)
+        budget = MemoryBudget.of(data, 2048, 2e9)
+        splits = plan_splits(plan, data, budget.maps)
+        layout = Layout(plan, data, splits, budget.reduces, budget, "test")
+        return Graph(layout, [f"tls://node{at}:1" for at in range(256)], threads=8)
+
+    large, larger = graph(1_000), graph(10_000)
     assert len(large.answer.dask) == len(larger.answer.dask) < 6 * 256
     assert sum(map(len, larger.backlogs.values())) <= 4 * 256 * len(larger.backlogs)
