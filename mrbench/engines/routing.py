@@ -16,6 +16,7 @@ from mrbench.plan.keys import hashed
 Numbers = NDArray[np.int64]
 
 _HALF = np.uint64(32)
+_CACHED_ROWS = 1 << 16
 
 
 @dataclass(slots=True)
@@ -83,14 +84,25 @@ def route(table: pa.Table, key: Sequence[str], reducers: int, size: int = 0) -> 
     if reducers == 1 or not len(table):
         lengths = np.array([len(table)])
     else:
-        # Scale the hash's high half to the count of reducers. Its remainder would use the low bits,
-        # which keep the patterns of the keys, such as their being multiples of 8.
-        targets = hashed(table, key)
-        targets >>= _HALF
-        targets *= np.uint64(reducers)
-        targets >>= _HALF
-        by_target = np.argsort(targets.astype(np.min_scalar_type(reducers - 1)), kind="stable")
+        targets = _targets(table, key, reducers)
+        by_target = np.argsort(targets, kind="stable")
         rows = pc.take(rows, by_target, boundscheck=False)
-        lengths = np.bincount(targets.view(np.int64))
+        every_reducer = np.arange(reducers, dtype=targets.dtype)
+        lengths = np.diff(targets.searchsorted(every_reducer, "right", by_target), prepend=0)
     with_rows = np.flatnonzero(lengths)
     return Routed(rows, with_rows, lengths[with_rows], size / max(len(table), 1))
+
+
+def _targets(table: pa.Table, key: Sequence[str], reducers: int) -> NDArray[np.unsignedinteger]:
+    """Return each row's reducer, in a type so narrow that it is sorted in linear time."""
+    targets = np.empty(len(table), np.min_scalar_type(reducers - 1))
+    keys = table.select(list(dict.fromkeys(key)))
+    for start in range(0, len(table), _CACHED_ROWS):
+        # Scale the hash's high half to the count of reducers. Its remainder would use the low bits,
+        # which keep the patterns of the keys, such as their being multiples of 8.
+        hashes = hashed(keys.slice(start, _CACHED_ROWS), key)
+        hashes >>= _HALF
+        hashes *= np.uint64(reducers)
+        hashes >>= _HALF
+        targets[start : start + _CACHED_ROWS] = hashes
+    return targets

@@ -8,31 +8,35 @@ import pyarrow as pa
 
 from mrbench.plan.expressions import decoded_table
 from mrbench.plan.tables import table_of, without_columns
-from mrbench.plan.unscaled import contiguous, scaled, unscaled
+from mrbench.plan.unscaled import contiguous, integers, scaled, unscaled
 
 _WIDE = b"wide"  # in a narrowed schema's metadata: the schema as it was
 _LEAST_ROWS = 1_024  # fewer save little, and their widths would differ from task to task
+_CACHED_ROWS = 1 << 16  # so many stay in the CPU's cache between the passes over them
 _WIDTHS = [np.iinfo(kind) for kind in (np.int8, np.int16, np.int32, np.int64)]
 
 
 def narrowed(table: pa.Table) -> pa.RecordBatch:
     """Return a table as one block, with each column of numbers as narrow as its values allow."""
     table = decoded_table(table)  # a serialised block cannot hold a dictionary
-    columns = [contiguous(column) for column in table.columns]
-    if len(table) >= _LEAST_ROWS:
-        columns = [_narrowed(column) for column in columns]
+    columns = list(map(_narrowed if len(table) >= _LEAST_ROWS else contiguous, table.columns))
     rows = pa.record_batch(columns, table.column_names) if columns else without_columns(len(table))
     return rows.replace_schema_metadata({_WIDE: table.schema.serialize().to_pybytes()})
 
 
-def _narrowed(column: pa.Array) -> pa.Array:
-    is_int64 = column.type == pa.int64() and len(column) and not column.null_count
-    values = column.to_numpy() if is_int64 else unscaled(column)
-    if values is None:
-        return column
-    least, most = values.min(), values.max()
-    width = next(each for each in _WIDTHS if each.min <= least and most <= each.max)
-    return pa.array(values.astype(width.dtype, copy=False))
+def _narrowed(column: pa.ChunkedArray) -> pa.Array:
+    is_int64 = column.type == pa.int64() and not column.null_count
+    pieces = []
+    for chunk in column.chunks:
+        for start in range(0, len(chunk), _CACHED_ROWS):
+            piece = chunk.slice(start, _CACHED_ROWS)
+            values = integers(piece) if is_int64 else unscaled(piece)
+            if values is None:
+                return contiguous(column)
+            least, most = values.min(), values.max()
+            width = next(each for each in _WIDTHS if each.min <= least and most <= each.max)
+            pieces.append(values.astype(width.dtype, copy=False))
+    return pa.array(np.concatenate(pieces))  # which takes the widest of their widths
 
 
 @lru_cache
