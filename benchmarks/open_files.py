@@ -1,6 +1,6 @@
 """Runs Q9 under a soft limit on open files, and counts each process's most files and threads.
 
-python -m benchmarks.open_files --nodes 32 --soft-limit 256 --repeat 1
+python -m benchmarks.open_files --nodes 32 --soft-limit 256 --sf 0.01 --repeat 1
 
 It runs the mrbench that Python imports, so `PYTHONPATH` can name an earlier checkout.
 """

@@ -44,7 +44,7 @@ def test_three_workers_start_under_a_soft_limit_that_their_nannies_alone_pass(tm
     ("hard", "options", "message"),
     [
         ((64, 4096), {"nodes": 2, "threads": 8}, r"each worker needs about 72 open files"),
-        ((4096, 512), {"nodes": 1, "threads": 128}, r"690 threads, .* is 512 \(ulimit -Hu\)"),
+        ((4096, 512), {"nodes": 1, "threads": 128}, r"694 threads, .* is 512 \(ulimit -Hu\)"),
         ((1024, 4096), {"nodes": 16, "site": SITE}, r"scheduler of 256 .* 1,024 \(ulimit -Hn\)"),
     ],
 )

@@ -51,7 +51,7 @@ def require_for_workers(
     # One process holds all of a host's nannies, and each worker is connected with every other.
     _require_files(16 + 11 * here, limits, f"starting {here} workers", where)
     _require_files(48 + 2 * threads + 4 * in_all, limits, "each worker", where)
-    needed = _DRIVER_THREADS + here * (18 + 5 * threads)
+    needed = _DRIVER_THREADS + here * (22 + 5 * threads)
     if needed > limits.threads:
         raise SiteError(
             f"the workers on {where} and their libraries need about {needed:,} threads, and the "
