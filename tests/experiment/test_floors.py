@@ -4,6 +4,8 @@ import gzip
 import os
 import signal
 import time
+from dataclasses import replace
+from types import SimpleNamespace
 
 import numpy as np
 import pyarrow as pa
@@ -13,7 +15,10 @@ import pytest
 import mrbench
 from mrbench.errors import UsageError
 from mrbench.experiment import floors
+from mrbench.experiment.datasets import Datasets
 from mrbench.experiment.floors import Floors
+from mrbench.experiment.options.commands import RunOptions
+from mrbench.experiment.setting_up import Experiment
 from mrbench.plan import Job, Scan, count, group
 from mrbench.profiler.tables import tabulate
 
@@ -152,3 +157,12 @@ def test_a_cache_that_cannot_hold_the_small_set_costs_only_the_floors(run, sampl
     (tmp_path / "cache/sf0.001-tbl").touch()
     rows = run(data=samples["tbl"].folder, queries=6, cache=tmp_path / "cache").queries
     assert (rows["status"][0], np.isnan(rows["floor_s"][0])) == ("ok", True)
+
+
+@pytest.mark.parametrize(("workers", "sf"), [(7, 0.001), (8, 0.002), (256, 2.048)])
+def test_the_small_set_grows_with_the_pairs_of_workers(small, monkeypatch, workers, sf):
+    asked = []
+    monkeypatch.setattr(Datasets, "generated", lambda _, sf, *more: asked.append(sf))
+    experiment = Experiment.of(RunOptions(data=small.folder, progress=False))
+    Floors(experiment, SimpleNamespace(workers=range(workers))).prepare(replace(small, sf=1000))
+    assert asked == [sf]

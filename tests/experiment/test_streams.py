@@ -54,6 +54,11 @@ def test_each_stream_runs_its_own_order_and_parameters_and_is_right(results):
     assert rows[rows["stream"] > 0]["data_version"].nunique() >= 4
 
 
+def test_only_the_queries_that_ran_alone_have_floors(results):
+    assert results.queries["floor_s"].notna().equals(results.queries["stream"] == 0)
+    assert results.modifications["floor_s"].isna().all()
+
+
 def test_streams_overlap_on_the_workers_and_the_profile_keeps_them_apart(results):
     rows = results.executions.set_index("execution")
     tasks = results.tasks.join(rows[["stream", "start_s"]], on="execution")
