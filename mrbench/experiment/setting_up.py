@@ -58,9 +58,7 @@ class Experiment:
 
         datasets = Datasets(options, cache, queries.workload, progress)
         points = grid.points(options, datasets.sizes, placement.nodes)
-        require_feasible_counts(
-            points, queries, options.timeout, datasets.split_anywhere, submitted_to is None
-        )
+        require_feasible_counts(points, queries, datasets.split_anywhere, submitted_to is None)
         datasets.require_space(point.sf for point in points)
         return cls(options, settings, queries, datasets, placement, points, oracle, cache, progress)
 

@@ -11,18 +11,12 @@ from mrbench.experiment.grid import Point
 from mrbench.experiment.query_set import QuerySet
 from mrbench.plan.schema import most_rows
 
-# What a task costs the driver and its scheduler at the very least, so that no run that could work
-# is refused. Measured are 19 kB and 2 ms.
-_BYTES_PER_TASK = 10_000
-_SECONDS_PER_TASK = 0.0002
+# What a task's records cost the driver at the very least, so that no run that could work is refused.
+_BYTES_PER_TASK = 1_000
 
 
 def require_feasible_counts(
-    points: Iterable[Point],
-    queries: QuerySet,
-    timeout: float | None,
-    maps_are_exact: bool,
-    driver_is_here: bool,
+    points: Iterable[Point], queries: QuerySet, maps_are_exact: bool, driver_is_here: bool
 ) -> None:
     """Check the counts that were asked for. The defaults follow the data and the workers.
 
@@ -43,11 +37,6 @@ def require_feasible_counts(
         option = f"--maps {maps}" if maps >= reducers else f"--reduces {point.reduces}"
         tasks = maps + reducers
         found = f"with {option} a query has {tasks:,} tasks or more"
-        if timeout and tasks * _SECONDS_PER_TASK > timeout:
-            raise UsageError(
-                f"{found}, which cannot even be scheduled within --timeout {timeout:g}s: "
-                "lower the count, or raise the timeout"
-            )
         if driver_is_here and tasks * _BYTES_PER_TASK > memory:
             raise UsageError(
                 f"{found}, for which mrbench itself needs over {readable(tasks * _BYTES_PER_TASK)} "
