@@ -120,10 +120,13 @@ def after_each(monkeypatch, actions):
     around_trials(monkeypatch, followed)
 
 
-def test_a_full_scratch_disk_fails_a_query_and_the_run_goes_on(small, tmp_path, monkeypatch):
+# Q9 shuffles more than its few reducers' buffer holds, and Q15 keeps a view that it reads twice.
+@pytest.mark.parametrize("query", [9, 15])
+def test_a_full_scratch_disk_fails_a_query_and_the_run_goes_on(query, small, tmp_path, monkeypatch):
     with disk(tmp_path / "scratch", "20m") as scratch:
         after_each(monkeypatch, [lambda: fill(scratch / "other"), (scratch / "other").unlink])
-        rows = run(small.folder, tmp_path / "out", repeat=3, scratch=scratch).queries
+        options = {"queries": query, "reduces": 1, "repeat": 3, "scratch": scratch}
+        rows = run(small.folder, tmp_path / "out", **options).queries
     assert rows["status"].tolist() == ["ok", "failed", "ok"]
     assert f"Cannot write to {scratch}" in rows["reason"][1]
     assert "No space left on device" in rows["reason"][1]
