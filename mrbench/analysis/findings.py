@@ -169,7 +169,7 @@ class _Point:
         return f"their tasks take {cost}", f"Try fewer --streams, or {self.more_cores}"
 
     def _scheduler(self, cost: str) -> tuple[str, str]:
-        # Dask fuses nearly all other phases into these.
+        # Nearly every other task leads straight on to one of these.
         count = round(self.tasks["weight"][self.tasks["phase"].isin(["send", "barrier"])].sum())
         mean = self.tasks["seconds"].sum() / max(count, 1)
         advice = f"Try {self.more_data}"

@@ -12,12 +12,11 @@ from mrbench.plan.index import INDEX_BYTES
 from mrbench.storage.dataset import Dataset, Split, TableFile
 from mrbench.units import format_bytes
 
-# So many rows take a core over 0.1 s, against about 5 ms for a scheduler to handle a task.
+# So many rows take a core over 0.1 s, against about 2 ms that any task costs its worker.
 _ROWS_PER_TEXT_MAP = 500_000
 _ROWS_PER_PARQUET_MAP = 1_500_000
 _ROWS_PER_REDUCER = 3_000_000
-# In a chain of joins a worker holds each row as received, joined and partitioned again, and it
-# starts to spill at 60% of its memory.
+# In a chain of joins a worker holds each row as received, joined and partitioned again.
 _MEMORY_PER_ROW = 1_000
 # The figures above hold for rows of up to so many bytes. A wider row counts as several.
 _ROW_BYTES = 256

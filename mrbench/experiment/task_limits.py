@@ -11,7 +11,7 @@ from mrbench.experiment.grid import Point
 from mrbench.experiment.query_set import QuerySet
 from mrbench.plan.schema import most_rows
 
-# What a task's records cost the driver at the very least, so that no run that could work is refused.
+# The least that a task's records cost the driver, so that no run that could work is refused.
 _BYTES_PER_TASK = 1_000
 
 
