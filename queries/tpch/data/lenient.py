@@ -91,6 +91,7 @@ def _scanned(lines: bytes, file: TableFile, types: Types) -> pl.LazyFrame:
 def _collected(rows: pl.LazyFrame) -> pa.Table:
     try:
         with parser_pool.using(pl.thread_pool_size()):
-            return rows.collect().to_arrow()
+            # Arrow copies text out of views faster than Polars does.
+            return rows.collect().to_arrow(compat_level=pl.CompatLevel.newest())
     except pl.exceptions.PolarsError as error:
         raise Fault(str(error).splitlines()[0]) from None
