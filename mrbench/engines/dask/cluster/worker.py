@@ -41,6 +41,8 @@ def environment(threads: int, kept: Iterable[str] = ()) -> dict[str, str]:
         # Under Dask's 64 kB, each shuffle block is faulted in anew, for a tenth of the time.
         "MALLOC_TRIM_THRESHOLD_": str(64 << 20),
         "MALLOC_MMAP_THRESHOLD_": str(32 << 20),
+        # Arrow's allocator gives freed memory back after 1,000 ms, only to fault it in again.
+        "MIMALLOC_PURGE_DELAY": "10000",
     }
 
 
