@@ -29,15 +29,13 @@ CHILD = "reference"
 _MOST_BYTES_IN_A_WORKER = 200_000_000
 # DuckDB's limit covers only its buffers, and the workers have needs of their own.
 _MEMORY_SHARE = 0.6
-# A statement's progress is believed only after this share of the time that it may take.
-_TRIAL_SHARE = 0.1
 
 
 @dataclass(frozen=True)
 class Statement:
     sql: str
     dataset: Dataset
-    #: It is given up once it is estimated to take longer.
+    #: It is given up once it has run so long.
     most_seconds: float = math.inf
 
 
@@ -102,7 +100,10 @@ def _run(resources: Resources, statement: Statement) -> pa.Table | Unaffordable:
 def _rows_in_time(
     connection: duckdb.DuckDBPyConnection, statement: Statement
 ) -> pa.Table | Unaffordable:
-    """Run a statement, and interrupt it if at its pace so far it would take too long."""
+    """Run a statement, and if its time runs out, estimate the whole from its progress.
+
+    An earlier estimate would save time, but DuckDB's can be several times too high.
+    """
     connection.execute("set enable_progress_bar_print = false; set enable_progress_bar = true")
     began = time.monotonic()
     over = threading.Event()
@@ -110,13 +111,12 @@ def _rows_in_time(
 
     def watch() -> None:
         nonlocal estimate
-        trial = min(_TRIAL_SHARE * statement.most_seconds, threading.TIMEOUT_MAX)
-        while not over.wait(trial):
+        # A loop, since an interrupt is lost if it comes before the statement has begun.
+        while not over.wait(min(statement.most_seconds, threading.TIMEOUT_MAX)):
             percent = connection.query_progress()  # below 0 where DuckDB cannot tell
             elapsed = time.monotonic() - began
             estimate = max(estimate, 100 * elapsed / percent if percent > 0 else elapsed)
-            if estimate > statement.most_seconds:
-                connection.interrupt()
+            connection.interrupt()
 
     watcher = threading.Thread(target=watch)
     watcher.start()

@@ -1,7 +1,6 @@
 import math
 import os
 import threading
-import time
 from functools import partial
 
 import psutil
@@ -77,7 +76,6 @@ def test_a_child_that_is_killed_as_if_for_its_memory_does_not_fit(small, tmp_pat
 
 
 def test_a_slow_statement_is_given_up_with_an_estimate_from_its_pace(small, tmp_path):
-    began = time.monotonic()
-    statement = Statement(ENDLESS, small, most_seconds=3)
+    statement = Statement(ENDLESS, small, most_seconds=0.5)
     given_up = run_on_host(10**9, Resources(1, 10**9, tmp_path), statement)
-    assert max(3, time.monotonic() - began) < given_up.seconds < math.inf
+    assert 5 < given_up.seconds < math.inf

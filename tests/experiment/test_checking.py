@@ -1,6 +1,8 @@
 """Planted faults, on real workers, with a reference and where none is affordable."""
 
 import gzip
+import os
+import signal
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
@@ -16,12 +18,15 @@ import mrbench
 from mrbench.checks.reference import Reference, ReferenceQuery
 from mrbench.checks.statements import Unaffordable
 from mrbench.cli.main import main
+from mrbench.engines.base import Limits
 from mrbench.engines.dask.engine import DaskEngine
 from mrbench.engines.work import MapWork, ReduceWork
 from mrbench.experiment import oracle, small_sets
 from mrbench.experiment.oracle import Oracle
-from mrbench.experiment.row_counts import count_rows
+from mrbench.experiment.row_counts import count_rows, miscount
+from mrbench.plan.broadcast import broadcast
 from mrbench.progress import Progress
+from mrbench.queries.tpch.catalog import QUERIES
 from mrbench.storage.dataset import Split
 from tests.experiment.hooks import around_trials
 from tests.planted import named_hosts
@@ -140,7 +145,7 @@ def give_up_at(monkeypatch, is_too_large):
 
 
 def test_without_an_affordable_reference_answers_are_consistent(run, capsys, monkeypatch):
-    monkeypatch.setattr(oracle, "ALWAYS_AFFORDED_S", 10)
+    monkeypatch.setattr(oracle, "ALWAYS_AFFORDED_S", 2)
     results = run(SQL.replace("group", f"{SLOWLY} group"), asked=True, repeat=2, maps=[2, 5])
     rows = results.queries
     assert rows["status"].tolist() == ["consistent"] * 4
@@ -252,6 +257,28 @@ def test_a_slow_reference_is_awaited_if_the_run_is_a_third_as_long(
     assert isinstance(answer(run_seconds=0.01), Unaffordable)
     assert isinstance(answer(run_seconds=0.01, validate="duckdb"), Reference)
     assert isinstance(answer(run_seconds=1000), Reference)
+
+
+@pytest.mark.parametrize("number", [2, 16, 21])
+@pytest.mark.parametrize("joins", [lambda plan: plan, broadcast], ids=["shuffle", "broadcast"])
+def test_sound_plans_pass_with_sides_dictionaries_and_checksums(
+    samples, engine, tmp_path, number, joins
+):
+    data = samples["parquet"]
+    rows = count_rows(data, data.tables, tmp_path.parent, engine)
+    outcome = engine.execute(joins(QUERIES[number].plan()), data, 3, 5, Limits(checksums=True))
+    assert miscount(outcome.records, rows) is None
+    assert miscount(outcome.records, rows | {"supplier": 1}).endswith("which has 1")
+
+
+def test_work_for_a_host_goes_on_after_its_worker_dies(engine, tmp_path):
+    def die_once(_, item):
+        if item == "b" and not (tmp_path / "died").exists():
+            (tmp_path / "died").touch()
+            os.kill(os.getpid(), signal.SIGKILL)
+        return item
+
+    assert dict(engine.map_on_hosts(die_once, "abc", "")) == dict(enumerate("abc"))
 
 
 def test_hosts_share_the_references_and_the_counting_of_rows(small, engine, tmp_path):
