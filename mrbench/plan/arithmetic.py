@@ -10,14 +10,12 @@ own, which no exact value has once it is checked back into 38.
 """
 
 from decimal import Decimal
-from functools import lru_cache
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from mrbench.plan import floats, times
 from mrbench.plan.datatypes import Values
-from mrbench.plan.unscaled import magnitude, scaled, unscaled_operand
 
 DIGITS = 38
 _ROW_COUNT_DIGITS = 12  # a sum may be of a million million rows
@@ -130,45 +128,12 @@ def _compute(kernel: str, a: Values, b: Values) -> Values:
     if pa.types.is_integer(a.type) and pa.types.is_integer(b.type):
         return pc.call_function(kernel, [a.cast(pa.int64()), b.cast(pa.int64())])
     if _are_exact(a, b):
-        result = _in_64_bits(kernel, a, b)
-        return _in_decimals(kernel, a, b) if result is None else result
+        return narrow(pc.call_function(kernel, as_decimals(a, b)), a, b)
     if times.is_time(a.type) or times.is_time(b.type):
         return times.shift(kernel, a, b)
     if _is_null(a) or _is_null(b):
         return _compute(kernel, *_with_typed_null(a, b))
     return pc.call_function(kernel, as_floats(a, b))
-
-
-def _in_decimals(kernel: str, a: Values, b: Values) -> Values:
-    return narrow(pc.call_function(kernel, as_decimals(a, b)), a, b)
-
-
-def _in_64_bits(kernel: str, a: Values, b: Values) -> pa.Array | None:
-    """Compute as `_in_decimals` does, at twice its speed, or return None if that could wrap."""
-    if isinstance(a, pa.Scalar) and isinstance(b, pa.Scalar):
-        return None
-    x, y = unscaled_operand(a), unscaled_operand(b)
-    if x is None or y is None:
-        return None
-    kind = _result_type(kernel, _declared_type(a), _declared_type(b))
-    if kernel == "multiply_checked":
-        return scaled(x * y, kind) if magnitude(x) * magnitude(y) < 2**63 else None
-    x_factor, y_factor = (10 ** (kind.scale - _declared_type(each).scale) for each in (a, b))
-    if (magnitude(x) + 1) * x_factor + (magnitude(y) + 1) * y_factor >= 2**63:
-        return None
-    x = x if x_factor == 1 else x * x_factor
-    y = y if y_factor == 1 else y * y_factor
-    return scaled(x + y if kernel == "add_checked" else x - y, kind)
-
-
-def _declared_type(values: Values) -> pa.DataType:
-    """Return the type that `_decimal` gives these values, without converting a column."""
-    return _decimal(values).type if isinstance(values, pa.Scalar) else _decimal_type(values.type)
-
-
-@lru_cache
-def _result_type(kernel: str, a: pa.DataType, b: pa.DataType) -> pa.DataType:
-    return _in_decimals(kernel, pa.array([], a), pa.array([], b)).type
 
 
 def as_decimals(a: Values, b: Values) -> list[Values]:

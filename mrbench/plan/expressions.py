@@ -17,6 +17,7 @@ import pyarrow.compute as pc
 
 from mrbench.plan import arithmetic, casts, comparisons, sql, strings, times
 from mrbench.plan.datatypes import TypeName, Values, arrow_type
+from mrbench.plan.digits import OPERATORS, Digits, calculate
 from mrbench.plan.masks import as_conditions, as_mask
 
 Constant: TypeAlias = bool | int | float | Decimal | str | date | datetime | timedelta
@@ -55,6 +56,10 @@ class Expr:
         """Evaluate it for each of the table's rows, even if it is a constant."""
         values = self.evaluate(table)
         return pa.repeat(values, len(table)) if isinstance(values, pa.Scalar) else values
+
+    def _digits(self, table: pa.Table) -> Digits | None:
+        """Evaluate it in 64 bits, if it is only arithmetic on exact numbers that fit."""
+        return Digits.of(self.evaluate(table))
 
     @property
     def inputs(self) -> tuple[Expr, ...]:
@@ -253,7 +258,20 @@ class Call(Expr):
     def inputs(self) -> tuple[Expr, ...]:
         return self.operands
 
+    def _digits(self, table: pa.Table) -> Digits | None:
+        if self.operator not in OPERATORS:
+            return None
+        left, right = self.operands
+        if (a := left._digits(table)) is None or (b := right._digits(table)) is None:
+            return None
+        try:
+            return calculate(self.operator, a, b)
+        except ValueError:  # no type holds the result, which `evaluate` goes on to report
+            return None
+
     def evaluate(self, table: pa.Table) -> Values:
+        if (digits := self._digits(table)) is not None:
+            return digits.as_column()
         values = [operand.evaluate(table) for operand in self.operands]
         try:
             return self._apply(values)

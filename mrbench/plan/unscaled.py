@@ -6,8 +6,6 @@ import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
-from mrbench.plan.datatypes import Values
-
 Whole = NDArray[np.signedinteger[Any]]
 
 
@@ -20,14 +18,6 @@ def unscaled(values: pa.Array | pa.ChunkedArray) -> Whole | None:
     low = np.ascontiguousarray(words[::2])
     fits = values.type.precision <= 18 or np.array_equal(words[1::2], low >> 63)
     return low if fits else None
-
-
-def unscaled_operand(values: Values) -> Whole | None:
-    """Do as `unscaled` does, also for signed integers. A constant becomes a single value."""
-    column = pa.repeat(values, 1) if isinstance(values, pa.Scalar) else values
-    if pa.types.is_signed_integer(column.type) and len(column) and not column.null_count:
-        return integers(contiguous(column)).astype(np.int64, copy=False)
-    return unscaled(column)
 
 
 def integers(values: pa.Array) -> Whole:

@@ -6,8 +6,10 @@ from fractions import Fraction
 import pyarrow as pa
 import pytest
 
-from mrbench.plan import Scan, arithmetic, average, col, count, sum_of, total
+from mrbench.plan import Scan, average, col, count, sum_of, total
 from mrbench.plan.aggregates import Combine, Merge
+from mrbench.plan.digits import Digits
+from mrbench.plan.expressions import as_expression
 from mrbench.plan.operators import Select
 
 
@@ -131,32 +133,36 @@ def test_sums_in_64_bits_and_in_more_merge_exactly(digits):
 
 
 @pytest.mark.parametrize("seed", range(8))
-def test_results_near_64_bits_are_those_of_arrows_decimals(seed):
+def test_results_near_64_bits_are_those_of_arrows_decimals(seed, monkeypatch):
     draw = random.Random(seed)
 
-    def operand():
-        largest = draw.choice([9, 2**31, 2**32, 2**62, 2**63 // 100, 2**63 - 1, 2**64])
-        numbers = [draw.choice([-1, 1]) * (largest - draw.randrange(3)) for _ in range(4)]
+    def numbers():
+        largest = draw.choice([9, 9, 9, 2**31, 2**32, 2**62, 2**63 // 100, 2**63 - 1, 2**64])
+        values = [draw.choice([-1, 1]) * (largest - draw.randrange(3)) for _ in range(4)]
         if largest < 2**63 and draw.random() < 0.25:
-            values = pa.array(numbers, pa.int8() if largest == 9 else pa.int64())
-        else:
-            scale, digits = draw.choice([0, 2, 4, 19]), draw.choice([len(str(largest)), 21, 38])
-            values = column(numbers, 38, 0).view(pa.decimal128(max(digits, scale), scale))
-        return values[0] if draw.random() < 0.25 else pa.chunked_array([values[1:], values[:1]])
+            return pa.array(values, pa.int8() if largest == 9 else pa.int64())
+        scale, digits = draw.choice([0, 2, 4, 12]), draw.choice([len(str(largest)), 21, 38])
+        return column(values, 38, 0).view(pa.decimal128(max(digits, scale), scale))
 
-    def outcome(function, *arguments):
+    def operand(name):
+        return as_expression(numbers()[0].as_py()) if draw.random() < 0.3 else col[name]
+
+    def outcome(expression, table):
         try:
-            result = function(*arguments)
-        except pa.ArrowInvalid:
-            return "overflow"
-        return result.type, result if isinstance(result, pa.Scalar) else result.to_pylist()
+            result = expression.as_column(table)
+        except pa.ArrowInvalid as error:
+            return str(error)
+        return result.type, result.to_pylist()
 
     for _ in range(200):
-        a, b = operand(), operand()
-        if pa.types.is_decimal(a.type) or pa.types.is_decimal(b.type):
-            name = draw.choice(["add", "subtract", "multiply"])
-            expected = outcome(arithmetic._in_decimals, f"{name}_checked", a, b)
-            assert outcome(getattr(arithmetic, name), a, b) == expected
+        table = pa.table({name: numbers() for name in "abc"})
+        table = pa.concat_tables([table[1:], table[:1]])
+        outer, inner = draw.choices([operator.add, operator.sub, operator.mul], k=2)
+        expression = outer(operand("a"), inner(operand("b"), operand("c")))
+        found = outcome(expression, table)
+        with monkeypatch.context() as only_decimals:
+            only_decimals.setattr(Digits, "of", lambda _: None)
+            assert found == outcome(expression, table)
 
 
 @pytest.mark.parametrize("op", [operator.lt, operator.le, operator.eq, operator.ne, operator.ge])
