@@ -2,22 +2,22 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property
 from typing import Self, TypeAlias
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
+from mrbench.plan.comparisons import only_if
 from mrbench.plan.index import RowNumbers
-from mrbench.plan.masks import as_mask
+from mrbench.plan.masks import Mask, as_conditions, as_mask
 from mrbench.plan.tables import taken
 from mrbench.plan.unscaled import Whole, contiguous, integers
 
 #: The columns that one of Arrow's aggregate functions takes, and its name.
 Kernel: TypeAlias = tuple[list[str], str]
 
-_FEW_KEYS = 1 << 12  # so many possible keys can each have a place, and need no sorting
+_LARGE_GROUP = 8  # rows. For smaller groups, a running total is faster than a sum of each
 
 
 def aggregated(table: pa.Table, key: tuple[str, ...], kernels: list[Kernel]) -> pa.Table:
@@ -35,9 +35,9 @@ def aggregated(table: pa.Table, key: tuple[str, ...], kernels: list[Kernel]) -> 
         groups = _Groups.of([_as_integers(each) for each in keys.columns])
     if groups is None:
         return table.group_by(list(key), use_threads=False).aggregate(kernels)
-    grouped = taken(keys, groups.representatives)
+    grouped = taken(keys, groups.order.take(groups.starts))
     for names, kernel in kernels:
-        values = groups.aggregate(kernel, table[names[0]]) if names else pa.array(groups.sizes)
+        values = groups.aggregate(kernel, table[names[0]]) if names else groups.sizes()
         grouped = grouped.append_column(kernel, values)
     return grouped
 
@@ -54,68 +54,61 @@ def _as_integers(key: pa.ChunkedArray) -> Whole:
 
 @dataclass(frozen=True)
 class _Groups:
-    numbers: RowNumbers  # for each row, its group's
-    representatives: RowNumbers  # for each group, one of its rows
+    """Rows in order of their keys. NumPy's way without sorting, `ufunc.at`, holds the GIL."""
+
+    order: RowNumbers
+    starts: RowNumbers  # each group's first place in that order
 
     @classmethod
     def of(cls, keys: list[Whole]) -> Self | None:
         """Group rows by these columns, or return None if their values lie too far apart."""
-        rows = np.arange(len(keys[0]))
-        row_bits = len(rows).bit_length()
+        row_bits = len(keys[0]).bit_length()
         lows = [int(each.min()) for each in keys]
         spans = [int(each.max()) - low + 1 for each, low in zip(keys, lows, strict=True)]
-        possible_keys = math.prod(spans)
-        if possible_keys << row_bits >= 2**63:
+        if math.prod(spans) << row_bits >= 2**63:
             return None
         codes = np.subtract(keys[0], lows[0], dtype=np.int64)
         for each, low, span in zip(keys[1:], lows[1:], spans[1:], strict=True):
             codes *= span
             codes += np.subtract(each, low, dtype=np.int64)
-        if possible_keys <= _FEW_KEYS:
-            holders = np.full(possible_keys, -1)
-            holders[codes] = rows
-            return cls((np.cumsum(holders >= 0) - 1).take(codes), holders[holders >= 0])
         # Sorting codes and rows packed together is several times as fast as `argsort`.
         codes <<= row_bits
-        codes |= rows
+        codes |= np.arange(len(codes))
+        if math.prod(spans) << row_bits < 2**31:
+            codes = codes.astype(np.int32)
         codes.sort()
-        np.bitwise_and(codes, 2**row_bits - 1, out=rows)
+        order = np.bitwise_and(codes, 2**row_bits - 1, dtype=np.intp)
         codes >>= row_bits
-        starts_group = np.append(False, codes[1:] != codes[:-1])
-        codes[rows] = np.cumsum(starts_group)
-        starts_group[0] = True
-        return cls(codes, rows.take(np.flatnonzero(starts_group)))
+        return cls(order, np.flatnonzero(np.append(True, codes[1:] != codes[:-1])))
 
-    @cached_property
-    def sizes(self) -> NDArray[np.int64]:
-        return self._counts(self.numbers)
-
-    def _counts(self, numbers: RowNumbers) -> NDArray[np.int64]:
-        counts = np.zeros(len(self.representatives), np.int64)
-        np.add.at(counts, numbers, 1)
-        return counts
+    def sizes(self) -> pa.Array:
+        return pa.array(np.diff(self.starts, append=len(self.order)))
 
     def aggregate(self, kernel: str, column: pa.ChunkedArray) -> pa.Array:
         """Return each group's "count", "sum", "min" or "max" of the values that are not NULL."""
-        valid = np.flatnonzero(as_mask(column.is_valid())) if column.null_count else None
-        numbers = self.numbers if valid is None else self.numbers.take(valid)
+        is_valid = as_mask(column.is_valid()).take(self.order) if column.null_count else None
         if kernel == "count":
-            return pa.array(self.sizes if valid is None else self._counts(numbers))
-        values = integers(contiguous(column))
-        if valid is not None:
-            values = values.take(valid)
-        if kernel == "sum":
-            results = np.zeros(len(self.representatives), np.int64)
-            np.add.at(results, numbers, values.astype(np.int64, copy=False))
-        else:
+            return self.sizes() if is_valid is None else pa.array(self._sums(is_valid))
+        values = integers(contiguous(column)).take(self.order)
+        if is_valid is not None:
             limits = np.iinfo(values.dtype)
-            function, start = (
-                (np.minimum, limits.max) if kernel == "min" else (np.maximum, limits.min)
-            )
-            results = np.full(len(self.representatives), start, values.dtype)
-            function.at(results, numbers, values)
-        if valid is None:
-            return pa.array(results)
-        is_empty = np.ones(len(results), bool)
-        is_empty[numbers] = False
-        return pa.array(results, mask=is_empty)
+            neutral = {"sum": 0, "min": limits.max, "max": limits.min}[kernel]
+            # This puts it in place of each NULL, five times as fast as `np.where`.
+            values ^= neutral
+            values *= is_valid
+            values ^= neutral
+        if kernel == "sum":
+            results = pa.array(self._sums(values))
+        else:
+            extreme = np.minimum if kernel == "min" else np.maximum
+            results = pa.array(extreme.reduceat(values, self.starts))
+        if is_valid is None:
+            return results
+        return only_if(results, as_conditions(self._sums(is_valid) > 0))
+
+    def _sums(self, ordered: Whole | Mask) -> NDArray[np.int64]:
+        if len(self.starts) * _LARGE_GROUP < len(ordered):
+            return np.add.reduceat(ordered, self.starts, dtype=np.int64)
+        totals = np.zeros(len(ordered) + 1, np.int64)
+        np.cumsum(ordered.astype(np.int64, copy=False), out=totals[1:])
+        return np.diff(totals.take(self.starts), append=totals[-1])

@@ -3,7 +3,7 @@
 Arrow's own cannot be kept between calls, and takes several times as long for integer keys.
 """
 
-from functools import cached_property
+import threading
 from typing import TypeAlias
 
 import numpy as np
@@ -68,6 +68,8 @@ class Index:
         #: For each row, the one row that stands for all that have its key, or NO_ROW.
         self.representatives = np.full(len(keys), NO_ROW)
         self._has_duplicates = False
+        self._members: tuple[RowNumbers, RowNumbers] | None = None
+        self._sorting = threading.Lock()  # that of `cached_property` would be every index's
         rows = np.arange(len(keys))
         for column in keys.columns:
             if column.null_count:
@@ -146,15 +148,15 @@ class Index:
         rows, representatives = self.find(keys)
         if not self._has_duplicates:
             return rows, representatives
-        members, bounds = self._members
+        with self._sorting:
+            members, bounds = self._members = self._members or self._sorted_members()
         starts = bounds.take(representatives)
         counts = bounds.take(representatives + 1) - starts
         places = np.repeat(starts - np.cumsum(counts) + counts, counts)
         return np.repeat(rows, counts), members.take(places + np.arange(len(places)))
 
-    @cached_property
-    def _members(self) -> tuple[RowNumbers, RowNumbers]:
-        """The rows in order of their representatives, and where each representative's start."""
+    def _sorted_members(self) -> tuple[RowNumbers, RowNumbers]:
+        """Return the rows in order of their representatives, and where those of each start."""
         count = len(self.representatives)
         bounds = np.cumsum(np.bincount(self.representatives - NO_ROW, minlength=count + 1))
         # Sorting both packed together is several times as fast as `argsort`.
