@@ -1,4 +1,4 @@
-"""Groups rows and aggregates them: in NumPy if all are integers, at twice the speed of Arrow."""
+"""Groups rows and aggregates them: in NumPy if all are integers, at up to twice Arrow's speed."""
 
 import math
 from dataclasses import dataclass
