@@ -41,7 +41,10 @@ class Routed:
 
     def emptied(self) -> "Routed":
         """Return no rows, of the same schema."""
-        return Routed(self.rows[:0], self.reducers[:0], self.lengths[:0], 0)
+        # An empty slice would keep the rows in memory, and Arrow would serialise all their text.
+        schema = self.rows.schema
+        rows = pa.record_batch([pa.nulls(0, kind) for kind in schema.types], schema)
+        return Routed(rows, self.reducers[:0], self.lengths[:0], 0)
 
     def merged(self) -> "Routed":
         """Return the same rows in one block for each reducer."""

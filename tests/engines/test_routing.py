@@ -155,3 +155,10 @@ def test_equal_numbers_of_any_types_go_to_the_same_reducer():
     for kind in decimals:
         assert reducers(fractions, kind) == reducers(fractions, decimals[0])
         assert len(set(reducers(fractions, kind).values())) == 4
+
+
+def test_the_columns_are_announced_without_the_first_tasks_data(small):
+    routed = route(read_table(small, "lineitem"), ["l_orderkey"], 4)
+    announced = routed.emptied().rows
+    assert announced.schema.equals(routed.rows.schema, check_metadata=True)
+    assert announced.get_total_buffer_size() + announced.serialize().size < 2_000
