@@ -3,6 +3,7 @@
 Dask's own buffer opens a file for each reducer at every block, which costs more than the block.
 """
 
+import shutil
 import socket
 import threading
 from collections import defaultdict
@@ -52,6 +53,7 @@ class Spool:
         self._schemas: defaultdict[int, set[bytes]] = defaultdict(set)  # by input
         self._outputs: dict[tuple[int, int], pa.Table] = {}
         self._lock = threading.Lock()
+        self._is_closed = False
         self.total_size = 0.0  # in memory, once widened
 
     def add(self, parcels: list[Parcel]) -> list[Parcel]:
@@ -95,6 +97,8 @@ class Spool:
             pa.ipc.new_stream(file, table.schema) as stream,
         ):
             stream.write_table(table)
+        if self._is_closed:  # under a reducer that has outlasted its execution
+            self.close()
 
     def kept_output(self, stage: int, reducer: int) -> pa.Table:
         if self._folder is None:
@@ -102,8 +106,19 @@ class Spool:
         with pa.OSFile(str(self._folder / f"output-{stage}-{reducer}")) as file:
             return pa.ipc.open_stream(file).read_all()
 
+    def close(self) -> None:
+        """Free the blocks in memory, and remove the files."""
+        with self._lock:
+            self._is_closed = True
+            self._buffer.drain()
+            self._shares.clear()
+        if self._folder:
+            shutil.rmtree(self._folder, ignore_errors=True)
+
     def _share(self, input: int, reducer: int) -> _Share:
         with self._lock:
+            if self._is_closed:
+                raise LookupError(f"the blocks of reducer {reducer} have been given up")
             self._hold(self._buffer.drain())
             return self._shares[input, reducer]
 

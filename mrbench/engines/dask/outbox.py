@@ -78,6 +78,10 @@ class Outbox:
         """
         return self._shards(self._buffer.drain(), self._announcements)
 
+    def discard(self) -> None:
+        """Free the output that has not been sent."""
+        self._buffer.drain()
+
     def share_for_other_hosts(self, stage: SendStage, routed: Routed) -> float:
         """Return the fraction of the rows that leave this host."""
         leaving = self._destinations_of(stage).on_other_host[routed.reducers]

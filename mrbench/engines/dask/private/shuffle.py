@@ -6,7 +6,6 @@ To Dask, the shuffle of a step has one output partition for each worker, whateve
 from __future__ import annotations
 
 import asyncio
-import shutil
 import time
 from collections.abc import Callable, Generator, Sequence
 from dataclasses import dataclass
@@ -137,13 +136,13 @@ class Run(_core.ShuffleRun[Any, Any]):
         # While this worker asked the scheduler about the shuffle, blocks for it had to wait.
         self._lookup_end = self._now()
         self._lookup_start = self._lookup_end - _lookup_seconds.pop(spec.id, 0.0)
-        self._folder = Path(worker.local_directory, f"shuffle-{spec.id}-{run_id}")
+        folder = Path(worker.local_directory, f"shuffle-{spec.id}-{run_id}")
         super().__init__(
             id=spec.id,
             run_id=run_id,
             span_id=span_id,
             local_address=worker.address,
-            directory=str(self._folder),
+            directory=str(folder),
             executor=SCRATCH_THREAD,
             rpc=worker.rpc,
             digest_metric=worker.digest_metric,
@@ -156,7 +155,7 @@ class Run(_core.ShuffleRun[Any, Any]):
         workers = [worker_for[partition] for partition in spec.output_partitions]
         most = min(_MOST_BUFFERED, _MOST_BUFFERED_PER_THREAD * thread_count(worker))
         own_reducers = spec.reducers / len(workers)
-        self.spool = Spool(self._folder, min(most, _BLOCK_BYTES * own_reducers))
+        self.spool = Spool(folder, min(most, _BLOCK_BYTES * own_reducers))
         self.outbox = Outbox(
             workers, worker.address, min(most, _MESSAGE_BYTES * len(workers)), self._now
         )
@@ -211,7 +210,11 @@ class Run(_core.ShuffleRun[Any, Any]):
 
     async def close(self) -> None:
         await super().close()
-        await asyncio.wrap_future(SCRATCH_THREAD.submit(shutil.rmtree, self._folder, True))
+        # Dask's buffers refer back to the run, so only a rare full collection would free these.
+        self._journal = None
+        self.received.clear()
+        self.outbox.discard()
+        await asyncio.wrap_future(SCRATCH_THREAD.submit(self.spool.close))
 
     def _now(self) -> float:
         return self._journal.now() if self._journal else 0.0
