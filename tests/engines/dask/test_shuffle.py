@@ -3,6 +3,7 @@
 import asyncio
 import gc
 import time
+from contextlib import contextmanager
 from pathlib import Path
 
 import pyarrow as pa
@@ -10,11 +11,34 @@ import pytest
 from distributed import get_worker
 
 from mrbench.engines.base import Limits
+from mrbench.engines.dask.private import shuffle
 from mrbench.plan import Job, Scan, count, total
 
 pytestmark = pytest.mark.slow
 
 ITEMS = Scan("lineitem")
+ROWS = 60_175
+
+
+def counted(rows):
+    """A job whose one reducer, which is on the first worker, gets all the rows."""
+    return Job("all", [rows.by()], lambda table: pa.table({"rows": [len(table)]}))
+
+
+@contextmanager
+def patched(engine, **methods):
+    """Replace methods of the shuffle's runs on the workers."""
+
+    def patch(dask_worker):
+        dask_worker.patch = pytest.MonkeyPatch()
+        for name, method in methods.items():
+            dask_worker.patch.setattr(shuffle.Run, name, method)
+
+    engine.client.run(patch)
+    try:
+        yield
+    finally:
+        engine.client.run(lambda dask_worker: dask_worker.patch.undo())
 
 
 def once_closed(engine, function):
@@ -50,3 +74,23 @@ def test_a_reducer_that_outlasts_its_execution_leaves_no_file(small, engine):
     assert engine.execute(plan, small, 2, 2, Limits(1)).timed_out
     files = once_closed(engine, lambda each: [*Path(each.local_directory).glob("shuffle-*")])
     assert files == [[], []]
+
+
+def test_scratch_that_fails_just_before_the_barrier_gives_its_own_error(small, engine):
+    def move_scratch(suffix, dask_worker):
+        dask_worker.local_directory = dask_worker.local_directory.removesuffix("/absent") + suffix
+
+    async def come_late(run, run_ids):
+        await asyncio.sleep(0.3)
+        return await shuffle._core.ShuffleRun.barrier(run, run_ids)
+
+    # The first worker has the only map task and the barrier, and the other a second job's reducer.
+    rows = ITEMS.select("l_comment").attach(total("regions", Scan("region"), n=count()))
+    plan = Job("second", [rows.by("l_comment")], lambda table: table[:1])
+    engine.client.run(move_scratch, "/absent")
+    try:
+        with patched(engine, barrier=come_late):
+            outcome = engine.execute(plan, small, 1, 1)
+    finally:
+        engine.client.run(move_scratch, "")
+    assert outcome.error.startswith("Cannot write to ")

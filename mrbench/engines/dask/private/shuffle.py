@@ -90,7 +90,9 @@ def wait_for_delivery(shuffle: ShuffleId, run_ids: Sequence[int]) -> int:
 def spool_of(shuffle: ShuffleId, run_id: int) -> Spool:
     """Return the blocks that a finished shuffle has delivered to this worker."""
     with _core.handle_unpack_errors(shuffle):
-        return cast(Run, _core.get_worker_plugin().get_shuffle_run(shuffle, run_id)).spool
+        run = cast(Run, _core.get_worker_plugin().get_shuffle_run(shuffle, run_id))
+    run.require_stored()
+    return run.spool
 
 
 _lookup_seconds: dict[ShuffleId, float] = {}  # how long the scheduler took to describe a shuffle
@@ -156,15 +158,22 @@ class Run(_core.ShuffleRun[Any, Any]):
         most = min(_MOST_BUFFERED, _MOST_BUFFERED_PER_THREAD * thread_count(worker))
         own_reducers = spec.reducers / len(workers)
         self.spool = Spool(folder, min(most, _BLOCK_BYTES * own_reducers))
+        self._failed_write = ""
         self.outbox = Outbox(
             workers, worker.address, min(most, _MESSAGE_BYTES * len(workers)), self._now
         )
 
     def hand_over(self, shards: dict[str, Shard]) -> None:
         """Put shards into Dask's send buffer, by worker, and wait while that is full."""
+        self.require_stored()
         if shards:
             with _core.handle_transfer_errors(self.id):
                 self.add_partition(shards, None)
+
+    def require_stored(self) -> None:
+        """Raise a failed write in a task. In a message, Dask would blame the network for it."""
+        if self._failed_write:
+            raise OutOfSpace(self._failed_write)
 
     def _shard_partition(self, data: dict[str, Shard], partition_id: None) -> dict[str, Any]:
         return data
@@ -200,13 +209,8 @@ class Run(_core.ShuffleRun[Any, Any]):
         try:
             self.spool.store(parcels)
         except OutOfSpace as error:
-            # Raised in a task. In a message, Dask would blame the network for it.
-            self._exception = error
+            self._failed_write = str(error)
         self._add_span("spill", start, self._now())
-
-    def validate_data(self, data: Any) -> None:
-        if self._exception:
-            raise self._exception
 
     async def close(self) -> None:
         await super().close()
