@@ -94,3 +94,15 @@ def test_scratch_that_fails_just_before_the_barrier_gives_its_own_error(small, e
     finally:
         engine.client.run(move_scratch, "")
     assert outcome.error.startswith("Cannot write to ")
+
+
+def test_a_slow_disk_holds_up_the_senders(small, engine, tmp_path):
+    def store_slowly(run, parcels):
+        time.sleep(0.1)
+        (tmp_path / str(run.executor._work_queue.qsize())).touch()
+        run.spool.store(parcels)
+
+    plan = counted(ITEMS.apply(lambda table: pa.concat_tables([table] * 8)))
+    with patched(engine, _store=store_slowly):
+        assert engine.execute(plan, small, 8, 1).answer.to_pylist() == [{"rows": 8 * ROWS}]
+    assert max(int(path.name) for path in tmp_path.iterdir()) <= 1

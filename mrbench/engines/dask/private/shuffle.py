@@ -34,6 +34,8 @@ _MESSAGE_BYTES = 2 << 20
 _BLOCK_BYTES = 1 << 20
 _MOST_BUFFERED_PER_THREAD = 32 << 20
 _MOST_BUFFERED = 256 << 20
+# With so many full buffers waiting for the disk, messages wait too, and so do their senders.
+_MOST_WRITES = 2
 
 
 @dataclass(frozen=True)
@@ -158,6 +160,7 @@ class Run(_core.ShuffleRun[Any, Any]):
         most = min(_MOST_BUFFERED, _MOST_BUFFERED_PER_THREAD * thread_count(worker))
         own_reducers = spec.reducers / len(workers)
         self.spool = Spool(folder, min(most, _BLOCK_BYTES * own_reducers))
+        self._room_to_store = asyncio.Semaphore(_MOST_WRITES)
         self._failed_write = ""
         self.outbox = Outbox(
             workers, worker.address, min(most, _MESSAGE_BYTES * len(workers)), self._now
@@ -197,12 +200,13 @@ class Run(_core.ShuffleRun[Any, Any]):
         return {**reply, "scheduler_delay": scheduler_delay}
 
     async def _receive(self, data: list[Any]) -> None:
-        self.raise_if_closed()
-        # A send that was retried may arrive twice.
-        new = [shard for shard in data if shard.id not in self.received]
-        self.received.update(shard.id for shard in new)
-        if due := self.spool.add([parcel for shard in new for parcel in shard.unpacked()]):
-            await self.offload(self._store, due)
+        async with self._room_to_store:
+            self.raise_if_closed()
+            # A send that was retried may arrive twice.
+            new = [shard for shard in data if shard.id not in self.received]
+            self.received.update(shard.id for shard in new)
+            if due := self.spool.add([parcel for shard in new for parcel in shard.unpacked()]):
+                await self.offload(self._store, due)
 
     def _store(self, parcels: list[Parcel]) -> None:
         start = self._now()
