@@ -106,3 +106,23 @@ def test_a_slow_disk_holds_up_the_senders(small, engine, tmp_path):
     with patched(engine, _store=store_slowly):
         assert engine.execute(plan, small, 8, 1).answer.to_pylist() == [{"rows": 8 * ROWS}]
     assert max(int(path.name) for path in tmp_path.iterdir()) <= 1
+
+
+def test_a_message_that_is_sent_again_is_answered_only_once_it_is_stored(small, engine):
+    first = min(engine.workers)
+
+    def only_from_the_other(table):
+        return table[:0] if get_worker().address == first else table[:20_000]
+
+    async def lose_the_first_reply(run, *message):
+        run.lost = asyncio.create_task(shuffle._core.ShuffleRun._send(run, *message))
+        await asyncio.sleep(0.2)
+        return await shuffle._core.ShuffleRun._send(run, *message)
+
+    def store_slowly(run, parcels):
+        time.sleep(1 if parcels else 0)
+        run.spool.store(parcels)
+
+    with patched(engine, _send=lose_the_first_reply, _store=store_slowly):
+        outcome = engine.execute(counted(ITEMS.apply(only_from_the_other)), small, 2, 1)
+    assert outcome.answer.to_pylist() == [{"rows": 20_000}]

@@ -205,7 +205,9 @@ class Run(_core.ShuffleRun[Any, Any]):
             # A send that was retried may arrive twice.
             new = [shard for shard in data if shard.id not in self.received]
             self.received.update(shard.id for shard in new)
-            if due := self.spool.add([parcel for shard in new for parcel in shard.unpacked()]):
+            due = self.spool.add([parcel for shard in new for parcel in shard.unpacked()])
+            # The reply lets the barrier pass, so a repeat waits for its original's write too.
+            if due or len(new) < len(data):
                 await self.offload(self._store, due)
 
     def _store(self, parcels: list[Parcel]) -> None:
