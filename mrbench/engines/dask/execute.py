@@ -12,9 +12,10 @@ from distributed import Client, Future, Worker, futures_of
 from mrbench.engines import standstill
 from mrbench.engines.base import ExecutionGroup, Limits, Outcome
 from mrbench.engines.dask.private.client import start_gathering
+from mrbench.engines.dask.private.cluster_workers import in_thread
 from mrbench.engines.dask.private.scheduler import forget_batches, offer_batches, worker_statuses
 from mrbench.engines.dask.private.shuffle import time_scheduler_lookups
-from mrbench.engines.dask.private.worker import DaskMeters, has_tasks_of
+from mrbench.engines.dask.private.worker import DaskMeters, has_tasks_of, idle_scratch_thread
 from mrbench.engines.dask.stages import Graph
 from mrbench.engines.layout import Layout
 from mrbench.engines.sizing import plan_splits
@@ -140,7 +141,7 @@ class DaskExecutionGroup(ExecutionGroup):
         _wait_for_last_tasks(client, self._id, may_restart=timed_out and self._limits.restart)
         if self._with_backlogs:
             client.run_on_scheduler(forget_batches, self._with_backlogs)
-        journals = client.run(journal.drain, self._names, on_error="ignore")
+        journals = client.run(in_thread, journal.drain, self._names, on_error="ignore")
         return list(standstills.values()), journals
 
     def _fetch_answer(self, futures: list[Future[list[pa.Table]]], timer: Timer) -> pa.Table | None:
@@ -175,12 +176,12 @@ class DaskExecutionGroup(ExecutionGroup):
         return True
 
 
-def _begin(
+async def _begin(
     group: str, executions: list[str], zero: float, errors: dict[str, float], dask_worker: Worker
 ) -> None:
     """Prepare a worker, given a time by the driver's clock and how far workers' clocks are off."""
     own_zero = clocks.on_monotonic_clock(zero, errors.get(dask_worker.address, 0.0))
-    journal.begin(executions, own_zero, DaskMeters(dask_worker))
+    journal.begin(executions, own_zero, DaskMeters(dask_worker, await idle_scratch_thread()))
     time_scheduler_lookups(dask_worker)
     standstill.start_watching(group)
 

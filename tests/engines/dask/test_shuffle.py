@@ -2,6 +2,7 @@
 
 import asyncio
 import gc
+import threading
 import time
 from contextlib import contextmanager
 from pathlib import Path
@@ -126,3 +127,19 @@ def test_a_message_that_is_sent_again_is_answered_only_once_it_is_stored(small, 
     with patched(engine, _send=lose_the_first_reply, _store=store_slowly):
         outcome = engine.execute(counted(ITEMS.apply(only_from_the_other)), small, 2, 1)
     assert outcome.answer.to_pylist() == [{"rows": 20_000}]
+
+
+def test_an_execution_waits_for_earlier_files_to_go_and_the_event_loop_does_not(small, engine):
+    def remove_slowly(dask_worker):
+        def remove():
+            time.sleep(1)
+            answered = threading.Event()
+            dask_worker.loop.add_callback(answered.set)
+            return answered.wait(5)
+
+        dask_worker.removal = shuffle.SCRATCH_THREAD.submit(remove)
+
+    engine.client.run(remove_slowly)
+    with engine.execution_group(1, Limits()):
+        answered = engine.client.run(lambda dask_worker: dask_worker.removal.result(timeout=0))
+    assert list(answered.values()) == [True, True]

@@ -1,5 +1,6 @@
 """What mrbench uses of a Dask worker's internals: its threads, its state and its counters."""
 
+import asyncio
 import contextvars
 import math
 import threading
@@ -17,6 +18,11 @@ from mrbench.profiler.meters import Meters, Spilled
 
 #: Writes and removes the spools' files, which would hold up the worker's event loop.
 SCRATCH_THREAD = ThreadPoolExecutor(1, "mrbench-scratch")
+
+
+async def idle_scratch_thread() -> int:
+    """Return the scratch thread's identifier, once it has removed earlier executions' files."""
+    return await asyncio.wrap_future(SCRATCH_THREAD.submit(threading.get_ident))
 
 
 def memory_limit_of(worker: Worker) -> int:
@@ -90,9 +96,8 @@ def run_on_all_threads(calls: Iterator[Callable[[], None]], most: float = math.i
 class DaskMeters(Meters):
     """A worker's meters, with Dask's counters of what it spills."""
 
-    def __init__(self, worker: Worker) -> None:
+    def __init__(self, worker: Worker, scratch_thread: int) -> None:
         """Make them on the worker's event loop, whose thread moves the blocks."""
-        scratch_thread = SCRATCH_THREAD.submit(threading.get_ident).result()
         super().__init__(thread_count(worker), [threading.get_ident(), scratch_thread])
         self._worker = worker
         self._total_spilled = Spilled()
