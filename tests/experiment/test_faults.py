@@ -78,7 +78,7 @@ def test_a_worker_killed_just_before_its_answer_is_fetched(small, cluster, tmp_p
     fetched = DaskExecutionGroup._fetch_answer
 
     def too_late(group, futures, deadline):
-        if group._limits.memory.memory < float("inf"):  # not the warm-up
+        if group._limits.restart:  # not untimed work
             monkeypatch.undo()
             holders = group._client.who_has(futures)[futures[0].key]
             (pid,) = group._client.run(os.getpid, workers=list(holders)).values()
