@@ -17,6 +17,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import dask
+import numpy as np
 import pyarrow as pa
 from distributed import Security, Worker
 
@@ -39,6 +40,7 @@ from mrbench.storage.dataset import Dataset, Dialect, TableFile
 
 _LINE_BYTES = {"lineitem": 127, "orders": 115, "partsupp": 149, "part": 121, "customer": 162}
 _FILE_BYTES = 10**9
+_IDLE_S = 10
 _MEMORY_PER_CORE = 2 * 10**9
 # Hundreds of idle workers would otherwise fill two cores with watching themselves.
 _QUIET = {
@@ -116,23 +118,38 @@ def stand_in_cluster(folder, workers, threads):
         yield DaskCluster(client, "local", workers, workers)
 
 
-def measure(engine, data, store):
-    """Return the CPU seconds of the scheduler and driver during an execution, and after it."""
+def clocks(engine):
+    """Return the wall time, and the CPU time of the scheduler and of the driver."""
+    scheduler = engine.client.run_on_scheduler(time.process_time)
+    return np.array([time.perf_counter(), scheduler, time.process_time()])
 
-    def clocks():
-        return engine.client.run_on_scheduler(time.process_time), time.process_time()
 
+def idle_load(engine):
+    """Return the share of a core that the scheduler spends on heartbeats."""
+    start = clocks(engine)
+    time.sleep(_IDLE_S)
+    seconds, scheduler, _ = clocks(engine) - start
+    return scheduler / seconds
+
+
+def measure(engine, data, store, idle):
+    """Return the CPU seconds of the scheduler and driver during an execution, and after it.
+
+    Heartbeats are left out, since they follow the wall time, which is long on two cores.
+    """
     budget = engine.memory_budget(data)
     with engine.execution_group(1, Limits(memory=budget)) as group:
-        start = clocks()
+        start = clocks(engine)
         outcome = group.execute(QUERIES[9].plan(), data, budget.maps, budget.reduces)
-        stop = clocks()
+        stop = clocks(engine)
     assert outcome.error is None, outcome.error
     tables = tabulate(outcome.records, dict.fromkeys(engine.workers, "host"), engine.slots)
     assert len(tables.tasks) == sum(stage.tasks for stage in outcome.records.stages)
     store.add(Execution({"query": 9}, tables.stages, tables.tasks, outcome.answer, {}))
-    records = sum(clocks()) - sum(stop)
-    return stop[0] - start[0], stop[1] - start[1], records, len(tables.tasks)
+    seconds, scheduler, driver = stop - start
+    seconds_after, *cpu_after = clocks(engine) - stop
+    records = sum(cpu_after) - idle * seconds_after
+    return scheduler - idle * seconds, driver, records, len(tables.tasks)
 
 
 def main():
@@ -150,11 +167,15 @@ def main():
         open_store(Path(folder, "results"), {}, merging=False) as store,
     ):
         engine = DaskEngine(cluster, Progress())
-        measure(engine, absent_data(arguments.sf[0]), store)  # which opens the connections
-        print(f"{workers} workers of {threads} threads. Median CPU seconds:")
+        measure(engine, absent_data(arguments.sf[0]), store, idle=0)  # which opens connections
+        idle = idle_load(engine)
+        print(f"{workers} workers of {threads} threads. Heartbeats take {idle:.1%} of a core.")
+        print("Median CPU seconds beside those:")
         print("    SF  Scheduler  Driver  Records, both  Task rows  Driver's peak MiB")
         for sf in arguments.sf:
-            repeats = [measure(engine, absent_data(sf), store) for _ in range(arguments.repeat)]
+            repeats = [
+                measure(engine, absent_data(sf), store, idle) for _ in range(arguments.repeat)
+            ]
             scheduler, driver, records, rows = map(statistics.median, zip(*repeats, strict=True))
             peak = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 1024
             times = f"{scheduler:>9.2f}  {driver:>6.2f}  {records:>13.2f}"
