@@ -13,6 +13,7 @@ import resource
 import statistics
 import tempfile
 import time
+import warnings
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
@@ -28,6 +29,7 @@ from mrbench.engines.dask import dask_settings
 from mrbench.engines.dask.cluster.base import DaskCluster
 from mrbench.engines.dask.cluster.scheduler import own_scheduler
 from mrbench.engines.dask.engine import DaskEngine
+from mrbench.engines.dask.private import worker as private_worker
 from mrbench.engines.pipelines import PipelineRunner
 from mrbench.profiler.journal import recording
 from mrbench.profiler.tables import tabulate
@@ -98,6 +100,9 @@ def stand_in_worker(folder, threads):
             await worker.finished()
 
     PipelineRunner.run = PipelineRunner.output = only_record
+    # Thousands of threads that wait for a GIL would fill two cores with waking up.
+    private_worker.thread_count = lambda _: 1
+    warnings.filterwarnings("ignore", "Creating scratch directories")
     with dask.config.set(dask_settings.OURS | _QUIET):
         asyncio.run(work())
 
