@@ -1,5 +1,6 @@
 """Timed executions of plans on a Dask cluster."""
 
+import gc
 import time
 from collections.abc import Sequence
 from contextlib import ExitStack
@@ -139,6 +140,9 @@ class DaskExecutionGroup(ExecutionGroup):
         standstills = client.run(standstill.stop_watching, self._id, on_error="ignore")
         timed_out = any(each.timed_out for each in self._outcomes.values())
         _wait_for_last_tasks(client, self._id, may_restart=timed_out and self._limits.restart)
+        if any(each.answer is None for each in self._outcomes.values()):
+            # Tracebacks hold the failed tasks' tables in cycles, which the next group would freeze.
+            client.run(in_thread, gc.collect, on_error="ignore")
         if self._with_backlogs:
             client.run_on_scheduler(forget_batches, self._with_backlogs)
         journals = client.run(in_thread, journal.drain, self._names, on_error="ignore")

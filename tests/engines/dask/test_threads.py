@@ -1,9 +1,11 @@
 """Workers with several threads, which one partition of a step must fill and never overfill."""
 
+import gc
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
+import pyarrow as pa
 import pytest
 from distributed import get_worker
 
@@ -77,3 +79,18 @@ def test_no_more_tasks_begin_once_an_execution_has_ended(threaded, small, ending
     assert outcome.timed_out if ending == "timeout" else outcome.error == "ArithmeticError: planted"
     # The first batch of either worker has 1,000 tasks.
     assert len(tabulate(outcome.records, {}, threaded.slots).tasks.query("phase == 'map'")) < 900
+
+
+def test_tasks_that_fail_leave_no_rows_in_memory(threaded, small):
+    def fail(table):
+        time.sleep(0.1)
+        raise ArithmeticError("planted")
+
+    def held():
+        return sum(threaded.client.run(lambda: pa.total_allocated_bytes()).values())
+
+    threaded.client.run(gc.collect)
+    before = held()
+    plan = total("all", Scan("lineitem").apply(fail), rows=count())
+    assert threaded.execute(plan, small, threaded.slots, 1).error == "ArithmeticError: planted"
+    assert held() - before < small.size("lineitem") / 100
