@@ -33,7 +33,7 @@ class Consistency:
         self._store = store
         #: By statement and size: a small set, and the statement's reference over it.
         self._small: dict[tuple[str, float], tuple[Dataset, Reference]] = {}
-        #: What was wrong on the small set, by statement, size, task counts and workers.
+        #: What was wrong on the small set, by query, statement, size, task counts and workers.
         self._tried: dict[Hashable, str | None] = {}
 
     def small_reference(self, sql: str, sf: float) -> tuple[Dataset, Reference]:
@@ -59,7 +59,7 @@ class Consistency:
     def fault_on_a_small_set(self, plan: Job, sql: str, row: dict[str, Any]) -> str | None:
         """Say how the plan goes wrong on the small set, with an execution's workers and counts."""
         engine = self._session.engine
-        key = sql, row["sf"], row["maps"], row["reduces"], frozenset(engine.workers)
+        key = row["query"], sql, row["sf"], row["maps"], row["reduces"], frozenset(engine.workers)
         if key not in self._tried:
             small, reference = self.small_reference(sql, row["sf"])
             limits = self._session.limits(row["sf"])

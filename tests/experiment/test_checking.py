@@ -69,10 +69,10 @@ def run(data, engine, tmp_path, monkeypatch):
     def run(sql=SQL, asked=False, **options):
         (tmp_path / "sums.py").write_text(PLAN.format(sql=sql))
         usual = {"data": data, "out": tmp_path / "out", "repeat": 1, "progress": False}
-        usual["cache"] = tmp_path / "cache"
+        usual |= {"plans": tmp_path / "sums.py", "cache": tmp_path / "cache"}
         with monkeypatch.context() as patch:
             give_up_at(patch, lambda dataset: not (asked or dataset.first_rows))
-            return mrbench.run(plans=tmp_path / "sums.py", client=engine.client, **usual | options)
+            return mrbench.run(client=engine.client, **usual | options)
 
     return run
 
@@ -190,6 +190,13 @@ def test_a_plan_that_is_wrong_every_time_is_caught_on_the_small_set(run):
     (row,) = run(SQL.replace("group", "where id > 3 group")).queries.itertuples()
     assert row.status == "wrong"
     assert row.reason.startswith("On a small set it differs from DuckDB")
+
+
+def test_each_plan_of_one_statement_is_tried_on_the_small_set(run, tmp_path):
+    other = tmp_path / "other.py"
+    other.write_text(PLAN.format(sql=SQL).replace("col.bytes", "col.bytes + 1"))
+    rows = run(plans=[tmp_path / "sums.py", other]).queries
+    assert rows["status"].tolist() == ["consistent", "wrong"]
 
 
 def test_answers_that_disagree_all_lose_their_times_across_resumes(run, engine, monkeypatch):
