@@ -112,7 +112,11 @@ class _Runner:
         statuses: list[Status] = []
         try:
             verdicts.extend(checker.verdicts(attempt))
-        finally:  # if that is interrupted, the other times are kept as unchecked
+        finally:
+            # If that is interrupted, a round keeps its times as unchecked until it is repeated.
+            # A lone execution is dropped, since a resumed run takes any stored one as done.
+            if len(attempt.observations) == 1 and not verdicts:
+                attempt = Attempt([])
             rest = attempt.observations[len(verdicts) :]
             verdicts += [each.judge(None, attempt.disturbance) for each in rest]
             for observation, (status, reason) in zip(attempt.observations, verdicts, strict=True):

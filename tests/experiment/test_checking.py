@@ -22,6 +22,7 @@ from mrbench.engines.base import Limits
 from mrbench.engines.dask.engine import DaskEngine
 from mrbench.engines.work import MapWork, ReduceWork
 from mrbench.experiment import oracle, small_sets
+from mrbench.experiment.consistency import Consistency
 from mrbench.experiment.oracle import Oracle
 from mrbench.experiment.row_counts import count_rows, miscount
 from mrbench.plan.broadcast import broadcast
@@ -197,6 +198,16 @@ def test_each_plan_of_one_statement_is_tried_on_the_small_set(run, tmp_path):
     other.write_text(PLAN.format(sql=SQL).replace("col.bytes", "col.bytes + 1"))
     rows = run(plans=[tmp_path / "sums.py", other]).queries
     assert rows["status"].tolist() == ["consistent", "wrong"]
+
+
+def test_an_execution_whose_check_is_interrupted_is_repeated_on_resuming(run, monkeypatch):
+    def interrupted(*_):
+        raise KeyboardInterrupt
+
+    with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
+        patch.setattr(Consistency, "fault_on_a_small_set", interrupted)
+        run()
+    assert run().queries["status"].tolist() == ["consistent"]
 
 
 def test_answers_that_disagree_all_lose_their_times_across_resumes(run, engine, monkeypatch):
