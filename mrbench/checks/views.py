@@ -26,7 +26,8 @@ def connect(
 ) -> duckdb.DuckDBPyConnection:
     """Return a connection with a view of each table, after the data set's inserts and deletes."""
     config: dict[str, str | bool | int | float | list[str]] = {
-        "threads": threads,
+        # On several threads, a limit after the join to a partition's constants takes any rows.
+        "threads": 1 if dataset.first_rows else threads,
         "temp_directory": str(scratch),
         **DUCKDB_CONFIG,
     }
