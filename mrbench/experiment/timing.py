@@ -44,7 +44,9 @@ def time_trial(session: Session, trial: Trial, with_floor: bool = True) -> Attem
     plan = queries.plan(trial.query)
     session.warm_up(trial.sf)
     session.drop_page_cache(trial.sf)
-    checksums = session.experiment.oracle.has_given_up(trial.sf, queries.sql(trial.query))
+    reference = session.reference_query(trial.query, trial.sf)
+    oracle = session.experiment.oracle
+    checksums = reference is not None and oracle.has_given_up(trial.sf, reference.sql)
     limits = replace(session.limits(trial.sf), checksums=checksums)
     started = datetime.now(UTC)
     try:
@@ -54,7 +56,6 @@ def time_trial(session: Session, trial: Trial, with_floor: bool = True) -> Attem
     parameters = queries.parameters(trial.query)
     timed = TimedPlan(trial, parameters, plan, dataset, started, outcome, checksums)
     name = f"{words.label(trial.query)}, repeat {trial.repeat}"
-    reference = session.reference_query(trial.query, trial.sf)
     disturbed = disturbance(session, trial.sf, [outcome])
     floor = floor_of(session, timed) if with_floor and not disturbed else None
     return Attempt([observe(session, name, timed, reference, floor_s=floor)], disturbed)
