@@ -7,7 +7,7 @@ import pytest
 from cryptography import x509
 
 from mrbench.cluster import keys
-from mrbench.engines.dask.cluster.base import tls_security
+from mrbench.engines.dask.cluster.scheduler_main import tls_security
 
 
 def connected(security):
