@@ -45,9 +45,10 @@ class WorkerWatch:
 
     def addresses(self) -> set[str]:
         """Return the present workers, and end the run if one has been paused for long."""
-        workers = self._client.run_on_scheduler(worker_statuses)
+        workers = self._client.nthreads()  # which leaves out a held cluster's spare ones
+        statuses = self._client.run_on_scheduler(worker_statuses)
         # Our own workers never pause, but those of a cluster that was already up may, for ever.
-        paused = [address for address, status in workers.items() if status == "paused"]
+        paused = [address for address in workers if statuses.get(address) == "paused"]
         if not paused:
             self._last_seen_running = time.monotonic()
         elif time.monotonic() - self._last_seen_running > _PAUSED_S:
