@@ -15,7 +15,7 @@ from mrbench.units import format_bytes
 # So many rows take a core over 0.1 s, against about 2 ms that any task costs its worker.
 _ROWS_PER_TEXT_MAP = 500_000
 _ROWS_PER_PARQUET_MAP = 1_500_000
-_ROWS_PER_REDUCER = 3_000_000
+_ROWS_PER_REDUCER = 1_500_000  # with more, its arrays are too large for the allocator to reuse
 # In a chain of joins a worker holds each row as received, joined and partitioned again.
 _MEMORY_PER_ROW = 1_000
 # The figures above hold for rows of up to so many bytes. A wider row counts as several.

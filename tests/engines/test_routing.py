@@ -75,7 +75,7 @@ def test_default_task_counts_fill_the_slots_and_bound_a_tasks_rows(samples, sf, 
         room = sizing.MemoryBudget.of(replace(samples[format], sf=sf), slots, memory)
         assert room.maps % slots == room.reduces % slots == 0
         assert sf * 6e6 / room.maps <= min(rows, memory / 1000)
-        assert sf * 6e6 / room.reduces <= min(3_000_000, memory / 1000)
+        assert sf * 6e6 / room.reduces <= min(1_500_000, memory / 1000)
 
 
 def random_table(draw, rows):
