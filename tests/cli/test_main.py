@@ -22,7 +22,9 @@ def test_a_first_run_prints_a_table_and_where_everything_went(tmp_path):
     command = [*MRBENCH, "run", "--sf=0.01", "--repeat=1", "--cache=kept"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True, check=True)
     rows = re.findall(
-        r"^Q(\d+) .* \d+\.\d{3} +- +\d+\.\d{3} +(?:\d+% +){3}[\d,]+ +✓ ok", done.stdout, re.MULTILINE
+        r"^Q(\d+) .* \d+\.\d{3} +- +\d+\.\d{3} +(?:\d+% +){3}[\d,]+ +✓ ok",
+        done.stdout,
+        re.MULTILINE,
     )
     assert rows == [str(number) for number in range(1, 23)]
     (folder,) = (tmp_path / "results").iterdir()

@@ -1,5 +1,6 @@
 """A cluster that is already up."""
 
+import gc
 import json
 import os
 import sys
@@ -39,7 +40,9 @@ def condition(client):
     return client.run(of)
 
 
-def test_a_client_is_used_and_left_as_it_was(client, tmp_path):
+def test_a_client_is_used_and_left_as_it_was(client, tmp_path, request):
+    gc.disable()  # a result must be released, and not just dropped into a cycle
+    request.addfinalizer(gc.enable)
     kept = client.scatter("the user's data")
     client.run(__import__, "pandas")
     before = condition(client)

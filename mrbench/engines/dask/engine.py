@@ -122,6 +122,7 @@ class DaskEngine(Engine):
                         with suppress(TimeoutError, KilledWorker):  # its worker has died since
                             yield place, future.result(_FETCH_S)
                         del running[future]
+                        future.cancel()  # which frees its result; a timeout's traceback may hold it
                         idle.append(host)
         finally:
             self.client.cancel(list(running))
