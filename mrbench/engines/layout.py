@@ -26,7 +26,7 @@ class SendStage:
     id: StageId
     key: tuple[str, ...]
     reducers: int
-    #: Which worker has the first reducer. That of every job without a key is on worker 0.
+    #: Which worker has the first reducer. It is worker 0 for every job without a key.
     first_worker: int
 
 

@@ -10,13 +10,12 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from numpy.typing import NDArray
 
-from mrbench.engines.widths import narrowed
+from mrbench.engines.widths import CACHED_ROWS, narrowed
 from mrbench.plan.keys import hashed
 
 Numbers = NDArray[np.int64]
 
 _HALF = np.uint64(32)
-_CACHED_ROWS = 1 << 16
 
 
 @dataclass(slots=True)
@@ -100,12 +99,12 @@ def _targets(table: pa.Table, key: Sequence[str], reducers: int) -> NDArray[np.u
     """Return each row's reducer, in a type so narrow that it is sorted in linear time."""
     targets = np.empty(len(table), np.min_scalar_type(reducers - 1))
     keys = table.select(list(dict.fromkeys(key)))
-    for start in range(0, len(table), _CACHED_ROWS):
+    for start in range(0, len(table), CACHED_ROWS):
         # Scale the hash's high half to the count of reducers. Its remainder would use the low bits,
         # which keep the patterns of the keys, such as their being multiples of 8.
-        hashes = hashed(keys.slice(start, _CACHED_ROWS), key)
+        hashes = hashed(keys.slice(start, CACHED_ROWS), key)
         hashes >>= _HALF
         hashes *= np.uint64(reducers)
         hashes >>= _HALF
-        targets[start : start + _CACHED_ROWS] = hashes
+        targets[start : start + CACHED_ROWS] = hashes
     return targets

@@ -12,7 +12,7 @@ from mrbench.plan.unscaled import contiguous, integers, scaled, unscaled
 
 _WIDE = b"wide"  # in a narrowed schema's metadata: the schema as it was
 _LEAST_ROWS = 1_024  # fewer save little, and their widths would differ from task to task
-_CACHED_ROWS = 1 << 16  # so many stay in the CPU's cache between the passes over them
+CACHED_ROWS = 1 << 16  # so many stay in the CPU's cache between the passes over them
 _WIDTHS = [np.iinfo(kind) for kind in (np.int8, np.int16, np.int32, np.int64)]
 
 
@@ -28,8 +28,8 @@ def _narrowed(column: pa.ChunkedArray) -> pa.Array:
     is_int64 = column.type == pa.int64() and not column.null_count
     pieces = []
     for chunk in column.chunks:
-        for start in range(0, len(chunk), _CACHED_ROWS):
-            piece = chunk.slice(start, _CACHED_ROWS)
+        for start in range(0, len(chunk), CACHED_ROWS):
+            piece = chunk.slice(start, CACHED_ROWS)
             values = integers(piece) if is_int64 else unscaled(piece)
             if values is None:
                 return contiguous(column)

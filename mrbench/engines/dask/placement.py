@@ -13,13 +13,14 @@ _LEAST_ROUNDS = 5
 
 def reducer_bounds(stage: SendStage, workers: int) -> Numbers:
     """Cut a job's reducers into a range for each worker, from worker `stage.first_worker` on."""
-    return -(-np.arange(workers + 1) * stage.reducers // workers)
+    rounding_up = workers - 1  # so that the first range is never empty
+    return (np.arange(workers + 1) * stage.reducers + rounding_up) // workers
 
 
 def reducers_on(worker: int, stage: SendStage, workers: int) -> range:
     """Return the reducers of a job that one worker has."""
     place = (worker - stage.first_worker) % workers
-    start, stop = (-(-each * stage.reducers // workers) for each in (place, place + 1))
+    start, stop = reducer_bounds(stage, workers)[place : place + 2].tolist()
     return range(start, stop)
 
 
@@ -38,8 +39,9 @@ def scan_batches(sizes: NDArray[np.float64], workers: int, threads: int) -> list
         if start == len(sizes):
             break
         share = (before[-1] - before[start]) / workers
-        # All of a worker's threads begin at once, and a later claim fills half of them.
-        least = sizes[start] * (threads if round == 1 else threads / 2)
+        least = sizes[start] * threads  # so that all of a worker's threads begin at once
+        if round > 1:
+            least /= 2  # by then, some of them are still busy
         size = share if round == rounds else max(share / 2, min(share, least))
         ends = before[start] + size * np.arange(1, workers + 1)
         for end in middles.searchsorted(ends, "right").tolist():
