@@ -29,7 +29,7 @@ from mrbench.plan.broadcast import broadcast
 from mrbench.progress import Progress
 from mrbench.queries.tpch.catalog import QUERIES
 from mrbench.storage.dataset import Split
-from tests.experiment.hooks import around_trials
+from tests.experiment.hooks import around_trials, interrupt_second_repeat
 from tests.planted import named_hosts
 from tests.runs import forget_last
 
@@ -211,13 +211,8 @@ def test_an_execution_whose_check_is_interrupted_is_repeated_on_resuming(run, mo
 
 
 def test_answers_that_disagree_all_lose_their_times_across_resumes(run, engine, monkeypatch):
-    def cut_off(time, session, trial):
-        if trial.repeat == 2:
-            raise KeyboardInterrupt
-        return time(session, trial)
-
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        around_trials(patch, cut_off)
+        around_trials(patch, interrupt_second_repeat)
         run(repeat=3)
     plant_in_repeats(monkeypatch, engine, miscompute, [2])
     forget_last(run(repeat=3).folder)

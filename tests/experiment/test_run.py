@@ -18,7 +18,7 @@ from mrbench.errors import DataError, MrbenchError, UsageError
 from mrbench.experiment.session import Session
 from mrbench.plan import Job, col, order
 from mrbench.records.store import open_store
-from tests.experiment.hooks import around_trials
+from tests.experiment.hooks import around_trials, interrupt_second_repeat
 from tests.plans import replace_plan
 from tests.tables import tiny
 
@@ -159,13 +159,8 @@ def test_with_validation_off_the_times_count_as_unchecked(small, tmp_path):
 
 
 def test_an_interrupted_run_keeps_its_executions_and_resumes(small, tmp_path, monkeypatch):
-    def interrupted(time, session, trial):
-        if trial.repeat == 2:
-            raise KeyboardInterrupt
-        return time(session, trial)
-
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
-        around_trials(patch, interrupted)
+        around_trials(patch, interrupt_second_repeat)
         run(small.folder, tmp_path, repeat=3)
     (kept,) = mrbench.load(tmp_path).queries["seconds"]
     rows = run(small.folder, tmp_path, repeat=3).queries
