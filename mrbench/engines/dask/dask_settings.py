@@ -16,6 +16,8 @@ OURS: dict[str, object] = {
     "distributed.worker.memory.pause": False,
     # Dask's 1 GiB of blocks waiting to be sent could fill a small worker by itself.
     "distributed.p2p.comm.buffer": "100MiB",
+    # It looks for spare copies of values, and ours are freed with their execution.
+    "distributed.scheduler.active-memory-manager.start": False,
     # Nothing serves these pages, and loading them would load Jupyter's server.
     "distributed.scheduler.http.routes": [],
     "distributed.worker.http.routes": [],

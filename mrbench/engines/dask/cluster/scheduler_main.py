@@ -5,6 +5,7 @@ It prints one line of JSON, with its `address` or else the `error` that kept it 
 """
 
 import asyncio
+import gc
 import json
 import logging
 import os
@@ -54,6 +55,7 @@ async def _serve(key_folder: Path, options: dict[str, Any]) -> None:
     except Exception as error:
         _reply(error=str(root_cause(error)))
         return
+    gc.freeze()  # a full collection over all that the libraries hold would stall an execution
     ended = asyncio.Event()
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, ended.set)
     _reply(address=scheduler.address)
