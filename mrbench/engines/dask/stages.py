@@ -44,7 +44,7 @@ class Graph:
         shuffle = Shuffle.of_step(self._layout.execution, step.number, reducers, self._workers)
         barrier = shuffle.barrier_task(partial(tasks.barrier, step.barriers), bag.refs())
         self._barriers[step.number] = barrier.ref()
-        self._last_step = [bag.with_barrier(barrier, self._priority)]
+        self._last_step = [bag.with_barrier(barrier, self._workers[0], self._priority)]
 
     def _sides_bag(self, step: Step) -> PinnedBag:
         """Make the side inputs on the first worker, which has the reducer of each keyless job."""

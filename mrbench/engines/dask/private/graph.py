@@ -6,6 +6,7 @@ from typing import Any
 from dask.bag import Bag
 from dask.highlevelgraph import HighLevelGraph, MaterializedLayer
 from dask.task_spec import Task, TaskRef
+from distributed.comm.addressing import get_address_host
 from distributed.protocol import pickle
 
 
@@ -28,9 +29,12 @@ class PinnedBag(Bag):
         graph = HighLevelGraph.from_collections(name, layer, parents)  # type: ignore[arg-type]
         return cls(graph, name, len(tasks))
 
-    def with_barrier(self, barrier: Task, priority: int) -> "PinnedBag":
-        """Return the Bag with a shuffle's barrier in its graph, which any worker may run."""
-        layer = MaterializedLayer({barrier.key: barrier}, {"priority": priority})
+    def with_barrier(self, barrier: Task, beside: str, priority: int) -> "PinnedBag":
+        """Return the Bag with a shuffle's barrier in its graph, to run on that worker's host."""
+        # Given a free choice, Dask weighs every worker against every partition. Given one worker,
+        # it would send the whole shuffle there.
+        annotations = {"priority": priority, "workers": get_address_host(beside)}
+        layer = MaterializedLayer({barrier.key: barrier}, annotations)
         graph = HighLevelGraph.from_collections(str(barrier.key), layer, [self])  # type: ignore[list-item]
         return type(self)(graph, self.name, self.npartitions)
 
