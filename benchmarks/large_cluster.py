@@ -81,7 +81,7 @@ def only_record(_, pipeline, index, split=None):
     return pa.table({})
 
 
-def stand_in_worker(folder, threads):
+def stand_in_worker(folder, host, threads):
     async def work():
         key, certificate = (str(folder / name) for name in (keys.KEY, keys.CERTIFICATE))
         security = Security(
@@ -89,7 +89,7 @@ def stand_in_worker(folder, threads):
         )
         async with Worker(
             scheduler_file=folder / "scheduler.json",
-            host="127.0.0.1",
+            host=host,
             dashboard_address=HTTP_ADDRESS,
             security=security,
             nthreads=threads,
@@ -108,13 +108,13 @@ def stand_in_worker(folder, threads):
 
 
 @contextmanager
-def stand_in_cluster(folder, workers, threads):
+def stand_in_cluster(folder, nodes, workers, threads):
     keys.write(folder)
     listening = {"host": "127.0.0.1", "scheduler_file": str(folder / "scheduler.json")}
     with own_scheduler(folder, listening, folder / "log") as connect, ExitStack() as stack:
-        for _ in range(workers):  # forked, so that they share the memory of their libraries
+        for number in range(workers):  # forked, so that they share the memory of their libraries
             process = multiprocessing.get_context("fork").Process(
-                target=stand_in_worker, args=(folder, threads)
+                target=stand_in_worker, args=(folder, f"127.0.1.{1 + number % nodes}", threads)
             )
             process.start()
             stack.callback(process.kill)
@@ -130,17 +130,25 @@ def clocks(engine):
 
 
 def idle_load(engine):
-    """Return the share of a core that the scheduler spends on heartbeats."""
+    """Return the share of a core that the scheduler takes with no work."""
     start = clocks(engine)
     time.sleep(_IDLE_S)
     seconds, scheduler, _ = clocks(engine) - start
     return scheduler / seconds
 
 
-def measure(engine, data, store, idle):
+def stop_heartbeats(client):
+    """Stop what follows the wall time, which is far longer on two cores than on a cluster."""
+    client.run_on_scheduler(
+        lambda dask_scheduler: dask_scheduler.periodic_callbacks["worker-ttl"].stop()
+    )
+    client.run(lambda dask_worker: dask_worker.periodic_callbacks["heartbeat"].stop())
+
+
+def measure(engine, data, store, idle=0.0):
     """Return the CPU seconds of the scheduler and driver during an execution, and after it.
 
-    Heartbeats are left out, since they follow the wall time, which is long on two cores.
+    `idle` is the share of a core that the scheduler takes with no work, which is left out.
     """
     budget = engine.memory_budget(data)
     with engine.execution_group(1, Limits(memory=budget)) as group:
@@ -168,13 +176,15 @@ def main():
     workers = arguments.nodes * arguments.cores // threads
     with (
         tempfile.TemporaryDirectory() as folder,
-        stand_in_cluster(Path(folder), workers, threads) as cluster,
+        stand_in_cluster(Path(folder), arguments.nodes, workers, threads) as cluster,
         open_store(Path(folder, "results"), {}, merging=False) as store,
     ):
         engine = DaskEngine(cluster, Progress())
-        measure(engine, absent_data(arguments.sf[0]), store, idle=0)  # which opens connections
+        measure(engine, absent_data(arguments.sf[0]), store)  # which opens connections
+        load = idle_load(engine)
+        stop_heartbeats(engine.client)
         idle = idle_load(engine)
-        print(f"{workers} workers of {threads} threads. Heartbeats take {idle:.1%} of a core.")
+        print(f"{workers} workers of {threads} threads. Heartbeats take {load:.1%} of a core.")
         print("Median CPU seconds beside those:")
         print("    SF  Scheduler  Driver  Records, both  Task rows  Driver's peak MiB")
         for sf in arguments.sf:
