@@ -35,7 +35,7 @@ def stages_of(outcome):
 def test_the_graph_is_a_bag_whose_size_follows_the_workers(small, maps, reduces):
     plan = total("all", Job("moved", [ITEMS.by("l_orderkey")], lambda t: t), rows=count())
     layout = Layout(plan, small, plan_splits(plan, small, maps), reduces, MemoryBudget(), "test")
-    answer = Graph(layout, ["a", "b"], threads=1).answer
+    answer = Graph(layout, ["tls://a:1", "tls://b:1"], threads=1).answer
     assert isinstance(answer, dask.bag.Bag)
     # In each of two steps a partition for each worker and a barrier, and then the last reducer.
     assert len(answer.dask) == 2 * (2 + 1) + 1
