@@ -1,6 +1,7 @@
 """Jobs in a batch queue. Each has a file in the run's folder for as long as it may be there."""
 
 import json
+import re
 import time
 from collections.abc import Sequence
 from contextlib import suppress
@@ -49,6 +50,14 @@ def logs_of(site: Site, folder: Path) -> Path:
     return site.log_directory or folder.absolute() / "logs"
 
 
+def log_paths(handle: JobHandle, logs: Path) -> list[Path]:
+    """Return the files in the folder `logs` that have a job's output so far."""
+    # Every system puts the job's number in the name.
+    number = re.search(r"^\d+(?=\.|$)|\d+$", handle.id)
+    pattern = rf"(^|[-.][oe]?){number[0] if number else ''}(\.|$)"
+    return sorted(path for path in logs.glob("*") if re.search(pattern, path.name))
+
+
 def states(handles: Sequence[JobHandle]) -> list[JobState | None]:
     """Return the states of one run's jobs, with None where the queue did not answer."""
     return SCHEDULERS[handles[0].scheduler].states(handles) if handles else []
@@ -91,7 +100,7 @@ def cancel_left_behind(folder: Path, progress: Progress) -> list[str]:
 def cancel_orphans(folder: Path, progress: Progress) -> list[str]:
     """Cancel the workers' jobs that a killed driver left in this folder, and return their ids."""
     keys.remove_all(folder)
-    if all(handle.driver for handle in _stored_handles(folder)):
+    if all(handle.driver for handle in stored_handles(folder)):
         return []
     orphans = [handle for handle in in_queue(folder, progress) if not handle.driver]
     cancel(orphans, folder)
@@ -101,7 +110,7 @@ def cancel_orphans(folder: Path, progress: Progress) -> list[str]:
 def in_queue(folder: Path, progress: Progress) -> list[JobHandle]:
     """Return the run's jobs that have not ended, and remove the files of the others."""
     live = []
-    for handle in _stored_handles(folder):
+    for handle in stored_handles(folder):
         (state,) = states([handle])
         if state is None:
             raise MrbenchError(f"{handle.scheduler} does not answer here about job {handle.id}")
@@ -114,7 +123,8 @@ def in_queue(folder: Path, progress: Progress) -> list[JobHandle]:
     return live
 
 
-def _stored_handles(folder: Path) -> list[JobHandle]:
+def stored_handles(folder: Path) -> list[JobHandle]:
+    """Return the run's jobs that may be in the queue. It asks nobody, and changes nothing."""
     handles = []
     for path in sorted(folder.glob("jobs/*.json")):
         with suppress(FileNotFoundError):  # its driver has just cancelled it

@@ -1,7 +1,6 @@
 """The two ways to start a node's workers: as a job of their own, or inside an allocation."""
 
 import os
-import re
 import secrets
 import signal
 import subprocess
@@ -96,11 +95,7 @@ class QueueLauncher:
         return f"job {self._handles[node].id}"
 
     def logs(self, node: str) -> list[Path]:
-        # Every system puts the job's number in the name.
-        number = re.search(r"^\d+(?=\.|$)|\d+$", self._handles[node].id)
-        pattern = rf"(^|[-.][oe]?){number[0] if number else ''}(\.|$)"
-        paths = jobs.logs_of(self._site, self._folder).iterdir()
-        return sorted(path for path in paths if re.search(pattern, path.name))
+        return jobs.log_paths(self._handles[node], jobs.logs_of(self._site, self._folder))
 
     def deadline(self, started: float) -> float | None:
         return started + self._request.walltime
