@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, cast
 
@@ -11,8 +12,8 @@ from mrbench.cgroups import usable_cores
 from mrbench.cluster import memory
 from mrbench.cluster.allocation import Allocation
 from mrbench.cluster.driver_job import DriverJob
-from mrbench.cluster.launchers import QueueLauncher, StepLauncher, request_for
-from mrbench.cluster.schedulers.base import clock
+from mrbench.cluster.launchers import DEFAULT_WALLTIME, QueueLauncher, StepLauncher, request_for
+from mrbench.cluster.schedulers.base import Request, clock
 from mrbench.cluster.site import Site
 from mrbench.engines.base import Engine
 from mrbench.engines.dask.cluster import ulimits
@@ -23,12 +24,14 @@ from mrbench.engines.dask.cluster.held import HeldCluster
 from mrbench.engines.dask.cluster.local import local_cluster
 from mrbench.engines.dask.engine import DaskEngine
 from mrbench.errors import UsageError
+from mrbench.experiment.obstacles import REFUSING, Obstacles
 from mrbench.experiment.options.base import takes
 from mrbench.experiment.options.commands import OpenClusterOptions
 from mrbench.experiment.options.groups import NodeOptions, PlacementOptions, default_cache
 from mrbench.limits import ENOUGH_MEMORY, LEAST_MEMORY
 from mrbench.progress import Progress
 from mrbench.records.store import new_folder
+from mrbench.resources import Workers
 
 RESULTS = Path("results")
 _MOST_LOCAL_WORKERS = 256
@@ -45,36 +48,46 @@ class Placement:
     start: Callable[[int, Path], Started]
     #: What that many nodes are, in a few words.
     describe: Callable[[int], str]
+    #: The workers that so many nodes have.
+    workers: Callable[[int], Workers]
     #: Whether the driver may be on a login node, where no data should be generated.
     remote: bool = True
     #: Whether one walltime covers all the node counts.
     one_walltime: bool = False
     #: The cache that the site or the open cluster has, if any.
     cache: Path | None = None
+    #: What its jobs ask of the queue, if it submits any.
+    request: Request | None = None
+    #: When the job that mrbench runs in ends, if its nodes are used.
+    deadline: float | None = None
 
     def engine_on(self, cluster: DaskCluster, progress: Progress) -> Engine:
         return DaskEngine(cluster, progress)
 
 
-def place(options: PlacementOptions, progress: Progress) -> Placement:
+def place(
+    options: PlacementOptions, progress: Progress, obstacles: Obstacles = REFUSING
+) -> Placement:
     """Decide where the workers go, and refuse what cannot work."""
     if options.cluster:
         return _on_held(cast(HeldCluster, options.cluster), options.nodes, progress)
     if options.client or options.scheduler:
         return _on_existing(options.client or options.scheduler, options.nodes)
-    return _on_new_nodes(options, progress)
+    return _on_new_nodes(options, progress, obstacles)
 
 
 def _on_existing(where: Any, nodes: list[int] | None) -> Placement:
     with existing_cluster(where, nodes[0] if nodes else None) as cluster:
+        workers = cluster.workers_on(cluster.nodes)
         return Placement(
             [cluster.nodes],
             start=lambda count, _: existing_cluster(where, count),
             describe=lambda _: "the cluster that is up",
+            workers=lambda _: workers,
         )
 
 
-def _on_new_nodes(options: NodeOptions, progress: Progress) -> Placement:
+def _on_new_nodes(options: NodeOptions, progress: Progress, obstacles: Obstacles) -> Placement:
     site = options.batch_site
     may_use_slurm = options.site is None or (site and site.scheduler == "slurm")
     allocation = Allocation.current() if may_use_slurm else None
@@ -82,19 +95,22 @@ def _on_new_nodes(options: NodeOptions, progress: Progress) -> Placement:
     job = DriverJob.current(site, allocation)
     if allocation and max(options.nodes or [1]) <= held:
         nodes = options.nodes or [held]
-        return _counting(job, _in_allocation(options, allocation, nodes, progress))
+        return _counting(job, _in_allocation(options, allocation, nodes, progress, obstacles))
     if site:
         if allocation:
             progress.note(f"Slurm job {allocation.id} is too small, so nodes come from the queue")
         nodes = options.nodes or [1]
-        ulimits.require_for_scheduler(max(nodes) * site.workers)
-        return _counting(job, through_queue(site, nodes, progress))
+        with obstacles.check():
+            ulimits.require_for_scheduler(max(nodes) * site.workers)
+        return _counting(job, through_queue(site, nodes, progress, obstacles))
     if allocation:
-        raise UsageError(
-            f"Slurm job {allocation.id} has {held} nodes, fewer than --nodes: "
-            "ask sbatch for more, or count processes on this node with --site local"
-        )
-    return _on_this_machine(options, progress)
+        with obstacles.check():
+            raise UsageError(
+                f"Slurm job {allocation.id} has {held} nodes, fewer than --nodes: "
+                "ask sbatch for more, or count processes on this node with --site local"
+            )
+        return _in_allocation(options, allocation, options.nodes or [held], progress, obstacles)
+    return _on_this_machine(options, progress, obstacles)
 
 
 def _counting(job: DriverJob | None, placement: Placement) -> Placement:
@@ -110,7 +126,7 @@ def open_cluster(options: OpenClusterOptions) -> HeldCluster:
     progress = Progress(quiet=not options.progress)
 
     def of_one_size(nodes: object) -> Placement:
-        placement = _on_new_nodes(options.narrowed(NodeOptions, nodes=nodes), progress)
+        placement = _on_new_nodes(options.narrowed(NodeOptions, nodes=nodes), progress, REFUSING)
         if len(placement.nodes) > 1:
             raise UsageError("a cluster has one size: give a run on it the list of nodes")
         return placement
@@ -136,11 +152,15 @@ def _on_held(held: HeldCluster, nodes: list[int] | None, progress: Progress) -> 
         progress.note(f"Using {describe(count)}")
         return held.part(count)
 
-    return Placement(nodes, start, describe, one_walltime=True, cache=held.cache)
+    return Placement(nodes, start, describe, held.workers_on, one_walltime=True, cache=held.cache)
 
 
-def through_queue(site: Site, nodes: list[int], progress: Progress) -> Placement:
-    request = request_for(site, max(nodes), progress)
+def through_queue(
+    site: Site, nodes: list[int], progress: Progress, obstacles: Obstacles = REFUSING
+) -> Placement:
+    request = Request(site.job_name, site.walltime or DEFAULT_WALLTIME)  # if the site is refused
+    with obstacles.check():
+        request = request_for(site, max(nodes), progress)
 
     def start(count: int, folder: Path) -> Started:
         progress.note(f"Asking {site.scheduler} for {count} x {site.cores} cores as {request.name}")
@@ -149,11 +169,21 @@ def through_queue(site: Site, nodes: list[int], progress: Progress) -> Placement
     def describe(count: int) -> str:
         return f"{count} x {site.cores} cores from {site.scheduler}, for {clock(request.walltime)}"
 
-    return Placement(nodes, start, describe, cache=site.cache)
+    workers = partial(_workers_of, site)
+    return Placement(nodes, start, describe, workers, cache=site.cache, request=request)
+
+
+def _workers_of(site: Site, nodes: int) -> Workers:
+    each = site.memory // site.workers
+    return Workers(nodes * site.workers, site.threads, each, nodes, nodes * site.cores)
 
 
 def _in_allocation(
-    options: NodeOptions, allocation: Allocation, nodes: list[int], progress: Progress
+    options: NodeOptions,
+    allocation: Allocation,
+    nodes: list[int],
+    progress: Progress,
+    obstacles: Obstacles,
 ) -> Placement:
     site = allocation.fit(options.batch_site)
     where = f"each node of Slurm job {allocation.id}"
@@ -164,8 +194,10 @@ def _in_allocation(
     advice = "ask Slurm for more with --mem, where 0 means all of a node's"
     if options.batch_site and options.batch_site.memory == site.memory:
         where, advice = "each node", memory.SITE_ADVICE
-    memory.require_enough(site.workers, options.memory, site.memory, where, advice)
-    ulimits.require_for_scheduler(max(nodes) * site.workers)
+    with obstacles.check():
+        memory.require_enough(site.workers, options.memory, site.memory, where, advice)
+    with obstacles.check():
+        ulimits.require_for_scheduler(max(nodes) * site.workers)
     if options.batch_site is None:
         total = options.memory * site.workers if options.memory else site.memory
         site = options.with_scratch(site.model_copy(update={"memory": total}))
@@ -177,23 +209,38 @@ def _in_allocation(
         progress.note(f"Using {describe(count)}")
         return batch_cluster(site, StepLauncher(site, allocation, folder), count, folder, progress)
 
-    return Placement(nodes, start, describe, one_walltime=True, cache=site.cache)
+    return Placement(
+        nodes,
+        start,
+        describe,
+        partial(_workers_of, site),
+        one_walltime=True,
+        cache=site.cache,
+        deadline=allocation.deadline,
+    )
 
 
-def _on_this_machine(options: NodeOptions, progress: Progress) -> Placement:
+def _on_this_machine(options: NodeOptions, progress: Progress, obstacles: Obstacles) -> Placement:
     total = memory.for_local_workers()
     threads = options.threads or 1
     that_fit = total // (options.memory or ENOUGH_MEMORY * threads)
     nodes = options.nodes or [max(1, min(usable_cores() // threads, that_fit, 8))]
-    if max(nodes) > _MOST_LOCAL_WORKERS:
-        raise UsageError(f"--nodes must be at most {_MOST_LOCAL_WORKERS} without a --site")
+    with obstacles.check():
+        if max(nodes) > _MOST_LOCAL_WORKERS:
+            raise UsageError(f"--nodes must be at most {_MOST_LOCAL_WORKERS} without a --site")
     most = total // (options.memory or LEAST_MEMORY)
     advice = f"lower --nodes to {most}" if most else "use a machine with more memory"
-    memory.require_enough(max(nodes), options.memory, total, "this machine", advice)
-    ulimits.require_for_workers(
-        max(nodes), threads, max(nodes), ulimits.hard_limits(), "this machine"
-    )
-    ulimits.require_for_scheduler(max(nodes))
+    with obstacles.check():
+        memory.require_enough(max(nodes), options.memory, total, "this machine", advice)
+    with obstacles.check():
+        limits = ulimits.hard_limits()
+        ulimits.require_for_workers(max(nodes), threads, max(nodes), limits, "this machine")
+    with obstacles.check():
+        ulimits.require_for_scheduler(max(nodes))
+
+    def workers(count: int) -> Workers:
+        cores = min(count * threads, usable_cores())
+        return Workers(count, threads, options.memory or total // count, hosts=1, cores=cores)
 
     def describe(count: int) -> str:
         workers = f"{words.workers(count, threads)} on this machine"
@@ -203,8 +250,8 @@ def _on_this_machine(options: NodeOptions, progress: Progress) -> Placement:
 
     def start(count: int, folder: Path) -> Started:
         progress.note(f"Starting {describe(count)}")
-        memory.note_if_tight(options.memory or total // count, threads, progress)
+        memory.note_if_tight(workers(count).memory, threads, progress)
         log = folder / "workers.log"
         return local_cluster(count, log, options.memory, options.scratch, threads)
 
-    return Placement(nodes, start, describe, remote=False)
+    return Placement(nodes, start, describe, workers, remote=False)

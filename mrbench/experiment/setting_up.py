@@ -12,6 +12,7 @@ from mrbench.errors import UsageError
 from mrbench.experiment import grid, provenance
 from mrbench.experiment.datasets import Datasets
 from mrbench.experiment.grid import Point
+from mrbench.experiment.obstacles import REFUSING, Obstacles
 from mrbench.experiment.options.commands import RunOptions, TuneOptions
 from mrbench.experiment.options.values import GivenSite
 from mrbench.experiment.oracle import Oracle
@@ -40,12 +41,17 @@ class Experiment:
     progress: Progress
 
     @classmethod
-    def of(cls, options: RunOptions, submitted_to: Placement | None = None) -> Self:
+    def of(
+        cls,
+        options: RunOptions,
+        submitted_to: Placement | None = None,
+        obstacles: Obstacles = REFUSING,
+    ) -> Self:
         """Set up a run that this process drives, or one that is to be submitted as a job."""
         progress = Progress(quiet=not options.progress)
         queries = QuerySet(options, options.data)
         settings = _settings(options, queries)
-        placement = submitted_to or place(options, progress)
+        placement = submitted_to or place(options, progress, obstacles)
         cache = options.cache_folder(placement.cache)
         _require_separate_folders(options, cache)
         if options.out:
@@ -58,8 +64,10 @@ class Experiment:
 
         datasets = Datasets(options, cache, queries.workload, progress)
         points = grid.points(options, datasets.sizes, placement.nodes)
-        require_feasible_counts(points, queries, datasets.split_anywhere, submitted_to is None)
-        datasets.require_space(point.sf for point in points)
+        with obstacles.check():
+            require_feasible_counts(points, queries, datasets.split_anywhere, submitted_to is None)
+        with obstacles.check():
+            datasets.require_space(point.sf for point in points)
         return cls(options, settings, queries, datasets, placement, points, oracle, cache, progress)
 
     def command(self) -> list[str] | None:

@@ -8,8 +8,10 @@ from platform import python_version
 
 from distributed import Client
 
+from mrbench.cgroups import usable_cores, usable_memory
 from mrbench.cluster.base import Cluster
 from mrbench.errors import MrbenchError, SiteError
+from mrbench.resources import Workers
 
 _REJOIN_S = 120
 # Tasks and tables pass between the driver and the workers in these packages' own forms.
@@ -23,6 +25,16 @@ class DaskCluster(Cluster):
         super().__init__(kind, nodes)
         self.client = client
         self.workers = workers
+
+    def workers_on(self, nodes: int) -> Workers:
+        """Describe the workers of so many of its nodes, as if all were like the smallest."""
+        present = self.client.scheduler_info(n_workers=-1)["workers"].values()
+        count = nodes * self.workers // self.nodes
+        threads = min(each["nthreads"] for each in present)
+        memory = min(each["memory_limit"] or usable_memory() for each in present)
+        if self.kind == "local":
+            return Workers(count, threads, memory, 1, min(count * threads, usable_cores()))
+        return Workers(count, threads, memory, nodes, count * threads)
 
     def restore(self) -> None:
         """Return when all the workers are there, and no others."""

@@ -15,6 +15,7 @@ from mrbench.engines.dask.cluster.base import DaskCluster, hosts_of
 from mrbench.engines.dask.cluster.batch import BatchCluster
 from mrbench.engines.dask.private import cluster_workers, config
 from mrbench.errors import MrbenchError, UsageError
+from mrbench.resources import Workers
 
 _PAUSE_S = 60
 
@@ -65,6 +66,10 @@ class HeldCluster:
         """Start Dask's dashboard, and return a link that holds its token."""
         with config.applied():
             return dashboard.link(self._open.client)
+
+    def workers_on(self, nodes: int) -> Workers:
+        """Describe the workers that a run on so many of the nodes would have."""
+        return self._open.workers_on(nodes)
 
     def resize(self, nodes: int) -> Self:
         """Get more nodes from the queue, or give some back. Local workers are all restarted."""
