@@ -13,10 +13,10 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
-from filelock import FileLock, Timeout
 
 from mrbench.errors import UsageError
 from mrbench.files import atomically, writing_to
+from mrbench.locks import FolderLock
 from mrbench.records.answers import write_answer
 from mrbench.records.format import (
     FORMAT_VERSION,
@@ -71,16 +71,18 @@ def _judged(row: dict[str, Any], status: Status, reason: str | None) -> dict[str
 class Store:
     """A results folder that is open for writing."""
 
-    def __init__(self, folder: Path, manifest: dict[str, Any]) -> None:
+    def __init__(self, folder: Path, manifest: dict[str, Any], lock: FolderLock) -> None:
         self.folder = folder
         #: How many executions have been stored since it was opened, the peers' included.
         self.added = 0
         self._manifest = manifest
+        self._lock = lock
         self._environments: dict[str, int] = {}  # their numbers, by their JSON
         self._last_files: dict[str, RecordFile | None] = {}  # of `stages` and `tasks`
 
     def add(self, execution: Execution) -> None:
         """Store an execution. Its row in `queries` goes last: until then, it does not exist."""
+        self._lock.require_held()
         number = last_number(self.folder, "queries") + 1
         environment = self._store_environment(execution.environment)
         row = execution.row | {"execution": number, "environment": environment}
@@ -91,6 +93,7 @@ class Store:
 
     def add_baseline(self, row: dict[str, Any]) -> None:
         """Store an execution of a peer."""
+        self._lock.require_held()
         self._add_row("baselines", pa.Table.from_pylist([row], SCHEMAS["baselines"]))
 
     def add_held(self, execution: int, seconds: float) -> None:
@@ -103,6 +106,7 @@ class Store:
             self._change(execution, lambda row: _judged(row, "wrong", reason))
 
     def _change(self, execution: int, change: Callable[[dict[str, Any]], dict[str, Any]]) -> None:
+        self._lock.require_held()
         file = file_with(execution, record_files(self.folder / "queries"))
         assert file is not None
         rows = read_file(file, "queries").to_pylist()
@@ -235,12 +239,13 @@ def open_store(
     merging: bool = True,
 ) -> Iterator[Store]:
     """Lock a folder for writing, and with `merging` merge its files if the block ends normally."""
+
+    def refuse() -> None:
+        raise UsageError(f"another mrbench is writing to {folder}")
+
     with writing_to(folder):
         folder.mkdir(parents=True, exist_ok=True)
-        try:
-            lock = FileLock(folder / ".lock").acquire(blocking=False)
-        except Timeout:
-            raise UsageError(f"another mrbench is writing to {folder}") from None
+        lock = FolderLock(folder).acquire(if_in_use=refuse)
     with lock:
         require_usable(folder, settings)
         manifest = {
@@ -255,8 +260,9 @@ def open_store(
             _write_json(manifest, folder / MANIFEST)
         with writing_to(folder):
             undo_broken_merge(folder)
-        yield Store(folder, manifest)
+        yield Store(folder, manifest, lock)
         if merging:
+            lock.require_held()
             merge(folder)
 
 

@@ -63,7 +63,7 @@ def interrupted(folder, count, ending=KeyboardInterrupt):
 
 
 def names(folder):
-    files = (path for path in folder.rglob("*") if path.is_file() and path.name != ".lock")
+    files = (path for path in folder.rglob("*") if path.is_file())
     return sorted(str(path.relative_to(folder)) for path in files)
 
 

@@ -8,18 +8,18 @@ import json
 import math
 import shutil
 import tempfile
-from contextlib import AbstractContextManager, suppress
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
 from importlib.metadata import version
 from pathlib import Path
 from typing import Any
 
-from filelock import FileLock, Timeout
 from rich.filesize import decimal as readable
 
 from mrbench.errors import UsageError
 from mrbench.files import atomically, publish, writing_to
+from mrbench.locks import FolderLock
 from mrbench.progress import Progress
 from mrbench.queries.base import Executor
 from mrbench.queries.tpch.data.discover import open_dataset
@@ -148,14 +148,10 @@ class Recipe:
             return [write_part(whole, tick=tick)]
 
 
-def _lock(folder: Path, progress: Progress) -> AbstractContextManager[object]:
+def _lock(folder: Path, progress: Progress) -> FolderLock:
     folder.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(folder / ".mrbench-lock")
-    try:
-        return lock.acquire(blocking=False)
-    except Timeout:
-        progress.note(f"Waiting for another mrbench that is generating {folder}")
-        return lock.acquire()
+    note = f"Waiting for another mrbench that is generating {folder}"
+    return FolderLock(folder).acquire(if_in_use=partial(progress.note, note))
 
 
 def _size_and_time(path: Path) -> list[int]:

@@ -1,0 +1,87 @@
+"""Keeps a second mrbench from writing to a folder, on any file system.
+
+`flock` fails on Cray's DVS and some NFS mounts, and under Lustre's `localflock` it holds on one
+host only. So a lock is a lease: a file that its holder keeps touching, and removes at the end.
+"""
+
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+from typing import Self
+
+from filelock import SoftFileLease, Timeout
+
+from mrbench.errors import MrbenchError
+
+_NAME = ".mrbench-lease"
+_LEASE_S = 30  # a holder on another host is taken for dead after so long without a renewal
+_RENEWAL_S = 1
+_POLL_S = 0.1
+
+
+class FolderLock:
+    """The right to write to a folder. After `acquire`, a `with` block releases it."""
+
+    def __init__(self, folder: Path) -> None:
+        self._path = folder.absolute() / _NAME
+        self._lease = SoftFileLease(
+            self._path, lease_duration=_LEASE_S, heartbeat_interval=_RENEWAL_S, thread_local=False
+        )
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self._lease.release()
+
+    def acquire(self, if_in_use: Callable[[], None]) -> Self:
+        """Wait for the lock. `if_in_use` is called once its holder proves alive, and may raise."""
+        began = time.monotonic()
+        first_renewal = self._last_renewal()
+        is_in_use = False
+        while not self._try():
+            time.sleep(_POLL_S)
+            renewal = self._last_renewal()
+            if is_in_use or renewal is None:
+                continue
+            if renewal != first_renewal:
+                is_in_use = True
+                if_in_use()
+            elif time.monotonic() - began > _LEASE_S and self._lease.owner is None:
+                # Its holder was killed before it wrote its name. filelock would wait for ever.
+                self._lease.force_break()
+        return self
+
+    def require_held(self) -> None:
+        """Refuse to go on if the lock went to another process while this one stood still."""
+        owner = self._lease.owner
+        if not self._path.exists() or (owner and owner.token != self._lease.token):
+            raise MrbenchError(
+                f"this run no longer has the lock on {self._path.parent}: another mrbench took it "
+                "while this one was suspended, or it was deleted"
+            )
+
+    def is_in_use(self) -> bool:
+        """Say whether a process holds the lock. One killed on another host does for 30 s more."""
+        renewal = self._last_renewal()
+        if renewal is None or time.time() - renewal > _LEASE_S:
+            return False
+        # Only by trying does filelock tell of a holder that has died on this host.
+        with suppress(OSError), self:
+            return not self._try()
+        return True
+
+    def _try(self) -> bool:
+        try:
+            self._lease.acquire(blocking=False)
+        except Timeout:
+            return False
+        return True
+
+    def _last_renewal(self) -> float | None:
+        try:
+            with self._path.open("rb"):  # NFS may answer from its cache unless the file is opened
+                return self._path.stat().st_mtime
+        except FileNotFoundError:
+            return None

@@ -1,0 +1,87 @@
+"""Locks on folders, with holders that are real processes on a file system without `flock`."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+
+import pytest
+
+from mrbench import locks
+from mrbench.errors import MrbenchError
+from mrbench.locks import FolderLock
+from mrbench.records.store import open_store
+
+LEASE_S = 1.5
+HOLDER = f"""
+import fcntl, pathlib, socket, sys
+def flock(*_):
+    raise OSError(524, "Unknown error 524")
+fcntl.flock = flock
+socket.gethostname = lambda: sys.argv[2]
+from mrbench import locks
+locks._LEASE_S, locks._RENEWAL_S = {LEASE_S}, 0.05
+with locks.FolderLock(pathlib.Path(sys.argv[1])).acquire(sys.exit) as lock:
+    print(flush=True)
+    sys.stdin.read()
+    lock.require_held()
+"""
+
+
+@pytest.fixture
+def hold(tmp_path, monkeypatch):
+    monkeypatch.setattr(locks, "_LEASE_S", LEASE_S)
+    started = []
+
+    def hold(host):
+        pipes = dict.fromkeys(["stdin", "stdout", "stderr"], subprocess.PIPE)
+        command = [sys.executable, "-c", HOLDER, tmp_path, host]
+        started.append(subprocess.Popen(command, text=True, **pipes))
+        assert started[0].stdout.readline() == "\n"
+        return started[0]
+
+    yield hold
+    with started[0] as holder:
+        holder.kill()
+
+
+def test_a_writer_waits_for_a_live_holder_on_another_host(hold, tmp_path):
+    holder = hold("elsewhere")
+    assert FolderLock(tmp_path).is_in_use()
+    with FolderLock(tmp_path).acquire(if_in_use=holder.communicate):
+        assert holder.returncode == 0
+    assert not any(tmp_path.iterdir())
+
+
+def test_a_holder_that_was_killed_here_is_seen_to_be_dead(hold, tmp_path):
+    holder = hold(socket.gethostname())
+    holder.kill()
+    holder.wait()
+    assert not FolderLock(tmp_path).is_in_use()
+
+
+def test_a_silent_holder_elsewhere_loses_the_lock_and_writes_no_more(hold, tmp_path):
+    holder = hold("elsewhere")
+    holder.send_signal(signal.SIGSTOP)
+    os.waitpid(holder.pid, os.WUNTRACED)
+    with FolderLock(tmp_path).acquire(if_in_use=pytest.fail) as lock:
+        holder.send_signal(signal.SIGCONT)
+        assert "no longer has the lock" in holder.communicate()[1]
+        lock.require_held()
+
+
+def test_a_lock_that_names_no_holder_expires(tmp_path, monkeypatch):
+    monkeypatch.setattr(locks, "_LEASE_S", 0.2)
+    monkeypatch.setattr(locks, "_RENEWAL_S", 0.1)
+    (tmp_path / locks._NAME).touch()
+    with FolderLock(tmp_path).acquire(if_in_use=pytest.fail) as lock:
+        lock.require_held()
+
+
+def test_a_store_that_has_lost_its_lock_stores_nothing(tmp_path):
+    with open_store(tmp_path, {}, merging=False) as store:
+        (tmp_path / locks._NAME).unlink()
+        with pytest.raises(MrbenchError, match="no longer has the lock"):
+            store.add_baseline({})
+    assert not (tmp_path / "baselines").exists()
