@@ -42,7 +42,7 @@ import json, logging, sys, dask, mrbench
 def flat(settings, prefix=""):
     found = {}
     for key, value in settings.items():
-        name = prefix + key
+        name = prefix + key.replace("_", "-")  # Dask takes either, and a variable has only "_"
         found |= flat(value, f"{name}.") if isinstance(value, dict) else {name: value}
     return found
 
