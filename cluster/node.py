@@ -4,6 +4,7 @@ import time
 from dataclasses import dataclass, field
 
 from mrbench.cluster.base import Stopwatch
+from mrbench.cluster.jobs import NOT_LISTED_YET
 from mrbench.cluster.schedulers import JobState
 
 
@@ -34,9 +35,11 @@ class Node:
 
     def update_running_time(self, state: JobState | None) -> None:
         """Correct its running time by what the queue has just said."""
-        if state is None:
+        if state is None or state == NOT_LISTED_YET:
             return
-        if state.phase == "waiting" and not state.elapsed:
+        # Slurm resets its count as soon as it requeues a job, while that is still ending.
+        is_requeued = state.phase == "ending" and state.elapsed == 0
+        if is_requeued or (state.phase == "waiting" and not state.elapsed):
             if self.has_worked:
                 self.earlier_s = self.node_seconds()
             self.running = Stopwatch(1)

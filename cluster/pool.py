@@ -5,12 +5,12 @@ import os
 import time
 from collections import Counter
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import Any, Generic, TypeVar
 
 from mrbench import signals
-from mrbench.cluster import keys, memory
+from mrbench.cluster import jobs, keys, memory
 from mrbench.cluster.daemons import Daemons
 from mrbench.cluster.launchers import Launcher
 from mrbench.cluster.node import Node
@@ -27,6 +27,7 @@ D = TypeVar("D", bound=Daemons)
 _EXIT_GRACE_S = 3  # for jobs to end by themselves before they are cancelled
 _CLEAN_UP_S = 30  # kept at the end of the driver's own walltime
 _QUEUE_SILENCE_S = 900  # a batch system may be restarting
+_LOG_DELIVERY_S = 60
 
 
 class NodePool(Generic[D]):
@@ -78,8 +79,8 @@ class NodePool(Generic[D]):
 
     def describe(self) -> dict[str, Any]:
         """Return the site and the jobs, for the record of a measurement."""
-        jobs = [self._launcher.label(node.name) for node in self._nodes]
-        return {"site": self._site.model_dump(mode="json"), "jobs": jobs}
+        labels = [self._launcher.label(node.name) for node in self._nodes]
+        return {"site": self._site.model_dump(mode="json"), "jobs": labels}
 
     def release(self, failure: BaseException | None) -> None:
         """Give the jobs a moment to clean up and end, and then cancel those that are left."""
@@ -146,8 +147,11 @@ class NodePool(Generic[D]):
                         f"this job's walltime ends, and nodes wait: {_summary(awaited)}"
                     )
                 if time.time() >= next_poll:
-                    for node, state in zip(awaited, self._poll(awaited), strict=True):
-                        self._review(node, state, began)
+                    states = zip(awaited, self._poll(awaited), strict=True)
+                    if lost := [
+                        node for node, state in states if self._is_lost(node, state, began)
+                    ]:
+                        self._replace(lost)
                     update(self.size - len(awaited), _summary(awaited))
                     # Ever more seldom, to spare the batch system during a long wait.
                     next_poll = time.time() + min(30, 1 + (time.time() - began) / 20)
@@ -155,9 +159,10 @@ class NodePool(Generic[D]):
                 self._start_missing()
         if SCHEDULERS[self._site.scheduler].reports_elapsed:
             self._poll(self._nodes)  # some may have started since the last poll
+            self._incomplete()  # they run, whatever a cached listing says
 
-    def _review(self, node: Node, state: JobState | None, began: float) -> None:
-        """Go on waiting for a node that lacks workers, or replace it, or give up."""
+    def _is_lost(self, node: Node, state: JobState | None, began: float) -> bool:
+        """Return whether a node that lacks workers will get none. Raise if the wait is in vain."""
         site = self._site
         label = self._launcher.label(node.name)
         now = time.time()
@@ -167,7 +172,7 @@ class NodePool(Generic[D]):
             if now - max(began, node.last_answer) > min(_QUEUE_SILENCE_S, site.queue_timeout):
                 tail = log_tail(self._launcher.logs(node.name))
                 raise SiteError(f"{site.scheduler} does not answer about {label}.\n{tail}")
-            return
+            return False
         node.last_answer = now
         if state.phase == "waiting":
             node.incomplete_since = None
@@ -176,40 +181,56 @@ class NodePool(Generic[D]):
                     f"{label} did not start within queue_timeout, "
                     f"{clock(site.queue_timeout)}. The queue says: {_summary([node])}"
                 )
-        elif state.phase == "running":
+            return False
+        # An ending job may be requeued, and does not yet say how it ended.
+        if state.phase == "running" or (state.phase == "ending" and not node.has_worked):
             node.incomplete_since = node.incomplete_since or now
-            if now - node.incomplete_since > site.startup_timeout:
-                self._replace(node, None)
-        # Believed at the second poll: a new job may not be listed yet, nor a dead one's log back.
-        elif previous and previous.phase == state.phase:
-            self._replace(node, state)
+            return now - node.incomplete_since > site.startup_timeout
+        # Believed at the second poll, by when a shared file system should show its log.
+        return previous is not None and previous.phase == state.phase
 
-    def _replace(self, node: Node, ending: JobState | None) -> None:
-        """Remove a node, so that another is started. `ending` is None if its job still runs."""
-        if not node.has_worked:  # another would only fail again
-            raise self._start_failure(node, ending)
-        self._progress.note(f"Replacing {self._launcher.label(node.name)}, which has lost workers")
-        self._remove([node])
-        # A held cluster's job may have ended so long ago that the queue has forgotten it.
-        deadline = self._launcher.deadline(node.running.since)
-        if deadline and ending and ending.elapsed is None:
-            node.running.until = min(node.running.stop(), deadline)
+    def _replace(self, lost: list[Node]) -> None:
+        """Remove nodes, so that others are started."""
+        for node in lost:
+            if not (node.has_worked or (node.state and node.state.evicted)):
+                raise self._start_failure(node)  # another would only fail again
+        for node in lost:
+            label = self._launcher.label(node.name)
+            self._progress.note(f"Replacing {label}, which has lost workers")
+        self._remove(lost)
+        for node in lost:
+            # A held cluster's job may have ended so long ago that the queue has forgotten it.
+            deadline = self._launcher.deadline(node.running.since)
+            last = node.state
+            if deadline and last and last.phase != "running" and last.elapsed is None:
+                node.running.until = min(node.running.stop(), deadline)
 
-    def _start_failure(self, node: Node, ending: JobState | None) -> SiteError:
+    def _last_words(self, node: Node) -> str:
+        """Return the end of a failed node's log. Where that comes late, end its job and wait."""
+        if SCHEDULERS[self._site.scheduler].delivers_logs_late and not self._launcher.reserved:
+            with suppress(MrbenchError):  # the release tries again, and reports it
+                self._stop([node])
+            for _ in jobs.polls(_LOG_DELIVERY_S):
+                if any(path.stat().st_size for path in self._launcher.logs(node.name)):
+                    time.sleep(1)  # for the second of its output and its errors
+                    break
+        return log_tail(self._launcher.logs(node.name))
+
+    def _start_failure(self, node: Node) -> SiteError:
         """Return the error that says why a node never joined."""
         site = self._site
-        tail = log_tail(self._launcher.logs(node.name))
+        tail = self._last_words(node)
         no_route = (
             f"and its workers did not connect to {self.daemons.address} as they must. "
             f"Check `interface` (now {site.interface or 'unset'}) and "
             f"`scheduler_options: interface` (now {site.scheduler_options.interface or 'unset'})"
         )
-        if ending is None:
+        if node.state is None or node.state.phase == "running":
             fault = f"ran for startup_timeout, {site.startup_timeout:g} s, {no_route}"
         elif "timed out" in tail.lower():
             fault = f"ran, {no_route}"
         else:
-            fault = f"ended at its start: {ending.text}"
+            fault = f"ended at its start: {node.state.text}"
         return SiteError(f"{self._launcher.label(node.name)} {fault}.\n{tail}")
 
     def _check_hosts(self) -> None:

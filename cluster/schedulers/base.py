@@ -4,15 +4,19 @@ import os
 import re
 import subprocess
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, ClassVar, Literal
+
+import psutil
 
 from mrbench.cluster.site import Site
 from mrbench.errors import SiteError, UsageError
 
 _COMMAND_TIMEOUT_S = 120
 _DRIVER_MEMORY = 4 << 30
+# After such an error, the request may have arrived and only the answer been lost.
+_LOST_ANSWER = r"(?i)time[d ]*out|connection|communicat"
 
 
 @dataclass(frozen=True)
@@ -25,7 +29,7 @@ class Request:
     driver_only: bool = False  # a small job that runs no workers, and submits theirs
 
 
-@dataclass(frozen=True)
+@dataclass(unsafe_hash=True)
 class JobHandle:
     """All that it takes to find a submitted job again."""
 
@@ -34,19 +38,38 @@ class JobHandle:
     name: str
     where: tuple[str, ...] = ()  # options that name another cluster or schedd
     driver: bool = False  # it runs mrbench itself, and not only workers
+    #: Until this time a cached listing may lack the job. It is 0 once the job has been listed.
+    expected_until: float = field(default=0, compare=False)
 
 
 @dataclass(frozen=True)
 class JobState:
     """What the queue says of a job."""
 
-    phase: Literal["waiting", "running", "broken", "ended"]  # a broken job still needs cancelling
+    # A broken job still needs cancelling. So does one that is ending: it may be requeued.
+    phase: Literal["waiting", "running", "broken", "ending", "ended"]
     text: str  # the state in the batch system's own terms
     name: str | None = None
     elapsed: int | None = None  # the seconds that it has run, by the batch system's own count
+    evicted: bool = (
+        False  # it ended for another job's sake or with its node, by no fault of its own
+    )
 
 
 GONE = JobState("ended", "no longer in the queue")
+
+#: Jobs by their ids. None stands for a queue that did not answer.
+Listing = dict[str, JobState] | None
+
+
+class NoJobId(SiteError):
+    """A reply to a submission that names no job. There may be one all the same."""
+
+    def __init__(self, command: str, script: Path, reply: subprocess.CompletedProcess[str]) -> None:
+        self.said = "\n".join(filter(None, [reply.stderr.strip(), reply.stdout.strip()]))
+        self.is_refusal = reply.returncode > 0 and not re.search(_LOST_ANSWER, self.said)
+        verb = "refused" if self.is_refusal else "gave no job id for"
+        super().__init__(f"{command} {verb} {script}: {self.said or 'it gave no reason'}")
 
 
 @dataclass(frozen=True)
@@ -59,7 +82,7 @@ class Queue:
 
 
 class Scheduler:
-    """A batch system. A subclass sets the names below, and has `header` and `state`."""
+    """A batch system. A subclass sets the names below, and has `header` and `_listing`."""
 
     name: ClassVar[str]  # in a site file, and of its example in the folder above
     unique_command: ClassVar[str]  # a command that only this system has
@@ -70,6 +93,9 @@ class Scheduler:
     cancel_command: ClassVar[str]
     # Finds `job_id` in the reply to a submission. Match the whole sentence: sites add banners.
     job_id_pattern: ClassVar[str]
+    # The starts of the names of variables that would change how its commands read or reply.
+    dropped_variables: ClassVar[tuple[str, ...]] = ()
+    delivers_logs_late: ClassVar[bool] = False  # whether a job's log comes only after its end
     directives_are_mapping: ClassVar[bool] = False  # whether job_extra_directives is one
     reports_elapsed: ClassVar[bool] = False  # whether its states have `elapsed`
     # The seconds in each field of a walltime of one field, and of two.
@@ -79,13 +105,24 @@ class Scheduler:
         """Return the directives of a job's script."""
         raise NotImplementedError
 
-    def state(self, handle: JobHandle) -> JobState | None:
-        """Return a job's state, or None if the queue did not answer."""
-        raise NotImplementedError
-
     def states(self, handles: Sequence[JobHandle]) -> list[JobState | None]:
-        """Return each job's state. Override this, and not `state`, if one call lists them all."""
-        return [self.state(handle) for handle in handles]
+        """Return each job's state, from one call, or None if the queue did not answer."""
+        found: dict[JobHandle, JobState] = {}
+        for where, group in _by_where(handles).items():
+            listing = self._listing(where, [handle.id for handle in group])
+            if listing is not None:
+                by_key = {self.key(id): state for id, state in listing.items()}
+                found |= {handle: by_key.get(self.key(handle.id), GONE) for handle in group}
+        return [found.get(handle) for handle in handles]
+
+    def find(self, name: str, where: tuple[str, ...]) -> Listing:
+        """Return this user's jobs of this name."""
+        listing = self._listing(where, [])
+        return listing and {id: state for id, state in listing.items() if state.name == name}
+
+    def key(self, id: str) -> str:
+        """Return the part of a job's id that all of the system's commands write alike."""
+        return id
 
     def queue(self, site: Site) -> Queue | None:
         """Return the limits of the site's queue, where they can be read."""
@@ -102,26 +139,35 @@ class Scheduler:
     def submit(self, site: Site, request: Request, script: Path) -> JobHandle:
         """Submit a script. Its logs go beside it, so that no directive has to hold a path."""
         reply = self._submit(site, request, script)
-        match = re.search(self.job_id_pattern, reply.stdout, re.MULTILINE)
-        if reply.returncode or not match:
-            said = "\n".join(filter(None, [reply.stderr.strip(), reply.stdout.strip()]))
-            raise SiteError(
-                f"{self.submit_command} refused {script}: {said or 'it gave no reason'}"
-            )
-        return JobHandle(self.name, match["job_id"], request.name, self._where(site, match))
+        # Whatever its status: a wrapper may fail after the real command has succeeded.
+        matches = list(re.finditer(self.job_id_pattern, reply.stdout, re.MULTILINE))
+        if len(matches) != 1:
+            raise NoJobId(self.submit_command, script, reply)
+        return JobHandle(
+            self.name, matches[0]["job_id"], request.name, self.where(site, matches[0])
+        )
 
-    def cancel(self, handle: JobHandle) -> None:
-        self.call(self.cancel_command, *handle.where, handle.id)
+    def where(self, site: Site, reply: re.Match[str] | None = None) -> tuple[str, ...]:
+        """Return the options with which other commands find a job that was submitted."""
+        return tuple(site.cancel_command_extra)
+
+    def cancel(self, handles: Sequence[JobHandle]) -> bool:
+        """Cancel the jobs in one call, and return whether the system agreed for all of them."""
+        statuses = [
+            self.call(self.cancel_command, *where, *(handle.id for handle in group)).returncode
+            for where, group in _by_where(handles).items()
+        ]
+        return not any(statuses)
 
     def parse_walltime(self, text: object) -> int:
         """Return the seconds in [D-]H:M:S, or in a shorter form as this system reads it."""
         match = re.fullmatch(r"(?:(\d{1,3})-)?(\d{1,8}(?::[0-5]?\d){0,2})", str(text))
         if match:
-            fields = [int(field) for field in match[2].split(":")]
+            fields = [int(each) for each in match[2].split(":")]
             is_short = len(fields) < 3 and not match[1]
             units = self.walltime_units[len(fields) - 1] if is_short else (3600, 60, 1)
             seconds = 86_400 * int(match[1] or 0)
-            seconds += sum(field * unit for field, unit in zip(fields, units, strict=False))
+            seconds += sum(count * unit for count, unit in zip(fields, units, strict=False))
             if seconds >= 60:
                 return seconds
         raise UsageError(f"walltime must be a minute or more, such as 01:30:00, not {text!r}")
@@ -146,18 +192,31 @@ class Scheduler:
             cause = missing if isinstance(error, FileNotFoundError) else str(error)
             return subprocess.CompletedProcess(command, 127, "", cause)
 
+    def _listing(self, where: tuple[str, ...], ids: list[str]) -> Listing:
+        """List at least these jobs, as far as they exist. With no ids, list this user's alone."""
+        raise NotImplementedError
+
     def _submit(
         self, site: Site, request: Request, script: Path
     ) -> subprocess.CompletedProcess[str]:
         command = [self.submit_command, *site.submit_command_extra, script.name]
         return self.call(*command, cwd=script.parent)
 
-    def _where(self, site: Site, reply: re.Match[str]) -> tuple[str, ...]:
-        """Return the options with which other commands find the job that was submitted."""
-        return tuple(site.cancel_command_extra)
-
     def _environment(self) -> dict[str, str]:
-        return dict(os.environ)
+        dropped = self.dropped_variables
+        return {name: value for name, value in os.environ.items() if not name.startswith(dropped)}
+
+
+def _by_where(handles: Sequence[JobHandle]) -> dict[tuple[str, ...], list[JobHandle]]:
+    groups: dict[tuple[str, ...], list[JobHandle]] = {}
+    for handle in handles:
+        groups.setdefault(handle.where, []).append(handle)
+    return groups
+
+
+def user() -> str:
+    """Return the name of the user who owns our jobs. $USER may be another's after `su`."""
+    return str(psutil.Process().username())
 
 
 def job_options(

@@ -1,17 +1,11 @@
 """HTCondor."""
 
+import re
 from dataclasses import replace
 from typing import ClassVar
 
 from mrbench.cluster.jobqueue import htcondor_commands
-from mrbench.cluster.schedulers.base import (
-    GONE,
-    JobHandle,
-    JobState,
-    Request,
-    Scheduler,
-    job_options,
-)
+from mrbench.cluster.schedulers.base import JobState, Listing, Request, Scheduler, job_options, user
 from mrbench.cluster.site import Site
 
 _STATES = {
@@ -20,7 +14,7 @@ _STATES = {
     "3": JobState("ended", "removed"),
     "4": JobState("ended", "completed"),
     "5": JobState("broken", "held: see `condor_q -hold`"),
-    "6": JobState("ended", "transferring output"),
+    "6": JobState("ending", "transferring output"),
     "7": JobState("waiting", "suspended"),
 }
 
@@ -59,11 +53,10 @@ class HTCondor(Scheduler):
         ending = ["Executable = /bin/bash", f'Arguments = "{arguments}"', "Queue", ""]
         return "\n".join([self.header(site, request), "", *ending])
 
-    def state(self, handle: JobHandle) -> JobState | None:
-        reply = self.call("condor_q", *handle.where, handle.id, "-af", "JobStatus", "JobBatchName")
+    def _listing(self, where: tuple[str, ...], ids: list[str]) -> Listing:
+        fields = ["-af", "ClusterId", "JobStatus", "JobBatchName"]
+        reply = self.call("condor_q", *where, *(ids or [user()]), *fields)
         if reply.returncode:
             return None
-        if not reply.stdout.strip():
-            return GONE
-        code, _, name = reply.stdout.strip().partition(" ")
-        return replace(_STATES[code], name=name) if code in _STATES else None
+        rows = re.findall(r"^(\d+) ([1-7]) (.*)", reply.stdout, re.MULTILINE)
+        return {id: replace(_STATES[code], name=name) for id, code, name in rows}

@@ -1,17 +1,11 @@
 """IBM LoadLeveler, for which dask-jobqueue has no job class."""
 
+import re
 from pathlib import Path
 from typing import Any, ClassVar
 
 from mrbench.cluster.jobqueue import DEFAULTS, Job, Status, add_defaults, directives, user_settings
-from mrbench.cluster.schedulers.base import (
-    GONE,
-    JobHandle,
-    JobState,
-    Request,
-    Scheduler,
-    job_options,
-)
+from mrbench.cluster.schedulers.base import JobState, Listing, Request, Scheduler, job_options, user
 from mrbench.cluster.site import Site
 from mrbench.errors import UsageError
 
@@ -107,16 +101,22 @@ class LoadLeveler(Scheduler):
         except ValueError as error:
             raise UsageError(f"in job_extra_directives, {error}") from None
 
-    def state(self, handle: JobHandle) -> JobState | None:
-        reply = self.call("llq", "-j", handle.id, "-r", "%id", "%st")
+    def key(self, id: str) -> str:
+        # Its commands differ in whether they give the host's domain.
+        return f"{id.partition('.')[0]}.{id.rpartition('.')[2]}"
+
+    def _listing(self, where: tuple[str, ...], ids: list[str]) -> Listing:
+        selection = ["-j", *ids] if ids else ["-u", user()]
+        reply = self.call("llq", *selection, "-r", "%id", "%st", "%jn")
+        rows = re.findall(r"^(\S+)\.\d+!(\w+)!(.*)", reply.stdout, re.MULTILINE)
         # Its exit status for a finished job differs between versions.
-        if "no job status to report" in reply.stdout + reply.stderr:
-            return GONE
-        rows = [line.split("!") for line in reply.stdout.splitlines() if "!" in line]
-        if not rows:
+        if not rows and "no job status to report" not in reply.stdout + reply.stderr:
             return None
-        code = rows[0][1].strip()
-        text = f"{code} ({_MEANINGS[code]})" if code in _MEANINGS else code
-        if code in _ENDED:
-            return JobState("ended", text)
-        return JobState("running" if code == "R" else "waiting", text)
+        return {id: _state(code, name.strip()) for id, code, name in rows}
+
+
+def _state(code: str, name: str) -> JobState:
+    text = f"{code} ({_MEANINGS[code]})" if code in _MEANINGS else code
+    if code in _ENDED:
+        return JobState("ended", text, name)
+    return JobState("running" if code == "R" else "waiting", text, name)

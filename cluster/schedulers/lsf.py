@@ -1,14 +1,14 @@
 """IBM Spectrum LSF."""
 
+import re
 import subprocess
 from pathlib import Path
 from typing import ClassVar
 
 from mrbench.cluster.jobqueue import dask_jobqueue, directives
 from mrbench.cluster.schedulers.base import (
-    GONE,
-    JobHandle,
     JobState,
+    Listing,
     Request,
     Scheduler,
     clock,
@@ -24,6 +24,8 @@ class LSF(Scheduler):
     job_variable = "LSB_JOBID"
     keys: ClassVar = {"project", "ncpus", "mem", "lsf_units", "use_stdin"}
     job_id_pattern = r"^Job <(?P<job_id>\d+)> is submitted"
+    dropped_variables = ("BSUB_QUIET", "BSUB_CHK_RESREQ")  # no reply, and no submission
+    delivers_logs_late = True
     walltime_units: ClassVar = [(60,), (3600, 60)]
 
     def header(self, site: Site, request: Request) -> str:
@@ -34,16 +36,13 @@ class LSF(Scheduler):
             options |= {"ncpus": site.ncpus, "mem": site.mem}
         return directives(dask_jobqueue.lsf.LSFJob, options)
 
-    def state(self, handle: JobHandle) -> JobState | None:
-        reply = self.call("bjobs", "-noheader", "-o", "stat job_name delimiter='|'", handle.id)
-        if "is not found" in reply.stdout + reply.stderr:
-            return GONE
-        code, delimiter, name = reply.stdout.strip().partition("|")
-        if not delimiter:
+    def _listing(self, where: tuple[str, ...], ids: list[str]) -> Listing:
+        fields = "jobid stat job_name delimiter='|'"
+        reply = self.call("bjobs", "-noheader", "-o", fields, *(ids or ["-a"]))
+        rows = re.findall(r"^(\d+)\|(\w+)\|(.*)", reply.stdout, re.MULTILINE)
+        if not rows and not re.search("is not found|No .*job found", reply.stdout + reply.stderr):
             return None
-        if code in ("DONE", "EXIT", "ZOMBI"):
-            return JobState("ended", code, name)
-        return JobState("running" if code == "RUN" else "waiting", code, name)
+        return {id: _state(code, name) for id, code, name in rows}
 
     def _submit(
         self, site: Site, request: Request, script: Path
@@ -52,3 +51,9 @@ class LSF(Scheduler):
         if site.use_stdin:
             return self.call("bsub", cwd=script.parent, input=script.read_text())
         return self.call("bsub", f"./{script.name}", cwd=script.parent)
+
+
+def _state(code: str, name: str) -> JobState:
+    if code in ("DONE", "EXIT", "ZOMBI"):
+        return JobState("ended", code, name)
+    return JobState("running" if code == "RUN" else "waiting", code, name)

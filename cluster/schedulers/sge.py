@@ -1,18 +1,18 @@
 """Grid Engine."""
 
-from collections.abc import Sequence
+import re
 from typing import ClassVar
 from xml.etree import ElementTree
 
 from mrbench.cluster.jobqueue import dask_jobqueue, directives
 from mrbench.cluster.schedulers.base import (
-    GONE,
-    JobHandle,
     JobState,
+    Listing,
     Request,
     Scheduler,
     job_options,
     memory_of,
+    user,
 )
 from mrbench.cluster.site import Site
 
@@ -50,16 +50,16 @@ class SGE(Scheduler):
         options |= {"project": site.project, "resource_spec": site.resource_spec}
         return directives(dask_jobqueue.sge.SGEJob, options)
 
-    def states(self, handles: Sequence[JobHandle]) -> list[JobState | None]:
-        reply = self.call("qstat", "-xml")
+    def _listing(self, where: tuple[str, ...], ids: list[str]) -> Listing:
+        reply = self.call("qstat", "-xml", "-u", user())
+        document = re.search(r"(?s)<job_info\b.*</job_info>", reply.stdout)  # without any banner
+        if reply.returncode or not document:
+            return None
         try:
-            listing = ElementTree.fromstring(reply.stdout)
+            entries = ElementTree.fromstring(document[0]).iter("job_list")
         except ElementTree.ParseError:
-            return [None] * len(handles)
-        if reply.returncode or listing.tag != "job_info":
-            return [None] * len(handles)
-        found = {each.findtext("JB_job_number"): _state(each) for each in listing.iter("job_list")}
-        return [found.get(handle.id, GONE) for handle in handles]
+            return None
+        return {each.findtext("JB_job_number", ""): _state(each) for each in entries}
 
 
 def _state(entry: ElementTree.Element) -> JobState:

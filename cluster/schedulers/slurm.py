@@ -3,15 +3,13 @@
 import os
 import re
 import subprocess
-from collections.abc import Sequence
 from pathlib import Path
 from typing import ClassVar
 
 from mrbench.cluster.jobqueue import dask_jobqueue, directives
 from mrbench.cluster.schedulers.base import (
-    GONE,
-    JobHandle,
     JobState,
+    Listing,
     Queue,
     Request,
     Scheduler,
@@ -21,8 +19,8 @@ from mrbench.cluster.schedulers.base import (
 from mrbench.cluster.site import Site
 from mrbench.errors import SiteError
 
-# While a node boots or is suspended for another job, its start-up deadline must not run.
-_WAITING = ("PENDING", "CONFIGURING", "SUSPENDED", "STOPPED", "REQUEUE", "RESV_DEL_HOLD")
+_EVICTED = ("PREEMPTED", "NODE_FAIL", "BOOT_FAIL")
+_ENDED = ("COMPLETED", "CANCELLED", "FAILED", "TIMEOUT", "OUT_OF_MEMORY", "DEADLINE", *_EVICTED)
 # With these, the partition's limits may not be the job's.
 _OTHER_LIMITS = r"-[Mpq]|--(clusters?|partition|qos|reservation)\b"
 
@@ -48,32 +46,24 @@ class Slurm(Scheduler):
         options["job_mem"] = site.job_mem or f"{site.memory >> 20}M"
         return directives(dask_jobqueue.slurm.SLURMJob, options)
 
-    def states(self, handles: Sequence[JobHandle]) -> list[JobState | None]:
-        listings = {where: self._listing(where) for where in {each.where for each in handles}}
-        states = []
-        for handle in handles:
-            listing = listings[handle.where]
-            states.append(None if listing is None else listing.get(handle.id, GONE))
-        return states
+    def where(self, site: Site, reply: re.Match[str] | None = None) -> tuple[str, ...]:
+        if reply:
+            return (f"--clusters={reply['cluster']}",) if reply["cluster"] else ()
+        named = re.findall(r"(?:-M|--clusters?)[= ]*(\S+)", " ".join(site.job_extra_directives))
+        cluster = named[-1] if named else os.environ.get("SBATCH_CLUSTERS")
+        # Among several clusters, one id may stand for several jobs.
+        return (f"--clusters={cluster}",) if cluster and not re.search(",|^all$", cluster) else ()
 
-    def _listing(self, where: tuple[str, ...]) -> dict[str, JobState] | None:
-        """Return the state of each of this user's jobs by its id, or None if squeue fails."""
+    def _listing(self, where: tuple[str, ...], ids: list[str]) -> Listing:
         options = ["--noheader", "--all", "--states=all", f"--user={os.getuid()}"]
         reply = self.call("squeue", *where, *options, "--format=%i|%T|%r|%M|%j")
         if reply.returncode:
             return None
-        found = {}
         rows = re.findall(r"^(\d+)\|(.*?)\|(.*?)\|(.*?)\|(.*)", reply.stdout, re.MULTILINE)
-        for id, state, reason, used, name in rows:
-            elapsed = self.seconds(used)
-            text = state if reason == "None" else f"{state} ({reason})"
-            if state.startswith(_WAITING):
-                found[id] = JobState("waiting", text, name, elapsed)
-            else:
-                found[id] = JobState(
-                    "running" if state == "RUNNING" else "ended", text, name, elapsed
-                )
-        return found
+        return {
+            id: _state(code, reason, name, self.seconds(used))
+            for id, code, reason, used, name in rows
+        }
 
     def queue(self, site: Site) -> Queue | None:
         if any(re.match(_OTHER_LIMITS, each) for each in site.job_extra_directives):
@@ -134,9 +124,6 @@ class Slurm(Scheduler):
             options += [f"--output={pattern}.out", f"--error={pattern}.err"]
         return self.call("sbatch", *options, script.name, cwd=script.parent)
 
-    def _where(self, site: Site, reply: re.Match[str]) -> tuple[str, ...]:
-        return (f"--clusters={reply['cluster']}",) if reply["cluster"] else ()
-
     def _environment(self) -> dict[str, str]:
         # Filters for the user's own listings would hide our jobs, and the variables of a job
         # that we run in would bind and size the jobs that we submit.
@@ -149,3 +136,15 @@ class Slurm(Scheduler):
             for name, value in os.environ.items()
             if name in kept or not name.startswith(dropped)
         }
+
+
+def _state(code: str, reason: str, name: str, elapsed: int | None) -> JobState:
+    text = code if reason == "None" else f"{code} ({reason})"
+    if code in _ENDED:
+        return JobState("ended", text, name, elapsed, evicted=code in _EVICTED)
+    if code in ("COMPLETING", "STAGE_OUT"):
+        return JobState("ending", text, name, elapsed)
+    if code in ("RUNNING", "RESIZING", "SIGNALING"):
+        return JobState("running", text, name, elapsed)
+    # Also while its node boots or it is suspended: its start-up deadline must not run then.
+    return JobState("waiting", text, name, elapsed)

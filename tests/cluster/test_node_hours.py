@@ -6,6 +6,7 @@ from types import SimpleNamespace
 import pytest
 
 import mrbench
+from mrbench.cluster.jobs import NOT_LISTED_YET
 from mrbench.cluster.node import Node
 from mrbench.cluster.schedulers import JobState
 from mrbench.engines.dask.cluster import local
@@ -30,6 +31,9 @@ def told(phase, elapsed):
         ({10: told("running", 5), 90: told("ended", 30), 95: ENDED}, 30),
         ({10: told("running", 5), 20: told("waiting", 12), 90: told("running", 14)}, 24),
         ({10: told("running", 5), 20: told("waiting", 0), 90: told("running", 4)}, 15 + 14),
+        ({10: told("running", 5), 20: told("ending", 0), 30: told("waiting", 0)}, 15),
+        ({10: told("running", 5), 20: told("ending", 12), 30: told("ended", 12)}, 12),
+        ({10: RUNNING, 20: NOT_LISTED_YET}, 100),
         ({10: RUNNING, 20: None}, 100),
     ],
 )

@@ -122,7 +122,7 @@ def canned(tmp_path, monkeypatch):
     [
         ("slurm", "Submitted batch job 77\n", "77"),
         ("pbs", "4711.pbs-01.site.example\n", "4711.pbs-01.site.example"),
-        ("pbs", "4711\n", "4711"),
+        ("pbs", "Request 4242.front submitted to queue: standard.\n", "4242.front"),
         ("sge", 'Your job 12 ("mrbench-1") has been submitted\n', "12"),
         ("lsf", "Job <771278> is submitted to default queue <short>.\n", "771278"),
         ("htcondor", "Submitting job(s).\n1 job(s) submitted to cluster 305.\n", "305"),
@@ -162,7 +162,7 @@ def test_a_job_on_another_slurm_cluster_is_cancelled_there(canned, tmp_path):
     canned("sbatch", "Submitted batch job 77 on cluster serial\n")
     canned("scancel")
     slurm = SCHEDULERS["slurm"]
-    slurm.cancel(slurm.submit(site_of("slurm"), REQUEST, tmp_path / "job.sh"))
+    slurm.cancel([slurm.submit(site_of("slurm"), REQUEST, tmp_path / "job.sh")])
     assert (tmp_path / "arguments").read_text() == "--clusters=serial 77\n"
 
 
@@ -184,24 +184,30 @@ PBS_JOB = "Job Id: 7.s\n    Job_Name = n\n    job_state = {}\n"
     ("scheduler", "command", "reply", "phase"),
     [
         ("slurm", "squeue", ("7|CONFIGURING|None|0:03|n\n",), "waiting"),
+        ("slurm", "squeue", ("7|COMPLETING|None|0:00|n\n",), "ending"),
+        ("slurm", "squeue", ("7|SPECIAL_EXIT|None|0:00|n\n",), "waiting"),
+        ("slurm", "squeue", ("7|PREEMPTED|None|0:03|n\n",), "ended"),
         ("slurm", "squeue", ("", "Socket timed out", 1), None),
         ("pbs", "qstat", (PBS_JOB.format("Q") + "    comment = Not Run\n\tning\n",), "waiting"),
         ("pbs", "qstat", (PBS_JOB.format("R"),), "running"),
         ("pbs", "qstat", (PBS_JOB.format("C"),), "ended"),
         ("pbs", "qstat", ("", "qstat: Unknown Job Id 7.s", 153), "ended"),
+        ("pbs", "qstat", (PBS_JOB.format("E"),), "ending"),
+        ("pbs", "qstat", ("qstat: Unknown Job Id 7.s\n", "", 153), "ended"),
+        ("pbs", "qstat", ("qstat: 7.s Job has finished, use -x or -H\n", "", 35), "ended"),
         ("pbs", "qstat", ("", "Connection refused", 1), None),
         ("sge", "qstat", ("", "error: commlib error", 1), None),
-        ("lsf", "bjobs", ("PEND|n\n",), "waiting"),
-        ("lsf", "bjobs", ("RUN|n\n",), "running"),
-        ("lsf", "bjobs", ("EXIT|n\n",), "ended"),
+        ("lsf", "bjobs", ("7|PEND|n\n",), "waiting"),
+        ("lsf", "bjobs", ("7|RUN|n\n",), "running"),
+        ("lsf", "bjobs", ("7|EXIT|n\n",), "ended"),
         ("lsf", "bjobs", ("", "Job <7> is not found"), "ended"),
         ("lsf", "bjobs", ("", "LSF is down", 255), None),
-        ("htcondor", "condor_q", ("1 n\n",), "waiting"),
-        ("htcondor", "condor_q", ("2 n\n",), "running"),
-        ("htcondor", "condor_q", ("5 n\n",), "broken"),
+        ("htcondor", "condor_q", ("7 1 n\n",), "waiting"),
+        ("htcondor", "condor_q", ("7 2 n\n",), "running"),
+        ("htcondor", "condor_q", ("7 5 n\n",), "broken"),
         ("htcondor", "condor_q", ("",), "ended"),
         ("htcondor", "condor_q", ("", "Failed to fetch ads", 1), None),
-        ("loadleveler", "llq", ("node1c1.host.eu.7.0!NQ\n",), "waiting"),
+        ("loadleveler", "llq", ("node1c1.host.eu.7.0!NQ!n\n",), "waiting"),
         (
             "loadleveler",
             "llq",
@@ -213,7 +219,8 @@ PBS_JOB = "Job Id: 7.s\n    Job_Name = n\n    job_state = {}\n"
 )
 def test_job_states_and_a_queue_that_does_not_answer(canned, scheduler, command, reply, phase):
     canned(command, *reply)
-    (state,) = SCHEDULERS[scheduler].states([JobHandle(scheduler, "7", "n")])
+    id = "node1c1.7" if scheduler == "loadleveler" else "7"
+    (state,) = SCHEDULERS[scheduler].states([JobHandle(scheduler, id, "n")])
     assert (state and state.phase) == phase
 
 

@@ -71,7 +71,8 @@ def llsubmit(spool, file):
             env={**copied, "LOADL_STEP_ID": f"{name}.0"},
             start_new_session=True,
         ).pid
-    (spool / f"{name}.json").write_text(json.dumps(job))
+    (spool / f"{name}.draft").write_text(json.dumps(job))
+    (spool / f"{name}.draft").rename(spool / f"{name}.json")  # llq may be reading
     print("llsubmit: Processed command file through Submit Filter: /usr/bin/f2", file=sys.stderr)
     print("KBGT60003-I Budget function authenticated bu0701.")
     print(f'llsubmit: The job "{name}" has been submitted.')
@@ -90,19 +91,29 @@ def state_of(spool, name):
 
 
 def llq(spool, *arguments):
-    if arguments and (arguments[0], *arguments[2:]) != ("-j", "-r", "%id", "%st"):
-        sys.exit(f"llq: unexpected {arguments}")
-    names = arguments[1:2] or sorted(path.stem for path in spool.glob("*.json"))
-    rows = [f"{name}.0!{state}" for name in names if (state := state_of(spool, name))]
+    """With no arguments, list the jobs that are not over. With some, also those that completed."""
+    jobs = {path.stem: json.loads(path.read_text()) for path in sorted(spool.glob("*.json"))}
+    match arguments:
+        case []:
+            rows = [f"{name}.0!{state}" for name in jobs if (state := state_of(spool, name))]
+        case ["-j" | "-u" as option, *chosen, "-r", "%id", "%st", "%jn"]:
+            rows = [
+                f"{name}.0!{state_of(spool, name) or 'C'}!{job['keywords']['job_name']}"
+                for name, job in jobs.items()
+                if option == "-u" or name in chosen
+            ]
+        case _:
+            sys.exit(f"llq: unexpected {arguments}")
     print("\n".join(rows) or "llq: There is currently no job status to report.")
 
 
-def llcancel(spool, name):
-    if state := state_of(spool, name):
+def llcancel(spool, *names):
+    for name in names:
         record = spool / f"{name}.json"
+        state = state_of(spool, name)
         if state == "R":
             os.killpg(json.loads(record.read_text())["pid"], signal.SIGTERM)
-        else:
+        elif state:
             record.unlink()
     print("llcancel: Cancel command has been sent to the central manager.")
 
