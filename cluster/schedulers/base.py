@@ -27,6 +27,8 @@ class Request:
     walltime: int
     nodes: int = 1
     driver_only: bool = False  # a small job that runs no workers, and submits theirs
+    # It runs mrbench, which resumes if the job is requeued. A job of workers is replaced instead.
+    resumes: bool = False
 
 
 @dataclass(unsafe_hash=True)

@@ -29,7 +29,10 @@ class LSF(Scheduler):
     walltime_units: ClassVar = [(60,), (3600, 60)]
 
     def header(self, site: Site, request: Request) -> str:
-        options = job_options(site, request, added=[] if request.driver_only else ["-x"])
+        added = [] if request.driver_only else ["-x"]
+        if not request.resumes:
+            added.append("-rn")
+        options = job_options(site, request, added)
         options["walltime"] = clock(request.walltime + 59)[:-3]  # in whole minutes, rounded up
         options |= {"project": site.project, "lsf_units": site.lsf_units}
         if not request.driver_only:

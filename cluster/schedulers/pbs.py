@@ -27,6 +27,8 @@ class PBS(Scheduler):
         if resources and request.driver_only:  # one core, in Torque's terms or by default in Pro's
             resources = "nodes=1:ppn=1" if "nodes=" in resources else None
         added = ["-V"] if request.driver_only else ["-l place=excl"]
+        if not request.resumes:
+            added.append("-r n")
         options = job_options(site, request, added)
         options |= {"account": site.account, "resource_spec": resources}
         return directives(dask_jobqueue.pbs.PBSJob, options)

@@ -46,6 +46,8 @@ class SGE(Scheduler):
             added.append(f"-l {site.memory_resource}={memory_of(site, request) // slots >> 20}M")
         if site.exclusive_resource and not request.driver_only:
             added.append(f"-l {site.exclusive_resource}=true")
+        if not request.resumes:
+            added.append("-r n")
         options = job_options(site, request, added)
         options |= {"project": site.project, "resource_spec": site.resource_spec}
         return directives(dask_jobqueue.sge.SGEJob, options)

@@ -40,6 +40,8 @@ class Slurm(Scheduler):
         added = [f"--nodes={request.nodes}", "--ntasks-per-node=1", "--exclusive"]
         if request.nodes > 1:
             added.append("--no-kill")  # outlive the loss of a node, so that a spare can step in
+        # By default a requeued job overwrites its log.
+        added.append("--open-mode=append" if request.resumes else "--no-requeue")
         options = job_options(site, request, added, skipped=["#SBATCH -n 1"])
         options |= {"account": site.account, "job_cpu": site.job_cpu}
         # dask-jobqueue would round the memory up, and then it may not fit a node.

@@ -61,7 +61,9 @@ def submit(given: SubmitOptions) -> Submission:
         Streams(experiment, options)  # which refuses update sets now, and not after the queue
     # On Slurm the job holds every node, so a sweep queues once. Elsewhere it submits the workers.
     whole = site.scheduler == "slurm"
-    request = replace(request, nodes=max(nodes) if whole else 1, driver_only=not whole)
+    request = replace(
+        request, nodes=max(nodes) if whole else 1, driver_only=not whole, resumes=True
+    )
 
     folder = options.out or (RESULTS / folder_name() if given.dry_run else new_folder(RESULTS))
     folder = folder.absolute()

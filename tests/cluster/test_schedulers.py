@@ -5,6 +5,7 @@ import random
 import re
 import shlex
 import subprocess
+from dataclasses import replace
 from pathlib import Path
 
 import dask
@@ -75,6 +76,15 @@ def test_a_driver_job_is_small_and_shares_its_node(scheduler, present, absent):
     keys = own.get(scheduler, {})
     text = "\n".join(header(scheduler, DRIVER, **keys))
     assert (present in text, absent in text) == (True, False)
+
+
+@pytest.mark.parametrize(
+    ("scheduler", "directive"),
+    [("slurm", "--no-requeue"), ("pbs", "-r n"), ("sge", "-r n"), ("lsf", "-rn")],
+)
+def test_only_a_job_that_resumes_may_be_requeued(scheduler, directive):
+    requests = [REQUEST, replace(REQUEST, resumes=True)]
+    assert [directive in "\n".join(header(scheduler, each)) for each in requests] == [True, False]
 
 
 def test_directives_can_be_added_and_skipped():
