@@ -14,7 +14,12 @@ from mrbench.engines import standstill
 from mrbench.engines.base import ExecutionGroup, Limits, Outcome
 from mrbench.engines.dask.private.client import start_gathering
 from mrbench.engines.dask.private.cluster_workers import in_thread
-from mrbench.engines.dask.private.scheduler import forget_batches, offer_batches, worker_statuses
+from mrbench.engines.dask.private.scheduler import (
+    can_pin_to_hosts,
+    forget_batches,
+    offer_batches,
+    worker_statuses,
+)
 from mrbench.engines.dask.private.shuffle import time_scheduler_lookups
 from mrbench.engines.dask.private.worker import DaskMeters, has_tasks_of, idle_scratch_thread
 from mrbench.engines.dask.stages import Graph
@@ -76,6 +81,7 @@ class DaskExecutionGroup(ExecutionGroup):
             lambda workers: client.run(clocks.now, workers=workers, on_error="ignore")
         )
         self._workers = sorted(errors)
+        self._pin_barriers = client.run_on_scheduler(can_pin_to_hosts)
         wrong_clocks = {worker: error for worker, error in errors.items() if error}
         zero = clocks.now()
         self._zero = time.perf_counter()
@@ -116,7 +122,9 @@ class DaskExecutionGroup(ExecutionGroup):
                 layout = Layout(
                     plan, dataset, splits, reduces, limits.memory, name, limits.checksums
                 )
-                graph = Graph(layout, self._workers, self._threads, 0 if urgent else turn)
+                graph = Graph(
+                    layout, self._workers, self._threads, 0 if urgent else turn, self._pin_barriers
+                )
                 timer.require_time_left()  # spare the scheduler a graph that comes too late
                 records.stages = layout.specs
                 if graph.backlogs:

@@ -20,7 +20,14 @@ from mrbench.engines.layout import Layout, Pipeline, Step
 class Graph:
     """The Bags of one execution. Its name is in every key, so that Dask reuses no earlier work."""
 
-    def __init__(self, layout: Layout, workers: Sequence[str], threads: int, turn: int = 0) -> None:
+    def __init__(
+        self,
+        layout: Layout,
+        workers: Sequence[str],
+        threads: int,
+        turn: int = 0,
+        pin_barriers: bool = True,
+    ) -> None:
         """The tasks of executions with earlier turns go first."""
         self._layout = layout
         self._threads = threads
@@ -28,6 +35,7 @@ class Graph:
         # Executions that overlap begin on different workers.
         first = turn % len(workers)
         self._workers = [*workers[first:], *workers[:first]]
+        self._barriers_beside = self._workers[0] if pin_barriers else None
         self._barriers: dict[int, TaskRef] = {}  # by step
         self._last_step: list[PinnedBag] = []
         #: By step: the batches of scans that no worker has from the start.
@@ -44,7 +52,7 @@ class Graph:
         shuffle = Shuffle.of_step(self._layout.execution, step.number, reducers, self._workers)
         barrier = shuffle.barrier_task(partial(tasks.barrier, step.barriers), bag.refs())
         self._barriers[step.number] = barrier.ref()
-        self._last_step = [bag.with_barrier(barrier, self._workers[0], self._priority)]
+        self._last_step = [bag.with_barrier(barrier, self._barriers_beside, self._priority)]
 
     def _sides_bag(self, step: Step) -> PinnedBag:
         """Make the side inputs on the first worker, which has the reducer of each keyless job."""

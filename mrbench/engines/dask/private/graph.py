@@ -29,11 +29,13 @@ class PinnedBag(Bag):
         graph = HighLevelGraph.from_collections(name, layer, parents)  # type: ignore[arg-type]
         return cls(graph, name, len(tasks))
 
-    def with_barrier(self, barrier: Task, beside: str, priority: int) -> "PinnedBag":
-        """Return the Bag with a shuffle's barrier in its graph, to run on that worker's host."""
+    def with_barrier(self, barrier: Task, beside: str | None, priority: int) -> "PinnedBag":
+        """Return the Bag with a shuffle's barrier, to run on the host of a worker, or anywhere."""
         # Given a free choice, Dask weighs every worker against every partition. Given one worker,
         # it would send the whole shuffle there.
-        annotations = {"priority": priority, "workers": get_address_host(beside)}
+        annotations: dict[str, Any] = {"priority": priority}
+        if beside:
+            annotations["workers"] = get_address_host(beside)
         layer = MaterializedLayer({barrier.key: barrier}, annotations)
         graph = HighLevelGraph.from_collections(str(barrier.key), layer, [self])  # type: ignore[list-item]
         return type(self)(graph, self.name, self.npartitions)

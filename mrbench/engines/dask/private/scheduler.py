@@ -53,3 +53,8 @@ def _hand_out(execution: str, step: int, claim: tuple[int, int]) -> bytes | None
 def worker_statuses(dask_scheduler: Scheduler) -> dict[str, str]:
     """Return each worker's status, at a fraction of the cost of `Client.scheduler_info`."""
     return {address: each.status.name for address, each in dask_scheduler.workers.items()}
+
+
+def can_pin_to_hosts(dask_scheduler: Scheduler) -> bool:
+    """Say whether a host's address means the host. It means a worker if one has it for a name."""
+    return dask_scheduler.aliases.keys().isdisjoint(dask_scheduler.host_info)
