@@ -82,6 +82,12 @@ def end(name: str) -> bool:
     return child is not None
 
 
+def end_all() -> None:
+    """End all of this process's children."""
+    for name in list(_children):
+        end(name)
+
+
 def _serve(pipe: Connection) -> None:
     """Call the parent's functions until it ends."""
 

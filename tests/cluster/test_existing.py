@@ -3,21 +3,24 @@
 import gc
 import json
 import os
+import subprocess
 import sys
 import threading
 from unittest import mock
 
+import psutil
 import pyarrow as pa
 import pytest
 from distributed import Client, LocalCluster
 
 import mrbench
+from mrbench import children
 from mrbench.cli.main import main
 from mrbench.engines.dask.cluster.existing import existing_cluster
 from mrbench.errors import MrbenchError, SiteError
 from mrbench.plan import Job
 from tests.plans import replace_plan
-from tests.processes import wait_until
+from tests.processes import is_over, wait_until
 
 pytestmark = pytest.mark.slow
 
@@ -37,7 +40,12 @@ def condition(client):
     def of(dask_worker):
         return dict(os.environ), pa.cpu_count(), set(dask_worker.data), set(dask_worker.plugins)
 
-    return client.run(of)
+    return client.run(of), plugins_of_mrbench(client)
+
+
+def plugins_of_mrbench(client):
+    names = client.run_on_scheduler(lambda dask_scheduler: list(dask_scheduler.plugins))
+    return [name for name in names if name.startswith("mrbench")]
 
 
 def test_a_client_is_used_and_left_as_it_was(client, tmp_path, request):
@@ -66,6 +74,43 @@ def test_an_address_or_a_scheduler_file_will_do(client, small, tmp_path):
     assert len(client.nthreads()) == 2
     with pytest.raises(SiteError, match="workers are on 1 hosts"):
         mrbench.run(scheduler=address, nodes=2, data=small.folder, out=tmp_path / "2")
+
+
+ENDLESS_REFERENCE = """
+import sys
+from pathlib import Path
+
+from mrbench.checks import statements
+from mrbench.engines.dask.cluster.existing import existing_cluster
+from mrbench.engines.dask.engine import DaskEngine
+from mrbench.experiment.oracle import run_on_hosts
+from mrbench.progress import Progress
+from mrbench.queries.tpch.data.discover import open_dataset
+
+sql = "select sum(hash(range)) from range(1_000_000_000_000)"
+with existing_cluster(sys.argv[1], None) as cluster:
+    engine = DaskEngine(cluster, Progress(quiet=True))
+    cluster.client.run(lambda: setattr(statements, "_MOST_BYTES_IN_A_WORKER", 0))
+    endless = statements.Statement(sql, open_dataset(Path(sys.argv[2])))
+    with run_on_hosts([endless], engine, "") as results:
+        list(results)
+"""
+
+
+def test_duckdb_does_not_outlive_a_killed_driver(client, small):
+    def child_ids():
+        return [each._process.pid for each in children._children.values()]
+
+    command = [sys.executable, "-c", ENDLESS_REFERENCE, client.scheduler.address, small.folder]
+    with subprocess.Popen(command) as driver:
+        try:
+            (pid,) = wait_until(lambda: max(client.run(child_ids).values()))
+            child = psutil.Process(pid)
+        finally:
+            driver.kill()
+    assert is_over(child, patience=30)
+    wait_until(lambda: not any(client.run(lambda dask_worker: dask_worker.active_threads).values()))
+    assert not plugins_of_mrbench(client)
 
 
 def test_a_parser_with_more_threads_than_its_worker_is_refused(client, small, tmp_path):

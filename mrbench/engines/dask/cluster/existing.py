@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from importlib import import_module
 from pathlib import Path
 
@@ -15,7 +15,7 @@ from mrbench.engines.dask.cluster.base import (
     hosts_of,
     require_matching_versions,
 )
-from mrbench.engines.dask.private import cluster_workers
+from mrbench.engines.dask.private import cluster_children, cluster_workers
 from mrbench.errors import MrbenchError, SiteError
 
 _CONNECT_S = 15
@@ -34,6 +34,7 @@ def existing_cluster(where: Client | str, nodes: int | None) -> Iterator[DaskClu
             raise SiteError(f"that cluster's workers are on {found} hosts: leave out --nodes")
         try:
             cluster = _Existing(client, found, len(hosts))
+            stack.callback(cluster.leave)
             cluster.stopwatches.append(stack.enter_context(Stopwatch(found)))
             yield cluster
         except Exception as error:
@@ -67,6 +68,11 @@ class _Existing(DaskCluster):
                     f"Polars on the worker at {address} has more threads than the worker, which "
                     "would flatter its times: restart the workers, or set POLARS_MAX_THREADS"
                 )
+        self.client.run_on_scheduler(cluster_children.watch, self.client.id)
+
+    def leave(self) -> None:
+        with suppress(Exception):  # a cluster that is lost or unfit has its own error on the way
+            self.client.run_on_scheduler(cluster_children.stop_watching, self.client.id)
 
 
 def _connect(where: str) -> Client:
