@@ -36,6 +36,12 @@ class Reference:
         return self.rows.select([at for at, name in enumerate(names) if name not in added])
 
     @property
+    def is_empty(self) -> bool:
+        """Whether it has no rows, or only what sums and counts over none give."""
+        values = self.values
+        return len(values) <= 1 and not any(any(each.to_pylist()) for each in values.columns)
+
+    @property
     def is_ordered_by_floats(self) -> bool:
         """Whether rounding has a say in the order, so that the ranks tell only part of it."""
         errors = (FLOAT_ERROR.format(term.place + 1) for term in self.order)

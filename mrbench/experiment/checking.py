@@ -17,6 +17,7 @@ from mrbench.records.store import Store
 from mrbench.storage.dataset import Dataset
 
 _NEEDS_CHECKSUMS = "Its reference proved unaffordable, so it is repeated with checksums"
+_EMPTY = "its answer on a small set is empty, which proves nothing"
 
 
 class Checker:
@@ -37,11 +38,14 @@ class Checker:
         found = self._references(list(asked.values()))
         for (number, query), reference in zip(asked.items(), found, strict=True):
             if isinstance(reference, Unaffordable):
-                self._experiment.progress.note(
-                    f"{words.label(number)}: its reference {reference.reason}, so its answers are "
+                label, progress = words.label(number), self._experiment.progress
+                progress.note(
+                    f"{label}: its reference {reference.reason}, so its answers are "
                     "checked for consistency"
                 )
-                self._consistency.small_reference(query.sql, sf)
+                _, small = self._consistency.small_reference(query.sql, sf)
+                if small.is_empty:
+                    progress.note(f"{label}: {_EMPTY}, so it is unchecked at best")
 
     def verdicts(self, attempt: Attempt) -> Iterator[Verdict]:
         """Yield the status of each of an attempt's executions, and the reason for it."""
@@ -80,7 +84,12 @@ class Checker:
         except WorkersChanged:
             return "disturbed", "Workers came or went while it was checked on a small set"
         fault = fault or self._consistency.disagreement(observation.answer, sql, work.row)
-        return ("wrong", fault) if fault else ("consistent", f"Its reference {given_up.reason}")
+        if fault:
+            return "wrong", fault
+        _, small = self._consistency.small_reference(sql, work.row["sf"])
+        if small.is_empty:
+            return "unchecked", f"Its reference {given_up.reason}, and {_EMPTY}"
+        return "consistent", f"Its reference {given_up.reason}"
 
     def _references(self, queries: list[ReferenceQuery]) -> list[Reference | Unaffordable]:
         """Return the references of queries, which are all at one size."""

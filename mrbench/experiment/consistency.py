@@ -9,9 +9,11 @@ import pyarrow as pa
 from mrbench.checks.agreement import disagreement
 from mrbench.checks.compare import difference
 from mrbench.checks.reference import Reference, ReferenceQuery
+from mrbench.checks.statements import Unaffordable
 from mrbench.errors import MrbenchError
+from mrbench.experiment.datasets import CheckedData
 from mrbench.experiment.session import Session
-from mrbench.experiment.small_sets import small_sets
+from mrbench.experiment.small_sets import larger_set, small_sets
 from mrbench.plan import Job
 from mrbench.records.answers import read_answer
 from mrbench.records.results import Results
@@ -37,7 +39,7 @@ class Consistency:
         self._tried: dict[Hashable, str | None] = {}
 
     def small_reference(self, sql: str, sf: float) -> tuple[Dataset, Reference]:
-        """Return the largest small set on which DuckDB can answer a statement, and its answer."""
+        """Return a small set and DuckDB's answer over it, which is empty only as a last resort."""
         if (sql, sf) not in self._small:
             self._small[sql, sf] = self._find_small_reference(sql, sf)
         return self._small[sql, sf]
@@ -45,16 +47,27 @@ class Consistency:
     def _find_small_reference(self, sql: str, sf: float) -> tuple[Dataset, Reference]:
         experiment, engine = self._session.experiment, self._session.engine
         can_generate = experiment.queries.workload.catalog.has_scale_factor
-        for small in small_sets(self._session.data[sf], experiment.datasets, can_generate, engine):
-            query = ReferenceQuery(sql, small.dataset, small.fingerprint)
-            (found,) = experiment.oracle.answers([query], engine)
+        source = self._session.data[sf], experiment.datasets, can_generate, engine
+        for small in small_sets(*source):
+            found = self._reference(sql, small)
             if isinstance(found, Reference):
-                return small.dataset, found
+                break
             reason = found.reason
-        raise MrbenchError(
-            f"even over a small part of the data, a reference {reason}: raise --memory, "
-            "or use --validate off"
-        )
+        else:
+            raise MrbenchError(
+                f"even over a small part of the data, a reference {reason}: raise --memory, "
+                "or use --validate off"
+            )
+        if found.is_empty and (larger := larger_set(*source)):
+            fuller = self._reference(sql, larger)
+            if isinstance(fuller, Reference):
+                return larger.dataset, fuller
+        return small.dataset, found
+
+    def _reference(self, sql: str, data: CheckedData) -> Reference | Unaffordable:
+        query = ReferenceQuery(sql, data.dataset, data.fingerprint)
+        (found,) = self._session.experiment.oracle.answers([query], self._session.engine)
+        return found
 
     def fault_on_a_small_set(self, plan: Job, sql: str, row: dict[str, Any]) -> str | None:
         """Say how the plan goes wrong on the small set, with an execution's workers and counts."""
@@ -77,7 +90,7 @@ class Consistency:
         """Say how an answer differs from the stored ones, which then lose their times too."""
         others = _over_the_same_data(Results(self._store.folder).queries, row)
         right = others[others["status"] == "ok"]
-        consistent = others[others["status"] == "consistent"]
+        consistent = _without_a_reference(others)
         disputed = others["reason"][others["reason"].str.startswith(_DISAGREE, na=False)]
         if len(right):
             execution = right["execution"].iloc[0]
@@ -97,7 +110,7 @@ class Consistency:
     def revoke_if_wrong(self, reference: Reference, row: dict[str, Any]) -> None:
         """Check against a reference the answers that were stored when it was unaffordable."""
         others = _over_the_same_data(self._session.history.earlier.queries, row)
-        for execution in others["execution"][others["status"] == "consistent"]:
+        for execution in _without_a_reference(others)["execution"]:
             if mismatch := difference(read_answer(self._store.folder, execution), reference):
                 self._store.revoke([execution], mismatch)
 
@@ -106,6 +119,12 @@ class Consistency:
         dataset = self._session.data[sf].dataset
         earlier = read_answer(self._store.folder, execution)
         return disagreement(answer, earlier, reference, dataset.most_rows, dataset.sf / small.sf)
+
+
+def _without_a_reference(executions: pd.DataFrame) -> pd.DataFrame:
+    """Return the executions that passed these checks, whose reasons say why they had no other."""
+    passed = executions["status"].isin(["consistent", "unchecked"])
+    return executions[passed & executions["reason"].notna()]
 
 
 def _over_the_same_data(executions: pd.DataFrame, row: dict[str, Any]) -> pd.DataFrame:

@@ -6,12 +6,13 @@ from itertools import accumulate
 
 from mrbench.engines.base import Engine
 from mrbench.experiment.datasets import CheckedData, Datasets
-from mrbench.storage.dataset import Dataset, Split, TableFile
+from mrbench.storage.dataset import Split, TableFile
 from mrbench.storage.scan import Reader
 
 # At the first, each built-in query returns rows. The second is for nodes that cannot hold that.
 _SCALE_FACTORS = (0.1, 0.01)
 _BYTES_PER_TABLE = (16_000_000, 250_000)
+_GROWTH = 10
 
 
 def small_sets(
@@ -26,11 +27,23 @@ def small_sets(
             if sf < data.dataset.sf:
                 yield datasets.generated_like(data.dataset, sf, engine)
     for size in _BYTES_PER_TABLE:
-        yield CheckedData(_start_of(data.dataset, size, engine), f"{data.fingerprint} {size}")
+        yield _start_of(data, size, engine)
 
 
-def _start_of(dataset: Dataset, size: int, engine: Engine) -> Dataset:
+def larger_set(
+    data: CheckedData, datasets: Datasets, can_generate: bool, engine: Engine
+) -> CheckedData | None:
+    """Return a set that is larger than all the small ones, if the data is larger still."""
+    dataset = data.dataset
+    sf, size = _GROWTH * _SCALE_FACTORS[0], _GROWTH * _BYTES_PER_TABLE[0]
+    if can_generate:
+        return datasets.generated_like(dataset, sf, engine) if sf < dataset.sf else None
+    return _start_of(data, size, engine) if size < max(map(dataset.size, dataset.tables)) else None
+
+
+def _start_of(data: CheckedData, size: int, engine: Engine) -> CheckedData:
     """Return about so many bytes of each table: its first whole files, or the start of one."""
+    dataset = data.dataset
     tables: dict[str, tuple[TableFile, ...]] = {}
     cut = []
     for name, files in dataset.tables.items():
@@ -45,7 +58,8 @@ def _start_of(dataset: Dataset, size: int, engine: Engine) -> Dataset:
     rows = engine.map(_count_rows, splits, "Sampling the data") if splits else []
     largest = max(dataset.tables, key=dataset.size)
     sf = dataset.sf * min(1, size / dataset.size(largest))
-    return replace(start, sf=sf, first_rows=dict(zip(cut, rows, strict=True)))
+    start = replace(start, sf=sf, first_rows=dict(zip(cut, rows, strict=True)))
+    return CheckedData(start, f"{data.fingerprint} {size}")
 
 
 def _count_rows(split: Split) -> int:

@@ -15,6 +15,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import mrbench
+from mrbench.checks.ranking import RANK
 from mrbench.checks.reference import Reference, ReferenceQuery
 from mrbench.checks.statements import Unaffordable
 from mrbench.cli.main import main
@@ -193,6 +194,39 @@ def test_a_plan_that_is_wrong_every_time_is_caught_on_the_small_set(run):
     assert row.reason.startswith("On a small set it differs from DuckDB")
 
 
+def test_a_small_set_on_which_the_answer_is_empty_grows(run, tmp_path):
+    # The plan and its SQL both find nothing in the first 5 kB, and differ after that.
+    plan = PLAN.format(sql=SQL.replace("group", "where id > 1000 group"))
+    late = tmp_path / "late.py"
+    late.write_text(plan.replace('"bytes")', '"bytes", where=col.id > 2000)'))
+    (row,) = run(plans=late).queries.itertuples()
+    assert row.status == "wrong"
+    assert row.reason.startswith("On a small set it differs from DuckDB")
+
+
+def test_an_answer_that_is_empty_on_every_small_set_is_unchecked(
+    run, engine, tmp_path, monkeypatch
+):
+    plan = PLAN.format(sql=SQL.replace("group", "where id > 100000 group"))
+    late = tmp_path / "late.py"
+    late.write_text(plan.replace('"bytes")', '"bytes", where=col.id > 100_000)'))
+    results = run(plans=late, repeat=2)
+    assert results.queries["status"].tolist() == ["unchecked"] * 2
+    assert results.queries["reason"].str.contains("on a small set is empty").all()
+    forget_last(results.folder)
+    plant_in_repeats(monkeypatch, engine, miscompute, [2])
+    assert run(plans=late, repeat=2).queries["status"].tolist() == ["wrong"] * 2
+
+
+@pytest.mark.parametrize(
+    ("sums", "counts", "is_empty"),
+    [([], [], True), ([None], [0], True), ([None], [1], False), ([0, 0], [0, 0], False)],
+)
+def test_sums_and_counts_over_no_rows_are_an_empty_answer(sums, counts, is_empty):
+    rows = pa.table({"sum": sums, "count": counts, RANK: [1] * len(sums)})
+    assert Reference(rows, None).is_empty == is_empty
+
+
 def test_each_plan_of_one_statement_is_tried_on_the_small_set(run, tmp_path):
     other = tmp_path / "other.py"
     other.write_text(PLAN.format(sql=SQL).replace("col.bytes", "col.bytes + 1"))
@@ -255,6 +289,18 @@ def test_a_round_of_streams_is_repeated_with_checksums(small, engine, tmp_path, 
     by_round = results.queries.groupby("round")["status"].agg(set)
     assert by_round.tolist() == [{"disturbed"}, {"consistent"}, {"consistent"}]
     assert mrbench.throughput(results).rounds["round"].tolist() == [2, 3]
+
+
+def test_a_round_with_an_empty_small_answer_is_not_repeated_on_resuming(
+    small, engine, tmp_path, monkeypatch
+):
+    monkeypatch.setattr(small_sets, "_SCALE_FACTORS", [0.002])
+    monkeypatch.setattr(Reference, "is_empty", True)
+    give_up_at(monkeypatch, lambda dataset: dataset.sf == small.sf)
+    options = {"queries": 6, "streams": 1, "repeat": 1, "client": engine.client, "progress": False}
+    for _ in range(2):
+        rows = mrbench.streams(data=small.folder, out=tmp_path, **options).queries
+        assert rows.groupby("round")["status"].agg(set).tolist() == [{"disturbed"}, {"unchecked"}]
 
 
 def test_a_slow_reference_is_awaited_if_the_run_is_a_third_as_long(

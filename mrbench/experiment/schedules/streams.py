@@ -69,7 +69,8 @@ class Streams(Schedule):
         rows = earlier.whole_rounds()
         lacking = rows["status"] == "failed"
         if self.experiment.oracle.checks:
-            lacking |= rows["status"] == "unchecked"
+            # One with a reason has had all the checks that it can have.
+            lacking |= (rows["status"] == "unchecked") & rows["reason"].isna()
         done = set(rows["repeat"]) - set(rows["repeat"][lacking])
         return sorted(set(range(1, self.experiment.options.repeat + 1)) - done)
 
