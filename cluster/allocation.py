@@ -8,7 +8,7 @@ import re
 import time
 from dataclasses import dataclass
 
-from mrbench.cluster.schedulers.slurm import Slurm
+from mrbench.cluster.schedulers.slurm import Slurm, memory_for_jobs
 from mrbench.cluster.site import Site
 from mrbench.errors import SiteError
 from mrbench.units import parse_bytes
@@ -64,17 +64,11 @@ class Allocation:
         if per_cpu := _bytes(self._field("MinMemoryCPU", "0")):
             return per_cpu * self.cpus
         nodes = _ask("scontrol", "--oneliner", "show", "node", self._field("NodeList"))
-        return min(map(_memory_for_jobs, nodes.splitlines()))
+        return min(map(memory_for_jobs, nodes.splitlines()))
 
     def _field(self, name: str, default: str = "") -> str:
         match = re.search(rf"\s{name}=(\S+)", _ask("scontrol", "show", "job", self.id))
         return match[1] if match else default
-
-
-def _memory_for_jobs(node: str) -> int:
-    """Return what `--mem=0` gets on a node that scontrol describes: all but its reserve."""
-    mebibytes = dict(re.findall(r"\b(RealMemory|MemSpecLimit)=(\d+)", node))
-    return (int(mebibytes["RealMemory"]) - int(mebibytes.get("MemSpecLimit", 0))) << 20
 
 
 def _bytes(size: str) -> int:

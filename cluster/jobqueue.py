@@ -7,6 +7,7 @@ import signal
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.resources import files
+from pathlib import Path
 from types import ModuleType
 from typing import Any
 
@@ -46,6 +47,21 @@ def add_defaults(name: str, section: dict[str, Any]) -> None:
 def user_settings(name: str) -> dict[str, Any]:
     """Return a batch system's section of Dask's configuration, with the user's changes."""
     return dict(dask.config.get(f"jobqueue.{name}"))
+
+
+def config_files() -> dict[Path, dict[str, Any]]:
+    """Return the files of Dask's configuration and their contents, each outranking those before."""
+    return dict(dask.config.collect_yaml(dask.config.paths, return_paths=True))
+
+
+def config_variables() -> dict[str, Any]:
+    """Return the sections that DASK_JOBQUEUE__ variables set."""
+    return dict(dask.config.collect_env().get("jobqueue", {}))
+
+
+def merged(*configs: dict[str, Any]) -> dict[str, Any]:
+    """Merge configurations as Dask does, where the later one wins."""
+    return dask.config.merge(*configs)
 
 
 def directives(job_class: type[Job], options: dict[str, Any]) -> str:

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Protocol
 
 from mrbench import signals
-from mrbench.cluster import jobs, memory
+from mrbench.cluster import jobs, memory, whole_nodes
 from mrbench.cluster.allocation import Allocation
 from mrbench.cluster.schedulers import SCHEDULERS, JobHandle, JobState, Request
 from mrbench.cluster.schedulers.base import clock
@@ -51,6 +51,9 @@ class Launcher(Protocol):
 
 def request_for(site: Site, nodes: int, progress: Progress) -> Request:
     """Return the request for one node's job. Refuse a queue with fewer than `nodes` nodes."""
+    for note in site.notes:
+        progress.note(note)
+    whole_nodes.require_before_queueing(site, progress)
     memory.require_in_jobs(site)
     walltime = site.walltime or DEFAULT_WALLTIME
     if queue := SCHEDULERS[site.scheduler].queue(site):

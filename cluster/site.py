@@ -3,6 +3,8 @@
 import math
 import os
 import re
+import shlex
+import shutil
 import sys
 from pathlib import Path
 from typing import Annotated, Literal
@@ -41,18 +43,53 @@ def _folder(path: Path) -> Path:
     return Path(text).absolute()
 
 
-def _listed(value: object) -> object:
+def listed(value: object) -> object:
+    """Make a list of one text, or of a YAML set such as `{-C big}`, which loads as a mapping."""
+    if isinstance(value, dict) and all(each is None for each in value.values()):
+        return list(value)
     return [value] if isinstance(value, str) else value
 
 
 def _lines(value: object) -> object:
-    return [*filter(None, value.splitlines())] if isinstance(value, str) else value
+    return [*filter(None, value.splitlines())] if isinstance(value, str) else listed(value)
+
+
+def _arguments(lines: list[str]) -> list[str]:
+    """Split each option that has its value in the same text.
+
+    >>> _arguments(["-name bigbird", "-append", "priority = 1"])
+    ['-name', 'bigbird', '-append', 'priority = 1']
+    """
+    return [word for line in lines for word in (shlex.split(line) if line[0] == "-" else [line])]
+
+
+def _command(value: object) -> object:
+    """Make a list of words from a path, or from a command in one text as dask-jobqueue takes it.
+
+    >>> _command("A=1 jsrun -n1 python"), _command("/my envs/bin/python")
+    (['env', 'A=1', 'jsrun', '-n1', 'python'], ['/my envs/bin/python'])
+    """
+    if not isinstance(value, str):
+        return value
+    text = _expanded(value)
+    if os.path.exists(text):  # noqa: PTH110
+        return [value]
+    if re.search(r"[$`|&;<>]", text):  # only a shell on the node could tell its meaning
+        raise ValueError(value)
+    # It may be a path that only the nodes have. A launcher would be here too, or have options.
+    if re.fullmatch(r"[/.]\S*( +[^\s/-]\S*)*/\S+", text) and not shutil.which(text.split()[0]):
+        return [value]
+    words = shlex.split(text)
+    return ["env", *words] if re.match(r"\w+=", text) else words
 
 
 # These go into directives, which no scheduler lets us quote in a way that all others accept.
 Name = Annotated[str, Field(pattern=r"^\w[\w.,@:/+=*-]*$")]
 Line = Annotated[str, Field(pattern=r"^[^\x00-\x1f]+$")]
 Lines = Annotated[list[Line], BeforeValidator(_lines)]
+Arguments = Annotated[Lines, AfterValidator(_arguments)]
+# Of an HTCondor submit description, where a + begins a centre's own, such as +JobFlavour.
+Attribute = Annotated[str, Field(pattern=r"^\+?\w[\w.,@:/+=*-]*$")]
 Folder = Annotated[Path, AfterValidator(_folder)]
 
 _NAME = "a name without blanks or quotes"
@@ -61,6 +98,7 @@ _COUNT = "a count from 1 to 4096"
 _DURATION = "a duration such as 90s, 10m or 24h"
 _FOLDER = "a folder, whose variables are set"
 _LINES = "a list of single lines"
+_COMMAND = "a path or one command, whose variables are set (a shell's work goes in the prologue)"
 
 
 class SchedulerOptions(BaseModel):
@@ -87,9 +125,9 @@ class Site(BaseModel):
     queue: Name | None = Field(None, description=_NAME)
     walltime: int | None = None  # in seconds
     job_name: Name = Field("mrbench", description=_NAME)
-    job_extra_directives: Lines | dict[Name, Line] = Field([], description=_LINES)
+    job_extra_directives: Lines | dict[Attribute, Line] = Field([], description=_LINES)
     job_directives_skip: Lines = Field([], description=_LINES)
-    job_script_prologue: Annotated[list[str], BeforeValidator(_listed)] = Field(
+    job_script_prologue: Annotated[list[str], BeforeValidator(listed)] = Field(
         [], description="a list of shell commands"
     )
     shebang: Annotated[Line, Field(pattern="^#!")] = Field(
@@ -98,8 +136,8 @@ class Site(BaseModel):
     python: Annotated[
         list[Annotated[str, Field(min_length=1), AfterValidator(_expanded)]],
         Field(min_length=1),
-        BeforeValidator(_listed),
-    ] = Field([sys.executable], description="a path, or a command as a list of words")
+        BeforeValidator(_command),
+    ] = Field([sys.executable], description=_COMMAND)
     worker_command: Name = Field(WORKER_COMMAND, description="a module's name")
     worker_extra_args: Lines = Field([], description=_LINES)
     nanny: bool = Field(True, description="true or false")
@@ -135,11 +173,16 @@ class Site(BaseModel):
     lsf_units: Literal["kb", "mb", "gb", "tb"] | None = Field(None, description="kb, mb, gb or tb")
     use_stdin: bool = Field(True, description="true or false")
     disk: Size = Field(10 << 30, description=_SIZE)
-    submit_command_extra: Lines = Field([], description=_LINES)
-    cancel_command_extra: Lines = Field([], description=_LINES)
+    submit_command_extra: Arguments = Field([], description=_LINES)
+    cancel_command_extra: Arguments = Field([], description=_LINES)
     parallel_environment: Name | None = Field(None, description=_NAME)
     memory_resource: Name | None = Field(None, description=_NAME)
     exclusive_resource: Name | None = Field(None, description=_NAME)
+
+    # Not keys, but what reading the file found
+    notes: list[str] = Field([], exclude=True)
+    #: `cores`, if it is from a section of Dask's configuration, where it need not be a node's.
+    cores_of_job: int | None = Field(None, exclude=True)
 
     @property
     def workers(self) -> int:

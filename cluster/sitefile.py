@@ -1,24 +1,17 @@
-"""Reads site files, and writes first ones."""
+"""Makes a site from a site file's keys, or from those of a jobqueue.yaml."""
 
 import difflib
 import re
-import shutil
-from collections import Counter
 from collections.abc import Mapping
-from importlib.resources import files
 from pathlib import Path
 from typing import Any
 
-import yaml
 from pydantic import ValidationError
 
+from mrbench.cluster import dask_config, site_yaml
 from mrbench.cluster.schedulers import SCHEDULERS, Scheduler
-from mrbench.cluster.site import Site
+from mrbench.cluster.site import Site, default_threads
 from mrbench.errors import UsageError
-from mrbench.files import writing_to
-
-MAX_BYTES = 65_536
-MAX_DEPTH = 8
 
 # dask-jobqueue's earlier names, and the one that its configuration file uses.
 _SYNONYMS = {
@@ -33,49 +26,19 @@ _OURS_TO_SET = {
     "protocol": "mrbench always uses TLS",
     "n_workers": "give the number of nodes with --nodes",
 }
-
-
-class _Loader(yaml.BaseLoader):
-    """A loader that leaves values as text: YAML reads `12:00:00` as 43200 and `007` as 7."""
-
-    _depth = 0
-
-    def compose_node(self, parent: Any, index: Any) -> Any:
-        """Refuse deep nesting, and aliases of lists, which can make a few lines into gigabytes."""
-        is_alias = self.check_event(yaml.AliasEvent)
-        self._depth += 1
-        if self._depth > MAX_DEPTH:
-            raise yaml.YAMLError(f"nested too deeply: over {MAX_DEPTH} levels")
-        node = super().compose_node(parent, index)
-        if is_alias and not isinstance(node, yaml.ScalarNode):
-            raise yaml.YAMLError("an alias may stand only for a single value")
-        self._depth -= 1
-        return node
-
-    def construct_scalar(self, node: Any) -> Any:
-        is_null = node.style is None and node.value.lower() in ("", "~", "null")
-        return None if is_null else node.value
-
-    def construct_mapping(self, node: Any, deep: bool = False) -> Any:
-        for key, count in Counter(str(key.value) for key, _ in node.value).items():
-            if count > 1:
-                raise yaml.YAMLError(f"{key} is set twice")
-        return super().construct_mapping(node, deep)
+# Of two values for one option, Dask's worker takes the later, which would be the site's.
+_OUR_WORKER_OPTIONS = {
+    "nthreads|nworkers|nprocs": "set `cores` and `processes`",
+    "name": "mrbench finds a node's workers by their names",
+    r"protocol|tls-[\w-]+": _OURS_TO_SET["security"],
+}
+_KEYS = [name for name, field in Site.model_fields.items() if not field.exclude]
 
 
 def load_site(path: Path) -> Site:
     """Read a site file. Refuse a bad one in one line that names it."""
-    try:
-        with path.open("rb") as file:
-            text = file.read(MAX_BYTES + 1)
-        if len(text) > MAX_BYTES:
-            raise UsageError(f"a site file has at most {MAX_BYTES:,} bytes")
-        return parse_site(yaml.load(text, _Loader))
-    except OSError as error:
-        raise UsageError(f"cannot read {path}: {error.strerror}") from None
-    except (yaml.YAMLError, UsageError, OverflowError) as error:
-        cause = " ".join(str(error).replace('in "<byte string>",', "at").split())
-        raise UsageError(f"{path}: {cause}") from None
+    with site_yaml.faults_of(path):
+        return parse_site(site_yaml.read(path))
 
 
 def parse_site(given: object) -> Site:
@@ -83,12 +46,53 @@ def parse_site(given: object) -> Site:
     if not isinstance(given, Mapping):
         raise UsageError("a site is a mapping of keys, such as `scheduler: slurm`")
     if "jobqueue" in given:
-        raise UsageError("put one scheduler's keys at the top level, beside `scheduler: slurm`")
+        return _from_dask_config(given)
+    scheduler = _scheduler(given)
+    return _checked(_known_keys(given, scheduler), scheduler)
+
+
+def _scheduler(given: Mapping[Any, Any]) -> Scheduler:
     name = given.get("scheduler")
     if not isinstance(name, str) or name.lower() not in SCHEDULERS:
-        raise UsageError(f"scheduler must be one of {', '.join(SCHEDULERS)}")
-    scheduler = SCHEDULERS[name.lower()]
-    keys = _known_keys(given, scheduler) | {"scheduler": scheduler.name}
+        other_way = "" if name else ", unless the keys are in a section under `jobqueue:`"
+        raise UsageError(f"scheduler must be one of {', '.join(SCHEDULERS)}{other_way}")
+    return SCHEDULERS[name.lower()]
+
+
+def _from_dask_config(given: Mapping[Any, Any]) -> Site:
+    """Return the site of a jobqueue.yaml, where a key at the top level outranks the section's.
+
+    The choice of section does not depend on the host, since a submitted job reads the file again.
+    """
+    unused = dask_config.other_sections(given)
+    top = {key: value for key, value in given.items() if key not in (*unused, "jobqueue")}
+    top.pop(dask_config.SCRATCH, None)
+    top["scheduler"] = top.get("scheduler") or dask_config.only_system(given)
+    scheduler = _scheduler(top)
+    of_section = _known_keys(dask_config.section(given, scheduler.name), scheduler)
+    own = _known_keys(top, scheduler)
+    keys = of_section | own
+    if missing := [key for key in ("cores", "memory") if key not in keys]:
+        raise UsageError(
+            f"it sets no {' or '.join(missing)} for {scheduler.name}: give a whole node's, "
+            "or have `mrbench site init` write a site file from all of Dask's configuration"
+        )
+    site = _checked(keys, scheduler)
+    notes = [*site.notes]
+    if unused:
+        names = ", ".join(f"`{name}`" for name in unused)
+        notes.append(f"Not using the site's {names}: mrbench has Dask settings of its own")
+    if "processes" not in own and site.threads != default_threads(site.cores):
+        notes.append(
+            f"The site's `processes` makes {site.workers} x {site.threads} threads on a node, "
+            f"which changes the times: without it, a worker has {default_threads(site.cores)}"
+        )
+    cores_of_job = None if "cores" in own else site.cores
+    return site.model_copy(update={"notes": notes, "cores_of_job": cores_of_job})
+
+
+def _checked(keys: dict[str, Any], scheduler: Scheduler) -> Site:
+    keys = keys | {"scheduler": scheduler.name}
     if "walltime" in keys:
         keys["walltime"] = scheduler.parse_walltime(keys["walltime"])
     try:
@@ -107,49 +111,40 @@ def parse_site(given: object) -> Site:
     directives = site.job_extra_directives
     if directives and isinstance(directives, dict) != scheduler.directives_are_mapping:
         raise UsageError("job_extra_directives must be a mapping for HTCondor, and else a list")
+    if re.search(r"\b(t?csh|fish)\b", site.shebang):
+        raise UsageError("leave out shebang: mrbench's scripts, with their prologue, are bash's")
+    for names, advice in _OUR_WORKER_OPTIONS.items():
+        if option := re.search(rf"(?<!\S)--({names})(?![\w-])", " ".join(site.worker_extra_args)):
+            raise UsageError(f"leave {option[0]} out of worker_extra_args: {advice}")
     return site
 
 
-def _known_keys(given: Mapping[object, object], scheduler: Scheduler) -> dict[str, Any]:
-    """Return the keys that have values, under our names for them. Refuse any unknown one."""
+def our_name(written: object, scheduler: Scheduler) -> str:
+    """Return our name for a key. Refuse one that this system's sites cannot have."""
     others = {key for each in SCHEDULERS.values() for key in each.keys} - scheduler.keys
-    known = [key for key in Site.model_fields if key not in others]
+    known = [key for key in _KEYS if key not in others]
     synonyms = _SYNONYMS | ({"project": "account"} if "account" in scheduler.keys else {})
+    key = str(written).replace("-", "_")
+    key = synonyms.get(key, key)
+    if key in _OURS_TO_SET:
+        raise UsageError(f"leave out {key}: {_OURS_TO_SET[key]}")
+    if key not in known:
+        similar = difflib.get_close_matches(key, known, 1)
+        hint = f"; did you mean {similar[0]}?" if similar else ""
+        raise UsageError(f"a {scheduler.name} site has no key {written!r}{hint}")
+    return key
+
+
+def _known_keys(given: Mapping[Any, Any], scheduler: Scheduler) -> dict[str, Any]:
+    """Return the keys that have values, under our names for them. Refuse any unknown one."""
     keys: dict[str, Any] = {}
     for written, value in given.items():
-        key = str(written).replace("-", "_")
-        key = synonyms.get(key, key)
-        if key in _OURS_TO_SET:
-            raise UsageError(f"leave out {key}: {_OURS_TO_SET[key]}")
-        if key not in known:
-            similar = difflib.get_close_matches(key, known, 1)
-            hint = f"; did you mean {similar[0]}?" if similar else ""
-            raise UsageError(f"a {scheduler.name} site has no key {written!r}{hint}")
-        if value not in (None, [], {}):
-            if key in keys:
-                raise UsageError(f"{key} is set twice")
-            keys[key] = value
+        key = our_name(written, scheduler)
+        if value not in (None, [], {}) and keys.setdefault(key, value) != value:
+            raise UsageError(f"{key} is set twice, once as {written}")
     inner = keys.get("scheduler_options")
     if isinstance(inner, Mapping):
         keys["scheduler_options"] = {
             str(key).replace("-", "_"): value for key, value in inner.items() if value is not None
         }
     return keys
-
-
-def write_site(path: Path, name: str | None) -> list[str]:
-    """Write the scheduler's example, and return the keys that the queue itself filled in."""
-    if name is None:
-        found = (each.name for each in SCHEDULERS.values() if shutil.which(each.unique_command))
-        name = next(found, None)
-    if name not in SCHEDULERS:
-        raise UsageError(f"name the batch system: --scheduler {'|'.join(SCHEDULERS)}")
-    text = files(__package__).joinpath(f"{name}.yaml").read_text(encoding="utf-8")
-    values = SCHEDULERS[name].suggest()
-    for key, value in values.items():
-        text = re.sub(rf"^(# )?{key}: \S+", f"{key}: {value}", text, count=1, flags=re.MULTILINE)
-    if path.exists():
-        raise UsageError(f"{path} is there already: name another file")
-    with writing_to(path.absolute().parent):
-        path.write_text(text, encoding="utf-8")
-    return list(values)

@@ -130,8 +130,8 @@ class Scheduler:
         """Return the limits of the site's queue, where they can be read."""
         return None
 
-    def suggest(self) -> dict[str, str]:
-        """Return values for a first site file, where they can be read."""
+    def suggest(self, queue: str | None) -> dict[str, str]:
+        """Return a site's values for this queue or the default one, where they can be read."""
         return {}
 
     def script(self, site: Site, request: Request, commands: list[str]) -> str:

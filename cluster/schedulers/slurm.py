@@ -76,20 +76,22 @@ class Slurm(Scheduler):
         name, limit, _ = rows[0]
         return Queue(name, self.seconds(limit), sum(int(nodes) for *_, nodes in rows))
 
-    def suggest(self) -> dict[str, str]:
-        rows = self._partition(None, "%l|%X|%Y|%m")
+    def suggest(self, queue: str | None) -> dict[str, str]:
+        rows = self._partition(queue, "%l|%N")
         if not rows:
             return {}
-        # The smallest node's, so that a job fits any. Cores, and not hardware threads.
-        cores = min(int(sockets) * int(cores_each) for _, _, sockets, cores_each, _ in rows)
-        memory = min(int(mebibytes) for *_, mebibytes in rows)
-        name, limit, *_ = rows[0]
+        name, limit, _ = rows[0]
+        hosts = ",".join(hosts for *_, hosts in rows)
+        reply = self.call("scontrol", "--oneliner", "show", "node", hosts)
+        nodes = [line for line in reply.stdout.splitlines() if "RealMemory=" in line]
+        if not nodes:
+            return {}
         walltime = min(3600, self.seconds(limit) or 3600)
         return {
             "queue": name,
-            "cores": str(cores),
-            "memory": f"{memory}MiB",
-            "walltime": f'"{clock(walltime)}"',
+            "cores": str(min(map(cores_for_jobs, nodes))),  # the smallest, so that a job fits any
+            "memory": f"{min(map(memory_for_jobs, nodes)) >> 20}MiB",
+            "walltime": clock(walltime),
         }
 
     def seconds(self, limit: str) -> int | None:
@@ -150,3 +152,22 @@ def _state(code: str, reason: str, name: str, elapsed: int | None) -> JobState:
         return JobState("running", text, name, elapsed)
     # Also while its node boots or it is suspended: its start-up deadline must not run then.
     return JobState("waiting", text, name, elapsed)
+
+
+def cores_for_jobs(node: str) -> int:
+    """Return the cores, not hardware threads, that jobs get on a node that scontrol describes."""
+    counts = _counts(node)
+    if "CPUEfctv" in counts:  # since Slurm 22.05; it also leaves out a CpuSpecList
+        share = counts["CPUEfctv"] / counts["CPUTot"]
+        return round(counts["Sockets"] * counts["CoresPerSocket"] * share)
+    return counts["Sockets"] * counts["CoresPerSocket"] - counts.get("CoreSpecCount", 0)
+
+
+def memory_for_jobs(node: str) -> int:
+    """Return what `--mem=0` gets on a node that scontrol describes: all but its reserve."""
+    mebibytes = _counts(node)
+    return (mebibytes["RealMemory"] - mebibytes.get("MemSpecLimit", 0)) << 20
+
+
+def _counts(node: str) -> dict[str, int]:
+    return {name: int(count) for name, count in re.findall(r" (\w+)=(\d+)(?!\S)", node)}

@@ -139,14 +139,14 @@ def report(**options: Any) -> int:
 
 
 def site(action: str, file: str, site: str | None, **options: Any) -> int:
-    from mrbench.cluster.sitefile import write_site
+    from mrbench.cluster.first_site import write_site
     from mrbench.experiment import sites
 
     file = site or file
     if action == "init":
-        filled = write_site(expanded(file), options["scheduler"])
-        state = f"{', '.join(filled)} from the queue" if filled else "example values to edit"
-        print(f"Wrote {file}, with {state}. Try it with `mrbench site check {file}`")
+        lines = write_site(expanded(file), options["scheduler"])
+        print(f"Wrote {file}", *lines, sep="\n  ")
+        print(f"Try it with `mrbench site check {file}`")
         return 0
     if action == "script":
         print(sites.job_script(NodeOptions(site=file)), end="")

@@ -26,6 +26,7 @@ from mrbench.records.format import MANIFEST
 from mrbench.records.store import folder_name, new_folder, open_store
 
 _SITE_COPY = "submitted-site.yaml"
+_PARALLEL_LAUNCHERS = {"srun", "jsrun", "aprun", "ibrun", "mpirun", "mpiexec"}
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,11 @@ def submit(given: SubmitOptions) -> Submission:
     site = given.batch_site
     if site is None or not isinstance(given.site, GivenSite):
         raise UsageError("submit needs a batch cluster: give --site, from `mrbench site init`")
+    if launchers := _PARALLEL_LAUNCHERS.intersection(Path(word).name for word in site.python):
+        raise UsageError(
+            f"a submitted job starts one mrbench with the site's `python`, and {launchers.pop()} "
+            "may start one on each node: take it out of `python`, or use `mrbench run`"
+        )
     if isinstance(given.validate, Server) and given.validate.secrets:
         raise UsageError("a password is never written into a job script: put it in ~/.pgpass")
     if not all(plan.file for plan in given.plans):

@@ -110,7 +110,6 @@ def test_walltime_defaults_to_an_hour(tmp_path, capsys):
         (LEAST + "scheduler_options: {port: abc}", "see its port"),
         (LEAST + "a: &a [x, x]\nb: [*a, *a]", "an alias may stand only for a single value"),
         (LEAST + "queue_timeout: " + "9" * 400, "site.yaml"),
-        ("jobqueue: {slurm: {cores: 4}}", "at the top level"),
         ("- slurm", "a site is a mapping"),
         ("[" * 5000, "nested too deeply"),
         (LEAST + "#" * 70_000, "at most 65,536 bytes"),

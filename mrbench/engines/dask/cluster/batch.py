@@ -10,9 +10,11 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+import psutil
 from distributed import Client
 
 from mrbench.cgroups import usable_memory
+from mrbench.cluster import whole_nodes
 from mrbench.cluster.daemons import Host
 from mrbench.cluster.launchers import Launcher
 from mrbench.cluster.pool import NodePool, node_pool
@@ -77,6 +79,10 @@ class DaskDaemons:
         for address, limits in self.client.run(ulimits.hard_limits, on_error="ignore").items():
             where = names.get(address, address)
             ulimits.require_for_workers(site.workers, site.threads, len(names), limits, where)
+        if site.cores_of_job:
+            found = self.client.run(psutil.cpu_count, logical=False, on_error="ignore")
+            for address, cores in found.items():
+                whole_nodes.require_on(site, names.get(address, address), cores)
         memory = self.client.run(usable_memory, on_error="ignore")
         return {
             node: Host(names[address], memory.get(address))

@@ -1,0 +1,54 @@
+"""Refuses a jobqueue.yaml that is for small jobs on shared nodes.
+
+mrbench takes whole nodes, so it would report the time of a few cores as that of a node.
+"""
+
+import re
+
+from mrbench.cluster.schedulers import SCHEDULERS
+from mrbench.cluster.site import Site
+from mrbench.errors import SiteError
+from mrbench.progress import Progress
+
+_ADVICE = (
+    "mrbench takes whole nodes and reports their times, so give a node's `cores` and `memory` "
+    "in lines at the top level, or start from `mrbench site init`"
+)
+
+
+def is_small(cores_of_job: int, cores_of_node: int) -> bool:
+    """Return whether a node could hold two such jobs."""
+    return 2 * cores_of_job <= cores_of_node
+
+
+def require_before_queueing(site: Site, progress: Progress) -> None:
+    """Refuse a small job if the queue tells the size of its nodes, and one of one core if not."""
+    _require_cores_asked_for(site)
+    if site.cores_of_job is None:
+        return
+    scheduler = SCHEDULERS[site.scheduler]
+    cores = scheduler.suggest(site.queue).get("cores") if scheduler.queue(site) else None
+    if cores:
+        require_on(site, "a node of the queue", int(cores))
+    elif site.cores_of_job == 1:
+        raise SiteError(f"the site's `jobqueue` section is for jobs of one core: {_ADVICE}")
+    else:
+        progress.note(f"Taking the {site.cores} cores of the site's jobs for a whole node's")
+
+
+def require_on(site: Site, node: str, cores: int | None) -> None:
+    """Refuse a job that is small for a node of so many cores."""
+    if site.cores_of_job and cores and is_small(site.cores_of_job, cores):
+        raise SiteError(
+            f"the site's `jobqueue` section has `cores: {site.cores_of_job}`, and {node} has "
+            f"{cores}: {_ADVICE}"
+        )
+
+
+def _require_cores_asked_for(site: Site) -> None:
+    """Refuse a request that is left over from small jobs. `cores` may count two threads a core."""
+    in_spec = re.search(r"\b(?:ncpus|ppn)=(\d+)", site.resource_spec or "")
+    asked = int(in_spec[1]) if in_spec else site.ncpus
+    if asked and 2 * asked < site.cores:
+        key = "resource_spec" if in_spec else "ncpus"
+        raise SiteError(f"{key} asks for {asked} of the {site.cores} `cores`: have it ask for all")
