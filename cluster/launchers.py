@@ -5,6 +5,7 @@ import secrets
 import signal
 import subprocess
 import time
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -64,8 +65,25 @@ def request_for(site: Site, nodes: int, progress: Progress) -> Request:
         if queue.walltime and queue.walltime < walltime:
             walltime = queue.walltime
             progress.note(f"Walltime is {clock(walltime)}, the limit of queue {queue.name}")
+    _warn_of_outages(site, nodes, progress)
     # The suffix tells this run's jobs from all others. PBS allows 15 characters in all.
-    return Request(f"{site.job_name}-{secrets.token_hex(3)}", walltime)
+    request = Request(f"{site.job_name}-{secrets.token_hex(3)}", walltime)
+    scheduler = SCHEDULERS[site.scheduler]
+    if overruled := scheduler.overruled_variables(scheduler.header(site, request)):
+        progress.note(f"Ignoring {', '.join(overruled)}, which would override the job's script")
+    return request
+
+
+def _warn_of_outages(site: Site, nodes: int, progress: Progress) -> None:
+    outages = SCHEDULERS[site.scheduler].node_outages(site)
+    usable = outages.count(None)
+    if usable < min(nodes, len(outages)):
+        causes = Counter(filter(None, outages))
+        listed = ", ".join(f"{count} {state}" for state, count in causes.items())
+        progress.note(
+            f"Warning: only {usable} of {len(outages)} nodes can take jobs ({listed}), "
+            f"and this run needs {nodes}. It will wait until more return"
+        )
 
 
 class QueueLauncher:

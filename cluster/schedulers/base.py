@@ -130,6 +130,17 @@ class Scheduler:
         """Return the limits of the site's queue, where they can be read."""
         return None
 
+    def node_outages(self, site: Site) -> list[str | None]:
+        """Return for each node its state if that keeps jobs off it, and else None.
+
+        The nodes are the queue's, or the whole cluster's, or none where they cannot be read.
+        """
+        return []
+
+    def overruled_variables(self, script: str) -> list[str]:
+        """Return the variables that are set and would override a script, so are not passed on."""
+        return []
+
     def suggest(self, queue: str | None) -> dict[str, str]:
         """Return a site's values for this queue or the default one, where they can be read."""
         return {}
@@ -175,15 +186,18 @@ class Scheduler:
         raise UsageError(f"walltime must be a minute or more, such as 01:30:00, not {text!r}")
 
     def call(
-        self, *command: str, cwd: Path | None = None, input: str = ""
+        self, *command: str, cwd: Path | None = None, input: str = "", unset: Sequence[str] = ()
     ) -> subprocess.CompletedProcess[str]:
         """Run one of the system's commands. One that is missing or hangs has status 127."""
+        environment = {
+            name: value for name, value in self._environment().items() if name not in unset
+        }
         try:
             return subprocess.run(
                 command,
                 cwd=cwd,
                 input=input,
-                env=self._environment(),
+                env=environment,
                 capture_output=True,
                 errors="replace",
                 timeout=_COMMAND_TIMEOUT_S,

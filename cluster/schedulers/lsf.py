@@ -39,6 +39,12 @@ class LSF(Scheduler):
             options |= {"ncpus": site.ncpus, "mem": site.mem}
         return directives(dask_jobqueue.lsf.LSFJob, options)
 
+    def node_outages(self, site: Site) -> list[str | None]:
+        reply = self.call("bhosts", "-w", "-X")
+        states = re.findall(r"^\S+ +(ok|closed\w*|un\w+) ", reply.stdout, re.MULTILINE)
+        outages = ("unavail", "unreach", "closed_Adm", "closed_LIM")
+        return [each if each in outages else None for each in states]
+
     def _listing(self, where: tuple[str, ...], ids: list[str]) -> Listing:
         fields = "jobid stat job_name delimiter='|'"
         reply = self.call("bjobs", "-noheader", "-o", fields, *(ids or ["-a"]))

@@ -33,6 +33,10 @@ class PBS(Scheduler):
         options |= {"account": site.account, "resource_spec": resources}
         return directives(dask_jobqueue.pbs.PBSJob, options)
 
+    def node_outages(self, site: Site) -> list[str | None]:
+        states = re.findall(r"^ +state = (\S+)", self.call("pbsnodes", "-a").stdout, re.MULTILINE)
+        return [each if re.search("down|offline|unknown", each) else None for each in states]
+
     def key(self, id: str) -> str:
         return id.partition(".")[0]  # its commands differ in how much of the server they name
 

@@ -52,16 +52,34 @@ class SGE(Scheduler):
         options |= {"project": site.project, "resource_spec": site.resource_spec}
         return directives(dask_jobqueue.sge.SGEJob, options)
 
+    def node_outages(self, site: Site) -> list[str | None]:
+        document = self._qstat("-f", *(["-q", site.queue] if site.queue else []))
+        by_host: dict[str, list[str]] = {}
+        for instance in [] if document is None else document.iter("Queue-List"):
+            host = instance.findtext("name", "").partition("@")[2]
+            by_host.setdefault(host, []).append(instance.findtext("state", ""))
+        # Disabled, unreachable or in error, in each of its queues.
+        return [
+            f"in state {states[0]}" if all(re.search("[duE]", each) for each in states) else None
+            for states in by_host.values()
+        ]
+
     def _listing(self, where: tuple[str, ...], ids: list[str]) -> Listing:
-        reply = self.call("qstat", "-xml", "-u", user())
-        document = re.search(r"(?s)<job_info\b.*</job_info>", reply.stdout)  # without any banner
-        if reply.returncode or not document:
+        document = self._qstat()
+        if document is None:
+            return None
+        entries = document.iter("job_list")
+        return {each.findtext("JB_job_number", ""): _state(each) for each in entries}
+
+    def _qstat(self, *options: str) -> ElementTree.Element | None:
+        reply = self.call("qstat", "-xml", "-u", user(), *options)
+        text = re.search(r"(?s)<job_info\b.*</job_info>", reply.stdout)  # without any banner
+        if reply.returncode or not text:
             return None
         try:
-            entries = ElementTree.fromstring(document[0]).iter("job_list")
+            return ElementTree.fromstring(text[0])
         except ElementTree.ParseError:
             return None
-        return {each.findtext("JB_job_number", ""): _state(each) for each in entries}
 
 
 def _state(entry: ElementTree.Element) -> JobState:

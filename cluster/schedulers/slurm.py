@@ -23,6 +23,26 @@ _EVICTED = ("PREEMPTED", "NODE_FAIL", "BOOT_FAIL")
 _ENDED = ("COMPLETED", "CANCELLED", "FAILED", "TIMEOUT", "OUT_OF_MEMORY", "DEADLINE", *_EVICTED)
 # With these, the partition's limits may not be the job's.
 _OTHER_LIMITS = r"-[Mpq]|--(clusters?|partition|qos|reservation)\b"
+_OUTAGE = r"^(down|drain|fail|future|inval|maint|unknown)|\*$"  # a star: it does not respond
+
+_MEMORY = ["MEM_PER_NODE", "MEM_PER_CPU", "MEM_PER_GPU"]
+# The SBATCH_ variables that override an option, where they are not simply named after it.
+_VARIABLES = {
+    "A": ["ACCOUNT"],
+    "C": ["CONSTRAINT"],
+    "J": ["JOB_NAME"],
+    "M": ["CLUSTERS"],
+    "e": ["ERROR"],
+    "o": ["OUTPUT"],
+    "p": ["PARTITION"],
+    "q": ["QOS"],
+    "t": ["TIMELIMIT"],
+    "time": ["TIMELIMIT"],
+    "mem": _MEMORY,
+    "mem-per-cpu": _MEMORY,
+    "no-requeue": ["REQUEUE"],
+    "requeue": ["NO_REQUEUE"],
+}
 
 
 class Slurm(Scheduler):
@@ -70,11 +90,37 @@ class Slurm(Scheduler):
     def queue(self, site: Site) -> Queue | None:
         if any(re.match(_OTHER_LIMITS, each) for each in site.job_extra_directives):
             return None
+        if self.where(site):  # another cluster
+            return None
         rows = self._partition(site.queue, "%l|%D")
         if not rows:
             return None
         name, limit, _ = rows[0]
         return Queue(name, self.seconds(limit), sum(int(nodes) for *_, nodes in rows))
+
+    def node_outages(self, site: Site) -> list[str | None]:
+        if self._is_sent_elsewhere(site):
+            return []
+        outages: list[str | None] = []
+        for _, availability, state, count in self._partition(site.queue, "%a|%T|%D"):
+            if availability != "up":
+                outages += [f"in a partition that is {availability}"] * int(count)
+            else:
+                outages += [state if re.search(_OUTAGE, state) else None] * int(count)
+        return outages
+
+    def _is_sent_elsewhere(self, site: Site) -> bool:
+        """Return whether jobs go to another cluster or partition than sinfo is asked about."""
+        partitions = [each for each in site.job_extra_directives if re.match("-p|--part", each)]
+        return bool(partitions or self.where(site))
+
+    def overruled_variables(self, script: str) -> list[str]:
+        # The others stay: centres set SBATCH_ACCOUNT and the like on purpose.
+        endings = ["WAIT", "ARRAY_INX"]  # sbatch would not return, or submit many jobs
+        for directive in re.findall(r"^#SBATCH(.*)", script, re.MULTILINE):
+            for long, short in re.findall(r"\s(?:--([\w-]+)|-(\w))", directive):
+                endings += _VARIABLES.get(long or short, [long.upper().replace("-", "_")])
+        return sorted({f"SBATCH_{ending}" for ending in endings} & os.environ.keys())
 
     def suggest(self, queue: str | None) -> dict[str, str]:
         rows = self._partition(queue, "%l|%N")
@@ -103,6 +149,7 @@ class Slurm(Scheduler):
 
     def _partition(self, name: str | None, fields: str) -> list[list[str]]:
         """Return sinfo's rows for a partition, or the default one: its name, then the fields."""
+        name = name or os.environ.get("SBATCH_PARTITION")
         reply = self.call("sinfo", "--noheader", "--exact", f"--format=%P|{fields}")
         rows = []
         for line in reply.stdout.splitlines():
@@ -126,7 +173,8 @@ class Slurm(Scheduler):
         if "%" in str(script):
             pattern = f"{str(script.with_suffix('')).replace('%', '%%')}-%J"
             options += [f"--output={pattern}.out", f"--error={pattern}.err"]
-        return self.call("sbatch", *options, script.name, cwd=script.parent)
+        unset = self.overruled_variables(script.read_text())
+        return self.call("sbatch", *options, script.name, cwd=script.parent, unset=unset)
 
     def _environment(self) -> dict[str, str]:
         # Filters for the user's own listings would hide our jobs, and the variables of a job

@@ -12,10 +12,12 @@ import dask
 import pytest
 
 from mrbench.cluster import schedulers, scripts
+from mrbench.cluster.launchers import request_for
 from mrbench.cluster.schedulers import SCHEDULERS, JobHandle, Request
 from mrbench.cluster.sitefile import parse_site
 from mrbench.engines.dask.cluster.batch import worker_commands
 from mrbench.errors import SiteError
+from mrbench.progress import Progress
 
 REQUEST = Request("mrbench-abc123", walltime=5400)
 DRIVER = Request("mrbench-abc123", walltime=5400, driver_only=True)
@@ -232,6 +234,42 @@ def test_job_states_and_a_queue_that_does_not_answer(canned, scheduler, command,
     id = "node1c1.7" if scheduler == "loadleveler" else "7"
     (state,) = SCHEDULERS[scheduler].states([JobHandle(scheduler, id, "n")])
     assert (state and state.phase) == phase
+
+
+INSTANCE = "<Queue-List><name>{}</name><state>{}</state></Queue-List>"
+INSTANCES = [("a.q@n1", "d"), ("b.q@n1", ""), ("a.q@n2", "au"), ("a.q@n3", "a")]
+
+
+@pytest.mark.parametrize(
+    ("scheduler", "command", "reply", "cause"),
+    [
+        ("pbs", "pbsnodes", "n\n  state = {}\n" * 3, "down,offline"),
+        ("lsf", "bhosts", "HOST_NAME STATUS JL/U\n" + "n {} -\n" * 3, "closed_Adm"),
+        (
+            "sge",
+            "qstat",
+            f"<job_info>{''.join(INSTANCE.format(*each) for each in INSTANCES)}</job_info>",
+            "in state au",
+        ),
+    ],
+)
+def test_nodes_that_are_down_are_told_if_the_rest_are_too_few(
+    canned, capsys, scheduler, command, reply, cause
+):
+    busy = ["free", "job-exclusive"] if scheduler == "pbs" else ["ok", "closed_Full"]
+    canned(command, reply.format(*busy, cause))
+    request_for(site_of(scheduler), 2, Progress())
+    assert capsys.readouterr().err == ""
+    request_for(site_of(scheduler), 3, Progress())
+    assert f"only 2 of 3 nodes can take jobs (1 {cause})" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize(("scheduler", "variable"), [("pbs", "PBS_DPREFIX"), ("lsf", "BSUB_QUIET")])
+def test_a_variable_that_would_spoil_a_submission_is_not_passed_on(
+    monkeypatch, scheduler, variable
+):
+    monkeypatch.setenv(variable, "1")
+    assert SCHEDULERS[scheduler].call("sh", "-c", f"echo ${{{variable}-unset}}").stdout == "unset\n"
 
 
 def test_a_batch_system_is_one_added_module(tmp_path, monkeypatch):
