@@ -1,0 +1,73 @@
+"""Submitting and cancelling on a real Slurm, with jobs that only sleep."""
+
+import os
+import shlex
+import shutil
+
+import pytest
+
+from mrbench.cluster import jobs
+from mrbench.cluster.launchers import request_for
+from mrbench.cluster.schedulers import Request
+from mrbench.cluster.sitefile import parse_site
+from mrbench.progress import Progress
+from tests.processes import wait_until
+
+pytestmark = pytest.mark.slow
+
+QUIET = Progress(quiet=True)
+
+
+@pytest.fixture
+def wrap(slurm, tmp_path, monkeypatch):
+    """Puts the testbed's commands on this process's PATH, and can add shell code after one."""
+    real = {name: shutil.which(name) for name in ("sbatch", "squeue", "scancel", "sinfo")}
+
+    def wrap(name, afterwards=""):
+        command = shlex.join(map(str, [*slurm.prefix, real[name]]))
+        path = f"PATH={shlex.quote(os.defpath)}"
+        (tmp_path / name).write_text(f'#!/bin/sh\n{path} {command} "$@" {afterwards}\n')
+        (tmp_path / name).chmod(0o755)
+
+    for name in real:
+        wrap(name)
+    slurm.list_queue = [real["squeue"], *slurm.list_queue[1:]]
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    return wrap
+
+
+def test_a_job_whose_answer_was_lost_is_cancelled_while_it_is_being_requeued(slurm, wrap):
+    wrap("sbatch", "> /dev/null; echo Socket timed out on send/recv operation >&2; exit 1")
+    request = Request("mrbench-abc123", walltime=600, resumes=True)
+    started = slurm.folder / "started"
+    commands = ["trap 'sleep 2' TERM", f"touch {started}", "sleep 600"]
+    handle = jobs.submit(parse_site(slurm.site_keys), request, commands, slurm.folder, "driver")
+    wait_until(started.exists)
+    slurm.run("scontrol", "requeue", handle.id)
+    assert jobs.cancel_left_behind(slurm.folder, QUIET) == [handle.id]
+    slurm.drain()
+
+
+def test_the_script_outranks_variables_and_the_others_apply(slurm, wrap, monkeypatch, capsys):
+    given = {"ACCOUNT": "centre", "JOB_NAME": "x", "TIMELIMIT": "1", "ARRAY_INX": "1-3", "WAIT": ""}
+    for name, value in given.items():
+        monkeypatch.setenv(f"SBATCH_{name}", value)
+    site = parse_site(slurm.site_keys | {"job_extra_directives": ["--hold"]})
+    request = request_for(site, 1, Progress())
+    assert "Ignoring SBATCH_ARRAY_INX, SBATCH_JOB_NAME, SBATCH_TIMELIMIT" in capsys.readouterr().err
+    handle = jobs.submit(site, request, ["true"], slurm.folder, "node1")
+    listed = slurm.run(*slurm.list_queue, "--format=%i %j %l %a").stdout
+    assert listed == f"{handle.id} {request.name} 1:00:00 centre\n"
+    jobs.cancel([handle], slurm.folder)
+
+
+def test_drained_nodes_are_told_if_the_rest_are_too_few(slurm, wrap, capsys):
+    site = parse_site(slurm.site_keys)
+    slurm.run("scontrol", "update", "NodeName=n[3-4]", "State=DRAIN", "Reason=test")
+    try:
+        request_for(site, 2, Progress())
+        assert capsys.readouterr().err == ""
+        request_for(site, 3, Progress())
+        assert "only 2 of 4 nodes can take jobs (2 drained)" in capsys.readouterr().err
+    finally:
+        slurm.run("scontrol", "update", "NodeName=n[3-4]", "State=RESUME")
