@@ -96,6 +96,8 @@ def _found_by_name(sought: JobHandle, reply: NoJobId, folder: Path, patience: fl
     if reply.is_refusal:
         _store(sought, folder)  # a later search looks for it, but does not wait
     else:
+        if all(handle.name != sought.name for handle in stored_handles(folder)):
+            SCHEDULERS[sought.scheduler].cancel_named(sought.name, sought.where)
         reply.add_note(
             f"The queue lists no new job named {sought.name}. "
             f"If one appears, `mrbench cancel {folder}` cancels it"
@@ -174,6 +176,8 @@ def cancel_left_behind(folder: Path, progress: Progress) -> list[str]:
         live = find(folder, progress)
         cancel(live, folder)
         cancelled += [handle.id for handle in live]
+    for sought in _unconfirmed(folder):  # the listing may be further behind than we waited
+        SCHEDULERS[sought.scheduler].cancel_named(sought.name, sought.where)
     return cancelled
 
 

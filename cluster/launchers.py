@@ -81,7 +81,7 @@ def _warn_of_outages(site: Site, nodes: int, progress: Progress) -> None:
         causes = Counter(filter(None, outages))
         listed = ", ".join(f"{count} {state}" for state, count in causes.items())
         progress.note(
-            f"Warning: only {usable} of {len(outages)} nodes can take jobs ({listed}), "
+            f"Warning: {usable} of {len(outages)} nodes can take jobs ({listed}), "
             f"and this run needs {nodes}. It will wait until more return"
         )
 

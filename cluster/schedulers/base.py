@@ -172,6 +172,9 @@ class Scheduler:
         ]
         return not any(statuses)
 
+    def cancel_named(self, name: str, where: tuple[str, ...]) -> None:
+        """Cancel all of this user's jobs of this name without listing them, where that can be."""
+
     def parse_walltime(self, text: object) -> int:
         """Return the seconds in [D-]H:M:S, or in a shorter form as this system reads it."""
         match = re.fullmatch(r"(?:(\d{1,3})-)?(\d{1,8}(?::[0-5]?\d){0,2})", str(text))

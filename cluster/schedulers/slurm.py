@@ -76,6 +76,9 @@ class Slurm(Scheduler):
         # Among several clusters, one id may stand for several jobs.
         return (f"--clusters={cluster}",) if cluster and not re.search(",|^all$", cluster) else ()
 
+    def cancel_named(self, name: str, where: tuple[str, ...]) -> None:
+        self.call("scancel", *where, f"--user={os.getuid()}", f"--name={name}")
+
     def _listing(self, where: tuple[str, ...], ids: list[str]) -> Listing:
         options = ["--noheader", "--all", "--states=all", f"--user={os.getuid()}"]
         reply = self.call("squeue", *where, *options, "--format=%i|%T|%r|%M|%j")

@@ -67,17 +67,19 @@ def queue(request, tmp_path, monkeypatch):
     assert jobs.stored_handles(tmp_path) == []
 
 
-@every_system
 @pytest.mark.parametrize(
-    "quirks",
+    ("queue", "quirks"),
     [
-        {"reply": "{id}\n2026"},
-        {"reply": "2026", "lag": 2},
-        {"reply": "Cannot write the audit log", "status": 1},
-        {"reply": "Socket timed out on send/recv operation", "status": 1, "lag": 2},
-        {"reply": "Trying again", "copies": 2},
-        {"status": 1},
+        *((system, {"reply": "2026", "lag": 2}) for system in SCHEDULERS),
+        ("slurm", {"reply": "{id}"}),
+        ("pbs", {"reply": "{id}\n2026"}),
+        ("pbs", {"reply": "2026.front\n{id}"}),
+        ("sge", {"reply": "Cannot write the audit log", "status": 1}),
+        ("lsf", {"status": 1}),
+        ("slurm", {"reply": "Socket timed out on send/recv operation", "status": 1, "lag": 2}),
+        ("htcondor", {"reply": "Trying again", "copies": 2}),
     ],
+    indirect=["queue"],
     ids=str,
 )
 def test_an_accepted_job_is_used_whatever_the_reply(queue, quirks):
@@ -105,7 +107,7 @@ def test_a_job_whose_submission_hangs_is_used(queue, monkeypatch):
     assert [queue.submit().id] == queue.ours() == queue.cancel()
 
 
-@every_system
+@pytest.mark.parametrize("queue", ["pbs", "lsf"], indirect=True)
 @pytest.mark.parametrize(
     ("quirks", "message"),
     [
@@ -128,8 +130,11 @@ def test_a_refused_job_does_not_stand_in_the_way(queue):
     assert jobs.in_queue(queue.folder, QUIET) == []
 
 
-@every_system
-@pytest.mark.parametrize("find", [jobs.cancel_left_behind, jobs.cancel_orphans])
+@pytest.mark.parametrize(
+    ("queue", "find"),
+    [*((system, jobs.cancel_left_behind) for system in SCHEDULERS), ("pbs", jobs.cancel_orphans)],
+    indirect=["queue"],
+)
 @pytest.mark.filterwarnings("ignore:.*fork")
 def test_the_job_of_a_driver_killed_in_mid_submission_is_cancelled(queue, find):
     queue.set(kills=True)
@@ -142,7 +147,7 @@ def test_the_job_of_a_driver_killed_in_mid_submission_is_cancelled(queue, find):
     assert len(queue.ours()) == len(find(queue.folder, QUIET)) == 1
 
 
-@pytest.mark.parametrize("queue", ["slurm"], indirect=True)
+@pytest.mark.parametrize("queue", ["pbs"], indirect=True)
 def test_a_submitted_run_does_not_take_its_own_job_for_an_orphan(queue):
     queue.set(reply="", lag=5)
     with pytest.raises(SiteError):

@@ -261,7 +261,7 @@ def test_nodes_that_are_down_are_told_if_the_rest_are_too_few(
     request_for(site_of(scheduler), 2, Progress())
     assert capsys.readouterr().err == ""
     request_for(site_of(scheduler), 3, Progress())
-    assert f"only 2 of 3 nodes can take jobs (1 {cause})" in capsys.readouterr().err
+    assert f"2 of 3 nodes can take jobs (1 {cause})" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(("scheduler", "variable"), [("pbs", "PBS_DPREFIX"), ("lsf", "BSUB_QUIET")])

@@ -2,7 +2,6 @@
 
 import os
 import shlex
-import shutil
 
 import pytest
 
@@ -10,6 +9,7 @@ from mrbench.cluster import jobs
 from mrbench.cluster.launchers import request_for
 from mrbench.cluster.schedulers import Request
 from mrbench.cluster.sitefile import parse_site
+from mrbench.errors import SiteError
 from mrbench.progress import Progress
 from tests.processes import wait_until
 
@@ -21,18 +21,20 @@ QUIET = Progress(quiet=True)
 @pytest.fixture
 def wrap(slurm, tmp_path, monkeypatch):
     """Puts the testbed's commands on this process's PATH, and can add shell code after one."""
-    real = {name: shutil.which(name) for name in ("sbatch", "squeue", "scancel", "sinfo")}
 
     def wrap(name, afterwards=""):
-        command = shlex.join(map(str, [*slurm.prefix, real[name]]))
-        path = f"PATH={shlex.quote(os.defpath)}"
-        (tmp_path / name).write_text(f'#!/bin/sh\n{path} {command} "$@" {afterwards}\n')
+        command = shlex.join(map(str, [*slurm.prefix, name]))
+        (tmp_path / name).write_text(f'#!/bin/sh\n{command} "$@" {afterwards}\n')
         (tmp_path / name).chmod(0o755)
 
-    for name in real:
-        wrap(name)
-    slurm.list_queue = [real["squeue"], *slurm.list_queue[1:]]
+    slurm.prefix = [
+        "env",
+        f"PATH={os.environ['PATH']}",
+        *slurm.prefix,
+    ]  # the test's own are not wrapped
     monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    for name in ("sbatch", "squeue", "scancel", "sinfo"):
+        wrap(name)
     return wrap
 
 
@@ -46,6 +48,17 @@ def test_a_job_whose_answer_was_lost_is_cancelled_while_it_is_being_requeued(slu
     slurm.run("scontrol", "requeue", handle.id)
     assert jobs.cancel_left_behind(slurm.folder, QUIET) == [handle.id]
     slurm.drain()
+
+
+def test_a_job_that_is_neither_told_nor_listed_is_cancelled_by_its_name(slurm, wrap):
+    bystander = slurm.run("sbatch", "--parsable", "--hold", "--wrap=true").stdout.strip()
+    wrap("sbatch", f"> /dev/null; echo {bystander}")
+    wrap("squeue", "> /dev/null")
+    site = parse_site(slurm.site_keys | {"job_extra_directives": ["--hold"], "queue_timeout": "1s"})
+    with pytest.raises(SiteError, match="gave no job id"):
+        jobs.submit(site, Request("mrbench-def456", walltime=600), ["true"], slurm.folder, "node1")
+    assert slurm.queue() == [bystander]
+    slurm.run("scancel", bystander)
 
 
 def test_the_script_outranks_variables_and_the_others_apply(slurm, wrap, monkeypatch, capsys):
@@ -68,6 +81,6 @@ def test_drained_nodes_are_told_if_the_rest_are_too_few(slurm, wrap, capsys):
         request_for(site, 2, Progress())
         assert capsys.readouterr().err == ""
         request_for(site, 3, Progress())
-        assert "only 2 of 4 nodes can take jobs (2 drained)" in capsys.readouterr().err
+        assert "2 of 4 nodes can take jobs (2 drained)" in capsys.readouterr().err
     finally:
         slurm.run("scontrol", "update", "NodeName=n[3-4]", "State=RESUME")
