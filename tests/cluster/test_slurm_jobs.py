@@ -1,16 +1,19 @@
-"""Submitting and cancelling on a real Slurm, with jobs that only sleep."""
+"""Submitting, requeueing and cancelling on a real Slurm."""
 
 import os
+import re
 import shlex
 
 import pytest
 
+import mrbench
 from mrbench.cluster import jobs
 from mrbench.cluster.launchers import request_for
 from mrbench.cluster.schedulers import Request
 from mrbench.cluster.sitefile import parse_site
 from mrbench.errors import SiteError
 from mrbench.progress import Progress
+from tests.cluster.test_slurm import slurms_jobs
 from tests.processes import wait_until
 
 pytestmark = pytest.mark.slow
@@ -84,3 +87,22 @@ def test_drained_nodes_are_told_if_the_rest_are_too_few(slurm, wrap, capsys):
         assert "2 of 4 nodes can take jobs (2 drained)" in capsys.readouterr().err
     finally:
         slurm.run("scontrol", "update", "NodeName=n[3-4]", "State=RESUME")
+
+
+def test_a_submitted_run_that_is_requeued_finishes_and_keeps_its_log(slurm, small):
+    options = [f"--data={small.folder}", "--queries=6", "--repeat=30", "--out=out"]
+    slurm.mrbench("submit", slurm.site(), *options)
+    (job,) = slurm.queue()
+    wait_until(lambda: any(slurm.folder.glob("out/queries/0*")))
+    slurm.run("scontrol", "requeue", job)
+    wait_until(lambda: slurm.run("squeue", "--noheader", "--states=PENDING").stdout)
+    slurm.run("scontrol", "update", f"JobId={job}", "StartTime=now")  # it would wait two minutes
+    slurm.drain()
+
+    rows = mrbench.load(slurm.folder / "out").queries
+    assert rows.query("status == 'ok'")["repeat"].tolist() == list(range(1, 31))
+    (log,) = slurm.folder.glob(f"out/logs/*-{job}.err")
+    assert re.search("(?s)repeat 1:.*DUE TO JOB REQUEUE.*Resuming", log.read_text())
+    attempts = [end - start for _, start, end in slurms_jobs(slurm)]
+    # Both count, but for the moments from the release of their workers to their ends.
+    assert max(attempts) < rows["held_s"].sum() < sum(attempts) + 2
