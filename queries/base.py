@@ -55,6 +55,9 @@ class GeneratedData(Protocol):
     def size(self) -> float:
         """About how many bytes it takes."""
 
+    def seconds(self, cores: int) -> float:
+        """Estimate how long so many cores take to make it, if the disk keeps up."""
+
     def is_made(self) -> bool: ...
 
     def require_space(self, other_bytes: float = 0) -> None:
@@ -81,6 +84,13 @@ class Workload(ABC):
     @abstractmethod
     def warm_up_query(self) -> Query:
         """Return the query that workers run on the start of each table before anything is timed."""
+
+    def sample(self, dataset: Dataset, size: int, executor: Executor) -> Dataset | None:
+        """Return about so many bytes of each opened table, for a dry run to calibrate on.
+
+        None stands for a small generated set, whose tables have more keys in common.
+        """
+        return None
 
     def recognises(self, folder: Path) -> bool:
         """Say whether a user's folder is meant to hold its tables, even if some are missing."""

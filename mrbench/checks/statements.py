@@ -57,7 +57,7 @@ def run_on_host(
     host = replace(host, threads=min(host.threads, usable_cores()), memory=memory)
     if sum(file.size for file in statement.dataset.files) <= _MOST_BYTES_IN_A_WORKER:
         with suppress(MemoryError, OutOfSpace):
-            return _run(replace(host, memory=min(memory, worker_memory) // 2), statement)
+            return run_here(replace(host, memory=min(memory, worker_memory) // 2), statement)
     host = replace(host, memory=int(_MEMORY_SHARE * memory))
     # Each thread has buffers of its own, so fewer may fit.
     for threads in sorted({host.threads, math.ceil(host.threads / 8), 1}, reverse=True):
@@ -73,7 +73,7 @@ def run_on_host(
 def _run_in_child(host: Resources, statement: Statement) -> pa.Table | Unaffordable:
     child = children.named(CHILD, host.scratch)
     try:
-        return child.call(partial(_run, replace(host, scratch=child.scratch), statement))
+        return child.call(partial(run_here, replace(host, scratch=child.scratch), statement))
     except children.ChildEnded as ended:
         was_still_wanted = children.end(CHILD)  # an interrupted run ends it too
         if was_still_wanted and ended.exit_code == -signal.SIGKILL:  # by Linux, for its memory
@@ -81,7 +81,7 @@ def _run_in_child(host: Resources, statement: Statement) -> pa.Table | Unafforda
         raise MrbenchError("DuckDB's process ended: see the workers' logs") from None
 
 
-def _run(resources: Resources, statement: Statement) -> pa.Table | Unaffordable:
+def run_here(resources: Resources, statement: Statement) -> pa.Table | Unaffordable:
     """Run a statement in this process. Raise MemoryError or OutOfSpace if it does not fit."""
     try:
         with (

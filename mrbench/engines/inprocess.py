@@ -38,7 +38,7 @@ def run_in_process(plan: Job, dataset: Dataset, maps: int = 1, reduces: int = 1)
     """Return a plan's answer, with no limits and no records. Exceptions keep their tracebacks."""
     splits = plan_splits(plan, dataset, maps)
     layout = Layout(plan, dataset, splits, reduces, MemoryBudget(), execution="unrecorded")
-    return _run(layout, before_task=lambda: None)
+    return run_layout(layout, before_task=lambda: None)
 
 
 class InProcessEngine(Engine):
@@ -124,7 +124,7 @@ class InProcessExecutionGroup(ExecutionGroup):
             records.stages = layout.specs
             records.submitted = timer.elapsed()
             with self._slot:
-                answer = _run(layout, lambda: self._require_still_wanted(timer))
+                answer = run_layout(layout, lambda: self._require_still_wanted(timer))
             timer.require_time_left()
             records.done = timer.elapsed()
             outcome.answer = answer
@@ -172,8 +172,11 @@ class _Runner(PipelineRunner):
         return self._own_spool
 
 
-def _run(layout: Layout, before_task: Callable[[], None]) -> pa.Table:
-    spool = Spool(None, _BUFFER_SIZE)
+def run_layout(
+    layout: Layout, before_task: Callable[[], None], spool: Spool | None = None
+) -> pa.Table:
+    """Run all the stages and return the answer. A `spool` is left with all the shuffled blocks."""
+    spool = spool or Spool(None, _BUFFER_SIZE)
     for step in layout.steps:
         _Runner(layout, spool, before_task).run_step(step)
     runner = _Runner(layout, spool, before_task)

@@ -33,30 +33,35 @@ class Datasets:
         self._cache = cache
         self._workload = workload
         self._progress = progress
-        self._own = _opened(workload, options.data) if options.data else None
+        #: The user's files, before they are checked.
+        self.own = _opened(workload, options.data) if options.data else None
         self._opened: dict[float, Dataset] = {}
-        self.sizes = [self._own.sf] if self._own else options.sf
+        self.sizes = [self.own.sf] if self.own else options.sf
+
+    @property
+    def format(self) -> str:
+        return self.own.format if self.own else self._format
 
     @property
     def split_anywhere(self) -> bool:
         """Whether some table is plain text, which gives as many map tasks as are asked for."""
-        if self._own:
-            return any(file.splits_anywhere for file in self._own.files)
+        if self.own:
+            return any(file.splits_anywhere for file in self.own.files)
         return self._format != "parquet"
 
     def require_space(self, sizes: Iterable[float]) -> None:
         """Refuse a cache that cannot hold all the missing sets together."""
-        distinct = set() if self._own else set(sizes)
+        distinct = set() if self.own else set(sizes)
         if any(sf > LARGEST_SF for sf in distinct):
             raise UsageError(f"--weak would grow the data past SF {LARGEST_SF}")
-        missing = [each for each in map(self._generated, distinct) if not each.is_made()]
+        missing = [each for each in map(self.in_cache, distinct) if not each.is_made()]
         for each in missing:
             each.require_space(sum(other.size for other in missing if other is not each))
 
     def open(self, sf: float, executor: Executor | None = None) -> Dataset:
         """Open a data set. One that is missing is generated through the executor, or else here."""
         if sf not in self._opened:
-            self._opened[sf] = self._own or self._generated(sf).make(self._progress, executor)
+            self._opened[sf] = self.own or self.in_cache(sf).make(self._progress, executor)
             dataset = self._opened[sf]
             has_sf = self._workload.catalog.has_scale_factor
             self._progress.note(f"Data: {dataset if has_sf else dataset.describe_files()}")
@@ -66,13 +71,13 @@ class Datasets:
         """Open and fingerprint a data set, and have the workload check it if it is the user's."""
         dataset = self.open(sf, executor)
         digest = self._fingerprint(dataset, executor)
-        if self._own:
+        if self.own:
             dataset = self._workload.check(dataset, digest, self._cache, executor)
         return CheckedData(dataset, digest)
 
     def generated(self, sf: float, format: str, executor: Executor) -> Dataset:
         """Return a set from the cache that is not itself timed, generating it if it is missing."""
-        return self._generated(sf, format).make(self._progress, executor)
+        return self.in_cache(sf, format).make(self._progress, executor)
 
     def generated_like(self, dataset: Dataset, sf: float, executor: Executor) -> CheckedData:
         """Return a generated set of another size, which is Parquet if this one is."""
@@ -84,7 +89,8 @@ class Datasets:
         hash_blocks = partial(executor.map, title="Fingerprinting the data")
         return fingerprint(dataset, self._cache, hash_blocks)
 
-    def _generated(self, sf: float, format: str | None = None) -> GeneratedData:
+    def in_cache(self, sf: float, format: str | None = None) -> GeneratedData:
+        """Describe a generated set, which may be missing."""
         format = format or self._format
         folder = self._cache / f"sf{sf:.15g}-{format}"
         return self._workload.generated(sf, format, folder, cached=True)

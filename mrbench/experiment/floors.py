@@ -12,6 +12,7 @@ from mrbench.experiment.grid import Trial
 from mrbench.experiment.setting_up import Experiment
 from mrbench.plan import Job
 from mrbench.plan.schema import most_rows
+from mrbench.queries.base import Workload
 from mrbench.storage.dataset import Dataset
 
 # Of the largest table. Nearly all pairs still exchange a block after a filter that keeps a
@@ -20,8 +21,29 @@ _ROWS_PER_PAIR = 100
 # Up to here a built-in query's rows take about 15 ms, which is not worth further executions.
 _NEGLIGIBLE_SF = 0.01
 _LEAST_SF = 0.001
-_MOST_EXECUTIONS = 3  # for one floor
+MOST_EXECUTIONS = 3  # for one floor
 _PATIENCE_S = 10  # on top of twice the time that the plan took over all the data
+
+
+def _rows(workers: int) -> int:
+    return _ROWS_PER_PAIR * workers**2
+
+
+def small_sf(workload: Workload, workers: int) -> float:
+    """Return the size of the floors' data. Generated sets double, so that the cache holds few."""
+    if not workload.catalog.has_scale_factor:
+        return _rows(workers) / most_rows(workload.schemas.values(), 1)
+    sf = _LEAST_SF
+    while most_rows(workload.schemas.values(), sf) < _rows(workers):
+        sf *= 2
+    return sf
+
+
+def is_small(workload: Workload, sf: float, query: int, workers: int) -> bool:
+    """Say whether a query's time at this size is its floor already."""
+    if query in workload.catalog.queries and sf <= _NEGLIGIBLE_SF:
+        return True
+    return sf <= small_sf(workload, workers)
 
 
 class Floors:
@@ -30,8 +52,10 @@ class Floors:
     def __init__(self, experiment: Experiment, engine: Engine) -> None:
         self._experiment = experiment
         self._engine = engine
-        self._catalog = experiment.queries.workload.catalog
-        self._rows = _ROWS_PER_PAIR * len(engine.workers) ** 2
+        self._workload = experiment.queries.workload
+        self._catalog = self._workload.catalog
+        self._workers = len(engine.workers)
+        self._rows = _rows(self._workers)
         self._generated: Dataset | None = None
         #: By trial, whatever its repeat.
         self._times: defaultdict[Trial, list[float]] = defaultdict(list)
@@ -46,7 +70,8 @@ class Floors:
             return
         try:
             # Text whatever the run's format, since only text gives any number of map tasks.
-            self._generated = experiment.datasets.generated(self._small_sf(), "tbl", self._engine)
+            sf = small_sf(self._workload, self._workers)
+            self._generated = experiment.datasets.generated(sf, "tbl", self._engine)
         except MrbenchError as error:
             experiment.progress.note(f"Floors are not measured: {error}")
 
@@ -61,7 +86,7 @@ class Floors:
             return seconds
         key = replace(trial, repeat=0)
         times = self._times[key]
-        if key not in self._given_up and len(times) < _MOST_EXECUTIONS:
+        if key not in self._given_up and len(times) < MOST_EXECUTIONS:
             self._measure(key, plan, dataset, replace(limits, seconds=2 * seconds + _PATIENCE_S))
         # A single time may be mostly first-time costs.
         return min(*times, seconds) if len(times) > 1 else None
@@ -70,16 +95,7 @@ class Floors:
         """Say whether a query's time over this data set is its floor already."""
         if not self._catalog.has_scale_factor:
             return dataset.most_rows <= self._rows
-        if query in self._catalog.queries and dataset.sf <= _NEGLIGIBLE_SF:
-            return True
-        return dataset.sf <= self._small_sf()
-
-    def _small_sf(self) -> float:
-        """Return the generated set's scale factor. Sizes double, so the cache holds few of them."""
-        sf = _LEAST_SF
-        while most_rows(self._experiment.queries.workload.schemas.values(), sf) < self._rows:
-            sf *= 2
-        return sf
+        return is_small(self._workload, dataset.sf, query, self._workers)
 
     def _measure(self, key: Trial, plan: Job, dataset: Dataset, limits: Limits) -> None:
         """Take two times at first, and later another, so that one spell of load cannot slow all."""

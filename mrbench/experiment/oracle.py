@@ -23,6 +23,11 @@ ALWAYS_AFFORDED_S = 600
 _TIMES_THE_RUN = 3
 
 
+def is_worth_the_wait(seconds: float, run_seconds: float) -> bool:
+    """Say whether to wait for a slow reference, given the whole run's seconds on all its hosts."""
+    return seconds <= _TIMES_THE_RUN * run_seconds
+
+
 class Oracle:
     """The source of reference answers. They stay on disk, so a long run's memory does not grow."""
 
@@ -32,10 +37,15 @@ class Oracle:
         self._may_give_up = validate == "auto"
         self._cache = cache
         self._progress = progress
-        self._server = validate if isinstance(validate, Server) else None
-        self._server_version = self._server.version() if self._server else None
+        self.server = validate if isinstance(validate, Server) else None
+        self._server_version = self.server.version() if self.server else None
         #: By statement and size. They stand for all versions of the data in a streams run.
         self._given_up: dict[tuple[str, float], Unaffordable] = {}
+
+    @property
+    def patience_s(self) -> float:
+        """How long a reference may take before it is asked whether it is worth the wait."""
+        return ALWAYS_AFFORDED_S if self._may_give_up else math.inf
 
     def has_given_up(self, sf: float, sql: str | None = None) -> bool:
         """Say whether this statement, or else any, was found unaffordable at this size."""
@@ -60,16 +70,14 @@ class Oracle:
             if known := self._given_up.get(_key_of_size(query)) or query.cached(self._cache):
                 found[key] = known
         missing = [query for key, query in distinct.items() if key not in found]
-        found |= self._compute(
-            missing, engine, ALWAYS_AFFORDED_S if self._may_give_up else math.inf
-        )
+        found |= self._compute(missing, engine, self.patience_s)
         estimates = [(query, found[_key(query)]) for query in missing]
         worth_the_wait = [
             query
             for query, given_up in estimates
             if isinstance(given_up, Unaffordable)
             and given_up.seconds < math.inf
-            and given_up.seconds <= _TIMES_THE_RUN * run_seconds()
+            and is_worth_the_wait(given_up.seconds, run_seconds())
         ]
         found |= self._compute(worth_the_wait, engine, math.inf)
         for query in missing:
@@ -82,9 +90,9 @@ class Oracle:
     ) -> dict[tuple[str, str], Reference | Unaffordable]:
         """Store each reference as it comes, so that a run that is cut short keeps it."""
         found: dict[tuple[str, str], Reference | Unaffordable] = {}
-        if self._server and queries:
+        if self.server and queries:
             sqls = [query.sql for query in queries]
-            references = self._server.answers(queries[0].dataset, sqls, self._progress)
+            references = self.server.answers(queries[0].dataset, sqls, self._progress)
             for query, reference in zip(queries, references, strict=True):
                 query.store(reference, self._cache)
                 found[_key(query)] = reference

@@ -2,11 +2,10 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from itertools import accumulate
 
 from mrbench.engines.base import Engine
 from mrbench.experiment.datasets import CheckedData, Datasets
-from mrbench.storage.dataset import Split, TableFile
+from mrbench.storage.dataset import Split
 from mrbench.storage.scan import Reader
 
 # At the first, each built-in query returns rows. The second is for nodes that cannot hold that.
@@ -42,18 +41,10 @@ def larger_set(
 
 
 def _start_of(data: CheckedData, size: int, engine: Engine) -> CheckedData:
-    """Return about so many bytes of each table: its first whole files, or the start of one."""
+    """Return about so many bytes of each table, in a form that the reference can read too."""
     dataset = data.dataset
-    tables: dict[str, tuple[TableFile, ...]] = {}
-    cut = []
-    for name, files in dataset.tables.items():
-        ends = accumulate(file.size for file in files)
-        tables[name] = tuple(file for file, end in zip(files, ends, strict=True) if end <= size)
-        if not tables[name]:
-            first = replace(dataset, tables={name: files[:1]})
-            tables[name] = first.head(size / files[0].size).tables[name]
-            cut.append(name)
-    start = replace(dataset, tables=tables)
+    start = dataset.start(size)
+    cut = start.cut_tables
     splits = [start.splits(name, 1)[0] for name in cut]
     rows = engine.map(_count_rows, splits, "Sampling the data") if splits else []
     largest = max(dataset.tables, key=dataset.size)

@@ -350,6 +350,22 @@ class Dataset:
 
         return replace(self, tables={name: first(files) for name, files in self.tables.items()})
 
+    def start(self, size: int) -> Dataset:
+        """Return about so many bytes of each table: its first whole files, or the start of one."""
+        tables = {}
+        for name, files in self.tables.items():
+            ends = accumulate(file.size for file in files)
+            tables[name] = tuple(file for file, end in zip(files, ends, strict=True) if end <= size)
+            if not tables[name]:
+                first = replace(self, tables={name: files[:1]})
+                tables[name] = first.head(size / files[0].size).tables[name]
+        return replace(self, tables=tables)
+
+    @property
+    def cut_tables(self) -> list[str]:
+        """The tables of which this sample has only the start of a file."""
+        return [name for name, files in self.tables.items() if files[0].stop_after]
+
     def sample(self, rows_per_split: Mapping[str, int]) -> Dataset:
         """Return these tables with the same splits, each of which ends after so many rows."""
         tables = {

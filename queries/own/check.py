@@ -84,6 +84,35 @@ def check(
     return replace(dataset, tables=tables, irregular=frozenset(irregular))
 
 
+def check_start(
+    dataset: Dataset, needs: Mapping[str, Needs], size: int, executor: Executor
+) -> Dataset:
+    """Return about so many bytes of each table, typed as if they were all, and keep no memo."""
+    first_files = {
+        name: tuple(file for file in map(survey.described, files[:_FILES_PER_TASK]) if file.extent)
+        for name, files in dataset.tables.items()
+    }
+    for name, files in first_files.items():
+        if not files:
+            raise no_rows(dataset.tables[name][0])
+    start = replace(dataset, tables=first_files).start(size)
+    checked = {
+        name: _check_files(files, needs[name].declared, executor)
+        for name, files in start.tables.items()
+    }
+    largest = max(dataset.tables, key=dataset.size)
+    sf = dataset.sf * start.size(largest) / dataset.size(largest)
+    if largest in start.cut_tables:  # a row group or a compressed file is not cut by its bytes
+        sf = checked[largest].rows / dataset.schemas[largest].rows_per_sf
+    return replace(
+        start,
+        sf=sf,
+        tables={name: _as_checked(start.tables[name], checked[name], sf) for name in checked},
+        irregular=frozenset(name for name in checked if checked[name].has_empty_rows),
+        first_rows={name: checked[name].rows for name in start.cut_tables},
+    )
+
+
 def _remembered(memo: Path) -> _Checked | None:
     with suppress(OSError, ValidationError):
         return _MEMO.validate_json(memo.read_bytes())
@@ -122,6 +151,11 @@ def _check_table(listed: Sequence[TableFile], declared: Declared, executor: Exec
     described = executor.map(_describe, batches, f"Opening the files of {table}")
     forms = [each for batch in described for each in batch]
     files = [_in_form(file, *form) for file, form in zip(listed, forms, strict=True)]
+    return _check_files(files, declared, executor)
+
+
+def _check_files(files: Sequence[TableFile], declared: Declared, executor: Executor) -> _Checked:
+    table = files[0].table
     filled = [file for file in files if file.extent]
     _require_alike(filled)
     findings, multiline = _survey_table(filled, declared, executor)

@@ -80,6 +80,9 @@ class OwnData(Workload):
         )
         return replace(checked, warm_up_sql=" union all ".join(counts))
 
+    def sample(self, dataset: Dataset, size: int, executor: Executor) -> Dataset:
+        return check.check_start(dataset, self._needs, size, executor)
+
     def warm_up_query(self) -> Query:
         """Return a query that reads what the plans read and shuffles, without their functions."""
         counts = []

@@ -32,25 +32,25 @@ class Streams(Schedule):
             raise UsageError(f"{workload.catalog.title} cannot run as streams")
         self._workload = workload
         (self._point,) = experiment.points
-        self._streams = options.streams or workload.default_streams(self._point.sf)
+        self.streams = options.streams or workload.default_streams(self._point.sf)
         self._given_sets = options.updates
         if options.updates:
-            workload.require_update_sets(options.updates, 1 + self._streams)
+            workload.require_update_sets(options.updates, 1 + self.streams)
 
     def expected_seconds(self, one_pass: float) -> float:
-        return super().expected_seconds(one_pass) * (1 + self._streams)
+        return super().expected_seconds(one_pass) * (1 + self.streams)
 
     def measurements(self, session: Session) -> Measurements:
         earlier = session.history.earlier
         updates = self._updates(session)
         if (earlier.executions["updates"] != updates.fingerprint).any():
             raise UsageError(f"the update sets have changed since {earlier.folder} began")
-        for repeat in self._repeats_left(earlier):
+        for repeat in self.repeats_left(earlier):
             trial = session.history.trial(self._point, 0, repeat)
             yield Measurement(trial, partial(self._time_round, session, updates, trial))
 
     def _updates(self, session: Session) -> Updates:
-        count = 1 + self._streams
+        count = 1 + self.streams
         verb = "Checking" if self._given_sets else "Generating"
         self.progress.note(f"{verb} {count} update sets")
         data = session.data[self._point.sf]
@@ -64,7 +64,7 @@ class Streams(Schedule):
             executor=session.engine,
         )
 
-    def _repeats_left(self, earlier: Results) -> list[int]:
+    def repeats_left(self, earlier: Results) -> list[int]:
         """List the repeats that have no whole round, or one that failed or lacks its check."""
         rows = earlier.whole_rounds()
         lacking = rows["status"] == "failed"
@@ -83,7 +83,7 @@ class Streams(Schedule):
             folder.mkdir(parents=True)
         session.warm_up(trial.sf)
         round = Round(session, trial, self._workload, updates, folder)
-        with self.progress.bar(f"Timing 1 stream, then {self._streams}", round.size) as update:
+        with self.progress.bar(f"Timing 1 stream, then {self.streams}", round.size) as update:
             round.run(lambda done: update(done, f"{done} of {round.size} executions"))
         round.snapshot.for_reference().require_unchanged()
 

@@ -33,6 +33,7 @@ _DRAFT = ".mrbench-draft-"
 # At SF1. Longer keys make each unit a little larger at higher scale factors.
 _BYTES_PER_SF = {"tbl": 1.1e9, "parquet": 0.36e9}
 _HEADROOM = 1.25
+_CORE_SECONDS_PER_SF = 8  # in either format
 # tpchgen-cli takes over a second to start, and every file is looked at after each execution.
 _SF_PER_PART, _MOST_PARTS = 0.25, 1024
 
@@ -82,6 +83,14 @@ class Recipe:
     def size(self) -> float:
         return _BYTES_PER_SF[self.format] * self.sf
 
+    def seconds(self, cores: int) -> float:
+        waves = math.ceil(self._parts / cores)
+        return waves * (1 + _CORE_SECONDS_PER_SF * self.sf / self._parts)
+
+    @property
+    def _parts(self) -> int:
+        return min(math.ceil(self.sf / _SF_PER_PART), _MOST_PARTS) if self.cached else 1
+
     @property
     def _identity(self) -> dict[str, Any]:
         return {"sf": self.sf, "format": self.format, "tpchgen-cli": version("tpchgen-cli")}
@@ -113,7 +122,7 @@ class Recipe:
             shutil.rmtree(abandoned, ignore_errors=True)
 
     def _write(self, progress: Progress, executor: Executor | None) -> None:
-        count = min(math.ceil(self.sf / _SF_PER_PART), _MOST_PARTS) if self.cached else 1
+        count = self._parts
         title = f"Generating SF {self.sf:g} {self.format}"
         parent = self.folder.absolute()
         with tempfile.TemporaryDirectory("", _DRAFT, parent, ignore_cleanup_errors=True) as draft:
