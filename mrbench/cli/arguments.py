@@ -9,7 +9,7 @@ from typing import Any, NoReturn
 from mrbench.errors import UsageError
 from mrbench.experiment.options.base import Option, Options
 from mrbench.experiment.options.commands import (
-    RunOptions,
+    DryRunOptions,
     StreamsOptions,
     SubmitOptions,
     TuneOptions,
@@ -80,14 +80,22 @@ def _add_options(command: argparse.ArgumentParser, options: type[Options]) -> No
 
 def _run(command: argparse.ArgumentParser) -> None:
     command.epilog = _SWEEPS
-    command.add_argument("--dry-run", action="store_true", help="only print the grid")
-    _add_options(command, RunOptions)
+    help = "start nothing: print what the run would need and cost, and what would not fit"
+    command.add_argument("--dry-run", action="store_true", help=help)
+    _plan_for_scripts(command)
+    _add_options(command, DryRunOptions)
+
+
+def _plan_for_scripts(command: argparse.ArgumentParser) -> None:
+    help = "with --dry-run, print JSON instead"
+    command.add_argument("--json", dest="output", action="store_const", const="json", help=help)
 
 
 def _submit(command: argparse.ArgumentParser) -> None:
     command.epilog = _SWEEPS
     help = "what to submit (default: streams if one of its options is given, else run)"
     command.add_argument("verb", nargs="?", metavar="run|streams", help=help)
+    _plan_for_scripts(command)
     _add_options(command, SubmitOptions)
 
 

@@ -9,16 +9,23 @@ from dataclasses import asdict
 from typing import Any
 
 import mrbench
+from mrbench.errors import UsageError
+from mrbench.experiment.options.commands import DryRunOptions
 from mrbench.experiment.options.groups import DataOptions, NodeOptions
 from mrbench.files import expanded
 
 
-def run(dry_run: bool, **options: Any) -> int:
-    from mrbench.display.run import points_table, show_run
+def run(dry_run: bool, output: str | None, estimate_from: str | None, **options: Any) -> int:
+    from mrbench.display.planning import show_plan
+    from mrbench.display.run import show_run
+    from mrbench.experiment.run import plan_of
     from mrbench.records.format import TIMED
 
+    _require_dry_run(dry_run, output, estimate_from)
     if dry_run:
-        print(points_table(mrbench.dry_run(**options)))
+        plan = plan_of(DryRunOptions(estimate_from=estimate_from, **options))
+        if not _printed_as(output, plan.table, phases=plan.phases, **plan.whole_run()):
+            show_plan(plan, _terminal())
         return 0
     results = mrbench.run(**options)
     show_run(results, _terminal())
@@ -43,13 +50,17 @@ def streams(output: str | None, **options: Any) -> int:
     return 1 if verdict.level == "bad" else 0
 
 
-def submit(verb: str | None, **options: Any) -> int:
-    from mrbench.display.run import points_table
+def submit(verb: str | None, output: str | None, **options: Any) -> int:
+    from mrbench.display.planning import show_plan
 
+    _require_dry_run(options["dry_run"], output, options["estimate_from"])
     submission = mrbench.submit(verb, **options)
     if submission.job_id is None:
-        print(points_table(submission.grid.drop(columns="on")), file=sys.stderr)
-        print(submission.script, end="")
+        plan, script = submission.plan(), submission.script
+        more = {"phases": plan.phases, "script": script, **plan.whole_run()}
+        if not _printed_as(output, plan.table, **more):
+            show_plan(plan, _terminal(stderr=True))
+            print(script, end="")
     else:
         print(f"Submitted job {submission.job_id}\nResults: {submission.folder}")
     return 0
@@ -171,10 +182,15 @@ def explain(**options: Any) -> int:
     return 0
 
 
-def _terminal() -> Any:
+def _require_dry_run(dry_run: bool | None, output: str | None, estimate_from: str | None) -> None:
+    if not dry_run and (output or estimate_from):
+        raise UsageError(f"{'--json' if output else '--estimate-from'} is for --dry-run")
+
+
+def _terminal(stderr: bool = False) -> Any:
     from mrbench.display.output import Terminal
 
-    return Terminal()
+    return Terminal(stderr)
 
 
 def _printed_as(output: str | None, table: Any, notes: list[str], **more: Any) -> bool:

@@ -29,10 +29,10 @@ class Output(Protocol):
 
 
 class Terminal:
-    """An `Output` on stdout, which takes no text for markup."""
+    """An `Output` on stdout or stderr, which takes no text for markup."""
 
-    def __init__(self) -> None:
-        self._console = Console(markup=False, highlight=False, emoji=False)
+    def __init__(self, stderr: bool = False) -> None:
+        self._console = Console(stderr=stderr, markup=False, highlight=False, emoji=False)
         self.unicode = self._console.encoding.startswith("utf")
         self.width = min(self._console.width, 120) if self._console.is_terminal else WIDE
 

@@ -81,14 +81,6 @@ def show_points(results: Results, out: Output) -> None:
     out.notes(floor_note(summary))
 
 
-def points_table(points: pd.DataFrame) -> str:
-    """Return a dry run's points as text."""
-    shown = points.astype(object).fillna("default").assign(sf=points["sf"].map("{:g}".format))
-    total = f"{counted(len(points), 'point')}, {counted(points['executions'].sum(), 'execution')}"
-    starts = ", then ".join(map(str, points["nodes"].unique()))
-    return f"{shown.to_string(index=False)}\n{total}. Workers start for {starts} nodes."
-
-
 def _table(summary: pd.DataFrame, executions: pd.DataFrame, asked: int, out: Output) -> Table:
     parts = shown_parts(summary)
     is_narrow = out.width < WIDE

@@ -54,6 +54,8 @@ class Placement:
     remote: bool = True
     #: Whether one walltime covers all the node counts.
     one_walltime: bool = False
+    #: Whether the run has to start the workers, which are otherwise up already.
+    starts_workers: bool = True
     #: The cache that the site or the open cluster has, if any.
     cache: Path | None = None
     #: What its jobs ask of the queue, if it submits any.
@@ -84,6 +86,7 @@ def _on_existing(where: Any, nodes: list[int] | None) -> Placement:
             start=lambda count, _: existing_cluster(where, count),
             describe=lambda _: "the cluster that is up",
             workers=lambda _: workers,
+            starts_workers=False,
         )
 
 
@@ -152,7 +155,15 @@ def _on_held(held: HeldCluster, nodes: list[int] | None, progress: Progress) -> 
         progress.note(f"Using {describe(count)}")
         return held.part(count)
 
-    return Placement(nodes, start, describe, held.workers_on, one_walltime=True, cache=held.cache)
+    return Placement(
+        nodes,
+        start,
+        describe,
+        held.workers_on,
+        one_walltime=True,
+        starts_workers=False,
+        cache=held.cache,
+    )
 
 
 def through_queue(

@@ -2,17 +2,26 @@
 
 import pandas as pd
 
+from mrbench.analysis.planning import RunPlan
 from mrbench.analysis.tuning import Tuning
 from mrbench.cluster.schedulers.base import clock
 from mrbench.errors import MrbenchError
+from mrbench.experiment.obstacles import Obstacles
 from mrbench.experiment.options.base import takes
-from mrbench.experiment.options.commands import RunOptions, StreamsOptions, TuneOptions
+from mrbench.experiment.options.commands import (
+    DryRunOptions,
+    RunOptions,
+    StreamsOptions,
+    TuneOptions,
+)
+from mrbench.experiment.planning.planner import plan_run
 from mrbench.experiment.runner import run_schedules
 from mrbench.experiment.schedules.peers import Peers
 from mrbench.experiment.schedules.streams import Streams
 from mrbench.experiment.schedules.sweep import Sweep
 from mrbench.experiment.schedules.tuning import Race
 from mrbench.experiment.setting_up import Experiment
+from mrbench.progress import Progress
 from mrbench.records.results import Results
 
 
@@ -29,10 +38,26 @@ def run(options: RunOptions) -> Results:
     return run_schedules(experiment, [Sweep(experiment), Peers(experiment)])
 
 
-@takes(RunOptions)
-def dry_run(options: RunOptions) -> pd.DataFrame:
-    """Return a row for each point that `run` would time with these options. Nothing is started."""
-    return Experiment.of(options).table()
+@takes(DryRunOptions)
+def dry_run(options: DryRunOptions) -> pd.DataFrame:
+    """Return a row for each point that `run` would time, with what it needs and takes.
+
+    Its `attrs` have the whole run's figures, such as `walltime_s`, and in `refusals` what would not
+    fit. No worker is started.
+    """
+    plan = plan_of(options)
+    progress = Progress(quiet=not options.progress)
+    for refusal in plan.refusals:
+        progress.note(f"A run would be refused: {refusal}")
+    plan.table.attrs.update(plan.whole_run().items())
+    return plan.table
+
+
+def plan_of(options: DryRunOptions) -> RunPlan:
+    """Return what `run` would need and cost, even if it would be refused for that."""
+    obstacles = Obstacles(listing=True)
+    experiment = Experiment.of(options, obstacles=obstacles)
+    return plan_run(experiment, obstacles.found, options.estimate_from)
 
 
 @takes(TuneOptions)

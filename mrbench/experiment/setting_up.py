@@ -1,11 +1,9 @@
 """Turns a run's options into all that it needs, refusing what cannot work. It starts nothing."""
 
 import os
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
-
-import pandas as pd
 
 from mrbench.cluster.scripts import DEADLINE_VARIABLE
 from mrbench.errors import UsageError
@@ -81,12 +79,6 @@ class Experiment:
         # `run` would move the driver from its job to the login node, which is another set-up.
         submit = ["submit"] if site and DEADLINE_VARIABLE in os.environ else []
         return ["mrbench", *submit, options.verb, *options.as_arguments("out")]
-
-    def table(self) -> pd.DataFrame:
-        """Return a row for each point, with its executions and what its nodes are."""
-        rows = pd.DataFrame(map(asdict, self.points)).astype({"maps": "Int64", "reduces": "Int64"})
-        executions = len(self.queries.numbers) * self.options.repeat
-        return rows.assign(executions=executions, on=rows["nodes"].map(self.placement.describe))
 
 
 def _settings(options: RunOptions, queries: QuerySet) -> dict[str, Any]:

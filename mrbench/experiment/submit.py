@@ -1,23 +1,26 @@
 """A run as a batch job, which outlives the login shell."""
 
 import os
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import partial
 from pathlib import Path
 
-import pandas as pd
 import yaml
 from pydantic_core import to_jsonable_python
 
+from mrbench.analysis.planning import RunPlan
 from mrbench.checks.postgres import Server
 from mrbench.cluster import jobs
-from mrbench.cluster.launchers import request_for
 from mrbench.cluster.schedulers import SCHEDULERS
 from mrbench.cluster.scripts import driver_commands
 from mrbench.errors import UsageError
+from mrbench.experiment.obstacles import Obstacles
 from mrbench.experiment.options.base import takes
 from mrbench.experiment.options.commands import RunOptions, StreamsOptions, SubmitOptions
 from mrbench.experiment.options.values import GivenSite
 from mrbench.experiment.placement import RESULTS, through_queue
+from mrbench.experiment.planning.planner import plan_run
 from mrbench.experiment.schedules.streams import Streams
 from mrbench.experiment.setting_up import Experiment
 from mrbench.files import atomically, expanded
@@ -34,7 +37,10 @@ class Submission:
     script: str
     folder: Path
     job_id: str | None  # None for a dry run
-    grid: pd.DataFrame
+    #: Of a dry run: what a real one would be refused for.
+    refusals: list[str]
+    #: Returns what the run needs and costs, after a few seconds of calibration.
+    plan: Callable[[], RunPlan] = field(repr=False)
 
 
 @takes(SubmitOptions)
@@ -61,8 +67,11 @@ def submit(given: SubmitOptions) -> Submission:
     cache = given.cache_folder(site.cache)
     options = given.narrowed(_options_of_command(given), nodes=nodes, cache=cache)
 
-    request = request_for(site, max(nodes), progress)
-    experiment = Experiment.of(options, through_queue(site, nodes, Progress(quiet=True)))
+    obstacles = Obstacles(listing=given.dry_run)
+    placement = through_queue(site, nodes, progress, obstacles)
+    experiment = Experiment.of(options, placement, obstacles)
+    request = placement.request
+    assert request
     if isinstance(options, StreamsOptions):
         Streams(experiment, options)  # which refuses update sets now, and not after the queue
     # On Slurm the job holds every node, so a sweep queues once. Elsewhere it submits the workers.
@@ -77,8 +86,9 @@ def submit(given: SubmitOptions) -> Submission:
     arguments += [f"--site={folder / _SITE_COPY}", f"--out={folder}"]
     commands = driver_commands(site, request.walltime, arguments)
     script = SCHEDULERS[site.scheduler].script(site, request, commands)
+    plan = partial(plan_run, experiment, obstacles.found, given.estimate_from, request)
     if given.dry_run:
-        return Submission(script, folder, None, experiment.table())
+        return Submission(script, folder, None, obstacles.found, plan)
     for ticket in jobs.in_queue(folder, progress):
         raise UsageError(f"job {ticket.id} is still to write to {folder}: wait, or cancel it first")
     # Merging is left to the job, since this may be a login node. The site is copied, so that
@@ -90,7 +100,7 @@ def submit(given: SubmitOptions) -> Submission:
         copy.touch(mode=0o600)  # its prologue may export a password
         copy.write_bytes(_site_text(given.site))
     ticket = jobs.submit(site, request, commands, folder, jobs.DRIVER)
-    return Submission(script, folder, ticket.id, experiment.table())
+    return Submission(script, folder, ticket.id, [], plan)
 
 
 def _options_of_command(given: SubmitOptions) -> type[RunOptions]:

@@ -8,6 +8,8 @@ import mrbench
 from mrbench.cluster import allocation, memory
 from mrbench.errors import UsageError
 from mrbench.experiment import placement
+from mrbench.experiment.options.commands import RunOptions
+from mrbench.experiment.setting_up import Experiment
 
 SITE = {"scheduler": "loadleveler", "cores": 16}
 
@@ -42,7 +44,7 @@ def test_too_little_memory_is_refused_at_once(machine, start, options, message):
 def test_submit_refuses_a_job_that_asks_for_less_than_its_workers_may_use(machine):
     site = SITE | {"scheduler": "slurm", "memory": "64GiB", "job_mem": "32g"}
     with pytest.raises(UsageError, match="job_mem asks Slurm for 32g"):
-        mrbench.submit(site=site, dry_run=True)
+        mrbench.submit(site=site)
     for enough in ("0", "62GB"):
         assert (
             f"--mem={enough}"
@@ -63,7 +65,7 @@ def test_submit_refuses_a_job_that_asks_for_less_than_its_workers_may_use(machin
     ],
 )
 def test_what_fits_is_accepted_and_is_the_default(machine, options, nodes):
-    assert mrbench.dry_run(**options)["nodes"].tolist() == nodes
+    assert Experiment.of(RunOptions(**options)).placement.nodes == nodes
 
 
 def test_local_workers_keep_within_ulimit(machine, monkeypatch):

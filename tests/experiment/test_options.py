@@ -23,6 +23,8 @@ def test_the_command_and_its_function_take_the_same_options(command):
     flags = vars(parser().parse_args([command])).keys() - {"command", "verb", "output", "dry_run"}
     function = getattr(mrbench, command)
     keywords = inspect.signature(function).parameters.keys() - {"command", "dry_run"}
+    if command == "run":  # a dry run has a function of its own
+        flags.remove("estimate_from")
     assert keywords == flags | {"client", "cluster", "progress"}
     assert all(f"\n    {name}: " in function.__doc__ for name in keywords)
 
@@ -113,7 +115,7 @@ def test_the_command_that_resumes_gives_the_same_settings_from_any_folder(tmp_pa
     command = first.command()
     monkeypatch.chdir("/")
     given = vars(parser().parse_args(command[1:]))
-    del given["command"], given["dry_run"]
+    del given["command"], given["dry_run"], given["output"], given["estimate_from"]
     second = Experiment.of(RunOptions(**given))
     assert second.settings == first.settings
     assert second.settings["queries"] == [9, 1, 2, 3, 101]

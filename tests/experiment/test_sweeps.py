@@ -16,7 +16,10 @@ import mrbench
 from mrbench.cli.main import main
 from mrbench.errors import UsageError
 from mrbench.experiment.grid import Point, interleaved
+from mrbench.experiment.obstacles import Obstacles
+from mrbench.experiment.options.commands import RunOptions
 from mrbench.experiment.schedules.sweep import Pace
+from mrbench.experiment.setting_up import Experiment
 from mrbench.records.environment import shares_cores
 from tests import planted
 from tests.plans import replace_plan
@@ -24,14 +27,11 @@ from tests.processes import assert_full_grid, kill_at_random
 
 
 def places(**options):
-    rows = mrbench.dry_run(**options)[["sf", "nodes", "maps"]].fillna(0)
-    return [tuple(row) for row in rows.itertuples(index=False)]
+    points = Experiment.of(RunOptions(**options), obstacles=Obstacles(listing=True)).points
+    return [(point.sf, point.nodes, point.maps or 0) for point in points]
 
 
-def test_the_papers_preset_is_its_three_experiments(monkeypatch):
-    monkeypatch.setattr(
-        "mrbench.queries.tpch.data.generate.Recipe.require_space", lambda *_, **__: None
-    )
+def test_the_papers_preset_is_its_three_experiments():
     by_maps = [(3, 16, maps) for maps in (40, 60, 80, 100)]
     assert places(preset="paper") == [(3, 8, 0), (1, 16, 0), (3, 16, 0), *by_maps]
     small = places(preset="paper", sf="0.01,0.03", nodes="1,2", maps=5)
@@ -47,9 +47,9 @@ def test_weak_grows_the_data_with_the_nodes():
 def test_a_dry_run_prints_the_grid_and_makes_nothing(tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     assert (
-        main(["run", "--dry-run", "--nodes=1,2", "--maps=3,5", "--queries=quick", "--cache=c"]) == 0
+        main(["run", "--dry-run", "--nodes=1,2", "--maps=3,5", "--queries=1,6", "--cache=c"]) == 0
     )
-    assert "4 points, 72 executions. Workers start for 1, then 2 nodes." in capsys.readouterr().out
+    assert "4 points, 24 executions. Workers start for 1, then 2 nodes." in capsys.readouterr().out
     assert list(tmp_path.iterdir()) == []
 
 

@@ -3,6 +3,8 @@ import pytest
 import mrbench
 from mrbench.errors import UsageError
 from mrbench.experiment import task_limits
+from mrbench.experiment.options.commands import RunOptions
+from mrbench.experiment.setting_up import Experiment
 
 
 @pytest.mark.parametrize(
@@ -24,4 +26,5 @@ def test_hopeless_counts_are_refused_before_anything_is_made(
 
 
 def test_parquet_takes_any_count_since_its_row_groups_cap_the_maps():
-    assert len(mrbench.dry_run(sf=0.01, format="parquet", maps=1_000_000, timeout="5s")) == 1
+    (point,) = Experiment.of(RunOptions(sf=0.01, format="parquet", maps=1_000_000)).points
+    assert point.maps == 1_000_000

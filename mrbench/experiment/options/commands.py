@@ -23,6 +23,20 @@ class RunOptions(
 
 
 @dataclass(kw_only=True)
+class EstimateOptions(Options):
+    heading = "planning"
+
+    estimate_from: groups.Folder = groups.folder(
+        "for a dry run: take times from this earlier run (default: from a calibration here)"
+    )
+
+
+@dataclass(kw_only=True)
+class DryRunOptions(EstimateOptions, RunOptions):
+    pass
+
+
+@dataclass(kw_only=True)
 class TuneOptions(RunOptions):
     heading = "tuning"
     verb = "tune"
@@ -83,12 +97,12 @@ class StreamsOptions(ConcurrencyOptions, RunOptions):
 
 
 @dataclass
-class SubmitOptions(ConcurrencyOptions, RunOptions):
-    heading = groups.OutputOptions.heading
-
+class SubmitOptions(EstimateOptions, ConcurrencyOptions, RunOptions):
     command: str | None = None
     _: KW_ONLY
-    dry_run: groups.Flag = groups.flag("only print the grid and the job script", recorded=False)
+    dry_run: groups.Flag = groups.flag(
+        "submit nothing: print the job script, and a plan on stderr", recorded=False
+    )
 
 
 @dataclass(kw_only=True)

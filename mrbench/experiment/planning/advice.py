@@ -1,0 +1,79 @@
+"""What a plan says in words: what may not fit, and what its estimates rest on."""
+
+import shutil
+import tempfile
+from collections.abc import Iterator
+from pathlib import Path
+
+from rich.filesize import decimal as readable
+
+from mrbench.analysis.model import Floats
+from mrbench.analysis.workload import size_name
+from mrbench.experiment.planning import times
+from mrbench.experiment.planning.calibration import Calibration
+from mrbench.experiment.planning.needs import SizedPoint
+from mrbench.experiment.setting_up import Experiment
+
+
+def scratch_shortfalls(experiment: Experiment, at: SizedPoint, on_a_node: float) -> Iterator[str]:
+    """Say if a point's shuffles would fill the scratch folder, where its size is known."""
+    site = experiment.options.batch_site
+    needed = int(on_a_node * at.point.nodes / at.workers.hosts)
+    if not experiment.placement.remote:
+        folder = (experiment.options.scratch or Path(tempfile.gettempdir())).absolute()
+        free = shutil.disk_usage(next(p for p in [folder, *folder.parents] if p.exists())).free
+        if needed > free:
+            yield (
+                f"scratch needs about {readable(needed)}, and {folder} has {readable(free)} free: "
+                "set --scratch, or use less data"
+            )
+    elif site and site.scheduler == "htcondor" and needed > site.disk:
+        yield (
+            f"a node's scratch needs about {readable(needed)}, and its job asks for "
+            f"{readable(site.disk)}: raise the site's `disk`, or use more nodes"
+        )
+
+
+def calibration_note(experiment: Experiment, calibration: Calibration) -> str:
+    """Say what was measured here."""
+    catalog, small = experiment.queries.workload.catalog, calibration.small
+    if catalog.has_scale_factor:
+        data = f"generated {size_name(small.sf, catalog)} {small.format}"
+    else:
+        data = "the start of each table, in which a join may find too few matches"
+    return f"a calibration on this host over {data}"
+
+
+def assumptions(experiment: Experiment, points: list[SizedPoint]) -> Iterator[str]:
+    """Say what the estimates take for granted, and what they leave out."""
+    placement, datasets = experiment.placement, experiment.datasets
+    if any(at.workers.hosts > 1 for at in points):
+        yield (
+            f"Assumed, since no calibration can see it: a network of {_rates(times.LINK * 8)} "
+            "Gbit/s for each node, and scratch disks that keep up with it."
+        )
+    cold = experiment.options.cold
+    if any(times.reading(1, at, cold).any() for at in points):
+        yield (
+            "Assumed, since the input will not stay in a node's page cache: a file system that "
+            f"gives one node {_rates(times.FILES_FOR_A_NODE)} GB/s, and all of them "
+            f"{_rates(times.FILES_IN_ALL)} GB/s."
+        )
+    if placement.remote and not datasets.own:
+        yield f"Data goes in {experiment.cache}, whose free space is as this host sees it."
+    if placement.request:
+        yield (
+            "Not counted: the wait in the queue. Not checked: the nodes' scratch space and ulimits."
+        )
+    if not placement.remote and any(at.workers.cores < at.workers.slots for at in points):
+        yield "Without --site, each of --nodes is a worker process on this machine."
+    if experiment.oracle.server:
+        yield "Not counted: the time in which PostgreSQL loads the tables and answers."
+    was_generated = experiment.queries.workload.catalog.has_scale_factor
+    if was_generated and datasets.format not in ("tbl", "parquet"):
+        yield f"Your files are {datasets.format}, which may take longer to read than tbl."
+
+
+def _rates(per_second: Floats) -> str:
+    fast, likely, slow = per_second / 1e9
+    return f"{likely:g} ({slow:g} to {fast:g})"

@@ -1,0 +1,204 @@
+"""Puts a run's plan together."""
+
+import math
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from mrbench.analysis import words
+from mrbench.analysis.model import Floats
+from mrbench.analysis.planning import RunPlan
+from mrbench.cluster.schedulers import Request
+from mrbench.errors import UsageError
+from mrbench.experiment.planning import advice, walltime
+from mrbench.experiment.planning.calibration import calibrate
+from mrbench.experiment.planning.earlier import EarlierRun
+from mrbench.experiment.planning.needs import SizedPoint
+from mrbench.experiment.planning.phases import PHASES, TimedPoint, Timeline, total
+from mrbench.experiment.planning.remaining import Remaining
+from mrbench.experiment.planning.times import LIKELY, Basis
+from mrbench.experiment.setting_up import Experiment
+from mrbench.records.results import load
+
+
+def plan_run(
+    experiment: Experiment,
+    refusals: list[str],
+    estimate_from: Path | None = None,
+    job: Request | None = None,
+) -> RunPlan:
+    """Plan a run. `job` is the one that would drive it, if it is to be submitted."""
+    return _Planner(experiment, estimate_from).plan(refusals, job)
+
+
+class _Planner:
+    def __init__(self, experiment: Experiment, estimate_from: Path | None) -> None:
+        self._experiment = experiment
+        self._remaining = remaining = Remaining.of(experiment)
+        self._earlier = EarlierRun(load(estimate_from), experiment) if estimate_from else None
+        if remaining.history and not self._earlier:
+            with suppress(UsageError):  # none of its executions has a time
+                self._earlier = EarlierRun(remaining.history.earlier, experiment)
+        self._calibration = calibration = calibrate(experiment)
+        self._demands = calibration.demands
+        #: A total that lacks a query would pass for the real one, so this makes it NaN.
+        self._if_whole = math.nan if calibration.failures else 1.0
+        self._sources: list[str] = []  # of the earlier run's times
+        sized = [SizedPoint.of(experiment, each, calibration.small) for each in experiment.points]
+        self._points = list(map(self._timed, sized))
+        self._timeline = Timeline(
+            experiment, calibration, self._points, remaining.prepared_sizes, remaining.passes or 1
+        )
+
+    def plan(self, refusals: list[str], job: Request | None) -> RunPlan:
+        experiment, placement = self._experiment, self._experiment.placement
+        phases = {nodes: self._timeline.of_node_count(nodes) for nodes in placement.nodes}
+        seconds = {nodes: self._in_order(total(each)) for nodes, each in phases.items()}
+        whole = np.sum(list(seconds.values()), axis=0)
+        one_walltime = bool(job or not placement.request or placement.one_walltime)
+        longest = whole if one_walltime else np.max(list(seconds.values()), axis=0)
+        limit = walltime.queue_limit(experiment)
+
+        if placement.one_walltime or (job and not job.driver_only):
+            seconds = {max(placement.nodes): whole}  # the spare nodes are paid for too
+        hours = {nodes: each / 3600 for nodes, each in seconds.items()}
+        node_hours = np.sum([nodes * each for nodes, each in hours.items()], axis=0)
+        cores = {nodes: placement.workers(nodes).cores for nodes in hours}
+        core_hours = np.sum([cores[nodes] * each for nodes, each in hours.items()], axis=0)
+
+        by_phase = {name: np.sum([each[name] for each in phases.values()], 0) for name in PHASES}
+        rows = [
+            {"phase": name, **_columns("seconds", self._in_order(each))}
+            for name, each in by_phase.items()
+            if each.any()
+        ]
+        return RunPlan(
+            table=pd.DataFrame(map(self._row, self._points)),
+            phases=pd.DataFrame(rows),
+            walltime_s=walltime.to_ask_for(longest, limit),
+            one_walltime=one_walltime,
+            totals=_columns("seconds", whole)
+            | _columns("node_hours", node_hours)
+            | _columns("core_hours", core_hours),
+            refusals=refusals,
+            warnings=[*self._warnings(), *walltime.shortfalls(experiment, longest, limit)],
+            notes=list(self._notes()),
+            catalog=experiment.queries.workload.catalog,
+        )
+
+    def _timed(self, at: SizedPoint) -> TimedPoint:
+        demands, cold = self._demands, self._experiment.options.cold
+        basis, source, predicted = Basis(self._calibration.small.sf), "", None
+        if self._earlier:
+            basis, source = self._earlier.basis(demands, at)
+            predicted = self._earlier.predicted(at)
+        floors = {query: basis.floor(each, at) for query, each in demands.items()}
+        seconds = {query: floors[query] + basis.work(demands[query], at, cold) for query in floors}
+        if predicted is not None and demands:
+            factor, source = predicted / total(seconds), "its sweep, as `mrbench predict` fits it"
+            seconds = {query: each * factor for query, each in seconds.items()}
+            floors = {query: np.minimum(each, seconds[query]) for query, each in floors.items()}
+        if source and source not in self._sources:
+            self._sources.append(source)
+        numbers = self._experiment.queries.numbers
+        left = {query: self._remaining.executions(at.point, query) for query in numbers}
+        return TimedPoint(at, basis, floors, seconds, left, self._remaining.modifications)
+
+    def _in_order(self, seconds: Floats) -> Floats:
+        """Put the least first and the most last. Scaling to an earlier run may swap them."""
+        return np.array(
+            [each * self._if_whole for each in (min(seconds), seconds[LIKELY], max(seconds))]
+        )
+
+    def _row(self, point: TimedPoint) -> dict[str, Any]:
+        at, workers = point.at, point.at.workers
+        seconds = self._in_order(total(self._timeline.of_point(point)))
+        return {
+            "sf": at.sf,
+            "nodes": at.point.nodes,
+            "maps": at.maps,
+            "reduces": at.reduces,
+            "executions": point.executions,
+            "on": self._experiment.placement.describe(at.point.nodes),
+            "workers": workers.count,
+            "threads": workers.threads,
+            "input_bytes": round(at.input_bytes),
+            "scratch_bytes": np.round(self._scratch(at) * self._if_whole),
+            "memory_bytes": np.round(at.memory(self._demands) * self._if_whole),
+            "checks": self._checks(at),
+            "floor_s": total(point.floors)[LIKELY] * self._if_whole,
+            **_columns("pass_seconds", self._in_order(total(point.seconds))),
+            **_columns("seconds", seconds),
+            **_columns("node_hours", seconds * at.point.nodes / 3600),
+            **_columns("core_hours", seconds * workers.cores / 3600),
+        }
+
+    def _scratch(self, at: SizedPoint) -> float:
+        return at.scratch(self._demands, at_once=self._remaining.streams or 1)
+
+    def _checks(self, at: SizedPoint) -> str:
+        """Say what the answers at a point are checked against, and for how many queries."""
+        oracle, queries = self._experiment.oracle, self._experiment.queries
+        with_sql = sum(bool(queries.sql(each)) for each in queries.numbers) if oracle.checks else 0
+        unaffordable = len(self._timeline.unaffordable[at.sf])
+        counts = {
+            "PostgreSQL" if oracle.server else "DuckDB": with_sql - unaffordable,
+            "consistency": unaffordable,
+            "unchecked": len(queries.numbers) - with_sql,
+        }
+        used = {name: count for name, count in counts.items() if count}
+        if len(used) == 1:
+            return next(iter(used))
+        return ", ".join(f"{count} {name}" for name, count in used.items())
+
+    def _warnings(self) -> Iterator[str]:
+        experiment = self._experiment
+        for failure in self._calibration.failures:
+            yield f"There are no estimates, since the calibration failed on {failure}"
+        for point in self._points:
+            at = point.at
+            place = {"sf": at.sf, "nodes": at.point.nodes}
+            asked = {"maps": at.point.maps, "reduces": at.point.reduces}
+            place |= {name: count for name, count in asked.items() if count}
+            name = words.place_name(place, experiment.queries.workload.catalog)
+            scratch = advice.scratch_shortfalls(experiment, at, self._scratch(at))
+            for shortfall in [*scratch, *at.memory_faults(self._demands)]:
+                yield f"At {name}: {shortfall}"
+
+    def _notes(self) -> Iterator[str]:
+        experiment, remaining = self._experiment, self._remaining
+        calibration = advice.calibration_note(experiment, self._calibration)
+        if self._earlier and self._sources:
+            yield (
+                f"Queries' times are scaled from {self._earlier.results.folder} "
+                f"({'; '.join(self._sources)}). The other estimates come from {calibration}."
+            )
+        else:
+            yield (
+                f"Estimates, not measurements: they are scaled from {calibration}. For closer "
+                "times, make a small run on the same nodes and name it with --estimate-from."
+            )
+        if remaining.history:
+            yield f"Only what {remaining.history.earlier.folder} still lacks is counted."
+        if remaining.streams:
+            streams = words.counted(remaining.streams, "stream")
+            yield f"A round is one stream alone, then {streams}, each with an insert and a delete."
+        if any(self._timeline.unaffordable.values()):
+            yield (
+                "Where DuckDB would take too long, answers are checked for consistency: between "
+                "repeats, and against DuckDB on a small set. --validate duckdb waits instead."
+            )
+        yield from advice.assumptions(experiment, [each.at for each in self._points])
+
+
+def _columns(name: str, values: Floats) -> dict[str, float]:
+    low, likely, high = map(float, values)
+    return {
+        f"estimated_{name}": likely,
+        f"estimated_{name}_low": low,
+        f"estimated_{name}_high": high,
+    }

@@ -1,0 +1,56 @@
+"""The walltime to ask for, and whether a run fits the one that it would get."""
+
+import math
+import time
+from collections.abc import Iterator
+
+from mrbench.analysis.model import Floats
+from mrbench.cluster.schedulers import SCHEDULERS
+from mrbench.cluster.schedulers.base import clock
+from mrbench.experiment.planning.times import LIKELY, SLOW
+from mrbench.experiment.setting_up import Experiment
+
+_ROUNDED_TO_S = 300
+
+
+def to_ask_for(seconds: Floats, limit: int | None) -> int | None:
+    """Return the slow end of the range, rounded up, as far as the queue allows."""
+    if math.isnan(seconds[SLOW]):
+        return None
+    rounded = _ROUNDED_TO_S * max(1, math.ceil(seconds[SLOW] / _ROUNDED_TO_S))
+    return min(rounded, limit or rounded)
+
+
+def queue_limit(experiment: Experiment) -> int | None:
+    """Return the longest walltime of the site's queue, if this host can ask for it."""
+    site = experiment.options.batch_site
+    if site is None or experiment.placement.request is None:
+        return None
+    queue = SCHEDULERS[site.scheduler].queue(site)
+    return queue.walltime if queue else None
+
+
+def shortfalls(experiment: Experiment, seconds: Floats, limit: int | None) -> Iterator[str]:
+    """Say if a job that needs so many seconds may be cut short, and what to do."""
+    placement = experiment.placement
+    if placement.request:
+        available = float(placement.request.walltime)
+        has = f"a job gets {clock(available)}"
+    elif placement.deadline:
+        available = max(0, placement.deadline - time.time())
+        has = f"this job has {clock(available)} left"
+    else:
+        return
+    wanted = to_ask_for(seconds, limit)
+    if wanted is None or seconds[SLOW] <= available:
+        return
+    advice = f'set walltime: "{clock(wanted)}"' if placement.request else "start a longer job"
+    if limit and available >= limit:
+        advice = "that is the queue's limit, so lower --repeat or --sf, or use fewer --queries"
+    needs = f"about {clock(seconds[LIKELY])}"
+    if seconds[LIKELY] <= available:
+        needs = f"up to {clock(seconds[SLOW])}"
+    yield (
+        f"The walltime: {needs} is needed, and {has}: {advice}. A run that is cut short "
+        "keeps its results, and can be resumed"
+    )
