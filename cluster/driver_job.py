@@ -1,7 +1,6 @@
 """The batch job that mrbench itself runs in, whose time belongs to the run's node-hours."""
 
 import logging
-import os
 import sys
 import time
 from collections.abc import Callable, Iterator
@@ -10,9 +9,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Self, TypeVar
 
-from mrbench.cluster.allocation import Allocation
+from mrbench.cluster.allocation import Allocation, submitted_at
 from mrbench.cluster.base import Cluster, Stopwatch
-from mrbench.cluster.scripts import START_VARIABLE
 from mrbench.cluster.site import Site
 
 C = TypeVar("C", bound=Cluster)
@@ -31,12 +29,14 @@ class DriverJob:
 
         A job from `submit` counts from its start. A user's own may have done other work first.
         """
-        submitted = os.environ.get(START_VARIABLE)
+        submitted = submitted_at()
         if allocation:
-            since = allocation.started if submitted else max(allocation.started, _run_began())
+            since = max(allocation.started, _run_began())
+            if submitted:
+                since = allocation.started or submitted
             return cls(lambda: len(allocation.hosts()), since)
         if site and submitted:  # it has one core of a node
-            return cls(lambda: 1 / site.cores, float(submitted))
+            return cls(lambda: 1 / site.cores, submitted)
         return None
 
     @contextmanager

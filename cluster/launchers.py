@@ -1,6 +1,7 @@
 """The two ways to start a node's workers: as a job of their own, or inside an allocation."""
 
 import os
+import re
 import secrets
 import signal
 import subprocess
@@ -8,15 +9,17 @@ import time
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Protocol
 
 from mrbench import signals
 from mrbench.cluster import jobs, memory, whole_nodes
-from mrbench.cluster.allocation import Allocation
+from mrbench.cluster.allocation import ALLOCATIONS, Allocation
 from mrbench.cluster.schedulers import SCHEDULERS, JobHandle, JobState, Request
 from mrbench.cluster.schedulers.base import clock
 from mrbench.cluster.site import Site
+from mrbench.cluster.step import step_script
 from mrbench.errors import SiteError
 from mrbench.files import writing_to
 from mrbench.progress import Progress
@@ -56,7 +59,7 @@ def request_for(site: Site, nodes: int, progress: Progress) -> Request:
         progress.note(note)
     whole_nodes.require_before_queueing(site, progress)
     memory.require_in_jobs(site)
-    walltime = site.walltime or DEFAULT_WALLTIME
+    walltime = site.walltime or _walltime_among_resources(site) or DEFAULT_WALLTIME
     if queue := SCHEDULERS[site.scheduler].queue(site):
         if nodes > queue.nodes:
             raise SiteError(
@@ -84,6 +87,23 @@ def _warn_of_outages(site: Site, nodes: int, progress: Progress) -> None:
             f"Warning: {usable} of {len(outages)} nodes can take jobs ({listed}), "
             f"and this run needs {nodes}. It will wait until more return"
         )
+
+
+def driver_request(site: Site, request: Request, nodes: int) -> Request:
+    """Return the request for the job from `submit`, given that for one node's.
+
+    It holds every node where it can, so that a sweep queues once. Else it submits the workers.
+    """
+    scheduler = SCHEDULERS[site.scheduler]
+    if site.scheduler in ALLOCATIONS and (nodes == 1 or scheduler.spans_nodes(site)):
+        return replace(request, nodes=nodes, resumes=True)
+    return replace(request, resumes=True, driver_only=True)
+
+
+def _walltime_among_resources(site: Site) -> int | None:
+    """Return the walltime in a resource_spec, which our own directive would override."""
+    found = re.search(r"(?:^|,)(?:walltime|h_rt)=([\d:]+)", site.resource_spec or "")
+    return SCHEDULERS[site.scheduler].parse_walltime(found[1]) if found else None
 
 
 class QueueLauncher:
@@ -123,7 +143,7 @@ class QueueLauncher:
 
 
 class StepLauncher:
-    """A launcher with one `srun` for each node of an allocation, so that any can be restarted."""
+    """A launcher with one step for each node of an allocation, so that any can be restarted."""
 
     kind = "allocation"
 
@@ -143,52 +163,83 @@ class StepLauncher:
             alive = self._allocation.hosts()
             self._free = [host for host in self._free if host in alive]
         if not self._free:
-            raise SiteError(f"Slurm job {self._allocation.id} has lost a node, and has no spare")
+            raise SiteError(f"{self._allocation} has lost a node, and has no spare")
         host = self._free.pop(0)
-        command = ["srun", "--nodes=1", "--ntasks=1", "--ntasks-per-node=1", f"--nodelist={host}"]
-        # The driver may share the host. Left unsaid, --export follows sbatch's, which may be NONE.
-        command += ["--overlap", "--export=ALL", "--cpu-bind=none", "--mpi=none"]
-        command += [f"--cpus-per-task={self._allocation.cpus}", f"--job-name={self._site.job_name}"]
+        script, marker = self._file(node, "sh"), self._file(node, "running")
+        text = step_script(
+            commands, self._file(node, "log"), marker, self._allocation.own_variables
+        )
+        command = self._allocation.launch(host, script, self._site.job_name)
         with writing_to(self._logs), signals.deferred():
             self._logs.mkdir(parents=True, exist_ok=True)
-            with self.logs(node)[0].open("ab") as log:
-                process = subprocess.Popen(
-                    # A prologue may set a password, and other users can read a command line.
-                    [*command, "bash", "-c", 'eval "$MRBENCH_COMMANDS"'],
-                    env=os.environ | {"MRBENCH_COMMANDS": "\n".join(commands)},
-                    stdin=subprocess.DEVNULL,
-                    stdout=log,
-                    stderr=log,
-                    start_new_session=True,  # Ctrl-C is for the driver, which then ends them
-                )
+            marker.touch()
+            # A prologue may set a password, and other users can read a command line.
+            script.touch(mode=0o600)
+            script.write_bytes(os.fsencode(text))
+            with self._file(node, "err").open("ab") as log:
+                try:
+                    self._steps[node] = subprocess.Popen(
+                        command,
+                        stdin=subprocess.DEVNULL,
+                        stdout=log,
+                        stderr=log,
+                        # Ctrl-C is for the driver, which then ends them. In a session of their
+                        # own they would outlive a PBS job.
+                        process_group=0,
+                    )
+                except FileNotFoundError:
+                    raise SiteError(
+                        f"there is no {command[0]} on PATH to start workers in {self._allocation}"
+                    ) from None
             self._hosts[node] = host
-            self._steps[node] = process
 
     def states(self, nodes: Sequence[str]) -> list[JobState | None]:
-        statuses = (self._steps[node].poll() for node in nodes)
-        running = JobState("running", "starting")
-        return [running if each is None else JobState("ended", f"exit {each}") for each in statuses]
+        return [_state_of(self._steps[node]) for node in nodes]
 
     def stop(self, nodes: Sequence[str]) -> dict[str, JobState]:
         steps = [self._steps[node] for node in nodes if node in self._steps]
         # Last in line, so that a spare goes before a host that failed.
         self._free += [self._hosts[node] for node in nodes if node in self._hosts]
         self._has_stopped = True
-        # srun turns SIGTERM into SIGKILL, which would leave scratch files. It passes SIGUSR1 on.
-        for sent, wait_s in [(signal.SIGUSR1, 3), (signal.SIGTERM, 30), (signal.SIGKILL, 1)]:
-            deadline = time.monotonic() + wait_s
+        for node in nodes:
+            for suffix in ("running", "sh"):
+                with suppress(OSError):  # the signals below need no file system
+                    self._file(node, suffix).unlink()
+        # A step ends when it sees that its marker is gone, which NFS may hide for a minute.
+        _wait_for(steps, 5)
+        escalation = [(self._allocation.stop_signal, 5), (signal.SIGTERM, 30), (signal.SIGKILL, 1)]
+        for sent, wait_s in escalation:
             for process in steps:
                 process.send_signal(sent)
-            for process in steps:
-                with suppress(subprocess.TimeoutExpired):
-                    process.wait(deadline - time.monotonic())
+            _wait_for(steps, wait_s)
         return {}
 
     def label(self, node: str) -> str:
         return f"the step on {self._hosts[node]}"
 
     def logs(self, node: str) -> list[Path]:
-        return [self._logs / f"step-{self._token}-{node}.log"]
+        # The step writes one and its launcher the other, since they are on different hosts.
+        return [
+            path for path in (self._file(node, "log"), self._file(node, "err")) if path.exists()
+        ]
 
     def deadline(self, started: float) -> float | None:
         return self._allocation.deadline
+
+    def _file(self, node: str, suffix: str) -> Path:
+        return self._logs / f"step-{self._token}-{node}.{suffix}"
+
+
+def _state_of(step: subprocess.Popen[bytes]) -> JobState:
+    status = step.poll()
+    if status is None:
+        return JobState("running", "starting")
+    # pbsdsh exits with 0 whatever its task did, and prints the task's status.
+    return JobState("ended", f"exit {status}" if status else "its launcher has returned")
+
+
+def _wait_for(steps: list[subprocess.Popen[bytes]], seconds: float) -> None:
+    deadline = time.monotonic() + seconds
+    for process in steps:
+        with suppress(subprocess.TimeoutExpired):
+            process.wait(deadline - time.monotonic())

@@ -10,10 +10,9 @@ memory: 60GiB
 # account: myproject
 # walltime: "01:00:00"
 
+# A resource_spec is one node's, such as select=1:ncpus=16:model=rome. `submit` changes its count.
 # Torque has neither select= nor place=, so it needs these:
 # resource_spec: nodes=1:ppn=16
-# job_directives_skip:
-#   - place=excl
 # job_extra_directives:
 #   - -n
 

@@ -62,7 +62,7 @@ class NodePool(Generic[D]):
     def resize(self, size: int) -> None:
         """Add or release nodes. If the wait for new ones fails or is interrupted, cancel them."""
         if 0 < self._launcher.reserved < size:
-            raise SiteError(f"this Slurm job has only {self._launcher.reserved} nodes")
+            raise SiteError(f"this job has only {self._launcher.reserved} nodes")
         kept = min(self.size, size)
         try:
             self._set_size(size)

@@ -107,6 +107,10 @@ class Scheduler:
         """Return the directives of a job's script."""
         raise NotImplementedError
 
+    def spans_nodes(self, site: Site) -> bool:
+        """Tell whether `header` can ask for several nodes and keep all that the site says."""
+        return False
+
     def states(self, handles: Sequence[JobHandle]) -> list[JobState | None]:
         """Return each job's state, from one call, or None if the queue did not answer."""
         found: dict[JobHandle, JobState] = {}

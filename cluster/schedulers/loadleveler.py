@@ -97,9 +97,20 @@ class LoadLeveler(Scheduler):
         options = job_options(site, request, skipped=["node_usage"] if request.driver_only else [])
         options |= {"account": site.account, "group": site.group}
         try:
-            return directives(LoadLevelerJob, options)
+            header = directives(LoadLevelerJob, options)
         except ValueError as error:
             raise UsageError(f"in job_extra_directives, {error}") from None
+        if request.nodes == 1:
+            return header
+        # Only in a job of this type does llspawn.stdio start tasks.
+        header = header.replace("job_type = parallel", "job_type = MPICH")
+        return re.sub(r"(?m)^# @ node = 1$", f"# @ node = {request.nodes}", header)
+
+    def spans_nodes(self, site: Site) -> bool:
+        lines = self.header(site, Request(site.job_name, 60)).splitlines()
+        extra = "\n".join(site.job_extra_directives)
+        shapes_the_job = re.search(r"(?im)^\s*(job_type|node|total_tasks|blocking)\s*=", extra)
+        return {"# @ job_type = parallel", "# @ node = 1"} <= set(lines) and not shapes_the_job
 
     def key(self, id: str) -> str:
         # Its commands differ in whether they give the host's domain.

@@ -16,6 +16,8 @@ from mrbench.cluster.schedulers.base import (
 )
 from mrbench.cluster.site import Site
 
+_SLOTS = r"(?<= -n )\d+(?!\S)"
+
 
 class LSF(Scheduler):
     name = "lsf"
@@ -29,15 +31,28 @@ class LSF(Scheduler):
     walltime_units: ClassVar = [(60,), (3600, 60)]
 
     def header(self, site: Site, request: Request) -> str:
+        # LSF takes one span, so the site's own goes before dask-jobqueue's.
+        has_span = any("span[" in each for each in site.job_extra_directives)
+        skipped = ["span[hosts=1]"] if has_span else []
         added = [] if request.driver_only else ["-x"]
         if not request.resumes:
             added.append("-rn")
-        options = job_options(site, request, added)
+        options = job_options(site, request, added, skipped)
         options["walltime"] = clock(request.walltime + 59)[:-3]  # in whole minutes, rounded up
         options |= {"project": site.project, "lsf_units": site.lsf_units}
         if not request.driver_only:
             options |= {"ncpus": site.ncpus, "mem": site.mem}
-        return directives(dask_jobqueue.lsf.LSFJob, options)
+        header = directives(dask_jobqueue.lsf.LSFJob, options)
+        return header if request.nodes == 1 else _widened(header, request.nodes)
+
+    def spans_nodes(self, site: Site) -> bool:
+        header = self.header(site, Request(site.job_name, 60))
+        counts = set(re.findall(_SLOTS, header))
+        if len(counts) != 1 or "-nnodes" in header:
+            return False
+        spans = set(re.findall(r"span\[(.*?)\]", header))
+        is_skipped = any("span" in part for part in site.job_directives_skip)
+        return spans <= {"hosts=1", f"ptile={counts.pop()}"} and bool(spans or not is_skipped)
 
     def node_outages(self, site: Site) -> list[str | None]:
         reply = self.call("bhosts", "-w", "-X")
@@ -66,3 +81,12 @@ def _state(code: str, name: str) -> JobState:
     if code in ("DONE", "EXIT", "ZOMBI"):
         return JobState("ended", code, name)
     return JobState("running" if code == "RUN" else "waiting", code, name)
+
+
+def _widened(header: str, nodes: int) -> str:
+    """Return one node's directives as those of so many nodes, with as many slots on each."""
+    slots = int(re.findall(_SLOTS, header)[0])
+    if "span[" not in header:  # dask-jobqueue writes none for one slot
+        header += '\n#BSUB -R "span[hosts=1]"'
+    header = header.replace("span[hosts=1]", f"span[ptile={slots}]")
+    return re.sub(_SLOTS, str(slots * nodes), header)

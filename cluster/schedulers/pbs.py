@@ -1,6 +1,7 @@
 """PBS Professional, OpenPBS and Torque."""
 
 import re
+from functools import partial
 from typing import ClassVar
 
 from mrbench.cluster.jobqueue import dask_jobqueue, directives
@@ -8,6 +9,10 @@ from mrbench.cluster.schedulers.base import JobState, Listing, Request, Schedule
 from mrbench.cluster.site import Site
 
 _NOT_LISTED = "Unknown Job Id|Job has finished"
+
+# The count in a request for one node: select=1:ncpus=16, select=ncpus=16, nodes=1:ppn=16
+_ONE_NODE = r"\b(select|nodes)=(?:1(?=[:,#\s]|$)|(?=\w+=))(?![^,\s]*\+)"
+_PACKED = r"place=\S*pack"
 
 
 class PBS(Scheduler):
@@ -23,15 +28,21 @@ class PBS(Scheduler):
     delivers_logs_late = True
 
     def header(self, site: Site, request: Request) -> str:
-        resources = site.resource_spec
-        if resources and request.driver_only:  # one core, in Torque's terms or by default in Pro's
-            resources = "nodes=1:ppn=1" if "nodes=" in resources else None
-        added = ["-V"] if request.driver_only else ["-l place=excl"]
-        if not request.resumes:
-            added.append("-r n")
-        options = job_options(site, request, added)
-        options |= {"account": site.account, "resource_spec": resources}
-        return directives(dask_jobqueue.pbs.PBSJob, options)
+        # A job that resumes runs mrbench itself, which needs the submitter's environment.
+        options = job_options(site, request, ["-V" if request.resumes else "-r n"])
+        options |= {"account": site.account, "resource_spec": site.resource_spec}
+        header = directives(dask_jobqueue.pbs.PBSJob, options)
+        # Pro refuses place= beside Torque's form and beside job-wide ncpus=, and Torque has none.
+        skipped = any(part in "-l place=excl" for part in site.job_directives_skip)
+        if "select=" in header and not ("place=" in header or skipped or request.driver_only):
+            header += "\n#PBS -l place=excl"
+        # The site's own directives may hold its resources as well.
+        change = _shrunk if request.driver_only else partial(_widened, nodes=request.nodes)
+        return re.sub(r"(?<= -l).*", lambda resources: change(resources[0]), header)
+
+    def spans_nodes(self, site: Site) -> bool:
+        header = self.header(site, Request(site.job_name, 60))
+        return bool(re.search(_ONE_NODE, header, re.MULTILINE)) and not re.search(_PACKED, header)
 
     def node_outages(self, site: Site) -> list[str | None]:
         states = re.findall(r"^ +state = (\S+)", self.call("pbsnodes", "-a").stdout, re.MULTILINE)
@@ -72,3 +83,30 @@ def _state(record: str) -> JobState:
     if code == "E":
         return JobState("ending", text, name)
     return JobState("running" if code == "R" else "waiting", text, name)
+
+
+def _widened(resources: str, nodes: int) -> str:
+    """Return one node's resources as those of so many distinct nodes.
+
+    >>> _widened(" select=1:ncpus=48:mem=190gb:model=rom,place=excl", 4)
+    ' select=4:ncpus=48:mem=190gb:model=rom,place=scatter:excl'
+    >>> _widened(" nodes=1:ppn=16:ib,mem=60gb", 4)
+    ' nodes=4:ppn=16:ib,mem=240gb'
+    """
+    if nodes == 1:
+        return resources
+    resources = re.sub(r"\bselect=(?=\w+=)", "select=1:", resources)
+    resources = re.sub(_ONE_NODE, rf"\1={nodes}", resources)
+    resources = re.sub(r"\bplace=(?![^,\s]*(scatter|free))", "place=scatter:", resources)
+    # Outside a select, memory is the whole job's.
+    return re.sub(r"(?<=[ ,])(v?mem=)(\d+)", lambda m: f"{m[1]}{int(m[2]) * nodes}", resources)
+
+
+def _shrunk(resources: str) -> str:
+    """Return one node's resources with one core and little memory, and the rest as they are.
+
+    >>> _shrunk(" ncpus=48,mem=190GB,jobfs=100GB")
+    ' ncpus=1,mem=4gb,jobfs=100GB'
+    """
+    resources = re.sub(r"\b(ncpus|ppn|mpiprocs|ompthreads)=\d+", r"\1=1", resources)
+    return re.sub(r"\bmem=\w+", "mem=4gb", resources)

@@ -10,7 +10,7 @@ from typing import Any, cast
 from mrbench.analysis import words
 from mrbench.cgroups import usable_cores
 from mrbench.cluster import memory
-from mrbench.cluster.allocation import Allocation
+from mrbench.cluster.allocation import Allocation, current_allocation
 from mrbench.cluster.driver_job import DriverJob
 from mrbench.cluster.launchers import DEFAULT_WALLTIME, QueueLauncher, StepLauncher, request_for
 from mrbench.cluster.schedulers.base import Request, clock
@@ -92,8 +92,8 @@ def _on_existing(where: Any, nodes: list[int] | None) -> Placement:
 
 def _on_new_nodes(options: NodeOptions, progress: Progress, obstacles: Obstacles) -> Placement:
     site = options.batch_site
-    may_use_slurm = options.site is None or (site and site.scheduler == "slurm")
-    allocation = Allocation.current() if may_use_slurm else None
+    is_local = options.site is not None and site is None
+    allocation = None if is_local else current_allocation(site, max(options.nodes or [1]))
     held = len(allocation.hosts()) if allocation else 0
     job = DriverJob.current(site, allocation)
     if allocation and max(options.nodes or [1]) <= held:
@@ -101,7 +101,7 @@ def _on_new_nodes(options: NodeOptions, progress: Progress, obstacles: Obstacles
         return _counting(job, _in_allocation(options, allocation, nodes, progress, obstacles))
     if site:
         if allocation:
-            progress.note(f"Slurm job {allocation.id} is too small, so nodes come from the queue")
+            progress.note(f"{allocation} is too small, so nodes come from the queue")
         nodes = options.nodes or [1]
         with obstacles.check():
             ulimits.require_for_scheduler(max(nodes) * site.workers)
@@ -109,8 +109,8 @@ def _on_new_nodes(options: NodeOptions, progress: Progress, obstacles: Obstacles
     if allocation:
         with obstacles.check():
             raise UsageError(
-                f"Slurm job {allocation.id} has {held} nodes, fewer than --nodes: "
-                "ask sbatch for more, or count processes on this node with --site local"
+                f"{allocation} has {held} nodes, fewer than --nodes: "
+                "ask for a larger job, or count processes on this node with --site local"
             )
         return _in_allocation(options, allocation, options.nodes or [held], progress, obstacles)
     return _on_this_machine(options, progress, obstacles)
@@ -197,12 +197,12 @@ def _in_allocation(
     obstacles: Obstacles,
 ) -> Placement:
     site = allocation.fit(options.batch_site)
-    where = f"each node of Slurm job {allocation.id}"
+    where = f"each node of {allocation}"
     if options.threads:
         if site.cores % options.threads:
-            raise UsageError(f"--threads must divide the {site.cores} CPUs on {where}")
+            raise UsageError(f"--threads must divide the {site.cores} cores on {where}")
         site = site.model_copy(update={"processes": site.cores // options.threads})
-    advice = "ask Slurm for more with --mem, where 0 means all of a node's"
+    advice = allocation.memory_advice
     if options.batch_site and options.batch_site.memory == site.memory:
         where, advice = "each node", memory.SITE_ADVICE
     with obstacles.check():
@@ -214,7 +214,7 @@ def _in_allocation(
         site = options.with_scratch(site.model_copy(update={"memory": total}))
 
     def describe(count: int) -> str:
-        return f"{count} x {site.cores} cores of Slurm job {allocation.id}"
+        return f"{count} x {site.cores} cores of {allocation}"
 
     def start(count: int, folder: Path) -> Started:
         progress.note(f"Using {describe(count)}")

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from pydantic_core import to_jsonable_python
 from mrbench.analysis.planning import RunPlan
 from mrbench.checks.postgres import Server
 from mrbench.cluster import jobs
+from mrbench.cluster.launchers import driver_request
 from mrbench.cluster.schedulers import SCHEDULERS
 from mrbench.cluster.scripts import driver_commands
 from mrbench.errors import UsageError
@@ -74,11 +75,7 @@ def submit(given: SubmitOptions) -> Submission:
     assert request
     if isinstance(options, StreamsOptions):
         Streams(experiment, options)  # which refuses update sets now, and not after the queue
-    # On Slurm the job holds every node, so a sweep queues once. Elsewhere it submits the workers.
-    whole = site.scheduler == "slurm"
-    request = replace(
-        request, nodes=max(nodes) if whole else 1, driver_only=not whole, resumes=True
-    )
+    request = driver_request(site, request, max(nodes))
 
     folder = options.out or (RESULTS / folder_name() if given.dry_run else new_folder(RESULTS))
     folder = folder.absolute()

@@ -109,13 +109,14 @@ def _session(login, cancel):
 
 
 @contextmanager
-def _testbed(name, programs, packages):
+def _testbed(name, programs, packages, **settings):
     path = f"{os.environ['PATH']}:/usr/sbin:/sbin"
     if os.geteuid() != 0 or not all(shutil.which(each, path=path) for each in programs):
         pytest.skip(f"the {name} testbed needs root and Debian's {packages}")
     script = TESTBEDS / f"{name}-testbed.sh"
     with tempfile.TemporaryDirectory(dir="/tmp") as folder:  # short, for Unix sockets
-        subprocess.run([script, "up", folder], check=True, env=os.environ | {"CPUS": "2"})
+        settings = {"CPUS": "2"} | settings
+        subprocess.run([script, "up", folder], check=True, env=os.environ | settings)
         try:
             yield [script, "exec", folder]
         finally:
@@ -123,9 +124,12 @@ def _testbed(name, programs, packages):
 
 
 @pytest.fixture(scope="module")
-def slurm_testbed():
+def slurm_testbed(request):
+    """A module may name the testbed's settings in SLURM_SETTINGS."""
+    settings = getattr(request.module, "SLURM_SETTINGS", {})
     programs = ["slurmctld", "slurmd", "sbatch", "munged", "ip"]
-    with _testbed("slurm", programs, "slurmctld slurmd slurm-client munge iproute2") as prefix:
+    packages = "slurmctld slurmd slurm-client munge iproute2"
+    with _testbed("slurm", programs, packages, **settings) as prefix:
         yield prefix
 
 
@@ -154,13 +158,41 @@ def sge(sge_testbed, tmp_path):
 
 
 @pytest.fixture
-def loadleveler(tmp_path, tmp_path_factory, monkeypatch):
-    spool = tmp_path_factory.mktemp("spool")
-    for name in ("llsubmit", "llq", "llcancel"):
-        command = f"exec {sys.executable} {TESTBEDS / 'loadleveler.py'} {spool} {name}"
-        (spool / name).write_text(f'#!/bin/sh\n{command} "$@"\n')
-        (spool / name).chmod(0o755)
-    monkeypatch.setenv("PATH", f"{spool}:{os.environ['PATH']}")
+def stand_in(tmp_path_factory, monkeypatch):
+    """Puts a stand-in's commands on PATH."""
+
+    def install(file, names):
+        spool = tmp_path_factory.mktemp("spool")
+        for name in names.split():
+            command = f"exec {sys.executable} {TESTBEDS / file} {spool} {name}"
+            (spool / name).write_text(f'#!/bin/sh\n{command} "$@"\n')
+            (spool / name).chmod(0o755)
+        monkeypatch.setenv("PATH", f"{spool}:{os.environ['PATH']}")
+
+    return install
+
+
+@pytest.fixture
+def pbs(tmp_path, stand_in):
+    stand_in("pbs_and_lsf.py", "qsub qstat qdel pbsdsh")
+    keys = {"scheduler": "pbs", "cores": 2, "memory": "4GiB", "interface": "lo"}
+    login = LocalLogin([], tmp_path, keys, ["qstat"])
+    with _session(login, lambda job: ["qdel", job.split()[-1]]):
+        yield login
+
+
+@pytest.fixture
+def lsf(tmp_path, stand_in):
+    stand_in("pbs_and_lsf.py", "bsub bjobs bkill blaunch")
+    keys = {"scheduler": "lsf", "cores": 2, "memory": "4GiB", "interface": "lo"}
+    login = LocalLogin([], tmp_path, keys, ["bjobs"])
+    with _session(login, lambda job: ["bkill", job.partition("|")[0]]):
+        yield login
+
+
+@pytest.fixture
+def loadleveler(tmp_path, stand_in):
+    stand_in("loadleveler.py", "llsubmit llq llcancel llspawn.stdio")
     keys = {"scheduler": "loadleveler", "cores": 2, "memory": "4GiB", "interface": "lo"}
     login = LocalLogin([], tmp_path, keys, ["llq"])
     with _session(login, lambda job: ["llcancel", job.partition(".0!")[0]]):

@@ -26,7 +26,7 @@ def test_a_validated_run_leaves_its_prologue_in_no_file_that_others_can_read(loa
     assert results.queries[["status", "slots"]].to_numpy().tolist() == [["ok", 2]] * 2
     if command == "submit":
         assert "Submitted job fe2.site-1.example.443001" in done.stdout
-        assert results.environments[1]["cluster"]["jobs"] == ["job fe2.site-1.example.443002"]
+        assert results.environments[1]["cluster"]["jobs"] == ["the step on h1"]
 
     files = [path for path in (loadleveler.folder / "out").rglob("*") if path.is_file()]
     assert any("environments" in str(path) for path in files)

@@ -5,7 +5,8 @@ import resource
 import pytest
 
 import mrbench
-from mrbench.cluster import allocation, memory
+from mrbench.cluster import memory
+from mrbench.cluster.schedulers.slurm import memory_for_jobs
 from mrbench.errors import UsageError
 from mrbench.experiment import placement
 from mrbench.experiment.options.commands import RunOptions
@@ -83,4 +84,4 @@ def test_a_node_that_is_smaller_than_its_site_says_ends_the_run(loadleveler, sma
 @pytest.mark.parametrize(("reserve", "gibibytes"), [("", 256), (" MemSpecLimit=16384", 240)])
 def test_all_of_a_nodes_memory_is_what_slurm_has_not_reserved(reserve, gibibytes):
     node = f"NodeName=n1 RealMemory=262144 AllocMem=0{reserve} State=IDLE"
-    assert allocation._memory_for_jobs(node) == gibibytes << 30
+    assert memory_for_jobs(node) == gibibytes << 30

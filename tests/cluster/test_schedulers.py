@@ -67,7 +67,7 @@ def test_a_job_asks_for_one_whole_node(scheduler, keys, expected):
     ("scheduler", "present", "absent"),
     [
         ("loadleveler", "ConsumableCpus(1) ConsumableMemory(4096mb)", "not_shared"),
-        ("pbs", "ncpus=1:", "place=excl"),
+        ("pbs", "ncpus=1\n", "place=excl"),
         ("sge", "-V", "-pe"),
         ("lsf", "-n 1\n", "-x"),
         ("htcondor", "getenv = True", "DaskWorkerCores = 16"),

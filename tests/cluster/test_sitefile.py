@@ -140,8 +140,7 @@ def test_every_core_gets_a_thread_and_no_worker_more_than_sixteen():
     ("processes", "cpus", "layout"),
     [(None, 32, (4, 8)), (64, 32, (32, 1)), (16, 32, (8, 4)), (16, 6, (3, 2)), (2, 128, (2, 32))],
 )
-def test_a_site_keeps_its_layout_in_an_allocation(processes, cpus, layout, monkeypatch):
-    monkeypatch.setattr(Allocation, "_memory", lambda _: 1 << 40)
+def test_a_site_keeps_its_layout_in_an_allocation(processes, cpus, layout):
     site = parse_site({"scheduler": "slurm", "cores": 64, "memory": "1TB", "processes": processes})
     fitted = Allocation("1", cpus, 0, None).fit(site)
     assert (fitted.workers, fitted.threads) == layout

@@ -373,7 +373,7 @@ def test_under_salloc_workers_get_the_jobs_memory(slurm, quick, asked, memory):
     ("asked", "options", "message"),
     [
         ("--mem=400M", [], r"Slurm job \d+ has 400.00 MiB, which leaves 400.00.* more with --mem"),
-        ("--mem=3G", ["--threads=3"], r"--threads must divide the 2 CPUs"),
+        ("--mem=3G", ["--threads=3"], r"--threads must divide the 2 cores"),
         ("--mem=3G", ["--memory=2GiB", "--threads=1"], r"2 x 2.00 GiB, .* has 3.00 GiB"),
     ],
 )

@@ -1,6 +1,8 @@
-"""Stand-ins for llsubmit, llq and llcancel, which really run a job file on this machine.
+"""Stand-ins for llsubmit, llq, llcancel and llspawn.stdio, which really run a job file.
 
-    loadleveler.py SPOOL llsubmit|llq|llcancel ARGUMENTS...
+The hosts of a job with several nodes are this machine under the names h1, h2 and so on.
+
+    loadleveler.py SPOOL llsubmit|llq|llcancel|llspawn.stdio ARGUMENTS...
 
 They follow IBM's manual and replies quoted in public code, and have never met the real ones.
 """
@@ -17,11 +19,12 @@ from pathlib import Path
 import psutil
 
 HOST = "fe2.site-1.example"  # digits, dots and a hyphen, as real ones have
+ON_HOST = Path(__file__).with_name("on-host.sh")
 CLASSES = {"large", "stalled"}  # a job of the second class never starts
 FORMS = {
     "job_name": r"\S+",
     "shell": r"/\S+",
-    "job_type": "serial|parallel",
+    "job_type": "serial|parallel|MPICH",
     "node": r"\d+",
     "tasks_per_node": r"\d+",
     "resources": r"ConsumableCpus\(\d+\) ConsumableMemory\(\d+[mg]b\)",
@@ -63,12 +66,16 @@ def llsubmit(spool, file):
         logs = (keywords.get(each, os.devnull) for each in ("output", "error"))
         output, error = (Path(log.replace("$(jobid)", str(number))).open("a") for log in logs)  # noqa: SIM115
         copied = os.environ if "environment" in keywords else {}
+        hosts = [f"h{at + 1}" for at in range(int(keywords.get("node", 1)))]
+        hostfile = spool / f"{name}.hosts"
+        hostfile.write_text("".join(f"{host}\n" for host in hosts))
+        first_host = [ON_HOST, hosts[0]] if len(hosts) > 1 else []
         job["pid"] = subprocess.Popen(
-            [keywords.get("shell", "/bin/sh"), copy],
+            [*first_host, keywords.get("shell", "/bin/sh"), copy],
             stdin=subprocess.DEVNULL,
             stdout=output,
             stderr=error,
-            env={**copied, "LOADL_STEP_ID": f"{name}.0"},
+            env={**copied, "LOADL_STEP_ID": f"{name}.0", "LOADL_HOSTFILE": str(hostfile)},
             start_new_session=True,
         ).pid
     (spool / f"{name}.draft").write_text(json.dumps(job))
@@ -118,6 +125,18 @@ def llcancel(spool, *names):
     print("llcancel: Cancel command has been sent to the central manager.")
 
 
+def llspawn(spool, host, *words):
+    """As little as it may do: a shell reads the words, with no environment and no signals."""
+    step = os.environ["LOADL_STEP_ID"]
+    job = json.loads((spool / f"{step.removesuffix('.0')}.json").read_text())
+    hosts = Path(os.environ["LOADL_HOSTFILE"]).read_text().split()
+    if job["keywords"]["job_type"] != "MPICH" or host not in hosts:
+        sys.exit(f"llspawn: cannot start a task on {host}")
+    command = [ON_HOST, host, "/bin/sh", "-c", " ".join(words)]
+    environment = {"LOADL_STEP_ID": step}
+    sys.exit(subprocess.call(command, env=environment, cwd="/", start_new_session=True))
+
+
 if __name__ == "__main__":
-    commands = {"llsubmit": llsubmit, "llq": llq, "llcancel": llcancel}
+    commands = {"llsubmit": llsubmit, "llq": llq, "llcancel": llcancel, "llspawn.stdio": llspawn}
     commands[sys.argv[2]](Path(sys.argv[1]), *sys.argv[3:])

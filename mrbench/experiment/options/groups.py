@@ -151,7 +151,7 @@ class NodeOptions(Options):
         values.site,
         metavar="FILE",
         help="a batch cluster, or `local` "
-        "(default: the Slurm job that this runs in, or else this machine)",
+        "(default: the batch job that this runs in, or else this machine)",
         must_be="a site file, or local",
         spell=lambda site: site.source if isinstance(site, GivenSite) else site,
         recorded=False,  # the keys that can change a time are
@@ -159,7 +159,7 @@ class NodeOptions(Options):
     nodes: Counts = counts(
         MOST_NODES,
         "N",
-        "distinct hosts (default: 1, or all of the Slurm job's); "
+        "distinct hosts (default: 1, or all of the batch job's); "
         "on this machine, worker processes (default: enough to use the cores, 8 at most)",
     )
     threads: Option[int | str, int | None] = Option(
