@@ -13,7 +13,7 @@ memory: 60GiB
 # Without these a job gets one slot, the default memory and a shared node. Each site has its
 # own names for them: see `qconf -spl` and `qconf -sc`.
 # parallel_environment: smp
-# memory_resource: h_vmem         # asked for per slot
+# memory_resource: mem_free       # asked for per slot; h_vmem costs each worker about 4 GiB
 # exclusive_resource: exclusive
 # job_extra_directives:
 #   - -R y

@@ -116,7 +116,7 @@ def _checked(keys: dict[str, Any], scheduler: Scheduler) -> Site:
     for names, advice in _OUR_WORKER_OPTIONS.items():
         if option := re.search(rf"(?<!\S)--({names})(?![\w-])", " ".join(site.worker_extra_args)):
             raise UsageError(f"leave {option[0]} out of worker_extra_args: {advice}")
-    return site
+    return scheduler.fitted(site)
 
 
 def our_name(written: object, scheduler: Scheduler) -> str:

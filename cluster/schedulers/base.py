@@ -145,6 +145,10 @@ class Scheduler:
         """Return the variables that are set and would override a script, so are not passed on."""
         return []
 
+    def fitted(self, site: Site) -> Site:
+        """Return the site cut down to the limits that its own keys put on a job."""
+        return site
+
     def suggest(self, queue: str | None) -> dict[str, str]:
         """Return a site's values for this queue or the default one, where they can be read."""
         return {}

@@ -4,6 +4,7 @@ import re
 from typing import ClassVar
 from xml.etree import ElementTree
 
+from mrbench.cluster import virtual_memory
 from mrbench.cluster.jobqueue import dask_jobqueue, directives
 from mrbench.cluster.schedulers.base import (
     JobState,
@@ -42,15 +43,36 @@ class SGE(Scheduler):
         elif site.parallel_environment:
             slots = site.cores
             added.append(f"-pe {site.parallel_environment} {slots}")
+        memory = memory_of(site, request)
+        unused = virtual_memory.unused_on_node(site)
+        if request.driver_only:
+            unused = virtual_memory.UNUSED_BY_DRIVER
         if site.memory_resource:
-            added.append(f"-l {site.memory_resource}={memory_of(site, request) // slots >> 20}M")
+            asked = memory + unused if site.memory_resource in virtual_memory.RESOURCES else memory
+            added.append(f"-l {site.memory_resource}={asked // slots >> 20}M")
         if site.exclusive_resource and not request.driver_only:
             added.append(f"-l {site.exclusive_resource}=true")
         if not request.resumes:
             added.append("-r n")
         options = job_options(site, request, added)
+        if request.driver_only:  # last, to outrank a limit that is meant for one slot of many
+            for name in virtual_memory.limits(site).keys() - {site.memory_resource}:
+                options["job_extra_directives"].append(f"-l {name}={memory + unused >> 20}M")
         options |= {"project": site.project, "resource_spec": site.resource_spec}
         return directives(dask_jobqueue.sge.SGEJob, options)
+
+    def fitted(self, site: Site) -> Site:
+        return virtual_memory.within_limit(site)
+
+    def suggest(self, queue: str | None) -> dict[str, str]:
+        # A job that does not ask for virtual memory gets the centre's default, or is refused.
+        for line in self.call("qconf", "-sc").stdout.splitlines():
+            match line.split():
+                case [name, _, _, _, requestable, _, default, *_]:
+                    is_imposed = requestable == "FORCED" or default not in ("0", "NONE")
+                    if name in virtual_memory.RESOURCES and is_imposed:
+                        return {"memory_resource": name}
+        return {}
 
     def node_outages(self, site: Site) -> list[str | None]:
         document = self._qstat("-f", *(["-q", site.queue] if site.queue else []))
