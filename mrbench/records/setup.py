@@ -5,6 +5,7 @@ Resuming and pooling need it equal, `compare` lists its differences, and the rep
 
 import hashlib
 import json
+import re
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any, NamedTuple
 
@@ -24,7 +25,7 @@ _SITE_KEYS_WITHOUT_EFFECT = {
     *("walltime", "queue_timeout", "startup_timeout", "death_timeout"),
     *("job_name", "account", "project", "group"),
     *("cache", "local_directory", "log_directory", "shared_temp_directory", "disk"),
-    *("cancel_command_extra", "lsf_units", "use_stdin", "scheduler_options"),
+    *("cancel_command_extra", "lsf_units", "use_stdin"),
 }
 
 
@@ -51,6 +52,11 @@ def site_setup(site: Mapping[str, Any]) -> dict[str, Any]:
     kept = {key: value for key, value in site.items() if key not in _SITE_KEYS_WITHOUT_EFFECT}
     # One interpreter has several paths. What starts it, such as a container, does count.
     kept["python_launcher"] = kept.pop("python", [])[:-1]
+    # These choose the scheduler's network, and the workers' if nothing else does. Ports do not.
+    listening = kept.pop("scheduler_options", {})
+    for key in ("interface", "host", "contact_address"):
+        if listening.get(key):
+            kept[f"scheduler's {key}"] = re.sub(r":\d+$", "", listening[key])
     return kept
 
 

@@ -149,6 +149,16 @@ def test_a_site_may_change_its_walltime_but_not_its_directives():
         assert setup.site_setup(site) != setup.site_setup(site | change)
 
 
+def test_the_schedulers_network_counts_and_its_ports_do_not():
+    def of(**options):
+        return setup.site_setup({"scheduler_options": options})
+
+    assert of(port=1, dashboard_address=":2", interface=None) == of()
+    assert of(contact_address="tls://a:1") == of(contact_address="tls://a:2")
+    for key in ("interface", "host", "contact_address"):
+        assert of(**{key: "ib0"}) != of(**{key: "eth0"})
+
+
 def test_what_released_runs_did_not_record_is_not_called_the_same(tmp_path):
     sweep = mrbench.load(VERSION_1 / "sweep")
     unknown = ("not recorded", "not recorded")
