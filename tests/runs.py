@@ -107,6 +107,7 @@ def _stages(row):
 
 def _environment(kind="jobs", cpu="POWER7", dask="1", interface=None):
     worker = {"host": "n1", "threads": 1, "usable_cores": 8, "memory": 10**9, "platform": "AIX"}
+    worker["parser_threads"] = 1
     return {
         "versions": {"dask": dask},
         "code": {"commit": "0" * 40, "source": "1" * 16},

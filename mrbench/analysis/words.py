@@ -8,6 +8,7 @@ import pandas as pd
 from mrbench.analysis.workload import size_name
 from mrbench.queries.base import Catalog
 from mrbench.records.format import CHECKED, MODIFICATIONS
+from mrbench.records.results import Results
 
 PARTS = {"processing_s": "Processing", "data_s": "Data management", "system_s": "System management"}
 VISIBLE_SHARE = 0.005  # the least share that does not round to 0%
@@ -85,6 +86,21 @@ def consistent_note(executions: pd.DataFrame) -> list[str]:
 def shared_cores_note(rows: pd.DataFrame) -> list[str]:
     """Return a warning if any of the rows was measured on shared cores."""
     return [SHARED_CORES] if rows["shared_cores"].any() else []
+
+
+def parser_note(results: Results) -> list[str]:
+    """Return a warning if any worker's parser had another number of threads than the worker."""
+    existing = (
+        each for each in results.environments.values() if each["cluster"]["kind"] == "existing"
+    )
+    for worker in (worker for each in existing for worker in each["workers"].values()):
+        if worker["parser_threads"] != worker["threads"]:
+            return [
+                f"A worker of {counted(worker['threads'], 'thread')} had already loaded Polars, "
+                f"which parses text with {worker['parser_threads']}. These times are not pooled "
+                "with others: for the usual ones, restart the workers."
+            ]
+    return []
 
 
 def point_name(executions: pd.DataFrame, catalog: Catalog) -> str:

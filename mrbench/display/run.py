@@ -18,6 +18,7 @@ from mrbench.analysis.words import (
     consistent_note,
     counted,
     floor_note,
+    parser_note,
     point_name,
     query_list,
     shared_cores_note,
@@ -78,7 +79,7 @@ def show_points(results: Results, out: Output) -> None:
             _matched_nothing(results, executions),
         ]
         out.notes([note for note in notes if note])
-    out.notes(floor_note(summary))
+    out.notes(floor_note(summary) + parser_note(results))
 
 
 def _table(summary: pd.DataFrame, executions: pd.DataFrame, asked: int, out: Output) -> Table:

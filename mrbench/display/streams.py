@@ -8,6 +8,7 @@ from mrbench.analysis.words import (
     counted,
     floor_note,
     label,
+    parser_note,
     point_name,
     query_list,
     shared_cores_note,
@@ -59,7 +60,7 @@ def show_streams(found: Throughput, out: Output) -> None:
         notes.append(f"No rows from {empty} in some stream, so later steps had little to do.")
     if len(found.rounds) == 1:
         notes.append("One round shows no spread: raise --repeat.")
-    out.notes(notes + floor_note(rows) + shared_cores_note(rows))
+    out.notes(notes + floor_note(rows) + shared_cores_note(rows) + parser_note(found.results))
 
 
 def _queries(found: Throughput, out: Output) -> Table:

@@ -81,6 +81,7 @@ def _at_any_node_count(environment: Environment) -> Setup:
         "CPUs": _distinct(worker["cpu"] for worker in workers),
         "platform": _distinct(worker["platform"] for worker in workers),
         "threads of a worker": _distinct(worker["threads"] for worker in workers),
+        "threads of a worker's parser": _distinct(worker["parser_threads"] for worker in workers),
         "scratch": _distinct(host["scratch"] for host in hosts),
         "scratch's file system": _distinct(host["scratch_mount"] for host in hosts),
         "the data's file system": _distinct(host["data_mount"] for host in hosts),

@@ -46,6 +46,13 @@ class _Callers:
 
 _callers = _Callers()
 _charged = _Charged()
+_worker_threads: int | None = None
+
+
+def keep_to(threads: int) -> None:
+    """Set the cores that this worker was given, where the pool may be of another size."""
+    global _worker_threads
+    _worker_threads = threads
 
 
 def cpu_seconds() -> float:
@@ -55,7 +62,7 @@ def cpu_seconds() -> float:
 
 @contextmanager
 def using(threads: int) -> Iterator[None]:
-    """Charge the calling thread for a call to a pool of so many threads, and keep to as many cores.
+    """Charge the calling thread for a call to a pool of so many threads, and keep to our cores.
 
     While some tasks keep the whole pool busy, the others compute. On a machine with cores to
     spare, the worker would so use more than it was given, and the caller then waits that out.
@@ -71,7 +78,7 @@ def using(threads: int) -> Iterator[None]:
         in_pool = _callers.leave()
         _charged.seconds += in_pool
     on_one_core = in_pool + time.thread_time() - own_cpu
-    on_the_workers_cores = (time.process_time() - process_cpu) / threads
+    on_the_workers_cores = (time.process_time() - process_cpu) / (_worker_threads or threads)
     early = min(on_one_core, on_the_workers_cores) - (time.perf_counter() - began)
     if threads > 1 and early > 0:
         time.sleep(early)

@@ -1,5 +1,6 @@
 """A cluster that is already up."""
 
+import copy
 import gc
 import json
 import os
@@ -19,6 +20,8 @@ from mrbench.cli.main import main
 from mrbench.engines.dask.cluster.existing import existing_cluster
 from mrbench.errors import MrbenchError, SiteError
 from mrbench.plan import Job
+from mrbench.records import setup
+from mrbench.storage import parser_pool
 from tests.plans import replace_plan
 from tests.processes import is_over, wait_until
 
@@ -113,14 +116,23 @@ def test_duckdb_does_not_outlive_a_killed_driver(client, small):
     assert not plugins_of_mrbench(client)
 
 
-def test_a_parser_with_more_threads_than_its_worker_is_refused(client, small, tmp_path):
+def test_a_parser_with_more_threads_than_its_worker_is_recorded(client, small, tmp_path, capsys):
     def use_polars():
         os.environ["POLARS_MAX_THREADS"] = "8"
         __import__("polars").thread_pool_size()
 
     client.run(use_polars)
-    with pytest.raises(SiteError, match="would flatter its times"):
-        mrbench.run(client=client, data=small.folder, out=tmp_path)
+    options = [f"--data={small.folder}", "--queries=6", "--repeat=1", f"--out={tmp_path}"]
+    assert main(["run", f"--scheduler={client.scheduler.address}", *options]) == 0
+    assert "which parses text with 8" in " ".join(capsys.readouterr().out.split())
+    assert set(client.run(lambda: parser_pool._worker_threads).values()) == {1}
+
+    wide = mrbench.load(tmp_path).environments[1]
+    usual = copy.deepcopy(wide)
+    for worker in usual["workers"].values():
+        worker["parser_threads"] = 1
+    found = setup.obstacle_to_joining(mrbench.load(tmp_path), usual, nodes=1)
+    assert found == ("threads of a worker's parser", "8", "1")
 
 
 @pytest.mark.parametrize(

@@ -45,13 +45,14 @@ def test_the_pools_cpu_time_goes_to_the_tasks_that_parse(small, syntax):
     assert (computing, sleeping) == pytest.approx((0.1, 0), abs=0.02)
 
 
+@pytest.mark.parametrize("pool_threads", [2, 64])
 @pytest.mark.parametrize(
     ("pool", "other_tasks", "waited"),
     [(2, 0, 0), (1, 1, 0), (2, 1, 0.5), (1, 3, 0)],
     ids=["idle slots lend theirs", "a core each", "a core too many", "others took the extra"],
 )
 def test_a_call_waits_out_the_cores_that_its_worker_was_not_given(
-    pool, other_tasks, waited, monkeypatch
+    pool, other_tasks, waited, monkeypatch, pool_threads
 ):
     """A second passes on a worker of two threads, in which these two use so much CPU time."""
     clock = SimpleNamespace(wall=0, pool=0, others=0, slept=0)
@@ -63,6 +64,7 @@ def test_a_call_waits_out_the_cores_that_its_worker_was_not_given(
     )
     monkeypatch.setattr(parser_pool, "time", fake)
     monkeypatch.setattr(parser_pool, "_cpu_of_python_threads", lambda: {1: clock.others})
-    with parser_pool.using(2):
+    monkeypatch.setattr(parser_pool, "_worker_threads", None if pool_threads == 2 else 2)
+    with parser_pool.using(pool_threads):
         clock.wall, clock.pool, clock.others = 1, pool, other_tasks
     assert clock.slept == waited

@@ -17,6 +17,7 @@ from mrbench.engines.dask.cluster.base import (
 )
 from mrbench.engines.dask.private import cluster_children, cluster_workers
 from mrbench.errors import MrbenchError, SiteError
+from mrbench.storage import parser_pool
 
 _CONNECT_S = 15
 
@@ -62,12 +63,7 @@ class _Existing(DaskCluster):
                 f"{slots} on {hosts}"
             )
         require_matching_versions(self.client)
-        for address, fits in self.client.run(_load_polars).items():
-            if not fits:
-                raise SiteError(
-                    f"Polars on the worker at {address} has more threads than the worker, which "
-                    "would flatter its times: restart the workers, or set POLARS_MAX_THREADS"
-                )
+        self.client.run(_load_polars)
         self.client.run_on_scheduler(cluster_children.watch, self.client.id)
 
     def leave(self) -> None:
@@ -86,16 +82,17 @@ def _connect(where: str) -> Client:
         raise SiteError(f"cannot connect to {where}: {' '.join(str(error).split())}") from None
 
 
-def _load_polars(dask_worker: Worker) -> bool:
-    """Load Polars with as many threads as this worker has, and return whether it has no more.
+def _load_polars(dask_worker: Worker) -> None:
+    """Load Polars with as many threads as this worker has, unless it is loaded already.
 
     Polars fixes its thread count when it is first imported, by default at the host's cores.
     """
     wanted = cluster_workers.thread_count(dask_worker)
+    parser_pool.keep_to(wanted)
     before = dict(os.environ)
     os.environ["POLARS_MAX_THREADS"] = str(wanted)
     try:
-        return bool(import_module("polars").thread_pool_size() <= wanted)
+        import_module("polars").thread_pool_size()  # which starts the pool
     finally:
         # Polars sets variables of its own as it loads, and the worker is the user's.
         for name in os.environ.keys() - before.keys():
