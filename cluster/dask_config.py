@@ -1,6 +1,7 @@
 """Finds a batch system's section in Dask's configuration, as in a centre's jobqueue.yaml."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from pathlib import Path
 from typing import Any
 
 from mrbench.cluster import site_yaml
@@ -16,17 +17,27 @@ _WITHOUT_EFFECT_ON_JOBS = ("silence-logs", "asynchronous")
 Config = Mapping[Any, Any]
 
 
-def of_this_host() -> tuple[Config, list[str]]:
-    """Return the configuration that the user and the centre have set, and where it is from."""
+def of_this_host() -> tuple[Config, list[str], list[str]]:
+    """Return what the user and the centre have set, where, and why any file was left out."""
     found = {}
+    faults = []
     for path, config in config_files().items():
         if config.get("jobqueue") or config.get(SCRATCH):
-            # Dask's own reading would make 12:00:00 into 43200, which is 30 days to Slurm.
-            with site_yaml.faults_of(path):
-                found[str(path)] = site_yaml.read(path)
+            try:
+                found[str(path)] = _read(path)
+            except UsageError as error:
+                faults.append(str(error))
     if variables := config_variables():
         found["DASK_JOBQUEUE__ variables"] = {"jobqueue": variables}
-    return merged(*found.values()), list(found)
+    return merged(*found.values()), list(found), faults
+
+
+def _read(path: Path) -> Any:
+    """Read a file anew, since Dask makes 12:00:00 into 43200, which is 30 days to Slurm."""
+    with site_yaml.faults_of(path):
+        config = site_yaml.read(path)
+        sections(config)  # which refuses a file of the wrong shape
+        return config
 
 
 def other_sections(config: Config) -> list[str]:
@@ -80,6 +91,8 @@ def only_system(config: Config) -> str:
         raise UsageError("no section of `jobqueue` is filled in: try `mrbench site init`")
     if len(systems) == 1:
         return systems[0]
+    if not systems and not _named_by_centre(names):
+        raise UsageError(f"mrbench supports {', '.join(SCHEDULERS)}, and not {names[0]}")
     raise UsageError(
         f"`jobqueue` has {' and '.join(names)}: name the batch system in a line at the top level, "
         f"`scheduler: {'|'.join(systems or SCHEDULERS)}`, or with `mrbench site init --scheduler`"
@@ -98,5 +111,5 @@ def section(config: Config, system: str) -> dict[str, Any]:
     return _with_values({"local-directory": config.get(SCRATCH)}) | keys
 
 
-def _named_by_centre(filled: Config) -> list[str]:
-    return [name for name in filled if name not in DEFAULTS and name not in SCHEDULERS]
+def _named_by_centre(names: Iterable[str]) -> list[str]:
+    return [name for name in names if name not in DEFAULTS and name not in SCHEDULERS]

@@ -20,7 +20,7 @@ _SIZE_OF_JOB = ("cores", "memory", "job_cpu", "job_mem", "ncpus", "mem")
 
 def write_site(path: Path, name: str | None) -> list[str]:
     """Write a site file, and return lines that say where its values are from and what to edit."""
-    config, sources = dask_config.of_this_host()
+    config, sources, faults = dask_config.of_this_host()
     scheduler = _scheduler(name, config)
     configured, left_out = _configured(config, scheduler)
     suggested = scheduler.suggest(configured.get("queue"))
@@ -44,7 +44,7 @@ def write_site(path: Path, name: str | None) -> list[str]:
         lines.append(f"From {' and '.join(sources)}: {', '.join(configured)}")
     if from_queue := [key for key in suggested if key not in configured]:
         lines.append(f"From the queue: {', '.join(from_queue)}")
-    lines += [f"Not taken: {each}" for each in left_out]
+    lines += [f"Not taken: {each}" for each in [*faults, *left_out]]
     return lines + _to_edit(path, values, suggested)
 
 
@@ -109,9 +109,9 @@ def _to_edit(path: Path, values: dict[str, Any], suggested: dict[str, str]) -> l
     if not values.keys() >= {"cores", "memory"}:
         return ["To edit: the example's values, such as cores and memory"]
     try:
-        load_site(path)
+        site = load_site(path)
     except UsageError as error:
         return [f"To edit: {error}"]
-    if "cores" in suggested:
+    if "cores" in suggested and site.cores == int(suggested["cores"]):
         return []
-    return ["To check: that cores and memory are a whole node's"]
+    return [f"To check: that {site.cores} cores and {values['memory']} are a whole node's"]

@@ -30,6 +30,8 @@ def require_before_queueing(site: Site, progress: Progress) -> None:
     cores = scheduler.suggest(site.queue).get("cores") if scheduler.queue(site) else None
     if cores:
         require_on(site, "a node of the queue", int(cores))
+        if site.cores != int(cores):
+            progress.note(f"The site has {site.cores} cores, and the queue's smallest node {cores}")
     elif site.cores_of_job == 1:
         raise SiteError(f"the site's `jobqueue` section is for jobs of one core: {_ADVICE}")
     else:

@@ -71,7 +71,10 @@ def partition(tmp_path):
         NODE.format(1, 256_000, "CoreSpecCount=2 MemSpecLimit=8000"),
         NODE.format(2, 250_000, "CPUEfctv=126 CPUSpecList=0-1"),
     ]
-    sinfo = "case $* in *%N*) echo 'work*|8:00:00|n[1-2]';; *) echo 'work*|8:00:00|2';; esac"
+    fields = {"%l|%N": "8:00:00|n[1-2]", "%l|%D": "8:00:00|2"}
+    sinfo = "\n".join(
+        f"case $* in *'{ask}') echo 'work*|{it}';; esac" for ask, it in fields.items()
+    )
     install(tmp_path, sbatch="", sinfo=sinfo, scontrol=f"printf '%s\\n' {shlex.join(nodes)}")
 
 
@@ -122,6 +125,7 @@ def test_one_filled_section_among_dask_jobqueues_defaults():
         (DEFAULT_FILE, "no section of `jobqueue` is filled in"),
         ("jobqueue: {slurm: {queue: a, cores: 8}}", "sets no memory for slurm"),
         ("jobqueue: {cores: 8}", "put cores in a section"),
+        ("jobqueue: {moab: {cores: 8}}", "and not moab"),
         ("jobqueue: [slurm]", "must have a section"),
         ("machine: {pbs: {cores: 8}}", "a section under `jobqueue:`"),
         (TWO_SYSTEMS + "scheduler: slurm", "for jobs of one core"),
@@ -145,7 +149,8 @@ def test_what_cannot_give_a_right_job_is_refused_with_its_cause(text, message):
 def test_a_small_job_is_refused_where_the_queue_tells_the_size_of_a_node(partition):
     section = "jobqueue: {{slurm: {{cores: {}, memory: 99GB}}}}"
     assert "`cores: 31`, and a node of the queue has 62" in script(section.format(31)).stderr
-    assert script(section.format(32)).returncode == 0
+    with_threads = script(section.format(124))
+    assert with_threads.returncode == 0 and "smallest node 62" in with_threads.stderr
 
 
 @pytest.mark.slow
@@ -199,12 +204,14 @@ def test_init_merges_dasks_configuration_as_dask_does(tmp_path, monkeypatch):
     (tmp_path / "etc/jobqueue.yaml").write_text(ONE_SYSTEM + "    protocol: tcp://")
     (tmp_path / "home/mine.yml").write_text("jobqueue: {slurm: {project: '007', job-mem: 120GB}}")
     (tmp_path / "home/jobqueue.yaml").write_text(re.sub("(?m)^", "# ", DEFAULT_FILE))
+    (tmp_path / "home/odd.yaml").write_text("jobqueue: {queue: short}")
     monkeypatch.setenv("DASK_JOBQUEUE__SLURM__QUEUE", "long")
     said, _ = init(tmp_path)
     site = load_site(tmp_path / "site.yaml")
     assert (site.cores, site.job_mem, site.account, site.queue) == (64, "120GB", "007", "long")
     assert (site.walltime, site.job_extra_directives) == (43_200, ["-C big", "--qos=long"])
     assert "Not taken: processes: 1" in said and "Not taken: protocol" in said
+    assert re.search("Not taken: .*odd.yaml: put queue in a section", said)
     assert "etc/jobqueue.yaml" in said and "home/jobqueue.yaml" not in said
 
 
