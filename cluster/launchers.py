@@ -14,7 +14,7 @@ from pathlib import Path
 from typing import Protocol
 
 from mrbench import signals
-from mrbench.cluster import jobs, memory, whole_nodes
+from mrbench.cluster import job_limits, jobs, memory, whole_nodes
 from mrbench.cluster.allocation import ALLOCATIONS, Allocation
 from mrbench.cluster.schedulers import SCHEDULERS, JobHandle, JobState, Request
 from mrbench.cluster.schedulers.base import clock
@@ -120,9 +120,13 @@ class QueueLauncher:
 
     def start(self, node: str, commands: list[str]) -> None:
         with signals.deferred():  # until the handle is where `stop` looks for it
-            self._handles[node] = jobs.submit(
-                self._site, self._request, commands, self._folder, node
-            )
+            try:
+                handle = jobs.submit(self._site, self._request, commands, self._folder, node)
+            except SiteError as refusal:
+                if self._handles:
+                    job_limits.add_advice(refusal, self._site)
+                raise
+            self._handles[node] = handle
 
     def states(self, nodes: Sequence[str]) -> list[JobState | None]:
         return jobs.states([self._handles[node] for node in nodes])

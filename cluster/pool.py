@@ -12,6 +12,7 @@ from typing import Any, Generic, TypeVar
 from mrbench import signals
 from mrbench.cluster import jobs, keys, memory
 from mrbench.cluster.daemons import Daemons
+from mrbench.cluster.job_limits import PartialStart
 from mrbench.cluster.launchers import Launcher
 from mrbench.cluster.node import Node
 from mrbench.cluster.schedulers import SCHEDULERS, JobState
@@ -138,6 +139,7 @@ class NodePool(Generic[D]):
 
     def _wait(self) -> None:
         began = next_poll = time.time()
+        partial_start = PartialStart(self._site, self._launcher.deadline)
         self._progress.note(f"Workers will connect to {self.daemons.address}")
         with self._progress.bar("Waiting for nodes", self.size) as update:
             while awaited := self._incomplete():
@@ -148,9 +150,12 @@ class NodePool(Generic[D]):
                     )
                 if time.time() >= next_poll:
                     states = zip(awaited, self._poll(awaited), strict=True)
-                    if lost := [
-                        node for node, state in states if self._is_lost(node, state, began)
-                    ]:
+                    lost = [node for node, state in states if self._is_lost(node, state, began)]
+                    waiting = [
+                        each for each in awaited if each.state and each.state.phase == "waiting"
+                    ]
+                    partial_start.review(self.size - len(waiting), _summary(waiting))
+                    if lost:
                         self._replace(lost)
                     update(self.size - len(awaited), _summary(awaited))
                     # Ever more seldom, to spare the batch system during a long wait.

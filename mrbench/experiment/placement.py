@@ -9,7 +9,7 @@ from typing import Any, cast
 
 from mrbench.analysis import words
 from mrbench.cgroups import usable_cores
-from mrbench.cluster import memory
+from mrbench.cluster import job_limits, memory
 from mrbench.cluster.allocation import Allocation, current_allocation
 from mrbench.cluster.driver_job import DriverJob
 from mrbench.cluster.launchers import DEFAULT_WALLTIME, QueueLauncher, StepLauncher, request_for
@@ -105,6 +105,8 @@ def _on_new_nodes(options: NodeOptions, progress: Progress, obstacles: Obstacles
         nodes = options.nodes or [1]
         with obstacles.check():
             ulimits.require_for_scheduler(max(nodes) * site.workers)
+        with obstacles.check():
+            job_limits.require_job_for_each(site, max(nodes))
         return _counting(job, through_queue(site, nodes, progress, obstacles))
     if allocation:
         with obstacles.check():

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from mrbench import signals
+from mrbench.cluster.job_limits import require_job_for_each
 from mrbench.cluster.launchers import request_for
 from mrbench.cluster.schedulers import SCHEDULERS
 from mrbench.cluster.site import Site
@@ -37,6 +38,13 @@ def check(options: NodeOptions, data: DataOptions) -> list[Finding]:
     site = site.model_copy(update={"walltime": walltime})
     queue = SCHEDULERS[site.scheduler].queue(site)
     nodes = max(options.nodes or [min(2, queue.nodes) if queue else 1])
+    try:
+        require_job_for_each(site, nodes)
+    except SiteError:
+        if options.nodes:
+            raise
+        Progress().note("You may have only one job at once, so this tries one node")
+        nodes = 1
     with signals.unwinding():
         return list(_findings(site, nodes, data))
 

@@ -11,7 +11,7 @@ from pydantic_core import to_jsonable_python
 
 from mrbench.analysis.planning import RunPlan
 from mrbench.checks.postgres import Server
-from mrbench.cluster import jobs
+from mrbench.cluster import job_limits, jobs
 from mrbench.cluster.launchers import driver_request
 from mrbench.cluster.schedulers import SCHEDULERS
 from mrbench.cluster.scripts import driver_commands
@@ -76,6 +76,9 @@ def submit(given: SubmitOptions) -> Submission:
     if isinstance(options, StreamsOptions):
         Streams(experiment, options)  # which refuses update sets now, and not after the queue
     request = driver_request(site, request, max(nodes))
+    if request.driver_only:
+        with obstacles.check():
+            job_limits.require_job_for_each(site, max(nodes), driver_has_job=True)
 
     folder = options.out or (RESULTS / folder_name() if given.dry_run else new_folder(RESULTS))
     folder = folder.absolute()

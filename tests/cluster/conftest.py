@@ -1,5 +1,6 @@
 import json
 import os
+import shlex
 import shutil
 import signal
 import subprocess
@@ -197,3 +198,18 @@ def loadleveler(tmp_path, stand_in):
     login = LocalLogin([], tmp_path, keys, ["llq"])
     with _session(login, lambda job: ["llcancel", job.partition(".0!")[0]]):
         yield login
+
+
+@pytest.fixture
+def canned(tmp_path, monkeypatch):
+    """Installs a command that gives this reply, and keeps its arguments and input."""
+
+    def install(name, out="", err="", status=0):
+        replies = f"printf %s {shlex.quote(out)}; printf %s {shlex.quote(err)} >&2"
+        keep = f'echo "$*" > {tmp_path}/arguments; cat > {tmp_path}/input'
+        (tmp_path / name).write_text(f"#!/bin/sh\n{keep}; {replies}; exit {status}\n")
+        (tmp_path / name).chmod(0o755)
+
+    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
+    (tmp_path / "job.sh").write_text("the script")
+    return install

@@ -3,7 +3,6 @@
 import os
 import random
 import re
-import shlex
 import subprocess
 from dataclasses import replace
 from pathlib import Path
@@ -112,21 +111,6 @@ def test_htcondor_gets_the_commands_as_arguments_without_macros():
     assert {"MY.DaskWorkerCores = 16", "rank = Mips"} <= set(lines)
     assert any(line.startswith("periodic_remove") and line.endswith("> 5400") for line in lines)
     assert not any(line.startswith("Log =") for line in lines)
-
-
-@pytest.fixture
-def canned(tmp_path, monkeypatch):
-    """Installs a command that gives this reply, and keeps its arguments and input."""
-
-    def install(name, out="", err="", status=0):
-        replies = f"printf %s {shlex.quote(out)}; printf %s {shlex.quote(err)} >&2"
-        keep = f'echo "$*" > {tmp_path}/arguments; cat > {tmp_path}/input'
-        (tmp_path / name).write_text(f"#!/bin/sh\n{keep}; {replies}; exit {status}\n")
-        (tmp_path / name).chmod(0o755)
-
-    monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
-    (tmp_path / "job.sh").write_text("the script")
-    return install
 
 
 @pytest.mark.parametrize(
