@@ -22,6 +22,7 @@ from mrbench.cluster.site import Site
 from mrbench.cluster.step import step_script
 from mrbench.errors import SiteError
 from mrbench.files import writing_to
+from mrbench.obstacles import REFUSING, Obstacles
 from mrbench.progress import Progress
 
 DEFAULT_WALLTIME = 3600
@@ -53,18 +54,24 @@ class Launcher(Protocol):
         """Return when the walltime of a node that started at this time ends."""
 
 
-def request_for(site: Site, nodes: int, progress: Progress) -> Request:
+def request_for(
+    site: Site, nodes: int, progress: Progress, obstacles: Obstacles = REFUSING
+) -> Request:
     """Return the request for one node's job. Refuse a queue with fewer than `nodes` nodes."""
     for note in site.notes:
         progress.note(note)
-    whole_nodes.require_before_queueing(site, progress)
-    memory.require_in_jobs(site)
+    with obstacles.check():
+        whole_nodes.require_before_queueing(site, progress)
+    with obstacles.check():
+        memory.require_in_jobs(site)
     walltime = site.walltime or _walltime_among_resources(site) or DEFAULT_WALLTIME
     if queue := SCHEDULERS[site.scheduler].queue(site):
-        if nodes > queue.nodes:
-            raise SiteError(
-                f"queue {queue.name} has {queue.nodes} nodes, so {nodes} would never start"
-            )
+        with obstacles.check():
+            if nodes > queue.nodes:
+                raise SiteError(
+                    f"queue {queue.name} has {queue.nodes} nodes, so {nodes} would never start: "
+                    "lower --nodes, or set another `queue`"
+                )
         if queue.walltime and queue.walltime < walltime:
             walltime = queue.walltime
             progress.note(f"Walltime is {clock(walltime)}, the limit of queue {queue.name}")

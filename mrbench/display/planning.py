@@ -41,9 +41,12 @@ def show_plan(plan: RunPlan, out: Output) -> None:
 
 def _opening(points: pd.DataFrame) -> list[str]:
     total = f"{counted(len(points), 'point')}, {counted(points['executions'].sum(), 'execution')}"
-    *earlier, last = points["nodes"].unique()
+    due = points[points["executions"] > 0]
+    if due.empty:
+        return [f"{total}: this run is finished."]
+    *earlier, last = due["nodes"].unique()
     starts = ", then ".join([*map(str, earlier), counted(last, "node")])
-    largest = points["on"].iloc[int(points["nodes"].argmax())]
+    largest = due["on"].iloc[int(due["nodes"].argmax())]
     return [f"{total}. Workers start for {starts}.", f"The most that it uses: {largest}."]
 
 

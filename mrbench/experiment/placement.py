@@ -12,7 +12,7 @@ from mrbench.cgroups import usable_cores
 from mrbench.cluster import job_limits, memory
 from mrbench.cluster.allocation import Allocation, current_allocation
 from mrbench.cluster.driver_job import DriverJob
-from mrbench.cluster.launchers import DEFAULT_WALLTIME, QueueLauncher, StepLauncher, request_for
+from mrbench.cluster.launchers import QueueLauncher, StepLauncher, request_for
 from mrbench.cluster.schedulers.base import Request, clock
 from mrbench.cluster.site import Site
 from mrbench.engines.base import Engine
@@ -24,11 +24,11 @@ from mrbench.engines.dask.cluster.held import HeldCluster
 from mrbench.engines.dask.cluster.local import local_cluster
 from mrbench.engines.dask.engine import DaskEngine
 from mrbench.errors import UsageError
-from mrbench.experiment.obstacles import REFUSING, Obstacles
 from mrbench.experiment.options.base import takes
 from mrbench.experiment.options.commands import OpenClusterOptions
 from mrbench.experiment.options.groups import NodeOptions, PlacementOptions, default_cache
 from mrbench.limits import ENOUGH_MEMORY, LEAST_MEMORY
+from mrbench.obstacles import REFUSING, Obstacles
 from mrbench.progress import Progress
 from mrbench.records.store import new_folder
 from mrbench.resources import Workers
@@ -62,6 +62,11 @@ class Placement:
     request: Request | None = None
     #: When the job that mrbench runs in ends, if its nodes are used.
     deadline: float | None = None
+
+    def ulimits_needed(self) -> ulimits.HardLimits:
+        """Return the least hard limits with which a host can run the most nodes' processes."""
+        workers = self.workers(max(self.nodes))
+        return ulimits.least_limits(workers.count // workers.hosts, workers.threads, workers.count)
 
     def engine_on(self, cluster: DaskCluster, progress: Progress) -> Engine:
         return DaskEngine(cluster, progress)
@@ -171,9 +176,7 @@ def _on_held(held: HeldCluster, nodes: list[int] | None, progress: Progress) -> 
 def through_queue(
     site: Site, nodes: list[int], progress: Progress, obstacles: Obstacles = REFUSING
 ) -> Placement:
-    request = Request(site.job_name, site.walltime or DEFAULT_WALLTIME)  # if the site is refused
-    with obstacles.check():
-        request = request_for(site, max(nodes), progress)
+    request = request_for(site, max(nodes), progress, obstacles)
 
     def start(count: int, folder: Path) -> Started:
         progress.note(f"Asking {site.scheduler} for {count} x {site.cores} cores as {request.name}")

@@ -6,7 +6,6 @@ from mrbench.analysis.planning import RunPlan
 from mrbench.analysis.tuning import Tuning
 from mrbench.cluster.schedulers.base import clock
 from mrbench.errors import MrbenchError
-from mrbench.experiment.obstacles import Obstacles
 from mrbench.experiment.options.base import takes
 from mrbench.experiment.options.commands import (
     DryRunOptions,
@@ -21,6 +20,7 @@ from mrbench.experiment.schedules.streams import Streams
 from mrbench.experiment.schedules.sweep import Sweep
 from mrbench.experiment.schedules.tuning import Race
 from mrbench.experiment.setting_up import Experiment
+from mrbench.obstacles import Obstacles
 from mrbench.progress import Progress
 from mrbench.records.results import Results
 

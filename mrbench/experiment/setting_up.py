@@ -10,13 +10,13 @@ from mrbench.errors import UsageError
 from mrbench.experiment import grid, provenance
 from mrbench.experiment.datasets import Datasets
 from mrbench.experiment.grid import Point
-from mrbench.experiment.obstacles import REFUSING, Obstacles
 from mrbench.experiment.options.commands import RunOptions, TuneOptions
 from mrbench.experiment.options.values import GivenSite
 from mrbench.experiment.oracle import Oracle
 from mrbench.experiment.placement import RESULTS, Placement, place
 from mrbench.experiment.query_set import QuerySet
 from mrbench.experiment.task_limits import require_feasible_counts
+from mrbench.obstacles import REFUSING, Obstacles
 from mrbench.peers.engines import require_installed
 from mrbench.progress import Progress
 from mrbench.records.setup import site_setup

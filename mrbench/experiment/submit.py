@@ -16,7 +16,6 @@ from mrbench.cluster.launchers import driver_request
 from mrbench.cluster.schedulers import SCHEDULERS
 from mrbench.cluster.scripts import driver_commands
 from mrbench.errors import UsageError
-from mrbench.experiment.obstacles import Obstacles
 from mrbench.experiment.options.base import takes
 from mrbench.experiment.options.commands import RunOptions, StreamsOptions, SubmitOptions
 from mrbench.experiment.options.values import GivenSite
@@ -25,6 +24,7 @@ from mrbench.experiment.planning.planner import plan_run
 from mrbench.experiment.schedules.streams import Streams
 from mrbench.experiment.setting_up import Experiment
 from mrbench.files import atomically, expanded
+from mrbench.obstacles import Obstacles
 from mrbench.progress import Progress
 from mrbench.records.format import MANIFEST
 from mrbench.records.store import folder_name, new_folder, open_store

@@ -9,6 +9,9 @@ import pytest
 
 import mrbench
 from mrbench.cli.main import main
+from mrbench.cluster.schedulers import SCHEDULERS
+from mrbench.cluster.schedulers.base import Queue
+from mrbench.engines.dask.cluster import ulimits
 from mrbench.errors import UsageError
 from mrbench.experiment import oracle
 from mrbench.experiment.planning import advice, calibration, planner
@@ -58,6 +61,7 @@ def test_a_machine_that_is_not_there_gets_a_plan_and_nothing_is_made(site, tmp_p
     assert "1,024" in printed
     assert "the data needs about 137.5 TB" in printed
     assert "Walltime to ask for" in printed
+    assert "must allow 5,168 open files" in " ".join(printed.split())
     assert max(map(len, printed.splitlines())) <= 100
 
     assert main([*arguments, "--nodes=300", "--json"]) == 0
@@ -85,6 +89,16 @@ def test_a_run_and_submit_refuse_what_a_dry_run_lists(options, tmp_path):
             start(**options)
         assert str(raised.value)[:24] == refusal[:24]  # free space changes meanwhile
     assert list(tmp_path.iterdir()) == []
+
+
+def test_all_that_does_not_fit_is_listed_and_the_queue_caps_the_walltime(monkeypatch):
+    monkeypatch.setattr(type(SCHEDULERS["pbs"]), "queue", lambda *_: Queue("short", 600, nodes=4))
+    monkeypatch.setattr(ulimits, "hard_limits", lambda: ulimits.HardLimits(1024, 4096))
+    found = plan(site=SITE | {"memory": "4GiB"}, nodes=64, sf=100_000).attrs
+    causes = ["ulimit -Hn", "raise the site's `memory`", "lower --nodes", "the data needs"]
+    assert all(cause in each for cause, each in zip(causes, found["refusals"], strict=True))
+    assert found["walltime_s"] == 600
+    assert "that is the queue's limit" in found["warnings"][-1]
 
 
 def test_submit_keeps_the_script_alone_on_stdout_and_counts_whole_rounds(site, capsys):
@@ -164,29 +178,34 @@ def test_a_baseline_adds_to_the_walltime():
 
 
 def test_a_real_run_is_as_planned_and_then_gives_the_times(engine, tmp_path):
-    options = {"sf": 0.1, "queries": 9, "repeat": 2, "client": engine.client}
-    (planned,) = plan(**options).to_dict("records")
+    options = {"sf": [0.1, 0.02, 0.01], "queries": 9, "repeat": 1, "client": engine.client}
+    planned, *_ = plan(**options).to_dict("records")
     results = mrbench.run(out=tmp_path, **options)
-    first = results.queries.iloc[0]
+    first = results.timed(sf=0.1).iloc[0]
     assert [planned[name] for name in ("maps", "reduces", "workers", "executions")] == [
         first["maps"],
         first["reduces"],
         first["slots"],
-        len(results.queries),
+        1,
     ]
     stages = results.details("stages", [first["execution"]])
     assert planned["scratch_bytes"] == pytest.approx(stages["bytes_shuffled"].sum(), rel=0.25)
 
     finished = plan(out=tmp_path, **options)
-    assert finished["executions"].tolist() == [0]
+    assert finished["executions"].tolist() == [0, 0, 0]
     assert finished.attrs["estimated_seconds"] == 0
-    median = results.summary()["median_s"].sum()
-    (again,) = plan(estimate_from=tmp_path, **options).to_dict("records")
-    assert again["estimated_pass_seconds"] == pytest.approx(median, rel=0.3)
-    assert again["floor_s"] == pytest.approx(results.summary()["floor_s"].sum())
+
+    options |= {"estimate_from": tmp_path, "sf": 1}
+    predicted = mrbench.predict(results, sf=1).table["predicted_seconds"][0]
+    assert plan(**options)["estimated_pass_seconds"][0] == pytest.approx(predicted)
+    # `predict` does not vary the task counts, so this is scaled from the nearest point.
+    (again,) = plan(**options | {"sf": 0.1, "reduces": first["reduces"]}).to_dict("records")
+    assert again["floor_s"] == pytest.approx(first["floor_s"])
+    if first["floor_s"] <= 0.75 * first["seconds"]:
+        assert again["estimated_pass_seconds"] == pytest.approx(first["seconds"])
     for unlike, message in [({"format": "parquet"}, "format tbl"), ({"queries": 1}, "no time")]:
         with pytest.raises(UsageError, match=message):
-            plan(estimate_from=tmp_path, **options | unlike)
+            plan(**options | unlike)
 
 
 PLAN = """

@@ -16,10 +16,10 @@ import mrbench
 from mrbench.cli.main import main
 from mrbench.errors import UsageError
 from mrbench.experiment.grid import Point, interleaved
-from mrbench.experiment.obstacles import Obstacles
 from mrbench.experiment.options.commands import RunOptions
 from mrbench.experiment.schedules.sweep import Pace
 from mrbench.experiment.setting_up import Experiment
+from mrbench.obstacles import Obstacles
 from mrbench.records.environment import shares_cores
 from tests import planted
 from tests.plans import replace_plan

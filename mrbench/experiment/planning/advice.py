@@ -9,6 +9,7 @@ from rich.filesize import decimal as readable
 
 from mrbench.analysis.model import Floats
 from mrbench.analysis.workload import size_name
+from mrbench.experiment import floors
 from mrbench.experiment.planning import times
 from mrbench.experiment.planning.calibration import Calibration
 from mrbench.experiment.planning.needs import SizedPoint
@@ -59,12 +60,8 @@ def assumptions(experiment: Experiment, points: list[SizedPoint]) -> Iterator[st
             f"gives one node {_rates(times.FILES_FOR_A_NODE)} GB/s, and all of them "
             f"{_rates(times.FILES_IN_ALL)} GB/s."
         )
-    if placement.remote and not datasets.own:
-        yield f"Data goes in {experiment.cache}, whose free space is as this host sees it."
     if placement.request:
-        yield (
-            "Not counted: the wait in the queue. Not checked: the nodes' scratch space and ulimits."
-        )
+        yield "Not counted: the wait in the queue."
     if not placement.remote and any(at.workers.cores < at.workers.slots for at in points):
         yield "Without --site, each of --nodes is a worker process on this machine."
     if experiment.oracle.server:
@@ -72,6 +69,28 @@ def assumptions(experiment: Experiment, points: list[SizedPoint]) -> Iterator[st
     was_generated = experiment.queries.workload.catalog.has_scale_factor
     if was_generated and datasets.format not in ("tbl", "parquet"):
         yield f"Your files are {datasets.format}, which may take longer to read than tbl."
+
+
+def unchecked(experiment: Experiment, knows_queue: bool) -> Iterator[str]:
+    """Say what the user has to look up, since this host cannot."""
+    placement, workload = experiment.placement, experiment.queries.workload
+    if placement.remote and workload.catalog.has_scale_factor:
+        sizes = {floors.small_sf(workload, placement.workers(n).count) for n in placement.nodes}
+        for_floors = readable(
+            int(sum(experiment.datasets.in_cache(sf, "tbl").size for sf in sizes))
+        )
+        yield (
+            f"Generated data goes in {experiment.cache}, with up to {for_floors} more for the "
+            "floors. The nodes must see that folder. Its free space is as this host sees it."
+        )
+    if placement.request:
+        limits = placement.ulimits_needed()
+        queue = "" if knows_queue else "the queue's nodes and longest walltime; "
+        yield (
+            f"Not checked from here: {queue}the nodes' scratch space; and their hard limits, which "
+            f"must allow {limits.files:,} open files (ulimit -Hn) and {limits.threads:,} processes "
+            "(ulimit -Hu)."
+        )
 
 
 def _rates(per_second: Floats) -> str:

@@ -60,7 +60,7 @@ class EarlierRun:
         seconds, floor = measured.table[["seconds", "floor_s"]].iloc[0]
         then, cold = self._sized(rows.iloc[0], at), bool(rows["cold"].iloc[0])
         shared = [demands[number] for number in measured.queries if number in demands]
-        if not shared:
+        if not shared:  # the calibration failed, so there will be no estimate
             return Basis(then.sf), ""
         model_floor = sum(times.floor(each, then) for each in shared)
         model_work = np.sum([times.work(each, then, cold) for each in shared], axis=0)
@@ -76,7 +76,11 @@ class EarlierRun:
             floor / model_floor,
         )
         size = size_name(then.sf, self.results.catalog)
-        return basis, f"{size} on {words.counted(then.point.nodes, 'node')}"
+        source = f"{size} on {words.counted(then.point.nodes, 'node')}"
+        return (
+            basis,
+            source if is_telling else f"{source}, which is too small to give more than floors",
+        )
 
     def predicted(self, at: SizedPoint) -> Floats | None:
         """Return `predict`'s time for all the queries, if the run is a sweep that supports one."""

@@ -61,7 +61,8 @@ class _Planner:
         whole = np.sum(list(seconds.values()), axis=0)
         one_walltime = bool(job or not placement.request or placement.one_walltime)
         longest = whole if one_walltime else np.max(list(seconds.values()), axis=0)
-        limit = walltime.queue_limit(experiment)
+        queue = walltime.queue_of(experiment)
+        limit = queue.walltime if queue else None
 
         if placement.one_walltime or (job and not job.driver_only):
             seconds = {max(placement.nodes): whole}  # the spare nodes are paid for too
@@ -86,7 +87,7 @@ class _Planner:
             | _columns("core_hours", core_hours),
             refusals=refusals,
             warnings=[*self._warnings(), *walltime.shortfalls(experiment, longest, limit)],
-            notes=list(self._notes()),
+            notes=[*self._notes(), *advice.unchecked(experiment, knows_queue=bool(queue))],
             catalog=experiment.queries.workload.catalog,
         )
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 from mrbench.analysis.model import Floats
 from mrbench.cluster.schedulers import SCHEDULERS
-from mrbench.cluster.schedulers.base import clock
+from mrbench.cluster.schedulers.base import Queue, clock
 from mrbench.experiment.planning.times import LIKELY, SLOW
 from mrbench.experiment.setting_up import Experiment
 
@@ -21,13 +21,16 @@ def to_ask_for(seconds: Floats, limit: int | None) -> int | None:
     return min(rounded, limit or rounded)
 
 
-def queue_limit(experiment: Experiment) -> int | None:
-    """Return the longest walltime of the site's queue, if this host can ask for it."""
+def _whole_minutes(seconds: float) -> int:
+    return 60 * math.ceil(seconds / 60)
+
+
+def queue_of(experiment: Experiment) -> Queue | None:
+    """Return the limits of the queue that the run submits to, if this host can ask for them."""
     site = experiment.options.batch_site
     if site is None or experiment.placement.request is None:
         return None
-    queue = SCHEDULERS[site.scheduler].queue(site)
-    return queue.walltime if queue else None
+    return SCHEDULERS[site.scheduler].queue(site)
 
 
 def shortfalls(experiment: Experiment, seconds: Floats, limit: int | None) -> Iterator[str]:
@@ -47,10 +50,10 @@ def shortfalls(experiment: Experiment, seconds: Floats, limit: int | None) -> It
     advice = f'set walltime: "{clock(wanted)}"' if placement.request else "start a longer job"
     if limit and available >= limit:
         advice = "that is the queue's limit, so lower --repeat or --sf, or use fewer --queries"
-    needs = f"about {clock(seconds[LIKELY])}"
+    needs = f"about {clock(_whole_minutes(seconds[LIKELY]))}"
     if seconds[LIKELY] <= available:
-        needs = f"up to {clock(seconds[SLOW])}"
+        needs = f"up to {clock(_whole_minutes(seconds[SLOW]))}"
     yield (
-        f"The walltime: {needs} is needed, and {has}: {advice}. A run that is cut short "
+        f"The run needs {needs}, and {has}: {advice}. A run that is cut short "
         "keeps its results, and can be resumed"
     )

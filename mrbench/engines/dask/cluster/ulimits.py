@@ -38,20 +38,41 @@ def raise_soft_limits() -> None:
             resource.setrlimit(limit, (hard, hard))
 
 
+def least_limits(here: int, threads: int, in_all: int) -> HardLimits:
+    """Return the least limits of a host with the scheduler, and `here` workers of `in_all`."""
+    files = max(_scheduler_files(in_all), _nanny_files(here), _worker_files(threads, in_all))
+    return HardLimits(files, _host_threads(here, threads))
+
+
+def _scheduler_files(workers: int) -> int:
+    return 48 + 5 * workers
+
+
+def _nanny_files(here: int) -> int:
+    return 16 + 11 * here  # one process holds all of a host's nannies
+
+
+def _worker_files(threads: int, in_all: int) -> int:
+    return 48 + 2 * threads + 4 * in_all  # it is connected with every other
+
+
+def _host_threads(here: int, threads: int) -> int:
+    return _DRIVER_THREADS + here * (22 + 5 * threads)
+
+
 def require_for_scheduler(workers: int) -> None:
     """Refuse a cluster whose connections a scheduler on this host could not hold."""
     what = f"the scheduler of {workers:,} workers"
-    _require_files(48 + 5 * workers, hard_limits(), what, "this host")
+    _require_files(_scheduler_files(workers), hard_limits(), what, "this host")
 
 
 def require_for_workers(
     here: int, threads: int, in_all: int, limits: HardLimits, where: str
 ) -> None:
     """Refuse the workers that are `here` on a host, of a cluster that has more `in_all`."""
-    # One process holds all of a host's nannies, and each worker is connected with every other.
-    _require_files(16 + 11 * here, limits, f"starting {here} workers", where)
-    _require_files(48 + 2 * threads + 4 * in_all, limits, "each worker", where)
-    needed = _DRIVER_THREADS + here * (22 + 5 * threads)
+    _require_files(_nanny_files(here), limits, f"starting {here} workers", where)
+    _require_files(_worker_files(threads, in_all), limits, "each worker", where)
+    needed = _host_threads(here, threads)
     if needed > limits.threads:
         raise SiteError(
             f"the workers on {where} and their libraries need about {needed:,} threads, and the "
