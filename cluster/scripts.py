@@ -7,6 +7,7 @@ import shutil
 from collections.abc import Iterable
 from pathlib import Path
 
+from mrbench.cluster import scratch
 from mrbench.cluster.schedulers import SCHEDULERS
 from mrbench.cluster.site import Site
 
@@ -19,13 +20,13 @@ _VARIABLE = r"\$\{[A-Za-z_]\w*\}|\$[A-Za-z_]\w*"
 
 def node_setup(site: Site) -> list[str]:
     """Return a node's first commands: the site's prologue, and making the folder `$scratch`."""
-    parent = _with_variables(site.local_directory) if site.local_directory else '"${TMPDIR:-/tmp}"'
-    return [
-        *_preamble(site),
+    making = scratch.default_commands()
+    if site.local_directory:
+        parent = _with_variables(site.local_directory)
         # A private folder, since other users' workers may own an engine's default one.
-        f"mkdir -p -- {parent} && scratch=$(mktemp -d -- {parent}/mrbench-XXXXXX) || exit 1",
-        """trap 'rm -rf -- "$scratch"' EXIT""",
-    ]
+        private = f"$(mktemp -d -- {parent}/mrbench-XXXXXX)"
+        making = [f"mkdir -p -- {parent} && scratch={private} || exit 1"]
+    return [*_preamble(site), *making, """trap 'rm -rf -- "$scratch"' EXIT"""]
 
 
 def driver_commands(site: Site, walltime: int, arguments: list[str]) -> list[str]:

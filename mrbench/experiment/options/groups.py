@@ -175,7 +175,7 @@ class NodeOptions(Options):
         must_be="at least 1GB, with a unit, such as 4GiB",
         spell=values.spelled_size,
     )
-    scratch: Folder = folder("for shuffle buffers and spill (default: $TMPDIR)")
+    scratch: Folder = folder("for shuffle buffers and spill (default: a job's disk, or $TMPDIR)")
 
     def __post_init__(self) -> None:
         super().__post_init__()
