@@ -28,4 +28,4 @@ memory: 60GiB
 # cache: /shared/scratch/mrbench  # generated data; the nodes must see it
 
 # queue_timeout: 24h              # how long to wait for nodes
-# startup_timeout: 120s           # how long a running job has to connect
+# startup_timeout: 15m            # how long a running job has to connect

@@ -7,6 +7,8 @@ from mrbench.cluster.base import Stopwatch
 from mrbench.cluster.jobs import NOT_LISTED_YET
 from mrbench.cluster.schedulers import JobState
 
+_REJOIN_S = 120
+
 
 @dataclass(eq=False)
 class Node:
@@ -22,6 +24,7 @@ class Node:
     state: JobState | None = None  # at the last poll while it lacked workers
     last_answer: float = 0  # when the queue last gave a state
     has_worked: bool = False
+    _startup_s: float = 0  # how long its workers took to join at first
 
     def node_seconds(self) -> float:
         """Return the seconds for which its job has run so far."""
@@ -29,9 +32,20 @@ class Node:
 
     def mark_joined(self) -> None:
         """Note that all its workers have joined, so that it must be running."""
+        if not self.has_worked:
+            self._startup_s = time.time() - self.running.since
         self.has_worked = True
         self.incomplete_since = None
         self.running.until = None
+
+    def patience(self, startup_timeout: float) -> float:
+        """Return how long it may run without all of its workers.
+
+        Once its own start has been timed, the other nodes need not idle for the whole timeout.
+        """
+        if not self.has_worked:
+            return startup_timeout
+        return min(startup_timeout, max(_REJOIN_S, 2 * self._startup_s))
 
     def update_running_time(self, state: JobState | None) -> None:
         """Correct its running time by what the queue has just said."""

@@ -190,7 +190,7 @@ class NodePool(Generic[D]):
         # An ending job may be requeued, and does not yet say how it ended.
         if state.phase == "running" or (state.phase == "ending" and not node.has_worked):
             node.incomplete_since = node.incomplete_since or now
-            return now - node.incomplete_since > site.startup_timeout
+            return now - node.incomplete_since > node.patience(site.startup_timeout)
         # Believed at the second poll, by when a shared file system should show its log.
         return previous is not None and previous.phase == state.phase
 
@@ -232,6 +232,7 @@ class NodePool(Generic[D]):
         )
         if node.state is None or node.state.phase == "running":
             fault = f"ran for startup_timeout, {site.startup_timeout:g} s, {no_route}"
+            fault += ", or raise startup_timeout if Python is slow to start there"
         elif "timed out" in tail.lower():
             fault = f"ran, {no_route}"
         else:

@@ -155,7 +155,7 @@ class Site(BaseModel):
     # Ours
     cache: Folder | None = Field(None, description=_FOLDER)
     queue_timeout: Duration = Field(24 * 3600, description=_DURATION)
-    startup_timeout: Duration = Field(120, description=_DURATION)
+    startup_timeout: Duration = Field(900, description=_DURATION)
 
     # Only for the schedulers that list them in `keys`
     account: Name | None = Field(None, description=_NAME)

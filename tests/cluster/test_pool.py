@@ -11,6 +11,7 @@ import pytest
 from mrbench.cluster import jobs, keys, pool, scripts
 from mrbench.cluster.daemons import Host
 from mrbench.cluster.launchers import QueueLauncher, request_for
+from mrbench.cluster.node import Node
 from mrbench.cluster.sitefile import parse_site
 from mrbench.errors import MrbenchError, SiteError
 from mrbench.progress import Progress
@@ -105,3 +106,12 @@ def test_a_host_with_less_memory_than_the_site_says_is_refused(start):
     refusal = r"on small may use 4\.00 GiB, and their job has 3\.00 GiB"
     with pytest.raises(SiteError, match=refusal), start(1, lambda node: Host("small", 3 << 30)):
         pass
+
+
+@pytest.mark.parametrize(("first_start", "patience"), [(5, 120), (200, 400), (800, 900)])
+def test_lost_workers_get_twice_the_time_of_their_first_start(first_start, patience):
+    node = Node("node1")
+    assert node.patience(900) == 900
+    node.running.since -= first_start
+    node.mark_joined()
+    assert node.patience(900) == pytest.approx(patience, abs=10)

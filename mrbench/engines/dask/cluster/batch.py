@@ -29,23 +29,24 @@ from mrbench.engines.dask.cluster.base import (
     require_matching_versions,
 )
 from mrbench.engines.dask.cluster.scheduler import own_scheduler
+from mrbench.engines.dask.private import cluster_start
 from mrbench.progress import Progress
 
 
 def worker_commands(site: Site, address: str, key_folder: Path, node: str) -> list[str]:
     """Return the shell commands that run one node's Dask workers."""
     options = worker.options(site.workers, site.threads, site.memory // site.workers)
-    options += [f"--name={node}", f"--death-timeout={site.death_timeout or site.startup_timeout:g}"]
+    options += [f"--name={node}", *_start_options(site)]
     if site.interface:
         options.append(f"--interface={site.interface}")
-    if not site.nanny:
-        options.append("--no-nanny")
 
     commands = node_setup(site)
     # Only what the prologue names is meant for this run, and not all that `source ~/.bashrc` sets.
     named = re.findall(r"\bDASK_\w+", "\n".join(site.job_script_prologue))
     for name, value in worker.environment(site.threads, kept=named).items():
         commands.append(f"export {name}={quote(value)}")
+    if site.death_timeout:
+        commands.append(f"export {cluster_start.PATIENCE_VARIABLE}={site.death_timeout:g}")
     keys = quote(str(key_folder))
     if "\n" in str(key_folder):  # Dask would take such a path for the key itself
         commands.append("""keys=$(mktemp -d) && trap 'rm -rf -- "$scratch" "$keys"' EXIT""")
@@ -54,6 +55,18 @@ def worker_commands(site: Site, address: str, key_folder: Path, node: str) -> li
     quoted = command_line([*site.python, *worker.arguments(site.worker_command), address, *options])
     for_the_shell = ['--local-directory="$scratch"', *worker.tls_options(keys)]
     return [*commands, " ".join([quoted, *for_the_shell, *site.worker_extra_args])]
+
+
+def _start_options(site: Site) -> list[str]:
+    """Return the options that give Python time to start, and soon end a node that is cut off."""
+    options = [
+        f"--death-timeout={max(site.startup_timeout, site.death_timeout or 0):g}",
+        # After a worker has joined, minutes of imports would make it pass for dead.
+        "--preload=mrbench.engines.dask.engine",
+    ]
+    if site.nanny:
+        return [*options, f"--preload-nanny={cluster_start.__name__}"]
+    return [*options, "--no-nanny", f"--preload={cluster_start.__name__}"]
 
 
 class DaskDaemons:
