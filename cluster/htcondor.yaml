@@ -19,7 +19,7 @@ memory: 60GiB
 #   - module load python/3.12
 # python: /shared/envs/mrbench/bin/python   # default: the Python that runs mrbench
 
-# The compute nodes' fastest network, and the login node's name for it if that differs:
+# Another network than the fastest, and the login node's name for it if that differs:
 # interface: ib0
 # scheduler_options:
 #   interface: ib1

@@ -105,9 +105,10 @@ def _stages(row):
     return pd.DataFrame([blank | scan, blank | join])
 
 
-def _environment(kind="jobs", cpu="POWER7", dask="1", interface=None):
-    worker = {"host": "n1", "threads": 1, "usable_cores": 8, "memory": 10**9, "platform": "AIX"}
-    worker["parser_threads"] = 1
+def _environment(kind="jobs", cpu="POWER7", dask="1", interface=None, hosts=1, worker=()):
+    worker = {"threads": 1, "usable_cores": 8, "memory": 10**9, "platform": "AIX"} | dict(worker)
+    worker = {"interface": "eth0", "network": "1 Gb/s", "parser_threads": 1} | worker
+    names = [f"n{at + 1}" for at in range(hosts)]
     return {
         "versions": {"dask": dask},
         "code": {"commit": "0" * 40, "source": "1" * 16},
@@ -118,7 +119,7 @@ def _environment(kind="jobs", cpu="POWER7", dask="1", interface=None):
             | {"scratch_mount": "jfs2 at /tmp", "data_mount": "gpfs at /data"}
         ],
         "cluster": {"kind": kind, "site": {"interface": interface}},
-        "workers": {"tls://n1": worker | {"cpu": cpu}},
+        "workers": {f"tls://{name}": worker | {"host": name, "cpu": cpu} for name in names},
         "data": {"folder": "/data", "sf": 1, "format": "tbl", "bytes": {}, "fingerprint": ""},
     }
 

@@ -163,7 +163,7 @@ class _Point:
             f"waiting for shuffle data takes {cost}, while {readable(crossed)} crosses between "
             f"hosts, {rate}/s from each on average"
         )
-        return observation, "Try a faster `interface` in the site file, such as ib0"
+        return observation, "Try a faster `interface`: `mrbench site check` says if there is one"
 
     def _contention(self, cost: str) -> tuple[str, str]:
         return f"their tasks take {cost}", f"Try fewer --streams, or {self.more_cores}"

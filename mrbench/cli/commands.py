@@ -165,7 +165,8 @@ def site(action: str, file: str, site: str | None, **options: Any) -> int:
     nodes = NodeOptions(site=file, nodes=options["nodes"])
     findings = sites.check(nodes, DataOptions(data=options["data"], cache=options["cache"]))
     for each in findings:
-        print(f"{'ok' if each.passed else 'FAILED':7}{each.text}")
+        verdict = "ok" if each.passed else "FAILED"
+        print(f"{'SLOW' if each.is_warning else verdict:7}{each.text}")
     if all(each.passed for each in findings):
         return 0
     print(f"mrbench: {file} is not ready for a run", file=sys.stderr)

@@ -15,6 +15,8 @@ import psutil
 import pyarrow as pa
 
 from mrbench.cgroups import usable_cores
+from mrbench.cluster import networks
+from mrbench.cluster.scratch import VARIABLES as SCRATCH_VARIABLES
 from mrbench.records.environment import scratch_folder
 from mrbench.storage.dataset import Dataset
 from mrbench.storage.mounts import mounts_of
@@ -38,8 +40,12 @@ class Worker(Protocol):
     local_directory: str  # its scratch folder
 
 
-def describe_worker(worker: Worker, threads: int, memory: int) -> dict[str, Any]:
-    """Describe this process for `Engine.workers`. A memory of 0 stands for all the machine's."""
+def describe_worker(worker: Worker, threads: int, memory: int, ip: str) -> dict[str, Any]:
+    """Describe this process for `Engine.workers`. A memory of 0 stands for all the machine's.
+
+    `ip` is the address at which other workers call it.
+    """
+    interface = networks.with_address(ip, networks.interfaces())
     return {
         "host": socket.gethostname(),
         "machine": _boot_id() or socket.gethostname(),
@@ -54,6 +60,9 @@ def describe_worker(worker: Worker, threads: int, memory: int) -> dict[str, Any]
         "parser_threads": pl.thread_pool_size(),
         "memory": memory or psutil.virtual_memory().total,
         "scratch": worker.local_directory,
+        "interface": interface.name if interface else None,
+        "network": interface.kind if interface else None,
+        "link_mbit_per_s": interface.speed if interface else None,
     }
 
 
@@ -121,9 +130,10 @@ def _describe_mounts(paths: list[Path]) -> str:
 
 def _same_in_every_job(path: str) -> str:
     """Put variables in place of the parts of a path that each job or host has its own of."""
-    temporary = os.environ.get("TMPDIR", "").rstrip("/")
-    if temporary not in ("", "/tmp"):  # TMPDIR=/tmp is the same as none
-        path = re.sub(rf"^{re.escape(temporary)}(?=/|$)", "$TMPDIR", path)
+    for name in ("TMPDIR", *SCRATCH_VARIABLES):
+        folder = os.environ.get(name, "").rstrip("/")
+        if folder not in ("", "/tmp"):  # TMPDIR=/tmp is the same as none
+            path = re.sub(rf"^{re.escape(folder)}(?=/|$)", f"${name}", path)
     return _without_job_and_host(path)
 
 

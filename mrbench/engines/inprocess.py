@@ -48,7 +48,7 @@ class InProcessEngine(Engine):
 
     def __init__(self) -> None:
         self.local_directory = tempfile.gettempdir()
-        self.workers = {WORKER: host_setup.describe_worker(self, 1, usable_memory())}
+        self.workers = {WORKER: host_setup.describe_worker(self, 1, usable_memory(), "127.0.0.1")}
 
     def wait_for_workers(self) -> None:
         pass

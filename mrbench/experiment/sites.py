@@ -20,7 +20,7 @@ from mrbench.progress import Progress
 from mrbench.queries.choice import file_sizes
 from mrbench.records.store import new_folder
 
-_CHECK_WALLTIME = 600
+_CHECK_S = 300  # once the workers have started
 
 
 def job_script(options: NodeOptions) -> str:
@@ -34,7 +34,8 @@ def job_script(options: NodeOptions) -> str:
 def check(options: NodeOptions, data: DataOptions) -> list[Finding]:
     """Run a tiny job, and try on its nodes what a run needs of them."""
     site = _site(options)
-    walltime = min(site.walltime or _CHECK_WALLTIME, _CHECK_WALLTIME)
+    enough = int(site.startup_timeout) + _CHECK_S
+    walltime = min(site.walltime or enough, enough)
     site = site.model_copy(update={"walltime": walltime})
     queue = SCHEDULERS[site.scheduler].queue(site)
     nodes = max(options.nodes or [min(2, queue.nodes) if queue else 1])
@@ -59,12 +60,14 @@ def _findings(site: Site, nodes: int, data: DataOptions) -> Iterator[Finding]:
             hosts = ", ".join(sorted(set(hosts_of(client).values())))
             yield Finding(True, f"{' '.join(site.python)} starts on {hosts}, with our versions")
             yield Finding(True, f"Workers reach the scheduler at {address_of(client)}")
+            yield from probes.network(client)
             yield probes.peers(client)
             if data.data:
                 yield probes.data(client, sizes, data.data.absolute())
             else:
                 yield probes.cache(client, data.cache_folder(site.cache))
             yield probes.scratch(client)
+            yield from probes.scratch_drawbacks(client)
     except SiteError as error:
         yield Finding(False, "\n".join([str(error), *getattr(error, "__notes__", [])]))
     else:

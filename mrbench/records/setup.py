@@ -19,6 +19,8 @@ Setup = dict[str, Any]
 
 NOT_RECORDED = "not recorded"
 _COMMIT = "mrbench's commit"
+_NETWORK = "the network"
+_ONE_HOST = "unused on one host"  # which is like any network
 
 # A site's other keys count, so that a new one counts by default. Scratch is recorded apart.
 _SITE_KEYS_WITHOUT_EFFECT = {
@@ -82,6 +84,7 @@ def _at_any_node_count(environment: Environment) -> Setup:
         "platform": _distinct(worker["platform"] for worker in workers),
         "threads of a worker": _distinct(worker["threads"] for worker in workers),
         "threads of a worker's parser": _distinct(worker["parser_threads"] for worker in workers),
+        _NETWORK: _network(environment),
         "scratch": _distinct(host["scratch"] for host in hosts),
         "scratch's file system": _distinct(host["scratch_mount"] for host in hosts),
         "the data's file system": _distinct(host["data_mount"] for host in hosts),
@@ -101,6 +104,14 @@ def _at_any_node_count(environment: Environment) -> Setup:
     return setup
 
 
+def _network(environment: Environment) -> str | None:
+    """Return the speed and kind of the workers' network. Its interfaces' names change no time."""
+    workers = environment["workers"].values()
+    if len({worker["host"] for worker in workers}) == 1:
+        return _ONE_HOST
+    return _distinct(worker.get("network") for worker in workers)
+
+
 def _at_one_node_count(environment: Environment) -> Setup:
     """Return the part of the set-up that must be equal only where the node count is."""
     workers = environment["workers"].values()
@@ -114,8 +125,10 @@ def _at_one_node_count(environment: Environment) -> Setup:
 
 def whole_setup(environment: Environment) -> Setup:
     """Return the set-up with the places that may differ within a run, such as its hosts."""
+    workers = environment["workers"].values()
     places = {
-        "hosts": _distinct(worker["host"] for worker in environment["workers"].values()),
+        "hosts": _distinct(worker["host"] for worker in workers),
+        "network interface": _distinct(worker.get("interface") for worker in workers),
         "driver": environment["driver"]["host"],
         "data folder": environment["data"]["folder"],
     }
@@ -141,7 +154,7 @@ def differences(first: Setup, second: Setup) -> Iterator[Difference]:
         if isinstance(ours, dict) and isinstance(theirs, dict):
             for member in differences(ours, theirs):
                 yield member._replace(what=f"{name} {member.what}")
-        elif ours != theirs:
+        elif ours != theirs and _ONE_HOST not in (ours, theirs):
             yield Difference(name, _text(ours), _text(theirs))
 
 
@@ -174,16 +187,23 @@ def obstacle_to_joining(run: Results, environment: Environment, nodes: int) -> D
         return _at_any_node_count(each) | _at_one_node_count(each)
 
     numbers = (same_count if len(same_count) else rows)["environment"].unique()
-    found = [obstacle(setup(run.environments[number]), setup(environment)) for number in numbers]
+    setups = _with_network([setup(run.environments[number]) for number in numbers])
+    found = [obstacle(each, setup(environment)) for each in setups]
     return found[0] if found and all(found) else None
 
 
 def changes_within(run: Results) -> list[Difference]:
     """List what changed while one run went on, as when its nodes were not all alike."""
     numbers = run.executions["environment"][run.executions["status"] != "disturbed"].unique()
-    setups = [_at_any_node_count(run.environments[number]) for number in numbers]
+    setups = _with_network([_at_any_node_count(run.environments[number]) for number in numbers])
     found = (each for later in setups[1:] for each in differences(setups[0], later))
     return list(dict.fromkeys(each for each in found if each.what != _COMMIT))
+
+
+def _with_network(setups: list[Setup]) -> list[Setup]:
+    """Give a run's set-ups on one host the first network that it used, so that others differ."""
+    used = next((each[_NETWORK] for each in setups if each[_NETWORK] != _ONE_HOST), _ONE_HOST)
+    return [each | {_NETWORK: used} if each[_NETWORK] == _ONE_HOST else each for each in setups]
 
 
 def _distinct(values: Iterable[object]) -> str | None:

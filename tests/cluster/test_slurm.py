@@ -202,7 +202,7 @@ def test_init_then_check(slurm):
         "walltime": "01:00:00",
     }
     report = slurm.mrbench("site", "check").stdout
-    assert [line.split()[0] for line in report.splitlines()] == ["ok"] * 5
+    assert [line.split()[0] for line in report.splitlines()] == ["ok"] * 6
     assert "across 2 nodes" in report
     assert list((slurm.folder / "results").iterdir()) == []
 

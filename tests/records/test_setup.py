@@ -130,6 +130,7 @@ def test_a_checkout_records_its_commit_and_any_edit(tmp_path):
         ({"SLURM_JOB_ID": "4711"}, "/scratch/job.4711/x", "/scratch/job.$JOB_ID/x"),
         ({"SLURM_JOB_ID": "1"}, "/scratch/1/x", "/scratch/1/x"),
         ({"TMPDIR": "/var/tmp/pbs.a8Xq/"}, "/var/tmp/pbs.a8Xq/x", "$TMPDIR/x"),
+        ({"PBS_JOBFS": "/jobfs/a8Xq"}, "/jobfs/a8Xq", "$PBS_JOBFS"),
         ({"TMPDIR": "/local"}, "/local2", "/local2"),
         ({"TMPDIR": "/tmp"}, "/tmp", "/tmp"),
     ],

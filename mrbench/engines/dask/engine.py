@@ -15,6 +15,7 @@ from mrbench.engines import host_setup
 from mrbench.engines.base import MOST_LOSSES, UNSTEADY, Engine, Host, Limits, WorkerLost
 from mrbench.engines.dask.cluster.base import DaskCluster
 from mrbench.engines.dask.execute import NO_LARGE_GRAPH_WARNING, DaskExecutionGroup, WorkerWatch
+from mrbench.engines.dask.private.cluster_network import ip_for_peers
 from mrbench.engines.dask.private.cluster_workers import in_thread, thread_count
 from mrbench.engines.dask.private.config import changed_settings
 from mrbench.engines.dask.private.worker import memory_limit_of
@@ -179,7 +180,8 @@ class DaskEngine(Engine):
 
 def _describe_worker(dask_worker: Worker) -> dict[str, Any]:
     threads = thread_count(dask_worker)
-    return host_setup.describe_worker(dask_worker, threads, memory_limit_of(dask_worker))
+    memory = memory_limit_of(dask_worker)
+    return host_setup.describe_worker(dask_worker, threads, memory, ip_for_peers(dask_worker))
 
 
 def _worker_setup(data_files: list[Path], dask_worker: Worker) -> dict[str, Any]:

@@ -21,7 +21,7 @@ from mrbench.cluster.pool import NodePool, node_pool
 from mrbench.cluster.schedulers import SCHEDULERS
 from mrbench.cluster.scripts import command_line, node_setup, quote
 from mrbench.cluster.site import Site
-from mrbench.engines.dask.cluster import ulimits, worker
+from mrbench.engines.dask.cluster import probes, ulimits, worker
 from mrbench.engines.dask.cluster.base import (
     DaskCluster,
     address_of,
@@ -112,15 +112,29 @@ class DaskDaemons:
 class BatchCluster(DaskCluster):
     """A Dask cluster whose nodes are replaced when they are lost."""
 
-    def __init__(self, pool: NodePool[DaskDaemons], kind: str, workers_per_node: int) -> None:
+    def __init__(
+        self, pool: NodePool[DaskDaemons], kind: str, workers_per_node: int, progress: Progress
+    ) -> None:
         super().__init__(pool.daemons.client, kind, pool.size, pool.size * workers_per_node)
         self.deadline = pool.deadline
         self._pool = pool
         self._workers_per_node = workers_per_node
+        self._progress = progress
+        self._connected: set[str] = set()  # the workers for which the network was chosen
+        self._noted: list[str] = []
 
     def restore(self) -> None:
+        """Return when all the workers are there, and on the fastest network that they share."""
         self._pool.restore()
         self.deadline = self._pool.deadline
+        present = set(self.client.nthreads())
+        if present != self._connected:
+            findings = [*probes.network(self.client), *probes.scratch_drawbacks(self.client)]
+            self._connected = present
+            for finding in findings:
+                if finding.text not in self._noted:
+                    self._progress.note(finding.text)
+            self._noted = [finding.text for finding in findings]
 
     def resize(self, nodes: int) -> None:
         """Add or release nodes, and return when the workers are those of the new size."""
@@ -146,7 +160,7 @@ def batch_cluster(
     """Start Dask on a launcher's nodes. `folder` is the run's own, and they must see it."""
     daemons = partial(_daemons, site, folder / "scheduler.log")
     with node_pool(daemons, site, launcher, nodes, folder, progress) as pool:
-        yield BatchCluster(pool, launcher.kind, site.workers)
+        yield BatchCluster(pool, launcher.kind, site.workers, progress)
 
 
 @contextmanager
