@@ -28,7 +28,11 @@ def made_up(folder, seconds, points, queries=(1,), repeat=3, noise=0.0, seed=0, 
         "baseline": [],
         "validate": "auto",
     }
-    settings |= {"parameters": {}, "repeat": repeat, "nodes": None}
+    settings |= {
+        "parameters": {f"q{query}": {} for query in queries},
+        "repeat": repeat,
+        "nodes": None,
+    }
     settings |= {"workload": 1, "workload_name": "tpch"}
     settings |= changes.pop("settings", {})
     options = {"cold": changes.get("cold", False), "joins": changes.get("joins", "shuffle")}

@@ -14,7 +14,8 @@ from mrbench.analysis import comparison_notes, significance, statistics
 from mrbench.analysis.comparison_notes import BROKEN
 from mrbench.analysis.noise import RUN_NOISE, drift
 from mrbench.analysis.runs import differences, require_same_work
-from mrbench.analysis.verdicts import Verdict, is_unfinished
+from mrbench.analysis.unfinished import noting_unfinished, unfinished_note
+from mrbench.analysis.verdicts import Verdict
 from mrbench.analysis.words import counted, query_list, stage_name, unchecked_note
 from mrbench.analysis.workload import size_value
 from mrbench.errors import UsageError
@@ -62,6 +63,11 @@ class Comparison(shown.Shown):
         """Whether anything is slower, or a query that passed in the base no longer does."""
         return self.slower or bool(self.table["verdict"].isin(BROKEN).any())
 
+    @property
+    def finished(self) -> bool:
+        """Whether the new run is finished. If not, what it lacks may yet regress."""
+        return self.new.completion.finished
+
     def write_page(self, path: str | os.PathLike[str]) -> Path:
         """Write the comparison as one HTML file that opens offline."""
         return shown.views().write_page(self, path)
@@ -75,6 +81,7 @@ class _Pair(NamedTuple):
     new: pd.DataFrame
 
 
+@noting_unfinished
 def compare(
     base: Source,
     new: Source,
@@ -109,7 +116,7 @@ def compare(
     table = table.reindex(columns=[*keys, *_COLUMNS]).astype(_COLUMNS)
     table = table.sort_values([*keys, "query"], ignore_index=True)
 
-    caveats = list(_caveats(passed, new, table, keys))
+    caveats = [*unfinished_note(base, "The base"), *_caveats(passed, new, table, keys)]
     conclusion = comparison_notes.conclusion(table, threshold, caveats, base.catalog)
     notes = [
         *comparison_notes.reasons(table),
@@ -246,7 +253,6 @@ def _caveats(
         yield f"The new run lacks times that the base has, for {missing}."
     if faulty := query_list(_faults(_not_compared(new.queries, table, keys))["query"]):
         yield f"Wrong or failed in the new run, with no pass in the base: {faulty}."
-    if is_unfinished(new):
-        yield "The new run is unfinished."
+    yield from unfinished_note(new, "The new run")
     for note in unchecked_note(new.queries):
         yield f"In the new run, {note[0].lower()}{note[1:]}"

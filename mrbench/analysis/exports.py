@@ -8,8 +8,10 @@ import pandas as pd
 
 from mrbench.analysis import statistics
 from mrbench.analysis.runs import Runs, Sources
+from mrbench.analysis.unfinished import noting_unfinished, unfinished_notes
 from mrbench.analysis.words import SHARED_CORES
 from mrbench.errors import UsageError
+from mrbench.progress import Progress
 from mrbench.records.format import COMPONENTS
 from mrbench.records.results import Results
 
@@ -32,29 +34,43 @@ def records(table: pd.DataFrame) -> list[dict[str, Any]]:
     return list(json.loads(text))
 
 
+@noting_unfinished
 def export(
     results: Sources,
     *,
     to: Literal["csv", "json", "extrap"] | None = None,
     table: _Table | None = None,
 ) -> str:
-    """Return a table of one run or several as text: by default, the medians as CSV."""
+    """Return a table of one run or several as text: by default, the medians as CSV.
+
+    The text has no place for a note, so that of an unfinished run goes to stderr.
+    """
     to = to or "csv"
     if to not in ("csv", "json", "extrap"):
         raise UsageError(f"--to must be csv, json or extrap, not {to!r}")
     if to == "extrap":
         if table:
             raise UsageError("Extra-P takes the executions' times: leave out --table")
-        return "".join(json.dumps(each) + "\n" for each in _extrap(Runs(results)))
+        runs = Runs(results)
+        text = "".join(json.dumps(each) + "\n" for each in _extrap(runs))
+    else:
+        runs = Runs(results, alike=False, timed=False)
+        rows = _joined_tables(runs, table)
+        text = csv(rows) if to == "csv" else json.dumps(records(rows), indent=1) + "\n"
+    for note in unfinished_notes(runs.results):
+        Progress().note(note)
+    return text
+
+
+def _joined_tables(runs: Runs, table: _Table | None) -> pd.DataFrame:
     table = table or "medians"
     if table not in _TABLES:
         raise UsageError(f"--table must be one of {', '.join(_TABLES)}, not {table!r}")
     frames = [
         _table(run, table).assign(folder=str(run.folder), workload_name=run.catalog.name)
-        for run in Runs(results, alike=False, timed=False).results
+        for run in runs.results
     ]
-    rows = pd.concat(frames, ignore_index=True)
-    return csv(rows) if to == "csv" else json.dumps(records(rows), indent=1) + "\n"
+    return pd.concat(frames, ignore_index=True)
 
 
 def _table(run: Results, name: _Table) -> pd.DataFrame:

@@ -11,6 +11,7 @@ from mrbench.analysis import statistics
 from mrbench.analysis.model import Model, determines
 from mrbench.analysis.noise import ASSUMED_SPREAD
 from mrbench.analysis.runs import DEFAULT, Runs, Sources, counts_name
+from mrbench.analysis.unfinished import noting_unfinished
 from mrbench.analysis.verdicts import caveats_of
 from mrbench.analysis.words import SHARED_CORES, counted, query_list
 from mrbench.analysis.workload import size_name
@@ -44,6 +45,7 @@ class Prediction(Shown):
     catalog: Catalog = field(repr=False)
 
 
+@noting_unfinished
 def predict(
     results: Sources,
     *,

@@ -11,6 +11,7 @@ from mrbench.analysis.findings import Finding, find
 from mrbench.analysis.runs import Runs
 from mrbench.analysis.statistics import fully_timed, median_executions, medians
 from mrbench.analysis.throughput import measured_stream
+from mrbench.analysis.unfinished import noting_unfinished, unfinished_note
 from mrbench.analysis.words import point_name, shared_cores_note, unchecked_note
 from mrbench.errors import UsageError
 from mrbench.files import atomically, expanded
@@ -32,10 +33,10 @@ class Profile(Shown):
         self.executions = median_executions(timed).drop_duplicates([*POINT, "query"])
 
     def __repr__(self) -> str:
-        return "\n".join(
-            "\n".join([f"{point}:", *(f"- {finding}" for finding in findings)])
-            for point, findings in self.findings.items()
-        )
+        lines = []
+        for point, findings in self.findings.items():
+            lines += [f"{point}:", *(f"- {finding}" for finding in findings)]
+        return "\n".join(lines + unfinished_note(self.results))
 
     @cached_property
     def stages(self) -> pd.DataFrame:
@@ -60,7 +61,8 @@ class Profile(Shown):
     @property
     def notes(self) -> list[str]:
         """What a reader of the findings must know about the times behind them."""
-        return unchecked_note(self._timed) + shared_cores_note(self._timed)
+        notes = unfinished_note(self.results)
+        return notes + unchecked_note(self._timed) + shared_cores_note(self._timed)
 
     def of_queries(self, queries: list[int]) -> "Profile":
         """Return the profile of these queries alone."""
@@ -82,6 +84,7 @@ class Profile(Shown):
             draft.write_text(json.dumps(content, allow_nan=False))
 
 
+@noting_unfinished
 def profile(
     results: Source,
     *,

@@ -11,6 +11,7 @@ from mrbench.analysis import statistics
 from mrbench.analysis.runs import Runs, Sources, counts_name
 from mrbench.analysis.statistics import Totals
 from mrbench.analysis.tuning import Ranking, rankings
+from mrbench.analysis.unfinished import noting_unfinished
 from mrbench.analysis.verdicts import caveats_of
 from mrbench.analysis.words import SHARED_CORES, counted
 from mrbench.analysis.workload import size_name
@@ -46,6 +47,8 @@ class Scaling(Shown):
     node_hours: pd.DataFrame
     notes: list[str]
     catalog: Catalog = field(repr=False)
+    #: Whether every run is finished. If not, there may be more points to come.
+    finished: bool
 
     def with_speedup(self, kind: str) -> list[Series]:
         """Return the strong or weak series that have a speed-up."""
@@ -60,6 +63,7 @@ class Scaling(Shown):
         return pd.concat([pd.DataFrame({"series": []}, dtype=str), *tables], ignore_index=True)
 
 
+@noting_unfinished
 def scaling(
     results: Sources, *, baseline: int | str | None = None, query: int | str | None = None
 ) -> Scaling:
@@ -82,7 +86,8 @@ def scaling(
     if runs.local_cores:
         notes.append("Nodes are worker processes on one host, so no network was measured.")
     series = list(_all_series(runs, base))
-    return Scaling(series, rankings(runs.executions), hours, notes, runs.catalog)
+    finished = all(each.completion.finished for each in runs.results)
+    return Scaling(series, rankings(runs.executions), hours, notes, runs.catalog, finished)
 
 
 def _all_series(runs: Runs, baseline: int | None) -> Iterator[Series]:

@@ -9,6 +9,7 @@ import pandas as pd
 
 from mrbench.analysis import statistics
 from mrbench.analysis.runs import Runs, Sources, require_same_queries
+from mrbench.analysis.unfinished import noting_unfinished
 from mrbench.analysis.verdicts import caveats_of
 from mrbench.analysis.words import query_list
 from mrbench.analysis.workload import query_titles
@@ -45,6 +46,7 @@ class Selection(Shown):
     catalog: Catalog = field(repr=False)
 
 
+@noting_unfinished
 def select(results: Sources, *, count: int | str | None = None) -> Selection:
     """Classify the queries, and pick `count` whose profiles are nearest to all the others'."""
     runs = Runs(results, alike=False)

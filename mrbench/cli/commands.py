@@ -91,7 +91,7 @@ def scaling(output: str | None, **options: Any) -> int:
     notes += [f"{r.title}: {note}" for r in found.rankings for note in [*r.notes, r.options]]
     if not _printed_as(output, found.table, notes, node_hours=found.node_hours):
         show_scaling(found, _terminal())
-        if not found.series and not found.rankings:
+        if found.finished and not found.series and not found.rankings:
             print("For scaling, run a sweep, such as --nodes 1,2,4, or give several folders.")
     return 0
 
@@ -132,11 +132,14 @@ def compare(output: str | None, html: str | None, **options: Any) -> int:
     if html is not None:
         print(f"Wrote {found.write_page(html)}", file=sys.stderr)
     more = {"regressed": found.regressed, "slower": found.slower, "differences": found.differences}
+    more["finished"] = found.finished
     more["conclusion"] = asdict(found.conclusion)
     notes = [*setup_notes(found), *found.notes] if output == "csv" else found.notes
     if not _printed_as(output, found.table, notes, **more):
         show_comparison(found, _terminal())
-    return 1 if found.regressed else 0
+    if found.regressed:
+        return 1
+    return 0 if found.finished else 2  # a gate must not pass on half a run
 
 
 def export(**options: Any) -> int:

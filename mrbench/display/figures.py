@@ -13,6 +13,7 @@ from mrbench.analysis.prediction import Prediction, predict
 from mrbench.analysis.profile import Profile
 from mrbench.analysis.runs import DEFAULT, Runs, counts_name
 from mrbench.analysis.scaling import Scaling, scaling
+from mrbench.analysis.unfinished import unfinished_note
 from mrbench.analysis.words import counted, label, point_name, query_list, shared_cores_note
 from mrbench.analysis.workload import size_name
 from mrbench.display import query_charts, sweep_charts
@@ -121,7 +122,7 @@ class Figures:
 
     def hosts(self) -> Figure:
         speeds = _require(host_speeds(self.profile.tasks), "a stage that ran on several hosts")
-        return sweep_charts.hosts(speeds, self._place)
+        return sweep_charts.hosts(speeds, "\n".join([self._place, *unfinished_note(self._results)]))
 
     def plan(self, query: int | str) -> Figure:
         row = self.execution(query)

@@ -8,6 +8,7 @@ from rich.table import Table
 
 from mrbench.analysis import statistics, verdicts
 from mrbench.analysis.profile import Profile
+from mrbench.analysis.unfinished import unfinished_note
 from mrbench.analysis.words import (
     SHARED_CORES,
     counted,
@@ -34,7 +35,7 @@ _FORMATS = {"tbl": "text", "parquet": "Parquet"}
 def show_overview(results: Results, out: Html) -> None:
     rows = results.queries
     if rows.empty:
-        out.verdict(verdicts.Verdict("No execution is stored yet.", "unsure"))
+        out.verdict(verdicts.Verdict(" ".join(unfinished_note(results)), "unsure"))
         return
     out.notes([_what_ran(results)])
     out.verdict(verdicts.of_streams(results) if results.has_streams else verdicts.of_run(results))

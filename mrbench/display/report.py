@@ -11,6 +11,7 @@ from mrbench.analysis import statistics
 from mrbench.analysis.comparison import Comparison
 from mrbench.analysis.peers import baselines
 from mrbench.analysis.throughput import measured_stream, throughput
+from mrbench.analysis.unfinished import noting_unfinished, unfinished_note
 from mrbench.analysis.workload import query_titles
 from mrbench.display import experiments, overview, streams
 from mrbench.display.comparison import show_with_chart
@@ -22,9 +23,11 @@ from mrbench.display.peers import show_baselines
 from mrbench.display.profile import stages_table
 from mrbench.display.run import show_points
 from mrbench.files import atomically, expanded
+from mrbench.progress import Progress
 from mrbench.records.results import Results, Source, load
 
 
+@noting_unfinished
 def report(
     results: Source,
     *,
@@ -54,6 +57,8 @@ def report(
     overview.show_provenance(run, page.out)
     _save(page.saved, folder / "figures")
     title = run.label or f"mrbench report: {run.folder.name}"
+    for note in unfinished_note(run):
+        Progress().note(note)
     return _write(page.out, title, folder / "report.html")
 
 

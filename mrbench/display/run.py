@@ -12,6 +12,7 @@ from mrbench.analysis.peers import baselines
 from mrbench.analysis.scaling import scaling
 from mrbench.analysis.selection import predicted_total
 from mrbench.analysis.statistics import DISAGREEMENT, noisy_queries, summary_with_medians, totals
+from mrbench.analysis.unfinished import unfinished_note
 from mrbench.analysis.verdicts import nothing_ran_note
 from mrbench.analysis.words import (
     SPLIT_LIMITS,
@@ -79,7 +80,7 @@ def show_points(results: Results, out: Output) -> None:
             _matched_nothing(results, executions),
         ]
         out.notes([note for note in notes if note])
-    out.notes(floor_note(summary) + parser_note(results))
+    out.notes(floor_note(summary) + parser_note(results) + unfinished_note(results))
 
 
 def _table(summary: pd.DataFrame, executions: pd.DataFrame, asked: int, out: Output) -> Table:

@@ -1,9 +1,12 @@
 """A streams run: its metrics, and who ran when."""
 
+from dataclasses import replace
+
 import pandas as pd
 from rich.table import Table
 
 from mrbench.analysis.throughput import Throughput
+from mrbench.analysis.unfinished import unfinished_note
 from mrbench.analysis.words import (
     counted,
     floor_note,
@@ -102,7 +105,8 @@ def figures(found: Throughput) -> list[Figure]:
         drawn.append(timeline(rows[rows["round"] == rows["round"].max()], found.results.catalog))
     if found.metrics:
         drawn.append(slowdowns(found))
-    return drawn
+    notes = unfinished_note(found.results)
+    return [replace(each, subtitle="\n".join([each.subtitle, *notes])) for each in drawn]
 
 
 def timeline(rows: pd.DataFrame, catalog: Catalog) -> Figure:

@@ -15,11 +15,9 @@ from mrbench.experiment.schedules.base import Measurement, Schedule
 from mrbench.experiment.session import History, Session
 from mrbench.experiment.setting_up import Experiment
 from mrbench.peers.engines import require_installed
-from mrbench.records.format import TIMED, Status
+from mrbench.records.format import ATTEMPTS, TIMED, Status
 from mrbench.records.results import Results
 from mrbench.records.store import Execution, Store, new_folder, open_store
-
-ATTEMPTS = 3  # at one measurement, while workers come and go
 
 
 def run_schedules(experiment: Experiment, schedules: Sequence[Schedule]) -> Results:

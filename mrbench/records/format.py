@@ -11,6 +11,8 @@ from mrbench.errors import UsageError
 
 FORMAT_VERSION = 2
 MANIFEST = "run.json"
+DRIVER = "driver.json"
+SUBMITTED_SITE = "submitted-site.yaml"
 CHANGES = "changes"  # the folder of a streams run's update sets, and of what they wrote
 PARTS = ("queries", "stages", "tasks", "answers", "environments", "baselines", CHANGES)
 
@@ -21,6 +23,7 @@ PEERS = {"duckdb": "DuckDB", "spark": "Spark SQL"}
 Status = Literal["ok", "consistent", "wrong", "failed", "disturbed", "unchecked"]
 CHECKED = ("ok", "consistent")
 TIMED = (*CHECKED, "unchecked")  # the statuses whose times count
+ATTEMPTS = 3  # at one measurement, while workers come and go
 
 Phase = Literal["map", "send", "barrier", "receive", "reduce"]
 Work = Literal["read", "parse", "map", "combine", "partition", "send", "spill", "reduce"]

@@ -13,8 +13,12 @@ from mrbench import queries, shown
 from mrbench.errors import UsageError
 from mrbench.files import expanded
 from mrbench.queries.base import Catalog
+from mrbench.records import completion
 from mrbench.records.answers import read_answer
+from mrbench.records.completion import Completion
+from mrbench.records.driver import DriverRecord
 from mrbench.records.format import (
+    DRIVER,
     MANIFEST,
     MODIFICATIONS,
     PARTS,
@@ -49,6 +53,9 @@ class Results(shown.Shown):
         #: The titles of the user's own plans, by their numbers in `query`.
         self.titles = {int(number): plan["title"] for number, plan in plans.items()}
         self.has_streams = verb_of(self.settings) == "streams"
+        self._round_size: int | None = manifest.get("round_size")
+        # Before the rows, so that a run which ends meanwhile is not called finished without them.
+        self._driver = DriverRecord.read(folder)
         #: A row for each timed execution: those of `queries`, and those of `modifications`.
         self.executions = self._read("queries")
         self.baselines = self._read("baselines")
@@ -66,7 +73,18 @@ class Results(shown.Shown):
         return queries.catalogs()[self.settings["workload_name"]]
 
     def __repr__(self) -> str:
-        return f"<mrbench results: {len(self.queries)} executions in {self.folder}>"
+        state = "" if self.completion.finished else ", unfinished"
+        return f"<mrbench results: {len(self.queries)} executions in {self.folder}{state}>"
+
+    @cached_property
+    def completion(self) -> Completion:
+        """How many executions are `done` of the `total`, and whether the run is `finished`."""
+        if self.has_streams:
+            repeat = self.settings["repeat"]
+            return completion.of_streams(repeat, self._round_size, self.whole_rounds())
+        if verb_of(self.settings) == "tune":
+            return completion.of_search(self.queries, self._driver)
+        return completion.of_sweep(self.settings, self.queries, self.baselines)
 
     @cached_property
     def stages(self) -> pd.DataFrame:
@@ -204,7 +222,7 @@ class Results(shown.Shown):
         """Refuse a path to write to that is among the run's own records."""
         if not path.name:
             raise UsageError(f"{str(path)!r} names no file")
-        records = (self.folder.resolve() / name for name in (MANIFEST, *PARTS))
+        records = (self.folder.resolve() / name for name in (MANIFEST, DRIVER, *PARTS))
         if any(map(path.resolve().is_relative_to, records)):
             raise UsageError(f"{path} is among the run's own records: choose another name")
 
@@ -219,6 +237,7 @@ class _Stream(Results):
         self.executions = rows.assign(repeat=rows.groupby("query").cumcount() + 1)
         self.queries = self.executions
         self.has_streams = False
+        self.completion = run.completion
 
 
 Source = Results | str | os.PathLike[str]

@@ -247,7 +247,8 @@ def test_only_what_was_shown_is_green(tmp_path, base, new, level, words):
     runs = run_of(tmp_path / "base", **base), run_of(tmp_path / "new", seed=1, **new)
     shade, text = banner(mrbench.compare(*runs))
     assert (shade, bool(re.search(words, text))) == (level, True), text
-    assert main(["compare", *(str(each.folder) for each in runs)]) == 0
+    exit_status = 2 if "unfinished" in words else 0
+    assert main(["compare", *(str(each.folder) for each in runs)]) == exit_status
 
 
 @pytest.mark.slow

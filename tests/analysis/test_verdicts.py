@@ -60,8 +60,8 @@ def test_every_view_of_an_unchecked_run_says_so(tmp_path):
 
 @pytest.mark.slow
 def test_every_conclusion_from_an_unfinished_run_says_so(tmp_path):
-    results = sweep(tmp_path, nodes=[1, 2, 4, 8])
-    words = "The run is unfinished: some of its executions are missing."
+    results = sweep(tmp_path, nodes=[1, 2, 4, 8, 16])
+    words = "The run is unfinished: 8 of 10 executions done. See `mrbench status`."
     assert banners(results) == [("unsure", words)]
     assert all(words in each.notes for each in conclusions(results))
 
