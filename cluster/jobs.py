@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote
 
 from mrbench import signals
@@ -130,9 +131,12 @@ def log_paths(handle: JobHandle, logs: Path) -> list[Path]:
     return sorted(path for path in logs.glob("*") if re.search(pattern, path.name))
 
 
-def states(handles: Sequence[JobHandle]) -> list[JobState | None]:
+def states(handles: Sequence[JobHandle], timeout: float | None = None) -> list[JobState | None]:
     """Return the states of one run's jobs, with None where the queue did not answer."""
-    found = SCHEDULERS[handles[0].scheduler].states(handles) if handles else []
+    if not handles:
+        return []
+    scheduler = SCHEDULERS[handles[0].scheduler]
+    found = (scheduler.with_timeout(timeout) if timeout else scheduler).states(handles)
     for at, handle in enumerate(handles):
         if found[at] == GONE and time.time() < handle.expected_until:
             found[at] = NOT_LISTED_YET
@@ -252,9 +256,13 @@ def _read(folder: Path, pattern: str) -> list[JobHandle]:
     handles = []
     for path in sorted(folder.glob(f"jobs/{pattern}")):
         with suppress(FileNotFoundError):  # its driver has just cancelled it
-            stored = json.loads(path.read_bytes())
-            handles.append(JobHandle(**stored | {"where": tuple(stored["where"])}))
+            handles.append(handle_from(json.loads(path.read_bytes())))
     return handles
+
+
+def handle_from(stored: dict[str, Any]) -> JobHandle:
+    """Return the handle whose fields were stored as JSON."""
+    return replace(JobHandle(**stored), where=tuple(stored["where"]))
 
 
 def _store(handle: JobHandle, folder: Path) -> None:

@@ -25,6 +25,7 @@ _HOMES = {
     "run": "experiment.run",
     "streams": "experiment.run",
     "tune": "experiment.run",
+    "status": "experiment.following.status",
     "cancel": "experiment.submit",
     "submit": "experiment.submit",
     "evaluate": "experiment.untimed",
@@ -45,6 +46,7 @@ if TYPE_CHECKING:
     from mrbench.analysis.selection import select as select
     from mrbench.analysis.throughput import throughput as throughput
     from mrbench.display.report import report as report
+    from mrbench.experiment.following.status import status as status
     from mrbench.experiment.placement import open_cluster as open_cluster
     from mrbench.experiment.run import dry_run as dry_run
     from mrbench.experiment.run import run as run

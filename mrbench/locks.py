@@ -38,11 +38,11 @@ class FolderLock:
     def acquire(self, if_in_use: Callable[[], None]) -> Self:
         """Wait for the lock. `if_in_use` is called once its holder proves alive, and may raise."""
         began = time.monotonic()
-        first_renewal = self._last_renewal()
+        first_renewal = self.last_renewal()
         is_in_use = False
         while not self._try():
             time.sleep(_POLL_S)
-            renewal = self._last_renewal()
+            renewal = self.last_renewal()
             if is_in_use or renewal is None:
                 continue
             if renewal != first_renewal:
@@ -64,13 +64,27 @@ class FolderLock:
 
     def is_in_use(self) -> bool:
         """Say whether a process holds the lock. One killed on another host does for 30 s more."""
-        renewal = self._last_renewal()
-        if renewal is None or time.time() - renewal > _LEASE_S:
+        if not self.is_fresh():
             return False
         # Only by trying does filelock tell of a holder that has died on this host.
         with suppress(OSError), self:
             return not self._try()
         return True
+
+    def is_fresh(self) -> bool:
+        """Say whether the lock was renewed of late, by this host's clock. This only reads."""
+        renewal = self.last_renewal()
+        return renewal is not None and time.time() - renewal <= _LEASE_S
+
+    def is_being_renewed(self) -> bool:
+        """Watch the lock for a moment, which needs no clocks that agree. This only reads."""
+        first = self.last_renewal()
+        deadline = time.monotonic() + 2 * _RENEWAL_S
+        while first and time.monotonic() < deadline:
+            time.sleep(_POLL_S)
+            if self.last_renewal() != first:
+                return True
+        return False
 
     def _try(self) -> bool:
         try:
@@ -79,9 +93,12 @@ class FolderLock:
             return False
         return True
 
-    def _last_renewal(self) -> float | None:
+    def last_renewal(self) -> float | None:
+        """Return when the lock was last renewed, or None if it was released."""
         try:
             with self._path.open("rb"):  # NFS may answer from its cache unless the file is opened
                 return self._path.stat().st_mtime
         except FileNotFoundError:
             return None
+        except PermissionError:  # another user's
+            return self._path.stat().st_mtime

@@ -18,6 +18,8 @@ class Progress:
         self._console = Console(stderr=True, quiet=quiet, markup=False, highlight=False)
         self._live = not quiet and self._console.is_interactive
         self._notebook = not quiet and self._console.is_jupyter
+        #: Is told the title and words of each bar, even when quiet, and no title when it closes.
+        self.on_bar: Callable[[str | None, str], None] = lambda title, words: None
 
     def note(self, text: str) -> None:
         if self._notebook:  # where stderr is coloured as an error
@@ -28,6 +30,20 @@ class Progress:
     @contextmanager
     def bar(self, title: str, total: float) -> Iterator[Update]:
         """Show a bar on a terminal or in a notebook. A log gets a line when the words change."""
+        with self._drawn_bar(title, total) as draw:
+
+            def update(done: float, words: str) -> None:
+                draw(done, words)
+                self.on_bar(title, words)
+
+            self.on_bar(title, "")
+            try:
+                yield update
+            finally:
+                self.on_bar(None, "")
+
+    @contextmanager
+    def _drawn_bar(self, title: str, total: float) -> Iterator[Update]:
         if self._notebook:
             with _notebook_bar(title, total) as update:
                 yield update

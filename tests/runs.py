@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 
 import mrbench
 from mrbench.records.format import SCHEMAS, SPLIT
-from mrbench.records.store import Execution, open_store
+from mrbench.records.store import Execution, has_begun, open_store
 
 
 def made_up(folder, seconds, points, queries=(1,), repeat=3, noise=0.0, seed=0, **changes):
@@ -34,6 +34,8 @@ def made_up(folder, seconds, points, queries=(1,), repeat=3, noise=0.0, seed=0, 
         "nodes": None,
     }
     settings |= {"workload": 1, "workload_name": "tpch"}
+    if has_begun(folder):  # it may be given more queries than it began with
+        settings["parameters"] = mrbench.load(folder).settings["parameters"]
     settings |= changes.pop("settings", {})
     options = {"cold": changes.get("cold", False), "joins": changes.get("joins", "shuffle")}
     environment = _environment(**changes.pop("environment", {}))

@@ -1,19 +1,19 @@
 """What every batch system must be able to do for us."""
 
+import copy
 import os
 import re
 import subprocess
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, Self
 
 import psutil
 
 from mrbench.cluster.site import Site
 from mrbench.errors import SiteError, UsageError
 
-_COMMAND_TIMEOUT_S = 120
 _DRIVER_MEMORY = 4 << 30
 # After such an error, the request may have arrived and only the answer been lost.
 _LOST_ANSWER = r"(?i)time[d ]*out|connection|communicat"
@@ -102,6 +102,13 @@ class Scheduler:
     reports_elapsed: ClassVar[bool] = False  # whether its states have `elapsed`
     # The seconds in each field of a walltime of one field, and of two.
     walltime_units: ClassVar[list[tuple[int, ...]]] = [(1,), (60, 1)]
+    _timeout: float = 120  # the seconds that one of its commands may take
+
+    def with_timeout(self, seconds: float) -> Self:
+        """Return this system with another limit on the time of each command."""
+        other = copy.copy(self)
+        other._timeout = seconds
+        return other
 
     def header(self, site: Site, request: Request) -> str:
         """Return the directives of a job's script."""
@@ -211,7 +218,7 @@ class Scheduler:
                 env=environment,
                 capture_output=True,
                 errors="replace",
-                timeout=_COMMAND_TIMEOUT_S,
+                timeout=self._timeout,
                 start_new_session=True,  # Ctrl-C must not cut off the reply with a job's id
             )
         except (OSError, subprocess.TimeoutExpired) as error:

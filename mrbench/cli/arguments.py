@@ -37,6 +37,7 @@ def parser() -> argparse.ArgumentParser:
         ("run", "time and check queries, and store the results", _run),
         ("submit", "the same as a batch job, which outlives your login", _submit),
         ("streams", "time concurrent query streams beside inserts and deletes", _streams),
+        ("status", "show how far a run is, and why it waits or has stopped", _status),
         ("cancel", "cancel the jobs of a run", _cancel),
         ("profile", "show where the time of a run went, and what limits the cluster", _profile),
         ("report", "write report.html and figures/", _report),
@@ -102,6 +103,11 @@ def _submit(command: argparse.ArgumentParser) -> None:
 def _streams(command: argparse.ArgumentParser) -> None:
     _for_scripts(command)
     _add_options(command, StreamsOptions)
+
+
+def _status(command: argparse.ArgumentParser) -> None:
+    command.add_argument("folder", metavar="DIR", help="the run's results folder")
+    command.add_argument("--json", dest="as_json", action="store_true", help="print JSON instead")
 
 
 def _cancel(command: argparse.ArgumentParser) -> None:

@@ -4,6 +4,7 @@ Each imports only what it needs, to start quickly.
 """
 
 import json
+import shlex
 import sys
 from dataclasses import asdict
 from typing import Any
@@ -55,7 +56,9 @@ def submit(verb: str | None, output: str | None, **options: Any) -> int:
 
     _require_dry_run(options["dry_run"], output, options["estimate_from"])
     submission = mrbench.submit(verb, **options)
-    if submission.job_id is None:
+    if submission.finished:
+        print(f"This run is finished, so nothing was submitted\nResults: {submission.folder}")
+    elif submission.job_id is None:
         plan, script = submission.plan(), submission.script
         more = {"phases": plan.phases, "script": script, **plan.whole_run()}
         if not _printed_as(output, plan.table, **more):
@@ -63,6 +66,14 @@ def submit(verb: str | None, output: str | None, **options: Any) -> int:
             print(script, end="")
     else:
         print(f"Submitted job {submission.job_id}\nResults: {submission.folder}")
+        print(f"To follow it: mrbench status {shlex.quote(str(submission.folder))}")
+        print(f"To resume it, should it stop: {submission.resume}")
+    return 0
+
+
+def status(folder: str, as_json: bool) -> int:
+    found = mrbench.status(folder)
+    print(json.dumps(asdict(found), indent=1) if as_json else found)
     return 0
 
 

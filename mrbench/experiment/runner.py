@@ -2,19 +2,24 @@
 
 import shlex
 from collections.abc import Iterator, Sequence
-from contextlib import closing, contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
+from pathlib import Path
 
 from mrbench import signals
 from mrbench.cluster import jobs
 from mrbench.errors import MrbenchError
+from mrbench.experiment import resuming
 from mrbench.experiment.checking import Checker
+from mrbench.experiment.following.reporting import Reporter, reporting
 from mrbench.experiment.judging import Attempt, Observation, Verdict
 from mrbench.experiment.placement import RESULTS
 from mrbench.experiment.schedules.base import Measurement, Schedule
 from mrbench.experiment.session import History, Session
 from mrbench.experiment.setting_up import Experiment
 from mrbench.peers.engines import require_installed
+from mrbench.progress import Progress
+from mrbench.records.commands import is_submitted, resume_command
 from mrbench.records.format import ATTEMPTS, TIMED, Status
 from mrbench.records.results import Results
 from mrbench.records.store import Execution, Store, new_folder, open_store
@@ -26,25 +31,62 @@ def run_schedules(experiment: Experiment, schedules: Sequence[Schedule]) -> Resu
         if not experiment.placement.remote:
             for point in experiment.points:  # on all cores, before any worker takes them
                 experiment.datasets.open(point.sf)
-        with _resumable_store(experiment) as store:
-            _Runner(experiment, schedules, store).run()
-    return Results(store.folder, store.added)
+        folder = (experiment.options.out or new_folder(RESULTS)).absolute()
+        return _run_in(folder, experiment, schedules)
+
+
+def _run_in(folder: Path, experiment: Experiment, schedules: Sequence[Schedule]) -> Results:
+    options, progress = experiment.options, experiment.progress
+    words = experiment.command()
+    command = shlex.join(words) if words else None
+    submitted = is_submitted(command)
+    if not submitted:
+        resuming.require_no_submitted_job(folder)
+    round_size = schedules[0].round_size
+    with (
+        ExitStack() as after_the_merge,
+        open_store(
+            folder, experiment.settings, command, options.label, round_size=round_size
+        ) as store,
+    ):
+        history = History(Results(folder))
+        due = resuming.node_counts_due(schedules, history, submitted)
+        if not due:
+            command = history.earlier.command
+        reporter = after_the_merge.enter_context(
+            reporting(store, options.batch_site, submitted, progress)
+        )
+        with _saying_how_to_resume(store, command, progress):
+            if orphans := jobs.cancel_orphans(folder, progress):
+                progress.note(f"Cancelled {', '.join(orphans)}, which an earlier attempt left")
+            _Runner(experiment, schedules, store, history, reporter).run(due)
+    return Results(folder, store.added)
 
 
 class _Runner:
-    def __init__(self, experiment: Experiment, schedules: Sequence[Schedule], store: Store) -> None:
+    def __init__(
+        self,
+        experiment: Experiment,
+        schedules: Sequence[Schedule],
+        store: Store,
+        history: History,
+        reporter: Reporter,
+    ) -> None:
         self._experiment = experiment
         self._schedules = schedules
         self._store = store
-        self._history = History(Results(store.folder))
+        self._history = history
+        self._reporter = reporter
         #: The node-seconds of the present cluster that stored rows account for.
         self._booked = 0.0
 
-    def run(self) -> None:
-        node_counts = self._experiment.placement.nodes
-        due = {nodes for each in self._schedules for nodes in each.take_stock(self._history)}
-        if not due:
-            self._experiment.progress.note(
+    def run(self, due: set[int]) -> None:
+        experiment = self._experiment
+        node_counts = experiment.placement.nodes
+        # A site's nodes cost a wait in the queue, and are charged for.
+        is_free = experiment.options.batch_site is None
+        if not due and (is_free or not resuming.has_same_data(experiment, self._history.earlier)):
+            experiment.progress.note(
                 "This run is finished. Checking that its data and set-up still hold"
             )
             with self._session(min(node_counts)):
@@ -74,6 +116,7 @@ class _Runner:
 
         try:
             with experiment.placement.start(nodes, self._store.folder) as cluster:
+                self._reporter.note_deadline(cluster.deadline)
                 engine = experiment.placement.engine_on(cluster, experiment.progress)
                 session = Session(experiment, self._history, cluster, engine)
                 session.load_data()
@@ -82,6 +125,7 @@ class _Runner:
             with suppress(MrbenchError):  # a full disk must not hide what ended the run
                 book_the_rest()
             raise
+        self._reporter.note_deadline(None)
         book_the_rest()
 
     def _prepare(self, session: Session, checker: Checker) -> None:
@@ -99,6 +143,7 @@ class _Runner:
     def _measure(self, session: Session, checker: Checker, measurement: Measurement) -> None:
         for _ in range(ATTEMPTS):
             statuses = self._check_and_store(session, checker, measurement.attempt())
+            self._reporter.note_deadline(session.cluster.deadline)  # a node may be a new one
             if statuses and "disturbed" not in statuses:
                 self._history.done.add(measurement.key)
                 return
@@ -148,25 +193,15 @@ class _Runner:
 
 
 @contextmanager
-def _resumable_store(experiment: Experiment) -> Iterator[Store]:
-    """Open the results folder, and say how to resume: at the start, and if the run is cut short."""
-    options, progress = experiment.options, experiment.progress
-    folder = (options.out or new_folder(RESULTS)).absolute()
-    command = experiment.command()
-    if command:
-        resume = f"To resume: {shlex.join([*command, f'--out={folder}'])}"
-    else:
-        resume = f"To resume: repeat the call with out={str(folder)!r}"
-    line = shlex.join(command) if command else None
-    with open_store(folder, experiment.settings, line, options.label) as store:
-        progress.note(f"Results go to {folder}\n{resume}")
-        try:
-            if orphans := jobs.cancel_orphans(folder, progress):
-                progress.note(f"Cancelled {', '.join(orphans)}, which an earlier attempt left")
-            yield store
-        except (KeyboardInterrupt, signals.Terminated, MrbenchError) as ending:
-            # After a refusal, the same command would only be refused again.
-            if not isinstance(ending, MrbenchError) or (ending.exit_status == 1 and store.added):
-                ending.add_note(f"Results so far are kept in {folder}")
-                ending.add_note(resume)
-            raise
+def _saying_how_to_resume(store: Store, command: str | None, progress: Progress) -> Iterator[None]:
+    """Say how to resume: at the start, and if the run is cut short."""
+    resume = f"To resume: {resume_command(command, store.folder)}"
+    progress.note(f"Results go to {store.folder}\n{resume}")
+    try:
+        yield
+    except (KeyboardInterrupt, signals.Terminated, MrbenchError) as ending:
+        # After a refusal, the same command would only be refused again.
+        if not isinstance(ending, MrbenchError) or (ending.exit_status == 1 and store.added):
+            ending.add_note(f"Results so far are kept in {store.folder}")
+            ending.add_note(resume)
+        raise

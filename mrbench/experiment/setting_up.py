@@ -1,11 +1,10 @@
 """Turns a run's options into all that it needs, refusing what cannot work. It starts nothing."""
 
-import os
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
-from mrbench.cluster.scripts import DEADLINE_VARIABLE
+from mrbench.cluster.allocation import submitted_at
 from mrbench.errors import UsageError
 from mrbench.experiment import grid, provenance
 from mrbench.experiment.datasets import Datasets
@@ -77,7 +76,7 @@ class Experiment:
         if not all(plan.file for plan in options.plans):
             return None
         # `run` would move the driver from its job to the login node, which is another set-up.
-        submit = ["submit"] if site and DEADLINE_VARIABLE in os.environ else []
+        submit = ["submit"] if site and submitted_at() else []
         return ["mrbench", *submit, options.verb, *options.as_arguments("out")]
 
 

@@ -1,8 +1,10 @@
 """A run as a batch job, which outlives the login shell."""
 
 import os
-from collections.abc import Callable
-from dataclasses import dataclass, field
+import shlex
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from pathlib import Path
 
@@ -16,20 +18,30 @@ from mrbench.cluster.launchers import driver_request
 from mrbench.cluster.schedulers import SCHEDULERS
 from mrbench.cluster.scripts import driver_commands
 from mrbench.errors import UsageError
+from mrbench.experiment import resuming
+from mrbench.experiment.following.liveness import is_alive
+from mrbench.experiment.following.reporting import reporting_submission
 from mrbench.experiment.options.base import takes
 from mrbench.experiment.options.commands import RunOptions, StreamsOptions, SubmitOptions
 from mrbench.experiment.options.values import GivenSite
 from mrbench.experiment.placement import RESULTS, through_queue
 from mrbench.experiment.planning.planner import plan_run
+from mrbench.experiment.schedules.base import Schedule
+from mrbench.experiment.schedules.peers import Peers
 from mrbench.experiment.schedules.streams import Streams
+from mrbench.experiment.schedules.sweep import Sweep
+from mrbench.experiment.session import History
 from mrbench.experiment.setting_up import Experiment
 from mrbench.files import atomically, expanded
 from mrbench.obstacles import Obstacles
 from mrbench.progress import Progress
-from mrbench.records.format import MANIFEST
+from mrbench.records.commands import resume_command
+from mrbench.records.driver import DriverRecord
+from mrbench.records.format import MANIFEST, SUBMITTED_SITE
+from mrbench.records.merging import merge
+from mrbench.records.results import Results
 from mrbench.records.store import folder_name, new_folder, open_store
 
-_SITE_COPY = "submitted-site.yaml"
 _PARALLEL_LAUNCHERS = {"srun", "jsrun", "aprun", "ibrun", "mpirun", "mpiexec"}
 
 
@@ -37,11 +49,15 @@ _PARALLEL_LAUNCHERS = {"srun", "jsrun", "aprun", "ibrun", "mpirun", "mpiexec"}
 class Submission:
     script: str
     folder: Path
-    job_id: str | None  # None for a dry run
+    job_id: str | None  # None if nothing was submitted
     #: Of a dry run: what a real one would be refused for.
     refusals: list[str]
     #: Returns what the run needs and costs, after a few seconds of calibration.
     plan: Callable[[], RunPlan] = field(repr=False)
+    #: The command that resumes the run.
+    resume: str
+    #: Whether the folder held the whole run already.
+    finished: bool = False
 
 
 @takes(SubmitOptions)
@@ -73,8 +89,9 @@ def submit(given: SubmitOptions) -> Submission:
     experiment = Experiment.of(options, placement, obstacles)
     request = placement.request
     assert request
+    schedules: list[Schedule] = [Sweep(experiment), Peers(experiment)]
     if isinstance(options, StreamsOptions):
-        Streams(experiment, options)  # which refuses update sets now, and not after the queue
+        schedules = [Streams(experiment, options)]  # which refuses update sets before the queue
     request = driver_request(site, request, max(nodes))
     if request.driver_only:
         with obstacles.check():
@@ -83,24 +100,45 @@ def submit(given: SubmitOptions) -> Submission:
     folder = options.out or (RESULTS / folder_name() if given.dry_run else new_folder(RESULTS))
     folder = folder.absolute()
     arguments = [options.verb, *options.as_arguments("site", "out")]
-    arguments += [f"--site={folder / _SITE_COPY}", f"--out={folder}"]
-    commands = driver_commands(site, request.walltime, arguments)
+    arguments.append(f"--site={folder / SUBMITTED_SITE}")
+    command = shlex.join(["mrbench", "submit", *arguments])
+    commands = driver_commands(site, request.walltime, [*arguments, f"--out={folder}"])
     script = SCHEDULERS[site.scheduler].script(site, request, commands)
     plan = partial(plan_run, experiment, obstacles.found, given.estimate_from, request)
+    resume = resume_command(command, folder)
+    submission = Submission(script, folder, None, obstacles.found, plan, resume)
     if given.dry_run:
-        return Submission(script, folder, None, obstacles.found, plan)
+        return submission
     for ticket in jobs.in_queue(folder, progress):
         raise UsageError(f"job {ticket.id} is still to write to {folder}: wait, or cancel it first")
-    # Merging is left to the job, since this may be a login node. The site is copied, so that
-    # the job is what was submitted even if the file is edited while it waits.
-    with (
-        open_store(folder, experiment.settings, merging=False),
-        atomically(folder / _SITE_COPY) as copy,
+    # Merging is left to the job, since this may be a login node.
+    with open_store(
+        folder,
+        experiment.settings,
+        command,
+        options.label,
+        merging=False,
+        round_size=schedules[0].round_size,
     ):
-        copy.touch(mode=0o600)  # its prologue may export a password
-        copy.write_bytes(_site_text(given.site))
-    ticket = jobs.submit(site, request, commands, folder, jobs.DRIVER)
-    return Submission(script, folder, ticket.id, [], plan)
+        if not _needs_a_job(experiment, schedules, folder):
+            merge(folder)  # which has nothing to do, unless the job's own was cut short
+            return replace(submission, finished=True)
+        # The job is what was submitted, even if the site's file is edited while it waits.
+        with atomically(folder / SUBMITTED_SITE) as copy:
+            copy.touch(mode=0o600)  # its prologue may export a password
+            copy.write_bytes(_site_text(given.site))
+    with reporting_submission(folder, site) as reporter:
+        ticket = jobs.submit(site, request, commands, folder, jobs.DRIVER)
+        reporter.update(job=asdict(ticket))
+    return replace(submission, job_id=ticket.id)
+
+
+def _needs_a_job(experiment: Experiment, schedules: Sequence[Schedule], folder: Path) -> bool:
+    """Say whether there is anything to time, or data that only the nodes can check."""
+    history = History(Results(folder))
+    if resuming.node_counts_due(schedules, history, submitted=True):
+        return True
+    return not resuming.has_same_data(experiment, history.earlier)
 
 
 def _options_of_command(given: SubmitOptions) -> type[RunOptions]:
@@ -123,4 +161,13 @@ def cancel(folder: str | os.PathLike[str]) -> list[str]:
     path = expanded(folder)
     if not ((path / MANIFEST).exists() or (path / "jobs").exists()):
         raise UsageError(f"{path} is not a results folder")
-    return jobs.cancel_left_behind(path, Progress())
+    before = DriverRecord.read(path)
+    driver_jobs = {each.id for each in jobs.stored_handles(path) if each.driver}
+    was_alive = before is not None and is_alive(before, path)
+    ids = jobs.cancel_left_behind(path, Progress())
+    # The orphans of a run that had stopped are not why it stopped.
+    has_ended_it = bool(ids) and (was_alive or not driver_jobs.isdisjoint(ids))
+    if has_ended_it and (driver := DriverRecord.read(path)) and driver.ending != "finished":
+        with suppress(UsageError):  # a full disk must not hide which jobs were cancelled
+            replace(driver, ending="cancelled").write(path)
+    return ids

@@ -6,12 +6,13 @@ To change the format, raise FORMAT_VERSION and add a Migration from the version 
 import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import pyarrow as pa
 
 from mrbench.records.environment import Environment, scratch_folder
-from mrbench.records.format import FORMAT_VERSION, SCHEMAS
+from mrbench.records.format import FORMAT_VERSION, SCHEMAS, SUBMITTED_SITE
 
 _FIRST_WORKLOAD = "tpch"  # the only one in format 1
 
@@ -85,6 +86,13 @@ def migrated_settings(settings: dict[str, Any], version: int) -> dict[str, Any]:
     for migration in _since(version):
         settings = settings | migration.added_settings
     return settings
+
+
+def migrated_command(command: str | None, folder: Path, version: int) -> str | None:
+    """Return a run's command. For a submitted run, version 1 stored the one inside its job."""
+    if version == 1 and command and (folder / SUBMITTED_SITE).exists():
+        return command.replace("mrbench ", "mrbench submit ", 1)
+    return command
 
 
 def migrated_environment(

@@ -28,7 +28,7 @@ from mrbench.records.format import (
     record_path,
     verb_of,
 )
-from mrbench.records.migrations import migrated_environment, migrated_settings
+from mrbench.records.migrations import migrated_command, migrated_environment, migrated_settings
 from mrbench.records.tables import read_all, read_details, reading
 
 _WORST_FIRST = ["wrong", "failed", "disturbed", "unchecked", "consistent", "ok"]
@@ -47,7 +47,7 @@ class Results(shown.Shown):
         self.format_version: int = manifest["format_version"]
         self.settings = migrated_settings(manifest["settings"], self.format_version)
         #: What repeats the run. None if it had a client or a site that only Python can give.
-        self.command: str | None = manifest["command"]
+        self.command = migrated_command(manifest["command"], folder, self.format_version)
         self.label: str | None = manifest["label"]
         plans = self.settings.get("plans", {})
         #: The titles of the user's own plans, by their numbers in `query`.

@@ -237,6 +237,7 @@ def open_store(
     command: str | None = None,
     label: str | None = None,
     merging: bool = True,
+    round_size: int | None = None,
 ) -> Iterator[Store]:
     """Lock a folder for writing, and with `merging` merge its files if the block ends normally."""
 
@@ -253,6 +254,7 @@ def open_store(
             "settings": settings,
             "command": command,
             "label": label,
+            "round_size": round_size,
         }
         if has_begun(folder):
             manifest["label"] = label or read_manifest(folder)["label"]

@@ -18,14 +18,24 @@ MapFunction = Callable[[Callable[[Split], str], Sequence[Split]], Iterable[str]]
 
 def fingerprint(dataset: Dataset, cache: Path, map: MapFunction) -> str:
     """Hash the blocks through `map`, unless no file has been touched since the last time."""
+    if known := known_fingerprint(dataset, cache):
+        return known
+    whole = _digest(map(_hash_block, list(_blocks(dataset))))
+    dataset.require_unchanged()
+    with atomically(_memo(dataset, cache)) as draft:
+        draft.write_text(whole)
+    return whole
+
+
+def known_fingerprint(dataset: Dataset, cache: Path) -> str | None:
+    """Return the fingerprint if no file has been touched since it was taken."""
+    memo = _memo(dataset, cache)
+    return memo.read_text() if memo.exists() and memo.stat().st_size == _DIGITS else None
+
+
+def _memo(dataset: Dataset, cache: Path) -> Path:
     identities = (f"{file.url} {file.size} {file.stamp}" for file in dataset.files)
-    memo = cache / "fingerprints" / _digest(identities)
-    if not memo.exists() or memo.stat().st_size != _DIGITS:
-        whole = _digest(map(_hash_block, list(_blocks(dataset))))
-        dataset.require_unchanged()
-        with atomically(memo) as draft:
-            draft.write_text(whole)
-    return memo.read_text()
+    return cache / "fingerprints" / _digest(identities)
 
 
 def _blocks(dataset: Dataset) -> Iterator[Split]:

@@ -167,8 +167,13 @@ def test_a_signal_ends_the_workers_and_keeps_the_results(small, tmp_path, sent, 
             assert process.poll() is None
             time.sleep(0.05)
         children = psutil.Process(process.pid).children(recursive=True)
+        assert mrbench.status(out).state == "running"
         process.send_signal(sent)
         _, errors = process.communicate()
+    stopped = mrbench.status(out)
+    why = {130: "^interrupted", 143: "^killed.* got SIGTERM", -9: "^killed.* left no word"}[status]
+    assert (stopped.state, stopped.total) == ("stopped", 9999) and re.search(why, stopped.reason)
+    assert f"To resume: {stopped.resume}\n" in errors
     assert (process.returncode, "Traceback" in errors) == (status, False)
     assert children
     assert all(map(is_over, children))

@@ -109,7 +109,9 @@ def test_a_submitted_sweep_queues_once_and_uses_every_node(slurm, small):
 
     done = slurm.mrbench("submit", *options)
     (job,) = slurm.queue()
-    assert done.stdout == f"Submitted job {job}\nResults: {slurm.folder}/out\n"
+    out = slurm.folder / "out"
+    said, _, resume = done.stdout.partition("To resume it, should it stop: ")
+    assert said == f"Submitted job {job}\nResults: {out}\nTo follow it: mrbench status {out}\n"
     (slurm.folder / "site.yaml").write_text("edited: meanwhile")
     slurm.drain()
     assert_scaled(loaded(slurm), workers_per_node=1)
@@ -120,6 +122,14 @@ def test_a_submitted_sweep_queues_once_and_uses_every_node(slurm, small):
         f"{job} COMPLETED"
     )
     assert "✓ ok" in next(slurm.folder.glob(f"out/logs/*-{job}.out")).read_text()
+
+    _, *again = shlex.split(resume)
+    status, resubmitted, rerun = slurm.mrbench_each([["status", "out", "--json"], again, again[1:]])
+    found = json.loads(status.stdout)
+    assert (found["state"], found["done"], found["total"]) == ("finished", 6, 6)
+    assert [Path(log).suffix for log in found["logs"]] == [".err", ".out"]
+    assert "nothing was submitted" in resubmitted.stdout and "Nothing ran" in rerun.stdout
+    assert len(list(slurms_jobs(slurm))) == 1
 
 
 def test_capped_links_are_found_to_be_the_network(slurm, slurm_testbed, small):
@@ -495,9 +505,16 @@ def test_cancel_ends_a_submitted_run(slurm, small):
         "--out=out",
     )
     wait_until(lambda: any(slurm.folder.glob("out/queries/0*")))
+    running = json.loads(slurm.mrbench("status", "out", "--json").stdout)
+    assert (running["state"], running["jobs"]) == ("running", slurm.queue())
+    assert 3000 < running["walltime_left_s"] < 3600
     slurm.mrbench("cancel", "out")
     slurm.drain()
     assert loaded(slurm).queries["status"][0] == "ok"
+    _, _, *as_run = shlex.split(running["resume"])
+    status, moved = slurm.mrbench_each([["status", "out"], as_run])
+    assert "stopped\nWhy         cancelled" in status.stdout
+    assert moved.returncode == 2 and "To resume: mrbench submit run" in moved.stderr
 
 
 def test_an_interrupted_run_in_an_allocation_leaves_no_scratch(slurm, quick):
@@ -557,5 +574,6 @@ def test_two_streams_pass_as_a_submitted_job_on_two_nodes(slurm):
     assert set(results.executions["status"]) == {"ok"}
     assert results.queries["stream"].value_counts().to_dict() == {0: 4, 1: 4, 2: 4}
     assert len(results.modifications) == 6
+    assert json.loads((results.folder / "run.json").read_text())["round_size"] == 18
     assert results.tasks["host"].nunique() == 2
     assert mrbench.throughput(results).metrics["together_per_hour"] > 0

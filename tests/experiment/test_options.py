@@ -10,7 +10,7 @@ import pytest
 
 import mrbench
 from mrbench.cli.arguments import parser
-from mrbench.cluster.scripts import DEADLINE_VARIABLE
+from mrbench.cluster.scripts import START_VARIABLE
 from mrbench.errors import UsageError
 from mrbench.experiment.options.commands import RunOptions, StreamsOptions, TuneOptions
 from mrbench.experiment.setting_up import Experiment
@@ -128,6 +128,6 @@ def test_the_command_that_resumes_gives_the_same_settings_from_any_folder(tmp_pa
 def test_a_submitted_run_resumes_through_submit(tmp_path, monkeypatch, submitted):
     (site := tmp_path / "site.yaml").write_text("scheduler: pbs\ncores: 2\nmemory: 8GB\n")
     if submitted:
-        monkeypatch.setenv(DEADLINE_VARIABLE, "1")
+        monkeypatch.setenv(START_VARIABLE, "1")
     verbs = ["submit", "run"] if submitted else ["run"]
     assert Experiment.of(RunOptions(site=site)).command() == ["mrbench", *verbs, f"--site={site}"]

@@ -50,6 +50,8 @@ def test_repeating_a_finished_run_adds_and_changes_nothing(finished, measure, ve
     assert measure(verb, folder).added == 0
     assert contents(folder) == before
     assert mrbench.load(folder).added is None
+    found = mrbench.status(folder)
+    assert (found.state, found.done, found.total) == ("finished", *[finished[verb].added] * 2)
 
 
 @pytest.mark.slow

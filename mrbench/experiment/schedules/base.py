@@ -25,6 +25,8 @@ class Schedule(ABC):
     #: Whether its answers are those of the queries on the data as it was given, so that their
     #: references can be computed before anything is timed.
     reads_original_data = True
+    #: How many executions it stores at once, if it times them in rounds.
+    round_size: int | None = None
 
     def __init__(self, experiment: Experiment) -> None:
         self.experiment = experiment

@@ -12,7 +12,7 @@ from mrbench.experiment.judging import Attempt, Observation
 from mrbench.experiment.options.commands import ConcurrencyOptions
 from mrbench.experiment.schedules.base import Measurement, Measurements, Schedule
 from mrbench.experiment.schedules.rounds import Round, Step
-from mrbench.experiment.session import Session
+from mrbench.experiment.session import History, Session
 from mrbench.experiment.setting_up import Experiment
 from mrbench.experiment.timing import disturbance, floor_of, observe
 from mrbench.files import writing_to
@@ -34,8 +34,16 @@ class Streams(Schedule):
         (self._point,) = experiment.points
         self.streams = options.streams or workload.default_streams(self._point.sf)
         self._given_sets = options.updates
+        in_a_stream = len(experiment.queries.numbers) + len(workload.catalog.modifications)
+        self.round_size = (1 + self.streams) * in_a_stream
         if options.updates:
             workload.require_update_sets(options.updates, 1 + self.streams)
+
+    def take_stock(self, history: History) -> set[int]:
+        # Only the workers can tell whether the user's update sets have changed.
+        if self._given_sets or self.repeats_left(history.earlier):
+            return super().take_stock(history)
+        return set()
 
     def expected_seconds(self, one_pass: float) -> float:
         return super().expected_seconds(one_pass) * (1 + self.streams)
