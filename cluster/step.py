@@ -15,7 +15,7 @@ from mrbench.cluster.scripts import quote
 _NOT_PASSED_ON = {"HOST", "HOSTNAME", "PWD", "OLDPWD", "SHLVL", "_", "SHELLOPTS", "BASHOPTS", "UID"}
 
 # The commands get a process group, so that one signal reaches all that they start. The script
-# itself always exits, since LSF takes a task's death by a signal for the end of its job.
+# itself always exits, and with 0 if told to, since LSF may end a job over one task's failure.
 _SUPERVISE = """\
 trap : HUP INT TERM USR1
 set -m
@@ -26,6 +26,7 @@ watcher=$!
 set +m
 wait $step
 status=$?
+[ -e "$marker" ] || status=0
 exec 2>/dev/null
 kill -- -$watcher -$step
 for _ in {1..30}; do kill -0 -- -$step || exit $status; sleep 0.1; done
