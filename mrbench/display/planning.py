@@ -47,7 +47,8 @@ def _opening(points: pd.DataFrame) -> list[str]:
     *earlier, last = due["nodes"].unique()
     starts = ", then ".join([*map(str, earlier), counted(last, "node")])
     largest = due["on"].iloc[int(due["nodes"].argmax())]
-    return [f"{total}. Workers start for {starts}.", f"The most that it uses: {largest}."]
+    runs_on = f"up to {largest}" if earlier else largest
+    return [f"{total}. Workers start for {starts}.", f"It runs on {runs_on}."]
 
 
 def _needs(plan: RunPlan) -> Table:

@@ -14,10 +14,11 @@ from mrbench.resources import Workers
 from mrbench.storage.dataset import Dataset
 from mrbench.units import format_bytes
 
-# These three are fitted to workers' peaks in real runs, which benchmarks/estimates.py repeats.
+# These are fitted to workers' peaks in real runs, which benchmarks/estimates.py repeats.
 _WORKER_BYTES = 330e6
 _READER_BYTES = {"text": 40e6, "parquet": 140e6}  # for each thread
 _TASK_COPIES = 3  # of the largest task's rows, for each thread
+_FURTHER_THREAD = 0.5  # of the first one's needs, since threads do not all peak at once
 
 
 @dataclass(frozen=True)
@@ -66,7 +67,8 @@ class SizedPoint:
         reader = _READER_BYTES["parquet" if self.is_parquet else "text"]
         for_each_thread = reader + _TASK_COPIES * self.sf * max(tasks)
         sides = _TASK_COPIES * self.sf * sum(job.bytes_in for job in demand.broadcast_jobs)
-        return _WORKER_BYTES + self.workers.threads * for_each_thread + sides
+        threads = 1 + _FURTHER_THREAD * (self.workers.threads - 1)
+        return _WORKER_BYTES + threads * for_each_thread + sides
 
     def memory(self, demands: Mapping[int, Demand]) -> float:
         """Return the most bytes that a node's workers hold."""
