@@ -30,7 +30,7 @@ def show_plan(plan: RunPlan, out: Output) -> None:
     out.line()
     out.notes(_closing(plan))
     for heading, lines in [
-        ("Does not fit, so a run would be refused", plan.refusals),
+        ("A run would be refused", plan.refusals),
         ("May not fit, by the estimates, but a run would start", plan.warnings),
         ("Notes", plan.notes),
     ]:
@@ -43,7 +43,7 @@ def _opening(points: pd.DataFrame) -> list[str]:
     total = f"{counted(len(points), 'point')}, {counted(points['executions'].sum(), 'execution')}"
     due = points[points["executions"] > 0]
     if due.empty:
-        return [f"{total}: this run is finished."]
+        return [f"{counted(len(points), 'point')}, with no execution left to time."]
     *earlier, last = due["nodes"].unique()
     starts = ", then ".join([*map(str, earlier), counted(last, "node")])
     largest = due["on"].iloc[int(due["nodes"].argmax())]

@@ -16,10 +16,10 @@ from mrbench.storage.fingerprint import known_fingerprint
 def node_counts_due(schedules: Sequence[Schedule], history: History, submitted: bool) -> set[int]:
     """Return the node counts at which some schedule has work left, if this driver may do it."""
     if not history.earlier.completion.finished:  # before a schedule says that it is resuming
-        _require_same_way(history.earlier, submitted)
+        require_same_way(history.earlier, submitted)
     due = {nodes for each in schedules for nodes in each.take_stock(history)}
     if due:  # even a finished run tries again what was disturbed each time
-        _require_same_way(history.earlier, submitted)
+        require_same_way(history.earlier, submitted)
     return due
 
 
@@ -32,7 +32,7 @@ def has_same_data(experiment: Experiment, earlier: Results) -> bool:
     return bool((earlier.queries["fingerprint"] == known).all())
 
 
-def _require_same_way(earlier: Results, submitted: bool) -> None:
+def require_same_way(earlier: Results, submitted: bool) -> None:
     """Refuse to move a run's driver into a job of `submit`'s, or out of one.
 
     The driver and the scheduler are in every timing, so their host and its network count.

@@ -57,7 +57,7 @@ def plan_of(options: DryRunOptions) -> RunPlan:
     """Return what `run` would need and cost, even if it would be refused for that."""
     obstacles = Obstacles(listing=True)
     experiment = Experiment.of(options, obstacles=obstacles)
-    return plan_run(experiment, obstacles.found, options.estimate_from)
+    return plan_run(experiment, obstacles, options.estimate_from)
 
 
 @takes(TuneOptions)

@@ -104,7 +104,7 @@ def submit(given: SubmitOptions) -> Submission:
     command = shlex.join(["mrbench", "submit", *arguments])
     commands = driver_commands(site, request.walltime, [*arguments, f"--out={folder}"])
     script = SCHEDULERS[site.scheduler].script(site, request, commands)
-    plan = partial(plan_run, experiment, obstacles.found, given.estimate_from, request)
+    plan = partial(plan_run, experiment, obstacles, given.estimate_from, request)
     resume = resume_command(command, folder)
     submission = Submission(script, folder, None, obstacles.found, plan, resume)
     if given.dry_run:

@@ -14,7 +14,10 @@ from mrbench.cluster.schedulers.base import Queue
 from mrbench.engines.dask.cluster import ulimits
 from mrbench.errors import UsageError
 from mrbench.experiment import oracle
+from mrbench.experiment.options.commands import DryRunOptions
 from mrbench.experiment.planning import advice, calibration, planner
+from mrbench.experiment.run import plan_of
+from mrbench.experiment.schedules import peers
 
 SITE = {"scheduler": "pbs", "cores": 128, "memory": "240GiB"}
 
@@ -206,6 +209,21 @@ def test_a_real_run_is_as_planned_and_then_gives_the_times(engine, tmp_path):
     for unlike, message in [({"format": "parquet"}, "format tbl"), ({"queries": 1}, "no time")]:
         with pytest.raises(UsageError, match=message):
             plan(**options | unlike)
+
+
+def test_a_resumed_run_is_planned_for_what_it_lacks(engine, tmp_path, monkeypatch):
+    def interrupt(*_):
+        raise KeyboardInterrupt
+
+    options = {"sf": 0.02, "queries": 9, "baseline": "duckdb", "client": engine.client}
+    options |= {"repeat": 2, "out": tmp_path}
+    monkeypatch.setattr(peers, "time_peer", interrupt)
+    with pytest.raises(KeyboardInterrupt):
+        mrbench.run(**options)
+    found = plan_of(DryRunOptions(**options))
+    assert found.table["executions"].tolist() == [0]
+    assert found.phases["phase"].tolist() == ["Warm-up", "Baselines"]
+    assert str(tmp_path) in found.notes[0]
 
 
 PLAN = """

@@ -76,9 +76,8 @@ def unchecked(experiment: Experiment, knows_queue: bool) -> Iterator[str]:
     placement, workload = experiment.placement, experiment.queries.workload
     if placement.remote and workload.catalog.has_scale_factor:
         sizes = {floors.small_sf(workload, placement.workers(n).count) for n in placement.nodes}
-        for_floors = readable(
-            int(sum(experiment.datasets.in_cache(sf, "tbl").size for sf in sizes))
-        )
+        small_sets = (experiment.datasets.in_cache(sf, "tbl") for sf in sizes)
+        for_floors = readable(int(sum(each.size for each in small_sets)))
         yield (
             f"Generated data goes in {experiment.cache}, with up to {for_floors} more for the "
             "floors. The nodes must see that folder. Its free space is as this host sees it."

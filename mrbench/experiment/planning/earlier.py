@@ -77,10 +77,9 @@ class EarlierRun:
         )
         size = size_name(then.sf, self.results.catalog)
         source = f"{size} on {words.counted(then.point.nodes, 'node')}"
-        return (
-            basis,
-            source if is_telling else f"{source}, which is too small to give more than floors",
-        )
+        if not is_telling:
+            source += ", which is too small to give more than floors"
+        return basis, source
 
     def predicted(self, at: SizedPoint) -> Floats | None:
         """Return `predict`'s time for all the queries, if the run is a sweep that supports one."""

@@ -50,7 +50,9 @@ class TimedPoint:
     #: The executions that are left of each query.
     left: Mapping[int, int]
     #: In a streams run, the inserts and deletes that are left.
-    modifications: int = 0
+    modifications: int
+    #: The passes that are left for each peer.
+    baselines: Mapping[str, float]
 
     @property
     def executions(self) -> int:
@@ -112,7 +114,8 @@ class Timeline:
 
     def of_node_count(self, nodes: int) -> Seconds:
         """Return the seconds for which so many nodes are held."""
-        points = [each for each in self._points if each.at.point.nodes == nodes and each.executions]
+        due = (each for each in self._points if each.executions or each.baselines)
+        points = [each for each in due if each.at.point.nodes == nodes]
         seconds = {phase: np.zeros(3) for phase in PHASES}
         if points and self._experiment.placement.starts_workers:
             is_remote = self._experiment.placement.remote
@@ -187,17 +190,17 @@ class Timeline:
         }
 
     def _peers(self, point: TimedPoint) -> Floats:
-        at, options = point.at, self._experiment.options
+        at = point.at
         place = at.sf, at.workers.slots // at.workers.hosts
-        seconds = np.zeros(3)
-        if place not in self._peers_timed:
-            self._peers_timed.add(place)
-            if "duckdb" in options.baseline:
-                seconds += total(self._duckdb(at))
-            if "spark" in options.baseline:
-                work = total(point.seconds) - total(point.floors)
-                seconds += _SPARK_TIMES * (at.workers.hosts * work + total(point.floors))
-        return options.repeat * seconds
+        if place in self._peers_timed:
+            return np.zeros(3)
+        self._peers_timed.add(place)
+        on_one_node = at.workers.hosts * (total(point.seconds) - total(point.floors))
+        one_pass = {
+            "duckdb": total(self._duckdb(at)),
+            "spark": _SPARK_TIMES * (on_one_node + total(point.floors)),
+        }
+        return total({peer: passes * one_pass[peer] for peer, passes in point.baselines.items()})
 
     def _floor_point(self, at: SizedPoint) -> SizedPoint:
         """Return the point over whose little data this one's floors are measured."""

@@ -12,6 +12,7 @@ import pandas as pd
 from mrbench.analysis import words
 from mrbench.analysis.model import Floats
 from mrbench.analysis.planning import RunPlan
+from mrbench.cluster.allocation import submitted_at
 from mrbench.cluster.schedulers import Request
 from mrbench.errors import UsageError
 from mrbench.experiment.planning import advice, walltime
@@ -21,24 +22,32 @@ from mrbench.experiment.planning.needs import SizedPoint
 from mrbench.experiment.planning.phases import PHASES, TimedPoint, Timeline, total
 from mrbench.experiment.planning.remaining import Remaining
 from mrbench.experiment.planning.times import LIKELY, Basis
+from mrbench.experiment.resuming import require_same_way
 from mrbench.experiment.setting_up import Experiment
+from mrbench.obstacles import Obstacles
 from mrbench.records.results import load
 
 
 def plan_run(
     experiment: Experiment,
-    refusals: list[str],
+    obstacles: Obstacles,
     estimate_from: Path | None = None,
     job: Request | None = None,
 ) -> RunPlan:
     """Plan a run. `job` is the one that would drive it, if it is to be submitted."""
-    return _Planner(experiment, estimate_from).plan(refusals, job)
+    remaining = Remaining.of(experiment)
+    if remaining.history and not remaining.history.earlier.completion.finished:
+        with obstacles.check():
+            require_same_way(remaining.history.earlier, submitted=bool(job or submitted_at()))
+    return _Planner(experiment, remaining, estimate_from).plan(obstacles.found, job)
 
 
 class _Planner:
-    def __init__(self, experiment: Experiment, estimate_from: Path | None) -> None:
+    def __init__(
+        self, experiment: Experiment, remaining: Remaining, estimate_from: Path | None
+    ) -> None:
         self._experiment = experiment
-        self._remaining = remaining = Remaining.of(experiment)
+        self._remaining = remaining
         self._earlier = EarlierRun(load(estimate_from), experiment) if estimate_from else None
         if remaining.history and not self._earlier:
             with suppress(UsageError):  # none of its executions has a time
@@ -107,7 +116,9 @@ class _Planner:
             self._sources.append(source)
         numbers = self._experiment.queries.numbers
         left = {query: self._remaining.executions(at.point, query) for query in numbers}
-        return TimedPoint(at, basis, floors, seconds, left, self._remaining.modifications)
+        baselines = self._remaining.baselines(at.sf, at.workers.slots // at.workers.hosts)
+        modifications = self._remaining.modifications
+        return TimedPoint(at, basis, floors, seconds, left, modifications, baselines)
 
     def _in_order(self, seconds: Floats) -> Floats:
         """Put the least first and the most last. Scaling to an earlier run may swap them."""

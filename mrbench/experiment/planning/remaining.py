@@ -49,6 +49,17 @@ class Remaining:
             set(self.history.earlier.queries["sf"]) if self.history and not self.streams else set()
         )
 
+    def baselines(self, sf: float, threads: int) -> dict[str, float]:
+        """Return how many passes over the queries each peer has left, on a node of that size."""
+        options, queries = self.experiment.options, self.experiment.queries
+        with_sql = sum(bool(queries.sql(each)) for each in queries.numbers)
+        left = dict.fromkeys(options.baseline if with_sql else [], float(options.repeat))
+        if self.history:
+            rows = self.history.earlier.baselines
+            stored = rows["peer"][(rows["sf"] == sf) & (rows["threads"] == threads)]
+            left = {peer: each - (stored == peer).sum() / with_sql for peer, each in left.items()}
+        return {peer: passes for peer, passes in left.items() if passes > 0}
+
     def executions(self, point: Point, query: int) -> int:
         if self.streams:
             return self.passes
