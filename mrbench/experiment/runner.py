@@ -98,6 +98,7 @@ class _Runner:
                 for schedule in self._schedules:
                     with closing(schedule.measurements(session)) as measurements:
                         for measurement in measurements:
+                            self._reporter.note_pace(schedule.remaining_seconds())
                             self._measure(session, checker, measurement)
 
     @contextmanager

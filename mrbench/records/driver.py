@@ -34,6 +34,8 @@ class DriverRecord:
     deadline: float | None = None
     #: What its progress bar says.
     activity: str | None = None
+    #: The seconds that the rest will take, at its pace so far.
+    remaining_s: int | None = None
     ending: Ending | None = None
     #: The error's text, or the signal's name.
     message: str | None = None

@@ -167,7 +167,9 @@ def test_a_signal_ends_the_workers_and_keeps_the_results(small, tmp_path, sent, 
             assert process.poll() is None
             time.sleep(0.05)
         children = psutil.Process(process.pid).children(recursive=True)
-        assert mrbench.status(out).state == "running"
+        while (running := mrbench.status(out)).remaining_s is None:
+            assert running.state == "running"
+        assert running.activity.startswith("Timing queries: Q9")
         process.send_signal(sent)
         _, errors = process.communicate()
     stopped = mrbench.status(out)

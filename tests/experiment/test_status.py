@@ -140,6 +140,20 @@ def test_a_driver_on_another_host_is_alive_while_it_renews_its_lock(out, squeue)
     assert f"`mrbench cancel {out}`" in found.notes[0]
 
 
+def test_a_run_that_will_outlast_its_job_says_so(out, squeue):
+    squeue(row("RUNNING"))
+    record(out, **STARTED, deadline=time.time() + 1000, remaining_s=3600)
+    with FolderLock(out).acquire(if_in_use=pytest.fail):
+        text = str(mrbench.status(out))
+    assert "about 01:00:00 to go, with 00:16:" in text and "its job ends first" in text
+
+
+def test_a_new_driver_counts_before_it_has_replaced_the_old_ones_record(out):
+    record(out, **OWN_JOB | FAILED, job=None)
+    with FolderLock(out).acquire(if_in_use=pytest.fail):
+        assert mrbench.status(out).state == "running"
+
+
 def test_a_queue_that_hangs_is_given_up(out, squeue, monkeypatch):
     monkeypatch.setattr(run_jobs, "_TIMEOUT_S", 0.1)
     squeue(None, "exec sleep 100")
@@ -189,5 +203,6 @@ def test_a_search_is_finished_only_when_its_driver_says_so(tmp_path):
 def test_streams_know_their_total_before_the_first_round(tmp_path):
     settings = mrbench.load(VERSION_1 / "streams").settings | {"repeat": 2}
     with open_store(tmp_path, settings, round_size=9):
-        found = mrbench.status(tmp_path)
+        pass
+    found = mrbench.status(tmp_path)
     assert (found.done, found.total) == (0, 18)

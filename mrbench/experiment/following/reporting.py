@@ -59,6 +59,13 @@ class Reporter:
             self._bar = kind
             self.update(activity=f"{title}: {words}" if words else title)
 
+    def note_pace(self, remaining: float | None) -> None:
+        """Keep what the rest will take, for the next record of the progress bar."""
+        seconds = None if remaining is None else round(remaining)
+        if (seconds is None) != (self.record.remaining_s is None):
+            self.update(remaining_s=seconds)
+        self.record = replace(self.record, remaining_s=seconds)
+
     def note_deadline(self, deadline: float | None) -> None:
         """Record when the present nodes' walltime ends. With None, they have been released."""
         outlasts_them = self.record.job is not None and deadline is None

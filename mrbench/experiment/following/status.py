@@ -14,6 +14,7 @@ from mrbench.experiment.following import liveness
 from mrbench.experiment.following.causes import why_stopped
 from mrbench.experiment.following.run_jobs import RunJobs
 from mrbench.files import expanded
+from mrbench.locks import FolderLock
 from mrbench.records.commands import resume_command
 from mrbench.records.driver import DriverRecord
 from mrbench.records.format import FORMAT_VERSION, SUBMITTED_SITE, read_manifest
@@ -36,6 +37,7 @@ class RunStatus:
     #: How many executions were wrong or failed.
     faults: int
     activity: str | None
+    remaining_s: int | None
     walltime_left_s: int | None
     #: The ids of the run's jobs that are in the queue.
     jobs: list[str]
@@ -46,13 +48,17 @@ class RunStatus:
     def __repr__(self) -> str:
         count = f"{self.done:,}" if self.total is None else f"{self.done:,} of {self.total:,}"
         faults = f", {self.faults:,} wrong or failed" if self.faults else ""
-        left = None if self.walltime_left_s is None else f"{clock(self.walltime_left_s)} left"
+        times = []
+        if self.remaining_s is not None:
+            times.append(f"about {clock(self.remaining_s)} to go")
+        if self.walltime_left_s is not None:
+            times.append(f"{clock(self.walltime_left_s)} of walltime left")
         rows = {
             "State": self.state,
             "Why": self.reason,
             "Executions": f"{count} done{faults}",
             "Now": self.activity,
-            "Walltime": left,
+            "Time": ", with ".join(times),
             "Log": "\n".join(self.logs),
             "Resume": self.resume,
         }
@@ -69,6 +75,9 @@ def status(folder: str | os.PathLike[str]) -> RunStatus:
     first_seen = _driver_of(path)
     queue = RunJobs.of(path, first_seen)
     is_alive = liveness.is_alive(first_seen, path)
+    lock = FolderLock(path)
+    # A new driver holds the lock for a moment before it writes its record.
+    is_starting = not is_alive and lock.is_fresh() and lock.is_being_renewed()
     driver = _driver_of(path)
     if driver != first_seen:  # it has written meanwhile
         is_alive = driver.pid is not None and driver.ending is None
@@ -78,11 +87,19 @@ def status(folder: str | os.PathLike[str]) -> RunStatus:
     state: State
     if going := _going_on(driver, is_alive, queue):
         state, reason = going
+    elif is_starting and driver.ending != "cancelled":
+        state, reason = "running", None
     elif results.completion.finished:
         state, reason = "finished", None
     else:
         state, reason = "stopped", why_stopped(path, driver, queue, logs)
-    deadline = driver.deadline if going and is_alive else None
+    remaining = left = None
+    if going and is_alive:
+        remaining = driver.remaining_s
+        left = max(0, int(driver.deadline - time.time())) if driver.deadline else None
+    notes = _notes(state, reason, results, driver, queue)
+    if driver.job and remaining and left is not None and remaining > left:
+        notes.append("At this pace its job ends first. Resume it then.")
     statuses = [*results.executions["status"], *results.baselines["status"]]
     return RunStatus(
         state=state,
@@ -91,11 +108,12 @@ def status(folder: str | os.PathLike[str]) -> RunStatus:
         total=results.completion.total,
         faults=sum(each in ("wrong", "failed") for each in statuses),
         activity=driver.activity if state == "running" and is_alive else None,
-        walltime_left_s=max(0, int(deadline - time.time())) if deadline else None,
+        remaining_s=remaining,
+        walltime_left_s=left,
         jobs=[job.id for job in queue.in_phases(*_IN_THE_QUEUE)],
         logs=[str(log) for log in logs],
         resume=None if state == "finished" else resume_command(results.command, path),
-        notes=_notes(state, reason, results, driver, queue),
+        notes=notes,
     )
 
 

@@ -40,6 +40,10 @@ class Schedule(ABC):
         """Estimate what it takes, given the seconds of each query once at each point."""
         return one_pass * self.experiment.options.repeat
 
+    def remaining_seconds(self) -> float | None:
+        """Estimate what the rest takes, without queue waits. None if it has no pace to go by."""
+        return None
+
     @abstractmethod
     def measurements(self, session: Session) -> Measurements:
         """Yield what is left to do on these nodes. Each is stored before the next is asked for."""

@@ -31,6 +31,10 @@ class Pace:
     def done(self) -> int:
         return self.total - self._left.total()
 
+    @property
+    def is_known(self) -> bool:
+        return bool(self._took)
+
     def advance(self, step: QueryAt, seconds: float | None = None) -> None:
         """Count a step as done. One without seconds was not needed."""
         self._left[step] -= 1
@@ -83,6 +87,9 @@ class Sweep(Schedule):
                 f"Resuming: {len(history.done)} executions done, {self._pace.total} to do"
             )
         return {nodes for nodes, steps in self._steps.items() if steps}
+
+    def remaining_seconds(self) -> float | None:
+        return self._pace.remaining() if self._pace.is_known else None
 
     def measurements(self, session: Session) -> Measurements:
         steps = self._steps[session.cluster.nodes]
