@@ -13,14 +13,14 @@ from mrbench import shown
 from mrbench.analysis import comparison_notes, significance, statistics
 from mrbench.analysis.comparison_notes import BROKEN
 from mrbench.analysis.noise import RUN_NOISE, drift
+from mrbench.analysis.pairing import broken_queries, faults, pairing_keys, stage_times
 from mrbench.analysis.runs import differences, require_same_work
 from mrbench.analysis.unfinished import noting_unfinished, unfinished_note
 from mrbench.analysis.verdicts import Verdict
-from mrbench.analysis.words import counted, query_list, stage_name, unchecked_note
+from mrbench.analysis.words import counted, query_list, unchecked_note
 from mrbench.analysis.workload import size_value
 from mrbench.errors import UsageError
 from mrbench.parsing import number
-from mrbench.records.format import COMPONENTS
 from mrbench.records.results import Results, Source, load
 
 _THRESHOLD = 10
@@ -99,10 +99,10 @@ def compare(
     for run in (base, new):
         run.timed()  # refuses a streams run
     require_same_work(base, new)
-    keys = _pairing_keys(base.queries, new.queries)
+    keys = pairing_keys(base.queries, new.queries)
     passed = statistics.fully_timed(base.queries)
     pairs = list(_pairs(passed, statistics.fully_timed(new.queries), keys))
-    broken = _broken(passed, new.queries, keys)
+    broken = broken_queries(passed, new.queries, keys)
     if not pairs and broken.empty:
         sizes = "SFs" if base.catalog.has_scale_factor else "sizes"
         raise UsageError(
@@ -138,18 +138,6 @@ def _timed_sizes(run: Results) -> str:
     return ", ".join(size_value(sf, run.catalog) for sf in sorted(sizes)) or "none"
 
 
-def _pairing_keys(base: pd.DataFrame, new: pd.DataFrame) -> list[str]:
-    """Return the columns by which points pair: the size, and whatever either run swept.
-
-    Any other setting may be the very thing that changed.
-    """
-    keys = ["sf"]
-    for name in ("nodes", "maps", "reduces"):
-        if any((rows.groupby(keys)[name].nunique() > 1).any() for rows in (base, new)):
-            keys.append(name)
-    return keys
-
-
 def _pairs(base: pd.DataFrame, new: pd.DataFrame, keys: list[str]) -> Iterator[_Pair]:
     new_points = dict(iter(new.groupby(keys)))
     for point, before in base.groupby(keys):
@@ -158,29 +146,6 @@ def _pairs(base: pd.DataFrame, new: pd.DataFrame, keys: list[str]) -> Iterator[_
         if shared:
             before, after = (rows[rows["query"].isin(shared)] for rows in (before, after))
             yield _Pair(dict(zip(keys, point, strict=True)), before, after)
-
-
-def _faults(executions: pd.DataFrame) -> pd.DataFrame:
-    """Return the worst execution of each query at each point where one went wrong.
-
-    A single disturbed attempt is no fault: the run was cut off before it could try again.
-    """
-    trial = [*statistics.QUERY_AT_POINT, "repeat"]
-    tried_again = executions.duplicated(trial)
-    last = executions[tried_again | (executions["status"] != "disturbed")]
-    last = last.drop_duplicates(trial, keep="last")
-    worst_first = pd.concat([last[last["status"] == status] for status in BROKEN])
-    return worst_first.drop_duplicates(statistics.QUERY_AT_POINT)
-
-
-def _broken(passed: pd.DataFrame, new: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
-    """Return a row of the table for each query that passed in the base and no longer does."""
-    columns = [*keys, "query"]
-    before = passed.groupby(columns, as_index=False).agg(
-        seconds_base=("seconds", "median"), repeats_base=("seconds", "count")
-    )
-    faults = _faults(new)[[*columns, "status", "reason"]]
-    return before.merge(faults.rename(columns={"status": "verdict"}), on=columns)
 
 
 def _judge(
@@ -192,20 +157,9 @@ def _judge(
     test = significance.RatioTest(threshold, sum(counts) + totals)
     for pair in pairs:
         rows = test.judge_point(pair.base, pair.new, noise)
-        changes = _stage_times(new, pair.new).sub(_stage_times(base, pair.base), fill_value=0)
+        changes = stage_times(new, pair.new).sub(stage_times(base, pair.base), fill_value=0)
         moved = pd.DataFrame([_moved_most(changes, row) for _, row in rows.iterrows()])
         yield rows.join(moved).assign(**pair.point)
-
-
-def _stage_times(results: Results, timed: pd.DataFrame) -> pd.DataFrame:
-    """Return each stage's median share of the wall time, by component."""
-    stages = results.details("stages", timed["execution"])
-    stages = stages.assign(stage=stages.apply(stage_name, axis=1))
-    driver = timed.assign(stage="the driver", processing_s=0.0)
-    driver = driver.assign(data_s=timed["plan_s"], system_s=timed["graph_s"])
-    known = pd.concat([stages, driver]).groupby(["query", "stage"])[list(COMPONENTS)].median()
-    unknown = timed.assign(stage="no known stage").groupby(["query", "stage"])["unexplained_s"]
-    return pd.concat([known, unknown.median()]).fillna(0)
 
 
 def _moved_most(changes: pd.DataFrame, row: pd.Series) -> dict[str, Any]:
@@ -235,7 +189,7 @@ def _unpaired_notes(
 ) -> Iterator[str]:
     """Say which of one run's queries were not compared, and which of those went wrong."""
     unpaired = _not_compared(executions, table, keys)
-    for status, rows in _faults(unpaired).groupby("status"):
+    for status, rows in faults(unpaired).groupby("status"):
         yield f"In {name}, {query_list(rows['query'])}: {status}."
     if len(unpaired):
         count = len(unpaired[statistics.QUERY_AT_POINT].drop_duplicates())
@@ -251,7 +205,7 @@ def _caveats(
     """Say what the table does not cover. `passed` are the base's executions whose times count."""
     if missing := query_list(_not_compared(passed, table, keys)["query"]):
         yield f"The new run lacks times that the base has, for {missing}."
-    if faulty := query_list(_faults(_not_compared(new.queries, table, keys))["query"]):
+    if faulty := query_list(faults(_not_compared(new.queries, table, keys))["query"]):
         yield f"Wrong or failed in the new run, with no pass in the base: {faulty}."
     yield from unfinished_note(new, "The new run")
     for note in unchecked_note(new.queries):

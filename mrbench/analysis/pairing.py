@@ -1,0 +1,55 @@
+"""What runs are set against each other by: their points, their faults and their stages' times."""
+
+import pandas as pd
+
+from mrbench.analysis import statistics
+from mrbench.analysis.comparison_notes import BROKEN
+from mrbench.analysis.words import stage_name
+from mrbench.records.format import COMPONENTS
+from mrbench.records.results import Results
+
+
+def pairing_keys(*runs: pd.DataFrame) -> list[str]:
+    """Return the columns by which points pair: the size, and whatever any run swept.
+
+    Any other setting may be the very thing that changed.
+    """
+    keys = ["sf"]
+    for name in ("nodes", "maps", "reduces"):
+        if any((rows.groupby(keys)[name].nunique() > 1).any() for rows in runs):
+            keys.append(name)
+    return keys
+
+
+def faults(executions: pd.DataFrame) -> pd.DataFrame:
+    """Return the worst execution of each query at each point where one went wrong.
+
+    A single disturbed attempt is no fault: the run was cut off before it could try again.
+    """
+    trial = [*statistics.QUERY_AT_POINT, "repeat"]
+    tried_again = executions.duplicated(trial)
+    last = executions[tried_again | (executions["status"] != "disturbed")]
+    last = last.drop_duplicates(trial, keep="last")
+    worst_first = pd.concat([last[last["status"] == status] for status in BROKEN])
+    return worst_first.drop_duplicates(statistics.QUERY_AT_POINT)
+
+
+def broken_queries(passed: pd.DataFrame, new: pd.DataFrame, keys: list[str]) -> pd.DataFrame:
+    """Return a row for each query that is among those that `passed`, and no longer does."""
+    columns = [*keys, "query"]
+    before = passed.groupby(columns, as_index=False).agg(
+        seconds_base=("seconds", "median"), repeats_base=("seconds", "count")
+    )
+    worst = faults(new)[[*columns, "status", "reason"]]
+    return before.merge(worst.rename(columns={"status": "verdict"}), on=columns)
+
+
+def stage_times(results: Results, timed: pd.DataFrame) -> pd.DataFrame:
+    """Return each stage's median share of the wall time, by component."""
+    stages = results.details("stages", timed["execution"])
+    stages = stages.assign(stage=stages.apply(stage_name, axis=1))
+    driver = timed.assign(stage="the driver", processing_s=0.0)
+    driver = driver.assign(data_s=timed["plan_s"], system_s=timed["graph_s"])
+    known = pd.concat([stages, driver]).groupby(["query", "stage"])[list(COMPONENTS)].median()
+    unknown = timed.assign(stage="no known stage").groupby(["query", "stage"])["unexplained_s"]
+    return pd.concat([known, unknown.median()]).fillna(0)
