@@ -6,13 +6,13 @@ host only. So a lock is a lease: a file that its holder keeps touching, and remo
 
 import time
 from collections.abc import Callable
-from contextlib import suppress
 from pathlib import Path
 from typing import Self
 
 from filelock import SoftFileLease, Timeout
 
 from mrbench.errors import MrbenchError
+from mrbench.progress import Progress
 
 _NAME = ".mrbench-lease"
 _LEASE_S = 30  # a holder on another host is taken for dead after so long without a renewal
@@ -37,20 +37,28 @@ class FolderLock:
 
     def acquire(self, if_in_use: Callable[[], None]) -> Self:
         """Wait for the lock. `if_in_use` is called once its holder proves alive, and may raise."""
-        began = time.monotonic()
-        first_renewal = self.last_renewal()
-        is_in_use = False
+        renewal, renewed = self.last_renewal(), time.monotonic()
+        is_in_use = has_explained = False
         while not self._try():
             time.sleep(_POLL_S)
-            renewal = self.last_renewal()
-            if is_in_use or renewal is None:
+            silence = time.monotonic() - renewed
+            latest = self.last_renewal()
+            if latest is None:
                 continue
-            if renewal != first_renewal:
-                is_in_use = True
-                if_in_use()
-            elif time.monotonic() - began > _LEASE_S and self._lease.owner is None:
-                # Its holder was killed before it wrote its name. filelock would wait for ever.
+            if latest != renewal:
+                renewal, renewed = latest, time.monotonic()
+                if not is_in_use:
+                    is_in_use = True
+                    if_in_use()
+            elif silence > _LEASE_S and self._lease.owner is None:
+                # Its holder's name was never written, or is unreadable. filelock would wait on.
                 self._lease.force_break()
+            elif silence > 2 * _RENEWAL_S and not has_explained:
+                has_explained = True
+                Progress().note(
+                    f"The mrbench that last wrote to {self._path.parent} shows no sign of life. "
+                    f"Taking over once it has been silent for {_LEASE_S} s"
+                )
         return self
 
     def require_held(self) -> None:
@@ -61,15 +69,6 @@ class FolderLock:
                 f"this run no longer has the lock on {self._path.parent}: another mrbench took it "
                 "while this one was suspended, or it was deleted"
             )
-
-    def is_in_use(self) -> bool:
-        """Say whether a process holds the lock. One killed on another host does for 30 s more."""
-        if not self.is_fresh():
-            return False
-        # Only by trying does filelock tell of a holder that has died on this host.
-        with suppress(OSError), self:
-            return not self._try()
-        return True
 
     def is_fresh(self) -> bool:
         """Say whether the lock was renewed of late, by this host's clock. This only reads."""

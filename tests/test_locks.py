@@ -32,6 +32,7 @@ with locks.FolderLock(pathlib.Path(sys.argv[1])).acquire(sys.exit) as lock:
 @pytest.fixture
 def hold(tmp_path, monkeypatch):
     monkeypatch.setattr(locks, "_LEASE_S", LEASE_S)
+    monkeypatch.setattr(locks, "_RENEWAL_S", LEASE_S / 5)
     started = []
 
     def hold(host):
@@ -48,20 +49,20 @@ def hold(tmp_path, monkeypatch):
 
 def test_a_writer_waits_for_a_live_holder_on_another_host(hold, tmp_path):
     holder = hold("elsewhere")
-    assert FolderLock(tmp_path).is_in_use()
     with FolderLock(tmp_path).acquire(if_in_use=holder.communicate):
         assert holder.returncode == 0
     assert not any(tmp_path.iterdir())
 
 
-def test_a_holder_that_was_killed_here_is_seen_to_be_dead(hold, tmp_path):
+def test_a_holder_that_was_killed_here_is_not_waited_for(hold, tmp_path, capsys):
     holder = hold(socket.gethostname())
     holder.kill()
     holder.wait()
-    assert not FolderLock(tmp_path).is_in_use()
+    with FolderLock(tmp_path).acquire(if_in_use=pytest.fail):
+        assert capsys.readouterr().err == ""
 
 
-def test_a_silent_holder_elsewhere_loses_the_lock_and_writes_no_more(hold, tmp_path):
+def test_a_silent_holder_elsewhere_loses_the_lock_and_writes_no_more(hold, tmp_path, capsys):
     holder = hold("elsewhere")
     holder.send_signal(signal.SIGSTOP)
     os.waitpid(holder.pid, os.WUNTRACED)
@@ -69,6 +70,7 @@ def test_a_silent_holder_elsewhere_loses_the_lock_and_writes_no_more(hold, tmp_p
         holder.send_signal(signal.SIGCONT)
         assert "no longer has the lock" in holder.communicate()[1]
         lock.require_held()
+    assert capsys.readouterr().err.count("shows no sign of life") == 1
 
 
 def test_a_lock_that_names_no_holder_expires(tmp_path, monkeypatch):
