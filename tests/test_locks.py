@@ -6,12 +6,16 @@ import socket
 import subprocess
 import sys
 
+import pandas as pd
 import pytest
 
 from mrbench import locks
 from mrbench.errors import MrbenchError
 from mrbench.locks import FolderLock
-from mrbench.records.store import open_store
+from mrbench.progress import Progress
+from mrbench.queries.tpch.data import generate
+from mrbench.records import store as storing
+from mrbench.records.store import Execution, open_store
 
 LEASE_S = 1.5
 HOLDER = f"""
@@ -81,9 +85,23 @@ def test_a_lock_that_names_no_holder_expires(tmp_path, monkeypatch):
         lock.require_held()
 
 
-def test_a_store_that_has_lost_its_lock_stores_nothing(tmp_path):
+def test_a_store_that_loses_its_lock_in_mid_execution_stores_no_more(tmp_path, monkeypatch):
+    monkeypatch.setattr(storing, "write_answer", lambda *_: (tmp_path / locks._NAME).unlink())
     with open_store(tmp_path, {}, merging=False) as store:
-        (tmp_path / locks._NAME).unlink()
+        with pytest.raises(MrbenchError, match="no longer has the lock"):
+            store.add(Execution({}, pd.DataFrame(), pd.DataFrame(), None, {}))
         with pytest.raises(MrbenchError, match="no longer has the lock"):
             store.add_baseline({})
-    assert not (tmp_path / "baselines").exists()
+    assert not list(tmp_path.rglob("*.parquet"))
+
+
+def test_a_generator_that_lost_its_lock_leaves_the_new_holders_set_alone(tmp_path, monkeypatch):
+    def taken_over(*_, **__):
+        (tmp_path / locks._NAME).unlink()
+        (tmp_path / generate._MANIFEST).write_text("the new holder's")
+        return {}
+
+    monkeypatch.setattr(generate, "write_part", taken_over)
+    with pytest.raises(MrbenchError, match="no longer has the lock"):
+        generate.Recipe(0.01, "tbl", tmp_path).make(Progress(quiet=True))
+    assert (tmp_path / generate._MANIFEST).read_text() == "the new holder's"

@@ -93,7 +93,6 @@ class Store:
 
     def add_baseline(self, row: dict[str, Any]) -> None:
         """Store an execution of a peer."""
-        self._lock.require_held()
         self._add_row("baselines", pa.Table.from_pylist([row], SCHEMAS["baselines"]))
 
     def add_held(self, execution: int, seconds: float) -> None:
@@ -106,21 +105,20 @@ class Store:
             self._change(execution, lambda row: _judged(row, "wrong", reason))
 
     def _change(self, execution: int, change: Callable[[dict[str, Any]], dict[str, Any]]) -> None:
-        self._lock.require_held()
         file = file_with(execution, record_files(self.folder / "queries"))
         assert file is not None
         rows = read_file(file, "queries").to_pylist()
         rows[execution - file.first] = change(rows[execution - file.first])
         table = pa.Table.from_pylist(rows, SCHEMAS["queries"])
-        write_file(file.path, "queries", table, rows[-1]["execution"])
+        self._write(file.path, "queries", table, rows[-1]["execution"])
 
     def _add_row(self, part: str, row: pa.Table) -> None:
         number = last_number(self.folder, part) + 1
         file = file_with(number, record_files(self.folder / part))
         if file and number - file.first < ROWS_PER_FILE:
-            write_file(file.path, part, pa.concat_tables([read_file(file, part), row]), number)
+            self._write(file.path, part, pa.concat_tables([read_file(file, part), row]), number)
         else:
-            write_file(record_path(self.folder, part, number), part, row, number)
+            self._write(record_path(self.folder, part, number), part, row, number)
         self.added += 1
         if self.added == 1:  # a resumed run's command and label count once it has stored something
             _write_json(self._manifest, self.folder / MANIFEST)
@@ -134,8 +132,13 @@ class Store:
             rows = pa.concat_tables([earlier, rows])
         else:
             file = RecordFile(number, record_path(self.folder, part, number))
-        write_file(file.path, part, rows, number)
+        self._write(file.path, part, rows, number)
         self._last_files[part] = file
+
+    def _write(self, path: Path, part: str, rows: pa.Table, last: int) -> None:
+        # For each file, since a run may be suspended between an execution's files.
+        self._lock.require_held()
+        write_file(path, part, rows, last)
 
     def _store_environment(self, environment: dict[str, Any]) -> int:
         """Store the environment, unless this store has already, and return its number."""

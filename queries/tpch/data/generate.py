@@ -73,10 +73,10 @@ class Recipe:
         """Open the data set, writing it first unless it is there whole."""
         if not self.is_made():
             self.require_space()
-            with writing_to(self.folder), _lock(self.folder, progress):
+            with writing_to(self.folder), _lock(self.folder, progress) as lock:
                 if not self.is_made():  # another run may have written it meanwhile
                     self._clear()
-                    self._write(progress, executor)
+                    self._write(lock, progress, executor)
         return open_dataset(self.folder, self.sf)
 
     @property
@@ -121,7 +121,7 @@ class Recipe:
         for abandoned in self.folder.glob(f"{_DRAFT}*"):
             shutil.rmtree(abandoned, ignore_errors=True)
 
-    def _write(self, progress: Progress, executor: Executor | None) -> None:
+    def _write(self, lock: FolderLock, progress: Progress, executor: Executor | None) -> None:
         count = self._parts
         title = f"Generating SF {self.sf:g} {self.format}"
         parent = self.folder.absolute()
@@ -133,6 +133,7 @@ class Recipe:
                 written = executor.map(write, parts, f"{title} on the workers")
             else:
                 written = self._write_here(whole, progress, title)
+            lock.require_held()  # whoever took it over has removed the draft
             files = {name: path for each in written for name, path in each.items()}
             identities = {name: _size_and_time(path) for name, path in files.items()}
             with atomically(self.folder / _MANIFEST) as manifest:
