@@ -1,5 +1,6 @@
 """The network interfaces of hosts, and which of their networks is the fastest."""
 
+import math
 import socket
 from collections import defaultdict
 from collections.abc import Iterable, Mapping
@@ -17,6 +18,8 @@ _INTERNAL = ("docker", "br-", "podman", "cni", "virbr", "lxcbr", "usb", "idrac",
 # In Mb/s, for drivers that tell no speed. Only a clearly faster network should displace theirs.
 _ASSUMED_FOR_FABRIC = 40_000
 _ASSUMED_FOR_OTHERS = 10_000
+# More TLS handshakes at once would use up a trial's time, and a sound network would fail it.
+_MOST_PARTNERS = 32
 
 
 @dataclass(frozen=True)
@@ -116,6 +119,17 @@ def faster_than(present: Network, hosts: Mapping[str, list[Interface]]) -> list[
         if len(addresses) == len(hosts) and network not in shared:
             shared.append(network)
     return sorted(shared, key=lambda network: slowest(network).rank, reverse=True)
+
+
+def partners(host: str, hosts: Iterable[str]) -> list[str]:
+    """Return those that a host calls in a trial: all the others, or an even sample of many.
+
+    The next in order is always one, so no group of hosts can be cut off unnoticed.
+    """
+    ring = sorted(hosts)
+    own = ring.index(host)
+    others = ring[own + 1 :] + ring[:own]
+    return others[:: math.ceil(len(ring) / _MOST_PARTNERS)]
 
 
 def describe(network: Network) -> str:

@@ -5,7 +5,9 @@ import re
 import shutil
 import subprocess
 import sys
+from collections import Counter
 from dataclasses import replace
+from itertools import chain
 
 import pytest
 
@@ -61,6 +63,15 @@ def test_only_a_faster_network_that_every_host_has_is_tried(hosts, expected):
     present = {name: own[0] for name, own in by_name.items()}
     found = networks.faster_than(present, by_name)
     assert [sorted({each.name for each in network.values()}) for network in found] == expected
+
+
+@pytest.mark.parametrize(("count", "calls"), [(1, 0), (2, 1), (32, 31), (33, 16), (1000, 32)])
+def test_a_trial_calls_every_host_but_none_more_than_32_times(count, calls):
+    hosts = [f"n{at:04}" for at in range(count)]
+    called = [networks.partners(each, hosts) for each in hosts]
+    times = Counter(chain(*called))
+    assert {times[each] for each in hosts} == {len(each) for each in called} == {calls}
+    assert [each[0] for each in called[:-1]] == hosts[1:]
 
 
 def test_the_speed_of_ipoib_is_its_ports(tmp_path, monkeypatch):

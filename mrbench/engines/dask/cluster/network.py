@@ -72,7 +72,7 @@ def _choose(client: Client, delegates: dict[str, str], surveys: dict[str, _Surve
 
 
 def _trial(client: Client, delegates: dict[str, str], network: Network) -> str | None:
-    """Have each host call every other on this network, and return the first fault."""
+    """Have each host call its partners on this network, and return the first fault."""
     hosts = {address: host for host, address in delegates.items()}
     targets = _on_network(network, hosts)
     replies = client.run(

@@ -14,6 +14,8 @@ from distributed.comm.core import connect
 from distributed.comm.registry import backends
 from distributed.comm.tcp import TLSBackend, TLSConnector
 
+from mrbench.cluster.networks import partners
+
 _TRIAL_BYTES = 64 << 10  # more than a packet: where MTUs disagree, only small messages arrive
 
 _redirected: dict[str, str] = {}  # the address at which to call a worker, by its own
@@ -57,8 +59,9 @@ async def first_unreachable(
 ) -> str | None:
     """Return a worker that this one, which is among them, cannot call at the address given."""
     own_ip = get_address_host(targets[dask_worker.address])
-    trials = (_answers(target, own_ip, seconds, dask_worker) for target in targets.values())
-    answers = zip(targets, await asyncio.gather(*trials), strict=True)
+    called = partners(dask_worker.address, targets)
+    trials = (_answers(targets[each], own_ip, seconds, dask_worker) for each in called)
+    answers = zip(called, await asyncio.gather(*trials), strict=True)
     return next((address for address, has_answered in answers if not has_answered), None)
 
 
