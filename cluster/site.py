@@ -24,6 +24,8 @@ _MOST_THREADS = 16
 def default_threads(cores: int) -> int:
     """Return the threads of each worker on a node: the divisor of its cores that is nearest 8.
 
+    Nearness is by ratio, so 10 is nearer than 6.
+
     >>> [default_threads(cores) for cores in (4, 12, 20, 28, 128)]
     [4, 6, 10, 7, 8]
     """
