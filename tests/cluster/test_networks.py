@@ -159,6 +159,8 @@ def test_a_job_without_a_site_file_shuffles_over_the_fabric_into_its_own_disk(fa
     assert described["the network"] == "10 Gb/s InfiniBand"
     assert described["scratch"] == "$SLURM_TMPDIR"
     assert not any((fabric.folder / "disk").iterdir())
+    logs = [path.read_text() for path in fabric.folder.glob("out/logs/step-*.log")]
+    assert len(logs) == 2 and "died unexpectedly" not in "".join(logs)
     counter = "/sys/class/net/ib0/statistics/rx_bytes"
     received = fabric.run("srun", "--nodelist=n1,n2", "cat", counter).stdout.split()
     trials = 4 * cluster_network._TRIAL_BYTES

@@ -1,6 +1,7 @@
 """What starting, lending and probing a cluster need of its workers and their connections."""
 
 import asyncio
+import logging
 from collections.abc import Callable
 from typing import Any
 
@@ -19,6 +20,19 @@ def dask_setup(worker: Worker) -> None:
     """Prepare a worker. Dask calls this at its start, before any request is read."""
     worker.services.pop("dashboard").stop()
     _widen_connection_pool(worker)
+    _hide_false_death(worker)
+
+
+def _hide_false_death(worker: Worker) -> None:
+    """Keep "Worker process died unexpectedly" and its traceback out of a closed worker's log.
+
+    After the scheduler has closed a worker, Dask closes a queue that one of its threads reads.
+    """
+
+    def is_news(record: logging.LogRecord) -> bool:
+        return record.funcName != "watch_stop_q" or worker.status != Status.closed
+
+    logging.getLogger("distributed.nanny").addFilter(is_news)
 
 
 def _widen_connection_pool(worker: Worker) -> None:
