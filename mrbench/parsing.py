@@ -29,3 +29,12 @@ def number(
         kind = "a whole number" if whole else "a number"
         raise UsageError(f"--{option} must be {kind} from {least:g} to {most:g}, not {value!r}")
     return parsed
+
+
+def percentage(
+    option: str, value: float | str | None, default: float, least: float, most: float
+) -> float:
+    """Parse a value from `least` to `most` percent, and return it as a fraction, or the default."""
+    if value is None:
+        return default
+    return number(option, str(value).removesuffix("%"), least, most) / 100

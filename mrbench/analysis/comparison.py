@@ -13,17 +13,16 @@ from mrbench import shown
 from mrbench.analysis import comparison_notes, significance, statistics
 from mrbench.analysis.comparison_notes import BROKEN
 from mrbench.analysis.noise import RUN_NOISE, drift
-from mrbench.analysis.pairing import broken_queries, faults, pairing_keys, stage_times
+from mrbench.analysis.pairing import broken_queries, faults, moved_most, pairing_keys, stage_times
 from mrbench.analysis.runs import differences, require_same_work
 from mrbench.analysis.unfinished import noting_unfinished, unfinished_note
 from mrbench.analysis.verdicts import Verdict
 from mrbench.analysis.words import counted, query_list, unchecked_note
 from mrbench.analysis.workload import size_value
 from mrbench.errors import UsageError
-from mrbench.parsing import number
+from mrbench.parsing import percentage
 from mrbench.records.results import Results, Source, load
 
-_THRESHOLD = 10
 _COLUMNS: dict[str, Any] = {
     "query": "Int64",
     "seconds_base": float,
@@ -93,8 +92,8 @@ def compare(
 
     `threshold` is the slowdown that matters, and `noise` the least between runs, in percent.
     """
-    threshold = number("threshold", _percent(threshold, _THRESHOLD), 1, 1000) / 100
-    least_noise = number("noise", _percent(noise, 100 * RUN_NOISE), 0, 100) / 100
+    threshold = percentage("threshold", threshold, significance.THRESHOLD, 1, 1000)
+    least_noise = percentage("noise", noise, RUN_NOISE, 0, 100)
     base, new = load(base), load(new)
     for run in (base, new):
         run.timed()  # refuses a streams run
@@ -129,10 +128,6 @@ def compare(
     return Comparison(base, new, table, differences(base, new, paired, keys), notes, conclusion)
 
 
-def _percent(value: float | str | None, default: float) -> float | str:
-    return default if value is None else str(value).removesuffix("%")
-
-
 def _timed_sizes(run: Results) -> str:
     sizes = set(statistics.fully_timed(run.queries)["sf"])
     return ", ".join(size_value(sf, run.catalog) for sf in sorted(sizes)) or "none"
@@ -158,22 +153,8 @@ def _judge(
     for pair in pairs:
         rows = test.judge_point(pair.base, pair.new, noise)
         changes = stage_times(new, pair.new).sub(stage_times(base, pair.base), fill_value=0)
-        moved = pd.DataFrame([_moved_most(changes, row) for _, row in rows.iterrows()])
+        moved = pd.DataFrame([moved_most(changes, row) for _, row in rows.iterrows()])
         yield rows.join(moved).assign(**pair.point)
-
-
-def _moved_most(changes: pd.DataFrame, row: pd.Series) -> dict[str, Any]:
-    """Return the stage and the component that changed most in the direction of the row's ratio."""
-    sign = 1 if row["ratio"] >= 1 else -1
-    is_total = pd.isna(row["query"])
-    stages = changes.sum().to_frame("").T if is_total else pd.DataFrame(changes.xs(row["query"]))
-    stage = stages.iloc[(sign * stages.sum(axis="columns")).argmax()]
-    component = str((sign * stage).idxmax())
-    return {
-        "stage": stage.name,
-        "component": component.removesuffix("_s"),
-        "moved_s": stage[component],
-    }
 
 
 def _not_compared(executions: pd.DataFrame, table: pd.DataFrame, keys: list[str]) -> pd.DataFrame:

@@ -21,14 +21,8 @@ def conclusion(
 ) -> Verdict:
     """Sum up the rows' verdicts. Any of the `caveats` also keeps the level from being good."""
     rows = dict(iter(table.groupby("verdict")))
-    faults = [
-        f"Regression: what passed before {words}: {_listed(rows[status])}."
-        for status, words in BROKEN.items()
-        if status in rows
-    ]
-    if "slower" in rows:
-        faults.append(_change("Slower", rows["slower"], catalog))
-    found = [_change("Faster", rows["faster"], catalog)] if "faster" in rows else []
+    faults = regressions(table, catalog)
+    found = [change("Faster", rows["faster"], catalog)] if "faster" in rows else []
     if faults:
         return Verdict(" ".join(faults + found + caveats), "bad")
     if rows.keys() == {"unclear"}:
@@ -39,7 +33,7 @@ def conclusion(
         return Verdict(" ".join([text, *caveats]), "unsure")
     if "unclear" in rows:
         found.append(
-            f"Cannot tell for {_listed(rows['unclear'])}. Among the rest, no slowdown passes the "
+            f"Cannot tell for {listed(rows['unclear'])}. Among the rest, no slowdown passes the "
             f"{threshold:.0%} threshold."
         )
     elif "same" in rows:
@@ -51,7 +45,21 @@ def conclusion(
     return Verdict(" ".join(found + caveats), "unsure" if caveats or "unclear" in rows else "good")
 
 
-def _listed(rows: pd.DataFrame) -> str:
+def regressions(table: pd.DataFrame, catalog: Catalog) -> list[str]:
+    """Say which rows no longer pass, and which are slower."""
+    rows = dict(iter(table.groupby("verdict")))
+    found = [
+        f"Regression: what passed before {words}: {listed(rows[status])}."
+        for status, words in BROKEN.items()
+        if status in rows
+    ]
+    if "slower" in rows:
+        found.append(change("Slower", rows["slower"], catalog))
+    return found
+
+
+def listed(rows: pd.DataFrame) -> str:
+    """Name the rows' queries, and their total if it is among them."""
     names = [query_list(rows["query"].dropna())] if rows["query"].notna().any() else []
     if rows["query"].isna().any():
         names.append("the total")
@@ -64,20 +72,21 @@ def _largest_change(rows: pd.DataFrame, catalog: Catalog) -> str:
     if len(rows[[key for key in POINT if key in rows]].drop_duplicates()) > 1:
         name += f" at {place_name(row, catalog)}"
     words = f"{name} takes {row['ratio']:.2f} times as long"
-    return words if pd.isna(row["low"]) else f"{words} ({row['low']:.2f} to {row['high']:.2f})"
+    return words if pd.isna(row.get("low")) else f"{words} ({row['low']:.2f} to {row['high']:.2f})"
 
 
-def _change(direction: str, rows: pd.DataFrame, catalog: Catalog) -> str:
+def change(direction: str, rows: pd.DataFrame, catalog: Catalog) -> str:
+    """Say which rows are `Slower` or `Faster`, and the largest ratio among them."""
     if rows["query"].nunique(dropna=False) == 1:
         return f"{direction}: {_largest_change(rows, catalog)}."
-    return f"{direction}: {_listed(rows)}. Most of all, {_largest_change(rows, catalog)}."
+    return f"{direction}: {listed(rows)}. Most of all, {_largest_change(rows, catalog)}."
 
 
 def reasons(table: pd.DataFrame) -> Iterator[str]:
     """Say why each query that passed before has no time now."""
     broken = table[table["verdict"].isin(BROKEN)].drop_duplicates(["query", "verdict"])
     for reason, rows in broken.groupby("reason", sort=False):
-        yield f"In the new run, {_listed(rows)}: {textwrap.shorten(str(reason), 300)}"
+        yield f"In the new run, {listed(rows)}: {textwrap.shorten(str(reason), 300)}"
 
 
 def precision(table: pd.DataFrame, noise: float, assumed: bool) -> Iterator[str]:
@@ -97,7 +106,7 @@ def precision(table: pd.DataFrame, noise: float, assumed: bool) -> Iterator[str]
         half = int(needed.quantile(0.5, interpolation="higher"))
         fewer = f", or {half} for half of them" if half < needed.max() else ""
         yield (
-            f"Too few repeats to tell for {_listed(unclear[decidable])}: both runs need --repeat "
+            f"Too few repeats to tell for {listed(unclear[decidable])}: both runs need --repeat "
             f"{needed.max()}{fewer}."
         )
     if not decidable.all():
@@ -105,6 +114,6 @@ def precision(table: pd.DataFrame, noise: float, assumed: bool) -> Iterator[str]
             "lower --noise, if like runs differ by less" if assumed else "find a quieter machine"
         )
         yield (
-            f"For {_listed(unclear[~decidable])} no count of repeats up to 100 would tell, given "
+            f"For {listed(unclear[~decidable])} no count of repeats up to 100 would tell, given "
             f"the noise between runs: {remedy}."
         )

@@ -1,5 +1,7 @@
 """What runs are set against each other by: their points, their faults and their stages' times."""
 
+from typing import Any
+
 import pandas as pd
 
 from mrbench.analysis import statistics
@@ -53,3 +55,17 @@ def stage_times(results: Results, timed: pd.DataFrame) -> pd.DataFrame:
     known = pd.concat([stages, driver]).groupby(["query", "stage"])[list(COMPONENTS)].median()
     unknown = timed.assign(stage="no known stage").groupby(["query", "stage"])["unexplained_s"]
     return pd.concat([known, unknown.median()]).fillna(0)
+
+
+def moved_most(changes: pd.DataFrame, row: pd.Series) -> dict[str, Any]:
+    """Return the stage and the component that changed most in the direction of the row's ratio."""
+    sign = 1 if row["ratio"] >= 1 else -1
+    is_total = pd.isna(row["query"])
+    stages = changes.sum().to_frame("").T if is_total else pd.DataFrame(changes.xs(row["query"]))
+    stage = stages.iloc[(sign * stages.sum(axis="columns")).argmax()]
+    component = str((sign * stage).idxmax())
+    return {
+        "stage": stage.name,
+        "component": component.removesuffix("_s"),
+        "moved_s": stage[component],
+    }

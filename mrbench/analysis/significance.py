@@ -9,6 +9,7 @@ from scipy.special import stdtrit
 
 from mrbench.analysis.noise import ASSUMED_SPREAD, REPEATS_PER_OUTLIER, error_of_median, spread
 
+THRESHOLD = 0.10  # the least slowdown that matters, unless the user says otherwise
 _ALPHA = 0.05  # the chance that any interval of a comparison misses, on either side
 _PRIOR_DEGREES = 4  # of freedom: the weight of the other queries' variance in each one's own
 _RULED_OUT = 2.5  # "same" rules out a slowdown of this many thresholds
