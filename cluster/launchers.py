@@ -1,31 +1,23 @@
 """The two ways to start a node's workers: as a job of their own, or inside an allocation."""
 
 import os
-import re
 import secrets
 import signal
 import subprocess
 import time
-from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Protocol
 
 from mrbench import signals
-from mrbench.cluster import job_limits, jobs, memory, whole_nodes
-from mrbench.cluster.allocation import ALLOCATIONS, Allocation
-from mrbench.cluster.schedulers import SCHEDULERS, JobHandle, JobState, Request
-from mrbench.cluster.schedulers.base import clock
+from mrbench.cluster import job_limits, jobs
+from mrbench.cluster.allocation import Allocation
+from mrbench.cluster.schedulers import JobHandle, JobState, Request
 from mrbench.cluster.site import Site
 from mrbench.cluster.step import step_script
 from mrbench.errors import SiteError
 from mrbench.files import writing_to
-from mrbench.obstacles import REFUSING, Obstacles
-from mrbench.progress import Progress
-
-DEFAULT_WALLTIME = 3600
 
 
 class Launcher(Protocol):
@@ -52,65 +44,6 @@ class Launcher(Protocol):
 
     def deadline(self, started: float) -> float | None:
         """Return when the walltime of a node that started at this time ends."""
-
-
-def request_for(
-    site: Site, nodes: int, progress: Progress, obstacles: Obstacles = REFUSING
-) -> Request:
-    """Return the request for one node's job. Refuse a queue with fewer than `nodes` nodes."""
-    for note in site.notes:
-        progress.note(note)
-    with obstacles.check():
-        whole_nodes.require_before_queueing(site, progress)
-    with obstacles.check():
-        memory.require_in_jobs(site)
-    walltime = site.walltime or _walltime_among_resources(site) or DEFAULT_WALLTIME
-    if queue := SCHEDULERS[site.scheduler].queue(site):
-        with obstacles.check():
-            if nodes > queue.nodes:
-                raise SiteError(
-                    f"queue {queue.name} has {queue.nodes} nodes, so {nodes} would never start: "
-                    "lower --nodes, or set another `queue`"
-                )
-        if queue.walltime and queue.walltime < walltime:
-            walltime = queue.walltime
-            progress.note(f"Walltime is {clock(walltime)}, the limit of queue {queue.name}")
-    _warn_of_outages(site, nodes, progress)
-    # The suffix tells this run's jobs from all others. PBS allows 15 characters in all.
-    request = Request(f"{site.job_name}-{secrets.token_hex(3)}", walltime)
-    scheduler = SCHEDULERS[site.scheduler]
-    if overruled := scheduler.overruled_variables(scheduler.header(site, request)):
-        progress.note(f"Ignoring {', '.join(overruled)}, which would override the job's script")
-    return request
-
-
-def _warn_of_outages(site: Site, nodes: int, progress: Progress) -> None:
-    outages = SCHEDULERS[site.scheduler].node_outages(site)
-    usable = outages.count(None)
-    if usable < min(nodes, len(outages)):
-        causes = Counter(filter(None, outages))
-        listed = ", ".join(f"{count} {state}" for state, count in causes.items())
-        progress.note(
-            f"Warning: {usable} of {len(outages)} nodes can take jobs ({listed}), "
-            f"and this run needs {nodes}. It will wait until more return"
-        )
-
-
-def driver_request(site: Site, request: Request, nodes: int) -> Request:
-    """Return the request for the job from `submit`, given that for one node's.
-
-    It holds every node where it can, so that a sweep queues once. Else it submits the workers.
-    """
-    scheduler = SCHEDULERS[site.scheduler]
-    if site.scheduler in ALLOCATIONS and (nodes == 1 or scheduler.spans_nodes(site)):
-        return replace(request, nodes=nodes, resumes=True)
-    return replace(request, resumes=True, driver_only=True)
-
-
-def _walltime_among_resources(site: Site) -> int | None:
-    """Return the walltime in a resource_spec, which our own directive would override."""
-    found = re.search(r"(?:^|,)(?:walltime|h_rt)=([\d:]+)", site.resource_spec or "")
-    return SCHEDULERS[site.scheduler].parse_walltime(found[1]) if found else None
 
 
 class QueueLauncher:

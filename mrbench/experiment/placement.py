@@ -12,7 +12,8 @@ from mrbench.cgroups import usable_cores
 from mrbench.cluster import job_limits, memory
 from mrbench.cluster.allocation import Allocation, current_allocation
 from mrbench.cluster.driver_job import DriverJob
-from mrbench.cluster.launchers import QueueLauncher, StepLauncher, request_for
+from mrbench.cluster.launchers import QueueLauncher, StepLauncher
+from mrbench.cluster.requests import request_for
 from mrbench.cluster.schedulers.base import Request, clock
 from mrbench.cluster.site import Site
 from mrbench.engines.base import Engine

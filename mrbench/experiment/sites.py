@@ -6,7 +6,7 @@ from pathlib import Path
 
 from mrbench import signals
 from mrbench.cluster.job_limits import require_job_for_each
-from mrbench.cluster.launchers import request_for
+from mrbench.cluster.requests import request_for
 from mrbench.cluster.schedulers import SCHEDULERS
 from mrbench.cluster.site import Site
 from mrbench.engines.dask.cluster import probes

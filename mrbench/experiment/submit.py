@@ -14,7 +14,7 @@ from pydantic_core import to_jsonable_python
 from mrbench.analysis.planning import RunPlan
 from mrbench.checks.postgres import Server
 from mrbench.cluster import job_limits, jobs
-from mrbench.cluster.launchers import driver_request
+from mrbench.cluster.requests import driver_request
 from mrbench.cluster.schedulers import SCHEDULERS
 from mrbench.cluster.scripts import driver_commands
 from mrbench.errors import UsageError

@@ -10,7 +10,8 @@ import pytest
 import mrbench
 from mrbench.cluster import jobs, scripts
 from mrbench.cluster.allocation import current_allocation
-from mrbench.cluster.launchers import StepLauncher, driver_request, request_for
+from mrbench.cluster.launchers import StepLauncher
+from mrbench.cluster.requests import driver_request, request_for
 from mrbench.cluster.schedulers import SCHEDULERS
 from mrbench.cluster.sitefile import parse_site
 from mrbench.files import log_tail

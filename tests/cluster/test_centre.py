@@ -10,7 +10,8 @@ import pytest
 from mrbench.cluster import job_limits, pool
 from mrbench.cluster.allocation import current_allocation
 from mrbench.cluster.job_limits import JobLimit, job_limit
-from mrbench.cluster.launchers import QueueLauncher, request_for
+from mrbench.cluster.launchers import QueueLauncher
+from mrbench.cluster.requests import request_for
 from mrbench.cluster.sitefile import parse_site
 from mrbench.errors import SiteError
 from mrbench.progress import Progress

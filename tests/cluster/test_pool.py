@@ -10,8 +10,9 @@ import pytest
 
 from mrbench.cluster import jobs, keys, pool, scripts
 from mrbench.cluster.daemons import Host
-from mrbench.cluster.launchers import QueueLauncher, request_for
+from mrbench.cluster.launchers import QueueLauncher
 from mrbench.cluster.node import Node
+from mrbench.cluster.requests import request_for
 from mrbench.cluster.sitefile import parse_site
 from mrbench.errors import MrbenchError, SiteError
 from mrbench.progress import Progress

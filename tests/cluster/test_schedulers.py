@@ -11,7 +11,7 @@ import dask
 import pytest
 
 from mrbench.cluster import schedulers, scripts
-from mrbench.cluster.launchers import request_for
+from mrbench.cluster.requests import request_for
 from mrbench.cluster.schedulers import SCHEDULERS, JobHandle, Request
 from mrbench.cluster.sitefile import parse_site
 from mrbench.engines.dask.cluster.batch import worker_commands

@@ -8,7 +8,7 @@ import pytest
 
 import mrbench
 from mrbench.cluster import jobs
-from mrbench.cluster.launchers import request_for
+from mrbench.cluster.requests import request_for
 from mrbench.cluster.schedulers import Request
 from mrbench.cluster.sitefile import parse_site
 from mrbench.errors import SiteError
