@@ -10,7 +10,6 @@ import time
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from mrbench.cluster.allocation import ALLOCATIONS
 from mrbench.cluster.schedulers import SCHEDULERS
 from mrbench.cluster.schedulers.base import user
 from mrbench.cluster.site import Site
@@ -94,7 +93,7 @@ class PartialStart:
 
 
 def _advice(site: Site) -> str:
-    if site.scheduler in ALLOCATIONS and SCHEDULERS[site.scheduler].spans_nodes(site):
+    if SCHEDULERS[site.scheduler].why_not_one_job(site) is None:
         return (
             "hold all nodes in one job, with `mrbench submit` or by working inside a job of your "
             "own, or ask for fewer"

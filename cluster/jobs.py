@@ -16,7 +16,7 @@ from urllib.parse import quote
 from mrbench import signals
 from mrbench.cluster import keys
 from mrbench.cluster.schedulers import SCHEDULERS, JobHandle, JobState, Request
-from mrbench.cluster.schedulers.base import GONE, NoJobId
+from mrbench.cluster.schedulers.base import GONE, JOB_FOR_EACH_NODE, NoJobId
 from mrbench.cluster.site import Site
 from mrbench.errors import MrbenchError, UsageError
 from mrbench.files import atomically, writing_to
@@ -50,6 +50,8 @@ def submit(
         try:
             handle = replace(scheduler.submit(site, request, script), driver=sought.driver)
         except NoJobId as reply:
+            if request.nodes > 1 and scheduler.launcher:
+                reply.add_note(f"If a job of several nodes is not allowed, {JOB_FOR_EACH_NODE}")
             handle = _found_by_name(sought, reply, folder, min(_LISTING_LAG_S, site.queue_timeout))
         else:
             handle = _as_listed(_expected(handle))

@@ -26,6 +26,8 @@ class Launcher(Protocol):
     kind: str
     #: The nodes that are allocated whether they work or not; 0 if each has a job of its own.
     reserved: int
+    #: What else to try if a node does not start. It may be empty.
+    advice: str
 
     def start(self, node: str, commands: list[str]) -> None:
         """Have a node run these shell commands, now or when the queue allows."""
@@ -51,6 +53,7 @@ class QueueLauncher:
 
     kind = "jobs"
     reserved = 0
+    advice = ""
 
     def __init__(self, site: Site, request: Request, folder: Path) -> None:
         self._site = site
@@ -99,6 +102,7 @@ class StepLauncher:
         self._has_stopped = False
         self._free = allocation.hosts()
         self.reserved = len(self._free)
+        self.advice = allocation.launch_advice()
         self._hosts: dict[str, str] = {}
         self._steps: dict[str, subprocess.Popen[bytes]] = {}
 

@@ -10,6 +10,7 @@ memory: 60GiB
 # account: myproject
 # group: mygroup
 # walltime: "01:00:00"
+# one_job: false                  # a job for each node from `submit`, if llspawn.stdio fails
 
 # Keywords to add, and parts of our own to leave out. `# @ queue` always stays last.
 # job_extra_directives:

@@ -9,6 +9,7 @@ memory: 60GiB
 # queue: normal
 # project: myproject
 # walltime: "01:00:00"
+# one_job: false                  # a job for each node from `submit`, if blaunch fails
 
 # lsf_units: mb                   # of -M; default: LSF_UNIT_FOR_LIMITS in lsf.conf, or else kb
 # use_stdin: true                 # `bsub < script`; false for `bsub script`

@@ -9,6 +9,7 @@ memory: 60GiB
 # queue: workq
 # account: myproject
 # walltime: "01:00:00"
+# one_job: false                  # a job for each node from `submit`, if pbsdsh fails
 
 # A resource_spec is one node's, such as select=1:ncpus=16:model=rome. `submit` changes its count.
 # Torque has neither select= nor place=, so it needs these:

@@ -237,7 +237,8 @@ class NodePool(Generic[D]):
             fault = f"ran, {no_route}"
         else:
             fault = f"ended at its start: {node.state.text}"
-        return SiteError(f"{self._launcher.label(node.name)} {fault}.\n{tail}")
+        lines = [f"{self._launcher.label(node.name)} {fault}.", tail, self._launcher.advice]
+        return SiteError("\n".join(filter(None, lines)))
 
     def _check_hosts(self) -> None:
         """Refuse nodes that share a host, or whose host is smaller than the site says."""

@@ -59,14 +59,16 @@ def _warn_of_outages(site: Site, nodes: int, progress: Progress) -> None:
         )
 
 
-def driver_request(site: Site, request: Request, nodes: int) -> Request:
+def driver_request(site: Site, request: Request, nodes: int, progress: Progress) -> Request:
     """Return the request for the job from `submit`, given that for one node's.
 
     It holds every node where it can, so that a sweep queues once. Else it submits the workers.
     """
-    scheduler = SCHEDULERS[site.scheduler]
-    if site.scheduler in ALLOCATIONS and (nodes == 1 or scheduler.spans_nodes(site)):
-        return replace(request, nodes=nodes, resumes=True)
+    if site.scheduler in ALLOCATIONS:
+        reason = SCHEDULERS[site.scheduler].why_not_one_job(site)
+        if nodes == 1 or reason is None:
+            return replace(request, nodes=nodes, resumes=True)
+        progress.note(f"Each node gets its own job, which a compute node must submit: {reason}")
     return replace(request, resumes=True, driver_only=True)
 
 

@@ -173,6 +173,7 @@ class Site(BaseModel):
     ncpus: int | None = Field(None, ge=1, le=4096, description=_COUNT)
     mem: Size | None = Field(None, description=_SIZE)
     lsf_units: Literal["kb", "mb", "gb", "tb"] | None = Field(None, description="kb, mb, gb or tb")
+    one_job: bool | None = Field(None, description="true or false")
     use_stdin: bool = Field(True, description="true or false")
     disk: Size = Field(10 << 30, description=_SIZE)
     submit_command_extra: Arguments = Field([], description=_LINES)

@@ -24,8 +24,11 @@ def current_allocation(site: Site | None, nodes: int) -> Allocation | None:
         allocation = kind.current()
         if allocation is None:
             continue
-        # Outside Slurm, a job of one host may be a user's shell or a driver that submits the
-        # workers' jobs. It is for workers only if `submit` asked for just that node.
-        if name == "slurm" or len(allocation.hosts()) > 1 or (submitted_at() and nodes == 1):
+        if name == "slurm":
+            return allocation
+        if len(allocation.hosts()) > 1:
+            return None if site and site.one_job is False else allocation
+        # A job of one host may be a user's shell, or a driver that submits the workers' jobs.
+        if submitted_at() and nodes == 1:
             return allocation
     return None

@@ -10,8 +10,11 @@ from typing import ClassVar, Self
 import psutil
 
 from mrbench.cgroups import usable_memory
+from mrbench.cluster.schedulers import SCHEDULERS
+from mrbench.cluster.schedulers.base import JOB_FOR_EACH_NODE
 from mrbench.cluster.scripts import START_VARIABLE
 from mrbench.cluster.site import Site
+from mrbench.errors import SiteError
 
 
 def submitted_at() -> float | None:
@@ -51,6 +54,10 @@ class Allocation:
     def launch(self, host: str, script: Path, name: str) -> list[str]:
         """Return the command that runs a bash script on a host, and ends when the script does."""
         raise NotImplementedError
+
+    def launch_advice(self) -> str:
+        """Return what to do if a step does not start, where there is another way."""
+        return ""
 
     def cores(self) -> int | None:
         """Return the job's cores on each host, if known. Hardware threads do not count."""
@@ -98,11 +105,22 @@ class FixedAllocation(Allocation):
     def launch(self, host: str, script: Path, name: str) -> list[str]:
         command = ["/bin/bash", str(script)]
         # A job of one node needs no launcher, and may have none.
-        return command if self.hosts() == [host] else self.remotely(host, command)
+        if self.hosts() == [host]:
+            return command
+        scheduler = SCHEDULERS[self.scheduler]
+        launcher = scheduler.launcher_path()
+        if launcher is None:
+            raise SiteError(f"{self} has no {scheduler.launcher} on PATH: {JOB_FOR_EACH_NODE}")
+        return self.remotely(launcher, host, command)
 
-    def remotely(self, host: str, command: list[str]) -> list[str]:
-        """Return the command with which the batch system runs this one on a host."""
+    def remotely(self, launcher: str, host: str, command: list[str]) -> list[str]:
+        """Return the command with which the launcher runs this one on a host."""
         raise NotImplementedError
+
+    def launch_advice(self) -> str:
+        if len(self.hosts()) == 1:
+            return ""
+        return f"If {SCHEDULERS[self.scheduler].launcher} is at fault, {JOB_FOR_EACH_NODE}"
 
     def cores(self) -> int | None:
         # Whether a slot is a core or a hardware thread is each centre's choice.

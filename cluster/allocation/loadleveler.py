@@ -22,7 +22,7 @@ class LoadLevelerAllocation(FixedAllocation):
         slots = listed_in("LOADL_HOSTFILE") or tuple(listed) or (os.uname().nodename,)
         return cls(id, cpus=None, slots=slots)  # a task may have any number of CPUs
 
-    def remotely(self, host: str, command: list[str]) -> list[str]:
+    def remotely(self, launcher: str, host: str, command: list[str]) -> list[str]:
         # poe starts all of a job's tasks at once, so it could not restart one node. This needs
         # `job_type = MPICH`. As with ssh, a shell reads the command.
-        return ["llspawn.stdio", host, shlex.join(command)]
+        return [launcher, host, shlex.join(command)]

@@ -31,7 +31,7 @@ class LSFAllocation(FixedAllocation):
         deadline = time.time() + int(left[1]) * 3600 + int(left[2]) * 60 if left else None
         return cls(id, cpus, deadline=deadline, slots=tuple(slots))
 
-    def remotely(self, host: str, command: list[str]) -> list[str]:
+    def remotely(self, launcher: str, host: str, command: list[str]) -> list[str]:
         # By default, one task's crash ends the whole job. As with ssh, a shell reads the command.
         tolerant = ["env", "LSB_DJOB_RTASK_GONE_ACTION=IGNORE_TASKCRASH"]
-        return [*tolerant, "blaunch", "-n", host, shlex.join(command)]
+        return [*tolerant, launcher, "-n", host, shlex.join(command)]

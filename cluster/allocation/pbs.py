@@ -38,9 +38,9 @@ class PBSAllocation(FixedAllocation):
     def memory(self) -> int | None:
         return self.memory_each
 
-    def remotely(self, host: str, command: list[str]) -> list[str]:
+    def remotely(self, launcher: str, host: str, command: list[str]) -> list[str]:
         # Only Torque's takes a host's name. Both count the lines of the node file.
-        return ["pbsdsh", "-n", str(self.slots.index(host)), "--", *command]
+        return [launcher, "-n", str(self.slots.index(host)), "--", *command]
 
 
 def _seconds(group: str, job: str) -> int:

@@ -3,6 +3,7 @@
 import copy
 import os
 import re
+import shutil
 import subprocess
 from collections.abc import Sequence
 from dataclasses import dataclass, field
@@ -13,6 +14,8 @@ import psutil
 
 from mrbench.cluster.site import Site
 from mrbench.errors import SiteError, UsageError
+
+JOB_FOR_EACH_NODE = "`one_job: false` in the site file gives each node a job of its own"
 
 _DRIVER_MEMORY = 4 << 30
 # After such an error, the request may have arrived and only the answer been lost.
@@ -93,6 +96,8 @@ class Scheduler:
     keys: ClassVar[set[str]]  # the site keys that not all systems have
     submit_command: ClassVar[str]
     cancel_command: ClassVar[str]
+    # Runs a command on another host of a job, if that is a part which a centre may not have.
+    launcher: ClassVar[str] = ""
     # Finds `job_id` in the reply to a submission. Match the whole sentence: sites add banners.
     job_id_pattern: ClassVar[str]
     # The starts of the names of variables that would change how its commands read or reply.
@@ -114,9 +119,32 @@ class Scheduler:
         """Return the directives of a job's script."""
         raise NotImplementedError
 
-    def spans_nodes(self, site: Site) -> bool:
+    def why_not_one_job(self, site: Site) -> str | None:
+        """Return why several nodes are not to be asked for in one job, or None if they are."""
+        if site.one_job is False:
+            return "the site has `one_job: false`"
+        if not self._spans_nodes(site):
+            return "the site's request for one node cannot be multiplied"
+        if not site.one_job and (risk := self._risk_of_one_job(site)):
+            return f"{risk}. To try one job all the same, set `one_job: true`"
+        return None
+
+    def _spans_nodes(self, site: Site) -> bool:
         """Tell whether `header` can ask for several nodes and keep all that the site says."""
         return False
+
+    def _risk_of_one_job(self, site: Site) -> str | None:
+        """Return what would probably make a job of several nodes fail at this centre."""
+        # A plan may be made on a host that has none of the system's commands.
+        if self.launcher and shutil.which(self.submit_command) and not self.launcher_path():
+            return f"this host has no {self.launcher} to start workers in one job"
+        return None
+
+    def launcher_path(self) -> str | None:
+        """Return the launcher's file. Only some of a system's commands may have links on PATH."""
+        submit = shutil.which(self.submit_command)
+        installed = submit and shutil.which(self.launcher, path=Path(submit).resolve().parent)
+        return shutil.which(self.launcher) or installed
 
     def states(self, handles: Sequence[JobHandle]) -> list[JobState | None]:
         """Return each job's state, from one call, or None if the queue did not answer."""

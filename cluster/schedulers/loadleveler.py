@@ -89,8 +89,9 @@ class LoadLeveler(Scheduler):
     name = "loadleveler"
     unique_command = submit_command = LoadLevelerJob.submit_command
     cancel_command = LoadLevelerJob.cancel_command
+    launcher = "llspawn.stdio"
     job_variable = "LOADL_STEP_ID"
-    keys: ClassVar = {"account", "group"}
+    keys: ClassVar = {"account", "group", "one_job"}
     job_id_pattern = LoadLevelerJob.job_id_regexp
 
     def header(self, site: Site, request: Request) -> str:
@@ -106,7 +107,7 @@ class LoadLeveler(Scheduler):
         header = header.replace("job_type = parallel", "job_type = MPICH")
         return re.sub(r"(?m)^# @ node = 1$", f"# @ node = {request.nodes}", header)
 
-    def spans_nodes(self, site: Site) -> bool:
+    def _spans_nodes(self, site: Site) -> bool:
         lines = self.header(site, Request(site.job_name, 60)).splitlines()
         extra = "\n".join(site.job_extra_directives)
         shapes_the_job = re.search(r"(?im)^\s*(job_type|node|total_tasks|blocking)\s*=", extra)

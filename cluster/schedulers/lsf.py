@@ -1,7 +1,9 @@
 """IBM Spectrum LSF."""
 
+import os
 import re
 import subprocess
+from contextlib import suppress
 from pathlib import Path
 from typing import ClassVar
 
@@ -23,8 +25,9 @@ class LSF(Scheduler):
     name = "lsf"
     unique_command = submit_command = "bsub"
     cancel_command = "bkill"
+    launcher = "blaunch"
     job_variable = "LSB_JOBID"
-    keys: ClassVar = {"project", "ncpus", "mem", "lsf_units", "use_stdin"}
+    keys: ClassVar = {"project", "ncpus", "mem", "lsf_units", "use_stdin", "one_job"}
     job_id_pattern = r"^Job <(?P<job_id>\d+)> is submitted"
     dropped_variables = ("BSUB_QUIET", "BSUB_CHK_RESREQ")  # no reply, and no submission
     delivers_logs_late = True
@@ -45,7 +48,7 @@ class LSF(Scheduler):
         header = directives(dask_jobqueue.lsf.LSFJob, options)
         return header if request.nodes == 1 else _widened(header, request.nodes)
 
-    def spans_nodes(self, site: Site) -> bool:
+    def _spans_nodes(self, site: Site) -> bool:
         header = self.header(site, Request(site.job_name, 60))
         counts = set(re.findall(_SLOTS, header))
         if len(counts) != 1 or "-nnodes" in header:
@@ -53,6 +56,13 @@ class LSF(Scheduler):
         spans = set(re.findall(r"span\[(.*?)\]", header))
         is_skipped = any("span" in part for part in site.job_directives_skip)
         return spans <= {"hosts=1", f"ptile={counts.pop()}"} and bool(spans or not is_skipped)
+
+    def _risk_of_one_job(self, site: Site) -> str | None:
+        # -M is not multiplied, since other centres apply it to each host or to each process.
+        setting = _setting_that_sums_memory()
+        if setting and "#BSUB -M" in self.header(site, Request(site.job_name, 60)):
+            return f"with {setting}, all nodes of one job together would get one node's memory"
+        return super()._risk_of_one_job(site)
 
     def node_outages(self, site: Site) -> list[str | None]:
         reply = self.call("bhosts", "-w", "-X")
@@ -75,6 +85,15 @@ class LSF(Scheduler):
         if site.use_stdin:
             return self.call("bsub", cwd=script.parent, input=script.read_text())
         return self.call("bsub", f"./{script.name}", cwd=script.parent)
+
+
+def _setting_that_sums_memory() -> str | None:
+    """Return the setting in lsf.conf, if any, that makes -M a limit on a whole job."""
+    with suppress(OSError):
+        text = Path(os.environ.get("LSF_ENVDIR", "/etc"), "lsf.conf").read_text(errors="replace")
+        if found := re.search(r'(?m)^\s*(LSB_JOB_MEMLIMIT|LSB_MEMLIMIT_ENFORCE)="?[yY]', text):
+            return found[1]
+    return None
 
 
 def _state(code: str, name: str) -> JobState:

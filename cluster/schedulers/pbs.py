@@ -20,8 +20,9 @@ class PBS(Scheduler):
     unique_command = "pbsnodes"
     submit_command = "qsub"
     cancel_command = "qdel"
+    launcher = "pbsdsh"
     job_variable = "PBS_JOBID"
-    keys: ClassVar = {"account", "resource_spec"}
+    keys: ClassVar = {"account", "resource_spec", "one_job"}
     # Only with its server: a bare number may be a banner's, so that job is found by its name.
     job_id_pattern = r"^(?:Request )?(?P<job_id>\d+\.[A-Za-z][\w.-]*)(?: submitted to .*|\s*)$"
     dropped_variables = ("PBS_DPREFIX",)  # with it, qsub would read none of our directives
@@ -40,7 +41,7 @@ class PBS(Scheduler):
         change = _shrunk if request.driver_only else partial(_widened, nodes=request.nodes)
         return re.sub(r"(?<= -l).*", lambda resources: change(resources[0]), header)
 
-    def spans_nodes(self, site: Site) -> bool:
+    def _spans_nodes(self, site: Site) -> bool:
         header = self.header(site, Request(site.job_name, 60))
         return bool(re.search(_ONE_NODE, header, re.MULTILINE)) and not re.search(_PACKED, header)
 

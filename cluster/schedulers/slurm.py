@@ -68,7 +68,7 @@ class Slurm(Scheduler):
         options["job_mem"] = site.job_mem or f"{site.memory >> 20}M"
         return directives(dask_jobqueue.slurm.SLURMJob, options)
 
-    def spans_nodes(self, site: Site) -> bool:
+    def _spans_nodes(self, site: Site) -> bool:
         return True
 
     def where(self, site: Site, reply: re.Match[str] | None = None) -> tuple[str, ...]:

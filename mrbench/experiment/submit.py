@@ -92,7 +92,7 @@ def submit(given: SubmitOptions) -> Submission:
     schedules: list[Schedule] = [Sweep(experiment), Peers(experiment)]
     if isinstance(options, StreamsOptions):
         schedules = [Streams(experiment, options)]  # which refuses update sets before the queue
-    request = driver_request(site, request, max(nodes))
+    request = driver_request(site, request, max(nodes), progress)
     if request.driver_only:
         with obstacles.check():
             job_limits.require_job_for_each(site, max(nodes), driver_has_job=True)

@@ -27,7 +27,7 @@ _SITE_KEYS_WITHOUT_EFFECT = {
     *("walltime", "queue_timeout", "startup_timeout", "death_timeout"),
     *("job_name", "account", "project", "group"),
     *("cache", "local_directory", "log_directory", "shared_temp_directory", "disk"),
-    *("cancel_command_extra", "lsf_units", "use_stdin"),
+    *("cancel_command_extra", "lsf_units", "use_stdin", "one_job"),
 }
 
 

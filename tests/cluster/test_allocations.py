@@ -2,7 +2,8 @@
 
 import os
 import time
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
+from types import SimpleNamespace
 
 import psutil
 import pytest
@@ -11,9 +12,11 @@ import mrbench
 from mrbench.cluster import jobs, scripts
 from mrbench.cluster.allocation import current_allocation
 from mrbench.cluster.launchers import StepLauncher
+from mrbench.cluster.pool import node_pool
 from mrbench.cluster.requests import driver_request, request_for
 from mrbench.cluster.schedulers import SCHEDULERS
 from mrbench.cluster.sitefile import parse_site
+from mrbench.errors import SiteError
 from mrbench.files import log_tail
 from mrbench.progress import Progress
 from tests.processes import is_over, wait_until
@@ -27,7 +30,7 @@ def site_of(scheduler, **keys):
 
 
 def submitted(site, nodes):
-    return driver_request(site, request_for(site, nodes, QUIET), nodes)
+    return driver_request(site, request_for(site, nodes, QUIET), nodes, QUIET)
 
 
 def directives(site, nodes):
@@ -87,6 +90,67 @@ def test_a_submitted_job_for_four_nodes_keeps_what_the_site_says(scheduler, keys
     lines = directives(site_of(scheduler, **keys), 4)
     assert set(expected.split("|")) <= {line.removeprefix("@ ") for line in lines}
     assert "".join(lines).count("span[") <= 1
+
+
+@pytest.mark.parametrize(
+    ("installed", "keys", "nodes_in_job"),
+    [
+        ("llsubmit", {}, 1),
+        ("llsubmit", {"one_job": True}, 4),
+        ("llsubmit llspawn.stdio", {}, 4),
+        ("llsubmit llspawn.stdio", {"one_job": False}, 1),
+    ],
+)
+def test_without_a_launcher_each_node_gets_a_job(
+    installed, keys, nodes_in_job, tmp_path, monkeypatch
+):
+    (tmp_path / "links").mkdir()
+    for name in installed.split():
+        (tmp_path / name).touch(mode=0o755)
+    (tmp_path / "links/llsubmit").symlink_to(tmp_path / "llsubmit")
+    monkeypatch.setenv("PATH", str(tmp_path / "links"))
+    request = submitted(site_of("loadleveler", **keys), 4)
+    assert (request.nodes, request.driver_only) == (nodes_in_job, nodes_in_job == 1)
+
+
+@pytest.mark.parametrize(
+    ("setting", "keys", "nodes_in_job"),
+    [
+        ("LSB_JOB_MEMLIMIT=y", {}, 1),
+        ("LSB_JOB_MEMLIMIT=y", {"job_directives_skip": ["-M"]}, 4),
+        ("LSB_JOB_MEMLIMIT=n\n# LSB_MEMLIMIT_ENFORCE=y", {}, 4),
+    ],
+)
+def test_lsf_nodes_do_not_share_one_nodes_memory(
+    setting, keys, nodes_in_job, tmp_path, monkeypatch
+):
+    (tmp_path / "lsf.conf").write_text(setting)
+    monkeypatch.setenv("LSF_ENVDIR", str(tmp_path))
+    assert submitted(site_of("lsf", **keys), 4).nodes == nodes_in_job
+
+
+def test_a_refused_job_of_several_nodes_names_the_other_way(canned, tmp_path):
+    canned("llsubmit", err="Class large is not valid for this job step", status=1)
+    site = site_of("loadleveler", one_job=True)
+    with pytest.raises(SiteError, match="`one_job: false`"):
+        jobs.submit(site, submitted(site, 2), ["true"], tmp_path, jobs.DRIVER)
+
+
+@pytest.mark.parametrize("has_launcher", [False, True])
+def test_a_launcher_that_does_not_work_names_the_other_way(
+    has_launcher, canned, tmp_path, monkeypatch
+):
+    if has_launcher:
+        canned("llspawn.stdio", err="Not an MPICH job", status=1)
+    monkeypatch.setenv("LOADL_STEP_ID", "front.7.0")
+    monkeypatch.setenv("LOADL_PROCESSOR_LIST", "h1 h2")
+    site = site_of("loadleveler")
+    launcher = StepLauncher(site, current_allocation(site, 2), tmp_path)
+    daemons = SimpleNamespace(address="nowhere", joined=set, commands=lambda node: ["true"])
+    nodes = node_pool(lambda _: nullcontext(daemons), site, launcher, 2, tmp_path, QUIET)
+    with pytest.raises(SiteError, match=r"llspawn.stdio .* `one_job: false`"), nodes:
+        pass
+    assert current_allocation(site_of("loadleveler", one_job=False), 2) is None
 
 
 @contextmanager
