@@ -29,7 +29,9 @@ def node_setup(site: Site) -> list[str]:
     return [*_preamble(site), *making, """trap 'rm -rf -- "$scratch"' EXIT"""]
 
 
-def driver_commands(site: Site, walltime: int, arguments: list[str]) -> list[str]:
+def driver_commands(
+    site: Site, walltime: int, arguments: list[str], module: str = "mrbench"
+) -> list[str]:
     """Return the commands that run mrbench itself. With `exec`, the queue's signals reach it."""
     # It needs the batch system's commands, and some systems reset PATH whatever they are told.
     submit = shutil.which(SCHEDULERS[site.scheduler].submit_command)
@@ -39,7 +41,7 @@ def driver_commands(site: Site, walltime: int, arguments: list[str]) -> list[str
         f"export {START_VARIABLE}=$(date +%s)",
         f"export {DEADLINE_VARIABLE}=$(({START_VARIABLE} + {walltime}))",
         *_preamble(site),
-        f"exec {command_line([*site.python, '-m', 'mrbench', *arguments])}",
+        f"exec {command_line([*site.python, '-m', module, *arguments])}",
     ]
 
 

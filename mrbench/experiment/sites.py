@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from mrbench import signals
+from mrbench.cluster import launcher_check
 from mrbench.cluster.job_limits import require_job_for_each
-from mrbench.cluster.requests import request_for
-from mrbench.cluster.schedulers import SCHEDULERS
+from mrbench.cluster.requests import driver_request, request_for
+from mrbench.cluster.schedulers import SCHEDULERS, Request
 from mrbench.cluster.site import Site
 from mrbench.engines.dask.cluster import probes
 from mrbench.engines.dask.cluster.base import address_of, hosts_of
@@ -47,10 +48,10 @@ def check(options: NodeOptions, data: DataOptions) -> list[Finding]:
         Progress().note("You may have only one job at once, so this tries one node")
         nodes = 1
     with signals.unwinding():
-        return list(_findings(site, nodes, data))
+        return list(_findings(site, nodes, data, tries_launcher=options.nodes != [1]))
 
 
-def _findings(site: Site, nodes: int, data: DataOptions) -> Iterator[Finding]:
+def _findings(site: Site, nodes: int, data: DataOptions, tries_launcher: bool) -> Iterator[Finding]:
     sizes = file_sizes(data.data) if data.data else {}
     placement = through_queue(site, [nodes], Progress())
     folder = new_folder(RESULTS)  # where a run's keys and logs would be, so that is tried too
@@ -68,10 +69,24 @@ def _findings(site: Site, nodes: int, data: DataOptions) -> Iterator[Finding]:
                 yield probes.cache(client, data.cache_folder(site.cache))
             yield probes.scratch(client)
             yield from probes.scratch_drawbacks(client)
+        if tries_launcher and placement.request:
+            yield from _launcher_findings(site, placement.request, folder)
     except SiteError as error:
         yield Finding(False, "\n".join([str(error), *getattr(error, "__notes__", [])]))
     else:
         shutil.rmtree(folder)
+
+
+def _launcher_findings(site: Site, request: Request, folder: Path) -> Iterator[Finding]:
+    """Try the launcher that `submit` would depend on, if any."""
+    launcher = SCHEDULERS[site.scheduler].launcher
+    if not launcher:
+        return
+    request = driver_request(site, request, launcher_check.NODES, Progress())
+    if not request.driver_only:
+        Progress().note(f"Trying {launcher} in one job of {request.nodes} nodes")
+        hosts = launcher_check.hosts_reached(site, request, folder)
+        yield Finding(True, f"{launcher} starts steps on {', '.join(hosts)}, as `submit` needs")
 
 
 def _site(options: NodeOptions) -> Site:

@@ -9,7 +9,7 @@ import psutil
 import pytest
 
 import mrbench
-from mrbench.cluster import jobs, scripts
+from mrbench.cluster import jobs, launcher_check, scripts
 from mrbench.cluster.allocation import current_allocation
 from mrbench.cluster.launchers import StepLauncher
 from mrbench.cluster.pool import node_pool
@@ -206,6 +206,19 @@ def test_steps_run_on_distinct_hosts_and_end_when_told(system, keys, request, mo
     assert said == [f"{host} by the\nuser's job swordfish\n" for host in ("h1", "h2")]
     assert all(map(is_over, sleepers))
     assert not any(map(os.path.exists, scratch))
+
+
+@needs_root
+def test_a_site_check_tries_the_launcher(loadleveler, monkeypatch):
+    site = parse_site(loadleveler.site_keys)
+    request = submitted(site, 2)
+    assert launcher_check.hosts_reached(site, request, loadleveler.folder / "a") == ["h1", "h2"]
+
+    monkeypatch.setattr(launcher_check, "_OUTCOME_S", 0)
+    prologue = ["export LOADL_HOSTFILE=/dev/null LOADL_PROCESSOR_LIST='x y'"]
+    site = parse_site(loadleveler.site_keys | {"job_script_prologue": prologue})
+    with pytest.raises(SiteError, match=r"(?s)`one_job: false`.*cannot start a task on x"):
+        launcher_check.hosts_reached(site, request, loadleveler.folder / "b")
 
 
 def test_a_users_own_pbs_job_gives_its_cores_memory_and_time(tmp_path, monkeypatch):
