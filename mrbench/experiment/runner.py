@@ -122,9 +122,13 @@ class _Runner:
                 session = Session(experiment, self._history, cluster, engine)
                 session.load_data()
                 yield session
-        except BaseException:
+        except BaseException as ending:
             with suppress(MrbenchError):  # a full disk must not hide what ended the run
                 book_the_rest()
+                # A job that is requeued while it generates data was charged all the same.
+                is_lost = isinstance(ending, signals.Terminated) and not self._booked
+                if session and is_lost:
+                    self._store.carry_held(self._newly_held(session))
             raise
         self._reporter.note_deadline(None)
         book_the_rest()

@@ -12,6 +12,7 @@ from mrbench.errors import UsageError
 FORMAT_VERSION = 2
 MANIFEST = "run.json"
 DRIVER = "driver.json"
+CARRIED = "carried.json"  # the node-seconds of attempts that stored nothing, until one does
 SUBMITTED_SITE = "submitted-site.yaml"
 CHANGES = "changes"  # the folder of a streams run's update sets, and of what they wrote
 PARTS = ("queries", "stages", "tasks", "answers", "environments", "baselines", CHANGES)

@@ -19,6 +19,7 @@ from mrbench.files import atomically, writing_to
 from mrbench.locks import FolderLock
 from mrbench.records.answers import write_answer
 from mrbench.records.format import (
+    CARRIED,
     FORMAT_VERSION,
     MANIFEST,
     SCHEMAS,
@@ -86,10 +87,14 @@ class Store:
         number = last_number(self.folder, "queries") + 1
         environment = self._store_environment(execution.environment)
         row = execution.row | {"execution": number, "environment": environment}
+        if carried := self._carried():
+            row["held_s"] += carried
         write_answer(self.folder, number, execution.answer)
         self._add_details("tasks", number, _as_table(execution.tasks, "tasks", row))
         self._add_details("stages", number, _as_table(execution.stages, "stages", row))
         self._add_row("queries", _as_table(pd.DataFrame(index=[0]), "queries", row))
+        if carried:
+            (self.folder / CARRIED).unlink()
 
     def add_baseline(self, row: dict[str, Any]) -> None:
         """Store an execution of a peer."""
@@ -98,6 +103,16 @@ class Store:
     def add_held(self, execution: int, seconds: float) -> None:
         """Add node-seconds to the `held_s` of an execution that is stored already."""
         self._change(execution, lambda row: row | {"held_s": row["held_s"] + seconds})
+
+    def carry_held(self, seconds: float) -> None:
+        """Keep node-seconds for the `held_s` of the next execution, whichever run stores it."""
+        self._lock.require_held()
+        with atomically(self.folder / CARRIED) as draft:
+            draft.write_text(json.dumps(self._carried() + seconds))
+
+    def _carried(self) -> float:
+        path = self.folder / CARRIED
+        return float(path.read_text()) if path.exists() else 0
 
     def revoke(self, executions: Iterable[int], reason: str) -> None:
         """Make executions that are stored already `wrong`, so that their times no longer count."""

@@ -18,6 +18,7 @@ from mrbench.errors import DataError, MrbenchError, UsageError
 from mrbench.experiment.session import Session
 from mrbench.plan import Job, col, order
 from mrbench.records.store import open_store
+from mrbench.signals import Terminated
 from tests.experiment.hooks import around_trials, interrupt_second_repeat
 from tests.plans import replace_plan
 from tests.tables import tiny
@@ -199,13 +200,23 @@ def test_a_folder_whose_run_never_began_takes_other_settings(small, tmp_path):
     assert run(small.folder, tmp_path).settings["queries"] == [6]
 
 
-def test_the_time_after_the_last_execution_is_held_too(small, tmp_path, monkeypatch):
+def test_the_time_before_the_first_execution_and_after_the_last_is_held_too(
+    small, tmp_path, monkeypatch
+):
+    def requeue(*_):
+        raise Terminated(128 + signal.SIGTERM)
+
+    monkeypatch.setattr(DaskCluster, "node_seconds", lambda _: 500)
+    monkeypatch.setattr(Session, "drop_page_cache", requeue)
+    with pytest.raises(Terminated):
+        run(small.folder, tmp_path, nodes=1, repeat=2, baseline="duckdb")
+
     seconds = []
     monkeypatch.setattr(DaskCluster, "node_seconds", lambda _: sum(seconds))
     monkeypatch.setattr(Session, "drop_page_cache", lambda *_: seconds.append(10))
     # It is called before the references, and before each of our executions and the peer's.
     rows = run(small.folder, tmp_path, nodes=1, repeat=2, baseline="duckdb").queries
-    assert rows["held_s"].tolist() == [20, 30]
+    assert rows["held_s"].tolist() == [500 + 20, 30]
 
 
 def test_a_file_too_large_for_one_task_to_check_is_named(small, engine, tmp_path, monkeypatch):
