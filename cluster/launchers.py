@@ -108,8 +108,9 @@ class StepLauncher:
 
     def start(self, node: str, commands: list[str]) -> None:
         if self._has_stopped:  # perhaps because its host died
-            alive = self._allocation.hosts()
+            alive = set(self._allocation.hosts())
             self._free = [host for host in self._free if host in alive]
+            self._has_stopped = False
         if not self._free:
             raise SiteError(f"{self._allocation} has lost a node, and has no spare")
         host = self._free.pop(0)

@@ -1,9 +1,11 @@
 """One job for several nodes on PBS, LSF and LoadLeveler, against stand-in commands."""
 
 import os
+import signal
 import time
 from contextlib import contextmanager, nullcontext
 from types import SimpleNamespace
+from unittest.mock import Mock
 
 import psutil
 import pytest
@@ -151,6 +153,18 @@ def test_a_launcher_that_does_not_work_names_the_other_way(
     with pytest.raises(SiteError, match=r"llspawn.stdio .* `one_job: false`"), nodes:
         pass
     assert current_allocation(site_of("loadleveler", one_job=False), 2) is None
+
+
+def test_restarting_many_steps_asks_for_the_jobs_hosts_once(tmp_path):
+    allocation = Mock(own_variables=("",), stop_signal=signal.SIGTERM)
+    allocation.hosts.side_effect = lambda: ["a", "b", "c"]
+    allocation.launch.return_value = ["true"]
+    launcher = StepLauncher(site_of("slurm"), allocation, tmp_path)
+    for names in ("123", "456"):
+        for name in names:
+            launcher.start(name, ["true"])
+        launcher.stop(names)
+    assert allocation.hosts.call_count == 2
 
 
 @contextmanager
