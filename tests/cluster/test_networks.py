@@ -17,6 +17,7 @@ from mrbench.cluster.networks import Interface
 from mrbench.engines.dask.private import cluster_network
 from mrbench.errors import UsageError
 from mrbench.records import setup
+from tests.processes import wait_until
 from tests.runs import grid, made_up
 
 SPEEDS = {"eth0": 1000, "ib0": 100_000}
@@ -124,6 +125,13 @@ import sys, time
 if "--multiprocessing-fork" in sys.argv:
     time.sleep(3)
 """
+HELD_AT_START = """
+import os, sys, time
+if "--multiprocessing-fork" in sys.argv:
+    os.mkdir("held")
+    while os.path.exists("held"):
+        time.sleep(0.05)
+"""
 IMPATIENT = (
     "from mrbench.cli.main import main;"
     "from mrbench.engines.dask.cluster import network;"
@@ -178,3 +186,16 @@ def test_check_passes_slow_starts_and_warns_of_a_broken_fabric_and_of_tmpfs(fabr
     assert "ok     Workers exchange data over eth0 (10 Gb/s)\n" in report
     assert re.search(r"SLOW   ib0 .* is faster, but on it n1 cannot reach n2", report)
     assert re.search(r"SLOW   On n1, scratch in /dev/shm is on tmpfs, .* memory", report)
+
+
+@pytest.mark.slow
+def test_a_job_ends_if_its_driver_is_killed_while_python_starts(slurm):
+    prologue = [f"export {python_with(slurm, HELD_AT_START)}"]
+    site = slurm.site(job_script_prologue=prologue, death_timeout="1s")
+    driver = slurm.start(sys.executable, "-m", "mrbench", "site", "check", site, "--nodes=1")
+    wait_until((slurm.folder / "held").exists)
+    driver.kill()
+    driver.communicate()
+    (slurm.folder / "held").rmdir()
+    slurm.drain()  # in less than startup_timeout
+    shutil.rmtree(next(slurm.folder.rglob("*.key")).parent)

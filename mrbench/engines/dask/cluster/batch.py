@@ -63,10 +63,10 @@ def _start_options(site: Site) -> list[str]:
         f"--death-timeout={max(site.startup_timeout, site.death_timeout or 0):g}",
         # After a worker has joined, minutes of imports would make it pass for dead.
         "--preload=mrbench.engines.dask.engine",
+        # The scheduler may have gone during those minutes, though the nanny has reached it.
+        f"--preload={cluster_start.__name__}",
     ]
-    if site.nanny:
-        return [*options, f"--preload-nanny={cluster_start.__name__}"]
-    return [*options, "--no-nanny", f"--preload={cluster_start.__name__}"]
+    return [*options, f"--preload-nanny={cluster_start.__name__}" if site.nanny else "--no-nanny"]
 
 
 class DaskDaemons:

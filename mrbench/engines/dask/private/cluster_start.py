@@ -18,4 +18,5 @@ async def dask_setup(server: Nanny | Worker) -> None:
         comm = await server.rpc.connect(address, float(os.environ.get(PATIENCE_VARIABLE, 0)))
     except OSError as error:
         raise SystemExit(str(error)) from None  # Dask would only log any other exception
-    server.rpc.reuse(address, comm)
+    await comm.close()  # it was made before `cluster_tls` could give it a retrying socket
+    server.rpc.reuse(address, comm)  # which frees its place in the pool
