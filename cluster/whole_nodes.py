@@ -12,7 +12,8 @@ from mrbench.progress import Progress
 
 _ADVICE = (
     "mrbench takes whole nodes and reports their times, so give a node's `cores` and `memory` "
-    "in lines at the top level, or start from `mrbench site init`"
+    "in lines at the top level, or start from `mrbench site init`. "
+    "A top-level `cores` may also be a part of a node, if you mean that"
 )
 
 
@@ -49,8 +50,20 @@ def require_on(site: Site, node: str, cores: int | None) -> None:
 
 def _require_cores_asked_for(site: Site) -> None:
     """Refuse a request that is left over from small jobs. `cores` may count two threads a core."""
-    in_spec = re.search(r"\b(?:ncpus|ppn)=(\d+)", site.resource_spec or "")
-    asked = int(in_spec[1]) if in_spec else site.ncpus
+    in_spec = _cores_in(site.resource_spec or "")
+    asked = in_spec or site.ncpus
     if asked and 2 * asked < site.cores:
         key = "resource_spec" if in_spec else "ncpus"
-        raise SiteError(f"{key} asks for {asked} of the {site.cores} `cores`: have it ask for all")
+        raise SiteError(
+            f"{key} asks for {asked} of the {site.cores} `cores`: ask for all, or lower `cores`"
+        )
+
+
+def _cores_in(resource_spec: str) -> int:
+    """Count the cores in all the chunks of a PBS request, or return 0 if it names none."""
+    total = 0
+    for chunk in resource_spec.split("+"):
+        if cores := re.search(r"\b(?:ncpus|ppn)=(\d+)", chunk):
+            copies = re.search(r"(?:^|select=)(\d+):", chunk)
+            total += int(cores[1]) * (int(copies[1]) if copies else 1)
+    return total

@@ -99,6 +99,10 @@ def test_every_key_of_a_section_reaches_the_job_or_is_named():
     [
         (TWO_SYSTEMS + "scheduler: pbs", "#PBS -l select=1:ncpus=36:mem=109GB"),
         (TWO_SYSTEMS + "scheduler: slurm\ncores: 1", "#SBATCH --cpus-per-task=1"),
+        (
+            TWO_SYSTEMS + "scheduler: pbs\nresource_spec: select=1:ncpus=4+32:ncpus=1",
+            "#PBS -l select=1:ncpus=4+32:ncpus=1",
+        ),
         (OWN_NAME + "scheduler: htcondor", '+JobFlavour = "longlunch"'),
         (ONE_SYSTEM + "account: mine", "#SBATCH -A mine"),
         (ONE_SYSTEM + "  pbs: {processes: 1}\n  lsf:", "#SBATCH -A m1"),
