@@ -10,8 +10,8 @@ from mrbench.cluster.schedulers import SCHEDULERS
 from mrbench.cluster.site import Site
 from mrbench.errors import UsageError
 
-#: Dask's scratch folder, for workers whose section names none.
-SCRATCH = "temporary-directory"
+#: Dask's names for its scratch folder, which is for workers whose section names none.
+SCRATCH = ("temporary-directory", "temporary_directory")
 _WITHOUT_EFFECT_ON_JOBS = ("silence-logs", "asynchronous")
 
 Config = Mapping[Any, Any]
@@ -22,7 +22,7 @@ def of_this_host() -> tuple[Config, list[str], list[str]]:
     found = {}
     faults = []
     for path, config in config_files().items():
-        if config.get("jobqueue") or config.get(SCRATCH):
+        if config.get("jobqueue") or _scratch(config):
             try:
                 found[str(path)] = _read(path)
             except UsageError as error:
@@ -108,7 +108,11 @@ def section(config: Config, system: str) -> dict[str, Any]:
             f"`jobqueue` has {' and '.join(names)}, and no {system}: give one of them that name"
         )
     keys = filled[names[0]] if names else {}
-    return _with_values({"local-directory": config.get(SCRATCH)}) | keys
+    return _with_values({"local-directory": _scratch(config)}) | keys
+
+
+def _scratch(config: Config) -> Any:
+    return next(filter(None, map(config.get, SCRATCH)), None)
 
 
 def _named_by_centre(names: Iterable[str]) -> list[str]:

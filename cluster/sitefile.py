@@ -65,8 +65,8 @@ def _from_dask_config(given: Mapping[Any, Any]) -> Site:
     The choice of section does not depend on the host, since a submitted job reads the file again.
     """
     unused = dask_config.other_sections(given)
-    top = {key: value for key, value in given.items() if key not in (*unused, "jobqueue")}
-    top.pop(dask_config.SCRATCH, None)
+    of_dask = ("jobqueue", *dask_config.SCRATCH, *unused)
+    top = {key: value for key, value in given.items() if key not in of_dask}
     top["scheduler"] = top.get("scheduler") or dask_config.only_system(given)
     scheduler = _scheduler(top)
     of_section = _known_keys(dask_config.section(given, scheduler.name), scheduler)

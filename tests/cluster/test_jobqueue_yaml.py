@@ -113,6 +113,12 @@ def test_the_top_level_chooses_a_section_and_outranks_it(text, line):
     assert line in script(text).stdout.splitlines()
 
 
+@pytest.mark.parametrize("key", ["temporary-directory", "temporary_directory"])
+def test_dasks_scratch_folder_counts_under_either_spelling(key):
+    config = {"jobqueue": {"slurm": {"cores": 8, "memory": "9GB"}}, key: "/local"}
+    assert parse_site(config).local_directory == "/local"
+
+
 def test_one_filled_section_among_dask_jobqueues_defaults():
     config = yaml.safe_load(DEFAULT_FILE)
     config["jobqueue"]["lsf"] |= {"cores": 42, "memory": "500GB"}
