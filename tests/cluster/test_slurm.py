@@ -24,12 +24,17 @@ from tests.runs import forget_last
 pytestmark = pytest.mark.slow
 
 MRBENCH = [sys.executable, "-m", "mrbench"]
-IMPATIENT = [
+CONNECT = "DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT"
+WITH_IMPATIENT_SCHEDULER = [
+    "env",
+    f"{CONNECT}=2s",
     sys.executable,
     "-c",
+    "from functools import partial;"
     "from mrbench.cli.main import main;"
-    "from mrbench.engines.dask.dask_settings import OURS;"
-    "OURS['distributed.comm.timeouts.connect'] = '8s'; raise SystemExit(main())",
+    "from mrbench.engines.dask.cluster import worker;"
+    f"worker.environment = partial(worker.environment, kept=['{CONNECT}']);"
+    "raise SystemExit(main())",
 ]
 STALLING = [
     "env",
@@ -235,7 +240,7 @@ def test_check_reports_workers_that_cannot_reach_each_other(slurm):
     ]
     slurm.run(*on_every_node, "add", "prohibit", "10.77.0.8/29")  # the nodes, but not the login
     try:
-        site = slurm.site(job_script_prologue="export DASK_DISTRIBUTED__COMM__TIMEOUTS__CONNECT=8s")
+        site = slurm.site(job_script_prologue=f"export {CONNECT}=4s")
         report = slurm.mrbench("site", "check", site, status=2).stdout
     finally:
         slurm.run(*on_every_node, "del", "prohibit", "10.77.0.8/29")
@@ -244,7 +249,7 @@ def test_check_reports_workers_that_cannot_reach_each_other(slurm):
 
 def test_workers_that_the_scheduler_cannot_call_back_end_the_run(slurm, quick):
     site = slurm.site(interface="lo", scheduler_options={"interface": "eth0"})
-    done = slurm.run(*IMPATIENT, "run", site, *quick, status=2)
+    done = slurm.run(*WITH_IMPATIENT_SCHEDULER, "run", site, *quick, status=2)
     assert "reaches the scheduler, which cannot reach it" in done.stderr
 
 
