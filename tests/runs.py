@@ -116,7 +116,7 @@ def _environment(kind="jobs", cpu="POWER7", dask="1", interface=None, hosts=1, w
     worker = {"interface": "eth0", "network": "1 Gb/s", "parser_threads": 1} | worker
     names = [f"n{at + 1}" for at in range(hosts)]
     return {
-        "versions": {"dask": dask},
+        "versions": {"mrbench": "0.2.0", "dask": dask},
         "code": {"commit": "0" * 40, "source": "1" * 16},
         "driver": {"host": "login"},
         "scheduler": {"cpu": "POWER7", "dask": {}},

@@ -7,6 +7,7 @@ from typing import Any, Literal, get_args
 import pandas as pd
 
 from mrbench.analysis import statistics
+from mrbench.analysis.manuscript import scaling_tables
 from mrbench.analysis.runs import Runs, Sources
 from mrbench.analysis.unfinished import noting_unfinished, unfinished_notes
 from mrbench.analysis.words import SHARED_CORES
@@ -16,6 +17,7 @@ from mrbench.records.format import COMPONENTS
 from mrbench.records.results import Results
 
 _Table = Literal["medians", "queries", "stages", "tasks", "modifications", "baselines"]
+_Form = Literal["csv", "json", "extrap", "latex", "markdown"]
 _TABLES = get_args(_Table)
 
 
@@ -38,16 +40,21 @@ def records(table: pd.DataFrame) -> list[dict[str, Any]]:
 def export(
     results: Sources,
     *,
-    to: Literal["csv", "json", "extrap"] | None = None,
+    to: _Form | None = None,
     table: _Table | None = None,
 ) -> str:
     """Return a table of one run or several as text: by default, the medians as CSV.
 
-    The text has no place for a note, so that of an unfinished run goes to stderr.
+    LaTeX and Markdown give the scaling tables. The other forms have no place for a note, so that
+    of an unfinished run goes to stderr.
     """
     to = to or "csv"
-    if to not in ("csv", "json", "extrap"):
-        raise UsageError(f"--to must be csv, json or extrap, not {to!r}")
+    if to not in get_args(_Form):
+        raise UsageError(f"--to must be csv, json, extrap, latex or markdown, not {to!r}")
+    if to == "latex" or to == "markdown":
+        if table:
+            raise UsageError(f"--to {to} gives the scaling tables: leave out --table")
+        return scaling_tables(Runs(results), to)
     if to == "extrap":
         if table:
             raise UsageError("Extra-P takes the executions' times: leave out --table")

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from mrbench.analysis import statistics
+from mrbench.analysis.campaign import campaign
 from mrbench.analysis.model import Model, determines
 from mrbench.analysis.noise import ASSUMED_SPREAD
 from mrbench.analysis.runs import DEFAULT, Runs, Sources, counts_name
@@ -43,6 +44,8 @@ class Prediction(Shown):
     notes: list[str]
     coverage: str  # which queries the totals cover; also among the notes
     catalog: Catalog = field(repr=False)
+    #: The core-hours and storage of the `runs` that were asked for, at each point.
+    campaign: pd.DataFrame | None = None
 
 
 @noting_unfinished
@@ -52,23 +55,25 @@ def predict(
     sf: _Sizes = None,
     nodes: _Counts = None,
     efficiency: float | str | None = None,
+    runs: int | str | None = None,
 ) -> Prediction:
     """Predict the total at each pair of `sf` and `nodes`, from one run or several like ones.
 
     On your own data, `sf` is the size in GB. If the stored points do not determine the totals,
-    an MrbenchError names the points to run.
+    an MrbenchError names the points to run. `runs` adds what a campaign of so many would need.
     """
-    runs = Runs(results)
+    pooled = Runs(results)
     level = number("efficiency", 0.5 if efficiency is None else efficiency, 0.01, 0.99)
-    maps, reduces, executions = max(runs.by_asked_counts(), key=_preference)
+    count = None if runs is None else int(number("runs", runs, 1, 1_000_000, whole=True))
+    maps, reduces, executions = max(pooled.by_asked_counts(), key=_preference)
     totals = statistics.totals(executions)
     if not totals.queries:
         raise UsageError("no query has a time at every point, so there is no total to fit")
-    targets = _targets(runs, totals.table, sf, nodes)
-    counts = [count for _, count in targets]
+    targets = _targets(pooled, totals.table, sf, nodes)
+    counts = [each for _, each in targets]
     measured = _usable(totals.table, counts)
-    most = _most_nodes(runs, measured, maps, reduces, max(counts))
-    if missing := _points_to_run(measured, targets, most, runs.catalog):
+    most = _most_nodes(pooled, measured, maps, reduces, max(counts))
+    if missing := _points_to_run(measured, targets, most, pooled.catalog):
         raise UsageError(
             f"{counted(len(measured), 'measured point')} cannot support that prediction. Also run "
             f"{missing} with the same site and queries, and give all the folders"
@@ -81,13 +86,13 @@ def predict(
     )
     table = _predicted(model, targets)
     table = table.assign(queries=len(totals.queries), left_out=query_list(totals.left_out))
-    coverage = totals.coverage(runs.catalog)
+    coverage = totals.coverage(pooled.catalog)
     notes = [
         f"Predictions, not measurements. The model is fitted to {counted(len(measured), 'point')} "
         f"with {counts_name(maps, reduces)}. {fit_note(model)}",
         coverage,
-        *caveats_of(runs.results),
-        *_floor_notes(measured, table, runs.catalog),
+        *caveats_of(pooled.results),
+        *_floor_notes(measured, table, pooled.catalog),
         *_caveats(measured, model, table),
     ]
     efficient_nodes = None
@@ -98,10 +103,16 @@ def predict(
         table["predicted_efficiency"] = model.seconds(table["sf"], fewest) * fewest / costs
         reach = min(most, _SEARCH_FACTOR * largest)
         efficient_nodes, note = _limit_of_efficiency(
-            model, table["sf"].max(), fewest, reach, level, runs.catalog
+            model, table["sf"].max(), fewest, reach, level, pooled.catalog
         )
         notes.insert(1, note)
-    return Prediction(table, measured, model, efficient_nodes, notes, coverage, runs.catalog)
+    needs = None
+    if count:
+        timed = statistics.fully_timed(executions[executions["query"].isin(totals.queries)])
+        needs, more_notes = campaign(pooled, timed, table, count)
+        notes += more_notes
+    catalog = pooled.catalog
+    return Prediction(table, measured, model, efficient_nodes, notes, coverage, catalog, needs)
 
 
 def _predicted(model: Model, targets: list[tuple[float, int]]) -> pd.DataFrame:

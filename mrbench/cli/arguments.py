@@ -46,7 +46,7 @@ def parser() -> argparse.ArgumentParser:
         ("tune", "search for the best task counts", _tune),
         ("select", "class the queries, and find a few that stand for all", _select),
         ("compare", "did it get slower, or break? exits 1 if so", _compare),
-        ("export", "print results as CSV, as JSON or for Extra-P", _export),
+        ("export", "print results as CSV, JSON, LaTeX or Markdown, or for Extra-P", _export),
         ("site", "describe a batch cluster, and try it", _site),
         ("generate", "write a data set", _generate),
         ("explain", "show a query's jobs or its reference SQL", _explain),
@@ -150,6 +150,7 @@ def _predict(command: argparse.ArgumentParser) -> None:
     add("--sf", metavar="LIST", help="sizes to predict for (default: the largest measured)")
     add("--nodes", metavar="LIST", help="node counts to predict for (default: the most measured)")
     add("--efficiency", metavar="E", help="find the most nodes that reach it (default: 0.5)")
+    add("--runs", metavar="N", help="add the core-hours and storage of a campaign of N runs")
     _for_scripts(command)
 
 
@@ -178,7 +179,11 @@ def _compare(command: argparse.ArgumentParser) -> None:
 
 def _export(command: argparse.ArgumentParser) -> None:
     add = _folders(command)
-    add("--to", metavar="csv|json|extrap", help="(default: csv)")
+    add(
+        "--to",
+        metavar="FORM",
+        help="csv, json or extrap; latex or markdown for the scaling tables (default: csv)",
+    )
     add(
         "--table",
         metavar="NAME",

@@ -111,7 +111,8 @@ def predict(output: str | None, **options: Any) -> int:
     from mrbench.display.experiments import show_prediction
 
     found = mrbench.predict(**options)
-    if not _printed_as(output, found.table, found.notes, efficient_nodes=found.efficient_nodes):
+    table = found.table if found.campaign is None else found.table.merge(found.campaign)
+    if not _printed_as(output, table, found.notes, efficient_nodes=found.efficient_nodes):
         show_prediction(found, _terminal())
     return 0
 

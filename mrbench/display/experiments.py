@@ -9,9 +9,16 @@ from mrbench.analysis.prediction import Prediction
 from mrbench.analysis.scaling import Scaling, Series
 from mrbench.analysis.selection import BOUNDS, Selection
 from mrbench.analysis.tuning import Ranking, Tuning
-from mrbench.analysis.words import VISIBLE_SHARE, place_name, query_list, short_name, shown_parts
+from mrbench.analysis.words import (
+    VISIBLE_SHARE,
+    counted,
+    place_name,
+    query_list,
+    short_name,
+    shown_parts,
+)
 from mrbench.analysis.workload import size_heading, size_value
-from mrbench.display.output import Output, interval, new_table, number, query_name
+from mrbench.display.output import Output, byte_size, interval, new_table, number, query_name
 from mrbench.queries.base import Catalog
 from mrbench.records.format import COMPONENTS, POINT
 
@@ -131,7 +138,25 @@ def show_prediction(prediction: Prediction, out: Output) -> None:
             cells.append(f"{row['efficiency']:.0%}")
         table.add_row("predicted", *cells)
     out.table(table)
+    if prediction.campaign is not None:
+        _campaign(prediction.campaign, catalog, out)
     out.notes(prediction.notes)
+
+
+def _campaign(campaign: pd.DataFrame, catalog: Catalog, out: Output) -> None:
+    out.heading(f"A campaign of {counted(campaign['runs'].iloc[0], 'run')}, predicted")
+    headings = [size_heading(catalog), "Nodes", "Cores", "Core-hours", "90% range"]
+    table = new_table([], [*headings, "Input", "Results", "Scratch on a node"])
+    rows = campaign.rename(columns=lambda name: name.removeprefix("predicted_"))
+    for row in rows.to_dict("records"):
+        table.add_row(
+            size_value(row["sf"], catalog),
+            *(f"{row[name]:,}" for name in ("nodes", "cores")),
+            _hours(row["core_hours"]),
+            f"{_hours(row['core_hours_low'])} to {_hours(row['core_hours_high'])}",
+            *(byte_size(round(row[f"{name}_bytes"])) for name in ("input", "results", "scratch")),
+        )
+    out.table(table)
 
 
 def show_selection(selection: Selection, out: Output) -> None:

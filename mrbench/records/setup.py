@@ -19,7 +19,7 @@ Setup = dict[str, Any]
 
 NOT_RECORDED = "not recorded"
 _COMMIT = "mrbench's commit"
-_NETWORK = "the network"
+NETWORK = "the network"
 _ONE_HOST = "unused on one host"  # which is like any network
 
 # A site's other keys count, so that a new one counts by default. Scratch is recorded apart.
@@ -84,7 +84,7 @@ def _at_any_node_count(environment: Environment) -> Setup:
         "platform": _distinct(worker["platform"] for worker in workers),
         "threads of a worker": _distinct(worker["threads"] for worker in workers),
         "threads of a worker's parser": _distinct(worker["parser_threads"] for worker in workers),
-        _NETWORK: _network(environment),
+        NETWORK: _network(environment),
         "scratch": _distinct(host["scratch"] for host in hosts),
         "scratch's file system": _distinct(host["scratch_mount"] for host in hosts),
         "the data's file system": _distinct(host["data_mount"] for host in hosts),
@@ -202,8 +202,8 @@ def changes_within(run: Results) -> list[Difference]:
 
 def _with_network(setups: list[Setup]) -> list[Setup]:
     """Give a run's set-ups on one host the first network that it used, so that others differ."""
-    used = next((each[_NETWORK] for each in setups if each[_NETWORK] != _ONE_HOST), _ONE_HOST)
-    return [each | {_NETWORK: used} if each[_NETWORK] == _ONE_HOST else each for each in setups]
+    used = next((each[NETWORK] for each in setups if each[NETWORK] != _ONE_HOST), _ONE_HOST)
+    return [each | {NETWORK: used} if each[NETWORK] == _ONE_HOST else each for each in setups]
 
 
 def _distinct(values: Iterable[object]) -> str | None:

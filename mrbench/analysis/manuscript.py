@@ -1,0 +1,115 @@
+"""Scaling tables for a proposal or a paper, in LaTeX or Markdown, each with its method."""
+
+import re
+from collections.abc import Iterator
+from typing import Literal
+
+import pandas as pd
+
+from mrbench.analysis import statistics
+from mrbench.analysis.runs import Runs
+from mrbench.analysis.scaling import Series, scaling
+from mrbench.analysis.verdicts import caveats_of
+from mrbench.analysis.words import counted, query_list, shared_cores_note
+from mrbench.analysis.workload import size_heading, size_value
+from mrbench.errors import UsageError
+from mrbench.records import setup
+from mrbench.records.format import POINT
+
+_LATEX_SYMBOLS = {"\\": "textbackslash", "~": "textasciitilde", "^": "textasciicircum"}
+_LATEX_SYMBOLS |= {"<": "textless", ">": "textgreater", "|": "textbar"}
+_LATEX_ESCAPES = str.maketrans(
+    {symbol: f"\\{name}{{}}" for symbol, name in _LATEX_SYMBOLS.items()}
+    | {symbol: f"\\{symbol}" for symbol in "#$%&_{}"}
+)
+
+
+def scaling_tables(runs: Runs, to: Literal["latex", "markdown"]) -> str:
+    """Return a table for each series of node counts or sizes."""
+    found = [each for each in scaling(runs.results).series if len(each.table)]
+    if not found:
+        raise UsageError("a scaling table needs a sweep with times at several nodes or sizes")
+    write = _latex if to == "latex" else _markdown
+    return "\n".join(write(_cells(each, runs), _caption(each, runs)) for each in found)
+
+
+def _cells(series: Series, runs: Runs) -> pd.DataFrame:
+    """Return the table as text. A figure that is not known is a dash."""
+    rows = series.table
+
+    def written(values: pd.Series, layout: str) -> pd.Series:
+        return values.map(lambda value: "-" if pd.isna(value) else format(value, layout))
+
+    bounds = written(rows["low"], ",.2f") + " to " + written(rows["high"], ",.2f")
+    cells = {
+        "Nodes": written(rows["nodes"], ","),
+        "Cores": written(rows["slots"], ","),
+        size_heading(runs.catalog): rows["sf"].map(lambda sf: size_value(sf, runs.catalog)),
+        "Time (s)": written(rows["seconds"], ",.2f"),
+        "95% interval": bounds.where(rows["low"].notna(), "-"),
+    }
+    if series.kind != "size":
+        name = "Scaled speed-up" if series.kind == "weak" else "Speed-up"
+        cells[name] = written(rows["speedup"], ".2f")
+        cells["Efficiency"] = written(rows["efficiency"], ".0%")
+    core_hours = rows["seconds"] * rows["slots"] / 3600
+    cells["Core-hours"] = core_hours.map(lambda n: f"{n:,.0f}" if n >= 100 else f"{n:.3g}")
+    return pd.DataFrame(cells)
+
+
+def _caption(series: Series, runs: Runs) -> str:
+    """Return the title, the method, and all that a reader must know to trust the figures."""
+    executions = runs.executions.merge(series.table[list(POINT)])
+    last = executions.sort_values("nodes").iloc[-1]
+    run = runs.results[last["run"]]
+    about = setup.description(run.environments[last["environment"]])
+    timed = statistics.fully_timed(executions)
+    left_out = series.table["left_out"].iloc[0]
+    queries = statistics.totals(executions).queries
+    is_whole = set(queries) == runs.catalog.queries.keys()
+    covered = f"all {len(queries)} queries" if is_whole else query_list(queries)
+    repeats = timed[timed["query"].isin(queries)].groupby([*POINT, "query"]).size()
+    counts = " to ".join(map(str, sorted({repeats.min(), repeats.max()})))
+    times = "one execution" if repeats.max() == 1 else f"the median of {counts} executions"
+    files = {"tbl": "text", "parquet": "Parquet"}.get(last["format"], last["format"])
+    method = (
+        f"Measured on {last['started']:%Y-%m-%d} with mrbench {about['mrbench']} on "
+        f"{', '.join(_machine(about, last, runs))}. Workload: {runs.catalog.title}, from "
+        f"{files} files with {last['joins']} joins. A time is the sum over {covered}, with "
+        f"{times} for each."
+    )
+    sentences = [f"{run.label}: {series.title}." if run.label else f"{series.title}.", method]
+    if left_out:
+        sentences.append(f"Left out, for lacking a time somewhere: {left_out}.")
+    sentences += [*caveats_of(runs.results), *shared_cores_note(series.table)]
+    return " ".join(" ".join([*sentences, *runs.catalog.notices]).split())
+
+
+def _machine(about: dict[str, str], execution: pd.Series, runs: Runs) -> Iterator[str]:
+    cores = counted(execution["slots"] // execution["nodes"], "core")
+    if runs.local_cores:
+        yield f"one host, {about['hosts']} ({about['CPUs']}), where a node is a process of {cores}"
+        return
+    yield f"the cluster of {about['driver']}, with {cores} of {about['CPUs']} in each node"
+    for name, key in [("network", setup.NETWORK), ("data on", "the data's file system")]:
+        if about[key] != setup.NOT_RECORDED:
+            yield f"{name} {about[key]}"
+
+
+def _latex(cells: pd.DataFrame, caption: str) -> str:
+    """Return a table that needs no package."""
+    head, *body = (
+        " & ".join(cell.translate(_LATEX_ESCAPES) for cell in row) + r" \\"
+        for row in [cells.columns, *cells.to_numpy()]
+    )
+    lines = [r"\begin{table}", r"\centering", rf"\caption{{{caption.translate(_LATEX_ESCAPES)}}}"]
+    lines += [rf"\begin{{tabular}}{{{'r' * len(cells.columns)}}}", r"\hline", head, r"\hline"]
+    return "\n".join([*lines, *body, r"\hline", r"\end{tabular}", r"\end{table}", ""])
+
+
+def _markdown(cells: pd.DataFrame, caption: str) -> str:
+    rows = [list(cells.columns), ["---:"] * len(cells.columns), *cells.to_numpy().tolist()]
+    lines = [f"| {' | '.join(row)} |" for row in rows]
+    # The lead keeps a label such as "# 1" from starting a heading or a list.
+    escaped = re.sub(r"([\\`*_\[\]<>|~&$])", r"\\\1", caption)
+    return "\n".join([*lines, "", f"Table: {escaped}", ""])

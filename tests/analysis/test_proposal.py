@@ -1,0 +1,71 @@
+import json
+from pathlib import Path
+
+import pytest
+
+import mrbench
+from mrbench.analysis.campaign import campaign
+from mrbench.analysis.runs import Runs
+from mrbench.cli.main import main
+from tests.runs import forget_last, grid, made_up
+
+
+@pytest.fixture
+def sweep(tmp_path):
+    """Two queries that each take 1,800 s on one node of 8 cores, and scale perfectly."""
+    points = [point | {"slots": 8 * point["nodes"]} for point in grid([10], [1, 2, 4])]
+    settings = {"parameters": {"1": {}, "6": {}}, "nodes": [1, 2, 4]}
+    return made_up(tmp_path, lambda row: 1800 / row["nodes"], points, [1, 6], settings=settings)
+
+
+def test_a_campaign_is_so_many_runs_on_all_cores(sweep, capsys):
+    assert main(["predict", str(sweep.folder), "--nodes", "16", "--runs", "50", "--json"]) == 0
+    (row,) = json.loads(capsys.readouterr().out)["table"]
+    assert row["cores"] == 128
+    assert row["predicted_core_hours"] == pytest.approx(50 * 8, rel=1e-3)
+    assert row["predicted_core_hours_low"] < 400 < row["predicted_core_hours_high"]
+    assert mrbench.predict(sweep).campaign is None
+
+
+def test_a_campaign_has_the_storage_of_a_real_run():
+    """The stored sweep has SF 0.33 and 1: the larger must follow from the smaller."""
+    runs = Runs(Path(__file__).parents[2] / "results/reference")
+    run, rows = runs.results[0], runs.executions
+    hours = dict.fromkeys([f"predicted_node_hours{end}" for end in ("", "_low", "_high")], 1)
+    target = rows.query("sf == 1 and nodes == 2").head(1)[["sf", "nodes"]].assign(**hours)
+    table, _ = campaign(runs, rows[rows["sf"] < 1], target, count=10)
+    (row,) = table.to_dict("records")
+    real = run.environments[rows.query("sf == 1")["environment"].iloc[0]]["data"]["bytes"]
+    assert row["predicted_input_bytes"] == pytest.approx(sum(real.values()), rel=0.05)
+    shuffled = run.stages.query("sf == 1").groupby("execution")["bytes_shuffled"].sum().max()
+    assert row["predicted_scratch_bytes"] == pytest.approx(shuffled / 2, rel=0.1)
+    stored = sum(path.stat().st_size for path in run.folder.rglob("*"))
+    passes = len(rows) / rows["query"].nunique()
+    assert row["predicted_results_bytes"] == pytest.approx(10 * stored / passes, rel=0.6)
+
+
+def test_a_scaling_table_has_its_figures_machine_and_workload(sweep):
+    text = mrbench.export(sweep, to="markdown")
+    cells = text.splitlines()[4].strip("| ").split(" | ")
+    assert cells[:4] + cells[5:] == ["4", "32", "10", "900.00", "4.00", "100%", "8"]
+    assert "8 cores of POWER7 in each node" in text
+    assert "TPC-H" in text
+    assert "the sum over Q1, Q6, with the median of 3 executions for each" in text
+    assert "not comparable with published" in text
+
+
+def test_a_label_stays_text_and_an_unfinished_run_says_so(sweep):
+    manifest = sweep.folder / "run.json"
+    label = "\\input{/etc/passwd} 5% a_b\n# <b>"
+    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"label": label}))
+    forget_last(sweep.folder)
+    latex = mrbench.export(sweep.folder, to="latex")
+    assert r"\caption{\textbackslash{}input\{/etc/passwd\} 5\% a\_b \# \textless{}b" in latex
+    assert r"& 100\% & 8 \\" in latex
+    assert "unfinished" in latex
+    assert r"5% a\_b # \<b\>" in mrbench.export(sweep.folder, to="markdown")
+
+
+def test_one_point_makes_no_scaling_table(tmp_path):
+    with pytest.raises(mrbench.MrbenchError, match="needs a sweep"):
+        mrbench.export(made_up(tmp_path, lambda row: 1, grid([1], [1])), to="latex")
