@@ -40,7 +40,8 @@ def made_up(folder, seconds, points, queries=(1,), repeat=3, noise=0.0, seed=0, 
     options = {"cold": changes.get("cold", False), "joins": changes.get("joins", "shuffle")}
     environment = _environment(**changes.pop("environment", {}))
     environment["options"] = options | {"memory": None}
-    with open_store(folder, settings) as store:
+    answer, rows_read = changes.pop("answer", None), changes.pop("rows_read", 0)
+    with open_store(folder, settings, label=changes.pop("label", None)) as store:
         for point in points:
             for query in queries:
                 for turn in range(1, repeat + 1):
@@ -48,7 +49,8 @@ def made_up(folder, seconds, points, queries=(1,), repeat=3, noise=0.0, seed=0, 
                     row |= changes | point
                     row |= _times(seconds(row), np.exp(random.normal(0, noise)))
                     tasks = SCHEMAS["tasks"].empty_table().to_pandas()
-                    store.add(Execution(row, _stages(row), tasks, None, environment))
+                    stages = _stages(row).assign(rows_in=rows_read)
+                    store.add(Execution(row, stages, tasks, answer, environment))
     return mrbench.load(folder)
 
 
@@ -111,12 +113,14 @@ def _stages(row):
     return pd.DataFrame([blank | scan, blank | join])
 
 
-def _environment(kind="jobs", cpu="POWER7", dask="1", interface=None, hosts=1, worker=()):
+def _environment(
+    kind="jobs", cpu="POWER7", dask="1", interface=None, hosts=1, worker=(), generator="2"
+):
     worker = {"threads": 1, "usable_cores": 8, "memory": 10**9, "platform": "AIX"} | dict(worker)
     worker = {"interface": "eth0", "network": "1 Gb/s", "parser_threads": 1} | worker
     names = [f"n{at + 1}" for at in range(hosts)]
     return {
-        "versions": {"mrbench": "0.2.0", "dask": dask},
+        "versions": {"mrbench": "0.2.0", "dask": dask, "tpchgen-cli": generator},
         "code": {"commit": "0" * 40, "source": "1" * 16},
         "driver": {"host": "login"},
         "scheduler": {"cpu": "POWER7", "dask": {}},
@@ -126,7 +130,13 @@ def _environment(kind="jobs", cpu="POWER7", dask="1", interface=None, hosts=1, w
         ],
         "cluster": {"kind": kind, "site": {"interface": interface}},
         "workers": {f"tls://{name}": worker | {"host": name, "cpu": cpu} for name in names},
-        "data": {"folder": "/data", "sf": 1, "format": "tbl", "bytes": {}, "fingerprint": ""},
+        "data": {
+            "folder": "/data",
+            "sf": 1,
+            "format": "tbl",
+            "bytes": {"part": 1},
+            "fingerprint": "",
+        },
     }
 
 

@@ -1,4 +1,4 @@
-"""Compares two runs, query by query, and says whether the new one is slower."""
+"""Compares runs with a base, query by query, and says whether any is slower."""
 
 import os
 from collections.abc import Iterator
@@ -12,15 +12,18 @@ import pandas as pd
 from mrbench import shown
 from mrbench.analysis import comparison_notes, significance, statistics
 from mrbench.analysis.comparison_notes import BROKEN
+from mrbench.analysis.headings import headings
 from mrbench.analysis.noise import RUN_NOISE, drift
 from mrbench.analysis.pairing import broken_queries, faults, moved_most, pairing_keys, stage_times
-from mrbench.analysis.runs import differences, require_same_work
+from mrbench.analysis.runs import Sources, differences, require_same_work
+from mrbench.analysis.same_data import at_sizes_of
 from mrbench.analysis.unfinished import noting_unfinished, unfinished_note
 from mrbench.analysis.verdicts import Verdict
 from mrbench.analysis.words import counted, query_list, unchecked_note
 from mrbench.analysis.workload import size_value
 from mrbench.errors import UsageError
 from mrbench.parsing import percentage
+from mrbench.records.dimensions import DIMENSIONS
 from mrbench.records.results import Results, Source, load
 
 _COLUMNS: dict[str, Any] = {
@@ -36,21 +39,100 @@ _COLUMNS: dict[str, Any] = {
     "moved_s": float,
     "reason": "str",
 }
+_WORST_FIRST = ["bad", "unsure", "good"]
+
+
+@dataclass(frozen=True)
+class Column:
+    """One new run's times against the base's."""
+
+    run: Results
+    table: pd.DataFrame
+    differences: pd.DataFrame
+    notes: list[str]
+    conclusion: Verdict
 
 
 @dataclass(frozen=True)
 class Comparison(shown.Shown):
-    """A new run's times against those of a base run."""
+    """The times of one or more new runs, each against those of a base run."""
 
     base: Results
-    new: Results
-    #: A row for each query at each pair of points, and one with no `query` for their total.
-    table: pd.DataFrame
-    #: What is unlike in the two set-ups: `what`, `base` and `new`.
-    differences: pd.DataFrame
-    #: The last is the conclusion's text.
-    notes: list[str]
-    conclusion: Verdict
+    base_heading: str
+    #: By heading, which says what sets the run apart.
+    columns: dict[str, Column]
+    #: The columns of `table` by which points were paired.
+    keys: list[str]
+
+    @property
+    def new(self) -> Results:
+        """The last of the new runs."""
+        return list(self.columns.values())[-1].run
+
+    @property
+    def runs(self) -> pd.DataFrame:
+        """A row for each run, the base first: its heading, folder, label, date and dimensions."""
+        runs = {self.base_heading: self.base} | {at: c.run for at, c in self.columns.items()}
+        return pd.DataFrame(
+            {"run": heading, "folder": str(run.folder), "label": run.label, "date": run.started}
+            | {name: ",".join(run.queries[name].unique()) for name in DIMENSIONS}
+            for heading, run in runs.items()
+        )
+
+    @property
+    def table(self) -> pd.DataFrame:
+        """A row for each new `run` and query at each point, and one with no `query` for a total."""
+        tables = (each.table.assign(run=heading) for heading, each in self.columns.items())
+        return pd.concat(tables, ignore_index=True)
+
+    @property
+    def side_by_side(self) -> pd.DataFrame:
+        """A row for each query at each point, with columns such as `parquet: ratio` for each run.
+
+        The base's total has no seconds if the new runs' totals cover unlike queries.
+        """
+        place = [*self.keys, "query"]
+        in_base = self.table.groupby(place, dropna=False)["seconds_base"]
+        seconds = in_base.first().where(in_base.nunique() == 1)
+        wide = seconds.rename(f"{self.base_heading}: seconds").reset_index()
+        for heading, column in self.columns.items():
+            names = {name: f"{heading}: {name}" for name in ("ratio", "low", "high", "verdict")}
+            names = {"seconds_new": f"{heading}: seconds"} | names
+            wide = wide.merge(column.table[[*place, *names]].rename(columns=names), "left", place)
+        return wide
+
+    @property
+    def differences(self) -> pd.DataFrame:
+        """What is unlike in the set-ups: `what`, `base` and `new`, and of several, which `run`."""
+        tables = (each.differences.assign(run=heading) for heading, each in self.columns.items())
+        rows = pd.concat(tables, ignore_index=True)
+        return rows if len(self.columns) > 1 else rows.drop(columns="run")
+
+    @property
+    def conclusions(self) -> list[Verdict]:
+        """Each new run's conclusion, with its heading if there are several."""
+        if len(self.columns) == 1:
+            return [each.conclusion for each in self.columns.values()]
+        return [
+            Verdict(f"[{heading}] {each.conclusion.text}", each.conclusion.level)
+            for heading, each in self.columns.items()
+        ]
+
+    @property
+    def conclusion(self) -> Verdict:
+        """All of those, at the level of the worst."""
+        level = min((each.level for each in self.conclusions), key=_WORST_FIRST.index)
+        return Verdict(" ".join(each.text for each in self.conclusions), level)
+
+    @property
+    def notes(self) -> list[str]:
+        """Those of only some runs have their headings. The last is the conclusion's text."""
+        notes = (
+            note if all(note in each.notes for each in self.columns.values()) else f"[{at}] {note}"
+            for at, column in self.columns.items()
+            for note in column.notes
+        )
+        return [*dict.fromkeys(notes), self.conclusion.text]
 
     @property
     def slower(self) -> bool:
@@ -64,8 +146,8 @@ class Comparison(shown.Shown):
 
     @property
     def finished(self) -> bool:
-        """Whether the new run is finished. If not, what it lacks may yet regress."""
-        return self.new.completion.finished
+        """Whether each new run is finished. If not, what it lacks may yet regress."""
+        return all(each.run.completion.finished for each in self.columns.values())
 
     def write_page(self, path: str | os.PathLike[str]) -> Path:
         """Write the comparison as one HTML file that opens offline."""
@@ -80,52 +162,96 @@ class _Pair(NamedTuple):
     new: pd.DataFrame
 
 
+class _Pairing:
+    """What one new run shares with the base."""
+
+    def __init__(self, base: Results, new: Results, keys: list[str]) -> None:
+        """Refuse runs that did unlike work, or have nothing to be judged by."""
+        self._base, self._new, self._keys = base, new, keys
+        self._data_notes = require_same_work(base, new)
+        self._executions = at_sizes_of(base, new)
+        self._passed = statistics.fully_timed(base.queries)
+        self._pairs = list(_pairs(self._passed, statistics.fully_timed(self._executions), keys))
+        self._broken = broken_queries(self._passed, self._executions, keys)
+        if not self._pairs and self._broken.empty:
+            sizes = "SFs" if base.catalog.has_scale_factor else "sizes"
+            swept = "".join(f", and by --{name}" for name in keys[1:])
+            raise UsageError(
+                f"{base.folder} and {new.folder} have no query timed on like data at like points: "
+                f"their timed {sizes} are {_timed_sizes(base)} against {_timed_sizes(new)}"
+                + (f". Points pair by size{swept}" if swept else "")
+            )
+
+    @property
+    def intervals(self) -> int:
+        """How many ratios are tested: one for each query, and one for each total of several."""
+        counts = [pair.base["query"].nunique() for pair in self._pairs]
+        return sum(counts) + sum(count > 1 for count in counts)
+
+    def judged(self, test: significance.RatioTest, least_noise: float) -> Column:
+        base, new, keys, executions = self._base, self._new, self._keys, self._executions
+        drifts = [drift(rows) for pair in self._pairs for rows in (pair.base, pair.new)]
+        noise = max(least_noise, float(np.sqrt(np.mean(np.square(drifts or [0])))))
+        rows = [*_judge(base, new, self._pairs, test, noise), self._broken]
+        table = pd.concat(rows, ignore_index=True).reindex(columns=[*keys, *_COLUMNS])
+        table = table.astype(_COLUMNS).sort_values([*keys, "query"], ignore_index=True)
+
+        caveats = [*unfinished_note(base, "The base"), *self._caveats(table)]
+        conclusion = comparison_notes.conclusion(table, test.threshold, caveats, base.catalog)
+        notes = [
+            *self._data_notes,
+            *comparison_notes.reasons(table),
+            *_unpaired_notes("the base", base.queries, table, keys),
+            *_unpaired_notes("the new run", executions, table, keys),
+            *comparison_notes.precision(table, noise, assumed=noise == least_noise),
+        ]
+        paired = [(pair.base, pair.new) for pair in _pairs(base.queries, executions, keys)]
+        return Column(new, table, differences(base, new, paired, keys), notes, conclusion)
+
+    def _caveats(self, table: pd.DataFrame) -> Iterator[str]:
+        """Say what the table does not cover."""
+        if missing := query_list(_not_compared(self._passed, table, self._keys)["query"]):
+            yield f"The new run lacks times that the base has, for {missing}."
+        unpaired = _not_compared(self._executions, table, self._keys)
+        if faulty := query_list(faults(unpaired)["query"]):
+            yield f"Wrong or failed in the new run, with no pass in the base: {faulty}."
+        yield from unfinished_note(self._new, "The new run")
+        for note in unchecked_note(self._executions):
+            yield f"In the new run, {note[0].lower()}{note[1:]}"
+
+
 @noting_unfinished
 def compare(
     base: Source,
-    new: Source,
-    *,
+    new: Sources = (),
+    *more: Source,
     threshold: float | str | None = None,
     noise: float | str | None = None,
 ) -> Comparison:
-    """Judge each query of the new run, and their total, against the base.
+    """Judge each query of each new run, and their total, against the base.
 
+    Given one run alone, judge each of its formats and join modes against its first.
     `threshold` is the slowdown that matters, and `noise` the least between runs, in percent.
     """
     threshold = percentage("threshold", threshold, significance.THRESHOLD, 1, 1000)
     least_noise = percentage("noise", noise, RUN_NOISE, 0, 100)
-    base, new = load(base), load(new)
-    for run in (base, new):
+    listed: Any = new if isinstance(new, list | tuple) else [new]
+    runs = [load(each) for each in (base, *listed, *more)]
+    for run in runs:
         run.timed()  # refuses a streams run
-    require_same_work(base, new)
-    keys = pairing_keys(base.queries, new.queries)
-    passed = statistics.fully_timed(base.queries)
-    pairs = list(_pairs(passed, statistics.fully_timed(new.queries), keys))
-    broken = broken_queries(passed, new.queries, keys)
-    if not pairs and broken.empty:
-        sizes = "SFs" if base.catalog.has_scale_factor else "sizes"
-        raise UsageError(
-            f"{base.folder} and {new.folder} have no query timed on like data at like points: "
-            f"their timed {sizes} are {_timed_sizes(base)} against {_timed_sizes(new)}"
-        )
-
-    drifts = [drift(rows) for pair in pairs for rows in (pair.base, pair.new)]
-    noise = max(least_noise, float(np.sqrt(np.mean(np.square(drifts or [0])))))
-    table = pd.concat([*_judge(base, new, pairs, threshold, noise), broken], ignore_index=True)
-    table = table.reindex(columns=[*keys, *_COLUMNS]).astype(_COLUMNS)
-    table = table.sort_values([*keys, "query"], ignore_index=True)
-
-    caveats = [*unfinished_note(base, "The base"), *_caveats(passed, new, table, keys)]
-    conclusion = comparison_notes.conclusion(table, threshold, caveats, base.catalog)
-    notes = [
-        *comparison_notes.reasons(table),
-        *_unpaired_notes("the base", base.queries, table, keys),
-        *_unpaired_notes("the new run", new.queries, table, keys),
-        *comparison_notes.precision(table, noise, assumed=noise == least_noise),
-        conclusion.text,
-    ]
-    paired = [(pair.base, pair.new) for pair in _pairs(base.queries, new.queries, keys)]
-    return Comparison(base, new, table, differences(base, new, paired, keys), notes, conclusion)
+    if len(runs) == 1:
+        runs = runs[0].variants()
+    first, *others = runs
+    if not others:
+        options = " or ".join(f"--{name}" for name in DIMENSIONS)
+        raise UsageError(f"{first.folder} has only one {options}: give a run to compare it with")
+    keys = pairing_keys(*(run.queries for run in runs))
+    pairings = [_Pairing(first, run, keys) for run in others]
+    # One test for all, or each further run would add to the chance of a false alarm.
+    test = significance.RatioTest(threshold, sum(each.intervals for each in pairings))
+    columns = [each.judged(test, least_noise) for each in pairings]
+    base_heading, *names = headings(runs, [each.differences for each in columns])
+    return Comparison(first, base_heading, dict(zip(names, columns, strict=True)), keys)
 
 
 def _timed_sizes(run: Results) -> str:
@@ -144,12 +270,9 @@ def _pairs(base: pd.DataFrame, new: pd.DataFrame, keys: list[str]) -> Iterator[_
 
 
 def _judge(
-    base: Results, new: Results, pairs: list[_Pair], threshold: float, noise: float
+    base: Results, new: Results, pairs: list[_Pair], test: significance.RatioTest, noise: float
 ) -> Iterator[pd.DataFrame]:
     """Yield the rows of the table for each pair of points."""
-    counts = [pair.base["query"].nunique() for pair in pairs]
-    totals = sum(count > 1 for count in counts)
-    test = significance.RatioTest(threshold, sum(counts) + totals)
     for pair in pairs:
         rows = test.judge_point(pair.base, pair.new, noise)
         changes = stage_times(new, pair.new).sub(stage_times(base, pair.base), fill_value=0)
@@ -178,16 +301,3 @@ def _unpaired_notes(
             f"Not compared, for want of a time on both sides: {counted(count, 'median')} of "
             f"{name}, in {query_list(unpaired['query'])}."
         )
-
-
-def _caveats(
-    passed: pd.DataFrame, new: Results, table: pd.DataFrame, keys: list[str]
-) -> Iterator[str]:
-    """Say what the table does not cover. `passed` are the base's executions whose times count."""
-    if missing := query_list(_not_compared(passed, table, keys)["query"]):
-        yield f"The new run lacks times that the base has, for {missing}."
-    if faulty := query_list(faults(_not_compared(new.queries, table, keys))["query"]):
-        yield f"Wrong or failed in the new run, with no pass in the base: {faulty}."
-    yield from unfinished_note(new, "The new run")
-    for note in unchecked_note(new.queries):
-        yield f"In the new run, {note[0].lower()}{note[1:]}"

@@ -7,6 +7,7 @@ import pandas as pd
 from mrbench.analysis import statistics
 from mrbench.analysis.comparison_notes import BROKEN
 from mrbench.analysis.words import stage_name
+from mrbench.records.dimensions import DIMENSIONS
 from mrbench.records.format import COMPONENTS
 from mrbench.records.results import Results
 
@@ -17,7 +18,8 @@ def pairing_keys(*runs: pd.DataFrame) -> list[str]:
     Any other setting may be the very thing that changed.
     """
     keys = ["sf"]
-    for name in ("nodes", "maps", "reduces"):
+    # Default task counts follow from what comes before them, and are then no sweep.
+    for name in (*DIMENSIONS, "nodes", "maps", "reduces"):
         if any((rows.groupby(keys)[name].nunique() > 1).any() for rows in runs):
             keys.append(name)
     return keys

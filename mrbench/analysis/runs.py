@@ -7,21 +7,15 @@ from typing import Any
 
 import pandas as pd
 
-from mrbench.analysis.workload import size_name
+from mrbench.analysis.same_data import require_same_data
 from mrbench.errors import UsageError
 from mrbench.records import setup
+from mrbench.records.dimensions import DIMENSIONS
 from mrbench.records.format import POINT
 from mrbench.records.results import Results, Source, load
 
 Sources = Source | Sequence[Source]
 DEFAULT = 0  # as a task count that was asked for
-# A column that must be equal wherever the keys are.
-_SAME_WORK: dict[str, tuple[str, list[str]]] = {
-    "workload versions": ("workload", []),
-    "data formats": ("format", []),
-    "data": ("fingerprint", ["sf"]),
-    "parameters": ("parameters", ["query"]),
-}
 
 
 class Runs:
@@ -40,6 +34,8 @@ class Runs:
             if timed and each.timed().empty:
                 raise UsageError(f"{each.folder} has no execution whose time counts")
         for first, second in itertools.combinations(self.results if alike else [], 2):
+            require_same_queries(first, second)
+            _require_shared_variant(first, second)
             require_same_work(first, second)
             _require_same_setup(first, second)
             if first.queries["started"].isin(second.queries["started"]).any():
@@ -84,11 +80,26 @@ def counts_name(maps: int, reduces: int) -> str:
     return f"{maps or 'default'} maps, {reduces or 'default'} reduces"
 
 
-def require_same_work(first: Results, second: Results) -> None:
-    """Refuse two runs unless they timed the same plans and parameters on the same bytes."""
+def require_same_work(first: Results, second: Results) -> list[str]:
+    """Refuse two runs unless they timed the same plans and parameters on the same rows.
+
+    Return any note on how sure that is.
+    """
     require_same_queries(first, second)
-    for what, (column, keys) in _SAME_WORK.items():
-        _require_equal(first, second, what, column, keys)
+    _require_equal(first, second, "workload versions", "workload", [])
+    _require_equal(first, second, "parameters", "parameters", ["query"])
+    return require_same_data(first, second)
+
+
+def _require_shared_variant(first: Results, second: Results) -> None:
+    """Refuse runs that have no point to give each other."""
+    for name in DIMENSIONS:
+        ours, theirs = (each.queries[name].unique() for each in (first, second))
+        if set(ours).isdisjoint(theirs):
+            raise UsageError(
+                f"{first.folder} and {second.folder} differ in --{name}, {','.join(ours)} against "
+                f"{','.join(theirs)}: see `mrbench compare`"
+            )
 
 
 def require_same_queries(first: Results, second: Results) -> None:
@@ -118,8 +129,6 @@ def _require_equal(
         return
     row = unequal.iloc[0]
     where = "".join(f" at {key} {row[key]:g}" for key in keys)
-    if "sf" in keys and not first.catalog.has_scale_factor:
-        where = f" of {size_name(row['sf'], first.catalog)}"
     found = " against ".join(_describe(column, row[f"{column}_{side}"]) for side in "xy")
     raise UsageError(f"{first.folder} and {second.folder} have unlike {what}{where}: {found}")
 
@@ -127,7 +136,7 @@ def _require_equal(
 def _describe(column: str, value: Any) -> str:
     if column == "parameters":
         return ", ".join(f"{name}={each}" for name, each in json.loads(value).items())
-    return f"fingerprint {value[:12]}" if column == "fingerprint" else str(value)
+    return str(value)
 
 
 def _require_same_setup(first: Results, second: Results) -> None:
@@ -152,7 +161,7 @@ def differences(
 
     def setups(results: Results, rows: pd.DataFrame) -> Iterator[setup.Setup]:
         for row in rows.drop_duplicates("environment").to_dict("records"):
-            point = {f"--{name}": row[name] for name in POINT if name not in keys}
+            point = {f"--{name}": row[name] for name in [*POINT, *DIMENSIONS] if name not in keys}
             point["shared cores"] = row["shared_cores"]
             yield point | setup.whole_setup(results.environments[row["environment"]])
 

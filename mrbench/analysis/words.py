@@ -7,6 +7,7 @@ import pandas as pd
 
 from mrbench.analysis.workload import size_name
 from mrbench.queries.base import Catalog
+from mrbench.records.dimensions import DIMENSIONS, in_words
 from mrbench.records.format import CHECKED, MODIFICATIONS
 from mrbench.records.results import Results
 
@@ -115,10 +116,11 @@ def point_name(executions: pd.DataFrame, catalog: Catalog) -> str:
 
 
 def place_name(row: Any, catalog: Catalog) -> str:
-    """Name a point by those of its size, nodes and task counts that the row has."""
+    """Name a point by those of its size, dimensions, nodes and task counts that the row has."""
     nouns = {"nodes": "node", "maps": "map", "reduces": "reduce"}
     counts = (counted(int(row[name]), noun) for name, noun in nouns.items() if name in row)
-    return ", ".join([size_name(row["sf"], catalog), *counts])
+    variant = in_words(row, [name for name in DIMENSIONS if name in row])
+    return ", ".join([size_name(row["sf"], catalog), *variant, *counts])
 
 
 def stage_name(stage: Any) -> str:

@@ -170,7 +170,8 @@ def _select(command: argparse.ArgumentParser) -> None:
 def _compare(command: argparse.ArgumentParser) -> None:
     add = command.add_argument
     add("base", metavar="BASE", help="the earlier run's results folder")
-    add("new", metavar="NEW", help="the later one's")
+    help = "the later ones' (default: BASE's own formats and join modes, against its first)"
+    add("new", nargs="*", metavar="NEW", help=help)
     add("--threshold", metavar="PERCENT", help="the least slowdown that matters (default: 10)")
     add("--html", metavar="FILE", help="also write a page with a chart")
     add("--noise", metavar="PERCENT", help="the least that like runs differ by (default: 3)")

@@ -147,7 +147,8 @@ def compare(output: str | None, html: str | None, **options: Any) -> int:
     more["finished"] = found.finished
     more["conclusion"] = asdict(found.conclusion)
     notes = [*setup_notes(found), *found.notes] if output == "csv" else found.notes
-    if not _printed_as(output, found.table, notes, **more):
+    table = found.side_by_side if output == "csv" and len(found.columns) > 1 else found.table
+    if not _printed_as(output, table, notes, runs=found.runs, **more):
         show_comparison(found, _terminal())
     if found.regressed:
         return 1

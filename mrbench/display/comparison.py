@@ -1,10 +1,11 @@
-"""A comparison of two runs, as tables and as a chart."""
+"""A comparison of runs, as tables and as a chart."""
 
 from typing import Any
 
 import pandas as pd
+from rich.table import Table
 
-from mrbench.analysis.comparison import Comparison
+from mrbench.analysis.comparison import Column, Comparison
 from mrbench.analysis.comparison_notes import BROKEN
 from mrbench.analysis.words import label, place_name
 from mrbench.display.figure import (
@@ -21,7 +22,6 @@ from mrbench.display.figure import (
 )
 from mrbench.display.html import Html
 from mrbench.display.output import Output, interval, new_table, number
-from mrbench.records.format import POINT
 from mrbench.records.setup import NOT_RECORDED
 
 _COLOURS = {"slower": VERMILION, "faster": BLUE, "same": GREY, "unclear": ORANGE}
@@ -30,12 +30,14 @@ _COLOURS = {"slower": VERMILION, "faster": BLUE, "same": GREY, "unclear": ORANGE
 def show_comparison(comparison: Comparison, out: Output) -> None:
     _show_tables(comparison, out)
     out.line()
-    out.notes(comparison.notes)
+    out.notes(comparison.notes[:-1])
+    out.notes([each.text for each in comparison.conclusions])
 
 
 def show_with_chart(comparison: Comparison, out: Html) -> None:
     """Show the conclusion, the chart and the tables. A terminal has the conclusion last."""
-    out.verdict(comparison.conclusion)
+    for conclusion in comparison.conclusions:
+        out.verdict(conclusion)
     if comparison.table["ratio"].notna().any():
         out.figure(_chart(comparison))
     _show_tables(comparison, out)
@@ -44,31 +46,77 @@ def show_with_chart(comparison: Comparison, out: Html) -> None:
 
 
 def _show_tables(comparison: Comparison, out: Output) -> None:
-    out.line(f"Base: {comparison.base.folder}\nNew:  {comparison.new.folder}")
-    keys = [name for name in POINT if name in comparison.table]
-    for _, rows in comparison.table.groupby(keys):
+    for at, run in enumerate(comparison.runs.to_dict("records")):
+        about = [run["run"], f"begun {run['date']:%Y-%m-%d %H:%M} UTC"]
+        if pd.notna(run["label"]) and run["label"] not in run["run"]:
+            about.insert(1, run["label"])
+        out.line(f"{'New: ' if at else 'Base:'} {run['folder']} ({'; '.join(about)})")
+    wide = dict(iter(comparison.side_by_side.groupby(comparison.keys)))
+    for point, rows in comparison.table.groupby(comparison.keys):
         out.heading(place_name(rows.iloc[0], comparison.base.catalog))
-        table = new_table(
-            ["Query"], ["Base s", "New s", "Ratio", "Interval"], ["Verdict", "Moved most"]
-        )
-        for row in rows.to_dict("records"):
-            if pd.isna(row["query"]):
-                table.add_section()
-                name = f"Total of {rows['ratio'].count() - 1}"
-            else:
-                name = label(row["query"])
-            verdict = row["verdict"]
-            table.add_row(
-                name,
-                *(number(row[side], ".3f") for side in ("seconds_base", "seconds_new")),
-                number(row["ratio"], ".2f"),
-                interval(row["low"], row["high"], ".2f"),
-                verdict.upper() if verdict in ["slower", *BROKEN] else verdict,
-                _moved(row),
-            )
-        out.table(table)
+        if len(comparison.columns) == 1:
+            out.table(_one_run(rows, comparison.base_heading))
+            continue
+        out.table(_several_runs(wide[point], comparison))
+        changed = rows[rows["verdict"].isin(["slower", "faster"])]
+        if len(changed):
+            out.line()
+            out.table(_changes(changed))
     out.heading("The set-ups")
     out.notes(setup_notes(comparison))
+
+
+def _one_run(rows: pd.DataFrame, base_heading: str) -> Table:
+    times = (f"{heading} (s)" for heading in (base_heading, rows["run"].iloc[0]))
+    table = new_table(["Query"], [*times, "Ratio", "Interval"], ["Verdict", "Moved most"])
+    for row in rows.to_dict("records"):
+        name = _name(row)
+        if pd.isna(row["query"]):
+            table.add_section()
+            name += f" of {rows['ratio'].count() - 1}"
+        seconds = (number(row[side], ".3f") for side in ("seconds_base", "seconds_new"))
+        table.add_row(name, *seconds, *_ratio(row), _verdict(row["verdict"]), _moved(row))
+    return table
+
+
+def _several_runs(rows: pd.DataFrame, comparison: Comparison) -> Table:
+    """Return a column for each run, with its seconds, its ratio to the base and its verdict."""
+    table = new_table(["Query"], [f"{comparison.base_heading} (s)"], list(comparison.columns))
+    digits = len(number(rows.filter(like=": seconds").max().max(), ".3f"))
+
+    def cell(row: Any, heading: str) -> str:
+        seconds, ratio, verdict = (row[f"{heading}: {n}"] for n in ("seconds", "ratio", "verdict"))
+        if pd.isna(verdict):
+            return "-"
+        if pd.isna(ratio):
+            return _verdict(verdict)
+        return f"{seconds:{digits}.3f} {ratio:.2f}x {_verdict(verdict)}"
+
+    for row in rows.to_dict("records"):
+        if pd.isna(row["query"]):
+            table.add_section()
+        in_base = number(row[f"{comparison.base_heading}: seconds"], ".3f")
+        table.add_row(_name(row), in_base, *(cell(row, each) for each in comparison.columns))
+    return table
+
+
+def _changes(rows: pd.DataFrame) -> Table:
+    table = new_table(["Run", "Query"], ["Ratio", "Interval"], ["Moved most"])
+    for row in rows.to_dict("records"):
+        table.add_row(row["run"], _name(row), *_ratio(row), _moved(row))
+    return table
+
+
+def _name(row: Any) -> str:
+    return "Total" if pd.isna(row["query"]) else label(row["query"])
+
+
+def _ratio(row: Any) -> list[str]:
+    return [number(row["ratio"], ".2f"), interval(row["low"], row["high"], ".2f")]
+
+
+def _verdict(verdict: str) -> str:
+    return verdict.upper() if verdict in ["slower", *BROKEN] else verdict
 
 
 def _moved(row: Any) -> str:
@@ -79,8 +127,18 @@ def _moved(row: Any) -> str:
 
 
 def setup_notes(comparison: Comparison) -> list[str]:
+    """List how each new run's set-up differs from the base's."""
+    several = len(comparison.columns) > 1
+    return [
+        f"[{heading}] {note}" if several else note
+        for heading, column in comparison.columns.items()
+        for note in _differences(column)
+    ]
+
+
+def _differences(column: Column) -> list[str]:
     """List the differences. What a run did not record is not known to be the same."""
-    rows = comparison.differences
+    rows = column.differences
     unknown = (rows["base"] == NOT_RECORDED) | (rows["new"] == NOT_RECORDED)
     notes = [f"{what}: {base} -> {new}" for what, base, new in rows[~unknown].to_numpy()]
     notes = notes or ["Nothing that both runs recorded differs."]
@@ -92,11 +150,12 @@ def setup_notes(comparison: Comparison) -> list[str]:
 
 def _chart(comparison: Comparison) -> Figure:
     table = comparison.table
-    keys = [name for name in POINT if name in table]
-    data = table[["ratio", "low", "high", "verdict"]].assign(
+    keys = comparison.keys
+    data = table[["ratio", "low", "high", "verdict", "run"]].assign(
         query=["Total" if pd.isna(query) else label(query) for query in table["query"]],
         point=[place_name(row, comparison.base.catalog) for row in table[keys].to_dict("records")],
     )
+    data["place"] = data.groupby(["point", "run"], sort=False).ngroup()
     queries = [*map(label, sorted(table["query"].dropna().unique()))]
     if table["query"].isna().any():
         queries.append("Total")
@@ -104,7 +163,7 @@ def _chart(comparison: Comparison) -> Figure:
     scale = {"type": "log", "domain": [1 / limit, limit], "clamp": True, "nice": False}
     place = {
         "x": nominal("query", "Query", axis={"labelAngle": 0}, scale={"domain": queries}),
-        "xOffset": nominal("point", None),
+        "xOffset": nominal("place", None),
     }
     shades = {"domain": list(_COLOURS), "range": list(_COLOURS.values())}
     colour = nominal("verdict", "Verdict", scale=shades)
@@ -113,14 +172,18 @@ def _chart(comparison: Comparison) -> Figure:
     if data["low"].notna().any():
         ends = {"y": quantitative("low", unit), "y2": {"field": "high"}}
         layers.append(layer("rule", {}, "isValid(datum.low)", color=colour, **ends, **place))
+    shape = nominal("run", f"Against {comparison.base_heading}", sort=list(comparison.columns))
     layers.append(
         layer(
-            "circle",
-            {"size": 60, "opacity": 1},
+            "point",
+            {"size": 60, "opacity": 1, "filled": True},
             "isValid(datum.ratio)",
             y=quantitative("ratio", unit, scale=scale, axis={"format": ".2~f"}),
             color=colour,
-            tooltip=tooltip("query", "point", "verdict", ratio="Ratio", low="From", high="To"),
+            shape=shape,
+            tooltip=tooltip(
+                "query", "run", "point", "verdict", ratio="Ratio", low="From", high="To"
+            ),
             **place,
         )
     )

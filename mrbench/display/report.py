@@ -79,7 +79,7 @@ def _save(figures: list[Figure], folder: Path) -> None:
 def comparison_page(comparison: Comparison, path: str | os.PathLike[str]) -> Path:
     target = expanded(path)
     out = Html(live=True)
-    for run in (comparison.base, comparison.new):
+    for run in (comparison.base, *(each.run for each in comparison.columns.values())):
         run.require_not_a_record(target)
     show_with_chart(comparison, out)
     return _write(out, "mrbench: did it get slower?", target)

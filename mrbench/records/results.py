@@ -1,5 +1,6 @@
 """Reads a results folder."""
 
+import copy
 import json
 import os
 from collections.abc import Iterable
@@ -16,6 +17,7 @@ from mrbench.queries.base import Catalog
 from mrbench.records import completion
 from mrbench.records.answers import read_answer
 from mrbench.records.completion import Completion
+from mrbench.records.dimensions import DIMENSIONS
 from mrbench.records.driver import DriverRecord
 from mrbench.records.format import (
     DRIVER,
@@ -154,6 +156,25 @@ class Results(shown.Shown):
         if rows.empty:
             raise UsageError(f"{self.folder} has no stream {number}")
         return _Stream(self, rows.reset_index(drop=True))
+
+    @property
+    def started(self) -> pd.Timestamp:
+        """When the first execution began."""
+        first: pd.Timestamp = self.executions["started"].min()
+        return first
+
+    def variants(self) -> list["Results"]:
+        """Return the part of the run in each format and join mode, in the order that they ran."""
+        groups = self.queries.groupby(list(DIMENSIONS), sort=False)
+        return [self._part(rows) for _, rows in groups] if len(groups) > 1 else [self]
+
+    def _part(self, rows: pd.DataFrame) -> "Results":
+        part = copy.copy(self)
+        for name in ("stages", "tasks", "figures"):
+            vars(part).pop(name, None)
+        part.completion = self.completion
+        part.executions = part.queries = rows.reset_index(drop=True)
+        return part
 
     def _require_plain(self) -> None:
         if self.has_streams:

@@ -120,7 +120,6 @@ def test_passes_that_drift_together_count_as_noise_between_runs():
     ("changes", "message"),
     [
         ({"fingerprint": "other"}, "unlike data at sf 1"),
-        ({"format": "parquet"}, "unlike data formats: tbl against parquet"),
         ({"parameters": '{"color": "red"}'}, "color=green against color=red"),
         ({"workload": 2}, "unlike workload versions: 1 against 2"),
         ({"points": grid([3], [2])}, "SFs are 1 against 3"),
@@ -264,7 +263,8 @@ def test_unchecked_answers_get_no_all_clear(tmp_path, monkeypatch):
 def test_what_a_run_did_not_record_is_not_called_the_same(tmp_path):
     found = mrbench.compare(run_of(tmp_path / "base"), run_of(tmp_path / "new"))
     unknown = pd.DataFrame([["--scratch", "not recorded", "/tmp"]], columns=["what", "base", "new"])
-    assert setup_notes(replace(found, differences=unknown)) == [
+    columns = {"new": replace(found.columns["new"], differences=unknown)}
+    assert setup_notes(replace(found, columns=columns)) == [
         "Nothing that both runs recorded differs.",
         "Not recorded by both runs, and so perhaps different: --scratch.",
     ]

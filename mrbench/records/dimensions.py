@@ -1,0 +1,35 @@
+"""The ways in which one piece of work can be done. Their times compare, and are never pooled.
+
+A dimension has one name: as an option, as a column of `queries`, and here. A variant is a value
+for each dimension.
+"""
+
+from typing import Any, NamedTuple
+
+import pandas as pd
+
+
+class Dimension(NamedTuple):
+    #: Turns a value into words.
+    template: str
+    #: The value that the name of a point leaves unsaid.
+    usual: str | None
+    #: Whether it decides which files are read, and so changes the peers' times too.
+    of_data: bool
+
+
+DIMENSIONS = {
+    "format": Dimension("{}", usual=None, of_data=True),
+    "joins": Dimension("{} joins", usual="shuffle", of_data=False),
+}
+OF_DATA = [name for name, dimension in DIMENSIONS.items() if dimension.of_data]
+
+
+def varied(rows: pd.DataFrame) -> list[str]:
+    """Return the dimensions in which these rows differ."""
+    return [name for name in DIMENSIONS if name in rows and rows[name].nunique() > 1]
+
+
+def in_words(row: Any, names: list[str]) -> list[str]:
+    """Name a row's values in these dimensions: `parquet`, `broadcast joins`."""
+    return [DIMENSIONS[name].template.format(row[name]) for name in names]
