@@ -23,12 +23,12 @@ _TIMES = 0.5, 2
 
 @contextmanager
 def watching(folder: Path) -> Iterator[list[int]]:
-    """Yield a list that gets the bytes of the shuffles' files in a folder, ten times a second."""
+    """Yield a list that gets the bytes of the shuffles' files in a folder, 40 times a second."""
     sizes = [0]
     over = threading.Event()
 
     def watch() -> None:
-        while not over.wait(0.1):
+        while not over.wait(0.025):
             with suppress(OSError):  # a file has just been removed
                 files = [*folder.rglob("blocks"), *folder.rglob("output-*")]
                 sizes.append(sum(file.stat().st_size for file in files))

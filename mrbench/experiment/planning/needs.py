@@ -16,8 +16,9 @@ from mrbench.units import format_bytes
 
 # These are fitted to workers' peaks in real runs, which benchmarks/estimates.py repeats.
 _WORKER_BYTES = 330e6
-_READER_BYTES = {"text": 40e6, "parquet": 140e6}  # for each thread
-_TASK_COPIES = 3  # of the largest task's rows, for each thread
+_READER_BYTES = {"text": 70e6, "parquet": 100e6}  # for each thread
+_TASK_COPIES = 2.5  # of the largest task's rows, for each thread
+_COPIES_AFTER_MANY_TASKS = 4  # since the allocator keeps what earlier ones have freed
 _FURTHER_THREAD = 0.5  # of the first one's needs, since threads do not all peak at once
 
 
@@ -65,7 +66,8 @@ class SizedPoint:
         tasks = [demand.map_bytes / self.map_tasks(demand)]
         tasks += [job.bytes_in / self.reduces for job in demand.jobs if not job.is_broadcast]
         reader = _READER_BYTES["parquet" if self.is_parquet else "text"]
-        for_each_thread = reader + _TASK_COPIES * self.sf * max(tasks)
+        copies = _COPIES_AFTER_MANY_TASKS if self.reduces > 2 * self.workers.slots else _TASK_COPIES
+        for_each_thread = reader + copies * self.sf * max(tasks)
         sides = _TASK_COPIES * self.sf * sum(job.bytes_in for job in demand.broadcast_jobs)
         threads = 1 + _FURTHER_THREAD * (self.workers.threads - 1)
         return _WORKER_BYTES + threads * for_each_thread + sides
