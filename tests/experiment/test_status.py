@@ -82,7 +82,7 @@ def told(out):
         ({}, row("RUNNING", name="another"), "", "stopped; error: job 7 did not begin"),
         ({}, row("CANCELLED"), "", "stopped; cancelled"),
         (TERMINATED, row("COMPLETING"), "", "running; job 7 is COMPLETING"),
-        (TERMINATED, row("PENDING"), "", "queued; job 7 is PENDING, after it had started"),
+        (TERMINATED, row("PENDING"), "", "queued; job 7 was requeued, and is PENDING"),
         (TERMINATED, row("RUNNING"), "", "running; None"),
         (TERMINATED, row("TIMEOUT", "TimeLimit"), "", "stopped; walltime"),
         (TERMINATED, "", "JOB 7 ON n1 CANCELLED AT 9 DUE TO TIME LIMIT", "stopped; walltime"),
@@ -145,7 +145,16 @@ def test_a_run_that_will_outlast_its_job_says_so(out, squeue):
     record(out, **STARTED, deadline=time.time() + 1000, remaining_s=3600)
     with FolderLock(out).acquire(if_in_use=pytest.fail):
         text = str(mrbench.status(out))
-    assert "about 01:00:00 to go, with 00:16:" in text and "its job ends first" in text
+    assert "about 01:00:00 of executions to go, with 00:16:" in text
+    assert "its job ends first" in text
+
+
+def test_a_job_that_has_stored_everything_has_nothing_to_resume(squeue, tmp_path):
+    out = made_up(tmp_path / "out", lambda _: 1, grid([1], [1])).folder
+    squeue(row("RUNNING"))
+    record(out, **STARTED)
+    found = mrbench.status(out)
+    assert (found.state, found.resume) == ("running", None)
 
 
 def test_a_new_driver_counts_before_it_has_replaced_the_old_ones_record(out):

@@ -50,7 +50,7 @@ class RunStatus:
         faults = f", {self.faults:,} wrong or failed" if self.faults else ""
         times = []
         if self.remaining_s is not None:
-            times.append(f"about {clock(self.remaining_s)} to go")
+            times.append(f"about {clock(self.remaining_s)} of executions to go")
         if self.walltime_left_s is not None:
             times.append(f"{clock(self.walltime_left_s)} of walltime left")
         rows = {
@@ -112,7 +112,7 @@ def status(folder: str | os.PathLike[str]) -> RunStatus:
         walltime_left_s=left,
         jobs=[job.id for job in queue.in_phases(*_IN_THE_QUEUE)],
         logs=[str(log) for log in logs],
-        resume=None if state == "finished" else resume_command(results.command, path),
+        resume=None if results.completion.finished else resume_command(results.command, path),
         notes=notes,
     )
 
@@ -134,8 +134,8 @@ def _going_on(
         is_alive = bool(queue.in_phases("waiting", "running"))
     if (job := queue.own) and (state := queue.own_state):
         if state.phase in ("waiting", "broken") and driver.ending != "finished":
-            again = ", after it had started" if driver.pid else ""
-            return "queued", f"job {job.id} is {state.text}{again}"
+            requeued = "was requeued, and " if driver.pid else ""
+            return "queued", f"job {job.id} {requeued}is {state.text}"
         if driver.submitted and state.phase == "ending":  # it may yet be requeued
             return "running", f"job {job.id} is {state.text}"
         # The queue knows better than a lock, but may list a user's own job under another id.
