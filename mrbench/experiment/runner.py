@@ -54,7 +54,9 @@ def _run_in(folder: Path, experiment: Experiment, schedules: Sequence[Schedule])
         if not due:
             command = history.earlier.command
         reporter = after_the_merge.enter_context(
-            reporting(store, options.batch_site, submitted, progress)
+            reporting(
+                store, options.batch_site, submitted, progress, schedules[0].remaining_seconds
+            )
         )
         with _saying_how_to_resume(store, command, progress):
             if orphans := jobs.cancel_orphans(folder, progress):
@@ -98,7 +100,6 @@ class _Runner:
                 for schedule in self._schedules:
                     with closing(schedule.measurements(session)) as measurements:
                         for measurement in measurements:
-                            self._reporter.note_pace(schedule.remaining_seconds())
                             self._measure(session, checker, measurement)
 
     @contextmanager

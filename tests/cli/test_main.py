@@ -12,6 +12,7 @@ import pytest
 
 import mrbench
 from mrbench.cli.main import main
+from mrbench.cluster.schedulers.base import clock
 from tests.processes import is_over
 
 MRBENCH = [sys.executable, "-m", "mrbench"]
@@ -170,6 +171,7 @@ def test_a_signal_ends_the_workers_and_keeps_the_results(small, tmp_path, sent, 
         while (running := mrbench.status(out)).remaining_s is None:
             assert running.state == "running"
         assert running.activity.startswith("Timing queries: Q9")
+        assert running.activity.endswith(f"about {clock(running.remaining_s)} left")
         process.send_signal(sent)
         _, errors = process.communicate()
     stopped = mrbench.status(out)

@@ -4,7 +4,7 @@ import os
 import signal
 import socket
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -29,13 +29,18 @@ _JOB_VARIABLES = {
     "lsf": ("LSB_JOBID", "LSB_JOBNAME"),
 }
 
+Estimate = Callable[[], float | None]  # of the seconds that the rest will take
+
 
 class Reporter:
     """The writer of a record. It never fails, since the run matters more than news of it."""
 
-    def __init__(self, folder: Path, record: DriverRecord) -> None:
+    def __init__(
+        self, folder: Path, record: DriverRecord, remaining: Estimate = lambda: None
+    ) -> None:
         self._folder = folder
         self.record = record
+        self._remaining = remaining
         self._has_written = False
         self._bar: tuple[str | None, bool] = None, False  # its title, and whether it has words
 
@@ -53,18 +58,15 @@ class Reporter:
             self._has_written = True
 
     def note_bar(self, title: str | None, words: str) -> None:
-        """Record what a progress bar says. With no title, it has closed."""
+        """Record what a progress bar says, and the time to go. With no title, it has closed."""
         kind = title, bool(words)
         if kind != self._bar or time.time() > self.record.written + _UPDATE_S:
             self._bar = kind
-            self.update(activity=f"{title}: {words}" if words else title)
-
-    def note_pace(self, remaining: float | None) -> None:
-        """Keep what the rest will take, for the next record of the progress bar."""
-        seconds = None if remaining is None else round(remaining)
-        if (seconds is None) != (self.record.remaining_s is None):
-            self.update(remaining_s=seconds)
-        self.record = replace(self.record, remaining_s=seconds)
+            seconds = self._remaining()
+            self.update(
+                activity=f"{title}: {words}" if words else title,
+                remaining_s=int(seconds) if seconds else None,
+            )
 
     def note_deadline(self, deadline: float | None) -> None:
         """Record when the present nodes' walltime ends. With None, they have been released."""
@@ -102,13 +104,13 @@ def reporting_submission(folder: Path, site: Site) -> Iterator[Reporter]:
 
 @contextmanager
 def reporting(
-    store: Store, site: Site | None, submitted: bool, progress: Progress
+    store: Store, site: Site | None, submitted: bool, progress: Progress, remaining: Estimate
 ) -> Iterator[Reporter]:
     """Record that this process drives the run, what it is doing, and how it ends."""
     folder = store.folder
     earlier = DriverRecord.read(folder)
     job = _present_job(folder, submitted)
-    reporter = Reporter(folder, _new_record(folder, site, submitted))
+    reporter = Reporter(folder, _new_record(folder, site, submitted), remaining)
     reporter.update(
         job=asdict(job) if job else None,
         output=_own_output(),
