@@ -12,6 +12,7 @@ import mrbench
 from mrbench.cli.main import main
 from mrbench.cluster.schedulers import JobHandle
 from mrbench.experiment.following import run_jobs
+from mrbench.experiment.following.reporting import Reporter
 from mrbench.locks import FolderLock
 from mrbench.records.driver import DriverRecord
 from mrbench.records.store import open_store
@@ -161,6 +162,13 @@ def test_a_new_driver_counts_before_it_has_replaced_the_old_ones_record(out):
     record(out, **OWN_JOB | FAILED, job=None)
     with FolderLock(out).acquire(if_in_use=pytest.fail):
         assert mrbench.status(out).state == "running"
+
+
+def test_an_unexpected_error_is_recorded_without_the_data_that_it_holds(out):
+    error = UnicodeDecodeError("utf-8", b"password=hunter2\xff", 16, 17, "invalid start byte")
+    Reporter(out, DriverRecord(str(out), os.getuid(), 0)).note_ending(error)
+    assert told(out).startswith("stopped; error: UnicodeDecodeError: 'utf-8' codec")
+    assert "hunter2" not in (out / "driver.json").read_text()
 
 
 def test_a_queue_that_hangs_is_given_up(out, squeue, monkeypatch):

@@ -80,8 +80,9 @@ class Reporter:
         elif isinstance(error, signals.Terminated):
             self.update(ending="terminated", message=signal.Signals(error.args[0] - 128).name)
         else:
-            message = str(error) if isinstance(error, MrbenchError) else repr(error)
-            self.update(ending="error", message=message)
+            # Not its repr, which may hold data, such as all of a file that failed to decode.
+            kind = "" if isinstance(error, MrbenchError) else f"{type(error).__name__}: "
+            self.update(ending="error", message=f"{kind}{error}")
 
 
 def _new_record(folder: Path, site: Site | None, submitted: bool) -> DriverRecord:
