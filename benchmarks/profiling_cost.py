@@ -11,6 +11,7 @@ from pathlib import Path
 from mrbench.engines.dask.cluster.local import local_cluster
 from mrbench.engines.dask.engine import DaskEngine
 from mrbench.experiment.datasets import Datasets
+from mrbench.experiment.grid import Input
 from mrbench.experiment.options.groups import DataOptions, default_cache
 from mrbench.profiler import journal
 from mrbench.progress import Progress
@@ -29,7 +30,9 @@ def main():
     parser.add_argument("--passes", type=int, default=4)
     arguments = parser.parse_args()
     options = DataOptions(sf=arguments.sf, format=arguments.format)
-    data = Datasets(options, default_cache(), load_workload("tpch"), Progress()).open(*options.sf)
+    data = Datasets(options, default_cache(), load_workload("tpch"), Progress()).open(
+        Input(options.sf[0], options.format[0])
+    )
     seconds = {True: [], False: []}
     with tempfile.TemporaryDirectory() as logs, local_cluster(2, Path(logs, "log")) as cluster:
         engine = DaskEngine(cluster, Progress())

@@ -37,7 +37,7 @@ def made_up(folder, seconds, points, queries=(1,), repeat=3, noise=0.0, seed=0, 
     if has_begun(folder):  # it may be given more queries than it began with
         settings["parameters"] = mrbench.load(folder).settings["parameters"]
     settings |= changes.pop("settings", {})
-    options = {"cold": changes.get("cold", False), "joins": changes.get("joins", "shuffle")}
+    options = {"cold": changes.get("cold", False)}
     environment = _environment(**changes.pop("environment", {}))
     environment["options"] = options | {"memory": None}
     answer, rows_read = changes.pop("answer", None), changes.pop("rows_read", 0)

@@ -5,7 +5,7 @@ import pandas as pd
 from mrbench.analysis.runs import Runs
 from mrbench.analysis.words import counted
 from mrbench.records.format import PARTS
-from mrbench.records.results import Results
+from mrbench.records.results import Results, load
 
 
 def campaign(
@@ -49,7 +49,8 @@ def _results_size(run: Results, executions: pd.DataFrame, tasks_growth: pd.Serie
     sizes = {
         part: sum(path.stat().st_size for path in run.folder.glob(f"{part}/*")) for part in PARTS
     }
-    for_a_map = sizes.pop("tasks") / run.queries["maps"].sum()
-    for_an_execution = sum(sizes.values()) / len(run.queries)
+    stored = load(run.folder).queries  # the run may be only one format's part of them
+    for_a_map = sizes.pop("tasks") / stored["maps"].sum()
+    for_an_execution = sum(sizes.values()) / len(stored)
     maps = executions.groupby("query")["maps"].max()
     return pd.Series(for_an_execution * len(maps) + for_a_map * maps.sum() * tasks_growth)

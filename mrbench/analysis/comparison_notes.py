@@ -10,7 +10,6 @@ import pandas as pd
 from mrbench.analysis.verdicts import Verdict
 from mrbench.analysis.words import label, place_name, query_list
 from mrbench.queries.base import Catalog
-from mrbench.records.dimensions import DIMENSIONS
 from mrbench.records.format import POINT
 
 #: The verdicts on a query that passed in the base and has no time in the new run, worst first.
@@ -70,7 +69,7 @@ def listed(rows: pd.DataFrame) -> str:
 def _largest_change(rows: pd.DataFrame, catalog: Catalog) -> str:
     row = rows.iloc[np.log(rows["ratio"]).abs().argmax()]
     name = "the total" if pd.isna(row["query"]) else label(row["query"])
-    if len(rows[[key for key in [*POINT, *DIMENSIONS] if key in rows]].drop_duplicates()) > 1:
+    if len(rows[[key for key in POINT if key in rows]].drop_duplicates()) > 1:
         name += f" at {place_name(row, catalog)}"
     words = f"{name} takes {row['ratio']:.2f} times as long"
     return words if pd.isna(row.get("low")) else f"{words} ({row['low']:.2f} to {row['high']:.2f})"

@@ -13,6 +13,7 @@ from mrbench.analysis.unfinished import noting_unfinished, unfinished_notes
 from mrbench.analysis.words import SHARED_CORES
 from mrbench.errors import UsageError
 from mrbench.progress import Progress
+from mrbench.records import dimensions
 from mrbench.records.format import COMPONENTS
 from mrbench.records.results import Results
 
@@ -74,13 +75,20 @@ def _joined_tables(runs: Runs, table: _Table | None) -> pd.DataFrame:
     if table not in _TABLES:
         raise UsageError(f"--table must be one of {', '.join(_TABLES)}, not {table!r}")
     frames = [
-        _table(run, table).assign(folder=str(run.folder), workload_name=run.catalog.name)
+        _table(run, table).assign(
+            folder=str(run.folder),
+            workload_name=run.catalog.name,
+            label=run.label,
+            date=run.started,
+        )
         for run in runs.results
     ]
     return pd.concat(frames, ignore_index=True)
 
 
 def _table(run: Results, name: _Table) -> pd.DataFrame:
+    if name in ("stages", "tasks"):
+        return pd.merge(getattr(run, name), run.executions[["execution", *dimensions.DIMENSIONS]])
     if name != "medians":
         return pd.DataFrame(getattr(run, name))
     rows = statistics.summary_with_medians(run)
@@ -89,6 +97,8 @@ def _table(run: Results, name: _Table) -> pd.DataFrame:
 
 def _extrap(runs: Runs) -> Iterator[dict[str, Any]]:
     """Yield Extra-P's JSON Lines, which need every call path at every point."""
+    if several := dimensions.varied(runs.executions):
+        raise UsageError(f"Extra-P would pool unlike times: choose one with --{several[0]}")
     series = list(runs.by_asked_counts())
     if runs.results[0].settings["preset"]:
         series = series[:1]

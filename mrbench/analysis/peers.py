@@ -11,6 +11,7 @@ from mrbench.analysis.verdicts import caveats_of
 from mrbench.analysis.words import counted, query_list
 from mrbench.analysis.workload import size_name
 from mrbench.queries.base import Catalog
+from mrbench.records.dimensions import OF_DATA, in_words, varied
 from mrbench.records.format import PEERS, POINT, SCHEMAS
 from mrbench.records.results import Results, Source, load
 from mrbench.shown import Shown
@@ -32,7 +33,7 @@ class Baselines(Shown):
     #: We are `faster` where the whole interval is below 1, and we have `answered` all that the
     #: peer has.
     totals: pd.DataFrame
-    #: For each peer and size, the fewest nodes that were shown to be faster; or NaN.
+    #: For each peer, size and variant, the fewest nodes that were shown to be faster; or NaN.
     first_faster: pd.DataFrame
     notes: list[str]
 
@@ -50,9 +51,13 @@ def baselines(results: Source) -> Baselines:
     totals = _concat(total_rows, _TOTAL_COLUMNS)
     totals["faster"] = (totals["high"] < 1) & totals["answered"]
     faster = totals["nodes"].where(totals["faster"])
-    first = faster.groupby([totals["peer"], totals["sf"]]).min().reset_index()
+    dimensions = varied(results.queries)
+    contest = ["peer", "sf", *dimensions]
+    first = faster.groupby([totals[name] for name in contest]).min().reset_index()
     local = any(each["cluster"]["kind"] == "local" for each in results.environments.values())
-    notes = [_verdict(rows, local, results.catalog) for _, rows in totals.groupby(["peer", "sf"])]
+    notes = [
+        _verdict(rows, dimensions, local, results.catalog) for _, rows in totals.groupby(contest)
+    ]
     notes += caveats_of([results])
     return Baselines(results, _concat(query_rows, _QUERY_COLUMNS), totals, first, notes)
 
@@ -67,10 +72,11 @@ def _pairs(results: Results) -> Iterator[tuple[dict[str, Any], pd.DataFrame, pd.
     All points of a size have the same queries. Else one that lost the hardest could look best.
     """
     timed = statistics.fully_timed(results.queries)
-    for (peer, sf), rows in results.baselines.groupby(["peer", "sf"]):
+    data = ["sf", *OF_DATA]
+    for (peer, *_), rows in results.baselines.groupby(["peer", *data]):
         pairs = []
         shared = set(rows["query"])
-        for _, ours in timed[timed["sf"] == sf].groupby(list(POINT)):
+        for _, ours in timed.merge(rows[data].head(1)).groupby(list(POINT)):
             threads = int(ours["slots"].iloc[0] // ours["hosts"].iloc[0])
             as_queries = rows[rows["threads"] == threads].reindex(columns=SCHEMAS["queries"].names)
             point = {name: ours[name].iloc[0] for name in POINT}
@@ -94,10 +100,10 @@ def _with_ratio(ours: pd.DataFrame, theirs: pd.DataFrame) -> pd.DataFrame:
     return ours.assign(peer_s=theirs["seconds"], ratio=ours["seconds"] / theirs["seconds"])
 
 
-def _verdict(rows: pd.DataFrame, local: bool, catalog: Catalog) -> str:
+def _verdict(rows: pd.DataFrame, dimensions: list[str], local: bool, catalog: Catalog) -> str:
     """Say at which node count, if any, mrbench beats one peer at one size."""
     first = rows.iloc[0]
-    lead = f"At {size_name(first['sf'], catalog)}"
+    lead = ", ".join([f"At {size_name(first['sf'], catalog)}", *in_words(first, dimensions)])
     peer = PEERS[first["peer"]]
     # Local nodes are worker processes.
     rival = f"{peer} on as many cores" if local else f"{peer} on one node"

@@ -11,7 +11,7 @@ from mrbench.analysis import statistics
 from mrbench.analysis.campaign import campaign
 from mrbench.analysis.model import Model, determines
 from mrbench.analysis.noise import ASSUMED_SPREAD
-from mrbench.analysis.runs import DEFAULT, Runs, Sources, counts_name
+from mrbench.analysis.runs import DEFAULT, Runs, Sources
 from mrbench.analysis.unfinished import noting_unfinished
 from mrbench.analysis.verdicts import caveats_of
 from mrbench.analysis.words import SHARED_CORES, counted, query_list
@@ -19,6 +19,7 @@ from mrbench.analysis.workload import size_name
 from mrbench.errors import UsageError
 from mrbench.parsing import as_list, number
 from mrbench.queries.base import Catalog
+from mrbench.records.dimensions import Variant, varied
 from mrbench.shown import Shown
 
 _Sizes = float | Iterable[float] | str | None
@@ -86,10 +87,15 @@ def predict(
     )
     table = _predicted(model, targets)
     table = table.assign(queries=len(totals.queries), left_out=query_list(totals.left_out))
+    table = table.assign(**Variant.of(executions.iloc[0]).as_dict())
     coverage = totals.coverage(pooled.catalog)
+    if dimensions := varied(pooled.executions):
+        options = " or ".join(f"--{name}" for name in dimensions)
+        name = " with ".join(pooled.variant_name(executions))
+        coverage += f" This is {name} alone: for another, give {options}."
     notes = [
         f"Predictions, not measurements. The model is fitted to {counted(len(measured), 'point')} "
-        f"with {counts_name(maps, reduces)}. {fit_note(model)}",
+        f"with {pooled.series_name(maps, reduces, executions)}. {fit_note(model)}",
         coverage,
         *caveats_of(pooled.results),
         *_floor_notes(measured, table, pooled.catalog),

@@ -3,6 +3,7 @@
 import itertools
 import json
 from collections.abc import Iterator, Sequence
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -10,7 +11,7 @@ import pandas as pd
 from mrbench.analysis.same_data import require_same_data
 from mrbench.errors import UsageError
 from mrbench.records import setup
-from mrbench.records.dimensions import DIMENSIONS
+from mrbench.records.dimensions import DIMENSIONS, in_words, varied
 from mrbench.records.format import POINT
 from mrbench.records.results import Results, Source, load
 
@@ -27,7 +28,7 @@ class Runs:
     def __init__(self, sources: Sources, alike: bool = True, timed: bool = True) -> None:
         listed = sources if isinstance(sources, list | tuple) else [sources]
         loaded = (load(each) for each in listed)  # type: ignore[arg-type]
-        self.results = list({each.folder.resolve(): each for each in loaded}.values())
+        self.results = list({_identity(each): each for each in loaded}.values())
         if not self.results:
             raise UsageError("give at least one results folder")
         for each in self.results:
@@ -56,7 +57,10 @@ class Runs:
         return int(max(cores)) if environment["cluster"]["kind"] == "local" else None
 
     def by_asked_counts(self) -> Iterator[tuple[int, int, pd.DataFrame]]:
-        """Yield each M and R that was asked for, with its executions. Defaults vary by point."""
+        """Yield each M and R that was asked for, with its executions in one variant at a time.
+
+        Defaults vary by point.
+        """
         chosen: dict[tuple[int, int], list[pd.DataFrame]] = {}
         for at, results in enumerate(self.results):
             rows = self.executions[self.executions["run"] == at]
@@ -71,7 +75,23 @@ class Runs:
                     wanted &= rows["sf"] == rows["sf"].max()
                     wanted &= rows["nodes"] == rows["nodes"].max()
                 chosen.setdefault((maps, reduces), []).append(rows[wanted])
-        return ((*counts, pd.concat(frames)) for counts, frames in chosen.items())
+        for (maps, reduces), frames in chosen.items():
+            for _, rows in pd.concat(frames).groupby(list(DIMENSIONS), sort=False):
+                yield maps, reduces, rows
+
+    def variant_name(self, rows: pd.DataFrame) -> list[str]:
+        """Name the variant of these executions, in the dimensions that the runs have several of."""
+        return in_words(rows.iloc[0], varied(self.executions))
+
+    def series_name(self, maps: int, reduces: int, rows: pd.DataFrame) -> str:
+        """Name what `by_asked_counts` yields."""
+        return ", ".join([*self.variant_name(rows), counts_name(maps, reduces)])
+
+
+def _identity(run: Results) -> tuple[Path, frozenset[Any]]:
+    """Return what is equal for a run that is given twice, and not for two parts of one."""
+    variants = run.queries[list(DIMENSIONS)].drop_duplicates()
+    return run.folder.resolve(), frozenset(variants.itertuples(index=False))
 
 
 def counts_name(maps: int, reduces: int) -> str:
@@ -161,7 +181,7 @@ def differences(
 
     def setups(results: Results, rows: pd.DataFrame) -> Iterator[setup.Setup]:
         for row in rows.drop_duplicates("environment").to_dict("records"):
-            point = {f"--{name}": row[name] for name in [*POINT, *DIMENSIONS] if name not in keys}
+            point = {f"--{name}": row[name] for name in POINT if name not in keys}
             point["shared cores"] = row["shared_cores"]
             yield point | setup.whole_setup(results.environments[row["environment"]])
 

@@ -8,11 +8,12 @@ import numpy as np
 import pandas as pd
 
 from mrbench.analysis import statistics
-from mrbench.analysis.runs import Runs, Sources, counts_name
+from mrbench.analysis.runs import Runs, Sources
 from mrbench.analysis.statistics import Totals
 from mrbench.analysis.tuning import Ranking, rankings
 from mrbench.analysis.unfinished import noting_unfinished
 from mrbench.analysis.verdicts import caveats_of
+from mrbench.analysis.winners import VariantRanking, variant_rankings
 from mrbench.analysis.words import SHARED_CORES, counted
 from mrbench.analysis.workload import size_name
 from mrbench.errors import UsageError
@@ -43,6 +44,8 @@ class Scaling(Shown):
     series: list[Series]
     #: Task counts against each other, wherever several ran on the same data and nodes.
     rankings: list[Ranking]
+    #: Formats and join modes against each other, likewise.
+    variants: list[VariantRanking]
     #: By node count: `measured` in timed executions, and `held` in all.
     node_hours: pd.DataFrame
     notes: list[str]
@@ -59,6 +62,7 @@ class Scaling(Shown):
     def table(self) -> pd.DataFrame:
         """All the series and rankings together."""
         tables = [each.table.assign(series=each.title) for each in self.series]
+        tables += [each.table.assign(series=each.title) for each in self.variants]
         tables += [each.table.assign(series=each.title) for each in self.rankings]
         return pd.concat([pd.DataFrame({"series": []}, dtype=str), *tables], ignore_index=True)
 
@@ -87,14 +91,15 @@ def scaling(
         notes.append("Nodes are worker processes on one host, so no network was measured.")
     series = list(_all_series(runs, base))
     finished = all(each.completion.finished for each in runs.results)
-    return Scaling(series, rankings(runs.executions), hours, notes, runs.catalog, finished)
+    ranked, variants = rankings(runs.executions), variant_rankings(runs)
+    return Scaling(series, ranked, variants, hours, notes, runs.catalog, finished)
 
 
 def _all_series(runs: Runs, baseline: int | None) -> Iterator[Series]:
     catalog = runs.catalog
     weak = any(each.settings["weak"] for each in runs.results)
     for maps, reduces, rows in runs.by_asked_counts():
-        counts = counts_name(maps, reduces)
+        counts = runs.series_name(maps, reduces, rows)
         for _, same in rows.groupby("sf"):
             if same["nodes"].nunique() > 1:
                 title = f"Strong scaling at {size_name(same['sf'].iloc[0], catalog)}, {counts}"

@@ -74,7 +74,8 @@ def _with_interval(rows: pd.DataFrame, samples: pd.DataFrame, run_noise: pd.Seri
     logs = samples.groupby(keys)["log"]
     rows = rows.assign(repeats=logs.count(), spread=logs.std())
     runs = samples.groupby([*keys, "run"])["log"].agg(["median", "count"]).groupby(keys)
-    least = rows.join(run_noise.rename("run_noise"), on=list(POINT))["run_noise"]
+    least = run_noise.reindex(pd.MultiIndex.from_frame(rows.index.to_frame()[list(POINT)]))
+    least = least.set_axis(rows.index)
     rows = rows.assign(
         error=error_of_median(rows["spread"], rows["repeats"]),
         run_error=_run_error(rows, runs, least),

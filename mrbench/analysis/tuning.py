@@ -1,6 +1,6 @@
 """Which task counts were best, and which of the others only noise sets apart from them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
@@ -12,6 +12,7 @@ from mrbench.analysis.noise import error_of_median
 from mrbench.analysis.verdicts import nothing_ran_note, of_run
 from mrbench.analysis.words import counted, coverage, shared_cores_note
 from mrbench.analysis.workload import size_name
+from mrbench.records.dimensions import DIMENSIONS, in_words, varied
 from mrbench.records.results import Results
 from mrbench.shown import Shown
 
@@ -57,26 +58,40 @@ class Tuning(Shown):
 
 
 def rankings(executions: pd.DataFrame) -> list[Ranking]:
-    """Rank the task counts wherever several ran on the same data and nodes."""
-    found = (rank(rows) for _, rows in executions.groupby(["sf", "nodes"]))
-    return [each for each in found if each and len(each.table) > 1]
+    """Rank the task counts wherever several ran on the same data and nodes, in one variant."""
+    found = []
+    for _, rows in executions.groupby(["sf", "nodes", *DIMENSIONS]):
+        ranking = rank(rows)
+        if ranking and len(ranking.table) > 1:
+            title = ", ".join([ranking.title, *in_words(rows.iloc[0], varied(executions))])
+            found.append(replace(ranking, title=title))
+    return found
+
+
+def fastest_first(executions: pd.DataFrame, settings: list[str]) -> statistics.Totals:
+    """Total each setting that has a time for the most queries, with its `ratio` and `verdict`."""
+    timed = statistics.fully_timed(executions)
+    covered = timed.groupby(settings)["query"].transform("nunique")
+    complete = executions.merge(timed[covered == covered.max()][settings].drop_duplicates())
+    totals = statistics.totals(complete)
+    if not totals.queries:
+        return totals
+    table = totals.table.sort_values("seconds", ignore_index=True)
+    table["ratio"] = table["seconds"] / table["seconds"].iloc[0]
+    table["verdict"] = verdicts(table, several_runs=timed["run"].nunique() > 1)
+    return replace(totals, table=table)
 
 
 def rank(executions: pd.DataFrame) -> Ranking | None:
     """Rank the task counts of one size and node count, but for those that lack a query's time."""
-    timed = statistics.fully_timed(executions)
-    covered = timed.groupby(_COUNTS)["query"].transform("nunique")
-    complete = executions.merge(timed[covered == covered.max()][_COUNTS].drop_duplicates())
-    totals = statistics.totals(complete)
+    totals = fastest_first(executions, _COUNTS)
     if not totals.queries:
         return None
     first = executions.iloc[0]
     catalog = queries.catalogs()[first["workload_name"]]
-    table = totals.table.sort_values("seconds", ignore_index=True)
-    table["ratio"] = table["seconds"] / table["seconds"].iloc[0]
+    table = totals.table
     defaults = list(first[["default_maps", "default_reduces"]])
     table["default"] = (table[_COUNTS] == defaults).all(axis=1)
-    table["verdict"] = verdicts(table, several_runs=timed["run"].nunique() > 1)
 
     far_behind = (table["verdict"] == "unclear") & (table["ratio"] > GIVE_UP_RATIO)
     tied = table[(table["verdict"] != "slower") & ~far_behind]

@@ -7,7 +7,7 @@ import pandas as pd
 
 from mrbench.analysis.workload import size_name
 from mrbench.queries.base import Catalog
-from mrbench.records.dimensions import DIMENSIONS, in_words
+from mrbench.records.dimensions import DIMENSIONS, OF_DATA, in_words, unusual
 from mrbench.records.format import CHECKED, MODIFICATIONS
 from mrbench.records.results import Results
 
@@ -107,12 +107,12 @@ def parser_note(results: Results) -> list[str]:
 def point_name(executions: pd.DataFrame, catalog: Catalog) -> str:
     """Name the point of these executions by its data, workers and task counts."""
     first = executions.iloc[0]
-    data = f"{size_name(first['sf'], catalog)} {first['format']}"
+    data = " ".join([size_name(first["sf"], catalog), *unusual(first, OF_DATA)])
     slot = "worker" if first["slots"] == first["nodes"] else "thread"
     workers = f"{counted(first['slots'], slot)} on {counted(first['hosts'], 'host')}"
     tasks = f"{counted(first['maps'], 'map')}, {counted(first['reduces'], 'reduce')}"
-    joins = ", broadcast joins" if first["joins"] == "broadcast" else ""
-    return f"{data}, {workers}, {tasks}{joins}"
+    others = unusual(first, [name for name in DIMENSIONS if name not in OF_DATA])
+    return ", ".join([data, workers, tasks, *others])
 
 
 def place_name(row: Any, catalog: Catalog) -> str:

@@ -15,8 +15,11 @@ from mrbench.experiment.options.commands import (
     TuneOptions,
 )
 from mrbench.experiment.options.groups import DataOptions, ParameterOptions
+from mrbench.records.dimensions import DIMENSIONS
 
-_SWEEPS = "A comma list in --sf, --nodes, --maps or --reduces runs every combination."
+_SWEEPS = (
+    "A comma list in --sf, --nodes, --maps, --reduces, --format or --joins runs every combination."
+)
 
 
 class _Parser(argparse.ArgumentParser):
@@ -136,6 +139,13 @@ def _point(command: argparse.ArgumentParser, heading: str) -> None:
     add = command.add_argument_group(heading).add_argument
     for name, metavar in [("sf", "X"), ("nodes", "N"), ("maps", "M"), ("reduces", "R")]:
         add(f"--{name}", metavar=metavar)
+    _variant(command)
+
+
+def _variant(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument_group("only the part of a sweep with").add_argument
+    for name in DIMENSIONS:
+        add(f"--{name}", metavar="NAME")
 
 
 def _scaling(command: argparse.ArgumentParser) -> None:
@@ -194,6 +204,7 @@ def _export(command: argparse.ArgumentParser) -> None:
 
 def _folders(command: argparse.ArgumentParser) -> Callable[..., object]:
     command.add_argument("results", nargs="+", metavar="DIR", help="one results folder or several")
+    _variant(command)
     return command.add_argument
 
 

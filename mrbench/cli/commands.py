@@ -14,6 +14,7 @@ from mrbench.errors import UsageError
 from mrbench.experiment.options.commands import DryRunOptions
 from mrbench.experiment.options.groups import DataOptions, NodeOptions
 from mrbench.files import expanded
+from mrbench.records.dimensions import DIMENSIONS
 
 
 def run(dry_run: bool, output: str | None, estimate_from: str | None, **options: Any) -> int:
@@ -86,7 +87,7 @@ def cancel(**options: Any) -> int:
 def profile(trace: str | None, **options: Any) -> int:
     from mrbench.display.profile import show_profile
 
-    profile = mrbench.profile(**options)
+    profile = mrbench.profile(**_narrowed(options))
     if trace is not None:
         profile.write_trace(trace)
         print(f"Wrote {trace}", file=sys.stderr)
@@ -97,12 +98,13 @@ def profile(trace: str | None, **options: Any) -> int:
 def scaling(output: str | None, **options: Any) -> int:
     from mrbench.display.experiments import show_scaling
 
-    found = mrbench.scaling(**options)
+    found = mrbench.scaling(**_narrowed(options))
     notes = found.notes + [f"{each.title}: {note}" for each in found.series for note in each.notes]
     notes += [f"{r.title}: {note}" for r in found.rankings for note in [*r.notes, r.options]]
+    notes += [f"{each.title}: {each.conclusion}" for each in found.variants]
     if not _printed_as(output, found.table, notes, node_hours=found.node_hours):
         show_scaling(found, _terminal())
-        if found.finished and not found.series and not found.rankings:
+        if found.finished and not (found.series or found.rankings or found.variants):
             print("For scaling, run a sweep, such as --nodes 1,2,4, or give several folders.")
     return 0
 
@@ -110,7 +112,7 @@ def scaling(output: str | None, **options: Any) -> int:
 def predict(output: str | None, **options: Any) -> int:
     from mrbench.display.experiments import show_prediction
 
-    found = mrbench.predict(**options)
+    found = mrbench.predict(**_narrowed(options))
     table = found.table if found.campaign is None else found.table.merge(found.campaign)
     if not _printed_as(output, table, found.notes, efficient_nodes=found.efficient_nodes):
         show_prediction(found, _terminal())
@@ -131,7 +133,7 @@ def tune(output: str | None, **options: Any) -> int:
 def select(output: str | None, **options: Any) -> int:
     from mrbench.display.experiments import show_selection
 
-    found = mrbench.select(**options)
+    found = mrbench.select(**_narrowed(options))
     if not _printed_as(output, found.table, found.notes, weights=found.weights, quick=found.quick):
         show_selection(found, _terminal())
     return 0
@@ -156,12 +158,12 @@ def compare(output: str | None, html: str | None, **options: Any) -> int:
 
 
 def export(**options: Any) -> int:
-    print(mrbench.export(**options), end="")
+    print(mrbench.export(**_narrowed(options)), end="")
     return 0
 
 
 def report(**options: Any) -> int:
-    print(mrbench.report(**options))
+    print(mrbench.report(**_narrowed(options)))
     return 0
 
 
@@ -197,6 +199,18 @@ def generate(**options: Any) -> int:
 def explain(**options: Any) -> int:
     print(mrbench.explain(**options))
     return 0
+
+
+def _narrowed(options: dict[str, Any]) -> dict[str, Any]:
+    """Apply any of --format and --joins to the results, and return the options without them."""
+    wanted = {name: options[name] for name in DIMENSIONS if options[name] is not None}
+    rest = {name: value for name, value in options.items() if name not in DIMENSIONS}
+    if not wanted:
+        return rest
+    folders = options["results"]
+    if isinstance(folders, list):
+        return rest | {"results": [mrbench.load(each).only(**wanted) for each in folders]}
+    return rest | {"results": mrbench.load(folders).only(**wanted)}
 
 
 def _require_dry_run(dry_run: bool | None, output: str | None, estimate_from: str | None) -> None:

@@ -9,6 +9,7 @@ from mrbench.analysis.prediction import Prediction
 from mrbench.analysis.scaling import Scaling, Series
 from mrbench.analysis.selection import BOUNDS, Selection
 from mrbench.analysis.tuning import Ranking, Tuning
+from mrbench.analysis.winners import VariantRanking
 from mrbench.analysis.words import (
     VISIBLE_SHARE,
     counted,
@@ -34,6 +35,8 @@ def show_scaling(scaling: Scaling, out: Output) -> None:
         out.notes(series.notes)
     for ranking in scaling.rankings:
         _ranking(ranking, ranking.notes, out)
+    for variants in scaling.variants:
+        _variants(variants, out)
     out.heading("Node-hours")
     table = new_table([], ["Nodes", "Measured", "Held"])
     for row in scaling.node_hours.to_dict("records"):
@@ -108,6 +111,16 @@ def _ranking(ranking: Ranking, notes: list[str], out: Output) -> None:
     out.heading(ranking.title)
     out.table(table)
     out.notes([*notes, f"Use: {ranking.options}"])
+
+
+def _variants(ranking: VariantRanking, out: Output) -> None:
+    table = new_table([""], ["Passes", *_TOTAL, "Ratio"], [""])
+    for row in ranking.table.to_dict("records"):
+        figures = str(row["repeats"]), *_total(row), f"{row['ratio']:.2f}"
+        table.add_row(row["variant"], *figures, row["verdict"])
+    out.heading(ranking.title)
+    out.table(table)
+    out.notes([*ranking.notes, ranking.conclusion])
 
 
 def show_prediction(prediction: Prediction, out: Output) -> None:

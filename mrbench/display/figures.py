@@ -11,7 +11,7 @@ from mrbench.analysis import statistics
 from mrbench.analysis.culprits import host_speeds
 from mrbench.analysis.prediction import Prediction, predict
 from mrbench.analysis.profile import Profile
-from mrbench.analysis.runs import DEFAULT, Runs, counts_name
+from mrbench.analysis.runs import DEFAULT, Runs
 from mrbench.analysis.scaling import Scaling, scaling
 from mrbench.analysis.unfinished import unfinished_note
 from mrbench.analysis.words import counted, label, point_name, query_list, shared_cores_note
@@ -19,6 +19,7 @@ from mrbench.analysis.workload import size_name
 from mrbench.display import query_charts, sweep_charts
 from mrbench.display.figure import Figure
 from mrbench.errors import UsageError
+from mrbench.records.dimensions import DIMENSIONS
 from mrbench.records.format import POINT
 from mrbench.records.results import Results
 
@@ -65,11 +66,12 @@ class Figures:
 
     def runtime_by_maps(self) -> Figure:
         chosen = self._narrowed(self._runs.executions, "maps")
-        slices = (rows for _, rows in chosen.groupby(["sf", "nodes", "reduces"]))
-        rows = _widest(slices, "maps")
+        slices = (rows for _, rows in chosen.groupby(["sf", "nodes", "reduces", *DIMENSIONS]))
+        rows = _widest(sorted(slices, key=lambda each: self._in_first_variant(each).all()), "maps")
         first = rows.iloc[0]
         place = f"{size_name(first['sf'], self._catalog)} on {counted(first['nodes'], 'node')}"
-        return self._runtimes("maps", rows, f"{place}, {counted(first['reduces'], 'reduce')}")
+        words = [place, *self._runs.variant_name(rows), counted(first["reduces"], "reduce")]
+        return self._runtimes("maps", rows, ", ".join(words))
 
     def strong_scaling(self) -> Figure:
         return self._against_ideal("strong", "speedup")
@@ -150,9 +152,12 @@ class Figures:
         default_counts &= timed["reduces"] == timed["default_reduces"]
         covered = timed.groupby(list(POINT))["query"].transform("nunique")
         ranked = timed.assign(
-            default_counts=default_counts, covered=covered, own_cores=~timed["shared_cores"]
+            default_counts=default_counts,
+            covered=covered,
+            own_cores=~timed["shared_cores"],
+            variant=self._in_first_variant(timed),
         )
-        order = ["covered", "own_cores", "nodes", "sf", "default_counts"]
+        order = ["covered", "own_cores", "nodes", "sf", "default_counts", "variant"]
         best = ranked.sort_values(order, kind="stable").tail(1)
         return Profile(self._results, timed.merge(best[list(POINT)]))
 
@@ -195,12 +200,16 @@ class Figures:
     def _along(self, axis: str) -> tuple[pd.DataFrame, str]:
         """Return the widest sweep of sf or nodes, and the name of what is fixed in it."""
         other = "sf" if axis == "nodes" else "nodes"
-        # The default task counts go last, so that they win a tie.
+        # The default task counts and the first variant go last, so that they win a tie.
         series = sorted(
-            self._runs.by_asked_counts(), key=lambda each: each[:2] == (DEFAULT, DEFAULT)
+            self._runs.by_asked_counts(),
+            key=lambda each: (
+                each[:2] == (DEFAULT, DEFAULT),
+                self._in_first_variant(each[2]).all(),
+            ),
         )
         slices = (
-            rows.assign(counts=counts_name(maps, reduces))
+            rows.assign(counts=self._runs.series_name(maps, reduces, rows))
             for maps, reduces, asked in series
             for _, rows in self._narrowed(asked, axis).groupby(other)
         )
@@ -209,6 +218,11 @@ class Figures:
         if other == "sf":
             return rows, f"{size_name(first['sf'], self._catalog)}, {first['counts']}"
         return rows, f"{counted(first['nodes'], 'node')}, {first['counts']}"
+
+    def _in_first_variant(self, rows: pd.DataFrame) -> pd.Series:
+        """Say which rows are of the run's first variant, which a figure shows if it can."""
+        first = self._results.queries[list(DIMENSIONS)].iloc[0]
+        return (rows[list(DIMENSIONS)] == first).all(axis="columns")
 
     def _narrowed(self, rows: pd.DataFrame, axis: str) -> pd.DataFrame:
         """Keep the rows of the chosen point, at any value of the figure's axis."""

@@ -10,6 +10,7 @@ from rich.console import Console
 from rich.filesize import decimal as readable
 from rich.table import Table
 
+from mrbench.records.dimensions import varied
 from mrbench.records.format import MODIFICATIONS
 
 WIDE = 100
@@ -86,6 +87,11 @@ def new_table(left: Sequence[str], right: Sequence[str], last: Sequence[str] = (
     for title in last:
         table.add_column(title)
     return table
+
+
+def variant_headings(rows: pd.DataFrame) -> list[str]:
+    """Return a column's heading for each dimension in which the rows differ."""
+    return [name.capitalize() for name in varied(rows)]
 
 
 def number(value: Any, layout: str) -> str:

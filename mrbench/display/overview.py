@@ -8,7 +8,9 @@ from rich.table import Table
 
 from mrbench.analysis import statistics, verdicts
 from mrbench.analysis.profile import Profile
+from mrbench.analysis.runs import Runs
 from mrbench.analysis.unfinished import unfinished_note
+from mrbench.analysis.winners import variant_rankings
 from mrbench.analysis.words import (
     SHARED_CORES,
     counted,
@@ -20,10 +22,11 @@ from mrbench.analysis.words import (
 )
 from mrbench.analysis.workload import size_heading, size_value
 from mrbench.display.html import Html
-from mrbench.display.output import interval, new_table, number, shares
+from mrbench.display.output import interval, new_table, number, shares, variant_headings
 from mrbench.display.profile import show_findings
 from mrbench.display.run import parameters_note
 from mrbench.queries.base import Catalog
+from mrbench.records.dimensions import DIMENSIONS, varied
 from mrbench.records.format import TIMED
 from mrbench.records.results import Results
 from mrbench.records.setup import description
@@ -42,6 +45,8 @@ def show_overview(results: Results, out: Html) -> None:
     if note := parameters_note(results):
         out.notes([f"{note}."])
     if not results.has_streams:
+        rankings = variant_rankings(Runs(results, timed=False))
+        out.notes([f"{each.title}. {each.conclusion}" for each in rankings])
         _totals(rows, results.catalog, out)
 
 
@@ -50,11 +55,14 @@ def _totals(rows: pd.DataFrame, catalog: Catalog, out: Html) -> None:
     if totals.queries:
         parts = shown_parts(totals.table)
         headings = ["Total s", "95% interval", "Floor s", *map(short_name, parts)]
-        table = new_table([], [size_heading(catalog), "Nodes", "Maps", "Reduces", *headings])
+        table = new_table(
+            variant_headings(rows), [size_heading(catalog), "Nodes", "Maps", "Reduces", *headings]
+        )
         for row in totals.table.to_dict("records"):
             times = f"{row['seconds']:,.2f}", interval(row["low"], row["high"], ",.2f")
             floor = number(row["floor_s"], ",.2f")
-            table.add_row(*_point_cells(row, catalog), *times, floor, *shares(row, parts))
+            place = _point_cells(row, varied(rows), catalog)
+            table.add_row(*place, *times, floor, *shares(row, parts))
         out.table(table)
     notes = [f"A total is the sum of the medians. {totals.coverage(catalog)}"]
     notes += floor_note(totals.table)
@@ -67,8 +75,9 @@ def _totals(rows: pd.DataFrame, catalog: Catalog, out: Html) -> None:
     out.notes(notes)
 
 
-def _point_cells(row: Any, catalog: Catalog) -> list[str]:
-    return [size_value(row["sf"], catalog), *(str(row[n]) for n in ("nodes", "maps", "reduces"))]
+def _point_cells(row: Any, dimensions: list[str], catalog: Catalog) -> list[str]:
+    counts = (str(row[name]) for name in ("nodes", "maps", "reduces"))
+    return [*(row[name] for name in dimensions), size_value(row["sf"], catalog), *counts]
 
 
 def show_findings_of_totals(point: Profile, out: Html) -> None:
@@ -90,11 +99,14 @@ def _what_ran(results: Results) -> str:
         data = f"at SF {_listed(rows['sf'])}"
     else:
         data = f"over {size_value(first['sf'], results.catalog)} of your own data"
-    source = _FORMATS.get(first["format"], first["format"])
+    source = " and ".join(_FORMATS.get(each, each) for each in rows["format"].unique())
     cache = "emptied" if rows["cold"].any() else "left alone"
-    joins = " and with broadcast joins" if first["joins"] == "broadcast" else ""
+    others = ""
+    for name, dimension in DIMENSIONS.items():
+        if name != "format" and (rows[name] != dimension.usual).any():
+            others += f" and with {dimension.template.format(' or '.join(rows[name].unique()))}"
     return (
-        f"{queries} {data}, from {source} with the page cache {cache}{joins}, on "
+        f"{queries} {data}, from {source} with the page cache {cache}{others}, on "
         f"{_machine(results)}. {counted(len(rows), 'execution')}, begun "
         f"{rows['started'].min():%Y-%m-%d %H:%M} UTC."
     )
@@ -132,12 +144,12 @@ def show_faults(results: Results, out: Html) -> None:
     out.notes(["None of these enters any time above."])
     catalog = results.catalog
     table = new_table(
-        ["Query"],
+        ["Query", *variant_headings(results.queries)],
         [size_heading(catalog), "Nodes", "Maps", "Reduces", "Repeat"],
         ["Status", "Reason"],
     )
     for row in rows.head(_MOST_FAULTS).to_dict("records"):
-        place = [*_point_cells(row, catalog), str(row["repeat"])]
+        place = [*_point_cells(row, varied(results.queries), catalog), str(row["repeat"])]
         table.add_row(label(row["query"]), *place, row["status"], row["reason"][:500])
     out.table(table)
     if len(rows) > _MOST_FAULTS:
@@ -172,9 +184,8 @@ def _keywords(results: Results) -> str:
 
 def _data_table(results: Results) -> Table:
     table = new_table(["Data"], ["Size"], ["Fingerprint"])
-    by_size = {each["data"]["sf"]: each["data"] for each in results.environments.values()}
-    for sf, data in by_size.items():
-        name = data["format"]
+    sets = (each["data"] for each in results.environments.values())
+    for (sf, name), data in {(each["sf"], each["format"]): each for each in sets}.items():
         if results.catalog.has_scale_factor:
             name = f"SF {sf:g} {name}"
         table.add_row(name, readable(sum(data["bytes"].values())), data["fingerprint"][:16])
@@ -184,6 +195,8 @@ def _data_table(results: Results) -> Table:
 def _setup_table(results: Results) -> Table:
     table = new_table(["Set-up", "Values"], [])
     table.add_row("workload version", str(results.settings["workload"]))
+    for dimension in DIMENSIONS:
+        table.add_row(dimension, "; ".join(results.executions[dimension].unique()))
     described = pd.DataFrame(map(description, results.environments.values()), dtype=object)
     for name, values in described.items():
         table.add_row(str(name), "; ".join(values.fillna("unset").unique()))

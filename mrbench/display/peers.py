@@ -7,13 +7,15 @@ from mrbench.analysis.peers import Baselines
 from mrbench.analysis.words import counted, query_list
 from mrbench.analysis.workload import query_titles, size_name
 from mrbench.display.output import Output, interval, new_table, number, query_name
+from mrbench.records.dimensions import in_words, varied
 from mrbench.records.format import PEERS, POINT, TIMED
 
 
 def show_baselines(found: Baselines, out: Output) -> None:
     results = found.results
-    for (_, nodes, maps, reduces), rows in found.queries.groupby(list(POINT)):
+    for (_, nodes, maps, reduces, *_), rows in found.queries.groupby(list(POINT)):
         size = size_name(rows["sf"].iloc[0], results.catalog)
+        size = ", ".join([size, *in_words(rows.iloc[0], varied(results.queries))])
         place = f"{size}, N {nodes}, M {maps}, R {reduces}"
         out.heading(f"Against peers on {counted(rows['threads'].iloc[0], 'core')}, at {place}")
         out.table(_table(rows, found, out))

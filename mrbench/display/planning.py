@@ -9,7 +9,8 @@ from rich.table import Table
 from mrbench.analysis.planning import RunPlan
 from mrbench.analysis.words import counted
 from mrbench.analysis.workload import size_heading, size_value
-from mrbench.display.output import Output, byte_size, new_table
+from mrbench.display.output import Output, byte_size, new_table, variant_headings
+from mrbench.records.dimensions import DIMENSIONS, varied
 
 
 def show_plan(plan: RunPlan, out: Output) -> None:
@@ -53,10 +54,13 @@ def _opening(points: pd.DataFrame) -> list[str]:
 
 def _needs(plan: RunPlan) -> Table:
     headings = ["Nodes", "Workers", "Maps", "Reduces", "Input", "Scratch", "Memory"]
-    table = new_table([], [size_heading(plan.catalog), *headings], ["Checked by"])
+    table = new_table(
+        variant_headings(plan.table), [size_heading(plan.catalog), *headings], ["Checked by"]
+    )
     for row in plan.table.to_dict("records"):
         sizes = (row[f"{name}_bytes"] for name in ("input", "scratch", "memory"))
         table.add_row(
+            *(row[name] for name in varied(plan.table)),
             size_value(row["sf"], plan.catalog),
             f"{row['nodes']:,}",
             f"{row['workers']:,} x {row['threads']}",
@@ -70,12 +74,16 @@ def _needs(plan: RunPlan) -> Table:
 
 def _times(plan: RunPlan) -> Table:
     counts = ["nodes"]
-    if plan.table.duplicated(["sf", "nodes"]).any():
+    if plan.table.duplicated(["sf", "nodes", *DIMENSIONS]).any():
         counts += ["maps", "reduces"]
     headings = ["Floor", "One pass", "Range", "In all", "Node-hours", "Core-hours"]
-    table = new_table([], [size_heading(plan.catalog), *map(str.capitalize, counts), *headings])
+    table = new_table(
+        variant_headings(plan.table),
+        [size_heading(plan.catalog), *map(str.capitalize, counts), *headings],
+    )
     for row in plan.table.to_dict("records"):
         table.add_row(
+            *(row[name] for name in varied(plan.table)),
             size_value(row["sf"], plan.catalog),
             *(f"{row[name]:,}" for name in counts),
             _duration(row["floor_s"]),

@@ -63,12 +63,12 @@ def _split(point: Profile, out: Output) -> Table:
         add(query_name(int(row["query"]), query_titles(point.results), out.width), row)
     if len(split) > 1:
         table.add_section()
-        add(f"Total of {len(split)}", split.sum())
+        add(f"Total of {len(split)}", split.sum(numeric_only=True))
     return table
 
 
 def _activities(split: pd.DataFrame) -> Table:
-    share = split.sum() / split["seconds"].sum()
+    share = split.sum(numeric_only=True) / split["seconds"].sum()
     table = new_table(["Part"], ["Share"], ["Of which"])
     for part, title in shown_parts(split).items():
         visible = (each for each in COMPONENTS.get(part, []) if share[each] >= VISIBLE_SHARE)

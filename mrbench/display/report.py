@@ -124,7 +124,8 @@ class _Page:
             figures.runtime_by_nodes,
             figures.runtime_by_maps,
         )
-        out.section("Scaling and cost" if figures.scaling.series else "Cost")
+        title = "Configurations and cost" if figures.scaling.variants else "Cost"
+        out.section("Scaling and cost" if figures.scaling.series else title)
         self._add_figures(None, figures.strong_scaling, figures.efficiency, figures.weak_scaling)
         experiments.show_scaling(figures.scaling, out)
         if self._add_figures("Predictions", figures.model):

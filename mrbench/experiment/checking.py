@@ -8,6 +8,7 @@ from mrbench.analysis import words
 from mrbench.checks.reference import Reference, ReferenceQuery
 from mrbench.checks.statements import Unaffordable
 from mrbench.experiment.consistency import Consistency, WorkersChanged
+from mrbench.experiment.grid import Input
 from mrbench.experiment.judging import Attempt, Observation, Verdict, Work
 from mrbench.experiment.row_counts import count_rows, miscount
 from mrbench.experiment.schedules.base import Schedule
@@ -30,11 +31,13 @@ class Checker:
         self._consistency = Consistency(session, store)
         self._run_seconds: dict[float, float] = {}
 
-    def prepare(self, sf: float) -> None:
+    def prepare(self, input: Input) -> None:
         """Have DuckDB do all that the queries over the data as it was given will need."""
         session, queries = self._session, self._experiment.queries
-        self._table_rows(session.data[sf].dataset, [queries.plan(each) for each in queries.numbers])
-        asked = {n: query for n in queries.numbers if (query := session.reference_query(n, sf))}
+        variants = dict.fromkeys(point.variant for point in session.points)
+        plans = [queries.plan(each, variant) for each in queries.numbers for variant in variants]
+        self._table_rows(session.data[input].dataset, plans)
+        asked = {n: query for n in queries.numbers if (query := session.reference_query(n, input))}
         found = self._references(list(asked.values()))
         for (number, query), reference in zip(asked.items(), found, strict=True):
             if isinstance(reference, Unaffordable):
@@ -43,7 +46,7 @@ class Checker:
                     f"{label}: its reference {reference.reason}, so its answers are "
                     "checked for consistency"
                 )
-                _, small = self._consistency.small_reference(query.sql, sf)
+                _, small = self._consistency.small_reference(query.sql, input)
                 if small.is_empty:
                     progress.note(f"{label}: {_EMPTY}, so it is unchecked at best")
 
@@ -86,7 +89,7 @@ class Checker:
         fault = fault or self._consistency.disagreement(observation.answer, sql, work.row)
         if fault:
             return "wrong", fault
-        _, small = self._consistency.small_reference(sql, work.row["sf"])
+        _, small = self._consistency.small_reference(sql, Input.of(work.row))
         if small.is_empty:
             return "unchecked", f"Its reference {given_up.reason}, and {_EMPTY}"
         return "consistent", f"Its reference {given_up.reason}"
@@ -109,12 +112,13 @@ class Checker:
         if sf not in self._run_seconds:
             session, experiment = self._session, self._experiment
             experiment.progress.note("Some references are slow. Estimating what the run takes")
-            session.warm_up(sf)
-            dataset, limits = session.data[sf].dataset, session.limits(sf)
+            at = next(point for point in session.points if point.sf == sf)
+            session.warm_up(at.input)
+            dataset, limits = session.data[at.input].dataset, session.limits(at.input)
             counts = limits.memory.maps, limits.memory.reduces
             one_pass = 0.0
             for number in experiment.queries.numbers:
-                plan = experiment.queries.plan(number)
+                plan = experiment.queries.plan(number, at.variant)
                 one_pass += session.engine.execute(plan, dataset, *counts, limits).records.seconds
             all_points = one_pass * sum(point.sf for point in experiment.points) / sf
             seconds = max(each.expected_seconds(all_points) for each in self._schedules)

@@ -1,6 +1,7 @@
 """The checks of an answer whose reference is unaffordable: a small set, and the other answers."""
 
 from collections.abc import Hashable
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -12,6 +13,7 @@ from mrbench.checks.reference import Reference, ReferenceQuery
 from mrbench.checks.statements import Unaffordable
 from mrbench.errors import MrbenchError
 from mrbench.experiment.datasets import CheckedData
+from mrbench.experiment.grid import Input, Trial
 from mrbench.experiment.session import Session
 from mrbench.experiment.small_sets import larger_set, small_sets
 from mrbench.plan import Job
@@ -33,21 +35,21 @@ class Consistency:
     def __init__(self, session: Session, store: Store) -> None:
         self._session = session
         self._store = store
-        #: By statement and size: a small set, and the statement's reference over it.
-        self._small: dict[tuple[str, float], tuple[Dataset, Reference]] = {}
-        #: What was wrong on the small set, by query, statement, size, task counts and workers.
+        #: By statement and data: a small set, and the statement's reference over it.
+        self._small: dict[tuple[str, Input], tuple[Dataset, Reference]] = {}
+        #: What was wrong on the small set, by query and point, statement, and workers.
         self._tried: dict[Hashable, str | None] = {}
 
-    def small_reference(self, sql: str, sf: float) -> tuple[Dataset, Reference]:
+    def small_reference(self, sql: str, input: Input) -> tuple[Dataset, Reference]:
         """Return a small set and DuckDB's answer over it, which is empty only as a last resort."""
-        if (sql, sf) not in self._small:
-            self._small[sql, sf] = self._find_small_reference(sql, sf)
-        return self._small[sql, sf]
+        if (sql, input) not in self._small:
+            self._small[sql, input] = self._find_small_reference(sql, input)
+        return self._small[sql, input]
 
-    def _find_small_reference(self, sql: str, sf: float) -> tuple[Dataset, Reference]:
+    def _find_small_reference(self, sql: str, input: Input) -> tuple[Dataset, Reference]:
         experiment, engine = self._session.experiment, self._session.engine
         can_generate = experiment.queries.workload.catalog.has_scale_factor
-        source = self._session.data[sf], experiment.datasets, can_generate, engine
+        source = self._session.data[input], experiment.datasets, can_generate, engine
         for small in small_sets(*source):
             found = self._reference(sql, small)
             if isinstance(found, Reference):
@@ -72,10 +74,10 @@ class Consistency:
     def fault_on_a_small_set(self, plan: Job, sql: str, row: dict[str, Any]) -> str | None:
         """Say how the plan goes wrong on the small set, with an execution's workers and counts."""
         engine = self._session.engine
-        key = row["query"], sql, row["sf"], row["maps"], row["reduces"], frozenset(engine.workers)
+        key = replace(Trial.of(row), repeat=0), sql, frozenset(engine.workers)
         if key not in self._tried:
-            small, reference = self.small_reference(sql, row["sf"])
-            limits = self._session.limits(row["sf"])
+            small, reference = self.small_reference(sql, Input.of(row))
+            limits = self._session.limits(Input.of(row))
             outcome = engine.execute(plan, small, row["maps"], row["reduces"], limits)
             if not outcome.timed_out and outcome.workers != engine.workers.keys():
                 raise WorkersChanged
@@ -94,14 +96,14 @@ class Consistency:
         disputed = others["reason"][others["reason"].str.startswith(_DISAGREE, na=False)]
         if len(right):
             execution = right["execution"].iloc[0]
-            mismatch = self._compared(answer, execution, sql, row["sf"])
+            mismatch = self._compared(answer, execution, sql, Input.of(row))
             return mismatch and f"It differs from execution {execution}, which is right. {mismatch}"
         reason = None
         if len(disputed):  # nothing says which of those two was right
             reason = str(disputed.iloc[0])
         elif len(consistent):
             execution = consistent["execution"].iloc[0]
-            if mismatch := self._compared(answer, execution, sql, row["sf"]):
+            if mismatch := self._compared(answer, execution, sql, Input.of(row)):
                 reason = f"{_DISAGREE}, so none counts. Against execution {execution}'s: {mismatch}"
         if reason:
             self._store.revoke(consistent["execution"], reason)
@@ -114,9 +116,9 @@ class Consistency:
             if mismatch := difference(read_answer(self._store.folder, execution), reference):
                 self._store.revoke([execution], mismatch)
 
-    def _compared(self, answer: pa.Table, execution: int, sql: str, sf: float) -> str | None:
-        small, reference = self.small_reference(sql, sf)
-        dataset = self._session.data[sf].dataset
+    def _compared(self, answer: pa.Table, execution: int, sql: str, input: Input) -> str | None:
+        small, reference = self.small_reference(sql, input)
+        dataset = self._session.data[input].dataset
         earlier = read_answer(self._store.folder, execution)
         return disagreement(answer, earlier, reference, dataset.most_rows, dataset.sf / small.sf)
 

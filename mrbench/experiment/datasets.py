@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 
 from mrbench.errors import DataError, UsageError
+from mrbench.experiment.grid import Input
 from mrbench.experiment.options.groups import DataOptions
 from mrbench.limits import LARGEST_SF
 from mrbench.progress import Progress
@@ -23,60 +24,56 @@ class CheckedData:
 
 
 class Datasets:
-    """The user's own files, or a generated set in the cache for each scale factor."""
+    """The user's own files, or a generated set in the cache for each size and format."""
 
     def __init__(
         self, options: DataOptions, cache: Path, workload: Workload, progress: Progress
     ) -> None:
         """Refuse bad files now, so that no node is asked for in vain."""
-        self._format = options.format
         self._cache = cache
         self._workload = workload
         self._progress = progress
         #: The user's files, before they are checked.
         self.own = _opened(workload, options.data) if options.data else None
-        self._opened: dict[float, Dataset] = {}
+        self._opened: dict[Input, Dataset] = {}
         self.sizes = [self.own.sf] if self.own else options.sf
+        self.formats = [self.own.format] if self.own else options.format
 
-    @property
-    def format(self) -> str:
-        return self.own.format if self.own else self._format
-
-    @property
-    def split_anywhere(self) -> bool:
-        """Whether some table is plain text, which gives as many map tasks as are asked for."""
+    def splits_anywhere(self, input: Input) -> bool:
+        """Say whether some table is plain text, which gives as many map tasks as are asked for."""
         if self.own:
             return any(file.splits_anywhere for file in self.own.files)
-        return self._format != "parquet"
+        return input.format != "parquet"
 
-    def require_space(self, sizes: Iterable[float]) -> None:
+    def require_space(self, inputs: Iterable[Input]) -> None:
         """Refuse a cache that cannot hold all the missing sets together."""
-        distinct = set() if self.own else set(sizes)
-        if any(sf > LARGEST_SF for sf in distinct):
+        distinct = set() if self.own else set(inputs)
+        if any(each.sf > LARGEST_SF for each in distinct):
             raise UsageError(f"--weak would grow the data past SF {LARGEST_SF}")
-        missing = [each for each in map(self.in_cache, distinct) if not each.is_made()]
+        wanted = (self.in_cache(each.sf, each.format) for each in distinct)
+        missing = [each for each in wanted if not each.is_made()]
         for each in missing:
             each.require_space(sum(other.size for other in missing if other is not each))
 
-    def open(self, sf: float, executor: Executor | None = None) -> Dataset:
+    def open(self, input: Input, executor: Executor | None = None) -> Dataset:
         """Open a data set. One that is missing is generated through the executor, or else here."""
-        if sf not in self._opened:
-            self._opened[sf] = self.own or self.in_cache(sf).make(self._progress, executor)
-            dataset = self._opened[sf]
+        if input not in self._opened:
+            dataset = self.own or self.generated(input.sf, input.format, executor)
+            self._opened[input] = dataset
             has_sf = self._workload.catalog.has_scale_factor
             self._progress.note(f"Data: {dataset if has_sf else dataset.describe_files()}")
-        return self._opened[sf]
+        return self._opened[input]
 
-    def checked(self, sf: float, executor: Executor) -> CheckedData:
+    def checked(self, input: Input, executor: Executor) -> CheckedData:
         """Open and fingerprint a data set, and have the workload check it if it is the user's."""
-        dataset = self.open(sf, executor)
+        dataset = self.open(input, executor)
         digest = self._fingerprint(dataset, executor)
         if self.own:
             dataset = self._workload.check(dataset, digest, self._cache, executor)
         return CheckedData(dataset, digest)
 
-    def generated(self, sf: float, format: str, executor: Executor) -> Dataset:
-        """Return a set from the cache that is not itself timed, generating it if it is missing."""
+    def generated(self, sf: float, format: str, executor: Executor | None) -> Dataset:
+        """Return a set from the cache, generating it if it is missing."""
         return self.in_cache(sf, format).make(self._progress, executor)
 
     def generated_like(self, dataset: Dataset, sf: float, executor: Executor) -> CheckedData:
@@ -89,9 +86,8 @@ class Datasets:
         hash_blocks = partial(executor.map, title="Fingerprinting the data")
         return fingerprint(dataset, self._cache, hash_blocks)
 
-    def in_cache(self, sf: float, format: str | None = None) -> GeneratedData:
+    def in_cache(self, sf: float, format: str) -> GeneratedData:
         """Describe a generated set, which may be missing."""
-        format = format or self._format
         folder = self._cache / f"sf{sf:.15g}-{format}"
         return self._workload.generated(sf, format, folder, cached=True)
 

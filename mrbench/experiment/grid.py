@@ -1,23 +1,43 @@
 """The points of a sweep, and the order in which they are timed."""
 
 import itertools
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from typing import TypeVar
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, fields
+from typing import Any, NamedTuple, Self, TypeVar
 
 from mrbench.experiment.options.groups import GridOptions
+from mrbench.records.dimensions import DIMENSIONS, Variant
 
 T = TypeVar("T")
 
 
+class Input(NamedTuple):
+    """Which of a run's data sets an execution reads."""
+
+    sf: float
+    format: str
+
+    @classmethod
+    def of(cls, row: Any) -> Self:
+        return cls(*(row[name] for name in cls._fields))
+
+
 @dataclass(frozen=True)
 class Point:
-    """A size, a node count and task counts. None is the default, which depends on the workers."""
+    """A size, a node count, task counts and a variant.
+
+    A task count of None is the default, which depends on the workers.
+    """
 
     sf: float
     nodes: int
     maps: int | None
     reduces: int | None
+    variant: Variant
+
+    @property
+    def input(self) -> Input:
+        return Input.of({"sf": self.sf, **self.variant.as_dict()})
 
 
 @dataclass(frozen=True)
@@ -30,10 +50,33 @@ class Trial:
     maps: int
     reduces: int
     repeat: int
+    variant: Variant
+
+    @classmethod
+    def of(cls, row: Mapping[Any, Any]) -> Self:
+        """Return the trial of a row of `queries`."""
+        place = {each.name: row[each.name] for each in fields(cls) if each.name != "variant"}
+        return cls(**place, variant=Variant.of(row))
+
+    def as_row(self) -> dict[str, Any]:
+        place = {name: value for name, value in vars(self).items() if name != "variant"}
+        return place | self.variant.as_dict()
+
+    @property
+    def input(self) -> Input:
+        return Input.of(self.as_row())
 
 
-def points(options: GridOptions, sizes: Sequence[float], counts: Sequence[int]) -> list[Point]:
-    """List the points for these sizes and node counts, in the order of the node counts."""
+def variants(options: GridOptions, formats: Sequence[str]) -> list[Variant]:
+    """List every combination of the dimensions' values. The user's files have their own format."""
+    values = {name: getattr(options, name) for name in DIMENSIONS} | {"format": formats}
+    return [Variant(each) for each in itertools.product(*values.values())]
+
+
+def points(
+    options: GridOptions, sizes: Sequence[float], counts: Sequence[int], variants: Sequence[Variant]
+) -> list[Point]:
+    """List the points for these sizes, node counts and variants, in the node counts' order."""
     maps: Sequence[int | None] = options.maps or [None]
     if options.preset:  # the paper varies one thing at a time, from its largest run
         sf, nodes = max(sizes), max(counts)
@@ -47,7 +90,10 @@ def points(options: GridOptions, sizes: Sequence[float], counts: Sequence[int]) 
     else:
         places = list(itertools.product(sizes, counts, maps))
     reduces: Sequence[int | None] = options.reduces or [None]
-    distinct = dict.fromkeys(Point(*place, each) for place in places for each in reduces)
+    distinct = dict.fromkeys(
+        Point(*place, each, variant)
+        for place, each, variant in itertools.product(places, reduces, variants)
+    )
     return sorted(distinct, key=lambda point: counts.index(point.nodes))
 
 

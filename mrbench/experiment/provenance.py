@@ -44,7 +44,7 @@ def environment(
         described["site"] = setup.without_secrets(described["site"])
     of_engine = engine.setup(dataset)
     return software() | {
-        "options": {name: recorded[name] for name in ("joins", "cold", "memory")},
+        "options": {name: recorded[name] for name in ("cold", "memory")},
         "driver": {"host": socket.gethostname(), "platform": platform.platform()},
         "cluster": described,
         "scheduler": of_engine["scheduler"],

@@ -17,6 +17,7 @@ from mrbench.plan.schema import Schemas
 from mrbench.queries.base import Catalog
 from mrbench.queries.choice import choose_workload
 from mrbench.queries.own.catalog import numbered
+from mrbench.records.dimensions import Variant
 
 # DuckDB's errors for a column of the wrong type. An unknown column gives a different one.
 _TYPE_ERROR = re.compile("No function matches|Could not choose|Cannot (?:mix|compare) values")
@@ -85,9 +86,9 @@ class QuerySet:
         seed = (self._options.seed or 0) + stream if stream else self._options.seed
         return self.query(number).parameters(seed, self._overrides.get(number))
 
-    def plan(self, number: int, stream: int = 0) -> Job:
+    def plan(self, number: int, variant: Variant, stream: int = 0) -> Job:
         plan = self.query(number).plan(**self.parameters(number, stream))
-        return broadcast(plan) if self._options.joins == "broadcast" else plan
+        return broadcast(plan) if variant["joins"] == "broadcast" else plan
 
     def sql(self, number: int, stream: int = 0) -> str:
         """Return a query's reference SQL, which is empty for a plan that has none."""

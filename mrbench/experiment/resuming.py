@@ -27,8 +27,9 @@ def has_same_data(experiment: Experiment, earlier: Results) -> bool:
     """Say whether the data is known to be unchanged, without reading it."""
     if not experiment.options.data:
         return True
-    (sf,) = experiment.datasets.sizes
-    known = known_fingerprint(experiment.datasets.open(sf), experiment.cache)
+    known = known_fingerprint(
+        experiment.datasets.open(experiment.points[0].input), experiment.cache
+    )
     return bool((earlier.queries["fingerprint"] == known).all())
 
 

@@ -30,7 +30,7 @@ def run_schedules(experiment: Experiment, schedules: Sequence[Schedule]) -> Resu
     with signals.unwinding():
         if not experiment.placement.remote:
             for point in experiment.points:  # on all cores, before any worker takes them
-                experiment.datasets.open(point.sf)
+                experiment.datasets.open(point.input)
         folder = (experiment.options.out or new_folder(RESULTS)).absolute()
         return _run_in(folder, experiment, schedules)
 
@@ -139,12 +139,12 @@ class _Runner:
         experiment = self._experiment
         if experiment.options.baseline:
             session.engine.on_each_host(require_installed, experiment.options.baseline)
-        for sf in session.data:
-            session.drop_page_cache(sf)  # refused before the long work, if it cannot be done
-            session.floors.prepare(session.data[sf].dataset)
+        for input in session.data:
+            session.drop_page_cache(input)  # refused before the long work, if it cannot be done
+            session.floors.prepare(session.data[input].dataset)
             if any(each.reads_original_data for each in self._schedules):
-                checker.prepare(sf)
-                session.warm_up(sf)
+                checker.prepare(input)
+                session.warm_up(input)
 
     def _measure(self, session: Session, checker: Checker, measurement: Measurement) -> None:
         for _ in range(ATTEMPTS):

@@ -1,8 +1,9 @@
 """An engine on one set of nodes, with the data that it is timed on."""
 
 from collections.abc import Hashable
-from dataclasses import fields
 from typing import Any
+
+import pandas as pd
 
 from mrbench.checks.reference import ReferenceQuery
 from mrbench.cluster.base import Cluster
@@ -12,9 +13,10 @@ from mrbench.errors import UsageError
 from mrbench.experiment import provenance
 from mrbench.experiment.datasets import CheckedData
 from mrbench.experiment.floors import Floors
-from mrbench.experiment.grid import Point, Trial
+from mrbench.experiment.grid import Input, Point, Trial
 from mrbench.experiment.setting_up import Experiment
 from mrbench.records.environment import Environment
+from mrbench.records.format import POINT
 from mrbench.records.results import Results
 from mrbench.storage.pagecache import drop_page_cache
 
@@ -26,27 +28,33 @@ class History:
         #: What the folder held when this process opened it.
         self.earlier = earlier
         rows = earlier.queries
-        finished = rows[rows["status"] != "disturbed"][[field.name for field in fields(Trial)]]
+        finished = rows[rows["status"] != "disturbed"][[*POINT, "query", "repeat"]]
         #: The keys of the measurements that need no repeating.
-        self.done: set[Hashable] = {Trial(*row) for row in finished.itertuples(index=False)}
-        #: Default task counts by size and nodes. They stay as they were when the run began.
-        self.default_counts: dict[tuple[float, int], tuple[int, int]] = {}
-        columns = ["sf", "nodes", "default_maps", "default_reduces"]
-        for sf, nodes, maps, reduces in rows[columns].itertuples(index=False):
-            self.default_counts[sf, nodes] = maps, reduces
+        self.done: set[Hashable] = set(map(Trial.of, finished.to_dict("records")))
+        #: Default task counts by data and nodes. They stay as they were when the run began.
+        self.default_counts: dict[tuple[Input, int], tuple[int, int]] = {
+            (Input.of(row), row["nodes"]): (row["default_maps"], row["default_reduces"])
+            for row in rows.drop_duplicates(list(POINT), keep="last").to_dict("records")
+        }
         #: The row that was stored last.
         self.last_row: dict[str, Any] = {}
 
     def trial(self, point: Point, query: int, repeat: int) -> Trial:
         """Return the trial at a point. A default task count is 0 until its workers start."""
-        maps, reduces = self.default_counts.get((point.sf, point.nodes), (0, 0))
+        maps, reduces = self.default_counts.get((point.input, point.nodes), (0, 0))
         return Trial(
-            query, point.sf, point.nodes, point.maps or maps, point.reduces or reduces, repeat
+            query,
+            point.sf,
+            point.nodes,
+            point.maps or maps,
+            point.reduces or reduces,
+            repeat,
+            point.variant,
         )
 
 
 class Session:
-    """A running engine, and the data sets that are timed on it, by their scale factors."""
+    """A running engine, and the data sets that are timed on it."""
 
     def __init__(
         self, experiment: Experiment, history: History, cluster: Cluster, engine: Engine
@@ -56,65 +64,65 @@ class Session:
         self.cluster = cluster
         self.engine = engine
         self.points = [point for point in experiment.points if point.nodes == cluster.nodes]
-        self.data: dict[float, CheckedData] = {}
+        self.data: dict[Input, CheckedData] = {}
         self.floors = Floors(experiment, engine)
-        self._environments: dict[float, Environment] = {}
+        self._environments: dict[Input, Environment] = {}
         self._warm_up_plan = experiment.queries.workload.warm_up_query().plan()
 
     def load_data(self) -> None:
         """Make and check the data of every point, and refuse to resume if anything has changed."""
-        for sf in dict.fromkeys(point.sf for point in self.points):
-            self.data[sf] = self.experiment.datasets.checked(sf, self.engine)
-            self.experiment.queries.check_plans(self.data[sf].dataset.schemas)
-            self._require_same_data(sf)
+        for input in dict.fromkeys(point.input for point in self.points):
+            self.data[input] = self.experiment.datasets.checked(input, self.engine)
+            self.experiment.queries.check_plans(self.data[input].dataset.schemas)
+            self._require_same_data(input)
             provenance.require_same_setup(
-                self.history.earlier, self.environment(sf), self.cluster.nodes
+                self.history.earlier, self.environment(input), self.cluster.nodes
             )
-            budget = self.memory_budget(sf)
+            budget = self.memory_budget(input)
             counts = budget.maps, budget.reduces
-            self.history.default_counts.setdefault((sf, self.cluster.nodes), counts)
+            self.history.default_counts.setdefault((input, self.cluster.nodes), counts)
 
-    def memory_budget(self, sf: float) -> MemoryBudget:
-        return self.engine.memory_budget(self.data[sf].dataset)
+    def memory_budget(self, input: Input) -> MemoryBudget:
+        return self.engine.memory_budget(self.data[input].dataset)
 
-    def limits(self, sf: float) -> Limits:
+    def limits(self, input: Input) -> Limits:
         """Return what an execution with nothing beside it may take."""
         timeout = self.experiment.options.timeout
-        return Limits(timeout, restart=self.cluster.is_ours, memory=self.memory_budget(sf))
+        return Limits(timeout, restart=self.cluster.is_ours, memory=self.memory_budget(input))
 
-    def environment(self, sf: float) -> Environment:
+    def environment(self, input: Input) -> Environment:
         """Describe the present workers, asking them only once."""
-        if self._environments.get(sf, {}).get("workers") is not self.engine.workers:
-            self._environments[sf] = provenance.environment(
-                self.experiment.options, self.cluster, self.engine, self.data[sf]
+        if self._environments.get(input, {}).get("workers") is not self.engine.workers:
+            self._environments[input] = provenance.environment(
+                self.experiment.options, self.cluster, self.engine, self.data[input]
             )
-        return self._environments[sf]
+        return self._environments[input]
 
-    def warm_up(self, sf: float) -> None:
+    def warm_up(self, input: Input) -> None:
         """Warm up any new workers, and record their set-up before an execution can lose one."""
-        self.engine.warm_up(self._warm_up_plan, self.data[sf].dataset)
-        self.environment(sf)
+        self.engine.warm_up(self._warm_up_plan, self.data[input].dataset)
+        self.environment(input)
 
-    def drop_page_cache(self, sf: float) -> None:
+    def drop_page_cache(self, input: Input) -> None:
         """Make the next execution read from storage, if the run is --cold."""
         if self.experiment.options.cold:
-            paths = [file.local_path for file in self.data[sf].dataset.files]
+            paths = [file.local_path for file in self.data[input].dataset.files]
             self.engine.on_each_host(drop_page_cache, paths)
 
-    def reference_query(self, number: int, sf: float) -> ReferenceQuery | None:
+    def reference_query(self, number: int, input: Input) -> ReferenceQuery | None:
         """Return what a query's answer is checked against, if anything."""
         sql = self.experiment.queries.sql(number)
         if not sql or not self.experiment.oracle.checks:
             return None
-        return ReferenceQuery(sql, self.data[sf].dataset, self.data[sf].fingerprint)
+        return ReferenceQuery(sql, self.data[input].dataset, self.data[input].fingerprint)
 
-    def _require_same_data(self, sf: float) -> None:
+    def _require_same_data(self, input: Input) -> None:
         earlier = self.history.earlier
         rows = earlier.queries
         # The user's folder may have changed its scale factor along with its contents.
         if not self.experiment.options.data:
-            rows = rows[rows["sf"] == sf]
-        if (rows["fingerprint"] != self.data[sf].fingerprint).any():
+            rows = rows.merge(pd.DataFrame([input]))
+        if (rows["fingerprint"] != self.data[input].fingerprint).any():
             raise UsageError(
                 f"the data has changed since {earlier.folder} began: use another --out"
             )

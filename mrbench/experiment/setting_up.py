@@ -60,11 +60,12 @@ class Experiment:
             progress.note(f"{label} has no effect, since that query is not among --queries")
 
         datasets = Datasets(options, cache, queries.workload, progress)
-        points = grid.points(options, datasets.sizes, placement.nodes)
+        variants = grid.variants(options, datasets.formats)
+        points = grid.points(options, datasets.sizes, placement.nodes, variants)
         with obstacles.check():
-            require_feasible_counts(points, queries, datasets.split_anywhere, submitted_to is None)
+            require_feasible_counts(points, queries, datasets, submitted_to is None)
         with obstacles.check():
-            datasets.require_space(point.sf for point in points)
+            datasets.require_space(point.input for point in points)
         return cls(options, settings, queries, datasets, placement, points, oracle, cache, progress)
 
     def command(self) -> list[str] | None:

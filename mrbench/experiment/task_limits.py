@@ -1,39 +1,46 @@
 """Refuses task counts that could only exhaust the driver, before anything is started."""
 
 from collections.abc import Iterable
+from functools import cache
 
 from rich.filesize import decimal as readable
 
 from mrbench.analysis.workload import size_name
 from mrbench.cgroups import usable_memory
 from mrbench.errors import UsageError
+from mrbench.experiment.datasets import Datasets
 from mrbench.experiment.grid import Point
 from mrbench.experiment.query_set import QuerySet
 from mrbench.plan.schema import most_rows
+from mrbench.records.dimensions import Variant
 
 # The least that a task's records cost the driver, so that no run that could work is refused.
 _BYTES_PER_TASK = 1_000
 
 
 def require_feasible_counts(
-    points: Iterable[Point], queries: QuerySet, maps_are_exact: bool, driver_is_here: bool
+    points: Iterable[Point], queries: QuerySet, datasets: Datasets, driver_is_here: bool
 ) -> None:
     """Check the counts that were asked for. The defaults follow the data and the workers.
 
-    Where `maps_are_exact` is false, the files' row groups or number cap the map tasks.
+    Unless the data splits anywhere, the files' row groups or number cap the map tasks.
     """
-    plans = map(queries.plan, queries.numbers)
-    keyed_jobs = max(sum(not job.fixed_size for job in plan.jobs) for plan in plans)
+
+    @cache
+    def keyed_jobs(variant: Variant) -> int:
+        plans = (queries.plan(number, variant) for number in queries.numbers)
+        return max(sum(not job.fixed_size for job in plan.jobs) for plan in plans)
+
     memory = usable_memory()
     for point in points:
-        maps = point.maps if point.maps and maps_are_exact else 0
+        maps = point.maps if point.maps and datasets.splits_anywhere(point.input) else 0
         rows = round(most_rows(queries.workload.schemas.values(), point.sf))
         if maps > rows:
             raise UsageError(
                 f"--maps {maps} is more than the {rows:,} rows of the largest table at "
                 f"{size_name(point.sf, queries.workload.catalog)}: lower it, or use more data"
             )
-        reducers = (point.reduces or 0) * keyed_jobs
+        reducers = (point.reduces or 0) * keyed_jobs(point.variant)
         option = f"--maps {maps}" if maps >= reducers else f"--reduces {point.reduces}"
         tasks = maps + reducers
         found = f"with {option} a query has {tasks:,} tasks or more"

@@ -2,7 +2,7 @@
 
 import json
 from collections.abc import Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import dataclass, replace
 from datetime import UTC, datetime
 from typing import Any
 
@@ -12,7 +12,7 @@ from mrbench.analysis import words
 from mrbench.checks.reference import ReferenceQuery
 from mrbench.engines.base import Outcome
 from mrbench.engines.sizing import largest_table
-from mrbench.experiment.grid import Trial
+from mrbench.experiment.grid import Input, Trial
 from mrbench.experiment.judging import Attempt, Observation, Work
 from mrbench.experiment.session import Session
 from mrbench.plan import Job, Parameters
@@ -40,14 +40,14 @@ class TimedPlan:
 def time_trial(session: Session, trial: Trial, with_floor: bool = True) -> Attempt:
     """Time one query with nothing beside it, and then its floor."""
     queries = session.experiment.queries
-    dataset = session.data[trial.sf].dataset
-    plan = queries.plan(trial.query)
-    session.warm_up(trial.sf)
-    session.drop_page_cache(trial.sf)
-    reference = session.reference_query(trial.query, trial.sf)
+    dataset = session.data[trial.input].dataset
+    plan = queries.plan(trial.query, trial.variant)
+    session.warm_up(trial.input)
+    session.drop_page_cache(trial.input)
+    reference = session.reference_query(trial.query, trial.input)
     oracle = session.experiment.oracle
     checksums = reference is not None and oracle.has_given_up(trial.sf, reference.sql)
-    limits = replace(session.limits(trial.sf), checksums=checksums)
+    limits = replace(session.limits(trial.input), checksums=checksums)
     started = datetime.now(UTC)
     try:
         outcome = session.engine.execute(plan, dataset, trial.maps, trial.reduces, limits)
@@ -56,7 +56,7 @@ def time_trial(session: Session, trial: Trial, with_floor: bool = True) -> Attem
     parameters = queries.parameters(trial.query)
     timed = TimedPlan(trial, parameters, plan, dataset, started, outcome, checksums)
     name = f"{words.label(trial.query)}, repeat {trial.repeat}"
-    disturbed = disturbance(session, trial.sf, [outcome])
+    disturbed = disturbance(session, trial.input, [outcome])
     floor = floor_of(session, timed) if with_floor and not disturbed else None
     return Attempt([observe(session, name, timed, reference, floor_s=floor)], disturbed)
 
@@ -66,7 +66,7 @@ def floor_of(session: Session, timed: TimedPlan) -> float | None:
     trial, outcome = timed.trial, timed.outcome
     if outcome.answer is None:
         return None
-    dataset, limits = session.data[trial.sf].dataset, session.limits(trial.sf)
+    dataset, limits = session.data[trial.input].dataset, session.limits(trial.input)
     return session.floors.of(trial, timed.plan, dataset, outcome.records.seconds, limits)
 
 
@@ -85,9 +85,9 @@ def observe(
     hosts = {address: worker["host"] for address, worker in engine.workers.items()}
     tables = tabulate(outcome.records, hosts, engine.slots, concurrent)
     splits = timed.dataset.splits(largest_table(timed.plan, timed.dataset), trial.maps)
-    default_maps, default_reduces = session.history.default_counts[trial.sf, trial.nodes]
+    default_maps, default_reduces = session.history.default_counts[trial.input, trial.nodes]
     row: dict[str, Any] = {
-        **asdict(trial),
+        **trial.as_row(),
         **tables.split,
         "seconds": outcome.records.seconds,
         "elapsed_s": outcome.records.seconds,
@@ -96,27 +96,25 @@ def observe(
         "slots": engine.slots,
         "shared_cores": shares_cores(engine.workers),
         "cold": options.cold,
-        "joins": options.joins,
         "map_tasks": len(splits),
         "default_maps": default_maps,
         "default_reduces": default_reduces,
         "workload": queries.workload.catalog.version,
         "workload_name": queries.workload.catalog.name,
-        "format": timed.dataset.format,
-        "fingerprint": session.data[trial.sf].fingerprint,
+        "fingerprint": session.data[trial.input].fingerprint,
         "parameters": json.dumps(to_jsonable_python(timed.parameters)),
         "plan": queries.digests.get(trial.query, ""),
         "started": timed.started,
         **more_columns,
     }
-    environment = session.environment(trial.sf)
+    environment = session.environment(trial.input)
     execution = Execution(row, tables.stages, tables.tasks, outcome.answer, environment)
     error = f"Timed out after {options.timeout:g} s" if outcome.timed_out else outcome.error
     work = Work(timed.plan, row, outcome.records, timed.has_checksums, timed.dataset)
     return Observation(name, execution, outcome.answer, error, reference, work=work)
 
 
-def disturbance(session: Session, sf: float, outcomes: Sequence[Outcome]) -> str | None:
+def disturbance(session: Session, input: Input, outcomes: Sequence[Outcome]) -> str | None:
     """Say what keeps these executions' times from counting, if anything."""
     standstill = max(each.standstill for each in outcomes)
     if standstill > _LONGEST_STANDSTILL_S:
@@ -124,7 +122,7 @@ def disturbance(session: Session, sf: float, outcomes: Sequence[Outcome]) -> str
     # Workers are restarted to end a query that has timed out.
     if all(each.timed_out or each.workers == session.engine.workers.keys() for each in outcomes):
         return None
-    budget = session.memory_budget(sf)
+    budget = session.memory_budget(input)
     return (
         "Workers came or went. If memory ran out, raise --maps and --reduces, whose defaults "
         f"here are {budget.maps} and {budget.reduces}"

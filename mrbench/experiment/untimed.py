@@ -11,15 +11,17 @@ import pandas as pd
 from mrbench.engines.inprocess import InProcessEngine, run_in_process
 from mrbench.errors import UsageError
 from mrbench.experiment.datasets import Datasets
+from mrbench.experiment.grid import Input
 from mrbench.experiment.options import groups
-from mrbench.experiment.options.base import takes
-from mrbench.experiment.options.commands import EvaluateOptions
+from mrbench.experiment.options.base import Options, takes
+from mrbench.experiment.options.commands import EvaluateOptions, RunOptions
 from mrbench.experiment.options.values import PathLike
 from mrbench.experiment.query_set import QuerySet
 from mrbench.plan import Job
 from mrbench.plan.describe import describe
 from mrbench.progress import Progress
 from mrbench.queries import DEFAULT, load_workload
+from mrbench.records.dimensions import DIMENSIONS, Variant
 from mrbench.storage.dataset import Dataset
 
 T = TypeVar("T")
@@ -34,7 +36,9 @@ def generate(
     if folder is None:
         raise UsageError("--out must be a folder")
     workload = load_workload(DEFAULT)
-    data = workload.generated(_single("sf", options.sf), options.format, folder, cached=False)
+    data = workload.generated(
+        _single("sf", options.sf), _single("format", options.format), folder, cached=False
+    )
     return data.make(Progress(quiet=not progress))
 
 
@@ -60,7 +64,9 @@ def explain(
         return queries.sql(number)
     parameters = queries.parameters(number).items()
     given = ", ".join(f"{name}={value}" for name, value in parameters if value is not None)
-    return _Explanation(f"Q{number}: {chosen.title}\nParameters: {given}", queries.plan(number))
+    return _Explanation(
+        f"Q{number}: {chosen.title}\nParameters: {given}", queries.plan(number, _variant(options))
+    )
 
 
 class _Explanation(str):
@@ -88,13 +94,14 @@ def evaluate(options: EvaluateOptions) -> pd.DataFrame:
     reduces = _single("reduces", options.reduces or [1])
     cache = options.cache_folder()
     datasets = Datasets(options, cache, queries.workload, Progress(quiet=True))
-    sf = _single("sf", datasets.sizes)
+    input = Input(_single("sf", datasets.sizes), _single("format", datasets.formats))
+    plan = queries.plan(number, _variant(options))
     if options.data:
-        dataset = datasets.checked(sf, InProcessEngine()).dataset
+        dataset = datasets.checked(input, InProcessEngine()).dataset
         queries.check_plans(dataset.schemas)
     else:
-        dataset = datasets.open(sf)
-    answer: pd.DataFrame = run_in_process(queries.plan(number), dataset, maps, reduces).to_pandas()
+        dataset = datasets.open(input)
+    answer: pd.DataFrame = run_in_process(plan, dataset, maps, reduces).to_pandas()
     return answer
 
 
@@ -107,6 +114,12 @@ def _one_query(
     else:
         queries = QuerySet(options.narrowed(groups.QueryOptions, plans=query), data)
     return queries, _single("queries", queries.numbers)
+
+
+def _variant(options: Options) -> Variant:
+    """Return the one variant that the options ask for, with the defaults of a run."""
+    run = options.narrowed(RunOptions)
+    return Variant(tuple(_single(name, getattr(run, name)) for name in DIMENSIONS))
 
 
 def _single(option: str, values: list[T]) -> T:

@@ -6,8 +6,9 @@ from typing import Any
 
 import pandas as pd
 
+from mrbench.records.dimensions import DIMENSIONS, OF_DATA
 from mrbench.records.driver import DriverRecord
-from mrbench.records.format import ATTEMPTS, CHECKED, POINT
+from mrbench.records.format import ATTEMPTS, CHECKED, GRID, POINT
 
 
 @dataclass(frozen=True)
@@ -61,18 +62,19 @@ def _settled(rows: pd.DataFrame) -> int:
 
 def _points(settings: dict[str, Any], rows: pd.DataFrame) -> int:
     """Count the points that the settings ask for."""
-    counts = {name: len(settings.get(name) or [None]) for name in POINT}
+    counts = {name: len(settings.get(name) or [None]) for name in GRID}
+    variants = math.prod(len(settings.get(name, "").split(",")) for name in DIMENSIONS)
     if not settings["preset"]:
-        return math.prod(counts.values())
+        return variants * math.prod(counts.values())
     # The paper varies one thing at a time, from its largest run.
     places = counts["sf"] + counts["nodes"] - 1 + counts["maps"]
     largest = rows
     for name in ("sf", "nodes"):
         if settings.get(name):
             largest = largest[largest[name] == max(settings[name])]
-    if largest["default_maps"].isin(settings["maps"]).any():  # that point runs only once
-        places -= 1
-    return places * counts["reduces"]
+    # Where a count that was asked for is also the default, that point runs only once.
+    doubled = largest[largest["default_maps"].isin(settings["maps"])]
+    return (variants * places - len(doubled.drop_duplicates(list(DIMENSIONS)))) * counts["reduces"]
 
 
 def _lacks_peers(settings: dict[str, Any], rows: pd.DataFrame, baselines: pd.DataFrame) -> bool:
@@ -81,7 +83,7 @@ def _lacks_peers(settings: dict[str, Any], rows: pd.DataFrame, baselines: pd.Dat
     # A user's plan may have no SQL for a peer to run. It has if its answer was checked.
     own_plans = [int(number) for number in settings.get("plans", {})]
     rows = rows[~rows["query"].isin(own_plans) | rows["status"].isin(CHECKED)]
-    trial = ["sf", "threads", "query", "repeat"]
+    trial = ["sf", *OF_DATA, "threads", "query", "repeat"]
     wanted = set(rows[trial].itertuples(index=False))
     return any(
         wanted - set(baselines[baselines["peer"] == peer][trial].itertuples(index=False))

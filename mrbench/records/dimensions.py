@@ -4,9 +4,11 @@ A dimension has one name: as an option, as a column of `queries`, and here. A va
 for each dimension.
 """
 
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
-import pandas as pd
+if TYPE_CHECKING:  # the command line's help must not wait for it
+    import pandas as pd
 
 
 class Dimension(NamedTuple):
@@ -25,7 +27,24 @@ DIMENSIONS = {
 OF_DATA = [name for name, dimension in DIMENSIONS.items() if dimension.of_data]
 
 
-def varied(rows: pd.DataFrame) -> list[str]:
+@dataclass(frozen=True)
+class Variant:
+    """A value for each dimension, in their order."""
+
+    values: tuple[str, ...]
+
+    @classmethod
+    def of(cls, row: Any) -> Self:
+        return cls(tuple(row[name] for name in DIMENSIONS))
+
+    def as_dict(self) -> dict[str, str]:
+        return dict(zip(DIMENSIONS, self.values, strict=True))
+
+    def __getitem__(self, name: str) -> str:
+        return self.as_dict()[name]
+
+
+def varied(rows: "pd.DataFrame") -> list[str]:
     """Return the dimensions in which these rows differ."""
     return [name for name in DIMENSIONS if name in rows and rows[name].nunique() > 1]
 
@@ -33,3 +52,8 @@ def varied(rows: pd.DataFrame) -> list[str]:
 def in_words(row: Any, names: list[str]) -> list[str]:
     """Name a row's values in these dimensions: `parquet`, `broadcast joins`."""
     return [DIMENSIONS[name].template.format(row[name]) for name in names]
+
+
+def unusual(row: Any, names: list[str]) -> list[str]:
+    """Name those of a row's values in these dimensions that do not go without saying."""
+    return in_words(row, [name for name in names if row[name] != DIMENSIONS[name].usual])

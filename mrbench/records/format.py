@@ -8,6 +8,7 @@ import pyarrow as pa
 
 from mrbench import queries
 from mrbench.errors import UsageError
+from mrbench.records.dimensions import DIMENSIONS, OF_DATA
 
 FORMAT_VERSION = 2
 MANIFEST = "run.json"
@@ -47,8 +48,10 @@ _INT = pa.int64()
 _FLOAT = pa.float64()
 _TEXT = pa.string()
 
-POINT = {"sf": _FLOAT, "nodes": _INT, "maps": _INT, "reduces": _INT}
-_EXECUTION = {"execution": _INT, "query": _INT, **POINT, "repeat": _INT, "status": _TEXT}
+GRID = {"sf": _FLOAT, "nodes": _INT, "maps": _INT, "reduces": _INT}
+#: Only times at one point are repeats of each other.
+POINT = GRID | dict.fromkeys(DIMENSIONS, _TEXT)
+_EXECUTION = {"execution": _INT, "query": _INT, **GRID, "repeat": _INT, "status": _TEXT}
 _MEASURED = (
     {"step": _INT, "job": _TEXT, "kind": _TEXT, "input": _TEXT}
     | dict.fromkeys(["start", "end", "seconds", "cpu_s", "critical_s"], _FLOAT)
@@ -74,15 +77,16 @@ SCHEMAS = {
         | dict.fromkeys(["default_maps", "default_reduces"], _INT)
         | dict.fromkeys(["shared_cores", "cold"], pa.bool_())
         | dict.fromkeys(["rows", "hosts", "slots", "map_tasks", "workload", "environment"], _INT)
-        | dict.fromkeys(["format", "fingerprint", "parameters", "plan", "reason"], _TEXT)
+        | dict.fromkeys([*DIMENSIONS, "fingerprint", "parameters", "plan", "reason"], _TEXT)
         | dict.fromkeys(["stream", "data_version", "round", "round_size"], _INT)
-        | {"joins": _TEXT, "start_s": _FLOAT, "updates": _TEXT, "workload_name": _TEXT}
+        | {"start_s": _FLOAT, "updates": _TEXT, "workload_name": _TEXT}
         | {"started": pa.timestamp("us", "UTC")}
     ),
     "baselines": pa.schema(
         {"peer": _TEXT, "version": _TEXT, "query": _INT, "sf": _FLOAT, "repeat": _INT}
         | {"threads": _INT, "memory": _INT, "host": _TEXT, "status": _TEXT, "reason": _TEXT}
         | {"seconds": _FLOAT, "started": pa.timestamp("us", "UTC")}
+        | dict.fromkeys(OF_DATA, _TEXT)
     ),
     "stages": pa.schema([*_EXECUTION.items(), *STAGE]),
     "tasks": pa.schema([*_EXECUTION.items(), *TASK]),

@@ -40,7 +40,7 @@ def _add_setup(environment: Environment, settings: dict[str, Any]) -> Environmen
     unknown = dict.fromkeys(["source", "scratch_mount", "data_mount", "variables", "dask"])
     return environment | {
         "code": {"commit": None, "source": None},
-        "options": {name: settings[name] for name in ("cold", "joins", "memory")},
+        "options": {name: settings[name] for name in ("cold", "memory")},
         "host_setups": [unknown | {"scratch": folder} for folder in sorted(scratch)],
         "scheduler": {"cpu": None, "dask": None},
     }
@@ -53,6 +53,7 @@ _MIGRATIONS = {
             "queries": {"unexplained_s": None, "floor_s": None, "workload_name": _FIRST_WORKLOAD},
             "stages": {"unexplained_s": None, "bytes_fetched": None},
             "tasks": {"bytes_fetched": None},
+            "baselines": {"format": None},  # `Results` has it from the run's own executions
         },
         added_settings={"workload_name": _FIRST_WORKLOAD},
         environment=_add_setup,

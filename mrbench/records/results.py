@@ -17,7 +17,7 @@ from mrbench.queries.base import Catalog
 from mrbench.records import completion
 from mrbench.records.answers import read_answer
 from mrbench.records.completion import Completion
-from mrbench.records.dimensions import DIMENSIONS
+from mrbench.records.dimensions import DIMENSIONS, OF_DATA
 from mrbench.records.driver import DriverRecord
 from mrbench.records.format import (
     DRIVER,
@@ -61,6 +61,8 @@ class Results(shown.Shown):
         #: A row for each timed execution: those of `queries`, and those of `modifications`.
         self.executions = self._read("queries")
         self.baselines = self._read("baselines")
+        if len(self.executions):  # a run whose peers' rows do not say has only one data set
+            self.baselines = self.baselines.fillna(self.executions[OF_DATA].iloc[0].to_dict())
         is_modification = self.executions["query"].isin(MODIFICATIONS)
         self.queries = self.executions[~is_modification].reset_index(drop=True)
         self.modifications = self.executions[is_modification].reset_index(drop=True)
@@ -168,12 +170,28 @@ class Results(shown.Shown):
         groups = self.queries.groupby(list(DIMENSIONS), sort=False)
         return [self._part(rows) for _, rows in groups] if len(groups) > 1 else [self]
 
+    def only(self, **values: str) -> "Results":
+        """Return the part of the run that has these values, such as `format="parquet"`."""
+        self._require_plain()
+        rows = self.queries
+        for name, value in values.items():
+            if name not in DIMENSIONS:
+                raise UsageError(f"only() takes {' and '.join(DIMENSIONS)}, not {name}")
+            if value not in set(rows[name]):
+                found = ", ".join(rows[name].unique()) or "none"
+                raise UsageError(
+                    f"{self.folder} has no execution with --{name} {value}: it has {found}"
+                )
+            rows = rows[rows[name] == value]
+        return self._part(rows)
+
     def _part(self, rows: pd.DataFrame) -> "Results":
         part = copy.copy(self)
-        for name in ("stages", "tasks", "figures"):
+        for name in ("stages", "tasks", "figures", "environments"):
             vars(part).pop(name, None)
         part.completion = self.completion
         part.executions = part.queries = rows.reset_index(drop=True)
+        part.baselines = self.baselines.merge(rows[OF_DATA].drop_duplicates())
         return part
 
     def _require_plain(self) -> None:

@@ -93,7 +93,6 @@ def _at_any_node_count(environment: Environment) -> Setup:
         "the scheduler's Dask configuration": scheduler["dask"],
         "the scheduler's CPU": scheduler["cpu"],
         "--cold": str(options["cold"]),
-        "--joins": options["joins"],
         "--memory": options["memory"] or "unset",
     }
     # Locally a node is one worker, whose share of the memory follows from the node count.

@@ -45,7 +45,7 @@ def test_data_counts_as_unchanged_only_until_it_is_touched(least, tmp_path):
         return Experiment.of(RunOptions(data=data, cache=tmp_path / "cache", progress=False))
 
     first = set_up()
-    digest = fingerprint(first.datasets.open(least.sf), first.cache, map)
+    digest = fingerprint(first.datasets.open(first.points[0].input), first.cache, map)
     earlier = made_up(tmp_path / "out", lambda _: 1, grid([1], [1]), repeat=1, fingerprint=digest)
     assert resuming.has_same_data(set_up(), earlier)
     next(data.glob("lineitem*")).touch()

@@ -14,6 +14,7 @@ from mrbench.cluster.schedulers.base import Queue
 from mrbench.engines.dask.cluster import ulimits
 from mrbench.errors import UsageError
 from mrbench.experiment import oracle
+from mrbench.experiment.grid import Input
 from mrbench.experiment.options.commands import DryRunOptions
 from mrbench.experiment.planning import advice, calibration, planner
 from mrbench.experiment.run import plan_of
@@ -27,14 +28,14 @@ def calibrated_once():
     """Spare each test the generating of a set, and the measuring of queries that another has."""
     measured = {}
 
-    def calibrate(experiment):
+    def calibrate(experiment, variant):
         options = experiment.options
         if options.plans:
-            return calibration.calibrate(experiment)
-        key = tuple(experiment.queries.numbers), options.joins, options.validate
+            return calibration.calibrate(experiment, variant)
+        key = tuple(experiment.queries.numbers), variant["joins"], options.validate
         if key not in measured:
-            experiment.datasets.open(0.02)
-            measured[key] = calibration.calibrate(experiment)
+            experiment.datasets.open(Input(0.02, variant["format"]))
+            measured[key] = calibration.calibrate(experiment, variant)
         return measured[key]
 
     with pytest.MonkeyPatch.context() as patch:

@@ -64,7 +64,7 @@ def test_drift_favours_no_point():
 
 
 def test_the_time_left_scales_with_the_data_for_each_node():
-    small, large, wide = Point(1, 1, None, None), Point(4, 1, None, None), Point(4, 2, None, None)
+    small, large, wide = (Point(*at, None, None, None) for at in [(1, 1), (4, 1), (4, 2)])
     pace = Pace((point, query) for point in (small, small, large, wide) for query in (1, 6))
     pace.advance((small, 1), 10)
     assert pace.remaining() == 10 * (1 + 2) + 2 * 40 + 2 * 20

@@ -34,6 +34,8 @@ def test_every_stored_value_is_read_under_todays_columns(name):
         assert list(frame.columns) == SCHEMAS[part].names
         pd.testing.assert_frame_equal(frame[as_stored.columns], as_stored)
         added = frame.drop(columns=[*as_stored.columns, "workload_name"], errors="ignore")
+        if part == "baselines":
+            assert set(added.pop("format")) == {"tbl"}
         assert added.isna().all(axis=None)
     assert set(results.executions["workload_name"]) == {results.catalog.name} == {"tpch"}
 

@@ -7,6 +7,7 @@ from mrbench.errors import UsageError
 from mrbench.experiment.options import groups, values
 from mrbench.experiment.options.base import Option, Options
 from mrbench.limits import MOST_STREAMS
+from mrbench.records.dimensions import DIMENSIONS
 
 
 @dataclass(kw_only=True)
@@ -20,6 +21,11 @@ class RunOptions(
             if getattr(self, name):
                 raise UsageError(f"{self.verb} does not take {self.declared()[name].flag}")
         super().__post_init__()
+
+    def _require_one_variant(self) -> None:
+        for name in DIMENSIONS:
+            if len(getattr(self, name)) > 1:
+                raise UsageError(f"{self.verb} takes one --{name}: only `run` takes a list")
 
 
 @dataclass(kw_only=True)
@@ -56,6 +62,7 @@ class TuneOptions(RunOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        self._require_one_variant()
         if len(self.sf) > 1 or len(self.nodes or []) > 1:
             raise UsageError("tune takes one --sf and one --nodes")
         if not (self.queries or self.plans):
@@ -88,6 +95,7 @@ class StreamsOptions(ConcurrencyOptions, RunOptions):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        self._require_one_variant()
         if any(len(each or []) > 1 for each in (self.sf, self.nodes, self.maps, self.reduces)):
             raise UsageError(
                 "streams takes one value for each of --sf, --nodes, --maps and --reduces"

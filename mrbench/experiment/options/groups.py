@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 
 PlanSource = Union["Plan", "Job", Callable[..., "Job"], PathLike]
 Counts = Option[int | str | Iterable[int], list[int] | None]
+Choices = Option[str | Iterable[str], list[str]]
 Folder = Option[PathLike, Path | None]
 Flag = Option[bool, bool]
 
@@ -50,14 +51,15 @@ def flag(help: str, recorded: bool = True) -> Flag:
     return Option(parse, default=False, help=help, must_be="true or false", recorded=recorded)
 
 
-def choice(*words: str, help: str) -> Option[str, str]:
-    """Declare an option that is one of these words, by default the first."""
+def choices(*words: str, help: str) -> Choices:
+    """Declare a dimension's option: one or more of these words, by default the first."""
     return Option(
-        values.one_of(*words),
-        default=words[0],
+        values.several(values.one_of(*words)),
+        default=[words[0]],
         metavar="|".join(words),
         help=f"{help} (default: {words[0]})",
         must_be=" or ".join(words),
+        spell=",".join,
     )
 
 
@@ -72,7 +74,7 @@ class DataOptions(Options):
         help="scale factor; 1 is about 1 GB of text (default: 0.1)",
         must_be=f"a scale factor from 0.0001 to {LARGEST_SF}",
     )
-    format: Option[str, str] = choice("tbl", "parquet", help="format of generated data")
+    format: Choices = choices("tbl", "parquet", help="format of generated data")
     data: Folder = folder("use these tables instead; nothing is written there", recorded=True)
     cache: Folder = folder(
         "where generated data and reference answers are kept "
@@ -115,7 +117,7 @@ class ParameterOptions(Options):
         help="draw parameters at random (default: the validation values)",
         must_be="a whole number",
     )
-    joins: Option[str, str] = choice(
+    joins: Choices = choices(
         "shuffle", "broadcast", help="broadcast copies small sides to every worker"
     )
 

@@ -2,7 +2,7 @@
 
 import shutil
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from rich.filesize import decimal as readable
@@ -35,11 +35,12 @@ def scratch_shortfalls(experiment: Experiment, at: SizedPoint, on_a_node: float)
         )
 
 
-def calibration_note(experiment: Experiment, calibration: Calibration) -> str:
+def calibration_note(experiment: Experiment, calibrations: Iterable[Calibration]) -> str:
     """Say what was measured here."""
-    catalog, small = experiment.queries.workload.catalog, calibration.small
+    catalog = experiment.queries.workload.catalog
     if catalog.has_scale_factor:
-        data = f"generated {size_name(small.sf, catalog)} {small.format}"
+        sets = (f"{size_name(each.small.sf, catalog)} {each.small.format}" for each in calibrations)
+        data = f"generated {' and '.join(dict.fromkeys(sets))}"
     else:
         data = "the start of each table, in which a join may find too few matches"
     return f"a calibration on this host over {data}"
@@ -67,8 +68,8 @@ def assumptions(experiment: Experiment, points: list[SizedPoint]) -> Iterator[st
     if experiment.oracle.server:
         yield "Not counted: the time in which PostgreSQL loads the tables and answers."
     was_generated = experiment.queries.workload.catalog.has_scale_factor
-    if was_generated and datasets.format not in ("tbl", "parquet"):
-        yield f"Your files are {datasets.format}, which may take longer to read than tbl."
+    if was_generated and datasets.own and datasets.own.format not in ("tbl", "parquet"):
+        yield f"Your files are {datasets.own.format}, which may take longer to read than tbl."
 
 
 def unchecked(experiment: Experiment, knows_queue: bool) -> Iterator[str]:

@@ -15,6 +15,7 @@ from mrbench.errors import MrbenchError, OutOfSpace, root_cause
 from mrbench.experiment.planning.demand import Demand, measure
 from mrbench.experiment.setting_up import Experiment
 from mrbench.progress import Progress
+from mrbench.records.dimensions import Variant
 from mrbench.resources import Resources
 from mrbench.storage.dataset import Dataset
 
@@ -37,17 +38,16 @@ class Calibration:
     failures: list[str] = field(default_factory=list)
 
 
-def calibrate(experiment: Experiment) -> Calibration:
+def calibrate(experiment: Experiment, variant: Variant) -> Calibration:
     """Measure each query. Nothing is left on disk."""
     options, queries = experiment.options, experiment.queries
     catalog = queries.workload.catalog
-    experiment.progress.note("Calibrating on a little data, for a few seconds")
     # What a user's function prints must not end up in the JSON or in the job script.
     with tempfile.TemporaryDirectory(prefix="mrbench-") as name, redirect_stdout(sys.stderr):
         folder = Path(name)
-        found = Calibration(_small_set(experiment, folder))
+        found = Calibration(_small_set(experiment, variant["format"], folder))
         for number in queries.numbers:
-            plan, is_users = queries.plan(number), number not in catalog.queries
+            plan, is_users = queries.plan(number, variant), number not in catalog.queries
             try:
                 found.demands[number] = measure(
                     plan, found.small, catalog.has_scale_factor, is_users
@@ -62,14 +62,14 @@ def calibrate(experiment: Experiment) -> Calibration:
     return found
 
 
-def _small_set(experiment: Experiment, folder: Path) -> Dataset:
+def _small_set(experiment: Experiment, format: str, folder: Path) -> Dataset:
     """Return the workload's sample of the user's files, or else a generated set."""
     datasets, workload = experiment.datasets, experiment.queries.workload
     if datasets.own and (
         start := workload.sample(datasets.own, _BYTES_PER_TABLE, InProcessEngine())
     ):
         return start
-    format = "parquet" if datasets.format == "parquet" else "tbl"
+    format = "parquet" if format == "parquet" else "tbl"
     largest = max(point.sf for point in experiment.points)
     sf = max(_LEAST_SF, min(_SCALE_FACTORS[format], largest))
     data = datasets.in_cache(sf, format)

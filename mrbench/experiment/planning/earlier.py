@@ -18,6 +18,7 @@ from mrbench.experiment.planning.demand import Demand
 from mrbench.experiment.planning.needs import SizedPoint
 from mrbench.experiment.planning.times import Basis
 from mrbench.experiment.setting_up import Experiment
+from mrbench.records.dimensions import Variant
 from mrbench.records.format import POINT
 from mrbench.records.results import Results
 from mrbench.resources import Workers
@@ -28,8 +29,8 @@ _LEAST_WORK = 0.25  # of a time. With less above its floor, the rest is lost in 
 class EarlierRun:
     """The timed executions of a run that did the same work as the planned one."""
 
-    def __init__(self, results: Results, experiment: Experiment) -> None:
-        """Refuse a run whose times say nothing of this one's."""
+    def __init__(self, results: Results, experiment: Experiment, variant: Variant) -> None:
+        """Refuse a run whose times say nothing of this one's in that variant."""
         self.results = results
         self._experiment = experiment
         queries, folder = experiment.queries, results.folder
@@ -38,13 +39,15 @@ class EarlierRun:
         self._timed = timed[timed["query"].isin(queries.numbers) & is_same_plan]
         if self._timed.empty or results.catalog.name != queries.workload.catalog.name:
             raise UsageError(f"{folder} has no time for any of these queries: name another run")
-        wanted = {"format": experiment.datasets.format, "joins": experiment.options.joins}
-        for name, ours in wanted.items():
-            if (theirs := self._timed[name].iloc[0]) != ours:
+        for name, ours in variant.as_dict().items():
+            if ours not in (theirs := list(self._timed[name].unique())):
                 raise UsageError(
-                    f"{folder} has {name} {theirs}, and this run has {ours}, which takes other "
-                    "times: name another run"
+                    f"{folder} has {name} {','.join(theirs)}, and this run has {ours}, which takes "
+                    "other times: name another run"
                 )
+            self._timed = self._timed[self._timed[name] == ours]
+        if not results.has_streams:
+            self.results = results.only(**variant.as_dict())
 
     def basis(self, demands: Mapping[int, Demand], at: SizedPoint) -> tuple[Basis, str]:
         """Scale the model to the earlier point that is most like this one, and say which."""
@@ -112,7 +115,7 @@ class EarlierRun:
         threads, memory = described[0]["threads"], described[0]["memory"]
         return replace(
             like,
-            point=Point(row["sf"], int(row["nodes"]), row["maps"], row["reduces"]),
+            point=Point(row["sf"], int(row["nodes"]), row["maps"], row["reduces"], Variant.of(row)),
             workers=Workers(len(described), threads, memory, row["hosts"], cores),
             maps=row["map_tasks"] if like.own else row["maps"],
             reduces=row["reduces"],

@@ -40,7 +40,9 @@ class SizedPoint:
     def of(cls, experiment: Experiment, point: Point, small: Dataset) -> Self:
         """`small` has the same tables as the point's data, which may not have been generated."""
         own = experiment.datasets.own
-        dataset = own or _enlarged(small, point.sf, experiment.datasets.in_cache(point.sf).size)
+        dataset = own or _enlarged(
+            small, point.sf, experiment.datasets.in_cache(point.sf, point.input.format).size
+        )
         workers = experiment.placement.workers(point.nodes)
         slot_memory = workers.memory / workers.threads
         budget = MemoryBudget.of(dataset, workers.slots, slot_memory, workers.memory)

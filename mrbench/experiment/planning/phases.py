@@ -8,6 +8,7 @@ import numpy as np
 
 from mrbench.analysis.model import Floats
 from mrbench.experiment import floors, oracle
+from mrbench.experiment.grid import Input
 from mrbench.experiment.planning import times
 from mrbench.experiment.planning.calibration import Calibration
 from mrbench.experiment.planning.needs import SizedPoint
@@ -44,6 +45,7 @@ class TimedPoint:
     """A point with the times of its queries, and what is left to do there."""
 
     at: SizedPoint
+    calibration: Calibration
     basis: Basis
     floors: dict[int, Floats]
     seconds: dict[int, Floats]
@@ -75,25 +77,23 @@ class Timeline:
     def __init__(
         self,
         experiment: Experiment,
-        calibration: Calibration,
         points: list[TimedPoint],
-        referenced: set[float],
+        referenced: set[Input],
         references_per_query: int,
     ) -> None:
-        """`referenced` are the sizes whose data and references an earlier attempt has prepared."""
+        """`referenced` are the data sets that an earlier attempt has prepared, with references."""
         self._experiment = experiment
-        self._calibration = calibration
         self._points = points
         self._references_per_query = references_per_query
         self._prepared = set(referenced)
         self._generated: set[tuple[float, str]] = set()
-        self._peers_timed: set[tuple[float, int]] = set()
+        self._peers_timed: set[tuple[Input, int]] = set()
         #: By size: the queries whose references are likely to be unaffordable.
         self.unaffordable: defaultdict[float, set[int]] = defaultdict(set)
 
     def of_point(self, point: TimedPoint) -> Seconds:
         """Return the seconds that a point takes once its workers and its data are ready."""
-        at, demands = point.at, self._calibration.demands
+        at, demands = point.at, point.calibration.demands
         spread = point.basis.spread(at.sf, at.workers.cores)
         tasks = sum(
             point.left[query] * each.tasks(at.maps, at.reduces) for query, each in demands.items()
@@ -120,13 +120,13 @@ class Timeline:
         if points and self._experiment.placement.starts_workers:
             is_remote = self._experiment.placement.remote
             seconds["Starting workers"] += _JOB_START_S if is_remote else _LOCAL_START_S
-        parts = [self._of_size(each) for each in {each.at.sf: each for each in points}.values()]
+        parts = map(self._of_input, {each.at.point.input: each for each in points}.values())
         for part in [*parts, *map(self.of_point, points)]:
             for phase, more in part.items():
                 seconds[phase] += more
         return seconds
 
-    def _of_size(self, point: TimedPoint) -> Seconds:
+    def _of_input(self, point: TimedPoint) -> Seconds:
         """Return what a node count spends once on each of its data sets."""
         at, datasets = point.at, self._experiment.datasets
         slowest_floor = np.max([np.zeros(3), *point.floors.values()], axis=0)
@@ -135,8 +135,8 @@ class Timeline:
             "Warm-up": slowest_floor + _WARM_UP_S,
             "Baselines": self._peers(point),
         }
-        if at.sf not in self._prepared:
-            self._prepared.add(at.sf)
+        if at.point.input not in self._prepared:
+            self._prepared.add(at.point.input)
             seconds["Reference answers"] = self._references(point)
             if datasets.own:
                 dearest = np.max([np.zeros(3), *point.seconds.values()], axis=0)
@@ -145,7 +145,7 @@ class Timeline:
 
     def _generation(self, point: TimedPoint) -> Floats:
         at, experiment = point.at, self._experiment
-        wanted = set() if experiment.datasets.own else {(at.sf, experiment.datasets.format)}
+        wanted = set() if experiment.datasets.own else {(at.sf, at.point.input.format)}
         if experiment.queries.workload.catalog.has_scale_factor and not all(
             self._is_floor(at, query) for query in experiment.queries.numbers
         ):
@@ -166,7 +166,7 @@ class Timeline:
             return np.zeros(3)
         run_seconds = at.workers.hosts * sum((each.timed() for each in self._points), np.zeros(3))
         spent, is_any_slow = [np.zeros(3)], np.zeros(3, bool)
-        for query, seconds in self._duckdb(at).items():
+        for query, seconds in self._duckdb(point).items():
             is_slow = seconds > source.patience_s
             is_awaited = ~is_slow | np.vectorize(oracle.is_worth_the_wait)(seconds, run_seconds)
             given_up = np.where(is_slow, source.patience_s, 0)
@@ -178,9 +178,9 @@ class Timeline:
         estimating_the_run = np.where(is_any_slow, total(point.seconds), 0)
         return np.asarray(np.maximum(shared_out, np.max(spent, axis=0)) + estimating_the_run)
 
-    def _duckdb(self, at: SizedPoint) -> dict[int, Floats]:
+    def _duckdb(self, point: TimedPoint) -> dict[int, Floats]:
         """Return the seconds in which one host answers each query's SQL."""
-        calibration = self._calibration
+        at, calibration = point.at, point.calibration
         cores = max(1, at.workers.cores // at.workers.hosts)
         spread = Basis(calibration.small.sf).spread(at.sf, cores)
         return {
@@ -191,13 +191,13 @@ class Timeline:
 
     def _peers(self, point: TimedPoint) -> Floats:
         at = point.at
-        place = at.sf, at.workers.slots // at.workers.hosts
+        place = at.point.input, at.workers.slots // at.workers.hosts
         if place in self._peers_timed:
             return np.zeros(3)
         self._peers_timed.add(place)
         on_one_node = at.workers.hosts * (total(point.seconds) - total(point.floors))
         one_pass = {
-            "duckdb": total(self._duckdb(at)),
+            "duckdb": total(self._duckdb(point)),
             "spark": _SPARK_TIMES * (on_one_node + total(point.floors)),
         }
         return total({peer: passes * one_pass[peer] for peer, passes in point.baselines.items()})

@@ -15,6 +15,7 @@ from mrbench.analysis.planning import RunPlan
 from mrbench.cluster.allocation import submitted_at
 from mrbench.cluster.schedulers import Request
 from mrbench.errors import UsageError
+from mrbench.experiment.grid import Point
 from mrbench.experiment.planning import advice, walltime
 from mrbench.experiment.planning.calibration import calibrate
 from mrbench.experiment.planning.earlier import EarlierRun
@@ -25,6 +26,7 @@ from mrbench.experiment.planning.times import LIKELY, Basis
 from mrbench.experiment.resuming import require_same_way
 from mrbench.experiment.setting_up import Experiment
 from mrbench.obstacles import Obstacles
+from mrbench.records.dimensions import Variant
 from mrbench.records.results import load
 
 
@@ -48,19 +50,24 @@ class _Planner:
     ) -> None:
         self._experiment = experiment
         self._remaining = remaining
-        self._earlier = EarlierRun(load(estimate_from), experiment) if estimate_from else None
-        if remaining.history and not self._earlier:
-            with suppress(UsageError):  # none of its executions has a time
-                self._earlier = EarlierRun(remaining.history.earlier, experiment)
-        self._calibration = calibration = calibrate(experiment)
-        self._demands = calibration.demands
+        variants = dict.fromkeys(point.variant for point in experiment.points)
+        named = load(estimate_from) if estimate_from else None
+        self._earlier: dict[Variant, EarlierRun] = {}
+        for variant in variants:
+            if named:
+                self._earlier[variant] = EarlierRun(named, experiment, variant)
+            elif history := remaining.history:
+                with suppress(UsageError):  # none of its executions has a time
+                    self._earlier[variant] = EarlierRun(history.earlier, experiment, variant)
+        experiment.progress.note("Calibrating on a little data, for a few seconds")
+        self._calibrations = {variant: calibrate(experiment, variant) for variant in variants}
+        self._failures = [text for each in self._calibrations.values() for text in each.failures]
         #: A total that lacks a query would pass for the real one, so this makes it NaN.
-        self._if_whole = math.nan if calibration.failures else 1.0
+        self._if_whole = math.nan if self._failures else 1.0
         self._sources: list[str] = []  # of the earlier run's times
-        sized = [SizedPoint.of(experiment, each, calibration.small) for each in experiment.points]
-        self._points = list(map(self._timed, sized))
+        self._points = list(map(self._timed, experiment.points))
         self._timeline = Timeline(
-            experiment, calibration, self._points, remaining.prepared_sizes, remaining.passes or 1
+            experiment, self._points, remaining.prepared_inputs, remaining.passes or 1
         )
 
     def plan(self, refusals: list[str], job: Request | None) -> RunPlan:
@@ -100,12 +107,14 @@ class _Planner:
             catalog=experiment.queries.workload.catalog,
         )
 
-    def _timed(self, at: SizedPoint) -> TimedPoint:
-        demands, cold = self._demands, self._experiment.options.cold
-        basis, source, predicted = Basis(self._calibration.small.sf), "", None
-        if self._earlier:
-            basis, source = self._earlier.basis(demands, at)
-            predicted = self._earlier.predicted(at)
+    def _timed(self, point: Point) -> TimedPoint:
+        calibration = self._calibrations[point.variant]
+        at = SizedPoint.of(self._experiment, point, calibration.small)
+        demands, cold = calibration.demands, self._experiment.options.cold
+        basis, source, predicted = Basis(calibration.small.sf), "", None
+        if earlier := self._earlier.get(point.variant):
+            basis, source = earlier.basis(demands, at)
+            predicted = earlier.predicted(at)
         floors = {query: basis.floor(each, at) for query, each in demands.items()}
         seconds = {query: floors[query] + basis.work(demands[query], at, cold) for query in floors}
         if predicted is not None and demands:
@@ -116,9 +125,9 @@ class _Planner:
             self._sources.append(source)
         numbers = self._experiment.queries.numbers
         left = {query: self._remaining.executions(at.point, query) for query in numbers}
-        baselines = self._remaining.baselines(at.sf, at.workers.slots // at.workers.hosts)
+        baselines = self._remaining.baselines(point.input, at.workers.slots // at.workers.hosts)
         modifications = self._remaining.modifications
-        return TimedPoint(at, basis, floors, seconds, left, modifications, baselines)
+        return TimedPoint(at, calibration, basis, floors, seconds, left, modifications, baselines)
 
     def _in_order(self, seconds: Floats) -> Floats:
         """Put the least first and the most last. Scaling to an earlier run may swap them."""
@@ -134,13 +143,14 @@ class _Planner:
             "nodes": at.point.nodes,
             "maps": at.maps,
             "reduces": at.reduces,
+            **at.point.variant.as_dict(),
             "executions": point.executions,
             "on": self._experiment.placement.describe(at.point.nodes),
             "workers": workers.count,
             "threads": workers.threads,
             "input_bytes": round(at.input_bytes),
-            "scratch_bytes": np.round(self._scratch(at) * self._if_whole),
-            "memory_bytes": np.round(at.memory(self._demands) * self._if_whole),
+            "scratch_bytes": np.round(self._scratch(point) * self._if_whole),
+            "memory_bytes": np.round(at.memory(point.calibration.demands) * self._if_whole),
             "checks": self._checks(at),
             "floor_s": total(point.floors)[LIKELY] * self._if_whole,
             **_columns("pass_seconds", self._in_order(total(point.seconds))),
@@ -149,8 +159,8 @@ class _Planner:
             **_columns("core_hours", seconds * workers.cores / 3600),
         }
 
-    def _scratch(self, at: SizedPoint) -> float:
-        return at.scratch(self._demands, at_once=self._remaining.streams or 1)
+    def _scratch(self, point: TimedPoint) -> float:
+        return point.at.scratch(point.calibration.demands, at_once=self._remaining.streams or 1)
 
     def _checks(self, at: SizedPoint) -> str:
         """Say what the answers at a point are checked against, and for how many queries."""
@@ -169,24 +179,27 @@ class _Planner:
 
     def _warnings(self) -> Iterator[str]:
         experiment = self._experiment
-        for failure in self._calibration.failures:
+        for failure in dict.fromkeys(self._failures):
             yield f"There are no estimates, since the calibration failed on {failure}"
         for point in self._points:
             at = point.at
-            place = {"sf": at.sf, "nodes": at.point.nodes}
+            place: dict[str, Any] = {"sf": at.sf, "nodes": at.point.nodes}
+            if len(self._calibrations) > 1:
+                place |= at.point.variant.as_dict()
             asked = {"maps": at.point.maps, "reduces": at.point.reduces}
             place |= {name: count for name, count in asked.items() if count}
             name = words.place_name(place, experiment.queries.workload.catalog)
-            scratch = advice.scratch_shortfalls(experiment, at, self._scratch(at))
-            for shortfall in [*scratch, *at.memory_faults(self._demands)]:
+            scratch = advice.scratch_shortfalls(experiment, at, self._scratch(point))
+            for shortfall in [*scratch, *at.memory_faults(point.calibration.demands)]:
                 yield f"At {name}: {shortfall}"
 
     def _notes(self) -> Iterator[str]:
         experiment, remaining = self._experiment, self._remaining
-        calibration = advice.calibration_note(experiment, self._calibration)
-        if self._earlier and self._sources:
+        calibration = advice.calibration_note(experiment, self._calibrations.values())
+        if self._sources:
+            folder = next(iter(self._earlier.values())).results.folder
             yield (
-                f"Queries' times are scaled from {self._earlier.results.folder} "
+                f"Queries' times are scaled from {folder} "
                 f"({'; '.join(self._sources)}). The other estimates come from {calibration}."
             )
         else:

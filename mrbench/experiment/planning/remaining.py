@@ -3,7 +3,9 @@
 from dataclasses import dataclass
 from typing import Self
 
-from mrbench.experiment.grid import Point
+import pandas as pd
+
+from mrbench.experiment.grid import Input, Point
 from mrbench.experiment.options.commands import StreamsOptions
 from mrbench.experiment.schedules.streams import Streams
 from mrbench.experiment.session import History
@@ -43,20 +45,20 @@ class Remaining:
         return self.passes * len(self.experiment.queries.workload.catalog.modifications)
 
     @property
-    def prepared_sizes(self) -> set[float]:
-        """The sizes that need no more references. Streams need them for each round."""
-        return (
-            set(self.history.earlier.queries["sf"]) if self.history and not self.streams else set()
-        )
+    def prepared_inputs(self) -> set[Input]:
+        """The data sets that need no more references. Streams need them for each round."""
+        if self.streams or not self.history:
+            return set()
+        return {input for input, _ in self.history.default_counts}
 
-    def baselines(self, sf: float, threads: int) -> dict[str, float]:
+    def baselines(self, input: Input, threads: int) -> dict[str, float]:
         """Return how many passes over the queries each peer has left, on a node of that size."""
         options, queries = self.experiment.options, self.experiment.queries
         with_sql = sum(bool(queries.sql(each)) for each in queries.numbers)
         left = dict.fromkeys(options.baseline if with_sql else [], float(options.repeat))
         if self.history:
-            rows = self.history.earlier.baselines
-            stored = rows["peer"][(rows["sf"] == sf) & (rows["threads"] == threads)]
+            rows = self.history.earlier.baselines.merge(pd.DataFrame([input]))
+            stored = rows["peer"][rows["threads"] == threads]
             left = {peer: each - (stored == peer).sum() / with_sql for peer, each in left.items()}
         return {peer: passes for peer, passes in left.items() if passes > 0}
 

@@ -9,6 +9,7 @@ from mrbench import children
 from mrbench.checks.compare import difference
 from mrbench.engines.base import Engine, WorkerLost
 from mrbench.errors import MrbenchError
+from mrbench.experiment.grid import Input
 from mrbench.experiment.judging import Attempt, Observation
 from mrbench.experiment.schedules.base import Measurement, Measurements, Schedule
 from mrbench.experiment.session import History, Session
@@ -29,7 +30,7 @@ class PeerTrial:
     """It has no node count: one node is the same at each, so a sweep on a site times it once."""
 
     peer: str
-    sf: float
+    input: Input
     threads: int
     repeat: int
     query: int
@@ -37,21 +38,26 @@ class PeerTrial:
 
 class Peers(Schedule):
     def take_stock(self, history: History) -> set[int]:
-        stored = history.earlier.baselines[["peer", "sf", "threads", "repeat", "query"]]
-        history.done |= {PeerTrial(*row) for row in stored.itertuples(index=False)}
-        rows = history.earlier.queries
-        places = set(zip(rows["nodes"], rows["sf"], rows["slots"] // rows["hosts"], strict=True))
+        history.done |= {
+            PeerTrial(row["peer"], Input.of(row), row["threads"], row["repeat"], row["query"])
+            for row in history.earlier.baselines.to_dict("records")
+        }
+        rows = history.earlier.queries[["nodes", "slots", "hosts", *Input._fields]]
+        places = {
+            (row["nodes"], Input.of(row), row["slots"] // row["hosts"])
+            for row in rows.drop_duplicates().to_dict("records")
+        }
         return {
             nodes
-            for nodes, sf, threads in places
+            for nodes, input, threads in places
             for peer in self.experiment.options.baseline
-            if self._left(history, peer, sf, threads)
+            if self._left(history, peer, input, threads)
         }
 
     def measurements(self, session: Session) -> Measurements:
         _, resources = _host(session.engine)
-        for sf, peer in itertools.product(session.data, self.experiment.options.baseline):
-            if trials := self._left(session.history, peer, sf, resources.threads):
+        for input, peer in itertools.product(session.data, self.experiment.options.baseline):
+            if trials := self._left(session.history, peer, input, resources.threads):
                 try:
                     yield from self._of_one_peer(session, PEERS[peer], trials)
                 finally:
@@ -66,12 +72,12 @@ class Peers(Schedule):
                 status = session.history.last_row["status"]
                 update(done, f"Q{trial.query}, repeat {trial.repeat}: {status}")
 
-    def _left(self, history: History, peer: str, sf: float, threads: int) -> list[PeerTrial]:
+    def _left(self, history: History, peer: str, input: Input, threads: int) -> list[PeerTrial]:
         queries = self.experiment.queries
         with_sql = [number for number in queries.numbers if queries.query(number).template]
         repeats = range(1, self.experiment.options.repeat + 1)
         trials = (
-            PeerTrial(peer, sf, threads, repeat, query)
+            PeerTrial(peer, input, threads, repeat, query)
             for repeat, query in itertools.product(repeats, with_sql)
         )
         return [trial for trial in trials if trial not in history.done]
@@ -79,9 +85,9 @@ class Peers(Schedule):
 
 def time_peer(session: Session, trial: PeerTrial) -> Attempt:
     engine, experiment = session.engine, session.experiment
-    dataset = session.data[trial.sf].dataset
+    dataset = session.data[trial.input].dataset
     engine.wait_for_workers()
-    session.drop_page_cache(trial.sf)
+    session.drop_page_cache(trial.input)
     worker, resources = _host(engine)
     request = trial.peer, dataset, resources, experiment.queries.sql(trial.query)
     started = datetime.now(UTC)
@@ -94,7 +100,7 @@ def time_peer(session: Session, trial: PeerTrial) -> Attempt:
         "peer": trial.peer,
         "version": reply.version,
         "query": trial.query,
-        "sf": trial.sf,
+        **trial.input._asdict(),
         "repeat": trial.repeat,
         "threads": resources.threads,
         "memory": resources.memory,
@@ -108,7 +114,7 @@ def time_peer(session: Session, trial: PeerTrial) -> Attempt:
         row,
         reply.answer,
         reply.error,
-        session.reference_query(trial.query, trial.sf),
+        session.reference_query(trial.query, trial.input),
         compare=lambda answer, wanted: difference(answer, wanted, _ROUNDING[trial.peer], drift),
     )
     return Attempt([observation])

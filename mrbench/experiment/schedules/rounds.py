@@ -43,7 +43,11 @@ class Round:
         queries = session.experiment.queries
         self._queries: list[list[tuple[int, Parameters, Job]]] = [
             [
-                (number, queries.parameters(number, stream), queries.plan(number, stream))
+                (
+                    number,
+                    queries.parameters(number, stream),
+                    queries.plan(number, trial.variant, stream),
+                )
                 for number in workload.sequence(stream)
                 if number in queries.numbers
             ]
@@ -56,7 +60,7 @@ class Round:
         self._finished_queries = threading.Semaphore(0)  # of the concurrent streams
         self._modifying = True
 
-        budget = session.memory_budget(trial.sf)
+        budget = session.memory_budget(trial.input)
         # A query of each stream may have its broadcast sides on a worker at the same time.
         budget = replace(budget, side_memory=budget.side_memory / self._concurrent)
         self._checksums = session.experiment.oracle.has_given_up(trial.sf)

@@ -61,7 +61,7 @@ class Streams(Schedule):
         count = 1 + self.streams
         verb = "Checking" if self._given_sets else "Generating"
         self.progress.note(f"{verb} {count} update sets")
-        data = session.data[self._point.sf]
+        data = session.data[self._point.input]
         return self._workload.updates(
             data.dataset,
             data.fingerprint,
@@ -89,14 +89,14 @@ class Streams(Schedule):
         with writing_to(folder):
             shutil.rmtree(folder, ignore_errors=True)  # of a round that was cut off
             folder.mkdir(parents=True)
-        session.warm_up(trial.sf)
+        session.warm_up(trial.input)
         round = Round(session, trial, self._workload, updates, folder)
         with self.progress.bar(f"Timing 1 stream, then {self.streams}", round.size) as update:
             round.run(lambda done: update(done, f"{done} of {round.size} executions"))
         round.snapshot.for_reference().require_unchanged()
 
         steps = sorted(round.steps, key=lambda step: step.timed.outcome.records.start)
-        disturbed = disturbance(session, trial.sf, [step.timed.outcome for step in steps])
+        disturbed = disturbance(session, trial.input, [step.timed.outcome for step in steps])
         # Each snapshot needs references of its own, which a disturbed round is not worth.
         check = not disturbed and self.experiment.oracle.checks
         observations = [

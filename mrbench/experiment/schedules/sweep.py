@@ -14,6 +14,7 @@ from mrbench.experiment.grid import Point, Trial
 from mrbench.experiment.schedules.base import Measurement, Measurements, Schedule
 from mrbench.experiment.session import History, Session
 from mrbench.experiment.timing import time_trial
+from mrbench.records.dimensions import DIMENSIONS, in_words
 
 QueryAt = tuple[Point, int]
 Step = tuple[Point, int, int]  # with a query and a repeat
@@ -115,6 +116,8 @@ class Sweep(Schedule):
 
     def _place(self, trial: Trial) -> str:
         size = size_name(trial.sf, self.experiment.queries.workload.catalog)
+        listed = [name for name in DIMENSIONS if len(getattr(self.experiment.options, name)) > 1]
+        size = ", ".join([size, *in_words(trial.variant, listed)])
         return f"{size}, N {trial.nodes}, M {trial.maps}, R {trial.reduces}"
 
     def _warn_of_the_walltime(self, cluster: Cluster) -> None:

@@ -30,14 +30,16 @@ class Race(Schedule):
         return self._budget
 
     def measurements(self, session: Session) -> Measurements:
-        sf, nodes = session.points[0].sf, session.cluster.nodes
+        point = session.points[0]
         began = time.monotonic()
         with self.progress.bar("Tuning", self._budget) as update:
             for maps, reduces in self._entrants(session):
                 self._passes[maps, reduces] += 1
                 repeat = self._passes[maps, reduces]
                 for query in self.experiment.queries.numbers:
-                    trial = Trial(query, sf, nodes, maps, reduces, repeat)
+                    trial = Trial(
+                        query, point.sf, point.nodes, maps, reduces, repeat, point.variant
+                    )
                     if trial in session.history.done:
                         continue
                     spent = time.monotonic() - began
@@ -59,7 +61,9 @@ class Race(Schedule):
     def _entrants(self, session: Session) -> Iterator[Counts]:
         """Explore around the best so far, then repeat those that may still be the best."""
         options, slots = self.experiment.options, session.engine.slots
-        maps, reduces = session.history.default_counts[session.points[0].sf, session.cluster.nodes]
+        maps, reduces = session.history.default_counts[
+            session.points[0].input, session.cluster.nodes
+        ]
         start = (options.maps or [maps])[0], (options.reduces or [reduces])[0]
         entrants = [start, *self._neighbours(start, slots)]
         while entrants:
