@@ -37,12 +37,21 @@ def _expanded(text: str) -> str:
     return os.path.expandvars(os.path.expanduser(text))  # noqa: PTH111
 
 
+def _has_variable(path: Path) -> bool:
+    return bool(re.search(r"\$[{\w]", str(path)))
+
+
+def _expanded_folder(path: Path) -> Path:
+    """Expand a folder's name. It stays relative if a variable in it is unset."""
+    folder = Path(_expanded(str(path)))
+    return folder if _has_variable(folder) else folder.absolute()
+
+
 def _folder(path: Path) -> Path:
     """Expand a folder's name, and refuse it if a variable in it is unset."""
-    text = _expanded(str(path))
-    if re.search(r"\$[{\w]", text):
-        raise ValueError(text)
-    return Path(text).absolute()
+    if _has_variable(Path(_expanded(str(path)))):
+        raise ValueError(path)
+    return _expanded_folder(path)
 
 
 def listed(value: object) -> object:
@@ -155,7 +164,10 @@ class Site(BaseModel):
     shared_temp_directory: Folder | None = Field(None, description=_FOLDER)
 
     # Ours
-    cache: Folder | None = Field(None, description=_FOLDER)
+    # An unset variable is refused only where the cache is used, so that a dry run can still plan.
+    cache: Annotated[Path, AfterValidator(_expanded_folder)] | None = Field(
+        None, description="a folder"
+    )
     queue_timeout: Duration = Field(24 * 3600, description=_DURATION)
     startup_timeout: Duration = Field(900, description=_DURATION)
 

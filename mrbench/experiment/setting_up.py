@@ -49,7 +49,7 @@ class Experiment:
         queries = QuerySet(options, options.data)
         settings = _settings(options, queries)
         placement = submitted_to or place(options, progress, obstacles)
-        cache = options.cache_folder(placement.cache)
+        cache = options.cache_folder(placement.cache, obstacles)
         _require_separate_folders(options, cache)
         if options.out:
             require_usable(options.out, settings)

@@ -79,12 +79,12 @@ def submit(given: SubmitOptions) -> Submission:
         raise UsageError("a password is never written into a job script: put it in ~/.pgpass")
     if not all(plan.file for plan in given.plans):
         raise UsageError("a submitted run cannot see this process: give each plan as a file")
+    obstacles = Obstacles(listing=given.dry_run)
     # These are spelled out, since in the job their defaults may differ.
     nodes = given.nodes or [1]
-    cache = given.cache_folder(site.cache)
+    cache = given.cache_folder(site.cache, obstacles)
     options = given.narrowed(_options_of_command(given), nodes=nodes, cache=cache)
 
-    obstacles = Obstacles(listing=given.dry_run)
     placement = through_queue(site, nodes, progress, obstacles)
     experiment = Experiment.of(options, placement, obstacles)
     request = placement.request

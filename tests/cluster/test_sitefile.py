@@ -106,7 +106,7 @@ def test_walltime_defaults_to_an_hour(tmp_path, capsys):
         (LEAST.replace("slurm", "yarn"), "scheduler must be one of slurm"),
         (LEAST + "\tqueue: a", "line 4"),
         (LEAST + "? [a]\n: b", "site.yaml"),
-        (LEAST + "cache: $NO_SUCH/x", "cache must be a folder, whose variables are set"),
+        (LEAST + "log_directory: $NO_SUCH/x", "must be a folder, whose variables are set"),
         (LEAST + "scheduler_options: {port: abc}", "see its port"),
         (LEAST + "a: &a [x, x]\nb: [*a, *a]", "an alias may stand only for a single value"),
         (LEAST + "queue_timeout: " + "9" * 400, "site.yaml"),

@@ -82,6 +82,7 @@ def test_a_machine_that_is_not_there_gets_a_plan_and_nothing_is_made(site, tmp_p
         {"sf": 100_000},
         {"sf": 0.02, "maps": 1_000_000},
         {"sf": 0.02, "site": SITE | {"memory": "1GiB"}},
+        {"sf": 0.02, "site": SITE | {"cache": "$NO_SUCH/cache"}},
     ],
 )
 def test_a_run_and_submit_refuse_what_a_dry_run_lists(options, tmp_path):

@@ -1,6 +1,7 @@
 """The options, in small groups. A function takes the group that it uses."""
 
 import os
+import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,6 +22,7 @@ from mrbench.limits import (
     MOST_REPEATS,
     MOST_THREADS,
 )
+from mrbench.obstacles import REFUSING, Obstacles
 
 if TYPE_CHECKING:
     from mrbench.checks.postgres import Server
@@ -87,8 +89,14 @@ class DataOptions(Options):
             if self.data and self.is_given(name):
                 raise UsageError(f"--data has its own size and format: leave out --{name}")
 
-    def cache_folder(self, of_site: Path | None = None) -> Path:
+    def cache_folder(self, of_site: Path | None = None, obstacles: Obstacles = REFUSING) -> Path:
         """Return --cache, else the site's cache, else the user's default one."""
+        with obstacles.check():
+            if not self.cache and of_site and re.search(r"\$[{\w]", str(of_site)):
+                raise UsageError(
+                    f"the site's cache, {of_site}, has a variable that is unset here: set it, or "
+                    "give --cache"
+                )
         return self.cache or of_site or default_cache()
 
 
