@@ -114,7 +114,8 @@ def _closing(plan: RunPlan) -> list[str]:
     if plan.table["nodes"].nunique() > 1:
         covers = ", for all the node counts together"
         if not plan.one_walltime:
-            covers = ", for each node count's own jobs. With `submit`, one job covers them all"
+            covers = ", for the longest node count, since each has its own jobs"
+            covers += ". With `submit`, one job must last for the total"
     return [f"Walltime to ask for: {hours:02}:{minutes:02}:00{covers}."]
 
 

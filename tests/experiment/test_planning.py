@@ -104,6 +104,8 @@ def test_all_that_does_not_fit_is_listed_and_the_queue_caps_the_walltime(monkeyp
     assert all(cause in each for cause, each in zip(causes, found["refusals"], strict=True))
     assert found["walltime_s"] == 600
     assert "that is the queue's limit" in found["warnings"][-1]
+    found = plan(site=SITE | {"walltime": "00:05:00"}, sf=100_000).attrs
+    assert '"00:10:00", which is the queue\'s limit and may still be' in found["warnings"][-1]
 
 
 def test_submit_keeps_the_script_alone_on_stdout_and_counts_whole_rounds(site, capsys):
@@ -123,6 +125,8 @@ def test_one_walltime_covers_a_submitted_sweep_and_each_node_count_has_its_own_o
     apart = plan(**options).attrs
     together = mrbench.submit(dry_run=True, **options).plan().whole_run()
     assert (apart["one_walltime"], together["one_walltime"]) == (False, True)
+    assert apart["warnings"][-1].startswith("The longest node count needs about")
+    assert together["warnings"][-1].startswith("The run needs about")
     assert apart["walltime_s"] < apart["estimated_seconds_high"] <= together["walltime_s"]
     assert together["estimated_node_hours"] == pytest.approx(together["estimated_seconds"] / 1800)
     assert apart["estimated_node_hours"] < together["estimated_node_hours"]

@@ -79,6 +79,8 @@ class _Planner:
         longest = whole if one_walltime else np.max(list(seconds.values()), axis=0)
         queue = walltime.queue_of(experiment)
         limit = queue.walltime if queue else None
+        is_whole = one_walltime or len(seconds) == 1
+        too_short = walltime.shortfalls(experiment, longest, limit, is_whole)
 
         if placement.one_walltime or (job and not job.driver_only):
             seconds = {max(placement.nodes): whole}  # the spare nodes are paid for too
@@ -102,7 +104,7 @@ class _Planner:
             | _columns("node_hours", node_hours)
             | _columns("core_hours", core_hours),
             refusals=refusals,
-            warnings=[*self._warnings(), *walltime.shortfalls(experiment, longest, limit)],
+            warnings=[*self._warnings(), *too_short],
             notes=[*self._notes(), *advice.unchecked(experiment, knows_queue=bool(queue))],
             catalog=experiment.queries.workload.catalog,
         )

@@ -33,8 +33,10 @@ def queue_of(experiment: Experiment) -> Queue | None:
     return SCHEDULERS[site.scheduler].queue(site)
 
 
-def shortfalls(experiment: Experiment, seconds: Floats, limit: int | None) -> Iterator[str]:
-    """Say if a job that needs so many seconds may be cut short, and what to do."""
+def shortfalls(
+    experiment: Experiment, seconds: Floats, limit: int | None, is_whole: bool
+) -> Iterator[str]:
+    """Say if a job may be cut short. The seconds are the whole run's, or one node count's."""
     placement = experiment.placement
     if placement.request:
         available = float(placement.request.walltime)
@@ -48,12 +50,14 @@ def shortfalls(experiment: Experiment, seconds: Floats, limit: int | None) -> It
     if wanted is None or seconds[SLOW] <= available:
         return
     advice = f'set walltime: "{clock(wanted)}"' if placement.request else "start a longer job"
+    less = "lower --repeat or --sf, or use fewer --queries"
     if limit and available >= limit:
-        advice = "that is the queue's limit, so lower --repeat or --sf, or use fewer --queries"
-    needs = f"about {clock(_whole_minutes(seconds[LIKELY]))}"
-    if seconds[LIKELY] <= available:
-        needs = f"up to {clock(_whole_minutes(seconds[SLOW]))}"
+        advice = f"that is the queue's limit, so {less}"
+    elif limit and seconds[SLOW] > limit:
+        advice += f", which is the queue's limit and may still be too short, or {less}"
+    what = "The run" if is_whole else "The longest node count"
+    likely, slow = (clock(_whole_minutes(seconds[end])) for end in (LIKELY, SLOW))
     yield (
-        f"The run needs {needs}, and {has}: {advice}. A run that is cut short "
-        "keeps its results, and can be resumed"
+        f"{what} needs about {likely}, or up to {slow}, and {has}: {advice}. "
+        "A run that is cut short keeps its results, and can be resumed"
     )
