@@ -16,7 +16,8 @@ DRIVER = "driver.json"
 CARRIED = "carried.json"  # the node-seconds of attempts that stored nothing, until one does
 SUBMITTED_SITE = "submitted-site.yaml"
 CHANGES = "changes"  # the folder of a streams run's update sets, and of what they wrote
-PARTS = ("queries", "stages", "tasks", "answers", "environments", "baselines", CHANGES)
+HARDWARE = ("links", "hosts")
+PARTS = ("queries", "stages", "tasks", "answers", "environments", "baselines", *HARDWARE, CHANGES)
 
 #: The names of the modifications of a streams run, by the numbers that they have in `query`.
 MODIFICATIONS = queries.modifications()

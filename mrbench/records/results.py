@@ -30,6 +30,7 @@ from mrbench.records.format import (
     record_path,
     verb_of,
 )
+from mrbench.records.hardware import read_measurements
 from mrbench.records.migrations import migrated_command, migrated_environment, migrated_settings
 from mrbench.records.tables import read_all, read_details, reading
 
@@ -99,6 +100,16 @@ class Results(shown.Shown):
     def tasks(self) -> pd.DataFrame:
         """A row for each task of each execution."""
         return self.details("tasks", self.executions["execution"])
+
+    @cached_property
+    def links(self) -> pd.DataFrame:
+        """A row for each direction of each pair of hosts whose link was measured."""
+        return read_measurements(self.folder, "links")
+
+    @cached_property
+    def hosts(self) -> pd.DataFrame:
+        """A row for each host whose network, disks and cores were measured."""
+        return read_measurements(self.folder, "hosts")
 
     @cached_property
     def environments(self) -> dict[int, dict[str, Any]]:
