@@ -1,6 +1,7 @@
-"""Numbers as they are typed on a command line or passed from Python."""
+"""Numbers as they are typed on a command line, passed from Python, or part of a name."""
 
 import math
+import re
 from typing import Any
 
 from mrbench.errors import UsageError
@@ -38,3 +39,9 @@ def percentage(
     if value is None:
         return default
     return number(option, str(value).removesuffix("%"), least, most) / 100
+
+
+def natural_order(name: object) -> list[str | int]:
+    """Return a key for sorting names, by which `n2` comes before `n10`."""
+    parts = re.split(r"([0-9]+)", str(name))
+    return [int(part) if at % 2 else part for at, part in enumerate(parts)]

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import pandas as pd
+from rich.filesize import decimal as readable
 
 from mrbench.analysis.workload import size_name
 from mrbench.queries.base import Catalog
@@ -39,6 +40,11 @@ def short_name(part: str) -> str:
 def counted(count: int, noun: str) -> str:
     """Return `1 node` or `1,024 nodes`."""
     return f"1 {noun}" if count == 1 else f"{count:,} {noun}s"
+
+
+def per_second(bytes_per_s: float) -> str:
+    """Return a rate such as `1.2 GB/s`."""
+    return f"{readable(round(bytes_per_s))}/s"
 
 
 def label(query: Any) -> str:

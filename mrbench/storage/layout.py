@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from urllib.parse import unquote
 
+from mrbench.parsing import natural_order
 from mrbench.storage.base import Entry, Storage
 
 # Spark's and Hadoop's markers, checksums, and what people leave beside their data.
@@ -34,12 +35,7 @@ def data_files(storage: Storage, entry: Entry) -> Iterator[Path]:
 
 def in_natural_order(paths: Iterable[Path]) -> list[Path]:
     """Sort paths so that part 2 comes before part 10."""
-
-    def key(path: Path) -> list[str | int]:
-        parts = re.split(r"([0-9]+)", str(path))
-        return [int(part) if at % 2 else part for at, part in enumerate(parts)]
-
-    return sorted(paths, key=key)
+    return sorted(paths, key=natural_order)
 
 
 def partition_values(path: Path, folder: Path) -> dict[str, str]:

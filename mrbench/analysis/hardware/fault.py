@@ -1,0 +1,68 @@
+"""A part of the hardware that is far slower than its peers, and how slow that has to be."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+import pandas as pd
+from scipy.stats import median_abs_deviation
+
+#: Of a host's link: `link` both ways, `sending` and `receiving`. Of the path between two hosts:
+#: `pair` both ways, and `direction` from the first to the second. Of a host: one `core`, all its
+#: `cores`, its `scratch` disk, and its `reading` of the data.
+Kind = Literal[
+    "link", "sending", "receiving", "pair", "direction", "core", "cores", "scratch", "reading"
+]
+
+#: The share of the usual figure below which a host's cores, or all its links, are slow.
+SLOW = 0.6
+#: The same for a disk or a single link, whose one short measurement varies more.
+VERY_SLOW = 0.4
+
+
+@dataclass(frozen=True)
+class Fault:
+    """One slow part, or the rest of a kind that has too many to tell of one by one."""
+
+    kind: Kind
+    hosts: tuple[str, ...]
+    #: In bytes a second: the part's own figure, and its peers'. Of several parts, the worst's.
+    rate: float
+    usual: float
+    observation: str
+    advice: str
+    #: The faults that this one stands for, if it stands for several.
+    parts: tuple["Fault", ...] = ()
+
+    def __str__(self) -> str:
+        return f"{self.observation} {self.advice}"
+
+    @property
+    def ratio(self) -> float:
+        """The part's figure as a share of its peers'."""
+        return self.rate / self.usual if self.rate else 0.0
+
+
+def slow_limit(figures: pd.Series, usual: float, share: float) -> float:
+    """Return the figure below which one is slow: `share` of the usual, or less if they scatter.
+
+    The least of n healthy figures lies about sqrt(2 ln n) standard deviations below their median.
+    The limit lies one further, so that a large cluster raises no more false alarms than a small.
+    """
+    healthy = figures[(figures >= share * usual) & (figures > 0)]
+    if healthy.empty:
+        return share * usual
+    scatter = median_abs_deviation(np.log(healthy), scale="normal")
+    deviations = math.sqrt(2 * math.log(len(figures))) + 1
+    return usual * min(share, math.exp(-deviations * scatter))
+
+
+def measured(frame: pd.DataFrame, column: str) -> pd.Series:
+    """Return the figures that a column has. A frame may lack one that was not measured."""
+    return frame.reindex(columns=[column])[column].astype(float).dropna()
+
+
+def upper_median(figures: pd.Series) -> float:
+    """Return the median, or the greater of two middle figures, since faults only lower them."""
+    return float(figures.quantile(0.5, interpolation="higher"))

@@ -1,0 +1,166 @@
+"""Which hosts' links, and which paths between two hosts, are slow.
+
+Only the rates of pairs measured alone count. With all pairs at once, one bad link slows everyone.
+"""
+
+from collections.abc import Iterator
+
+import numpy as np
+import pandas as pd
+from scipy.sparse import coo_array
+from scipy.sparse.csgraph import connected_components
+
+from mrbench.analysis.hardware.fault import (
+    SLOW,
+    VERY_SLOW,
+    Fault,
+    Kind,
+    measured,
+    slow_limit,
+    upper_median,
+)
+from mrbench.analysis.words import counted, per_second
+from mrbench.parsing import natural_order
+
+_SAME_LEVEL = 0.75  # of a level's rate, for a link to count as part of that level
+_LEAST_PAIRS = 3  # that are slow between groups of hosts, to be a level and not faults
+_LEAST_PARTNERS = 2  # with which a host is slow, for the fault to be its own
+
+_CHECK_NODE = "Check its cable, its switch port and the speed that it negotiated, or exclude it."
+_CHECK_PATH = "Check the route and the switch ports between them."
+
+
+class Network:
+    """One measurement's links, with the rates to expect of them."""
+
+    def __init__(self, links: pd.DataFrame, hosts: pd.DataFrame) -> None:
+        rows = links.reindex(columns=["source", "target", "bytes_per_s", "retested"])
+        rows = rows.dropna(subset="bytes_per_s").reset_index(drop=True)
+        self.links = rows.assign(rate=rows["bytes_per_s"].astype(float))
+        self.links["allowance"] = _allowance(self.links, hosts)
+        self._working = self.links[self.links["rate"] > 0]
+        #: The rate at each level of the network, from that within a switch down to the slowest.
+        self.levels = list(self._levels())
+
+    def faults(self) -> list[Fault]:
+        """Return the hosts whose links are slow, and then the slow paths that remain."""
+        if self.links.empty:
+            return []
+        usual = self._usual()
+        links = self.links
+        # With only one pair to compare with, that pair may just as well be unusually fast.
+        at_full_rate = len(self._working[self._working["rate"] >= SLOW * usual])
+        limit = slow_limit(links["rate"], usual, SLOW if at_full_rate > 2 else VERY_SLOW)
+        senders, receivers = _slow_ends(links, self._below(limit))
+        explained = links["source"].isin(senders) | links["target"].isin(receivers)
+        limit = slow_limit(links["rate"][~explained], usual, VERY_SLOW)
+        paths = links[self._below(limit) & ~explained]
+        return [*self._of_hosts(senders, receivers, usual), *_of_paths(paths, usual)]
+
+    def _levels(self) -> Iterator[float]:
+        """Yield the rate of most hosts' best links, and then of each slower level between them."""
+        links = self._working
+        if links.empty:
+            return
+        # A retested link had the network to itself, so it may be faster than the others could be.
+        first_tries = links[~links["retested"].eq(True)]
+        ends = (first_tries if len(first_tries) else links).melt("rate", ["source", "target"])
+        level = upper_median(ends.groupby("value")["rate"].max())
+        while True:
+            yield level
+            across = _between_groups(links, links["rate"] >= _SAME_LEVEL * level)
+            if len(set(map(frozenset, across[["source", "target"]].to_numpy()))) < _LEAST_PAIRS:
+                return
+            level = float(across["rate"].median())
+
+    def _usual(self) -> float:
+        """Return the median rate at the slowest level, which every healthy link should reach."""
+        if not self.levels:
+            return 0.0
+        rates, level = self._working["rate"], self.levels[-1]
+        return min(level, float(rates[rates >= VERY_SLOW * level].median()))
+
+    def _below(self, limit: float) -> pd.Series:
+        rates = self.links["rate"]
+        return (rates < limit * self.links["allowance"]) | (rates == 0)
+
+    def _of_hosts(self, senders: set[str], receivers: set[str], usual: float) -> Iterator[Fault]:
+        links = self.links
+        sent = links[~links["target"].isin(receivers)].groupby("source")["rate"]
+        received = links[~links["source"].isin(senders)].groupby("target")["rate"]
+        out, into = sent.median(), received.median()
+        others = f"where other hosts get {per_second(usual)}"
+        for host in senders | receivers:
+            kind: Kind
+            if host not in receivers:
+                kind, rate, partners = "sending", out[host], len(sent.groups[host])
+                problem = "sends slowly" if rate else "cannot send"
+                words = f"{per_second(rate)} to {counted(partners, 'host')}"
+            elif host not in senders:
+                kind, rate, partners = "receiving", into[host], len(received.groups[host])
+                problem = "receives slowly" if rate else "cannot receive"
+                words = f"{per_second(rate)} from {counted(partners, 'host')}"
+            else:
+                kind, rate = "link", min(out[host], into[host])
+                problem = "has a slow link" if out[host] or into[host] else "has a dead link"
+                words = f"it sends {per_second(out[host])} and receives {per_second(into[host])}"
+            observation = f"Host {host} {problem}: {words}, {others}."
+            yield Fault(kind, (host,), float(rate), usual, observation, _CHECK_NODE)
+
+
+def _allowance(links: pd.DataFrame, hosts: pd.DataFrame) -> pd.Series:
+    """Return the share of the usual rate to ask of each link. Fewer cores may move fewer bytes."""
+    cores = measured(hosts, "cores")
+    if cores.empty:
+        return pd.Series(1.0, links.index)
+    shares = (cores / upper_median(cores)).clip(upper=1)
+    of_host = dict(zip(hosts["host"][cores.index], shares, strict=True))
+    return links[["source", "target"]].map(lambda host: of_host.get(host, 1.0)).min(axis="columns")
+
+
+def _between_groups(links: pd.DataFrame, fast: pd.Series) -> pd.DataFrame:
+    """Return the links between groups of two hosts or more, which the fast links hold together."""
+    numbers, hosts = pd.factorize(pd.concat([links["source"], links["target"]]))
+    sources, targets = numbers.reshape(2, -1)
+    graph = coo_array((np.ones(fast.sum()), (sources[fast], targets[fast])), (len(hosts),) * 2)
+    _, group = connected_components(graph, directed=False)
+    in_company = np.bincount(group)[group] > 1
+    between: pd.DataFrame = links[
+        (group[sources] != group[targets]) & in_company[sources] & in_company[targets]
+    ]
+    return between
+
+
+def _slow_ends(links: pd.DataFrame, slow: pd.Series) -> tuple[set[str], set[str]]:
+    """Return the hosts that send slowly to all, and those that receive slowly from all.
+
+    A partner counts against a host only if it does well with another.
+    """
+    cleared_source = (~slow).groupby(links["source"]).transform("any")
+    cleared_target = (~slow).groupby(links["target"]).transform("any")
+
+    def accused(hosts: pd.Series) -> set[str]:
+        partners = hosts.value_counts()
+        return set(partners.index[partners >= _LEAST_PARTNERS])
+
+    return (
+        accused(links["source"][~cleared_source & cleared_target]),
+        accused(links["target"][~cleared_target & cleared_source]),
+    )
+
+
+def _of_paths(slow: pd.DataFrame, usual: float) -> Iterator[Fault]:
+    rates = dict(zip(zip(slow["source"], slow["target"], strict=True), slow["rate"], strict=True))
+    others = f", where {per_second(usual)} is usual" if usual else ""
+    for (source, target), rate in rates.items():
+        back = rates.get((target, source))
+        if back is None:
+            state = f"is {'slow' if rate else 'dead'}: {per_second(rate)}"
+            observation = f"The link from {source} to {target} {state}{others}."
+            yield Fault("direction", (source, target), rate, usual, observation, _CHECK_PATH)
+        elif natural_order(source) < natural_order(target):
+            state = f"is slow: {per_second(rate)} one way and {per_second(back)} back"
+            if not rate and not back:
+                state = "is dead both ways"
+            observation = f"The link between {source} and {target} {state}{others}."
+            yield Fault("pair", (source, target), min(rate, back), usual, observation, _CHECK_PATH)

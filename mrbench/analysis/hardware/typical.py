@@ -1,0 +1,75 @@
+"""A measurement's typical figures, in sentences that name no host."""
+
+from collections.abc import Iterator
+
+import pandas as pd
+
+from mrbench.analysis.hardware.fault import SLOW, measured
+from mrbench.analysis.hardware.network import Network
+from mrbench.analysis.words import counted, per_second
+
+
+def summary(links: pd.DataFrame, hosts: pd.DataFrame) -> list[str]:
+    """Return a sentence for each thing in one measurement's frames. The figures are medians."""
+    return [*_links(links, hosts), *_all_at_once(hosts), *_disks(hosts), *_cores(hosts)]
+
+
+def _links(links: pd.DataFrame, hosts: pd.DataFrame) -> Iterator[str]:
+    network = Network(links, hosts)
+    rows = network.links
+    if rows.empty:
+        return
+    count = max(len(hosts), len({*rows["source"], *rows["target"]}))
+    possible = count * (count - 1)
+    extent = counted(len(rows), "direction")
+    if len(rows) < possible:
+        extent = f"{len(rows):,} of the {possible:,} directions"
+    text = f"A link carries {per_second(rows['rate'].median())} through the shuffle's transport"
+    if len(latencies := measured(links, "latency_s")):
+        text += f", with a latency of {_duration(latencies.median())}"
+    yield f"{text} (the median of {extent})."
+    if network.levels and network.levels[-1] < SLOW * network.levels[0]:
+        yield (
+            f"The hosts fall into groups, as under switches: links reach "
+            f"{per_second(network.levels[0])} within a group, and "
+            f"{per_second(network.levels[-1])} between groups."
+        )
+    tcp = measured(links, "tcp_bytes_per_s")
+    if len(shares := (measured(links, "bytes_per_s") / tcp[tcp > 0]).dropna()):
+        share = shares.median()
+        left = f"leave {share:.0%} of that" if share < 1 else "cost nothing that shows"
+        yield f"Plain TCP carries {per_second(tcp.median())}: Dask and TLS {left}."
+
+
+def _all_at_once(hosts: pd.DataFrame) -> Iterator[str]:
+    rates = _medians(hosts, send_bytes_per_s="sends {}", receive_bytes_per_s="receives {}")
+    if rates:
+        yield f"With all pairs at once, a host {' and '.join(rates)}."
+
+
+def _disks(hosts: pd.DataFrame) -> Iterator[str]:
+    rates = _medians(
+        hosts, read_bytes_per_s="{} alone", read_together_bytes_per_s="{} while all hosts read"
+    )
+    if rates:
+        yield f"A host reads the data's file system at {', and '.join(rates)}."
+    yield from _medians(hosts, write_bytes_per_s="A host writes scratch at {}.")
+
+
+def _cores(hosts: pd.DataFrame) -> Iterator[str]:
+    each = (measured(hosts, "all_cores_speed") / measured(hosts, "cores")).dropna()
+    speeds = _medians(hosts, one_core_speed="{} alone")
+    if len(each):
+        speeds.append(f"{per_second(each.median())} while all its host's cores do")
+    if speeds:
+        yield f"A core runs a fixed computation at {', and '.join(speeds)}."
+
+
+def _medians(hosts: pd.DataFrame, **phrases: str) -> list[str]:
+    """Fill each measured column's phrase with its median."""
+    columns = ((measured(hosts, column), phrase) for column, phrase in phrases.items())
+    return [phrase.format(per_second(rates.median())) for rates, phrase in columns if len(rates)]
+
+
+def _duration(seconds: float) -> str:
+    return f"{seconds * 1e3:,.2f} ms"
