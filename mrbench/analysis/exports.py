@@ -14,10 +14,12 @@ from mrbench.analysis.words import SHARED_CORES
 from mrbench.errors import UsageError
 from mrbench.progress import Progress
 from mrbench.records import dimensions
-from mrbench.records.format import COMPONENTS
+from mrbench.records.format import COMPONENTS, DETAILS
 from mrbench.records.results import Results
 
-_Table = Literal["medians", "queries", "stages", "tasks", "modifications", "baselines"]
+_Table = Literal[
+    "medians", "queries", "stages", "tasks", "io", "transfers", "modifications", "baselines"
+]
 _Form = Literal["csv", "json", "extrap", "latex", "markdown"]
 _TABLES = get_args(_Table)
 
@@ -87,7 +89,7 @@ def _joined_tables(runs: Runs, table: _Table | None) -> pd.DataFrame:
 
 
 def _table(run: Results, name: _Table) -> pd.DataFrame:
-    if name in ("stages", "tasks"):
+    if name in DETAILS:
         return pd.merge(getattr(run, name), run.executions[["execution", *dimensions.DIMENSIONS]])
     if name != "medians":
         return pd.DataFrame(getattr(run, name))

@@ -198,7 +198,8 @@ def _export(command: argparse.ArgumentParser) -> None:
     add(
         "--table",
         metavar="NAME",
-        help="medians, queries, stages, tasks, modifications or baselines (default: medians)",
+        help="medians, queries, stages, tasks, io, transfers, modifications or baselines "
+        "(default: medians)",
     )
 
 

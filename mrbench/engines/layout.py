@@ -262,4 +262,4 @@ class Layout:
         key = "" if phase == "map" else ", ".join(job.maps[0].key)
         numbers = tuple(parent.number for parent in parents)
         self.specs.append(StageSpec(job.step, job.name, phase, input, key, tasks, numbers, table))
-        return StageId(self.execution, len(self.specs) - 1, phase)
+        return StageId(self.execution, len(self.specs) - 1, phase, job.step)

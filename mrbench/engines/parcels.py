@@ -23,6 +23,11 @@ class Packed(NamedTuple):
     lengths: bytes
     row_size: float
 
+    @property
+    def size(self) -> int:
+        """The bytes that it takes in a message."""
+        return len(self.schema) + len(self.data) + len(self.reducers) + len(self.lengths)
+
 
 @dataclass(slots=True)
 class Parcel:

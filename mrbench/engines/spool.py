@@ -63,16 +63,18 @@ class Spool:
             self.total_size += parcel.size
         return self._buffer.add(parcels)
 
-    def store(self, parcels: list[Parcel]) -> None:
-        """Append the parcels' blocks to the file."""
+    def store(self, parcels: list[Parcel]) -> int:
+        """Append the parcels' blocks to the file, and return the bytes written."""
         if self._folder is None:
             self._hold(parcels)
-            return
+            return 0
+        written = 0
         with _writing(self._folder / "blocks", "ab") as file:
             for share, schema, block in self._blocks(parcels):
                 data = block.serialize()
                 share.stored.append(_Stored(schema, file.tell(), len(data)))
-                file.write(data)
+                written += file.write(data)
+        return written
 
     def size(self, inputs: Sequence[int], reducer: int) -> tuple[int, int]:
         """Return a reducer's rows, and the bytes that they will take."""

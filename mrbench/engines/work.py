@@ -89,7 +89,7 @@ class MapWork:
                         combined_size += combined[-1].get_total_buffer_size()
                         size = combined_size
                 self.budget.require_scan_fits(split, self.maps, size)
-        task.entry.update(rows_in=reader.rows, bytes_in=reader.bytes_read)
+        task.count_scanned(reader.rows, reader.bytes_read)
         if kept:
             table = _joined(kept)
             kept.clear()  # so that a mapper's input is freed once it has been mapped

@@ -16,6 +16,7 @@ from mrbench.experiment.grid import Input, Trial
 from mrbench.experiment.judging import Attempt, Observation, Work
 from mrbench.experiment.session import Session
 from mrbench.plan import Job, Parameters
+from mrbench.profiler.io_log import io_frames
 from mrbench.profiler.tables import TaskRecords, tabulate
 from mrbench.records.environment import shares_cores
 from mrbench.records.store import Execution
@@ -108,7 +109,10 @@ def observe(
         **more_columns,
     }
     environment = session.environment(trial.input)
-    execution = Execution(row, tables.stages, tables.tasks, outcome.answer, environment)
+    io, transfers = io_frames(outcome.records.io_totals, hosts)
+    execution = Execution(
+        row, tables.stages, tables.tasks, outcome.answer, environment, io, transfers
+    )
     error = f"Timed out after {options.timeout:g} s" if outcome.timed_out else outcome.error
     work = Work(timed.plan, row, outcome.records, timed.has_checksums, timed.dataset)
     return Observation(name, execution, outcome.answer, error, reference, work=work)

@@ -16,6 +16,7 @@ import pyarrow as pa
 
 from mrbench.profiler.checksum import checksum
 from mrbench.profiler.hotkey import hot_key
+from mrbench.profiler.io_log import Operation
 from mrbench.profiler.meters import Meters
 from mrbench.records.format import TRAFFIC, VOLUME, WORK, Phase, Work
 
@@ -42,6 +43,7 @@ class StageId:
     execution: str
     number: int  # its place in `TaskRecords.stages`
     phase: Phase
+    step: int = 1
 
 
 class JournalTables(NamedTuple):
@@ -62,9 +64,11 @@ class Transfer(NamedTuple):
 class Journal:
     """The tasks and spans of one execution in one process."""
 
-    def __init__(self, meters: Meters, zero: float) -> None:
+    def __init__(self, meters: Meters, zero: float, logs_io: bool) -> None:
         self.meters = meters
         self.zero = zero
+        self.io_log: list[Operation] = []
+        self._logs_io = logs_io
         self._entries: list[dict[str, Any]] = []
         self._spans: dict[SpanKind, list[tuple[float, float]]] = {"wait": [], "spill": []}
         self._running: dict[int, dict[str, Any]] = {}  # by thread
@@ -84,6 +88,11 @@ class Journal:
                 end = max(end, earlier_end)
             if end > start:
                 spans.append((start, end))
+
+    def log(self, operation: Operation) -> None:
+        """Add to the log of what is read, sent, received and written, if one is kept."""
+        if self._logs_io:
+            self.io_log.append(operation)
 
     def open(self, stage: StageId, index: int) -> dict[str, Any]:
         """Begin the entry of the calling thread's task."""
@@ -130,8 +139,9 @@ class Journal:
 class Recorder:
     """What a running task records through. Before and after its work, it counts as blocked."""
 
-    def __init__(self, journal: Journal | None, entry: dict[str, Any]) -> None:
+    def __init__(self, journal: Journal | None, entry: dict[str, Any], step: int = 1) -> None:
         self.entry = entry
+        self._step = step
         self._journal = journal
         self._nested_work: list[Work] = []
         #: The time, the task's CPU and the background's.
@@ -150,6 +160,13 @@ class Recorder:
     def count_input(self, *tables: pa.Table) -> None:
         self.entry["rows_in"] = sum(len(table) for table in tables)
         self.entry["bytes_in"] = sum(table.nbytes for table in tables)
+
+    def count_scanned(self, rows: int, size: int) -> None:
+        """Record the rows and the bytes that a scan has read from its files."""
+        self.entry.update(rows_in=rows, bytes_in=size)
+        if self._journal:
+            now = self._journal.now()
+            self._journal.log(Operation(self._step, "read", size, now, now))
 
     def count_output(self, table: pa.Table) -> None:
         self.entry.update(rows_out=len(table), bytes_out=table.nbytes)
@@ -185,6 +202,8 @@ class Recorder:
         if before is None:
             entry["work_start"] = now
             return
+        if work == "read":  # `count_scanned` has the bytes
+            self._journal.log(Operation(self._step, "read", 0, before[0], now))
         seconds, cpu, background = now - before[0], cpu - before[1], background - before[2]
         lost = 0.0 if work in _DISK_WORK else _lost_to_background(seconds, cpu, background)
         entry[f"{work}_s"] += seconds - lost
@@ -205,9 +224,9 @@ def _lost_to_background(seconds: float, cpu: float, background: float) -> float:
 _journals: dict[str, Journal] = {}  # by execution
 
 
-def begin(executions: Sequence[str], zero: float, meters: Meters) -> None:
+def begin(executions: Sequence[str], zero: float, meters: Meters, logs_io: bool = False) -> None:
     """Start a journal for each execution. Its times count from `zero`, by `perf_counter`."""
-    _journals.update({name: Journal(meters, zero) for name in executions})
+    _journals.update({name: Journal(meters, zero, logs_io) for name in executions})
 
 
 def of(execution: str) -> Journal | None:
@@ -220,7 +239,7 @@ def recording(stage: StageId, index: int) -> Iterator[Recorder]:
     """Record an attempt at a task."""
     journal = of(stage.execution)
     try:
-        yield Recorder(journal, journal.open(stage, index) if journal else {})
+        yield Recorder(journal, journal.open(stage, index) if journal else {}, stage.step)
     finally:
         if journal:
             journal.close()

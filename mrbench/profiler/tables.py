@@ -9,6 +9,7 @@ import pyarrow as pa
 
 from mrbench.profiler import order
 from mrbench.profiler.accounting import account
+from mrbench.profiler.io_log import HostTotals
 from mrbench.profiler.journal import ENTRIES, SPANS, JournalTables
 from mrbench.profiler.order import StageSpec
 from mrbench.records.format import ACTIVITIES, COMPONENTS, IN_TASKS, STAGE, TASK, TRAFFIC, VOLUME
@@ -28,6 +29,7 @@ class TaskRecords:
     start: float = 0.0  # the moment at which its clock started, by the journals' clock
     stages: Sequence[StageSpec] = ()
     journals: Mapping[str, JournalTables] = field(default_factory=dict)  # by worker
+    io_totals: dict[str, HostTotals] = field(default_factory=dict)  # by IP address
 
 
 @dataclass(frozen=True)

@@ -17,7 +17,11 @@ CARRIED = "carried.json"  # the node-seconds of attempts that stored nothing, un
 SUBMITTED_SITE = "submitted-site.yaml"
 CHANGES = "changes"  # the folder of a streams run's update sets, and of what they wrote
 HARDWARE = ("links", "hosts")
-PARTS = ("queries", "stages", "tasks", "answers", "environments", "baselines", *HARDWARE, CHANGES)
+#: Tables that a folder has only once an execution has run on several hosts.
+OF_SEVERAL_HOSTS = ("io", "transfers")
+#: Tables with any number of rows for each execution.
+DETAILS = ("stages", "tasks", *OF_SEVERAL_HOSTS)
+PARTS = ("queries", *DETAILS, "answers", "environments", "baselines", *HARDWARE, CHANGES)
 
 #: The names of the modifications of a streams run, by the numbers that they have in `query`.
 MODIFICATIONS = queries.modifications()
@@ -71,6 +75,9 @@ STAGE = pa.schema(
     | {"key": _TEXT, "tasks": _INT, "retried": _INT, "bytes_shuffled": _INT}
     | dict.fromkeys(["crossed_share", "skew", "busy_s", *SPLIT], _FLOAT)
 )
+_MOVED = {"bytes": _INT, "seconds": _FLOAT}
+IO = pa.schema({"step": _INT, "activity": _TEXT, "host": _TEXT} | _MOVED)
+TRANSFER = pa.schema({"source": _TEXT, "target": _TEXT} | _MOVED)
 SCHEMAS = {
     "queries": pa.schema(
         _EXECUTION
@@ -91,6 +98,8 @@ SCHEMAS = {
     ),
     "stages": pa.schema([*_EXECUTION.items(), *STAGE]),
     "tasks": pa.schema([*_EXECUTION.items(), *TASK]),
+    "io": pa.schema([*_EXECUTION.items(), *IO]),
+    "transfers": pa.schema([*_EXECUTION.items(), *TRANSFER]),
 }
 
 

@@ -14,7 +14,7 @@ from mrbench.errors import UsageError
 from mrbench.files import publish, remove_drafts
 from mrbench.progress import Progress
 from mrbench.records.answers import archive_answers
-from mrbench.records.format import FORMAT_VERSION, SCHEMAS
+from mrbench.records.format import DETAILS, FORMAT_VERSION, SCHEMAS
 from mrbench.records.tables import (
     file_writer,
     last_number,
@@ -23,19 +23,18 @@ from mrbench.records.tables import (
     scan_details,
 )
 
-_DETAILS = ("stages", "tasks")
 # Reading an execution costs a row group, and the file's footer, which lists all the groups.
 _ROWS_PER_GROUP = 100_000
 
 
 def merge(folder: Path) -> None:
-    """Leave one file each of stages, tasks and answers. A failure only leaves more files."""
+    """Leave one file of answers, and one for each table of details. A failure leaves more."""
     try:
         for part in [*SCHEMAS, "answers"]:
             remove_drafts(folder / part)
         last = last_number(folder, "queries")
         archive_answers(folder, last)
-        for part in _DETAILS:
+        for part in DETAILS:
             _remove_replaced(folder, part)
             if last and len(record_files(folder / part)) > 1:
                 _merge_table(folder, part, last)
@@ -48,7 +47,7 @@ def merge(folder: Path) -> None:
 
 def undo_broken_merge(folder: Path) -> None:
     """Put back what a merge had moved when it ended, and remove what it had begun to write."""
-    for part in _DETAILS:
+    for part in DETAILS:
         replaced = replaced_folder(folder, part)
         if replaced.exists() and not (folder / part).exists():
             replaced.rename(folder / part)

@@ -20,6 +20,7 @@ from mrbench.records.completion import Completion
 from mrbench.records.dimensions import DIMENSIONS, OF_DATA
 from mrbench.records.driver import DriverRecord
 from mrbench.records.format import (
+    DETAILS,
     DRIVER,
     MANIFEST,
     MODIFICATIONS,
@@ -100,6 +101,16 @@ class Results(shown.Shown):
     def tasks(self) -> pd.DataFrame:
         """A row for each task of each execution."""
         return self.details("tasks", self.executions["execution"])
+
+    @cached_property
+    def io(self) -> pd.DataFrame:
+        """A row for what each host read, sent, received or wrote in each step of each execution."""
+        return self.details("io", self.executions["execution"])
+
+    @cached_property
+    def transfers(self) -> pd.DataFrame:
+        """A row for what each host's shuffles sent to each other host in each execution."""
+        return self.details("transfers", self.executions["execution"])
 
     @cached_property
     def links(self) -> pd.DataFrame:
@@ -198,7 +209,7 @@ class Results(shown.Shown):
 
     def _part(self, rows: pd.DataFrame) -> "Results":
         part = copy.copy(self)
-        for name in ("stages", "tasks", "figures", "environments"):
+        for name in (*DETAILS, "figures", "environments"):
             vars(part).pop(name, None)
         part.completion = self.completion
         part.executions = part.queries = rows.reset_index(drop=True)
@@ -260,7 +271,7 @@ class Results(shown.Shown):
         return narrowed
 
     def details(self, part: str, executions: Iterable[int]) -> pd.DataFrame:
-        """Read `stages` or `tasks` for these executions alone."""
+        """Read `stages`, `tasks`, `io` or `transfers` for these executions alone."""
         table = read_details(self.folder, part, self.format_version, list(executions))
         frame: pd.DataFrame = table.to_pandas()
         # Only `queries` is rewritten when a later answer shows an execution to be wrong.

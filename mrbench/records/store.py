@@ -4,7 +4,7 @@ import itertools
 import json
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from pathlib import Path
 from typing import Any
@@ -20,8 +20,10 @@ from mrbench.locks import FolderLock
 from mrbench.records.answers import write_answer
 from mrbench.records.format import (
     CARRIED,
+    DETAILS,
     FORMAT_VERSION,
     MANIFEST,
+    OF_SEVERAL_HOSTS,
     SCHEMAS,
     SPLIT,
     TIMED,
@@ -53,6 +55,8 @@ class Execution:
     tasks: pd.DataFrame
     answer: pa.Table | None
     environment: dict[str, Any]
+    io: pd.DataFrame = field(default_factory=pd.DataFrame)
+    transfers: pd.DataFrame = field(default_factory=pd.DataFrame)
 
     def judged(self, status: Status, reason: str | None) -> "Execution":
         """Return it with this status.
@@ -79,7 +83,7 @@ class Store:
         self._manifest = manifest
         self._lock = lock
         self._environments: dict[str, int] = {}  # their numbers, by their JSON
-        self._last_files: dict[str, RecordFile | None] = {}  # of `stages` and `tasks`
+        self._last_files: dict[str, RecordFile | None] = {}  # of the details
 
     def add(self, execution: Execution) -> None:
         """Store an execution. Its row in `queries` goes last: until then, it does not exist."""
@@ -90,8 +94,8 @@ class Store:
         if carried := self._carried():
             row["held_s"] += carried
         write_answer(self.folder, number, execution.answer)
-        self._add_details("tasks", number, _as_table(execution.tasks, "tasks", row))
-        self._add_details("stages", number, _as_table(execution.stages, "stages", row))
+        for part in DETAILS:
+            self._add_details(part, getattr(execution, part), row)
         self._add_row("queries", _as_table(pd.DataFrame(index=[0]), "queries", row))
         if carried:
             (self.folder / CARRIED).unlink()
@@ -138,15 +142,22 @@ class Store:
         if self.added == 1:  # a resumed run's command and label count once it has stored something
             _write_json(self._manifest, self.folder / MANIFEST)
 
-    def _add_details(self, part: str, number: int, rows: pa.Table) -> None:
+    def _add_details(self, part: str, frame: pd.DataFrame, row: dict[str, Any]) -> None:
+        number = row["execution"]
         if part not in self._last_files:  # listed only once, since there may be thousands
             self._last_files[part] = file_with(number, record_files(self.folder / part))
         file = self._last_files[part]
+        # Such a table begins with its first row, and from then on covers every execution.
+        is_first = file is None and part in OF_SEVERAL_HOSTS
+        if is_first and frame.empty:
+            return
+        rows = _as_table(frame, part, row)
         earlier = _rows_to_extend(file, part, number) if file else None
         if file and earlier is not None:
             rows = pa.concat_tables([earlier, rows])
         else:
-            file = RecordFile(number, record_path(self.folder, part, number))
+            first = 1 if is_first else number
+            file = RecordFile(first, record_path(self.folder, part, first))
         self._write(file.path, part, rows, number)
         self._last_files[part] = file
 
@@ -182,11 +193,11 @@ def _as_table(frame: pd.DataFrame, part: str, row: dict[str, Any]) -> pa.Table:
     """Convert the frame, taking the columns that it lacks from the execution's row."""
     schema = SCHEMAS[part]
     columns = []
-    for field in schema:
-        if field.name in frame:
-            columns.append(pa.array(frame[field.name], field.type, from_pandas=True))
+    for name, type in zip(schema.names, schema.types, strict=True):
+        if name in frame:
+            columns.append(pa.array(frame[name], type, from_pandas=True))
         else:
-            value = pa.scalar(row.get(field.name), from_pandas=True).cast(field.type)
+            value = pa.scalar(row.get(name), from_pandas=True).cast(type)
             columns.append(pa.repeat(value, len(frame)))
     return pa.table(columns, schema=schema)
 

@@ -19,7 +19,7 @@ import pyarrow.parquet as pq
 
 from mrbench.errors import UsageError
 from mrbench.files import atomically
-from mrbench.records.format import FORMAT_VERSION, SCHEMAS
+from mrbench.records.format import FORMAT_VERSION, OF_SEVERAL_HOSTS, SCHEMAS
 from mrbench.records.migrations import migrated_table
 
 T = TypeVar("T")
@@ -80,7 +80,7 @@ def last_number(folder: Path, part: str) -> int:
 
 
 def last_execution(parquet: pq.ParquetFile, file: RecordFile) -> int:
-    """Return the last execution that an open file of `stages` or `tasks` covers."""
+    """Return the last execution that an open file of details covers."""
     return int((parquet.metadata.metadata or {}).get(_LAST_EXECUTION, file.first))
 
 
@@ -103,15 +103,17 @@ def read_all(folder: Path, part: str, version: int) -> pa.Table:
 
 
 def read_details(folder: Path, part: str, version: int, executions: Sequence[int]) -> pa.Table:
-    """Read these executions' rows of `stages` or `tasks`."""
+    """Read these executions' rows of a table of details."""
     return _with_retries(lambda: _joined(part, scan_details(folder, part, version, executions)))
 
 
 def scan_details(
     folder: Path, part: str, version: int, executions: Sequence[int]
 ) -> Iterator[pa.Table]:
-    """Yield these executions' rows of `stages` or `tasks` in order, a row group at a time."""
-    files = record_files(folder / part) or record_files(replaced_folder(folder, part))
+    """Yield these executions' rows of a table of details in order, a row group at a time."""
+    files = _detail_files(folder, part)
+    if not files and part in OF_SEVERAL_HOSTS:
+        return
     wanted = defaultdict(list)
     for execution in sorted(executions):
         file = file_with(execution, files)
@@ -120,6 +122,12 @@ def scan_details(
         wanted[file].append(execution)
     for file, own_executions in wanted.items():
         yield from _scan_file(file, part, version, own_executions)
+
+
+def _detail_files(folder: Path, part: str) -> list[RecordFile]:
+    """List a table's files, even while a merge moves them away and puts its own in their place."""
+    own = folder / part
+    return record_files(own) or record_files(replaced_folder(folder, part)) or record_files(own)
 
 
 def _scan_file(

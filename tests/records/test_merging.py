@@ -21,8 +21,10 @@ from mrbench.errors import UsageError
 from mrbench.records import merging, store
 from mrbench.records.store import Execution, open_store
 from mrbench.signals import Terminated
+from tests.runs import forget_last
 
 SETTINGS = {"workload_name": "tpch"}
+TABLES = ("stages", "tasks", "transfers")
 
 
 @pytest.fixture(autouse=True)
@@ -41,10 +43,17 @@ def answer_of(number):
     return pa.table({"word": ["a", None], "count": [number, 1]})
 
 
+def target_count(number):
+    """The first executions ran on one host, and so did some later ones."""
+    return [4, 0, 2][number % 3] if number > 2 else 0
+
+
 def execution(number):
     row = {"query": 1 + number % 2, "sf": 1.0, "status": "ok", "rows": 1, "held_s": 1.0}
     tasks = pd.DataFrame({"index": range(task_count(number))})
-    return Execution(row, pd.DataFrame({"step": [1, 2]}), tasks, answer_of(number), {})
+    stages = pd.DataFrame({"step": [1, 2]})
+    transfers = pd.DataFrame({"bytes": range(target_count(number))})
+    return Execution(row, stages, tasks, answer_of(number), {}, transfers=transfers)
 
 
 def fill(folder, count, ending=None):
@@ -71,16 +80,17 @@ def pairs(frame, column, count):
     return frame.loc[frame["execution"] <= count, ["execution", column]].to_numpy().tolist()
 
 
-def assert_whole(results, count, plain=("stages", "tasks")):
+def assert_whole(results, count, plain=TABLES):
     numbers = range(1, count + 1)
     assert results.queries["execution"].tolist() == list(numbers)
     expected = {
         "stages": ("step", [[n, step] for n in numbers for step in (1, 2)]),
         "tasks": ("index", [[n, index] for n in numbers for index in range(task_count(n))]),
+        "transfers": ("bytes", [[n, size] for n in numbers for size in range(target_count(n))]),
     }
     for part, (column, rows) in expected.items():
         assert pairs(getattr(results, part), column, sys.maxsize) == rows
-        if part in plain:
+        if part in plain and rows:
             assert pairs(pd.read_parquet(results.folder / part), column, count) == rows
     for n in numbers:
         assert results.answer(1 + n % 2, execution=n).equals(answer_of(n).to_pandas())
@@ -88,7 +98,7 @@ def assert_whole(results, count, plain=("stages", "tasks")):
 
 def merged_names(count):
     rows = [f"queries/{first:06}.parquet" for first in range(1, count + 1, 4)]
-    details = [f"{part}/000001-{count:06}.parquet" for part in ("stages", "tasks")]
+    details = [f"{part}/000001-{count:06}.parquet" for part in TABLES]
     return ["answers/all.zip", *rows, "run.json", *details]
 
 
@@ -181,14 +191,14 @@ def test_a_kill_before_any_step_of_storing_or_merging_loses_and_doubles_nothing(
         assert status == -signal.SIGKILL
         stored = pd.read_parquet(folder / "queries")["execution"].tolist()
         assert stored == list(range(1, len(stored) + 1))
-        present = [part for part in ("stages", "tasks") if (folder / part).exists()]
+        present = [part for part in TABLES if (folder / part).exists()]
         assert_whole(mrbench.load(folder), len(stored), plain=present)
         counts.append(len(stored))
-        moved += 2 - len(present)
+        moved += len(TABLES) - len(present)
         fill(folder, 6)
         assert records(folder) == merged_names(6)
         assert_whole(mrbench.load(folder), 6)
-    assert (counts == sorted(counts), set(counts), moved) == (True, {3, 4, 5}, 2)
+    assert (counts == sorted(counts), set(counts), moved) == (True, {3, 4, 5}, 3)
 
 
 @pytest.mark.parametrize("limit", [1000, 12_000])
@@ -231,6 +241,20 @@ def test_a_missing_file_is_not_taken_for_executions_without_tasks(tmp_path):
     max(interrupted(tmp_path, 6).glob("tasks/*")).unlink()
     with pytest.raises(UsageError, match="tasks lacks the file with execution 6"):
         mrbench.load(tmp_path).details("tasks", range(1, 7))
+
+
+def test_executions_on_one_host_add_no_table_of_transfers(tmp_path):
+    fill(tmp_path, 2)
+    assert not (tmp_path / "transfers").exists()
+    assert mrbench.load(tmp_path).transfers.empty
+
+
+def test_a_killed_executions_transfers_do_not_pass_to_one_that_has_none(tmp_path):
+    forget_last(interrupted(tmp_path, 3))
+    with open_store(tmp_path, SETTINGS) as opened:
+        opened.add(execution(1))
+    assert mrbench.load(tmp_path).transfers.empty
+    assert pd.read_parquet(tmp_path / "transfers").empty
 
 
 def test_held_time_goes_to_its_own_row(tmp_path):

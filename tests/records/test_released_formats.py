@@ -37,6 +37,9 @@ def test_every_stored_value_is_read_under_todays_columns(name):
         if part == "baselines":
             assert set(added.pop("format")) == {"tbl"}
         assert added.isna().all(axis=None)
+    for part in ("io", "transfers"):
+        frame = getattr(results, part)
+        assert (len(frame), list(frame.columns)) == (0, SCHEMAS[part].names)
     assert set(results.executions["workload_name"]) == {results.catalog.name} == {"tpch"}
 
 

@@ -14,6 +14,7 @@ from mrbench.engines import standstill
 from mrbench.engines.base import ExecutionGroup, Limits, Outcome
 from mrbench.engines.dask.private.client import start_gathering
 from mrbench.engines.dask.private.cluster_workers import in_thread
+from mrbench.engines.dask.private.io_totals import by_ip, collect_io_totals
 from mrbench.engines.dask.private.scheduler import (
     can_pin_to_hosts,
     forget_batches,
@@ -85,7 +86,10 @@ class DaskExecutionGroup(ExecutionGroup):
         wrong_clocks = {worker: error for worker, error in errors.items() if error}
         zero = clocks.now()
         self._zero = time.perf_counter()
-        client.run(_begin, self._id, self._names, zero, wrong_clocks, on_error="ignore")
+        self._logs_io = len(by_ip(self._workers)) > 1
+        client.run(
+            _begin, self._id, self._names, zero, wrong_clocks, self._logs_io, on_error="ignore"
+        )
         standstill.start_watching(self._id)
         # For the whole group, since threads that each set and restored it would undo each other.
         self._settings.enter_context(dask.config.set(NO_LARGE_GRAPH_WARNING))
@@ -97,6 +101,7 @@ class DaskExecutionGroup(ExecutionGroup):
         if raised:
             _interrupted.add(self)
             return
+        self._collect_io_totals()
         standstills, journals = self.collect()
         # A worker that came meanwhile has begun no journal.
         same_workers = sorted(journals) == self._workers and all(journals.values())
@@ -157,6 +162,15 @@ class DaskExecutionGroup(ExecutionGroup):
         journals = client.run(in_thread, journal.drain, self._names, on_error="ignore")
         return list(standstills.values()), journals
 
+    def _collect_io_totals(self) -> None:
+        """Give the executions that have an answer what each host moved for them."""
+        names = [name for name, outcome in self._outcomes.items() if outcome.answer is not None]
+        # A call to a lost worker would wait out a timeout.
+        if self._logs_io and names and sorted(self._client.nthreads()) == self._workers:
+            for ip, totals in collect_io_totals(self._client, self._workers, names).items():
+                for name in names:
+                    self._outcomes[name].records.io_totals[ip] = totals[name]
+
     def _fetch_answer(self, futures: list[Future[list[pa.Table]]], timer: Timer) -> pa.Table | None:
         """Fetch the answer, or return None if the execution is abandoned meanwhile.
 
@@ -190,11 +204,17 @@ class DaskExecutionGroup(ExecutionGroup):
 
 
 async def _begin(
-    group: str, executions: list[str], zero: float, errors: dict[str, float], dask_worker: Worker
+    group: str,
+    executions: list[str],
+    zero: float,
+    errors: dict[str, float],
+    logs_io: bool,
+    dask_worker: Worker,
 ) -> None:
     """Prepare a worker, given a time by the driver's clock and how far workers' clocks are off."""
     own_zero = clocks.on_monotonic_clock(zero, errors.get(dask_worker.address, 0.0))
-    journal.begin(executions, own_zero, DaskMeters(dask_worker, await idle_scratch_thread()))
+    meters = DaskMeters(dask_worker, await idle_scratch_thread())
+    journal.begin(executions, own_zero, meters, logs_io)
     time_scheduler_lookups(dask_worker)
     standstill.start_watching(group)
 

@@ -4,7 +4,6 @@ import itertools
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from urllib.parse import urlsplit
 
 import numpy as np
 from numpy.typing import NDArray
@@ -13,6 +12,7 @@ from mrbench.engines.dask.placement import reducer_bounds
 from mrbench.engines.layout import SendStage
 from mrbench.engines.parcels import Packed, Parcel, ParcelBuffer, alike
 from mrbench.engines.routing import Numbers, Routed
+from mrbench.profiler.io_log import ip_of
 
 
 @dataclass
@@ -54,8 +54,8 @@ class Outbox:
         self._destinations: dict[int, _Destinations] = {}  # by input
         self._added: set[tuple[int, int]] = set()
         self._announcements: list[Parcel] = []
-        own_host = urlsplit(own).hostname
-        self._is_on_other_host = {each: urlsplit(each).hostname != own_host for each in workers}
+        own_host = ip_of(own)
+        self._is_on_other_host = {each: ip_of(each) != own_host for each in workers}
         self._shard_numbers = itertools.count()
 
     def add(self, stage: SendStage, index: int, routed: Routed) -> dict[str, Shard]:
@@ -109,7 +109,7 @@ class Outbox:
         if worker == self._own:
             return Shard(name, queued, [*parcels], sum(p.routed.rows.nbytes for p in parcels))
         packed = [parcel.packed() for parcel in parcels]
-        return Shard(name, queued, [*packed], sum(len(each.data) for each in packed))
+        return Shard(name, queued, [*packed], sum(each.size for each in packed))
 
     def _destinations_of(self, stage: SendStage) -> _Destinations:
         if stage.id.number not in self._destinations:

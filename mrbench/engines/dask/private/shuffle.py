@@ -8,7 +8,7 @@ from __future__ import annotations
 import asyncio
 import time
 from collections.abc import Callable, Generator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NoReturn, cast
 
@@ -26,6 +26,7 @@ from mrbench.engines.parcels import Parcel
 from mrbench.engines.spool import Spool
 from mrbench.errors import OutOfSpace
 from mrbench.profiler import journal
+from mrbench.profiler.io_log import Activity, Operation, ip_of
 
 ShuffleId = _core.ShuffleId
 
@@ -43,13 +44,14 @@ class Shuffle(_core.ShuffleSpec[int]):
     """What the scheduler knows of one step's shuffle."""
 
     execution: str
+    step: int
     reducers: int  # of all the step's jobs
     workers: tuple[str, ...]
 
     @classmethod
     def of_step(cls, execution: str, step: int, reducers: int, workers: Sequence[str]) -> Shuffle:
         # Without `disk`, since Dask would make and remove a folder on the worker's event loop.
-        return cls(shuffle_id(execution, step), False, execution, reducers, tuple(workers))
+        return cls(shuffle_id(execution, step), False, execution, step, reducers, tuple(workers))
 
     def barrier_task(self, function: Callable[..., object], sent: Sequence[TaskRef]) -> Task:
         """Make the task that calls `function` with the shuffle's id and what the senders return."""
@@ -122,6 +124,17 @@ class _Message:
     """Shards that Dask pickles in one go, where it would take a list apart."""
 
     shards: list[Shard]
+    source: str  # the sender's IP address
+    sent: float  # by the journals' clock
+    #: By this process's `perf_counter`. For the receiver, that is when the message arrived.
+    made: float = field(default_factory=time.perf_counter)
+
+    @property
+    def size(self) -> int:
+        return sum(shard.size for shard in self.shards)
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Message, (self.shards, self.source, self.sent)
 
 
 class Run(_core.ShuffleRun[Any, Any]):
@@ -137,6 +150,8 @@ class Run(_core.ShuffleRun[Any, Any]):
     ) -> None:
         worker = plugin.worker
         self._journal = journal.of(spec.execution)
+        self._step = spec.step
+        self._ip = ip_of(worker.address)
         # While this worker asked the scheduler about the shuffle, blocks for it had to wait.
         self._lookup_end = self._now()
         self._lookup_start = self._lookup_end - _lookup_seconds.pop(spec.id, 0.0)
@@ -182,14 +197,21 @@ class Run(_core.ShuffleRun[Any, Any]):
         return data
 
     async def send(self, address: str, shards: list[Any]) -> Any:
-        message: Any = _Message(shards)
         if address == self.local_address:  # Dask would encrypt them, and loop them back
-            return await self.receive(message)
+            return await self.receive(_Message(shards, self._ip, self._now()))
         start = self._now()
         delays = self.RETRY_DELAY_MIN, self.RETRY_DELAY_MAX
-        reply = await retry(lambda: self._send(address, message), self.RETRY_COUNT, *delays)
-        scheduler_delay = cast(dict[str, Any], reply).get("scheduler_delay", 0)
-        self._add_span("wait", start, self._now() - scheduler_delay)
+        reply = await retry(lambda: self._send_once(address, shards), self.RETRY_COUNT, *delays)
+        self._add_span("wait", start, self._now() - reply.get("scheduler_delay", 0))
+        return reply
+
+    async def _send_once(self, address: str, shards: list[Shard]) -> dict[str, Any]:
+        message = _Message(shards, self._ip, self._now())
+        reply = cast(dict[str, Any], await self._send(address, cast(Any, message)))
+        target = ip_of(address)
+        if target != self._ip and reply["status"] == "OK":
+            # It had arrived while the receiver waited for the scheduler, or for its disk.
+            self._log("send", message.size, message.sent, self._now() - reply["held_s"], target)
         return reply
 
     async def receive(self, data: Any) -> Any:
@@ -197,7 +219,10 @@ class Run(_core.ShuffleRun[Any, Any]):
         scheduler_delay = max(0.0, self._lookup_end - max(self._lookup_start, queued))
         reply = await super().receive(data.shards)
         self._add_span("wait", queued, self._now() - scheduler_delay)
-        return {**reply, "scheduler_delay": scheduler_delay}
+        held = time.perf_counter() - data.made
+        if data.source != self._ip:
+            self._log("receive", data.size, data.sent, self._now() - held)
+        return {**reply, "scheduler_delay": scheduler_delay, "held_s": held}
 
     async def _receive(self, data: list[Any]) -> None:
         async with self._room_to_store:
@@ -213,7 +238,8 @@ class Run(_core.ShuffleRun[Any, Any]):
     def _store(self, parcels: list[Parcel]) -> None:
         start = self._now()
         try:
-            self.spool.store(parcels)
+            written = self.spool.store(parcels)
+            self._log("write", written, start, self._now())
         except OutOfSpace as error:
             self._failed_write = str(error)
         self._add_span("spill", start, self._now())
@@ -232,6 +258,12 @@ class Run(_core.ShuffleRun[Any, Any]):
     def _add_span(self, kind: journal.SpanKind, start: float, end: float) -> None:
         if self._journal:
             self._journal.add_span(kind, start, end)
+
+    def _log(
+        self, activity: Activity, size: int, start: float, end: float, target: str | None = None
+    ) -> None:
+        if self._journal:
+            self._journal.log(Operation(self._step, activity, size, start, end, target))
 
     def _unused(self, *_: Any, **__: Any) -> NoReturn:
         raise NotImplementedError("Dask's buffer stays empty: the spool has the blocks")

@@ -1,0 +1,82 @@
+"""The bytes that workers read, send, receive and write, and the time during which they move.
+
+A large shuffle has millions of messages. So each host adds up its own workers' logs, after the
+clock has stopped, and only the totals travel to the driver.
+"""
+
+from collections.abc import Mapping, Sequence
+from typing import Literal, NamedTuple
+from urllib.parse import urlsplit
+
+import pandas as pd
+import pyarrow as pa
+
+from mrbench.records.format import IO, TRANSFER
+
+Activity = Literal["read", "send", "receive", "write"]
+
+
+class Operation(NamedTuple):
+    """A read of an input file, a message between hosts, or a write to scratch."""
+
+    step: int
+    activity: Activity
+    bytes: int
+    start: float
+    end: float
+    target: str | None = None  # the IP address that a message was sent to
+
+
+class HostTotals(NamedTuple):
+    """What all the workers of one host moved during one execution."""
+
+    io: pa.Table  # by step and activity
+    transfers: pa.Table  # by target
+
+
+def ip_of(worker: str) -> str:
+    """Return the IP address in a worker's address."""
+    return urlsplit(worker).hostname or ""
+
+
+def as_frame(log: Sequence[Operation]) -> pd.DataFrame:
+    """Return a worker's log in the form in which it travels."""
+    types = {"step": int, "bytes": int, "start": float, "end": float}
+    return pd.DataFrame(log, columns=list(Operation._fields)).astype(types)
+
+
+def host_totals(logs: Sequence[pd.DataFrame]) -> HostTotals:
+    """Add up the logs of one host's workers."""
+    operations = pd.concat(logs, ignore_index=True).sort_values("start")
+    io = _totals(operations, ["step", "activity"])
+    transfers = _totals(operations[operations["activity"] == "send"], ["target"])
+    return HostTotals(pa.Table.from_pandas(io), pa.Table.from_pandas(transfers))
+
+
+def _totals(operations: pd.DataFrame, by: list[str]) -> pd.DataFrame:
+    """Return each group's bytes, and the time during which any of its operations was under way.
+
+    The operations are in order of start.
+    """
+    groups = operations.groupby(by).ngroup()
+    earlier_end = operations["end"].groupby(groups).cummax().groupby(groups).shift()
+    added = operations["end"] - operations["start"].clip(lower=earlier_end)
+    rows = operations.assign(seconds=added.clip(lower=0))
+    return rows.groupby(by, as_index=False)[["bytes", "seconds"]].sum()
+
+
+def io_frames(
+    totals: Mapping[str, HostTotals], hosts: Mapping[str, str]
+) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return an execution's rows of `io` and `transfers`, given each worker's host.
+
+    The totals are by IP address. An execution on one host has no rows.
+    """
+    names = {ip_of(worker): name for worker, name in hosts.items()}
+    if len(set(names.values())) < 2 or not totals or totals.keys() != names.keys():
+        return IO.empty_table().to_pandas(), TRANSFER.empty_table().to_pandas()
+    io = [each.io.to_pandas().assign(host=names[at]) for at, each in totals.items()]
+    sent = [each.transfers.to_pandas().assign(source=names[at]) for at, each in totals.items()]
+    transfers = pd.concat(sent, ignore_index=True)
+    transfers["target"] = transfers["target"].map(names)
+    return pd.concat(io, ignore_index=True)[IO.names], transfers[TRANSFER.names]
