@@ -15,7 +15,8 @@ def made_up(folder, seconds, points, queries=(1,), repeat=3, noise=0.0, seed=0, 
     """`seconds(row)` is a time, its activities, or None for a failure.
 
     A point has `sf` and `nodes`, and any other columns. Each execution has two stages: `scan`
-    has the reading, and `join` all the rest.
+    has the reading, and `join` all the rest. `stages` may give them more columns, and `tasks`
+    gives each execution those rows.
     """
     random = np.random.default_rng(seed)
     settings = {
@@ -41,6 +42,8 @@ def made_up(folder, seconds, points, queries=(1,), repeat=3, noise=0.0, seed=0, 
     environment = _environment(**changes.pop("environment", {}))
     environment["options"] = options | {"memory": None}
     answer, rows_read = changes.pop("answer", None), changes.pop("rows_read", 0)
+    tasks = changes.pop("tasks", SCHEMAS["tasks"].empty_table().to_pandas())
+    of_stages = changes.pop("stages", {})
     with open_store(folder, settings, label=changes.pop("label", None)) as store:
         for point in points:
             for query in queries:
@@ -48,8 +51,7 @@ def made_up(folder, seconds, points, queries=(1,), repeat=3, noise=0.0, seed=0, 
                     row = _row(point, query, turn) | {"workload_name": settings["workload_name"]}
                     row |= changes | point
                     row |= _times(seconds(row), np.exp(random.normal(0, noise)))
-                    tasks = SCHEMAS["tasks"].empty_table().to_pandas()
-                    stages = _stages(row).assign(rows_in=rows_read)
+                    stages = _stages(row).assign(rows_in=rows_read, **of_stages)
                     store.add(Execution(row, stages, tasks, answer, environment))
     return mrbench.load(folder)
 

@@ -1,12 +1,12 @@
 """Reducers and hosts that hold the others up, and what each costs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from mrbench.records.format import WORK
+from mrbench.records.format import WORK, Work
 
 _UNEVEN = 1.5  # times the mean reducer's rows, or the peers' time for each byte
 _LEAST_TASKS = 3
@@ -39,7 +39,7 @@ def skews(stages: pd.DataFrame, tasks: pd.DataFrame) -> Iterator[Skew]:
         yield Skew(stage, largest, waited * (1 - 1 / stage["skew"]))
 
 
-def host_speeds(tasks: pd.DataFrame) -> pd.DataFrame:
+def host_speeds(tasks: pd.DataFrame, activities: Sequence[Work] = WORK) -> pd.DataFrame:
     """Return each host's time in maps and reduces, over what its peers would have needed.
 
     They would have needed the median of their seconds for each input byte in that stage.
@@ -49,7 +49,7 @@ def host_speeds(tasks: pd.DataFrame) -> pd.DataFrame:
         return pd.DataFrame()
     stage = ["execution", "job", "kind", "input"]
     rows = (
-        tasks.assign(work=tasks[[f"{work}_s" for work in WORK]].sum(axis=1), tasks=1)
+        tasks.assign(work=tasks[[f"{work}_s" for work in activities]].sum(axis=1), tasks=1)
         .groupby([*stage, "host"])[["work", "bytes_in", "kept_idle_s", "tasks"]]
         .sum()
     )
@@ -61,9 +61,9 @@ def host_speeds(tasks: pd.DataFrame) -> pd.DataFrame:
     return hosts.assign(ratio=hosts["work"] / hosts["expected"])
 
 
-def slow_hosts(tasks: pd.DataFrame) -> Iterator[SlowHost]:
+def slow_hosts(tasks: pd.DataFrame, activities: Sequence[Work] = WORK) -> Iterator[SlowHost]:
     """Yield the hosts that are consistently slow. Each costs its extra time, and others' wait."""
-    for name, host in host_speeds(tasks).iterrows():
+    for name, host in host_speeds(tasks, activities).iterrows():
         consistent = host["behind"] >= _CONSISTENT * host["work"]
         if host["ratio"] >= _UNEVEN and host["tasks"] >= _LEAST_TASKS and consistent:
             cost = (host["work"] + host["kept_idle_s"]) * (1 - 1 / host["ratio"])

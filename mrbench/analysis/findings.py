@@ -28,11 +28,13 @@ class Finding:
     """One cause of lost time: what was measured, and what to try."""
 
     #: computing, reading, shuffle, network, contention, scheduler, spill, few tasks, stragglers,
-    #: skew, host or unexplained
+    #: skew, host or unexplained; or of measured hardware: link, cores or disk
     kind: str
     share: float  # of the wall time
     observation: str
     advice: str
+    #: Those that it accuses.
+    hosts: tuple[str, ...] = ()
 
     def __str__(self) -> str:
         return f"{self.observation} {self.advice}"
@@ -258,7 +260,7 @@ class _Point:
                 f"stages, which costs {share:.0%} of the time."
             )
             advice = "Look for other load on it, or exclude it through `job_extra_directives`."
-            yield Finding("host", share, observation, advice)
+            yield Finding("host", share, observation, advice, (host.name,))
 
     def _bytes(self, kind: str) -> int:
         return int(self.stages[f"bytes_{kind}"].sum())

@@ -8,6 +8,7 @@ import pandas as pd
 
 from mrbench.analysis import trace
 from mrbench.analysis.findings import Finding, find
+from mrbench.analysis.hardware.costs import with_culprits
 from mrbench.analysis.runs import Runs
 from mrbench.analysis.statistics import fully_timed, median_executions, medians
 from mrbench.analysis.throughput import measured_stream
@@ -55,7 +56,9 @@ class Profile(Shown):
         for _, rows in median_executions(self._timed).groupby(list(POINT)):
             stages = self.results.details("stages", rows["execution"])
             tasks = self.results.details("tasks", rows["execution"])
-            found[point_name(rows, catalog)] = find(rows, stages, tasks, catalog, local_cores)
+            general = find(rows, stages, tasks, catalog, local_cores)
+            name = point_name(rows, catalog)
+            found[name] = with_culprits(general, self.results, rows, stages, tasks)
         return found
 
     @property

@@ -9,6 +9,7 @@ import pandas as pd
 
 from mrbench.analysis import statistics
 from mrbench.analysis.culprits import host_speeds
+from mrbench.analysis.hardware.stored import measurements
 from mrbench.analysis.prediction import Prediction, predict
 from mrbench.analysis.profile import Profile
 from mrbench.analysis.runs import DEFAULT, Runs
@@ -16,7 +17,7 @@ from mrbench.analysis.scaling import Scaling, scaling
 from mrbench.analysis.unfinished import unfinished_note
 from mrbench.analysis.words import counted, label, point_name, query_list, shared_cores_note
 from mrbench.analysis.workload import size_name
-from mrbench.display import query_charts, sweep_charts
+from mrbench.display import hardware_charts, query_charts, sweep_charts
 from mrbench.display.figure import Figure
 from mrbench.errors import UsageError
 from mrbench.records.dimensions import DIMENSIONS
@@ -125,6 +126,15 @@ class Figures:
     def hosts(self) -> Figure:
         speeds = _require(host_speeds(self.profile.tasks), "a stage that ran on several hosts")
         return sweep_charts.hosts(speeds, "\n".join([self._place, *unfinished_note(self._results)]))
+
+    def links(self) -> Figure:
+        """Draw a heat map of the links between the chosen nodes, by default the most."""
+        found = measurements(self._results)
+        if self._where["nodes"] is not None:
+            found = [each for each in found if each.nodes == float(self._where["nodes"])]
+        if found and (figure := hardware_charts.links(found[-1])):
+            return figure
+        raise MissingData("this figure needs a measurement of the links between several hosts")
 
     def plan(self, query: int | str) -> Figure:
         row = self.execution(query)

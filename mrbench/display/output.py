@@ -14,6 +14,7 @@ from mrbench.records.dimensions import varied
 from mrbench.records.format import MODIFICATIONS
 
 WIDE = 100
+MEGABYTE = 1e6
 
 
 class Output(Protocol):

@@ -17,6 +17,7 @@ from mrbench.display import experiments, overview, streams
 from mrbench.display.comparison import show_with_chart
 from mrbench.display.figure import Figure
 from mrbench.display.figures import Figures, MissingData
+from mrbench.display.hardware import show_hardware
 from mrbench.display.html import Html
 from mrbench.display.output import query_name
 from mrbench.display.peers import show_baselines
@@ -53,6 +54,7 @@ def report(
         page.streams(run, query, where)
     elif len(run.timed(query=query, **where)) and len(statistics.fully_timed(run.queries)):
         page.body(Figures(run, **where), query)
+    page.hardware(run, nodes)
     overview.show_faults(run, page.out)
     overview.show_provenance(run, page.out)
     _save(page.saved, folder / "figures")
@@ -134,6 +136,11 @@ class _Page:
         self._queries(figures, query)
         self._add_figures("Hosts", figures.hosts)
         self._add_figures("Task counts", figures.task_counts)
+
+    def hardware(self, results: Results, nodes: int | str | None) -> None:
+        if len(results.hosts):
+            self.out.section("Hardware")
+            self.saved += show_hardware(results, self.out, int(float(nodes)) if nodes else None)
 
     def _queries(self, figures: Figures, asked: int | str | None) -> None:
         """Add each query's details, and open on the one asked for or else the slowest."""

@@ -170,10 +170,10 @@ def test_what_was_not_measured_is_neither_accused_nor_told():
 
 def test_the_summary_has_typical_figures_and_no_host():
     links, hosts = cluster(4, noise=0)
-    links = slowed(links, "source == 'n2'").assign(tcp_bytes_per_s=2.5e9)
+    links = slowed(links, touching("n2")).assign(tcp_bytes_per_s=2.5e9)
     text = "\n".join(summary(links, hosts))
-    assert "A link carries 1.0 GB/s" in text
+    assert "A healthy link carries 1.0 GB/s" in text
     assert "Plain TCP carries 2.5 GB/s: Dask and TLS leave 40% of that." in text
     assert "writes scratch at 400.0 MB/s" in text
     assert not re.search(r"\bn\d", text)
-    assert "of the 4,032 directions" in summary(*cluster(64, 3))[0]
+    assert "Of the 4,032 directions" in summary(*cluster(64, 3))[1]

@@ -98,4 +98,4 @@ def _bounded(alike: list[Fault]) -> list[Fault]:
     )
     advice = "Look for what they share, such as a switch, a rack or a model."
     hosts = tuple(dict.fromkeys(host for each in rest for host in each.hosts))
-    return [*told, Fault(worst.kind, hosts, worst.rate, worst.usual, observation, advice, (*rest,))]
+    return [*told, Fault(worst.kind, hosts, worst.rate, worst.usual, observation, advice)]

@@ -14,6 +14,8 @@ from scipy.stats import median_abs_deviation
 Kind = Literal[
     "link", "sending", "receiving", "pair", "direction", "core", "cores", "scratch", "reading"
 ]
+OF_PATHS = ("pair", "direction")
+OF_LINKS = ("link", "sending", "receiving", *OF_PATHS)
 
 #: The share of the usual figure below which a host's cores, or all its links, are slow.
 SLOW = 0.6
@@ -32,8 +34,6 @@ class Fault:
     usual: float
     observation: str
     advice: str
-    #: The faults that this one stands for, if it stands for several.
-    parts: tuple["Fault", ...] = ()
 
     def __str__(self) -> str:
         return f"{self.observation} {self.advice}"

@@ -21,6 +21,7 @@ from mrbench.analysis.hardware.fault import (
 )
 from mrbench.analysis.words import counted, per_second
 from mrbench.parsing import natural_order
+from mrbench.records.hardware import SCHEMAS
 
 _SAME_LEVEL = 0.75  # of a level's rate, for a link to count as part of that level
 _LEAST_PAIRS = 3  # that are slow between groups of hosts, to be a level and not faults
@@ -34,28 +35,26 @@ class Network:
     """One measurement's links, with the rates to expect of them."""
 
     def __init__(self, links: pd.DataFrame, hosts: pd.DataFrame) -> None:
-        rows = links.reindex(columns=["source", "target", "bytes_per_s", "retested"])
+        rows = links.reindex(columns=SCHEMAS["links"].names)
         rows = rows.dropna(subset="bytes_per_s").reset_index(drop=True)
         self.links = rows.assign(rate=rows["bytes_per_s"].astype(float))
         self.links["allowance"] = _allowance(self.links, hosts)
         self._working = self.links[self.links["rate"] > 0]
         #: The rate at each level of the network, from that within a switch down to the slowest.
         self.levels = list(self._levels())
+        self._usual = self._usual_rate()
+        self._senders, self._receivers = self._slow_hosts()
+        rest = self.links[
+            ~self.links["source"].isin(self._senders) & ~self.links["target"].isin(self._receivers)
+        ]
+        slow = _below(rest, slow_limit(rest["rate"], self._usual, VERY_SLOW))
+        self._slow_paths = rest[slow]
+        #: The links that no fault touches.
+        self.healthy = rest[~slow]
 
     def faults(self) -> list[Fault]:
         """Return the hosts whose links are slow, and then the slow paths that remain."""
-        if self.links.empty:
-            return []
-        usual = self._usual()
-        links = self.links
-        # With only one pair to compare with, that pair may just as well be unusually fast.
-        at_full_rate = len(self._working[self._working["rate"] >= SLOW * usual])
-        limit = slow_limit(links["rate"], usual, SLOW if at_full_rate > 2 else VERY_SLOW)
-        senders, receivers = _slow_ends(links, self._below(limit))
-        explained = links["source"].isin(senders) | links["target"].isin(receivers)
-        limit = slow_limit(links["rate"][~explained], usual, VERY_SLOW)
-        paths = links[self._below(limit) & ~explained]
-        return [*self._of_hosts(senders, receivers, usual), *_of_paths(paths, usual)]
+        return [*self._of_hosts(), *_of_paths(self._slow_paths, self._usual)]
 
     def _levels(self) -> Iterator[float]:
         """Yield the rate of most hosts' best links, and then of each slower level between them."""
@@ -73,19 +72,21 @@ class Network:
                 return
             level = float(across["rate"].median())
 
-    def _usual(self) -> float:
+    def _usual_rate(self) -> float:
         """Return the median rate at the slowest level, which every healthy link should reach."""
         if not self.levels:
             return 0.0
         rates, level = self._working["rate"], self.levels[-1]
         return min(level, float(rates[rates >= VERY_SLOW * level].median()))
 
-    def _below(self, limit: float) -> pd.Series:
-        rates = self.links["rate"]
-        return (rates < limit * self.links["allowance"]) | (rates == 0)
+    def _slow_hosts(self) -> tuple[set[str], set[str]]:
+        # With only one pair to compare with, that pair may just as well be unusually fast.
+        at_full_rate = (self._working["rate"] >= SLOW * self._usual).sum()
+        limit = slow_limit(self.links["rate"], self._usual, SLOW if at_full_rate > 2 else VERY_SLOW)
+        return _slow_ends(self.links, _below(self.links, limit))
 
-    def _of_hosts(self, senders: set[str], receivers: set[str], usual: float) -> Iterator[Fault]:
-        links = self.links
+    def _of_hosts(self) -> Iterator[Fault]:
+        links, senders, receivers, usual = self.links, self._senders, self._receivers, self._usual
         sent = links[~links["target"].isin(receivers)].groupby("source")["rate"]
         received = links[~links["source"].isin(senders)].groupby("target")["rate"]
         out, into = sent.median(), received.median()
@@ -111,11 +112,15 @@ class Network:
 def _allowance(links: pd.DataFrame, hosts: pd.DataFrame) -> pd.Series:
     """Return the share of the usual rate to ask of each link. Fewer cores may move fewer bytes."""
     cores = measured(hosts, "cores")
-    if cores.empty:
+    if cores.empty or links.empty:
         return pd.Series(1.0, links.index)
     shares = (cores / upper_median(cores)).clip(upper=1)
     of_host = dict(zip(hosts["host"][cores.index], shares, strict=True))
     return links[["source", "target"]].map(lambda host: of_host.get(host, 1.0)).min(axis="columns")
+
+
+def _below(links: pd.DataFrame, limit: float) -> pd.Series:
+    return (links["rate"] < limit * links["allowance"]) | (links["rate"] == 0)
 
 
 def _between_groups(links: pd.DataFrame, fast: pd.Series) -> pd.DataFrame:

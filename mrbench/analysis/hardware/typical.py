@@ -4,9 +4,9 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from mrbench.analysis.hardware.fault import SLOW, measured
+from mrbench.analysis.hardware.fault import SLOW, measured, upper_median
 from mrbench.analysis.hardware.network import Network
-from mrbench.analysis.words import counted, per_second
+from mrbench.analysis.words import per_second
 
 
 def summary(links: pd.DataFrame, hosts: pd.DataFrame) -> list[str]:
@@ -16,29 +16,33 @@ def summary(links: pd.DataFrame, hosts: pd.DataFrame) -> list[str]:
 
 def _links(links: pd.DataFrame, hosts: pd.DataFrame) -> Iterator[str]:
     network = Network(links, hosts)
-    rows = network.links
+    rows = network.healthy
     if rows.empty:
         return
-    count = max(len(hosts), len({*rows["source"], *rows["target"]}))
-    possible = count * (count - 1)
-    extent = counted(len(rows), "direction")
-    if len(rows) < possible:
-        extent = f"{len(rows):,} of the {possible:,} directions"
-    text = f"A link carries {per_second(rows['rate'].median())} through the shuffle's transport"
-    if len(latencies := measured(links, "latency_s")):
+    link = "A link" if len(rows) == len(network.links) else "A healthy link"
+    text = (
+        f"{link} carries {per_second(upper_median(rows['rate']))} through the shuffle's transport"
+    )
+    if len(latencies := measured(rows, "latency_s")):
         text += f", with a latency of {_duration(latencies.median())}"
-    yield f"{text} (the median of {extent})."
+    yield f"{text}."
+    count = max(len(hosts), len({*links["source"], *links["target"]}))
+    if len(network.links) < (possible := count * (count - 1)):
+        yield (
+            f"Of the {possible:,} directions between these hosts, {len(network.links):,} were "
+            "measured."
+        )
     if network.levels and network.levels[-1] < SLOW * network.levels[0]:
         yield (
             f"The hosts fall into groups, as under switches: links reach "
             f"{per_second(network.levels[0])} within a group, and "
             f"{per_second(network.levels[-1])} between groups."
         )
-    tcp = measured(links, "tcp_bytes_per_s")
-    if len(shares := (measured(links, "bytes_per_s") / tcp[tcp > 0]).dropna()):
+    tcp = measured(rows, "tcp_bytes_per_s")
+    if len(shares := (rows["rate"] / tcp[tcp > 0]).dropna()):
         share = shares.median()
         left = f"leave {share:.0%} of that" if share < 1 else "cost nothing that shows"
-        yield f"Plain TCP carries {per_second(tcp.median())}: Dask and TLS {left}."
+        yield f"Plain TCP carries {per_second(upper_median(tcp))}: Dask and TLS {left}."
 
 
 def _all_at_once(hosts: pd.DataFrame) -> Iterator[str]:
@@ -60,7 +64,7 @@ def _cores(hosts: pd.DataFrame) -> Iterator[str]:
     each = (measured(hosts, "all_cores_speed") / measured(hosts, "cores")).dropna()
     speeds = _medians(hosts, one_core_speed="{} alone")
     if len(each):
-        speeds.append(f"{per_second(each.median())} while all its host's cores do")
+        speeds.append(f"{per_second(upper_median(each))} while all its host's cores do")
     if speeds:
         yield f"A core runs a fixed computation at {', and '.join(speeds)}."
 
@@ -68,7 +72,9 @@ def _cores(hosts: pd.DataFrame) -> Iterator[str]:
 def _medians(hosts: pd.DataFrame, **phrases: str) -> list[str]:
     """Fill each measured column's phrase with its median."""
     columns = ((measured(hosts, column), phrase) for column, phrase in phrases.items())
-    return [phrase.format(per_second(rates.median())) for rates, phrase in columns if len(rates)]
+    return [
+        phrase.format(per_second(upper_median(rates))) for rates, phrase in columns if len(rates)
+    ]
 
 
 def _duration(seconds: float) -> str:
