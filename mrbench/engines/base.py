@@ -13,6 +13,7 @@ from typing import Any, ClassVar, NamedTuple, TypeVar
 
 import pyarrow as pa
 
+from mrbench.engines.network.survey import NetworkRates
 from mrbench.engines.sizing import MemoryBudget
 from mrbench.errors import MrbenchError
 from mrbench.plan import Job
@@ -149,6 +150,13 @@ class Engine(ABC):
     @abstractmethod
     def setup(self, dataset: Dataset) -> dict[str, Any]:
         """Return the `scheduler` and `host_setups` of a stored environment."""
+
+    @abstractmethod
+    def measure_network(self, seconds: float, raw_tcp: bool) -> NetworkRates:
+        """Measure the links between the hosts through the shuffle's transport, within a budget.
+
+        With `raw_tcp`, measure them over plain TCP too. With one host, both frames are empty.
+        """
 
     @property
     def slots(self) -> int:

@@ -13,6 +13,7 @@ from mrbench.cgroups import usable_memory
 from mrbench.engines import host_setup, standstill
 from mrbench.engines.base import Engine, ExecutionGroup, Limits, Outcome, WorkerLost
 from mrbench.engines.layout import Layout, ReduceStage, SendStage, Step
+from mrbench.engines.network.survey import NetworkRates
 from mrbench.engines.parcels import Parcel
 from mrbench.engines.pipelines import PipelineRunner
 from mrbench.engines.routing import Routed
@@ -79,6 +80,9 @@ class InProcessEngine(Engine):
     ) -> Generator[tuple[int, U], None, None]:
         (host,) = self.hosts().values()
         return ((place, function(host.resources, item)) for place, item in enumerate(items))
+
+    def measure_network(self, seconds: float, raw_tcp: bool) -> NetworkRates:
+        return NetworkRates.of()
 
     def setup(self, dataset: Dataset) -> dict[str, Any]:
         # A stored environment has a place for Dask's settings, none of which matter here.

@@ -1,9 +1,10 @@
 """Keeps a cluster's workers ready to be timed, and runs untimed work on them."""
 
 import time
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -18,7 +19,9 @@ from mrbench.engines.dask.execute import NO_LARGE_GRAPH_WARNING, DaskExecutionGr
 from mrbench.engines.dask.private.cluster_network import ip_for_peers
 from mrbench.engines.dask.private.cluster_workers import in_thread, thread_count
 from mrbench.engines.dask.private.config import changed_settings
+from mrbench.engines.dask.private.links import run_streams
 from mrbench.engines.dask.private.worker import memory_limit_of
+from mrbench.engines.network.survey import NetworkRates, measure_network
 from mrbench.errors import MrbenchError
 from mrbench.plan import Job
 from mrbench.progress import Progress
@@ -170,6 +173,12 @@ class DaskEngine(Engine):
     def on_each_worker(self, function: Callable[..., object], argument: object) -> None:
         with suppress(OSError):  # a lost cluster has its own error on the way
             self.client.run(in_thread, function, argument, on_error="ignore")
+
+    def measure_network(self, seconds: float, raw_tcp: bool) -> NetworkRates:
+        workers = defaultdict(list)
+        for address in sorted(self.workers):
+            workers[self.workers[address]["host"]].append(address)
+        return measure_network(workers, partial(run_streams, self.client), seconds, raw_tcp)
 
     def setup(self, dataset: Dataset) -> dict[str, Any]:
         return {

@@ -1,0 +1,1 @@
+"""Measures the links between hosts, through whatever transport an engine has."""
