@@ -23,7 +23,7 @@ class RunPlan:
     totals: dict[str, float]
     #: What a real run would be refused for.
     refusals: list[str]
-    #: What is estimated not to fit. A real run goes ahead.
+    #: What may not fit, by the estimates. A real run says so too, and goes ahead.
     warnings: list[str]
     #: Where the estimates come from, and what they assume.
     notes: list[str]

@@ -32,7 +32,7 @@ def show_plan(plan: RunPlan, out: Output) -> None:
     out.notes(_closing(plan))
     for heading, lines in [
         ("A run would be refused", plan.refusals),
-        ("May not fit, by the estimates, but a run would start", plan.warnings),
+        ("A run would warn of this, by the estimates", plan.warnings),
         ("Notes", plan.notes),
     ]:
         if lines:

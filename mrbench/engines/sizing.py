@@ -59,9 +59,16 @@ class MemoryBudget:
         """Choose the default task counts for a data set, given the memory of each slot."""
         largest = dataset.tables[max(dataset.tables, key=dataset.size)]
         is_parquet = any(file.format == "parquet" for file in largest)
-        rows_per_map = _ROWS_PER_PARQUET_MAP if is_parquet else _ROWS_PER_TEXT_MAP
         most_bytes = max(sum(map(_bytes_once_read, files)) for files in dataset.tables.values())
         rows = max(dataset.most_rows, most_bytes / _ROW_BYTES)
+        return cls.for_rows(rows, is_parquet, slots, memory, side_memory)
+
+    @classmethod
+    def for_rows(
+        cls, rows: float, is_parquet: bool, slots: int, memory: float, side_memory: float
+    ) -> Self:
+        """Choose the default task counts for data whose largest table has so many narrow rows."""
+        rows_per_map = _ROWS_PER_PARQUET_MAP if is_parquet else _ROWS_PER_TEXT_MAP
         rows_that_fit = memory / _MEMORY_PER_ROW
         maps = _whole_waves(rows / min(rows_per_map, rows_that_fit), slots)
         reduces = _whole_waves(rows / min(_ROWS_PER_REDUCER, rows_that_fit), slots)

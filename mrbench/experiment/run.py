@@ -13,6 +13,7 @@ from mrbench.experiment.options.commands import (
     StreamsOptions,
     TuneOptions,
 )
+from mrbench.experiment.planning.fit import require_fit
 from mrbench.experiment.planning.planner import plan_run
 from mrbench.experiment.runner import run_schedules
 from mrbench.experiment.schedules.peers import Peers
@@ -35,6 +36,7 @@ def run(options: RunOptions) -> Results:
     is a row of `results.queries` with that status and no time.
     """
     experiment = Experiment.of(options)
+    require_fit(experiment)
     return run_schedules(experiment, [Sweep(experiment), Peers(experiment)])
 
 
@@ -87,4 +89,6 @@ def streams(options: StreamsOptions) -> Results:
     `mrbench.throughput(results)` gives the metrics.
     """
     experiment = Experiment.of(options)
-    return run_schedules(experiment, [Streams(experiment, options)])
+    schedule = Streams(experiment, options)
+    require_fit(experiment)
+    return run_schedules(experiment, [schedule])

@@ -25,6 +25,7 @@ from mrbench.experiment.options.base import takes
 from mrbench.experiment.options.commands import RunOptions, StreamsOptions, SubmitOptions
 from mrbench.experiment.options.values import GivenSite
 from mrbench.experiment.placement import RESULTS, through_queue
+from mrbench.experiment.planning.fit import require_fit
 from mrbench.experiment.planning.planner import plan_run
 from mrbench.experiment.schedules.base import Schedule
 from mrbench.experiment.schedules.peers import Peers
@@ -50,9 +51,7 @@ class Submission:
     script: str
     folder: Path
     job_id: str | None  # None if nothing was submitted
-    #: Of a dry run: what a real one would be refused for.
-    refusals: list[str]
-    #: Returns what the run needs and costs, after a few seconds of calibration.
+    #: Returns what the run needs and costs, and its refusals, after a few seconds of calibration.
     plan: Callable[[], RunPlan] = field(repr=False)
     #: The command that resumes the run.
     resume: str
@@ -96,6 +95,8 @@ def submit(given: SubmitOptions) -> Submission:
     if request.driver_only:
         with obstacles.check():
             job_limits.require_job_for_each(site, max(nodes), driver_has_job=True)
+    if not given.dry_run:
+        require_fit(experiment, request)
 
     folder = options.out or (RESULTS / folder_name() if given.dry_run else new_folder(RESULTS))
     folder = folder.absolute()
@@ -106,7 +107,7 @@ def submit(given: SubmitOptions) -> Submission:
     script = SCHEDULERS[site.scheduler].script(site, request, commands)
     plan = partial(plan_run, experiment, obstacles, given.estimate_from, request)
     resume = resume_command(command, folder)
-    submission = Submission(script, folder, None, obstacles.found, plan, resume)
+    submission = Submission(script, folder, None, plan, resume)
     if given.dry_run:
         return submission
     for ticket in jobs.in_queue(folder, progress):

@@ -1,5 +1,6 @@
 """A dry run plans any run, and says what a real one would do."""
 
+import importlib
 import json
 import math
 import shutil
@@ -9,6 +10,7 @@ import pytest
 
 import mrbench
 from mrbench.cli.main import main
+from mrbench.cluster.allocation.base import START_VARIABLE
 from mrbench.cluster.schedulers import SCHEDULERS
 from mrbench.cluster.schedulers.base import Queue
 from mrbench.engines.dask.cluster import ulimits
@@ -16,9 +18,13 @@ from mrbench.errors import UsageError
 from mrbench.experiment import oracle
 from mrbench.experiment.grid import Input
 from mrbench.experiment.options.commands import DryRunOptions
-from mrbench.experiment.planning import advice, calibration, planner
+from mrbench.experiment.planning import bounds, calibration, fit, planner, shortfalls
+from mrbench.experiment.planning.remaining import Remaining
 from mrbench.experiment.run import plan_of
 from mrbench.experiment.schedules import peers
+from mrbench.experiment.setting_up import Experiment
+from mrbench.obstacles import Obstacles
+from mrbench.queries.tpch.data.generate import Recipe
 
 SITE = {"scheduler": "pbs", "cores": 128, "memory": "240GiB"}
 
@@ -28,10 +34,10 @@ def calibrated_once():
     """Spare each test the generating of a set, and the measuring of queries that another has."""
     measured = {}
 
-    def calibrate(experiment, variant):
+    def calibrate(experiment, variant, in_child=False):
         options = experiment.options
         if options.plans:
-            return calibration.calibrate(experiment, variant)
+            return calibration.calibrate(experiment, variant, in_child)
         key = tuple(experiment.queries.numbers), variant["joins"], options.validate
         if key not in measured:
             experiment.datasets.open(Input(0.02, variant["format"]))
@@ -41,6 +47,7 @@ def calibrated_once():
     with pytest.MonkeyPatch.context() as patch:
         patch.setitem(calibration._SCALE_FACTORS, "tbl", 0.02)
         patch.setattr(planner, "calibrate", calibrate)
+        patch.setattr(fit, "calibrate", calibrate)
         yield
 
 
@@ -53,6 +60,32 @@ def site(tmp_path, monkeypatch):
     return "--site=site.yaml"
 
 
+class Started(Exception):
+    pass
+
+
+@pytest.fixture
+def said(monkeypatch, capsys, tmp_path):
+    """Start a run for real, end it where it would queue, and return its warnings."""
+
+    def start(*_, **__):
+        raise Started
+
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(Recipe, "require_space", lambda *_: None)
+    monkeypatch.setattr(importlib.import_module("mrbench.experiment.run"), "run_schedules", start)
+    monkeypatch.setattr("mrbench.cluster.jobs.submit", start)
+
+    def warnings(command, **options):
+        capsys.readouterr()
+        with pytest.raises(Started):
+            command(**{"queries": 9} | options)
+        lines = capsys.readouterr().err.splitlines()
+        return [line.removeprefix("Warning: ") for line in lines if line.startswith("Warning: ")]
+
+    return warnings
+
+
 def plan(**options):
     return mrbench.dry_run(**{"queries": 9, "progress": False} | options)
 
@@ -63,7 +96,7 @@ def test_a_machine_that_is_not_there_gets_a_plan_and_nothing_is_made(site, tmp_p
     printed = capsys.readouterr().out
     assert "1 point, 3 executions. Workers start for 64 nodes." in printed
     assert "1,024" in printed
-    assert "the data needs about 137.5 TB" in printed
+    assert "about 110.0 TB, or 137.5 TB with 25% headroom" in " ".join(printed.split())
     assert "Walltime to ask for" in printed
     assert "must allow 5,168 open files" in " ".join(printed.split())
     assert max(map(len, printed.splitlines())) <= 100
@@ -72,14 +105,14 @@ def test_a_machine_that_is_not_there_gets_a_plan_and_nothing_is_made(site, tmp_p
     found = json.loads(capsys.readouterr().out)
     assert found["table"][0]["input_bytes"] == 110e12
     assert any("at most 256 without a --site" in each for each in found["refusals"])
-    assert any("the data needs" in each for each in found["refusals"])
+    assert any("the data takes" in each for each in found["refusals"])
     assert [path.name for path in tmp_path.iterdir()] == ["site.yaml"]
 
 
 @pytest.mark.parametrize(
     "options",
     [
-        {"sf": 100_000},
+        {"sf": 100_000, "site": SITE | {"walltime": "48:00:00"}},
         {"sf": 0.02, "maps": 1_000_000},
         {"sf": 0.02, "site": SITE | {"memory": "1GiB"}},
         {"sf": 0.02, "site": SITE | {"cache": "$NO_SUCH/cache"}},
@@ -88,7 +121,7 @@ def test_a_machine_that_is_not_there_gets_a_plan_and_nothing_is_made(site, tmp_p
 def test_a_run_and_submit_refuse_what_a_dry_run_lists(options, tmp_path):
     options = {"site": SITE, "queries": 9, "out": tmp_path / "out"} | options
     (refusal,) = plan(**options).attrs["refusals"]
-    assert len(mrbench.submit(dry_run=True, **options).refusals) == 1
+    assert len(mrbench.submit(dry_run=True, **options).plan().refusals) == 1
     for start in (mrbench.run, mrbench.submit):
         with pytest.raises(UsageError) as raised:
             start(**options)
@@ -100,7 +133,8 @@ def test_all_that_does_not_fit_is_listed_and_the_queue_caps_the_walltime(monkeyp
     monkeypatch.setattr(type(SCHEDULERS["pbs"]), "queue", lambda *_: Queue("short", 600, nodes=4))
     monkeypatch.setattr(ulimits, "hard_limits", lambda: ulimits.HardLimits(1024, 4096))
     found = plan(site=SITE | {"memory": "4GiB"}, nodes=64, sf=100_000).attrs
-    causes = ["ulimit -Hn", "raise the site's `memory`", "lower --nodes", "the data needs"]
+    causes = ["ulimit -Hn", "raise the site's `memory`", "lower --nodes", "the data takes"]
+    causes += ["Q9 would fail"]  # by the estimates
     assert all(cause in each for cause, each in zip(causes, found["refusals"], strict=True))
     assert found["walltime_s"] == 600
     assert "that is the queue's limit" in found["warnings"][-1]
@@ -132,23 +166,98 @@ def test_one_walltime_covers_a_submitted_sweep_and_each_node_count_has_its_own_o
     assert apart["estimated_node_hours"] < together["estimated_node_hours"]
 
 
-def test_estimates_warn_and_never_refuse(monkeypatch):
-    found = plan(site=SITE | {"walltime": "00:01:00"}, sf=0.02, repeat=10_000).attrs
+def test_a_sweep_that_outlasts_its_walltime_is_warned_of_and_queued(said):
+    options = {"site": SITE, "sf": 1000, "nodes": [1, 2], "repeat": 1000}
+    found = plan(**options).attrs
     assert found["refusals"] == []
-    assert "a job gets 00:01:00: set walltime" in found["warnings"][0]
+    assert found["estimated_seconds_low"] > 36_000
+    assert "a job gets 01:00:00: set walltime" in found["warnings"][0]
+    assert said(mrbench.run, **options) == found["warnings"]
+    submitted = mrbench.submit(dry_run=True, queries=9, **options).plan()
+    assert said(mrbench.submit, **options) == submitted.warnings != []
+    assert "set walltime" in said(mrbench.streams, **options | {"nodes": 1})[-1]
 
-    full = shutil.disk_usage("/")._replace(free=1)
-    monkeypatch.setattr(advice, "shutil", type("Full", (), {"disk_usage": lambda _: full}))
-    found = plan(sf=0.02).attrs
-    assert found["refusals"] == []
-    assert "set --scratch" in found["warnings"][0]
+
+@pytest.mark.parametrize(
+    ("options", "reason"),
+    [
+        ({"nodes": 64, "reduces": 8}, "use --reduces"),
+        ({"nodes": 64, "joins": "broadcast", "queries": 3}, "use --joins shuffle"),
+        ({"site": SITE | {"walltime": "00:05:00"}}, "never finish: raise the site's `walltime`"),
+    ],
+)
+def test_what_could_not_finish_is_refused_in_the_dry_runs_words(options, reason, said, tmp_path):
+    options = {"site": SITE, "sf": 30_000, "queries": 9} | options
+    refusal, *_ = plan(**options).attrs["refusals"]
+    assert reason in refusal
+    for start in (mrbench.run, mrbench.submit):
+        with pytest.raises(UsageError) as raised:
+            start(**options)
+        assert str(raised.value) == refusal
+    assert list(tmp_path.iterdir()) == []
 
 
-def test_what_would_not_fit_a_workers_memory_is_named():
-    options = {"site": SITE, "nodes": 64, "sf": 10_000}
-    assert not any("may fail" in each for each in plan(**options).attrs["warnings"])
-    assert "use --reduces" in plan(reduces=8, **options).attrs["warnings"][0]
-    assert "use --joins shuffle" in plan(joins="broadcast", **options).attrs["warnings"][0]
+def test_a_query_that_is_given_up_in_time_is_not_refused(said):
+    site = SITE | {"walltime": "00:05:00"}
+    assert "set walltime" in said(mrbench.submit, site=site, sf=30_000, timeout="1m")[-1]
+
+
+def test_memory_is_refused_only_at_twice_the_limit_and_not_once_begun(said, monkeypatch):
+    # A reducer gets 360 MB for each unit of scale factor over their number, and may have 805 MB.
+    options = {"site": SITE | {"walltime": "24:00:00"}, "reduces": 100, "out": "out"}
+    assert not any("a reducer" in each for each in said(mrbench.run, sf=200, **options))
+    assert "Q9 may fail. In Q9, a reducer" in said(mrbench.run, sf=400, **options)[0]
+    with pytest.raises(UsageError, match="Q9 would fail"):
+        mrbench.submit(sf=500, queries=9, **options)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(fit, "_shortfalls", lambda *_: [])
+        said(mrbench.submit, sf=500, **options)
+    monkeypatch.setattr("mrbench.experiment.planning.remaining.has_begun", lambda _: True)
+    assert "Q9 may fail" in said(mrbench.submit, sf=500, **options)[0]
+
+
+def test_scratch_is_refused_only_if_half_of_it_would_not_fit(said, monkeypatch):
+    options = {"sf": 10, "nodes": 1, "reduces": 1000}
+    (needed,) = plan(**options)["scratch_bytes"]
+
+    def leave_free(share):
+        usage = shutil.disk_usage("/")._replace(free=int(share * needed))
+        monkeypatch.setattr(shortfalls, "shutil", type("Full", (), {"disk_usage": lambda _: usage}))
+
+    leave_free(0.6)
+    assert "set --scratch" in said(mrbench.run, **options)[0]
+    leave_free(0.4)
+    with pytest.raises(UsageError, match="set --scratch"):
+        mrbench.run(queries=9, **options)
+
+
+def test_only_a_run_that_may_not_fit_is_calibrated_and_a_failure_stops_nothing(said, monkeypatch):
+    monkeypatch.setattr(fit, "calibrate", lambda *_, **__: 1 / 0)
+    assert said(mrbench.run, sf=1, nodes=1, queries=None) == []
+    assert said(mrbench.submit, site=SITE, sf=10, nodes=[1, 2], queries=None) == []
+    (warning,) = said(mrbench.submit, site=SITE, sf=10_000)
+    assert "estimating failed: ZeroDivisionError" in warning
+    monkeypatch.setenv(START_VARIABLE, "1")  # as in the job
+    assert said(mrbench.run, site=SITE, sf=10_000) == []
+
+
+@pytest.mark.parametrize(("query", "joins"), [(9, "shuffle"), (3, "broadcast")])
+def test_the_bounds_are_above_the_largest_queries_sizes(query, joins):
+    options = DryRunOptions(site=SITE, sf=100_000, nodes=64, queries=query, joins=joins)
+    experiment = Experiment.of(options, obstacles=Obstacles(listing=True))
+    measured, bound = (
+        planner.Planner(experiment, Remaining.of(experiment), each, None).plan([]).table.iloc[0]
+        for each in (planner.calibrate, bounds.upper_bounds)
+    )
+    for name in ("scratch_bytes", "memory_bytes", "floor_s"):
+        assert measured[name] <= bound[name]
+
+
+def test_scratch_leaves_out_what_the_last_wave_has_yet_to_write():
+    one_wave, many = plan(sf=1, nodes=1, threads=8, reduces=[8, 800])["scratch_bytes"]
+    # Q9 shuffles 113 MB, and 85 MB more while it reads those.
+    assert many == pytest.approx(198e6, rel=0.03)
+    assert one_wave == pytest.approx(198e6 - 85e6 / 3, rel=0.03)
 
 
 def test_the_range_widens_with_the_distance_from_the_calibration():
@@ -291,6 +400,17 @@ def test_a_plan_that_fails_gets_no_times_and_says_why(own, capsys):
     assert "Q101: KeyError: 'oops'" in found["warnings"][0]
     assert main(own("raise KeyError('oops')")) == 0
     assert "Walltime to ask for: unknown" in capsys.readouterr().out
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("statement", "warning"),
+    [("return table", "set walltime"), ("__import__('os')._exit(3)", "estimating failed")],
+)
+def test_a_real_run_calls_the_users_functions_in_a_child(own, said, tmp_path, statement, warning):
+    own(statement)
+    options = {"plans": tmp_path / "plan.py", "data": tmp_path / "data", "queries": None}
+    assert warning in said(mrbench.submit, site=SITE | {"walltime": "00:01:00"}, **options)[0]
 
 
 @pytest.mark.parametrize("flag", ["--json", "--estimate-from=x"])

@@ -1,1 +1,1 @@
-"""The dry run: what a run would need and cost, worked out before anything is started."""
+"""What a run would need and cost, worked out before anything is started."""

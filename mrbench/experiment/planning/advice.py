@@ -1,9 +1,6 @@
-"""What a plan says in words: what may not fit, and what its estimates rest on."""
+"""What a plan says in words of what its estimates rest on, and of what it cannot check."""
 
-import shutil
-import tempfile
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 
 from rich.filesize import decimal as readable
 
@@ -16,30 +13,11 @@ from mrbench.experiment.planning.needs import SizedPoint
 from mrbench.experiment.setting_up import Experiment
 
 
-def scratch_shortfalls(experiment: Experiment, at: SizedPoint, on_a_node: float) -> Iterator[str]:
-    """Say if a point's shuffles would fill the scratch folder, where its size is known."""
-    site = experiment.options.batch_site
-    needed = int(on_a_node * at.point.nodes / at.workers.hosts)
-    if not experiment.placement.remote:
-        folder = (experiment.options.scratch or Path(tempfile.gettempdir())).absolute()
-        free = shutil.disk_usage(next(p for p in [folder, *folder.parents] if p.exists())).free
-        if needed > free:
-            yield (
-                f"scratch needs about {readable(needed)}, and {folder} has {readable(free)} free: "
-                "set --scratch, or use less data"
-            )
-    elif site and site.scheduler == "htcondor" and needed > site.disk:
-        yield (
-            f"a node's scratch needs about {readable(needed)}, and its job asks for "
-            f"{readable(site.disk)}: raise the site's `disk`, or use more nodes"
-        )
-
-
 def calibration_note(experiment: Experiment, calibrations: Iterable[Calibration]) -> str:
     """Say what was measured here."""
     catalog = experiment.queries.workload.catalog
     if catalog.has_scale_factor:
-        sets = (f"{size_name(each.small.sf, catalog)} {each.small.format}" for each in calibrations)
+        sets = (f"{size_name(each.sf, catalog)} {each.format}" for each in calibrations)
         data = f"generated {' and '.join(dict.fromkeys(sets))}"
     else:
         data = "the start of each table, in which a join may find too few matches"

@@ -5,16 +5,22 @@ import tempfile
 import time
 from contextlib import redirect_stdout, suppress
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
+
+import cloudpickle
 
 from mrbench.analysis import words
 from mrbench.checks import statements
 from mrbench.checks.reference import ReferenceQuery
+from mrbench.children import Child
 from mrbench.engines.inprocess import InProcessEngine
 from mrbench.errors import MrbenchError, OutOfSpace, root_cause
 from mrbench.experiment.planning.demand import Demand, measure
 from mrbench.experiment.setting_up import Experiment
+from mrbench.plan import Job
 from mrbench.progress import Progress
+from mrbench.queries.base import Catalog
 from mrbench.records.dimensions import Variant
 from mrbench.resources import Resources
 from mrbench.storage.dataset import Dataset
@@ -24,13 +30,15 @@ _SCALE_FACTORS = {"tbl": 0.05, "parquet": 0.1}
 _LEAST_SF = 0.001
 _BYTES_PER_TABLE = 16_000_000  # of the user's own tables
 _PATIENCE_S = 60  # for one reference
+_CHILD_PATIENCE_S = 180  # for all that a child process measures
 
 
 @dataclass
 class Calibration:
     """What was measured on the small set."""
 
-    small: Dataset
+    sf: float
+    format: str
     demands: dict[int, Demand] = field(default_factory=dict)
     #: DuckDB's core-seconds for each unit of scale factor, for the queries that have SQL.
     references: dict[int, float] = field(default_factory=dict)
@@ -38,27 +46,64 @@ class Calibration:
     failures: list[str] = field(default_factory=list)
 
 
-def calibrate(experiment: Experiment, variant: Variant) -> Calibration:
-    """Measure each query. Nothing is left on disk."""
-    options, queries = experiment.options, experiment.queries
-    catalog = queries.workload.catalog
-    # What a user's function prints must not end up in the JSON or in the job script.
-    with tempfile.TemporaryDirectory(prefix="mrbench-") as name, redirect_stdout(sys.stderr):
+def calibrate(experiment: Experiment, variant: Variant, in_child: bool = False) -> Calibration:
+    """Measure each query. Nothing is left on disk.
+
+    In a child process, a function that hangs or crashes cannot take this one with it.
+    """
+    queries = experiment.queries
+    if variant == experiment.points[0].variant:
+        experiment.progress.note("Calibrating on a little data, for a few seconds")
+    plans = {number: queries.plan(number, variant) for number in queries.numbers}
+    sqls = references_needed(experiment)
+    with tempfile.TemporaryDirectory(prefix="mrbench-") as name:
         folder = Path(name)
-        found = Calibration(_small_set(experiment, variant["format"], folder))
-        for number in queries.numbers:
-            plan, is_users = queries.plan(number, variant), number not in catalog.queries
+        small = _small_set(experiment, variant["format"], folder)
+        measuring = partial(_measure_all, plans, sqls, queries.workload.catalog, small, folder)
+        if not in_child:
+            return measuring()
+        child = Child(folder)
+        try:
+            return child.call(partial(_call, cloudpickle.dumps(measuring)), _CHILD_PATIENCE_S)
+        finally:
+            child.end()
+
+
+def references_needed(experiment: Experiment) -> dict[int, str]:
+    """Return the SQL of each query that DuckDB may have to answer."""
+    queries = experiment.queries
+    if not (experiment.oracle.checks or experiment.options.baseline):
+        return {}
+    return {number: sql for number in queries.numbers if (sql := queries.sql(number))}
+
+
+def generated_sf(experiment: Experiment, format: str) -> float:
+    """Return the size of the set that is generated for a calibration."""
+    largest = max(point.sf for point in experiment.points)
+    return max(_LEAST_SF, min(_SCALE_FACTORS.get(format, _SCALE_FACTORS["tbl"]), largest))
+
+
+def _call(pickled: bytes) -> Calibration:
+    found: Calibration = cloudpickle.loads(pickled)()
+    return found
+
+
+def _measure_all(
+    plans: dict[int, Job], sqls: dict[int, str], catalog: Catalog, small: Dataset, scratch: Path
+) -> Calibration:
+    found = Calibration(small.sf, small.format)
+    # What a user's function prints must not end up in the JSON or in the job script.
+    with redirect_stdout(sys.stderr):
+        for number, plan in plans.items():
+            is_users = number not in catalog.queries
             try:
-                found.demands[number] = measure(
-                    plan, found.small, catalog.has_scale_factor, is_users
-                )
+                found.demands[number] = measure(plan, small, catalog.has_scale_factor, is_users)
             except Exception as error:  # of a user's function, or of types that were only sampled
                 cause = root_cause(error)
                 found.failures.append(f"{words.label(number)}: {type(cause).__name__}: {cause}")
-        if experiment.oracle.checks or options.baseline:
-            for number in filter(queries.sql, found.demands):
-                with suppress(MrbenchError, MemoryError, OutOfSpace):
-                    found.references[number] = _duckdb(queries.sql(number), found.small, folder)
+    for number in found.demands.keys() & sqls.keys():
+        with suppress(MrbenchError, MemoryError, OutOfSpace):
+            found.references[number] = _duckdb(sqls[number], small, scratch)
     return found
 
 
@@ -70,8 +115,7 @@ def _small_set(experiment: Experiment, format: str, folder: Path) -> Dataset:
     ):
         return start
     format = "parquet" if format == "parquet" else "tbl"
-    largest = max(point.sf for point in experiment.points)
-    sf = max(_LEAST_SF, min(_SCALE_FACTORS[format], largest))
+    sf = generated_sf(experiment, format)
     data = datasets.in_cache(sf, format)
     if not data.is_made():
         data = workload.generated(sf, format, folder / "data", cached=True)

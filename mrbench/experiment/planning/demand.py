@@ -101,11 +101,17 @@ class Demand:
             sf * sum(each.rows * each.row_bytes(growth) for each in job.inputs) for job in self.jobs
         ]
 
-    def scratch(self, sf: float) -> float:
-        """Return the most bytes that all the workers have in scratch at one time."""
+    def scratch(self, sf: float, unwritten: float = 0) -> float:
+        """Return the most bytes that all the workers have in scratch at one time.
+
+        `unwritten` is the share of a step's blocks that is still on its way when its tasks end,
+        which is when the blocks that they read are removed.
+        """
         held = np.zeros(self.steps + 2)
         for job, size in zip(self.jobs, self.shuffled(sf), strict=True):
             held[job.steps] += size
+            if len(job.steps) > 1:
+                held[job.steps[0]] -= unwritten * size
             if job.is_kept:
                 held[job.steps[1:]] += sf * job.bytes_out
         return float(held.max())

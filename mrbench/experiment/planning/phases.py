@@ -182,7 +182,7 @@ class Timeline:
         """Return the seconds in which one host answers each query's SQL."""
         at, calibration = point.at, point.calibration
         cores = max(1, at.workers.cores // at.workers.hosts)
-        spread = Basis(calibration.small.sf).spread(at.sf, cores)
+        spread = Basis(calibration.sf).spread(at.sf, cores)
         return {
             query: at.sf * core_seconds / cores * spread
             + times.reading(at.sf * calibration.demands[query].bytes_read, at, False, hosts=1)

@@ -1,7 +1,7 @@
 """Puts a run's plan together."""
 
 import math
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -16,12 +16,13 @@ from mrbench.cluster.allocation import submitted_at
 from mrbench.cluster.schedulers import Request
 from mrbench.errors import UsageError
 from mrbench.experiment.grid import Point
-from mrbench.experiment.planning import advice, walltime
-from mrbench.experiment.planning.calibration import calibrate
+from mrbench.experiment.planning import advice, shortfalls, walltime
+from mrbench.experiment.planning.calibration import Calibration, calibrate
 from mrbench.experiment.planning.earlier import EarlierRun
 from mrbench.experiment.planning.needs import SizedPoint
 from mrbench.experiment.planning.phases import PHASES, TimedPoint, Timeline, total
 from mrbench.experiment.planning.remaining import Remaining
+from mrbench.experiment.planning.shortfalls import Shortfall
 from mrbench.experiment.planning.times import LIKELY, Basis
 from mrbench.experiment.resuming import require_same_way
 from mrbench.experiment.setting_up import Experiment
@@ -41,13 +42,21 @@ def plan_run(
     if remaining.history and not remaining.history.earlier.completion.finished:
         with obstacles.check():
             require_same_way(remaining.history.earlier, submitted=bool(job or submitted_at()))
-    return _Planner(experiment, remaining, estimate_from).plan(obstacles.found, job)
+    return Planner(experiment, remaining, calibrate, job, estimate_from).plan(obstacles.found)
 
 
-class _Planner:
+class Planner:
+    """A run's estimates, from what `measure` says of its queries in each variant."""
+
     def __init__(
-        self, experiment: Experiment, remaining: Remaining, estimate_from: Path | None
+        self,
+        experiment: Experiment,
+        remaining: Remaining,
+        measure: Callable[[Experiment, Variant], Calibration],
+        job: Request | None,
+        estimate_from: Path | None = None,
     ) -> None:
+        self._job = job
         self._experiment = experiment
         self._remaining = remaining
         variants = dict.fromkeys(point.variant for point in experiment.points)
@@ -59,8 +68,7 @@ class _Planner:
             elif history := remaining.history:
                 with suppress(UsageError):  # none of its executions has a time
                     self._earlier[variant] = EarlierRun(history.earlier, experiment, variant)
-        experiment.progress.note("Calibrating on a little data, for a few seconds")
-        self._calibrations = {variant: calibrate(experiment, variant) for variant in variants}
+        self._calibrations = {variant: measure(experiment, variant) for variant in variants}
         self._failures = [text for each in self._calibrations.values() for text in each.failures]
         #: A total that lacks a query would pass for the real one, so this makes it NaN.
         self._if_whole = math.nan if self._failures else 1.0
@@ -69,18 +77,31 @@ class _Planner:
         self._timeline = Timeline(
             experiment, self._points, remaining.prepared_inputs, remaining.passes or 1
         )
+        placement = experiment.placement
+        self._phases = {nodes: self._timeline.of_node_count(nodes) for nodes in placement.nodes}
+        self._seconds = {nodes: self._in_order(total(each)) for nodes, each in self._phases.items()}
+        self._one_walltime = bool(job or not placement.request or placement.one_walltime)
 
-    def plan(self, refusals: list[str], job: Request | None) -> RunPlan:
-        experiment, placement = self._experiment, self._experiment.placement
-        phases = {nodes: self._timeline.of_node_count(nodes) for nodes in placement.nodes}
-        seconds = {nodes: self._in_order(total(each)) for nodes, each in phases.items()}
+    def shortfalls(self, limit: int | None) -> list[Shortfall]:
+        """Return what is estimated not to fit. `limit` is the queue's longest walltime."""
+        experiment = self._experiment
+        found = [
+            Shortfall(f"There are no estimates, since the calibration failed on {failure}")
+            for failure in dict.fromkeys(self._failures)
+        ]
+        for point in self._points:
+            found += shortfalls.at_point(self._remaining, point, limit)
+        is_whole = self._one_walltime or len(self._seconds) == 1
+        too_short = walltime.shortfalls(experiment, self._longest_job(), limit, is_whole)
+        return [*found, *map(Shortfall, too_short)]
+
+    def plan(self, refusals: list[str]) -> RunPlan:
+        experiment, placement, job = self._experiment, self._experiment.placement, self._job
+        phases, seconds = self._phases, self._seconds
         whole = np.sum(list(seconds.values()), axis=0)
-        one_walltime = bool(job or not placement.request or placement.one_walltime)
-        longest = whole if one_walltime else np.max(list(seconds.values()), axis=0)
         queue = walltime.queue_of(experiment)
         limit = queue.walltime if queue else None
-        is_whole = one_walltime or len(seconds) == 1
-        too_short = walltime.shortfalls(experiment, longest, limit, is_whole)
+        found = self.shortfalls(limit)
 
         if placement.one_walltime or (job and not job.driver_only):
             seconds = {max(placement.nodes): whole}  # the spare nodes are paid for too
@@ -98,22 +119,26 @@ class _Planner:
         return RunPlan(
             table=pd.DataFrame(map(self._row, self._points)),
             phases=pd.DataFrame(rows),
-            walltime_s=walltime.to_ask_for(longest, limit),
-            one_walltime=one_walltime,
+            walltime_s=walltime.to_ask_for(self._longest_job(), limit),
+            one_walltime=self._one_walltime,
             totals=_columns("seconds", whole)
             | _columns("node_hours", node_hours)
             | _columns("core_hours", core_hours),
-            refusals=refusals,
-            warnings=[*self._warnings(), *too_short],
+            refusals=[*refusals, *(each.text for each in found if each.is_certain)],
+            warnings=[each.text for each in found if not each.is_certain],
             notes=[*self._notes(), *advice.unchecked(experiment, knows_queue=bool(queue))],
             catalog=experiment.queries.workload.catalog,
         )
 
+    def _longest_job(self) -> Floats:
+        seconds = np.array(list(self._seconds.values()))
+        return np.asarray(seconds.sum(axis=0) if self._one_walltime else seconds.max(axis=0))
+
     def _timed(self, point: Point) -> TimedPoint:
         calibration = self._calibrations[point.variant]
-        at = SizedPoint.of(self._experiment, point, calibration.small)
+        at = SizedPoint.of(self._experiment, point)
         demands, cold = calibration.demands, self._experiment.options.cold
-        basis, source, predicted = Basis(calibration.small.sf), "", None
+        basis, source, predicted = Basis(calibration.sf), "", None
         if earlier := self._earlier.get(point.variant):
             basis, source = earlier.basis(demands, at)
             predicted = earlier.predicted(at)
@@ -178,22 +203,6 @@ class _Planner:
         if len(used) == 1:
             return next(iter(used))
         return ", ".join(f"{count} {name}" for name, count in used.items())
-
-    def _warnings(self) -> Iterator[str]:
-        experiment = self._experiment
-        for failure in dict.fromkeys(self._failures):
-            yield f"There are no estimates, since the calibration failed on {failure}"
-        for point in self._points:
-            at = point.at
-            place: dict[str, Any] = {"sf": at.sf, "nodes": at.point.nodes}
-            if len(self._calibrations) > 1:
-                place |= at.point.variant.as_dict()
-            asked = {"maps": at.point.maps, "reduces": at.point.reduces}
-            place |= {name: count for name, count in asked.items() if count}
-            name = words.place_name(place, experiment.queries.workload.catalog)
-            scratch = advice.scratch_shortfalls(experiment, at, self._scratch(point))
-            for shortfall in [*scratch, *at.memory_faults(point.calibration.demands)]:
-                yield f"At {name}: {shortfall}"
 
     def _notes(self) -> Iterator[str]:
         experiment, remaining = self._experiment, self._remaining

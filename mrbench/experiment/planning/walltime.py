@@ -21,8 +21,8 @@ def to_ask_for(seconds: Floats, limit: int | None) -> int | None:
     return min(rounded, limit or rounded)
 
 
-def _whole_minutes(seconds: float) -> int:
-    return 60 * math.ceil(seconds / 60)
+def in_whole_minutes(seconds: float) -> str:
+    return clock(60 * math.ceil(seconds / 60))
 
 
 def queue_of(experiment: Experiment) -> Queue | None:
@@ -56,7 +56,7 @@ def shortfalls(
     elif limit and seconds[SLOW] > limit:
         advice += f", which is the queue's limit and may still be too short, or {less}"
     what = "The run" if is_whole else "The longest node count"
-    likely, slow = (clock(_whole_minutes(seconds[end])) for end in (LIKELY, SLOW))
+    likely, slow = (in_whole_minutes(seconds[end]) for end in (LIKELY, SLOW))
     yield (
         f"{what} needs about {likely}, or up to {slow}, and {has}: {advice}. "
         "A run that is cut short keeps its results, and can be resumed"

@@ -58,15 +58,17 @@ class Recipe:
         }
 
     def require_space(self, other_bytes: float = 0) -> None:
-        folder = self.folder
-        needed = int((self.size + other_bytes) * _HEADROOM)
-        with writing_to(folder):
-            existing = next(path for path in [folder, *folder.absolute().parents] if path.exists())
+        folder = self.folder.absolute()
+        size = self.size + other_bytes
+        with writing_to(self.folder):
+            existing = next(path for path in [folder, *folder.parents] if path.exists())
             free = shutil.disk_usage(existing).free + sum(map(_size, folder.glob(f"{_DRAFT}*")))
-        if free < needed:
+        if free < size * _HEADROOM:
+            data = "all the missing data sets take" if other_bytes else "the data takes"
             raise UsageError(
-                f"the data needs about {readable(needed)} and {folder} has "
-                f"{readable(free)} free: choose a smaller --sf or another folder"
+                f"{data} about {readable(int(size))}, or {readable(int(size * _HEADROOM))} with "
+                f"{_HEADROOM - 1:.0%} headroom, and the file system of {existing} has "
+                f"{readable(free)} free: choose a smaller --sf, or a folder on another file system"
             )
 
     def make(self, progress: Progress, executor: Executor | None = None) -> Dataset:
