@@ -5,8 +5,8 @@ VARIABLES = (
     *("SLURM_TMPDIR", "SLURM_SCRATCH", "PBS_JOBFS", "LOCAL_SCRATCH", "LOCALSCRATCH", "LSCRATCH"),
     *("L_SCRATCH_JOB", "SNIC_TMP", "VSC_SCRATCH_NODE", "JOB_SCRATCH_DIR", "SCRATCHDIR", "TMPDIR"),
 )
-_LOCAL_DISKS = ("ext2", "ext3", "ext4", "xfs", "btrfs", "zfs", "f2fs")
-_IN_MEMORY = ("tmpfs", "ramfs", "rootfs", "devtmpfs")
+LOCAL_DISKS = ("ext2", "ext3", "ext4", "xfs", "btrfs", "zfs", "f2fs")
+IN_MEMORY = ("tmpfs", "ramfs", "rootfs", "devtmpfs")
 _LEAST_ON_DISK_KIB = 1 << 20
 _LEAST_ELSEWHERE_KIB = 1 << 10
 
@@ -17,7 +17,7 @@ def default_commands() -> list[str]:
     They run after a site's prologue, which may have set `-e`, `-u` or `pipefail`.
     """
     named = " ".join(f'"${{{name}-}}"' for name in VARIABLES)
-    local = " ".join(f"-t {each}" for each in _LOCAL_DISKS)
+    local = " ".join(f"-t {each}" for each in LOCAL_DISKS)
     return [
         "scratch_in() {",  # a folder, its least free KiB, and options for df
         '  [ -z "$scratch" ] && [ -d "$1" ] &&',
@@ -40,8 +40,8 @@ def default_commands() -> list[str]:
 
 def drawback(file_system: str) -> str | None:
     """Say what speaks against scratch on a file system of this type, if anything."""
-    if file_system in _LOCAL_DISKS:
+    if file_system in LOCAL_DISKS:
         return None
-    if file_system in _IN_MEMORY:
+    if file_system in IN_MEMORY:
         return "so shuffled data counts against the job's memory"
     return "which is not known as a local disk, so shuffled data may cross the network twice more"

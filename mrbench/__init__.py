@@ -20,6 +20,7 @@ _HOMES = {
     "select": "analysis.selection",
     "throughput": "analysis.throughput",
     "report": "display.report",
+    "hardware": "experiment.hardware.command",
     "open_cluster": "experiment.placement",
     "dry_run": "experiment.run",
     "run": "experiment.run",
@@ -47,6 +48,7 @@ if TYPE_CHECKING:
     from mrbench.analysis.throughput import throughput as throughput
     from mrbench.display.report import report as report
     from mrbench.experiment.following.status import status as status
+    from mrbench.experiment.hardware.command import hardware as hardware
     from mrbench.experiment.placement import open_cluster as open_cluster
     from mrbench.experiment.run import dry_run as dry_run
     from mrbench.experiment.run import run as run

@@ -11,3 +11,4 @@ MOST_REDUCERS = 1 << 16  # reducer numbers fit 16 bits, which NumPy sorts in lin
 #: Of a worker, in bytes.
 LEAST_MEMORY = 512 << 20  # the libraries alone take half of this
 ENOUGH_MEMORY = 10**9  # for each of its threads
+LEAST_HARDWARE_S = 10  # for a measurement of links, disks and cores

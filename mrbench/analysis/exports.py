@@ -14,11 +14,20 @@ from mrbench.analysis.words import SHARED_CORES
 from mrbench.errors import UsageError
 from mrbench.progress import Progress
 from mrbench.records import dimensions
-from mrbench.records.format import COMPONENTS, DETAILS
+from mrbench.records.format import COMPONENTS, DETAILS, HARDWARE
 from mrbench.records.results import Results
 
 _Table = Literal[
-    "medians", "queries", "stages", "tasks", "io", "transfers", "modifications", "baselines"
+    "medians",
+    "queries",
+    "stages",
+    "tasks",
+    "io",
+    "transfers",
+    "modifications",
+    "baselines",
+    "links",
+    "hosts",
 ]
 _Form = Literal["csv", "json", "extrap", "latex", "markdown"]
 _TABLES = get_args(_Table)
@@ -79,7 +88,7 @@ def _joined_tables(runs: Runs, table: _Table | None) -> pd.DataFrame:
     frames = [
         _table(run, table).assign(
             folder=str(run.folder),
-            workload_name=run.catalog.name,
+            workload_name=None if run.is_hardware else run.catalog.name,
             label=run.label,
             date=run.started,
         )
@@ -89,6 +98,8 @@ def _joined_tables(runs: Runs, table: _Table | None) -> pd.DataFrame:
 
 
 def _table(run: Results, name: _Table) -> pd.DataFrame:
+    if name not in HARDWARE:
+        run.require_run()
     if name in DETAILS:
         return pd.merge(getattr(run, name), run.executions[["execution", *dimensions.DIMENSIONS]])
     if name != "medians":

@@ -10,6 +10,7 @@ import pandas as pd
 
 from mrbench.analysis.same_data import require_same_data
 from mrbench.errors import UsageError
+from mrbench.queries.base import Catalog
 from mrbench.records import setup
 from mrbench.records.dimensions import DIMENSIONS, in_words, varied
 from mrbench.records.format import POINT
@@ -44,10 +45,13 @@ class Runs:
                     f"{first.folder} and {second.folder} are copies of one run, whose times would "
                     "count twice: leave one out"
                 )
-        #: That of the first run, which all share if they are `alike`.
-        self.catalog = self.results[0].catalog
         frames = (each.queries.assign(run=at) for at, each in enumerate(self.results))
         self.executions = pd.concat(frames, ignore_index=True)
+
+    @property
+    def catalog(self) -> Catalog:
+        """That of the first run, which all share if they are `alike`."""
+        return self.results[0].catalog
 
     @property
     def local_cores(self) -> int | None:

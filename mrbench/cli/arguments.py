@@ -10,6 +10,7 @@ from mrbench.errors import UsageError
 from mrbench.experiment.options.base import Option, Options
 from mrbench.experiment.options.commands import (
     DryRunOptions,
+    HardwareOptions,
     StreamsOptions,
     SubmitOptions,
     TuneOptions,
@@ -51,6 +52,7 @@ def parser() -> argparse.ArgumentParser:
         ("compare", "did it get slower, or break? exits 1 if so", _compare),
         ("export", "print results as CSV, JSON, LaTeX or Markdown, or for Extra-P", _export),
         ("site", "describe a batch cluster, and try it", _site),
+        ("hardware", "measure links, disks and cores, and name any that is slow", _hardware),
         ("generate", "write a data set", _generate),
         ("explain", "show a query's jobs or its reference SQL", _explain),
     ]:
@@ -198,8 +200,8 @@ def _export(command: argparse.ArgumentParser) -> None:
     add(
         "--table",
         metavar="NAME",
-        help="medians, queries, stages, tasks, io, transfers, modifications or baselines "
-        "(default: medians)",
+        help="medians, queries, stages, tasks, io, transfers, modifications, baselines, links or "
+        "hosts (default: medians)",
     )
 
 
@@ -236,6 +238,10 @@ def _site(command: argparse.ArgumentParser) -> None:
     add("--nodes", metavar="N", help="(default: 2 on Slurm, else 1)")
     add("--data", metavar="DIR", help="check that nodes can read these tables")
     add("--cache", metavar="DIR", help="check that nodes can write generated data here")
+
+
+def _hardware(command: argparse.ArgumentParser) -> None:
+    _add_options(command, HardwareOptions)
 
 
 def _generate(command: argparse.ArgumentParser) -> None:

@@ -182,13 +182,20 @@ def site(action: str, file: str, site: str | None, **options: Any) -> int:
         return 0
     nodes = NodeOptions(site=file, nodes=options["nodes"])
     findings = sites.check(nodes, DataOptions(data=options["data"], cache=options["cache"]))
-    for each in findings:
-        verdict = "ok" if each.passed else "FAILED"
-        print(f"{'SLOW' if each.is_warning else verdict:7}{each.text}")
+    print(*findings, sep="\n")
     if all(each.passed for each in findings):
         return 0
     print(f"mrbench: {file} is not ready for a run", file=sys.stderr)
     return 2
+
+
+def hardware(**options: Any) -> int:
+    from mrbench.display.hardware import show_hardware
+
+    results = mrbench.hardware(**options)
+    show_hardware(results, _terminal())
+    print(f"\nResults: {results.folder}")
+    return 0
 
 
 def generate(**options: Any) -> int:

@@ -5,7 +5,7 @@ import threading
 import uuid
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -131,6 +131,15 @@ class Engine(ABC):
         """Call a function in a slot of that one worker, or raise WorkerLost."""
 
     @abstractmethod
+    def call_each(
+        self, function: Callable[[T], U], arguments: Mapping[str, T], seconds: float
+    ) -> dict[str, U | Exception]:
+        """Call a function on these workers at once, each with its own argument, in no slot.
+
+        A worker that fails, or does not answer in so many seconds, has an exception for its result.
+        """
+
+    @abstractmethod
     def on_each_host(self, function: Callable[..., U], argument: object) -> list[U]:
         """Call a function on one worker of each host, and return the replies."""
 
@@ -148,7 +157,7 @@ class Engine(ABC):
         """
 
     @abstractmethod
-    def setup(self, dataset: Dataset) -> dict[str, Any]:
+    def setup(self, data_files: list[Path]) -> dict[str, Any]:
         """Return the `scheduler` and `host_setups` of a stored environment."""
 
     @abstractmethod

@@ -3,8 +3,9 @@
 import tempfile
 import threading
 import time
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import suppress
+from pathlib import Path
 from typing import Any, Self, TypeVar
 
 import pyarrow as pa
@@ -69,6 +70,15 @@ class InProcessEngine(Engine):
             raise WorkerLost
         return function(*arguments)
 
+    def call_each(
+        self, function: Callable[[T], U], arguments: Mapping[str, T], seconds: float
+    ) -> dict[str, U | Exception]:
+        """Call the function here, where nothing can cut it short."""
+        try:
+            return {worker: self.call(worker, function, each) for worker, each in arguments.items()}
+        except Exception as error:
+            return dict.fromkeys(arguments, error)
+
     def on_each_host(self, function: Callable[..., U], argument: object) -> list[U]:
         return [function(argument)]
 
@@ -84,13 +94,11 @@ class InProcessEngine(Engine):
     def measure_network(self, seconds: float, raw_tcp: bool) -> NetworkRates:
         return NetworkRates.of()
 
-    def setup(self, dataset: Dataset) -> dict[str, Any]:
+    def setup(self, data_files: list[Path]) -> dict[str, Any]:
         # A stored environment has a place for Dask's settings, none of which matter here.
         return {
             "scheduler": {"cpu": host_setup.cpu_model(), "dask": {}},
-            "host_setups": [
-                host_setup.of_worker(host_setup.first_files(dataset), self) | {"dask": {}}
-            ],
+            "host_setups": [host_setup.of_worker(data_files, self) | {"dask": {}}],
         }
 
 

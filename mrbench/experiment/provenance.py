@@ -14,6 +14,7 @@ from mrbench.engines import host_setup
 from mrbench.engines.base import Engine
 from mrbench.errors import UsageError
 from mrbench.experiment.datasets import CheckedData
+from mrbench.experiment.options.base import Options
 from mrbench.experiment.options.commands import RunOptions
 from mrbench.records import setup
 from mrbench.records.environment import Environment
@@ -36,20 +37,9 @@ def software() -> Environment:
 def environment(
     options: RunOptions, cluster: Cluster, engine: Engine, data: CheckedData
 ) -> Environment:
-    """Describe an execution's surroundings, asking the scheduler and one worker of each host."""
+    """Describe an execution's surroundings and its data."""
     dataset = data.dataset
-    recorded = options.as_json()
-    described = cluster.describe()
-    if "site" in described:
-        described["site"] = setup.without_secrets(described["site"])
-    of_engine = engine.setup(dataset)
-    return software() | {
-        "options": {name: recorded[name] for name in ("cold", "memory")},
-        "driver": {"host": socket.gethostname(), "platform": platform.platform()},
-        "cluster": described,
-        "scheduler": of_engine["scheduler"],
-        "host_setups": _distinct(of_engine["host_setups"], described.get("site", {})),
-        "workers": engine.workers,
+    return surroundings(options, cluster, engine, host_setup.first_files(dataset)) | {
         "data": {
             "folder": str(dataset.folder),
             "format": dataset.format,
@@ -57,6 +47,25 @@ def environment(
             "bytes": {table: dataset.size(table) for table in dataset.tables},
             "fingerprint": data.fingerprint,
         },
+    }
+
+
+def surroundings(
+    options: Options, cluster: Cluster, engine: Engine, data_files: list[Path]
+) -> Environment:
+    """Describe all but the data itself, asking the scheduler and one worker of each host."""
+    recorded = options.as_json()
+    described = cluster.describe()
+    if "site" in described:
+        described["site"] = setup.without_secrets(described["site"])
+    of_engine = engine.setup(data_files)
+    return software() | {
+        "options": {name: recorded.get(name) for name in ("cold", "memory")},
+        "driver": {"host": socket.gethostname(), "platform": platform.platform()},
+        "cluster": described,
+        "scheduler": of_engine["scheduler"],
+        "host_setups": _distinct(of_engine["host_setups"], described.get("site", {})),
+        "workers": engine.workers,
     }
 
 

@@ -95,6 +95,7 @@ class _Runner:
                 return
         for nodes in sorted(due, key=node_counts.index):
             with self._session(nodes) as session:
+                session.measure_hardware(self._store.folder)
                 checker = Checker(session, self._schedules, self._store)
                 self._prepare(session, checker)
                 for schedule in self._schedules:

@@ -1,6 +1,7 @@
 """An engine on one set of nodes, with the data that it is timed on."""
 
 from collections.abc import Hashable
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -14,6 +15,7 @@ from mrbench.experiment import provenance
 from mrbench.experiment.datasets import CheckedData
 from mrbench.experiment.floors import Floors
 from mrbench.experiment.grid import Input, Point, Trial
+from mrbench.experiment.hardware.measuring import store_short_form
 from mrbench.experiment.setting_up import Experiment
 from mrbench.records.environment import Environment
 from mrbench.records.format import POINT
@@ -81,6 +83,12 @@ class Session:
             budget = self.memory_budget(input)
             counts = budget.maps, budget.reduces
             self.history.default_counts.setdefault((input, self.cluster.nodes), counts)
+
+    def measure_hardware(self, folder: Path) -> None:
+        """Add the short form of `mrbench hardware` to a results folder."""
+        files = (file for each in self.data.values() for file in each.dataset.files)
+        sizes = {file.local_path: file.size for file in files}
+        store_short_form(self.engine, self.cluster.nodes, sizes, folder, self.experiment.progress)
 
     def memory_budget(self, input: Input) -> MemoryBudget:
         return self.engine.memory_budget(self.data[input].dataset)

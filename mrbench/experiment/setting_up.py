@@ -9,7 +9,7 @@ from mrbench.errors import UsageError
 from mrbench.experiment import grid, provenance
 from mrbench.experiment.datasets import Datasets
 from mrbench.experiment.grid import Point
-from mrbench.experiment.options.commands import RunOptions, TuneOptions
+from mrbench.experiment.options.commands import HardwareOptions, RunOptions, TuneOptions
 from mrbench.experiment.options.values import GivenSite
 from mrbench.experiment.oracle import Oracle
 from mrbench.experiment.placement import RESULTS, Placement, place
@@ -50,7 +50,7 @@ class Experiment:
         settings = _settings(options, queries)
         placement = submitted_to or place(options, progress, obstacles)
         cache = options.cache_folder(placement.cache, obstacles)
-        _require_separate_folders(options, cache)
+        require_separate_folders(options, cache)
         if options.out:
             require_usable(options.out, settings)
             provenance.require_same_software(options.out)
@@ -72,9 +72,7 @@ class Experiment:
         """Return the command that repeats the run from any folder, unless only Python can."""
         options = self.options
         site = options.site if isinstance(options.site, GivenSite) else None
-        if options.client or options.cluster or (site and not isinstance(site.source, Path)):
-            return None
-        if not all(plan.file for plan in options.plans):
+        if not (options.has_command_line and all(plan.file for plan in options.plans)):
             return None
         # `run` would move the driver from its job to the login node, which is another set-up.
         submit = ["submit"] if site and submitted_at() else []
@@ -93,7 +91,8 @@ def _settings(options: RunOptions, queries: QuerySet) -> dict[str, Any]:
     return settings
 
 
-def _require_separate_folders(options: RunOptions, cache: Path) -> None:
+def require_separate_folders(options: RunOptions | HardwareOptions, cache: Path) -> None:
+    """Refuse to write into --data, or to keep the cache among the results."""
     written = {"out": options.out or RESULTS, "cache": cache, "scratch": options.scratch}
     for name, folder in written.items():
         if _is_inside(folder, options.data):

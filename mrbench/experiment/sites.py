@@ -5,16 +5,20 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from mrbench import signals
+from mrbench.analysis.hardware import faults, summary
 from mrbench.cluster import launcher_check
 from mrbench.cluster.job_limits import require_job_for_each
 from mrbench.cluster.requests import driver_request, request_for
 from mrbench.cluster.schedulers import SCHEDULERS, Request
 from mrbench.cluster.site import Site
+from mrbench.engines.base import Engine
 from mrbench.engines.dask.cluster import probes
 from mrbench.engines.dask.cluster.base import address_of, hosts_of
 from mrbench.engines.dask.cluster.batch import worker_commands
 from mrbench.engines.dask.cluster.probes import Finding
 from mrbench.errors import SiteError, UsageError
+from mrbench.experiment.hardware.forms import SHORT
+from mrbench.experiment.hardware.measuring import measure
 from mrbench.experiment.options.groups import DataOptions, NodeOptions
 from mrbench.experiment.placement import RESULTS, through_queue
 from mrbench.progress import Progress
@@ -62,19 +66,32 @@ def _findings(site: Site, nodes: int, data: DataOptions, tries_launcher: bool) -
             yield Finding(True, f"{' '.join(site.python)} starts on {hosts}, with our versions")
             yield Finding(True, f"Workers reach the scheduler at {address_of(client)}")
             yield from probes.network(client)
-            yield probes.peers(client)
+            peers = probes.peers(client)
+            yield peers
             if data.data:
                 yield probes.data(client, sizes, data.data.absolute())
             else:
                 yield probes.cache(client, data.cache_folder(site.cache))
             yield probes.scratch(client)
             yield from probes.scratch_drawbacks(client)
+            if peers.passed:
+                engine = placement.engine_on(cluster, Progress(quiet=True))
+                yield from _hardware_findings(engine, nodes, sizes)
         if tries_launcher and placement.request:
             yield from _launcher_findings(site, placement.request, folder)
     except SiteError as error:
         yield Finding(False, "\n".join([str(error), *getattr(error, "__notes__", [])]))
     else:
         shutil.rmtree(folder)
+
+
+def _hardware_findings(engine: Engine, nodes: int, sizes: dict[Path, int]) -> Iterator[Finding]:
+    """Measure the short form, and fail for whatever it accuses."""
+    measurement, gaps = measure(engine, nodes, sizes, SHORT, Progress(quiet=True))
+    frames = measurement.frames()
+    yield from (Finding(True, text) for text in summary(*frames))
+    yield from (Finding(True, gap, is_note=True) for gap in gaps)
+    yield from (Finding(False, str(fault)) for fault in faults(*frames))
 
 
 def _launcher_findings(site: Site, request: Request, folder: Path) -> Iterator[Finding]:

@@ -110,8 +110,9 @@ def record_path(folder: Path, part: str, number: int, suffix: str = ".parquet") 
 
 def verb_of(settings: dict[str, Any]) -> str:
     """Name the command that has these settings, by the option that it alone takes."""
-    if "streams" in settings:
-        return "streams"
+    for verb in ("streams", "hardware"):
+        if verb in settings:
+            return verb
     return "tune" if "budget" in settings else "run"
 
 

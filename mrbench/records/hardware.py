@@ -51,17 +51,24 @@ class HardwareMeasurement:
     links: pd.DataFrame
     hosts: pd.DataFrame
 
+    def table(self, part: str, number: int = 1) -> pa.Table:
+        """Return `links` or `hosts` as it is stored, with every column."""
+        frame = self.links if part == "links" else self.hosts
+        rows = frame.assign(measurement=number, nodes=self.nodes, started=self.started)
+        values = rows.astype(object).where(rows.notna(), None)
+        return pa.Table.from_pylist(values.to_dict("records"), SCHEMAS[part])
+
+    def frames(self) -> tuple[pd.DataFrame, pd.DataFrame]:
+        """Return `links` and `hosts` as they would be read back."""
+        return self.table("links").to_pandas(), self.table("hosts").to_pandas()
+
 
 def write_measurement(folder: Path, measurement: HardwareMeasurement) -> None:
     """Add a measurement to a results folder."""
     number = 1 + max(_numbers(folder), default=0)
-    for part, frame in (("links", measurement.links), ("hosts", measurement.hosts)):
-        rows = frame.assign(
-            measurement=number, nodes=measurement.nodes, started=measurement.started
-        )
-        table = pa.Table.from_pylist(rows.to_dict("records"), SCHEMAS[part])
+    for part in ("links", "hosts"):
         with atomically(record_path(folder, part, number)) as draft:
-            pq.write_table(table, draft, compression="zstd")
+            pq.write_table(measurement.table(part, number), draft, compression="zstd")
 
 
 def read_measurements(folder: Path, part: str) -> pd.DataFrame:

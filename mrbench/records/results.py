@@ -57,6 +57,8 @@ class Results(shown.Shown):
         #: The titles of the user's own plans, by their numbers in `query`.
         self.titles = {int(number): plan["title"] for number, plan in plans.items()}
         self.has_streams = verb_of(self.settings) == "streams"
+        #: Whether the folder is from `mrbench hardware`, and so has only `links` and `hosts`.
+        self.is_hardware = verb_of(self.settings) == "hardware"
         self._round_size: int | None = manifest.get("round_size")
         # Before the rows, so that a run which ends meanwhile is not called finished without them.
         self._driver = DriverRecord.read(folder)
@@ -76,15 +78,20 @@ class Results(shown.Shown):
     @property
     def catalog(self) -> Catalog:
         """The built-in queries of the run's workload."""
+        self.require_run()
         return queries.catalogs()[self.settings["workload_name"]]
 
     def __repr__(self) -> str:
         state = "" if self.completion.finished else ", unfinished"
+        if self.is_hardware:
+            return f"<mrbench results: hardware of {len(self.hosts)} hosts in {self.folder}{state}>"
         return f"<mrbench results: {len(self.queries)} executions in {self.folder}{state}>"
 
     @cached_property
     def completion(self) -> Completion:
         """How many executions are `done` of the `total`, and whether the run is `finished`."""
+        if self.is_hardware:
+            return Completion(int(not self.hosts.empty), 1, finished=not self.hosts.empty)
         if self.has_streams:
             repeat = self.settings["repeat"]
             return completion.of_streams(repeat, self._round_size, self.whole_rounds())
@@ -126,7 +133,10 @@ class Results(shown.Shown):
     def environments(self) -> dict[int, dict[str, Any]]:
         """Versions, hosts and data, by the number in `queries.environment`."""
         found = {}
-        for number in sorted(set(self.executions["environment"])):
+        numbers = set(self.executions["environment"])
+        if self.is_hardware and self.completion.finished:  # any others are of failed attempts
+            numbers = {max(int(path.stem) for path in self.folder.glob("environments/[0-9]*.json"))}
+        for number in sorted(numbers):
             path = record_path(self.folder, "environments", number, ".json")
             with reading(path):
                 stored = json.loads(path.read_bytes())
@@ -183,8 +193,8 @@ class Results(shown.Shown):
 
     @property
     def started(self) -> pd.Timestamp:
-        """When the first execution began."""
-        first: pd.Timestamp = self.executions["started"].min()
+        """When the first execution began, or else the measurement of hardware."""
+        first: pd.Timestamp = (self.hosts if self.is_hardware else self.executions)["started"].min()
         return first
 
     def variants(self) -> list["Results"]:
@@ -216,7 +226,16 @@ class Results(shown.Shown):
         part.baselines = self.baselines.merge(rows[OF_DATA].drop_duplicates())
         return part
 
+    def require_run(self) -> None:
+        """Refuse a folder that has only a measurement of hardware."""
+        if self.is_hardware:
+            raise UsageError(
+                f"{self.folder} is from `mrbench hardware`, and has no queries: see `mrbench "
+                "report`, or `mrbench export --table links` or `hosts`"
+            )
+
     def _require_plain(self) -> None:
+        self.require_run()
         if self.has_streams:
             raise UsageError(
                 f"{self.folder} is a streams run, whose times alone and together must not be "

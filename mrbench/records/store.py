@@ -89,7 +89,7 @@ class Store:
         """Store an execution. Its row in `queries` goes last: until then, it does not exist."""
         self._lock.require_held()
         number = last_number(self.folder, "queries") + 1
-        environment = self._store_environment(execution.environment)
+        environment = self.add_environment(execution.environment)
         row = execution.row | {"execution": number, "environment": environment}
         if carried := self._carried():
             row["held_s"] += carried
@@ -166,7 +166,7 @@ class Store:
         self._lock.require_held()
         write_file(path, part, rows, last)
 
-    def _store_environment(self, environment: dict[str, Any]) -> int:
+    def add_environment(self, environment: dict[str, Any]) -> int:
         """Store the environment, unless this store has already, and return its number."""
         text = json.dumps(environment)
         if text not in self._environments:
@@ -215,18 +215,21 @@ def require_usable(folder: Path, settings: dict[str, Any]) -> None:
         if not (folder / MANIFEST).exists():
             raise UsageError(f"{folder} holds other files: choose a new or empty folder for --out")
     manifest = read_manifest(folder)
+    stored = manifest["settings"]
+    verbs = {verb_of(stored), verb_of(settings)}
+    if len(verbs) > 1 and ("hardware" in verbs or has_begun(folder)):
+        raise UsageError(
+            f"{folder} holds the results of `mrbench {verb_of(stored)}`: "
+            f"choose another --out for `mrbench {verb_of(settings)}`"
+        )
+    if "hardware" in verbs and record_files(folder / "hosts"):
+        raise UsageError(f"{folder} holds a measurement already: choose another --out")
     if not has_begun(folder):
         return
     if manifest["format_version"] != FORMAT_VERSION:
         raise UsageError(
             f"{folder} was stored by an earlier mrbench, whose times must not be mixed with this "
             "one's: resume it with that version, or choose another --out"
-        )
-    stored = manifest["settings"]
-    if verb_of(stored) != verb_of(settings):
-        raise UsageError(
-            f"{folder} holds the results of `mrbench {verb_of(stored)}`: "
-            f"choose another --out for `mrbench {verb_of(settings)}`"
         )
     if stored.get("plans") != settings.get("plans"):
         raise UsageError(

@@ -92,6 +92,9 @@ def test_a_sweep_through_the_queue(slurm):
     done = slurm.mrbench("run", site, *options)
     assert_scaled(loaded(slurm), workers_per_node=2)
     assert_held_as_slurm_says(slurm)
+    hosts = loaded(slurm).hosts
+    assert hosts.groupby("measurement")["nodes"].agg(list).tolist() == [[2] * 2, [4] * 4]
+    assert hosts["read_bytes_per_s"].isna().all()  # of so little data
     assert "Generating SF 0.02 tbl on the workers" in done.stderr
     assert (slurm.folder / "shared/sf0.02-tbl/lineitem.tbl").exists()
     assert "8 threads on 4 hosts" in done.stdout
@@ -217,7 +220,9 @@ def test_init_then_check(slurm):
         "walltime": "01:00:00",
     }
     report = slurm.mrbench("site", "check").stdout
-    assert [line.split()[0] for line in report.splitlines()] == ["ok"] * 6
+    assert [line.split()[0] for line in report.splitlines()] == ["ok"] * 10 + ["note"]
+    assert "A link carries" in report
+    assert "A host writes scratch at" in report
     assert "across 2 nodes" in report
     assert list((slurm.folder / "results").iterdir()) == []
 

@@ -313,7 +313,7 @@ def test_the_workers_and_their_hosts_are_described_for_the_results(each, small):
     each.warm_up(QUERIES[6].plan(), small)
     assert each.workers is workers
     assert each.memory_budget(small).maps == each.slots
-    setup = each.setup(small)
+    setup = each.setup([file.local_path for file in small.files])
     assert setup["scheduler"].keys() == {"cpu", "dask"}
     (host,) = setup["host_setups"]
     assert host.keys() == {"source", "scratch", "scratch_mount", "data_mount", "variables", "dask"}

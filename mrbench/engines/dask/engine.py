@@ -2,7 +2,7 @@
 
 import time
 from collections import defaultdict, deque
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Mapping, Sequence
 from contextlib import closing, suppress
 from functools import partial
 from pathlib import Path
@@ -16,6 +16,7 @@ from mrbench.engines import host_setup
 from mrbench.engines.base import MOST_LOSSES, UNSTEADY, Engine, Host, Limits, WorkerLost
 from mrbench.engines.dask.cluster.base import DaskCluster
 from mrbench.engines.dask.execute import NO_LARGE_GRAPH_WARNING, DaskExecutionGroup, WorkerWatch
+from mrbench.engines.dask.private.calls import call_each
 from mrbench.engines.dask.private.cluster_network import ip_for_peers
 from mrbench.engines.dask.private.cluster_workers import in_thread, thread_count
 from mrbench.engines.dask.private.config import changed_settings
@@ -151,6 +152,11 @@ class DaskEngine(Engine):
             future.cancel()
         raise WorkerLost
 
+    def call_each(
+        self, function: Callable[[T], U], arguments: Mapping[str, T], seconds: float
+    ) -> dict[str, U | Exception]:
+        return call_each(self.client, function, arguments, seconds)
+
     def on_each_host(self, function: Callable[..., U], argument: object) -> list[U]:
         chosen = {each["host"]: address for address, each in self.workers.items()}
         replies = self.client.run(
@@ -180,10 +186,10 @@ class DaskEngine(Engine):
             workers[self.workers[address]["host"]].append(address)
         return measure_network(workers, partial(run_streams, self.client), seconds, raw_tcp)
 
-    def setup(self, dataset: Dataset) -> dict[str, Any]:
+    def setup(self, data_files: list[Path]) -> dict[str, Any]:
         return {
             "scheduler": self.client.run_on_scheduler(_scheduler_setup),
-            "host_setups": self.on_each_host(_worker_setup, host_setup.first_files(dataset)),
+            "host_setups": self.on_each_host(_worker_setup, data_files),
         }
 
 

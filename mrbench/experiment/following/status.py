@@ -172,6 +172,8 @@ def _notes(
     state: State, reason: str | None, results: Results, driver: DriverRecord, queue: RunJobs
 ) -> list[str]:
     notes = []
+    if results.is_hardware:
+        notes.append("This is a measurement of hardware, which counts as one execution.")
     if queue.unanswered and state != "finished":
         notes.append(f"{queue.unanswered[0].scheduler} does not answer here about the run's jobs.")
     if state == "stopped" and queue.in_phases(*_IN_THE_QUEUE).keys() - {queue.own}:

@@ -6,7 +6,7 @@ from typing import ClassVar
 from mrbench.errors import UsageError
 from mrbench.experiment.options import groups, values
 from mrbench.experiment.options.base import Option, Options
-from mrbench.limits import MOST_STREAMS
+from mrbench.limits import LEAST_HARDWARE_S, MOST_STREAMS
 from mrbench.records.dimensions import DIMENSIONS
 
 
@@ -111,6 +111,37 @@ class SubmitOptions(EstimateOptions, ConcurrencyOptions, RunOptions):
     dry_run: groups.Flag = groups.flag(
         "submit nothing: print the job script, and a plan on stderr", recorded=False
     )
+
+
+@dataclass(kw_only=True)
+class HardwareOptions(groups.OutputOptions, groups.PlacementOptions, groups.DataOptions):
+    heading = "measuring"
+    unsupported = ("sf", "format")
+
+    budget: Option[float | str, float] = Option(
+        values.duration,
+        default=120,
+        metavar="TIME",
+        help="the most that it takes once the nodes are up (default: 2m)",
+        must_be=groups.DURATION,
+    )
+    data: groups.Folder = groups.folder(
+        "measure reading on these files; nothing is written there (default: in the cache)"
+    )
+    cache: groups.Folder = groups.folder(
+        "without --data, where each node writes a file to read back (default: as for `run`)"
+    )
+    out: groups.Folder = groups.folder("where results go (default: a new folder in results/)")
+
+    def __post_init__(self) -> None:
+        for name in self.unsupported:
+            if self.is_given(name):
+                raise UsageError(f"hardware does not take --{name}")
+        super().__post_init__()
+        if len(self.nodes or []) > 1:
+            raise UsageError("hardware takes one --nodes")
+        if self.budget < LEAST_HARDWARE_S:
+            raise UsageError(f"--budget must be at least {LEAST_HARDWARE_S}s")
 
 
 @dataclass(kw_only=True)

@@ -245,6 +245,12 @@ class PlacementOptions(NodeOptions):
                 "a cluster that is already up has its own threads, memory, scratch and nodes"
             )
 
+    @property
+    def has_command_line(self) -> bool:
+        """Whether a command can name these nodes, and not only Python."""
+        is_mapping = isinstance(self.site, GivenSite) and not isinstance(self.site.source, Path)
+        return not (self.client or self.cluster or is_mapping)
+
 
 @dataclass(kw_only=True)
 class TaskOptions(Options):

@@ -9,6 +9,7 @@ import numpy as np
 from mrbench.analysis.model import Floats
 from mrbench.experiment import floors, oracle
 from mrbench.experiment.grid import Input
+from mrbench.experiment.hardware.forms import SHORT
 from mrbench.experiment.planning import times
 from mrbench.experiment.planning.calibration import Calibration
 from mrbench.experiment.planning.needs import SizedPoint
@@ -17,6 +18,7 @@ from mrbench.experiment.setting_up import Experiment
 
 _LOCAL_START_S = np.array([3, 6, 20])
 _JOB_START_S = np.array([15, 60, 180])  # Python is slow to load from a parallel file system
+_HARDWARE_S = np.array([2, 5, SHORT.seconds])
 _WARM_UP_S = 1  # beside a floor
 _STORING_S = 0.15  # and checking, for each execution
 _STORING_S_PER_TASK = 15e-6
@@ -29,6 +31,7 @@ PHASES = [
     "Starting workers",
     "Generating data",
     "Checking your data",
+    "Measuring hardware",
     "Reference answers",
     "Warm-up",
     TIMED,
@@ -120,6 +123,8 @@ class Timeline:
         if points and self._experiment.placement.starts_workers:
             is_remote = self._experiment.placement.remote
             seconds["Starting workers"] += _JOB_START_S if is_remote else _LOCAL_START_S
+        if points and points[0].at.workers.hosts > 1:
+            seconds["Measuring hardware"] += _HARDWARE_S
         parts = map(self._of_input, {each.at.point.input: each for each in points}.values())
         for part in [*parts, *map(self.of_point, points)]:
             for phase, more in part.items():

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+import socket
 import tempfile
 from dataclasses import dataclass
 from pathlib import Path
@@ -9,6 +10,7 @@ from pathlib import Path
 from distributed import Client, Worker
 from rich.filesize import decimal as readable
 
+from mrbench.cluster.networks import partners
 from mrbench.cluster.scratch import drawback
 from mrbench.engines.dask.cluster.base import hosts_of
 from mrbench.engines.dask.cluster.network import use_fastest
@@ -25,6 +27,12 @@ class Finding:
     text: str
     #: Whether a run would work, but be slower than the nodes allow.
     is_warning: bool = False
+    #: Whether it only says what was not tried.
+    is_note: bool = False
+
+    def __str__(self) -> str:
+        verdict = "note" if self.is_note else "ok" if self.passed else "FAILED"
+        return f"{'SLOW' if self.is_warning else verdict:7}{self.text}"
 
 
 def network(client: Client) -> list[Finding]:
@@ -37,10 +45,10 @@ def network(client: Client) -> list[Finding]:
 
 
 def peers(client: Client) -> Finding:
-    """Try whether each worker can call one worker on every host."""
+    """Try whether each worker can call a worker on every host, or on an even sample of many."""
     hosts = hosts_of(client)
     targets = {host: address for address, host in hosts.items()}
-    for address, missed in client.run(cluster_workers.unreachable, list(targets.values())).items():
+    for address, missed in client.run(_unreachable_partners, targets).items():
         if missed:
             target = missed[0]
             text = f"{hosts[address]} cannot reach the worker on {hosts[target]} at {target}"
@@ -48,6 +56,12 @@ def peers(client: Client) -> Finding:
     if len(targets) == 1:
         return Finding(True, "Workers reach each other on one node; --nodes 2 tries the network")
     return Finding(True, f"Workers reach each other across {len(targets)} nodes")
+
+
+async def _unreachable_partners(targets: dict[str, str], dask_worker: Worker) -> list[str]:
+    own = socket.gethostname()
+    called = [targets[host] for host in (own, *partners(own, targets))]
+    return await cluster_workers.unreachable(called, dask_worker)
 
 
 def data(client: Client, sizes: dict[Path, int], folder: Path) -> Finding:
