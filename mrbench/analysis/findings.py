@@ -1,14 +1,15 @@
 """What limits a cluster at one point of a run, in plain sentences."""
 
 import math
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 
 import pandas as pd
 from rich.filesize import decimal as readable
 
 from mrbench.analysis import culprits
-from mrbench.analysis.words import SPLIT_LIMITS, counted, label, stage_name
+from mrbench.analysis.rates import NO_RATES, Rates, network_advice, sentence
+from mrbench.analysis.words import SPLIT_LIMITS, counted, label, per_second, stage_name
 from mrbench.queries.base import Catalog
 
 #: The share of the wall time that a fault must cost, or a second bound take, to be named.
@@ -46,13 +47,15 @@ def find(
     tasks: pd.DataFrame,
     catalog: Catalog,
     local_cores: int | None = None,
+    rates: Rates = NO_RATES,
+    formats: Sequence[str] = (),
 ) -> list[Finding]:
     """Return one point's findings, the costliest first.
 
     The frames hold each query's one or two median executions. `local_cores` are the machine's,
-    if the nodes were worker processes on it.
+    if the nodes were worker processes on it. `formats` are those that the run measures anyway.
     """
-    point = _Point(executions, stages, tasks, catalog, local_cores)
+    point = _Point(executions, stages, tasks, catalog, local_cores, rates, formats)
     hosts = _costly(point.slow_hosts())
     skews = _costly(point.skewed_reducers())
     # A skewed reducer's share is of its own query, so it explains the stragglers of that alone.
@@ -94,6 +97,8 @@ class _Point:
         tasks: pd.DataFrame,
         catalog: Catalog,
         local_cores: int | None,
+        rates: Rates,
+        formats: Sequence[str],
     ) -> None:
         weights = 1 / executions.set_index("execution").groupby("query")["query"].transform("size")
         self.executions = _weighted(executions, weights)
@@ -104,6 +109,8 @@ class _Point:
         self.slots = int(self.first["slots"])
         self.wall = float(self.total["seconds"])
         self.generated = catalog.has_scale_factor
+        self.rates = rates
+        self.formats = {self.first["format"], *formats}
         # Phrases for advice that this user can follow.
         self.more_cores = _more_cores(self.first, local_cores)
         self.more_data = "a larger --sf" if self.generated else "more data"
@@ -136,20 +143,24 @@ class _Point:
     def _computing(self, cost: str) -> tuple[str, str]:
         most = max(_PROCESSING, key=lambda name: float(self.total[name]))
         advice = f"Try {self.more_cores}"
-        if most == "parse_s" and self.first["format"] != "parquet":
+        if most == "parse_s" and "parquet" not in self.formats:
             advice += f"; or {self.parquet}, which is quicker to parse"
         share = self.total[most] / self.wall
         return f"processing takes {cost}, and {_PROCESSING[most]} alone {share:.0%}", advice
 
     def _reading(self, cost: str) -> tuple[str, str]:
-        scans = self.stages[self.stages["read_s"] > 0]
-        rate = readable(int(scans["bytes_in"].sum() / (self.total["read_s"] * self.slots)))
+        rate = self.rates.reading
+        read = self.stages["bytes_in"][self.stages["read_s"] > 0].sum()
+        of_slot = per_second(read / (self.total["read_s"] * self.slots))
+        reached = f", and {rate}" if rate else f", at {of_slot} for each slot"
         advice = "Try a faster file system for --data"
-        if self.generated:
+        if rate and rate.is_above and rate.may_be_cached:
+            advice = f"Copying from memory is work for the cores: try {self.more_cores}"
+        elif self.generated:
             advice += " or --cache"
-        if self.first["format"] != "parquet":
+        if "parquet" not in self.formats:
             advice += f", or {self.parquet}, which reads less"
-        return f"reading files takes {cost}, at {rate}/s for each slot", advice
+        return f"reading files takes {cost}{reached}", advice
 
     def _shuffle(self, cost: str) -> tuple[str, str]:
         moved = readable(self._bytes("shuffled"))
@@ -160,12 +171,17 @@ class _Point:
 
     def _network(self, cost: str) -> tuple[str, str]:
         crossed = self._bytes("crossed")
-        rate = readable(int(crossed / self.first["hosts"] / self.wall))
+        sides = int(self.stages["bytes_crossed"][self.stages["kind"] == "map"].sum())
         observation = (
-            f"waiting for shuffle data takes {cost}, while {readable(crossed)} crosses between "
-            f"hosts, {rate}/s from each on average"
+            f"waiting for data takes {cost}, and {readable(crossed)} crosses between hosts"
         )
-        return observation, "Try a faster `interface`: `mrbench site check` says if there is one"
+        rate = self.rates.shuffle
+        if sides > crossed / 2:  # so the shuffle's rate says little about the wait
+            observation += f", {readable(sides)} of it as side inputs"
+            rate = None
+        if rate:
+            observation += f". While data was on its way, {rate}"
+        return observation, network_advice(rate, self.more_data)
 
     def _contention(self, cost: str) -> tuple[str, str]:
         return f"their tasks take {cost}", f"Try fewer --streams, or {self.more_cores}"
@@ -192,6 +208,8 @@ class _Point:
         else:
             observation += ". Memory did not run short."
             advice = "Try --scratch on a faster local disk."
+        if self.rates.writing:
+            observation += f" {sentence(self.rates.writing)}"
         return Finding("spill", seconds / self.wall, observation, advice)
 
     def unexplained(self) -> Finding:
@@ -207,7 +225,9 @@ class _Point:
         if too_few:
             advice = f"Try {' '.join(f'--{name} {self.slots}' for name in too_few)}."
         elif (self.executions["map_tasks"] < self.slots).any():
-            remedy = "a larger --sf, or --format tbl" if self.generated else "more, smaller files"
+            remedy = "a larger --sf" if self.generated else "more, smaller files"
+            if self.generated and "tbl" not in self.formats:
+                remedy += ", or --format tbl"
             advice = f"{SPLIT_LIMITS}: try {remedy}."
         elif _is_scan(worst):
             maps = 2 * self.first["maps"]

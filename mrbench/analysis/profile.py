@@ -7,8 +7,10 @@ from functools import cached_property
 import pandas as pd
 
 from mrbench.analysis import trace
+from mrbench.analysis.ceilings import step_rates, with_rates
 from mrbench.analysis.findings import Finding, find
 from mrbench.analysis.hardware.costs import with_culprits
+from mrbench.analysis.rates import Rates
 from mrbench.analysis.runs import Runs
 from mrbench.analysis.statistics import fully_timed, median_executions, medians
 from mrbench.analysis.throughput import measured_stream
@@ -41,7 +43,17 @@ class Profile(Shown):
 
     @cached_property
     def stages(self) -> pd.DataFrame:
-        return self.results.details("stages", self.executions["execution"])
+        return with_rates(self.results.details("stages", self.executions["execution"]), self.rates)
+
+    @cached_property
+    def rates(self) -> pd.DataFrame:
+        """A row for each step's reading, shuffle and writing on several hosts, with its ceiling."""
+        return step_rates(self.results, self.executions)
+
+    def rates_of(self, executions: pd.DataFrame) -> Rates:
+        """Pool the rates of these executions, which are of one point."""
+        own = self.rates[self.rates["execution"].isin(executions["execution"])]
+        return Rates.of(own, cold=bool(executions["cold"].all()))
 
     @cached_property
     def tasks(self) -> pd.DataFrame:
@@ -52,11 +64,12 @@ class Profile(Shown):
         """What limits the cluster, by the name of the point."""
         local_cores = Runs(self.results).local_cores
         catalog = self.results.catalog
+        formats = str(self.results.settings.get("format")).split(",")
         found = {}
         for _, rows in median_executions(self._timed).groupby(list(POINT)):
             stages = self.results.details("stages", rows["execution"])
             tasks = self.results.details("tasks", rows["execution"])
-            general = find(rows, stages, tasks, catalog, local_cores)
+            general = find(rows, stages, tasks, catalog, local_cores, self.rates_of(rows), formats)
             name = point_name(rows, catalog)
             found[name] = with_culprits(general, self.results, rows, stages, tasks)
         return found

@@ -17,6 +17,7 @@ from mrbench.analysis.words import (
 )
 from mrbench.analysis.workload import query_titles
 from mrbench.display.output import Output, byte_size, new_table, number, query_name, shares
+from mrbench.display.rates import show_overall_rates, show_step_rates
 from mrbench.records.format import COMPONENTS, POINT
 
 _MOST_ROWS = 32  # of the timeline
@@ -34,6 +35,7 @@ def show_profile(profile: Profile, out: Output, in_detail: bool) -> None:
         out.table(_activities(point.split))
         if in_detail:
             _execution(point, out)
+        show_overall_rates(point, out)
         show_findings(point, out)
 
 
@@ -84,6 +86,7 @@ def _execution(point: Profile, out: Output) -> None:
     out.table(stages_table(stages))
     if retried := stages["retried"].sum():
         out.line(f"Retried, and counted once: {counted(retried, 'task')}.")
+    show_step_rates(point, row["execution"], out)
 
     out.heading("Critical path")
     on_path = point.tasks.dropna(subset="critical_s")

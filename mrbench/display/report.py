@@ -22,6 +22,7 @@ from mrbench.display.html import Html
 from mrbench.display.output import query_name
 from mrbench.display.peers import show_baselines
 from mrbench.display.profile import stages_table
+from mrbench.display.rates import show_overall_rates, show_step_rates
 from mrbench.display.run import show_points
 from mrbench.files import atomically, expanded
 from mrbench.progress import Progress
@@ -133,6 +134,7 @@ class _Page:
         if self._add_figures("Predictions", figures.model):
             experiments.show_prediction(figures.prediction[1], out)
         self._add_figures("Where the time goes", figures.split_by_query, figures.split_by_nodes)
+        show_overall_rates(figures.profile, out)
         self._queries(figures, query)
         self._add_figures("Hosts", figures.hosts)
         self._add_figures("Task counts", figures.task_counts)
@@ -158,6 +160,7 @@ class _Page:
                 makers = (partial(draw, query) for draw in drawers)
                 self._add_figures(None, *makers, save=query == chosen)
                 out.table(stages_table(stages[stages["execution"] == execution]))
+                show_step_rates(figures.profile, execution, out)
 
     def _add_figures(
         self, title: str | None, *makers: Callable[[], Figure], save: bool = True

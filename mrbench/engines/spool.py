@@ -7,8 +7,8 @@ import shutil
 import socket
 import threading
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import IO, NamedTuple
@@ -19,6 +19,9 @@ from mrbench.engines.parcels import Parcel, ParcelBuffer, alike
 from mrbench.engines.routing import Routed
 from mrbench.engines.widths import parsed_schema, wide_schema, widened
 from mrbench.errors import OutOfSpace
+
+#: Entered for each write, with its bytes.
+WriteTimer = Callable[[int], AbstractContextManager[object]]
 
 # Reading a smaller block costs more than merging its rows with those of others.
 _SMALL_BLOCK_ROWS = 4_096
@@ -63,18 +66,17 @@ class Spool:
             self.total_size += parcel.size
         return self._buffer.add(parcels)
 
-    def store(self, parcels: list[Parcel]) -> int:
-        """Append the parcels' blocks to the file, and return the bytes written."""
+    def store(self, parcels: list[Parcel], writing: WriteTimer = nullcontext) -> None:
+        """Append the parcels' blocks to the file."""
         if self._folder is None:
             self._hold(parcels)
-            return 0
-        written = 0
+            return
         with _writing(self._folder / "blocks", "ab") as file:
             for share, schema, block in self._blocks(parcels):
                 data = block.serialize()
                 share.stored.append(_Stored(schema, file.tell(), len(data)))
-                written += file.write(data)
-        return written
+                with writing(len(data)):
+                    file.write(data)
 
     def size(self, inputs: Sequence[int], reducer: int) -> tuple[int, int]:
         """Return a reducer's rows, and the bytes that they will take."""

@@ -7,7 +7,8 @@ from __future__ import annotations
 
 import asyncio
 import time
-from collections.abc import Callable, Generator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, NoReturn, cast
@@ -238,11 +239,16 @@ class Run(_core.ShuffleRun[Any, Any]):
     def _store(self, parcels: list[Parcel]) -> None:
         start = self._now()
         try:
-            written = self.spool.store(parcels)
-            self._log("write", written, start, self._now())
+            self.spool.store(parcels, self._writing)
         except OutOfSpace as error:
             self._failed_write = str(error)
         self._add_span("spill", start, self._now())
+
+    @contextmanager
+    def _writing(self, size: int) -> Iterator[None]:
+        start = self._now()
+        yield
+        self._log("write", size, start, self._now())
 
     async def close(self) -> None:
         await super().close()
