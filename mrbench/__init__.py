@@ -13,6 +13,7 @@ shown.views = partial(import_module, f"{__name__}.display.views")
 _HOMES = {
     "compare": "analysis.comparison",
     "export": "analysis.exports",
+    "history": "analysis.history",
     "baselines": "analysis.peers",
     "predict": "analysis.prediction",
     "profile": "analysis.profile",
@@ -40,6 +41,7 @@ _HOMES = {
 if TYPE_CHECKING:
     from mrbench.analysis.comparison import compare as compare
     from mrbench.analysis.exports import export as export
+    from mrbench.analysis.history import history as history
     from mrbench.analysis.peers import baselines as baselines
     from mrbench.analysis.prediction import predict as predict
     from mrbench.analysis.profile import profile as profile

@@ -6,6 +6,7 @@ import socket
 import time
 from contextlib import contextmanager
 from dataclasses import replace
+from functools import cache
 
 from distributed import SchedulerPlugin
 
@@ -16,12 +17,18 @@ from mrbench.storage.shared import SHARED
 def with_mapper(plan, mapper, table="lineitem"):
     """Return the plan with one more mapper wherever it scans the table."""
 
+    @cache  # a job that several others read must stay one job
+    def changed_job(job):
+        return replace(job, maps=[changed(rows) for rows in job.maps])
+
     def changed(rows):
+        mappers = (replace(each, side=each.side and changed(each.side)) for each in rows.mappers)
+        rows = replace(rows, mappers=tuple(mappers))
         if isinstance(rows.source, Job):
-            return replace(rows, source=with_mapper(rows.source, mapper, table))
+            return replace(rows, source=changed_job(rows.source))
         return rows.apply(mapper) if rows.source.name == table else rows
 
-    return replace(plan, maps=[changed(rows) for rows in plan.maps])
+    return changed_job(plan)
 
 
 def sleeping(seconds, on_host=None):

@@ -59,6 +59,17 @@ def stage_times(results: Results, timed: pd.DataFrame) -> pd.DataFrame:
     return pd.concat([known, unknown.median()]).fillna(0)
 
 
+def stage_changes(before: pd.DataFrame, after: pd.DataFrame) -> pd.DataFrame:
+    """Return how the `stage_times` changed. A query whose stages differ has one row, unnamed.
+
+    Another join mode moves work to stages of other names, and all of it would pass for a change.
+    """
+    changes = after.sub(before, fill_value=0).reset_index()
+    unpaired = before.index.symmetric_difference(after.index).get_level_values("query")
+    changes.loc[changes["query"].isin(unpaired), "stage"] = ""
+    return changes.groupby(["query", "stage"]).sum()
+
+
 def moved_most(changes: pd.DataFrame, row: pd.Series) -> dict[str, Any]:
     """Return the stage and the component that changed most in the direction of the row's ratio."""
     sign = 1 if row["ratio"] >= 1 else -1

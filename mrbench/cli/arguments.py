@@ -50,6 +50,7 @@ def parser() -> argparse.ArgumentParser:
         ("tune", "search for the best task counts", _tune),
         ("select", "class the queries, and find a few that stand for all", _select),
         ("compare", "did it get slower, or break? exits 1 if so", _compare),
+        ("history", "show runs over time; exits 1 if the newest is worse", _history),
         ("export", "print results as CSV, JSON, LaTeX or Markdown, or for Extra-P", _export),
         ("site", "describe a batch cluster, and try it", _site),
         ("hardware", "measure links, disks and cores, and name any that is slow", _hardware),
@@ -184,9 +185,19 @@ def _compare(command: argparse.ArgumentParser) -> None:
     add("base", metavar="BASE", help="the earlier run's results folder")
     help = "the later ones' (default: BASE's own formats and join modes, against its first)"
     add("new", nargs="*", metavar="NEW", help=help)
+    add("--noise", metavar="PERCENT", help="the least that like runs differ by (default: 3)")
+    _gate(command)
+
+
+def _history(command: argparse.ArgumentParser) -> None:
+    command.add_argument("folder", metavar="DIR", help="the folder that holds the runs' folders")
+    _gate(command)
+
+
+def _gate(command: argparse.ArgumentParser) -> None:
+    add = command.add_argument
     add("--threshold", metavar="PERCENT", help="the least slowdown that matters (default: 10)")
     add("--html", metavar="FILE", help="also write a page with a chart")
-    add("--noise", metavar="PERCENT", help="the least that like runs differ by (default: 3)")
     _for_scripts(command)
 
 

@@ -152,6 +152,23 @@ def compare(output: str | None, html: str | None, **options: Any) -> int:
     table = found.side_by_side if output == "csv" and len(found.columns) > 1 else found.table
     if not _printed_as(output, table, notes, runs=found.runs, **more):
         show_comparison(found, _terminal())
+    return _gate(found)
+
+
+def history(output: str | None, html: str | None, **options: Any) -> int:
+    from mrbench.display.history import show_history
+
+    found = mrbench.history(**options)
+    if html is not None:
+        print(f"Wrote {found.write_page(html)}", file=sys.stderr)
+    more = {"regressed": found.regressed, "finished": found.finished, "newest": found.newest}
+    more |= {"steps": list(map(vars, found.steps)), "conclusion": asdict(found.conclusion)}
+    if not _printed_as(output, found.table, found.notes, **more):
+        show_history(found, _terminal())
+    return _gate(found)
+
+
+def _gate(found: Any) -> int:
     if found.regressed:
         return 1
     return 0 if found.finished else 2  # a gate must not pass on half a run

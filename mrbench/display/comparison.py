@@ -5,7 +5,7 @@ from typing import Any
 import pandas as pd
 from rich.table import Table
 
-from mrbench.analysis.comparison import Column, Comparison
+from mrbench.analysis.comparison import Comparison
 from mrbench.analysis.comparison_notes import BROKEN
 from mrbench.analysis.words import label, place_name
 from mrbench.display.figure import (
@@ -75,7 +75,7 @@ def _one_run(rows: pd.DataFrame, base_heading: str) -> Table:
             table.add_section()
             name += f" of {rows['ratio'].count() - 1}"
         seconds = (number(row[side], ".3f") for side in ("seconds_base", "seconds_new"))
-        table.add_row(name, *seconds, *_ratio(row), _verdict(row["verdict"]), _moved(row))
+        table.add_row(name, *seconds, *_ratio(row), verdict_text(row["verdict"]), moved_text(row))
     return table
 
 
@@ -89,8 +89,8 @@ def _several_runs(rows: pd.DataFrame, comparison: Comparison) -> Table:
         if pd.isna(verdict):
             return "-"
         if pd.isna(ratio):
-            return _verdict(verdict)
-        return f"{seconds:{digits}.3f} {ratio:.2f}x {_verdict(verdict)}"
+            return verdict_text(verdict)
+        return f"{seconds:{digits}.3f} {ratio:.2f}x {verdict_text(verdict)}"
 
     for row in rows.to_dict("records"):
         if pd.isna(row["query"]):
@@ -103,7 +103,7 @@ def _several_runs(rows: pd.DataFrame, comparison: Comparison) -> Table:
 def _changes(rows: pd.DataFrame) -> Table:
     table = new_table(["Run", "Query"], ["Ratio", "Interval"], ["Moved most"])
     for row in rows.to_dict("records"):
-        table.add_row(row["run"], _name(row), *_ratio(row), _moved(row))
+        table.add_row(row["run"], _name(row), *_ratio(row), moved_text(row))
     return table
 
 
@@ -115,11 +115,13 @@ def _ratio(row: Any) -> list[str]:
     return [number(row["ratio"], ".2f"), interval(row["low"], row["high"], ".2f")]
 
 
-def _verdict(verdict: str) -> str:
+def verdict_text(verdict: str) -> str:
+    """Put a verdict that fails a gate in capitals."""
     return verdict.upper() if verdict in ["slower", *BROKEN] else verdict
 
 
-def _moved(row: Any) -> str:
+def moved_text(row: Any) -> str:
+    """Say which part of a row's time moved most."""
     if row["verdict"] in ["same", *BROKEN]:
         return ""
     moved = f"{row['component']} {row['moved_s']:+.3f} s"
@@ -132,13 +134,12 @@ def setup_notes(comparison: Comparison) -> list[str]:
     return [
         f"[{heading}] {note}" if several else note
         for heading, column in comparison.columns.items()
-        for note in _differences(column)
+        for note in difference_notes(column.differences)
     ]
 
 
-def _differences(column: Column) -> list[str]:
+def difference_notes(rows: pd.DataFrame) -> list[str]:
     """List the differences. What a run did not record is not known to be the same."""
-    rows = column.differences
     unknown = (rows["base"] == NOT_RECORDED) | (rows["new"] == NOT_RECORDED)
     notes = [f"{what}: {base} -> {new}" for what, base, new in rows[~unknown].to_numpy()]
     notes = notes or ["Nothing that both runs recorded differs."]

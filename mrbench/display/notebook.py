@@ -4,6 +4,7 @@ from contextlib import suppress
 
 from mrbench.analysis import verdicts
 from mrbench.analysis.comparison import Comparison
+from mrbench.analysis.history import History
 from mrbench.analysis.peers import Baselines, baselines
 from mrbench.analysis.prediction import Prediction
 from mrbench.analysis.profile import Profile
@@ -11,7 +12,7 @@ from mrbench.analysis.scaling import Scaling
 from mrbench.analysis.selection import Selection
 from mrbench.analysis.throughput import Throughput, throughput
 from mrbench.analysis.tuning import Tuning
-from mrbench.display import comparison, experiments, overview, streams, sweep_charts
+from mrbench.display import comparison, experiments, history, overview, streams, sweep_charts
 from mrbench.display.figures import Figures, MissingData
 from mrbench.display.html import Html
 from mrbench.display.peers import show_baselines
@@ -48,6 +49,8 @@ def as_html(shown: Shown) -> str:
             experiments.show_tuning(shown, out)
         case Comparison():
             comparison.show_with_chart(shown, out)
+        case History():
+            history.show_with_chart(shown, out)
     return out.fragment()
 
 

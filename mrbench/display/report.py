@@ -9,12 +9,12 @@ from typing import Any
 
 from mrbench.analysis import statistics
 from mrbench.analysis.comparison import Comparison
+from mrbench.analysis.history import History
 from mrbench.analysis.peers import baselines
 from mrbench.analysis.throughput import measured_stream, throughput
 from mrbench.analysis.unfinished import noting_unfinished, unfinished_note
 from mrbench.analysis.workload import query_titles
-from mrbench.display import experiments, overview, streams
-from mrbench.display.comparison import show_with_chart
+from mrbench.display import comparison, experiments, history, overview, streams
 from mrbench.display.figure import Figure
 from mrbench.display.figures import Figures, MissingData
 from mrbench.display.hardware import show_hardware
@@ -79,12 +79,18 @@ def _save(figures: list[Figure], folder: Path) -> None:
             draft.write_text("\n".join(files))
 
 
-def comparison_page(comparison: Comparison, path: str | os.PathLike[str]) -> Path:
+def comparison_page(found: Comparison | History, path: str | os.PathLike[str]) -> Path:
+    """Write the page of a comparison, or of runs over time."""
     target = expanded(path)
     out = Html(live=True)
-    for run in (comparison.base, *(each.run for each in comparison.columns.values())):
+    if isinstance(found, History):
+        runs = found.runs
+        history.show_with_chart(found, out)
+    else:
+        runs = [found.base, *(each.run for each in found.columns.values())]
+        comparison.show_with_chart(found, out)
+    for run in runs:
         run.require_not_a_record(target)
-    show_with_chart(comparison, out)
     return _write(out, "mrbench: did it get slower?", target)
 
 

@@ -8,7 +8,7 @@ import mrbench
 from mrbench.display.figures import Figures
 
 NAMES = ["profile", "report", "scaling", "predict", "select", "compare", "export"]
-NAMES += ["throughput", "baselines"]
+NAMES += ["throughput", "baselines", "history"]
 
 
 @pytest.mark.parametrize(

@@ -1,0 +1,261 @@
+"""The runs in a folder over time, and whether the newest is worse than the good ones before it."""
+
+import os
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from mrbench import shown
+from mrbench.analysis import comparison_notes, nightly
+from mrbench.analysis.changes import changes
+from mrbench.analysis.comparison_notes import BROKEN
+from mrbench.analysis.nightly import Judgement, Night, Onset, Point, Row
+from mrbench.analysis.pairing import moved_most, stage_changes, stage_times
+from mrbench.analysis.shifts import LEAST_EARLIER
+from mrbench.analysis.significance import THRESHOLD
+from mrbench.analysis.unfinished import unfinished_note
+from mrbench.analysis.verdicts import Verdict
+from mrbench.analysis.words import counted, query_list, unchecked_note
+from mrbench.files import expanded
+from mrbench.parsing import percentage
+from mrbench.records.format import POINT
+from mrbench.records.results import Results
+from mrbench.records.series import began, runs_in
+
+_COLUMNS: dict[str, Any] = {
+    "query": "Int64",
+    **dict.fromkeys(["usual_s", "seconds", "ratio", "own_ratio"], float),
+    **dict.fromkeys(["verdict", "reason"], "str"),
+}
+
+
+@dataclass(frozen=True)
+class Step:
+    """A run with which a time moved, or a query broke, and stayed so."""
+
+    run: str
+    text: str
+    #: The run before it, and what differs from that: `what`, `base` and `new`.
+    before: str
+    differences: pd.DataFrame
+
+
+@dataclass(frozen=True)
+class History(shown.Shown):
+    """Runs in the order in which they began."""
+
+    runs: list[Results]
+    #: A row for each of them.
+    table: pd.DataFrame
+    #: A row for each `run` and query at each point, and one with no `query` for their total.
+    queries: pd.DataFrame
+    #: Those of the newest run, with the stage that moved most.
+    newest: pd.DataFrame
+    steps: list[Step]
+    #: The last is the conclusion's text.
+    notes: list[str]
+    conclusion: Verdict
+
+    def __repr__(self) -> str:
+        return f"<mrbench history of {counted(len(self.runs), 'run')}: {self.conclusion.text}>"
+
+    @property
+    def regressed(self) -> bool:
+        """Whether the newest run is slower, or has a query that is wrong or failed."""
+        return self.conclusion.level == "bad"
+
+    @property
+    def finished(self) -> bool:
+        """Whether the newest run is finished. If not, its times are not judged."""
+        return self.runs[-1].completion.finished
+
+    def write_page(self, path: str | os.PathLike[str]) -> Path:
+        """Write the history as one HTML file that opens offline."""
+        return shown.views().write_page(self, path)
+
+
+def history(folder: str | os.PathLike[str], *, threshold: float | str | None = None) -> History:
+    """Judge each run in a folder against the good ones before it, and find the steps.
+
+    `threshold` is the slowdown that matters, in percent.
+    """
+    least = percentage("threshold", threshold, THRESHOLD, 1, 1000)
+    runs, left_out = runs_in(expanded(folder))
+    return history_of(list(map(Night, runs)), least, left_out)
+
+
+def history_of(
+    nights: list[Night], threshold: float = THRESHOLD, notes: Sequence[str] = ()
+) -> History:
+    """Return the history of runs that are in order."""
+    onsets = nightly.onsets(nights, threshold)
+    judgements = list(nightly.judgements(nights, onsets, threshold))
+    table = pd.DataFrame(_summary(each) | {"step": each.night in onsets} for each in judgements)
+    keys = [name for name in POINT if any(name in night.keys for night in nights)]
+    queries = _table(((each.night, row) for each in judgements for row in each.rows), keys)
+    newest = _with_stages(judgements[-1])
+    steps = [_step(nights[: nights.index(night)], onset) for night, onset in onsets.items()]
+    conclusion = _conclusion(judgements[-1], newest, threshold)
+    notes = [*notes, *comparison_notes.reasons(newest), conclusion.text]
+    return History([each.run for each in nights], table, queries, newest, steps, notes, conclusion)
+
+
+def _summary(judgement: Judgement) -> dict[str, Any]:
+    night = judgement.night
+    timed = [row for row in judgement.rows if row.query is not None and row.verdict not in BROKEN]
+    medians = [seconds for _, timings in night.points for seconds in timings.median[:, 0]]
+    which = [row.query for row in judgement.rows if row.verdict == judgement.verdict != "same"]
+    names = [query_list(each for each in which if each is not None)]
+    if None in which:
+        names = ["the total", *names]
+    return {
+        "run": night.run.folder.name,
+        "began": began(night.run),
+        "label": night.run.label,
+        "queries": len(medians),
+        "seconds": sum(medians) or float("nan"),
+        "ratio": sum(row.seconds for row in timed)
+        / (sum(row.usual_s for row in timed) or float("nan")),
+        "verdict": judgement.verdict,
+        "which": ", ".join(filter(None, names)),
+    }
+
+
+def _table(rows: Iterable[tuple[Night, Row]], keys: list[str]) -> pd.DataFrame:
+    table = pd.DataFrame(
+        (
+            row._asdict()
+            | row.point
+            | {"run": night.run.folder.name, "ratio": row.seconds / row.usual_s}
+            for night, row in rows
+        ),
+        columns=["run", *keys, *_COLUMNS],
+    )
+    return table.astype(_COLUMNS)
+
+
+def _executions(night: Night, point: Point, keys: list[str]) -> pd.DataFrame:
+    """Return a run's executions at the point that has these values of `keys`."""
+    rows = night.run.queries
+    for name in keys:
+        rows = rows[rows[name] == point[name]]
+    return rows
+
+
+def _step(earlier: list[Night], onset: Onset) -> Step:
+    night, point = onset.nights[0], onset.rows[0].point
+    rows = _table(((night, row) for row in onset.rows), night.keys)
+    found = _findings(rows, night.run)
+    if len(onset.nights) < nightly.LASTING:
+        found.append("Later runs will show whether this lasts.")
+    candidates = (each for each in reversed(earlier) if each.finished)
+    for base in candidates:
+        keys = night.keys_with(base)
+        if len(before := _executions(base, point, keys)):
+            after = _executions(night, point, keys)
+            break
+    else:  # a query broke at a point that is new
+        base = next(each for each in reversed(earlier) if each.finished)
+        before, after, keys = base.run.queries.tail(1), _executions(night, point, list(POINT)), []
+    differences = changes(base.run, before, night.run, after, keys)
+    return Step(night.run.folder.name, " ".join(found), base.run.folder.name, differences)
+
+
+def _with_stages(judgement: Judgement) -> pd.DataFrame:
+    """Return a run's rows, with the stage that moved most since the last good run."""
+    night = judgement.night
+    table = _table(((night, row) for row in judgement.rows), night.keys)
+    moved = {
+        at: moved_most(changed, table.iloc[at].copy())
+        for at, row in enumerate(judgement.rows)
+        if row.verdict in ("slower", "faster")
+        and (changed := _stage_changes(judgement, row)) is not None
+    }
+    columns: dict[str, Any] = {"stage": "str", "component": "str", "moved_s": float}
+    stages = pd.DataFrame(list(moved.values()), list(moved), list(columns)).astype(columns)
+    return table.join(stages).sort_values([*night.keys, "query"], ignore_index=True)
+
+
+def _stage_changes(judgement: Judgement, row: Row) -> pd.DataFrame | None:
+    """Return how a row's stages differ from those of the last good run that has its query."""
+    night = judgement.night
+    for base in judgement.good:
+        keys = night.keys_with(base)
+        before, after = (_executions(each, row.point, keys) for each in (base, night))
+        shared = set(before["query"]) & set(after["query"].dropna())
+        if row.query is not None:
+            shared &= {row.query}
+        if shared:
+            before, after = (
+                each[each["query"].isin(shared) & each["seconds"].notna()]
+                for each in (before, after)
+            )
+            ours, theirs = stage_times(base.run, before), stage_times(night.run, after)
+            # At this run's speed, or the largest stage would always seem to have moved most.
+            speed = theirs.sum().sum() / row.own_ratio / ours.sum().sum()
+            return stage_changes(ours * speed, theirs)
+    return None
+
+
+def _findings(rows: pd.DataFrame, run: Results) -> list[str]:
+    """Say which rows went wrong, which are slower, and which are faster."""
+    by_verdict = dict(iter(rows.groupby("verdict")))
+    found = [
+        f"{status.capitalize()}: {comparison_notes.listed(by_verdict[status])}."
+        for status in BROKEN
+        if status in by_verdict
+    ]
+    for verdict in ("slower", "faster"):
+        if verdict in by_verdict:
+            own = by_verdict[verdict]
+            found.append(comparison_notes.change(verdict.capitalize(), own, run.catalog))
+    return found
+
+
+def _conclusion(judgement: Judgement, rows: pd.DataFrame, threshold: float) -> Verdict:
+    run = judgement.night.run
+    name = f"The newest run, {run.folder.name},"
+    good = f"the {counted(len(judgement.good), 'good run')} before it"
+    found = _findings(rows, run)
+    caveats = list(_caveats(judgement))
+    if judgement.verdict in nightly.WORSE:
+        lead = f"{name} is worse than {good}." if judgement.good else f"{name} went wrong."
+        return Verdict(" ".join([lead, *found, *caveats]), "bad")
+    if judgement.verdict == "unfinished":
+        return Verdict(" ".join(unfinished_note(run, name)), "unsure")
+    if judgement.verdict == "first":
+        lead = f"{name} is not judged: no good run before it has its size, queries and parameters."
+        return Verdict(" ".join([lead, *unchecked_note(run.queries)]), "unsure")
+    if len(unclear := rows[rows["verdict"] == "unclear"]):
+        words = f"Over {threshold:.0%} slower, which may be noise"
+        caveats.insert(0, comparison_notes.change(words, unclear, run.catalog))
+    lead = f"{name} is no worse than {good}."
+    if len(judgement.good) < LEAST_EARLIER:
+        lead = f"{name} is not judged yet: it takes two good runs before it to show their noise."
+    elif len(unclear):
+        lead = f"{name} is within the noise of {good}."
+    is_sure = len(judgement.good) >= LEAST_EARLIER and not caveats
+    return Verdict(" ".join([lead, *found, *caveats]), "good" if is_sure else "unsure")
+
+
+def _caveats(judgement: Judgement) -> Iterator[str]:
+    """Say what the verdict does not cover."""
+    night = judgement.night
+    yield from unfinished_note(night.run, "It")
+    judged = {night.place(row) for row in judgement.rows}
+    unjudged = [
+        query
+        for point, timings in night.points
+        for query in timings.queries
+        if night.place(Row(point, query, "")) not in judged
+    ]
+    if unjudged and judgement.good:
+        yield f"No good run did the same work for {query_list(unjudged)}."
+    if judgement.good:
+        before = judgement.good[0].run.queries["query"]
+        if missing := query_list(set(before) - set(night.run.queries["query"])):
+            yield f"It lacks {missing}, which the last good run has."
+    yield from unchecked_note(night.run.queries)
