@@ -61,6 +61,13 @@ def local(folder):
             report("A skewed key", healthy, run(reduces=4))
 
 
+def pids_on(testbed, host):
+    """Return the processes of one of our own testbed's nodes."""
+    daemon = (testbed / f"run/slurmd-{host}.pid").read_text().strip()
+    namespace = subprocess.check_output(["ip", "netns", "identify", daemon]).strip()
+    return [int(pid) for pid in subprocess.check_output(["ip", "netns", "pids", namespace]).split()]
+
+
 @contextmanager
 def throttled(testbed, host):
     """The workers of our own testbed's node stand still for two thirds of every 30 ms."""
@@ -68,11 +75,8 @@ def throttled(testbed, host):
 
     def throttle():
         while not over.wait(0.5):
-            daemon = psutil.Process(int((testbed / f"run/slurmd-{host}.pid").read_text()))
-            namespace = subprocess.check_output(["ip", "netns", "identify", str(daemon.pid)])
-            pids = subprocess.check_output(["ip", "netns", "pids", namespace.strip()]).split()
             with suppress(psutil.NoSuchProcess):
-                processes = (psutil.Process(int(pid)) for pid in pids)
+                processes = map(psutil.Process, pids_on(testbed, host))
                 for worker in (p for p in processes if "spawn_main" in " ".join(p.cmdline())):
                     while not over.wait(0.01):
                         worker.suspend()
