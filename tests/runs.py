@@ -16,7 +16,7 @@ def made_up(folder, seconds, points, queries=(1,), repeat=3, noise=0.0, seed=0, 
 
     A point has `sf` and `nodes`, and any other columns. Each execution has two stages: `scan`
     has the reading, and `join` all the rest. `stages` may give them more columns, and `tasks`
-    gives each execution those rows.
+    and `transfers` give each execution those rows.
     """
     random = np.random.default_rng(seed)
     settings = {
@@ -43,6 +43,7 @@ def made_up(folder, seconds, points, queries=(1,), repeat=3, noise=0.0, seed=0, 
     environment["options"] = options | {"memory": None}
     answer, rows_read = changes.pop("answer", None), changes.pop("rows_read", 0)
     tasks = changes.pop("tasks", SCHEMAS["tasks"].empty_table().to_pandas())
+    moved = {"transfers": changes.pop("transfers", pd.DataFrame())}
     of_stages = changes.pop("stages", {})
     with open_store(folder, settings, label=changes.pop("label", None)) as store:
         for point in points:
@@ -52,7 +53,7 @@ def made_up(folder, seconds, points, queries=(1,), repeat=3, noise=0.0, seed=0, 
                     row |= changes | point
                     row |= _times(seconds(row), np.exp(random.normal(0, noise)))
                     stages = _stages(row).assign(rows_in=rows_read, **of_stages)
-                    store.add(Execution(row, stages, tasks, answer, environment))
+                    store.add(Execution(row, stages, tasks, answer, environment, **moved))
     return mrbench.load(folder)
 
 

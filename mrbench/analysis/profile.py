@@ -9,7 +9,7 @@ import pandas as pd
 from mrbench.analysis import trace
 from mrbench.analysis.ceilings import step_rates, with_rates
 from mrbench.analysis.findings import Finding, find
-from mrbench.analysis.hardware.costs import with_culprits
+from mrbench.analysis.hardware.findings import with_culprits
 from mrbench.analysis.rates import Rates
 from mrbench.analysis.runs import Runs
 from mrbench.analysis.statistics import fully_timed, median_executions, medians

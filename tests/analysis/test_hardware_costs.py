@@ -25,18 +25,25 @@ def tasks_of(**seconds):
     return rows.reindex(columns=SCHEMAS["tasks"].names[8:], fill_value=0)
 
 
+def transfers(seconds, where, slow_s):
+    """Return 24 MB for each pair, in so many seconds, or in `slow_s` for the pairs of a query."""
+    rows = LINKS[["source", "target"]].assign(bytes=24 * 10**6, seconds=float(seconds))
+    return slowed(rows, where, slow_s / seconds, ["seconds"])
+
+
 @pytest.fixture
 def findings(tmp_path):
-    def find(spent, links=LINKS, hosts=HOSTS, moved=280e6, tasks=None, earlier=()):
+    def find(spent, links=LINKS, hosts=HOSTS, moved=280e6, tasks=None, earlier=(), **more):
         """Return the findings of a run on four nodes, by kind."""
         now = datetime.now(UTC)
         made_up(
             tmp_path,
             lambda _: spent,
             [{"sf": 1.0, "nodes": 4}],
-            repeat=2,
+            repeat=1,
             tasks=tasks_of() if tasks is None else tasks,
             stages={"bytes_crossed": [0, int(moved)], "bytes_shuffled": [0, int(moved)]},
+            **more,
         )
         for nodes, hours, other in [*earlier, (4, 1, links)]:
             started = now - timedelta(hours=hours)
@@ -57,6 +64,23 @@ def test_a_bad_link_takes_the_place_of_the_advice_to_get_a_faster_interface(find
     assert named(found) == {"n2"}
     assert found["link"].share == pytest.approx((70 / 10 - 70 / 1000) / 10)
     assert "costs about 69% of the time" in str(found["link"])
+
+
+def test_a_link_costs_the_time_that_its_pairs_took_beyond_the_others(findings):
+    found = findings(WAITING, BAD_NODE, transfers=transfers(1, touching("n2"), 6))
+    assert found["link"].share == pytest.approx(0.5)
+
+
+def test_a_link_that_went_bad_after_its_measurement_is_named_from_the_shuffles(findings):
+    found = findings(WAITING, transfers=transfers(0.1, "source == 'n3'", 7.1))
+    assert (list(found), named(found)) == (["link", "computing"], {"n3"})
+    assert found["link"].share == pytest.approx(0.7)
+    assert "in the run's shuffles" in str(found["link"])
+
+
+def test_pairs_that_share_a_healthy_link_do_not_accuse_it(findings):
+    shared = transfers(0.024, "target == 'n3'", 7.2)  # three senders fill 10 MB/s
+    assert named(findings(WAITING, LINKS.assign(bytes_per_s=1e7), transfers=shared)) == set()
 
 
 def test_equally_slow_links_get_the_general_advice_and_name_no_host(findings):
