@@ -178,8 +178,10 @@ class _ClientView:
     def nthreads(self) -> dict[str, Any]:
         return self._active(self._client.nthreads())
 
-    def run(self, *arguments: Any, **options: Any) -> dict[str, Any]:
-        return self._active(self._client.run(*arguments, **options))
+    def run(self, *arguments: Any, **options: Any) -> Any:
+        replies = self._client.run(*arguments, **options)
+        # Named workers need no filter. On the client's own loop, their replies are yet to come.
+        return replies if options.get("workers") else self._active(replies)
 
     def scheduler_info(self, n_workers: int) -> dict[str, Any]:
         info = self._client.scheduler_info(n_workers=n_workers)
