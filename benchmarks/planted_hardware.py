@@ -25,6 +25,8 @@ import mrbench
 from benchmarks.planted_causes import TESTBED, pids_on
 from mrbench import signals
 from mrbench.analysis.hardware import faults
+from mrbench.display.hardware import show_hardware
+from mrbench.display.output import Terminal
 
 HOSTS = ["n1", "n2", "n3", "n4"]
 CGROUPS = Path("/sys/fs/cgroup")
@@ -209,7 +211,7 @@ def main(trials):
             for finding in accusing:
                 print(f"       {finding.observation}")
             if not is_right:
-                print(results.links.iloc[:, 3:].to_string(), results.hosts.T.to_string(), sep="\n")
+                show_hardware(results, Terminal())
     print(f"\nThe right culprit and only it, of {trials} ({time.monotonic() - began:.0f} s):")
     for name in CAUSES:
         print(f"{right[name]:4}  {name}")

@@ -20,6 +20,7 @@ from mrbench.analysis.workload import size_name
 from mrbench.display import hardware_charts, query_charts, sweep_charts
 from mrbench.display.figure import Figure
 from mrbench.errors import UsageError
+from mrbench.queries.base import Catalog
 from mrbench.records.dimensions import DIMENSIONS
 from mrbench.records.format import POINT
 from mrbench.records.results import Results
@@ -43,8 +44,8 @@ class Figures:
     ) -> None:
         self._results = results
         self._where: dict[str, Any] = {"sf": sf, "nodes": nodes, "maps": maps, "reduces": reduces}
-        self._catalog = results.catalog
-        results.timed(**self._where)  # refuses a value that did not run
+        if not results.is_hardware:
+            results.timed(**self._where)  # refuses a value that did not run
 
     def __call__(
         self,
@@ -196,8 +197,13 @@ class Figures:
         needed = f"a time for {label(query)} at {self._place}"
         return _require(rows[rows["query"] == query], needed).iloc[0]
 
+    @property
+    def _catalog(self) -> Catalog:
+        return self._results.catalog
+
     @cached_property
     def _runs(self) -> Runs:
+        self._results.require_run()
         return Runs(self._results)
 
     @property

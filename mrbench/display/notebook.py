@@ -14,6 +14,7 @@ from mrbench.analysis.throughput import Throughput, throughput
 from mrbench.analysis.tuning import Tuning
 from mrbench.display import comparison, experiments, history, overview, streams, sweep_charts
 from mrbench.display.figures import Figures, MissingData
+from mrbench.display.hardware import show_hardware
 from mrbench.display.html import Html
 from mrbench.display.peers import show_baselines
 from mrbench.display.profile import show_profile
@@ -25,6 +26,9 @@ from mrbench.shown import Shown
 def as_html(shown: Shown) -> str:
     out = Html(live=False)
     match shown:
+        case Results(is_hardware=True):
+            show_hardware(shown, out)
+            out.notes([f"Stored in {shown.folder}"])
         case Results():
             _warn_if_nothing_ran(shown, out)
             _results(shown, out)
@@ -76,5 +80,8 @@ def _results(results: Results, out: Html) -> None:
             show_points(results, out)
         if results.settings["baseline"]:
             show_baselines(baselines(results), out)
+    if len(results.hosts):
+        with out.folded("Hardware"):
+            show_hardware(results, out)
     overview.show_faults(results, out)
     out.notes([f"Stored in {results.folder}"])

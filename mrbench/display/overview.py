@@ -158,12 +158,18 @@ def show_faults(results: Results, out: Html) -> None:
 
 def show_provenance(results: Results, out: Html) -> None:
     out.section("Provenance")
-    out.line("To repeat the run:" if results.command else "The run was started from Python, with:")
-    out.code(results.command or _keywords(results))
+    if results.command:
+        out.line("To repeat the run:")
+        out.code(results.command)
+    elif not results.is_hardware:
+        out.line("The run was started from Python, with:")
+        out.code(_keywords(results))
     if results.environments:
-        out.table(_data_table(results))
+        if not results.is_hardware:
+            out.table(_data_table(results))
         out.table(_setup_table(results))
-    out.notes(results.catalog.notices)
+    if not results.is_hardware:
+        out.notes(results.catalog.notices)
 
 
 def _keywords(results: Results) -> str:
@@ -194,9 +200,10 @@ def _data_table(results: Results) -> Table:
 
 def _setup_table(results: Results) -> Table:
     table = new_table(["Set-up", "Values"], [])
-    table.add_row("workload version", str(results.settings["workload"]))
-    for dimension in DIMENSIONS:
-        table.add_row(dimension, "; ".join(results.executions[dimension].unique()))
+    if not results.is_hardware:
+        table.add_row("workload version", str(results.settings["workload"]))
+        for dimension in DIMENSIONS:
+            table.add_row(dimension, "; ".join(results.executions[dimension].unique()))
     described = pd.DataFrame(map(description, results.environments.values()), dtype=object)
     for name, values in described.items():
         table.add_row(str(name), "; ".join(values.fillna("unset").unique()))

@@ -50,13 +50,10 @@ def report(
     run.require_not_a_record(folder / "figures")
     where: dict[str, Any] = {"sf": sf, "nodes": nodes, "maps": maps, "reduces": reduces}
     page = _Page()
-    overview.show_overview(run, page.out)
-    if run.has_streams:
-        page.streams(run, query, where)
-    elif len(run.timed(query=query, **where)) and len(statistics.fully_timed(run.queries)):
-        page.body(Figures(run, **where), query)
-    page.hardware(run, nodes)
-    overview.show_faults(run, page.out)
+    if run.is_hardware and all(each is None for each in (query, *where.values())):
+        page.saved = show_hardware(run, page.out)
+    else:
+        page.run(run, query, where)
     overview.show_provenance(run, page.out)
     _save(page.saved, folder / "figures")
     title = run.label or f"mrbench report: {run.folder.name}"
@@ -107,6 +104,21 @@ class _Page:
         self.out = Html(live=True)
         self.saved: list[Figure] = []
 
+    def run(self, results: Results, query: int | str | None, where: dict[str, Any]) -> None:
+        results.require_run()
+        overview.show_overview(results, self.out)
+        if results.has_streams:
+            self.streams(results, query, where)
+        elif len(results.timed(query=query, **where)) and len(
+            statistics.fully_timed(results.queries)
+        ):
+            self.body(Figures(results, **where), query)
+        if len(results.hosts):
+            self.out.section("Hardware")
+            nodes = int(float(where["nodes"])) if where["nodes"] else None
+            self.saved += show_hardware(results, self.out, nodes)
+        overview.show_faults(results, self.out)
+
     def streams(self, results: Results, query: int | str | None, where: dict[str, Any]) -> None:
         found = throughput(results)
         self.saved = streams.figures(found)
@@ -144,11 +156,6 @@ class _Page:
         self._queries(figures, query)
         self._add_figures("Hosts", figures.hosts)
         self._add_figures("Task counts", figures.task_counts)
-
-    def hardware(self, results: Results, nodes: int | str | None) -> None:
-        if len(results.hosts):
-            self.out.section("Hardware")
-            self.saved += show_hardware(results, self.out, int(float(nodes)) if nodes else None)
 
     def _queries(self, figures: Figures, asked: int | str | None) -> None:
         """Add each query's details, and open on the one asked for or else the slowest."""

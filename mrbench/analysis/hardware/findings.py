@@ -85,7 +85,8 @@ class _Point:
         if not found and not look_for_more:
             return {}
         transfers = self._results.details("transfers", rows["execution"])
-        named = {host for each in (*found, *self._general) for host in each.hosts}
+        named = {host for each in found for host in each.hosts}
+        named.update(host for each in self._general for host in each.hosts)
         suspects = slow_in_shuffles(transfers, measurement) if look_for_more else []
         later = [each for each in suspects if named.isdisjoint(each.hosts)]
         shares: defaultdict[Fault, float] = defaultdict(float)

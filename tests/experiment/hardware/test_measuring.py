@@ -86,7 +86,15 @@ def test_other_commands_take_the_folder_or_say_what_it_is(measured):
     assert mrbench.cancel(folder) == []
     exported = pd.read_csv(io.StringIO(mrbench.export(folder, table="hosts")))
     assert list(exported["host"]) == list(measured.hosts["host"])
+    page = mrbench.report(folder).read_text()
+    for shown in (page, measured._repr_html_()):
+        assert f'<td class="left">{exported["host"][0]}</td>' in shown
+    assert "Provenance" in page
+    for draw in (measured.figures.split_by_query, measured.figures.runtime_by_nodes):
+        with pytest.raises(UsageError, match="is from `mrbench hardware`"):
+            draw()
     for verb, *more in [
+        ["report", "--query=9"],
         ["profile"],
         ["compare", folder],
         ["scaling"],
