@@ -9,6 +9,7 @@ import pandas as pd
 
 from mrbench.analysis import statistics
 from mrbench.analysis.campaign import campaign
+from mrbench.analysis.efficiency import Efficiency
 from mrbench.analysis.model import Model, determines
 from mrbench.analysis.noise import ASSUMED_SPREAD
 from mrbench.analysis.runs import DEFAULT, Runs, Sources
@@ -77,7 +78,7 @@ def predict(
     if missing := _points_to_run(measured, targets, most, pooled.catalog):
         raise UsageError(
             f"{counted(len(measured), 'measured point')} cannot support that prediction. Also run "
-            f"{missing} with the same site and queries, and give all the folders"
+            f"{missing} with the same other options, and give all the folders"
         )
 
     errors = np.hypot(measured["error"].fillna(ASSUMED_SPREAD), measured["run_error"])
@@ -102,16 +103,16 @@ def predict(
         *_caveats(measured, model, table),
     ]
     efficient_nodes = None
-    fewest, largest = int(measured["nodes"].min()), int(measured["nodes"].max())
-    needed = itertools.product(table["sf"], (fewest, 2 * largest))
+    curve = Efficiency(model, measured, pooled.catalog)
+    largest = int(measured["nodes"].max())
+    needed = itertools.product(table["sf"], (curve.baseline, 2 * largest))
     if all(determines(measured["sf"], measured["nodes"], *point) for point in needed):
-        costs = table["predicted_seconds"] * table["nodes"]
-        table["predicted_efficiency"] = model.seconds(table["sf"], fewest) * fewest / costs
+        table["predicted_efficiency"] = [curve.at(*each) for each in targets]
         reach = min(most, _SEARCH_FACTOR * largest)
-        efficient_nodes, note = _limit_of_efficiency(
-            model, table["sf"].max(), fewest, reach, level, pooled.catalog
-        )
+        efficient_nodes, note = curve.limit(table["sf"].max(), reach, level)
         notes.insert(1, note)
+    elif efficiency is not None:
+        notes.insert(1, "No node count for --efficiency: that needs three of them at one size.")
     needs = None
     if count:
         timed = statistics.fully_timed(executions[executions["query"].isin(totals.queries)])
@@ -172,7 +173,7 @@ def _targets(
         raise UsageError("--sf and --nodes need at least one value")
     if weak and sf is None:
         return [(largest * count / most, count) for count in counts]
-    return list(itertools.product(sizes, counts))
+    return list(dict.fromkeys(itertools.product(sizes, counts)))
 
 
 def _usable(measured: pd.DataFrame, counts: list[int]) -> pd.DataFrame:
@@ -277,16 +278,3 @@ def _caveats(measured: pd.DataFrame, model: Model, predicted: pd.DataFrame) -> I
 
 def _factor(times: float) -> str:
     return f"{times:,.0f}" if times >= 100 else f"{times:.3g}"
-
-
-def _limit_of_efficiency(
-    model: Model, sf: float, base: int, reach: int, level: float, catalog: Catalog
-) -> tuple[int | None, str]:
-    fitted, low, high = model.last_efficient(sf, base, reach, level)
-    lead = (
-        f"At {size_name(sf, catalog)}, efficiency against {counted(base, 'node')} is predicted to"
-    )
-    if fitted >= reach:
-        return None, f"{lead} stay above {level:.0%} up to {reach} nodes (at least {low})."
-    upper = f"over {reach}" if high >= reach else high
-    return fitted, f"{lead} fall under {level:.0%} beyond {fitted} nodes (range {low} to {upper})."

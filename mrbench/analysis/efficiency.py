@@ -1,0 +1,69 @@
+"""Predicted efficiency against the fewest nodes that were measured, and where it runs out."""
+
+import pandas as pd
+
+from mrbench.analysis.model import Model
+from mrbench.analysis.words import counted
+from mrbench.analysis.workload import size_name
+from mrbench.queries.base import Catalog
+
+
+class Efficiency:
+    """A model's efficiency, held to the totals that the model was fitted to."""
+
+    def __init__(self, model: Model, measured: pd.DataFrame, catalog: Catalog) -> None:
+        self._model = model
+        self._measured = measured
+        self._catalog = catalog
+        self.baseline = int(measured["nodes"].min())
+
+    def at(self, sf: float, nodes: int) -> float:
+        """Return the efficiency at one point."""
+        if nodes == self.baseline:
+            return 1.0
+        in_base, seconds = self._model.seconds(sf, [self.baseline, nodes])
+        return float(self._correction(sf) * in_base * self.baseline / (seconds * nodes))
+
+    def limit(self, sf: float, reach: int, level: float) -> tuple[int | None, str]:
+        """Return the most nodes that keep the level, with a note. None if `reach` nodes do."""
+        counts = self._model.last_efficient(sf, self.baseline, reach, level / self._correction(sf))
+        fitted, low, high = (max(each, self.baseline) for each in counts)
+        size = size_name(sf, self._catalog)
+        lead = f"At {size}, efficiency against {counted(self.baseline, 'node')}"
+        goal = f"{100 * level:g}%"
+
+        found = self._as_measured(sf)
+        short = found[found < level]
+        if len(short) and short.index[0] <= fitted:
+            most = int(found.index[found.index < short.index[0]].max())
+            return most, (
+                f"{lead} was measured to keep {goal} only up to {counted(most, 'node')}. On "
+                f"{short.index[0]:,} it was {short.iloc[0]:.1%}, which the model overrates."
+            )
+        if fitted >= reach:
+            return None, (
+                f"{lead} is predicted to stay above {goal} up to {counted(reach, 'node')} "
+                f"(at least {low})."
+            )
+        upper = f"over {reach}" if high >= reach else high
+        return fitted, (
+            f"{lead} is predicted to fall under {goal} beyond {counted(fitted, 'node')} "
+            f"(range {low} to {upper})."
+        )
+
+    def _correction(self, sf: float) -> float:
+        """Return the baseline's measured time over its fitted one at the nearest size, up to 1.
+
+        The law cannot follow the step from one node, which needs no network, to two. It then
+        puts the baseline too high, and every efficiency with it.
+        """
+        rows = self._measured[self._measured["nodes"] == self.baseline]
+        nearest = rows.iloc[int((rows["sf"] - sf).abs().argmin())]
+        (fitted,) = self._model.seconds(nearest["sf"], self.baseline)
+        return min(1.0, float(nearest["seconds"] / fitted))
+
+    def _as_measured(self, sf: float) -> pd.Series:
+        """Return the efficiencies by node count, which are NaN if the baseline lacks that size."""
+        rows = self._measured[self._measured["sf"] == sf].set_index("nodes").sort_index()
+        costs = rows["seconds"] * rows.index
+        return pd.Series(costs.get(self.baseline, float("nan")) / costs)
