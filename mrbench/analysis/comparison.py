@@ -12,9 +12,16 @@ import pandas as pd
 from mrbench import shown
 from mrbench.analysis import comparison_notes, significance, statistics
 from mrbench.analysis.comparison_notes import BROKEN
-from mrbench.analysis.headings import headings
+from mrbench.analysis.headings import by_heading, headings
 from mrbench.analysis.noise import RUN_NOISE, drift
-from mrbench.analysis.pairing import broken_queries, faults, moved_most, pairing_keys, stage_times
+from mrbench.analysis.pairing import (
+    broken_queries,
+    faults,
+    moved_most,
+    pairing_keys,
+    stage_changes,
+    stage_times,
+)
 from mrbench.analysis.runs import Sources, differences, require_same_work
 from mrbench.analysis.same_data import at_sizes_of
 from mrbench.analysis.unfinished import noting_unfinished, unfinished_note
@@ -89,16 +96,17 @@ class Comparison(shown.Shown):
     def side_by_side(self) -> pd.DataFrame:
         """A row for each query at each point, with columns such as `parquet: ratio` for each run.
 
-        The base's total has no seconds if the new runs' totals cover unlike queries.
+        Totals that cover unlike queries have their ratios, and no seconds.
         """
         place = [*self.keys, "query"]
         in_base = self.table.groupby(place, dropna=False)["seconds_base"]
-        seconds = in_base.first().where(in_base.nunique() == 1)
-        wide = seconds.rename(f"{self.base_heading}: seconds").reset_index()
+        wide = in_base.first().rename(f"{self.base_heading}: seconds").reset_index()
         for heading, column in self.columns.items():
             names = {name: f"{heading}: {name}" for name in ("ratio", "low", "high", "verdict")}
             names = {"seconds_new": f"{heading}: seconds"} | names
             wide = wide.merge(column.table[[*place, *names]].rename(columns=names), "left", place)
+        seconds = [f"{heading}: seconds" for heading in (self.base_heading, *self.columns)]
+        wide.loc[in_base.nunique().to_numpy() > 1, seconds] = np.nan
         return wide
 
     @property
@@ -127,12 +135,8 @@ class Comparison(shown.Shown):
     @property
     def notes(self) -> list[str]:
         """Those of only some runs have their headings. The last is the conclusion's text."""
-        notes = (
-            note if all(note in each.notes for each in self.columns.values()) else f"[{at}] {note}"
-            for at, column in self.columns.items()
-            for note in column.notes
-        )
-        return [*dict.fromkeys(notes), self.conclusion.text]
+        notes = by_heading({heading: each.notes for heading, each in self.columns.items()})
+        return [*notes, self.conclusion.text]
 
     @property
     def slower(self) -> bool:
@@ -250,7 +254,7 @@ def compare(
     # One test for all, or each further run would add to the chance of a false alarm.
     test = significance.RatioTest(threshold, sum(each.intervals for each in pairings))
     columns = [each.judged(test, least_noise) for each in pairings]
-    base_heading, *names = headings(runs, [each.differences for each in columns])
+    base_heading, *names = headings(runs, pd.concat(each.differences for each in columns))
     return Comparison(first, base_heading, dict(zip(names, columns, strict=True)), keys)
 
 
@@ -275,7 +279,7 @@ def _judge(
     """Yield the rows of the table for each pair of points."""
     for pair in pairs:
         rows = test.judge_point(pair.base, pair.new, noise)
-        changes = stage_times(new, pair.new).sub(stage_times(base, pair.base), fill_value=0)
+        changes = stage_changes(stage_times(base, pair.base), stage_times(new, pair.new))
         moved = pd.DataFrame([moved_most(changes, row) for _, row in rows.iterrows()])
         yield rows.join(moved).assign(**pair.point)
 

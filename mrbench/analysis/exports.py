@@ -1,6 +1,7 @@
 """Tables and times as text for other programs."""
 
 import json
+import re
 from collections.abc import Iterator
 from typing import Any, Literal, get_args
 
@@ -31,15 +32,15 @@ _Table = Literal[
 ]
 _Form = Literal["csv", "json", "extrap", "latex", "markdown"]
 _TABLES = get_args(_Table)
+_FORMULA = r"^(?=\s*[=+\-@]|[\t\r])"  # the start of what a spreadsheet would run
 
 
 def csv(table: pd.DataFrame) -> str:
     """Return CSV in which an apostrophe guards any text that a spreadsheet would run."""
     texts = (name for name in table if pd.api.types.is_string_dtype(table[name].dtype))
-    safe = {
-        str(name): table[name].replace(r"^(?=\s*[=+\-@]|[\t\r])", "'", regex=True) for name in texts
-    }
-    return table.assign(**safe).to_csv(index=False, lineterminator="\n")
+    safe = {str(name): table[name].replace(_FORMULA, "'", regex=True) for name in texts}
+    header = [re.sub(_FORMULA, "'", str(name)) for name in table]  # which may have a run's label
+    return table.assign(**safe).to_csv(header=header, index=False, lineterminator="\n")
 
 
 def records(table: pd.DataFrame) -> list[dict[str, Any]]:

@@ -7,6 +7,7 @@ from rich.table import Table
 
 from mrbench.analysis.comparison import Comparison
 from mrbench.analysis.comparison_notes import BROKEN
+from mrbench.analysis.headings import by_heading
 from mrbench.analysis.words import label, place_name
 from mrbench.display.figure import (
     BLUE,
@@ -82,7 +83,9 @@ def _one_run(rows: pd.DataFrame, base_heading: str) -> Table:
 def _several_runs(rows: pd.DataFrame, comparison: Comparison) -> Table:
     """Return a column for each run, with its seconds, its ratio to the base and its verdict."""
     table = new_table(["Query"], [f"{comparison.base_heading} (s)"], list(comparison.columns))
-    digits = len(number(rows.filter(like=": seconds").max().max(), ".3f"))
+    digits = len(number(rows.filter(regex=": seconds$").max().max(), ".3f"))
+    timed = rows[rows["query"].notna()].filter(regex=": ratio$").count()
+    totalled = sorted(set(timed[timed > 1]))
 
     def cell(row: Any, heading: str) -> str:
         seconds, ratio, verdict = (row[f"{heading}: {n}"] for n in ("seconds", "ratio", "verdict"))
@@ -90,13 +93,15 @@ def _several_runs(rows: pd.DataFrame, comparison: Comparison) -> Table:
             return "-"
         if pd.isna(ratio):
             return verdict_text(verdict)
-        return f"{seconds:{digits}.3f} {ratio:.2f}x {verdict_text(verdict)}"
+        return f"{number(seconds, '.3f'):>{digits}} {ratio:.2f}x {verdict_text(verdict)}"
 
     for row in rows.to_dict("records"):
+        name = _name(row)
         if pd.isna(row["query"]):
             table.add_section()
+            name += " of " + " or ".join(map(str, totalled))
         in_base = number(row[f"{comparison.base_heading}: seconds"], ".3f")
-        table.add_row(_name(row), in_base, *(cell(row, each) for each in comparison.columns))
+        table.add_row(name, in_base, *(cell(row, each) for each in comparison.columns))
     return table
 
 
@@ -125,17 +130,14 @@ def moved_text(row: Any) -> str:
     if row["verdict"] in ["same", *BROKEN]:
         return ""
     moved = f"{row['component']} {row['moved_s']:+.3f} s"
-    return moved if pd.isna(row["query"]) else f"{moved} in {row['stage']}"
+    return f"{moved} in {row['stage']}" if row["stage"] else moved
 
 
 def setup_notes(comparison: Comparison) -> list[str]:
     """List how each new run's set-up differs from the base's."""
-    several = len(comparison.columns) > 1
-    return [
-        f"[{heading}] {note}" if several else note
-        for heading, column in comparison.columns.items()
-        for note in difference_notes(column.differences)
-    ]
+    return by_heading(
+        {at: difference_notes(each.differences) for at, each in comparison.columns.items()}
+    )
 
 
 def difference_notes(rows: pd.DataFrame) -> list[str]:

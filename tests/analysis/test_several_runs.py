@@ -7,6 +7,7 @@ import pyarrow as pa
 import pytest
 
 import mrbench
+from mrbench.analysis.pairing import stage_changes
 from mrbench.cli.main import main
 from mrbench.errors import UsageError
 from tests.runs import grid, made_up
@@ -36,7 +37,7 @@ def test_each_run_has_a_column_headed_by_what_differs(three, capsys):
     base, *new = ["tbl, shuffle joins", "parquet, shuffle joins", "tbl, broadcast joins"]
     text = " ".join(printed().split())
     assert f"Query {base} (s) {new[0]} {new[1]}" in text
-    assert "Total 8.000 4.000 0.50x faster 16.000 2.00x SLOWER" in text
+    assert "Total of 2 8.000 4.000 0.50x faster 16.000 2.00x SLOWER" in text
     assert f"[{new[0]}] --format: tbl -> parquet" in text
     wide = pd.read_csv(io.StringIO(printed("--csv")))
     assert [wide[f"{each}: seconds"].iloc[-1] for each in (base, *new)] == [8, 4, 16]
@@ -66,6 +67,41 @@ def test_headings_say_no_more_than_tells_the_runs_apart(three, tmp_path):
     assert found.side_by_side["2 nodes, dask 2: verdict"].fillna("").tolist() == ["same", "", ""]
     assert (found.conclusion.level, found.regressed) == ("unsure", False)
     assert list(mrbench.compare(wider, wider).runs["run"]) == ["run 1", "run 2"]
+
+
+def test_a_heading_has_all_that_a_ratio_may_come_from_and_only_true_values(three, tmp_path):
+    other = run(tmp_path / "other", nodes=8, cold=True, **PARQUET)
+    found = mrbench.compare(three[0], other)
+    assert list(found.runs["run"]) == ["tbl, 2 nodes, warm", "parquet, 8 nodes, cold"]
+    default, asked = (
+        made_up(tmp_path / name, lambda _: 1, grid([1], [2, 4]), repeat=1, **changes)
+        for name, changes in [("default", {}), ("asked", {"maps": 4})]
+    )
+    assert list(mrbench.compare(default, asked).runs["run"]) == ["2/4 maps", "4 maps"]
+
+
+def test_totals_of_unlike_queries_have_no_seconds_to_set_side_by_side(tmp_path, capsys):
+    base, whole = (run(tmp_path / name, queries=[1, 3, 6], repeat=1) for name in "ab")
+    fewer = run(tmp_path / "=c", repeat=1)
+    folders = [str(each.folder) for each in (base, whole, fewer)]
+    main(["compare", *folders])
+    assert "Total of 2 or 3 - - 1.00x unclear - 1.00x" in " ".join(capsys.readouterr().out.split())
+    main(["compare", *folders, "--csv"])
+    wide = pd.read_csv(io.StringIO(capsys.readouterr().out))
+    assert wide["'=c: seconds"].fillna(0).tolist() == [4, 0, 4, 0]
+
+
+def test_work_that_another_join_mode_only_moves_is_no_change():
+    def times(stages):
+        return (
+            pd.DataFrame(stages, columns=["query", "stage", "data_s"])
+            .groupby(["query", "stage"])
+            .sum()
+        )
+
+    before = times([(3, "join: map lineitem", 10), (3, "join: shuffle", 2), (6, "sum: reduce", 1)])
+    after = times([(3, "group: map lineitem", 11), (6, "sum: reduce", 3)])
+    assert stage_changes(before, after)["data_s"].to_dict() == {(3, ""): -1, (6, "sum: reduce"): 2}
 
 
 def test_one_unfinished_or_unlike_run_decides_the_exit_status(three, tmp_path):
