@@ -5,7 +5,7 @@ import pandas as pd
 from mrbench.analysis.runs import Runs
 from mrbench.analysis.words import counted
 from mrbench.records.format import PARTS
-from mrbench.records.results import Results, load
+from mrbench.records.results import Results
 
 
 def campaign(
@@ -49,7 +49,7 @@ def _results_size(run: Results, executions: pd.DataFrame, tasks_growth: pd.Serie
     sizes = {
         part: sum(path.stat().st_size for path in run.folder.glob(f"{part}/*")) for part in PARTS
     }
-    stored = load(run.folder).queries  # the run may be only one format's part of them
+    stored = run.whole_run.queries
     for_a_map = sizes.pop("tasks") / stored["maps"].sum()
     for_an_execution = sum(sizes.values()) / len(stored)
     maps = executions.groupby("query")["maps"].max()

@@ -1,5 +1,6 @@
 """Scaling tables for a proposal or a paper, in LaTeX or Markdown, each with its method."""
 
+import math
 import re
 from collections.abc import Iterator
 from typing import Literal
@@ -10,10 +11,17 @@ from mrbench.analysis import statistics
 from mrbench.analysis.runs import Runs
 from mrbench.analysis.scaling import Series, scaling
 from mrbench.analysis.verdicts import caveats_of
-from mrbench.analysis.words import counted, query_list, shared_cores_note
+from mrbench.analysis.words import (
+    counted,
+    data_source,
+    parameters_note,
+    query_list,
+    shared_cores_note,
+)
 from mrbench.analysis.workload import size_heading, size_value
 from mrbench.errors import UsageError
 from mrbench.records import setup
+from mrbench.records.dimensions import DIMENSIONS, OF_DATA, in_words
 from mrbench.records.format import POINT
 
 _LATEX_SYMBOLS = {"\\": "textbackslash", "~": "textasciitilde", "^": "textasciicircum"}
@@ -53,8 +61,13 @@ def _cells(series: Series, runs: Runs) -> pd.DataFrame:
         cells[name] = written(rows["speedup"], ".2f")
         cells["Efficiency"] = written(rows["efficiency"], ".0%")
     core_hours = rows["seconds"] * rows["slots"] / 3600
-    cells["Core-hours"] = core_hours.map(lambda n: f"{n:,.0f}" if n >= 100 else f"{n:.3g}")
+    cells["Core-hours"] = core_hours.map(_three_digits)
     return pd.DataFrame(cells)
+
+
+def _three_digits(value: float) -> str:
+    """Write at least three digits, and no exponent."""
+    return f"{value:,.{max(0, 2 - math.floor(math.log10(value)))}f}"
 
 
 def _caption(series: Series, runs: Runs) -> str:
@@ -71,18 +84,24 @@ def _caption(series: Series, runs: Runs) -> str:
     repeats = timed[timed["query"].isin(queries)].groupby([*POINT, "query"]).size()
     counts = " to ".join(map(str, sorted({repeats.min(), repeats.max()})))
     times = "one execution" if repeats.max() == 1 else f"the median of {counts} executions"
-    files = {"tbl": "text", "parquet": "Parquet"}.get(last["format"], last["format"])
+    ways = " and ".join(in_words(last, [name for name in DIMENSIONS if name not in OF_DATA]))
+    days = timed["started"].dt.strftime("%Y-%m-%d")
+    when = f"on {days.min()}" if days.nunique() == 1 else f"from {days.min()} to {days.max()}"
     method = (
-        f"Measured on {last['started']:%Y-%m-%d} with mrbench {about['mrbench']} on "
-        f"{', '.join(_machine(about, last, runs))}. Workload: {runs.catalog.title}, from "
-        f"{files} files with {last['joins']} joins. A time is the sum over {covered}, with "
-        f"{times} for each."
+        f"Measured {when} with mrbench {about['mrbench']} on "
+        f"{', '.join(_machine(about, last, runs))}. Workload: {runs.catalog.title} with {ways}, "
+        f"{data_source(timed)}. A time is the sum over {covered}, with {times} for each. "
+        "Core-hours are that time on all the cores."
     )
     sentences = [f"{run.label}: {series.title}." if run.label else f"{series.title}.", method]
+    if parameters := parameters_note(run):
+        sentences.append(f"{parameters}.")
     if left_out:
         sentences.append(f"Left out, for lacking a time somewhere: {left_out}.")
     sentences += [*caveats_of(runs.results), *shared_cores_note(series.table)]
-    return " ".join(" ".join([*sentences, *runs.catalog.notices]).split())
+    text = " ".join([*sentences, *runs.catalog.notices])
+    # A label may have line ends, which would end the caption, or characters that stop TeX.
+    return " ".join("".join(each if each.isprintable() else " " for each in text).split())
 
 
 def _machine(about: dict[str, str], execution: pd.Series, runs: Runs) -> Iterator[str]:
@@ -99,17 +118,21 @@ def _machine(about: dict[str, str], execution: pd.Series, runs: Runs) -> Iterato
 def _latex(cells: pd.DataFrame, caption: str) -> str:
     """Return a table that needs no package."""
     head, *body = (
-        " & ".join(cell.translate(_LATEX_ESCAPES) for cell in row) + r" \\"
-        for row in [cells.columns, *cells.to_numpy()]
+        " & ".join(map(_latex_text, row)) + r" \\" for row in [cells.columns, *cells.to_numpy()]
     )
-    lines = [r"\begin{table}", r"\centering", rf"\caption{{{caption.translate(_LATEX_ESCAPES)}}}"]
+    lines = [r"\begin{table}", r"\centering", rf"\caption{{{_latex_text(caption)}}}"]
     lines += [rf"\begin{{tabular}}{{{'r' * len(cells.columns)}}}", r"\hline", head, r"\hline"]
     return "\n".join([*lines, *body, r"\hline", r"\end{tabular}", r"\end{table}", ""])
+
+
+def _latex_text(text: str) -> str:
+    """Escape the text. TeX would make one dash of the two hyphens in an option or a host's name."""
+    return re.sub("-(?=-)", "-{}", text.translate(_LATEX_ESCAPES))
 
 
 def _markdown(cells: pd.DataFrame, caption: str) -> str:
     rows = [list(cells.columns), ["---:"] * len(cells.columns), *cells.to_numpy().tolist()]
     lines = [f"| {' | '.join(row)} |" for row in rows]
     # The lead keeps a label such as "# 1" from starting a heading or a list.
-    escaped = re.sub(r"([\\`*_\[\]<>|~&$])", r"\\\1", caption)
+    escaped = re.sub(r"([\\`*_\[\]<>|~&$^@])", r"\\\1", caption)
     return "\n".join([*lines, "", f"Table: {escaped}", ""])

@@ -80,7 +80,7 @@ def scaling(
     if base and base not in set(runs.executions["nodes"]):
         counts = ", ".join(map(str, sorted(set(runs.executions["nodes"]))))
         raise UsageError(f"--baseline must be one of the node counts that ran: {counts}")
-    hours = _node_hours(runs.executions)
+    hours = _node_hours(runs)
     if query is not None:
         wanted = number("query", str(query).lower().removeprefix("q"), 1, whole=True)
         runs.executions = runs.executions[runs.executions["query"] == wanted]
@@ -89,6 +89,8 @@ def scaling(
     notes = caveats_of(runs.results)
     if runs.local_cores:
         notes.append("Nodes are worker processes on one host, so no network was measured.")
+    if any(each.whole_run is not each for each in runs.results):
+        notes.append("The node-hours held are the whole run's, in all its formats and join modes.")
     series = list(_all_series(runs, base))
     finished = all(each.completion.finished for each in runs.results)
     ranked, variants = rankings(runs.executions), variant_rankings(runs)
@@ -221,7 +223,11 @@ def _with_hours(table: pd.DataFrame) -> pd.DataFrame:
     return table.assign(node_hours=table["seconds"] * table["nodes"] / 3600)
 
 
-def _node_hours(executions: pd.DataFrame) -> pd.DataFrame:
+def _node_hours(runs: Runs) -> pd.DataFrame:
+    executions = runs.executions
     timed = executions["seconds"].where(executions["status"].isin(TIMED))
-    hours = pd.DataFrame({"measured": timed * executions["nodes"], "held": executions["held_s"]})
-    return (hours / 3600).groupby(executions["nodes"]).sum().reset_index()
+    measured = (timed * executions["nodes"]).groupby(executions["nodes"]).sum()
+    # Start-up and release are charged to the first and the last row, whatever their variants.
+    stored = pd.concat(each.whole_run.queries for each in runs.results)
+    held = stored.groupby("nodes")["held_s"].sum()
+    return (pd.DataFrame({"measured": measured, "held": held}).fillna(0) / 3600).reset_index()

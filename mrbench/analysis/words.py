@@ -4,6 +4,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import pandas as pd
+from pydantic_core import to_jsonable_python
 from rich.filesize import decimal as readable
 
 from mrbench.analysis.workload import size_name
@@ -16,6 +17,7 @@ PARTS = {"processing_s": "Processing", "data_s": "Data management", "system_s": 
 VISIBLE_SHARE = 0.005  # the least share that does not round to 0%
 SPLIT_LIMITS = "Parquet splits only between row groups, and compressed text only between files"
 SHARED_CORES = "The workers shared one machine's cores, so these times say nothing about scaling."
+_FORMATS = {"tbl": "text", "parquet": "Parquet"}
 
 
 def shown_parts(split: pd.DataFrame) -> dict[str, str]:
@@ -108,6 +110,29 @@ def parser_note(results: Results) -> list[str]:
                 "with others: for the usual ones, restart the workers."
             ]
     return []
+
+
+def parameters_note(results: Results) -> str | None:
+    """Name the parameters that are not the workload's standard ones."""
+    settings = results.settings
+    built_in = results.catalog.queries
+    seed = settings["seed"]
+    changes = [] if seed is None else [f"seed {seed}"]
+    for name, values in settings["parameters"].items():
+        query = int(name[1:])  # the user's own plans have no standard
+        usual = to_jsonable_python(built_in[query].parameters(seed)) if query in built_in else {}
+        changes += [
+            f"{name}.{key}={value}" for key, value in values.items() if value != usual.get(key)
+        ]
+    lead = "Not the standard parameters" if built_in else "Parameters"
+    return f"{lead}: {', '.join(changes)}" if changes else None
+
+
+def data_source(executions: pd.DataFrame) -> str:
+    """Say what these executions read: `from Parquet with the page cache emptied`."""
+    formats = " and ".join(_FORMATS.get(each, each) for each in executions["format"].unique())
+    cache = "emptied" if executions["cold"].any() else "left alone"
+    return f"from {formats} with the page cache {cache}"
 
 
 def point_name(executions: pd.DataFrame, catalog: Catalog) -> str:

@@ -157,7 +157,9 @@ def show_prediction(prediction: Prediction, out: Output) -> None:
 
 
 def _campaign(campaign: pd.DataFrame, catalog: Catalog, out: Output) -> None:
-    out.heading(f"A campaign of {counted(campaign['runs'].iloc[0], 'run')}, predicted")
+    out.heading(
+        f"A campaign of {counted(campaign['runs'].iloc[0], 'run')} of each query, predicted"
+    )
     headings = [size_heading(catalog), "Nodes", "Cores", "Core-hours", "90% range"]
     table = new_table([], [*headings, "Input", "Results", "Scratch on a node"])
     rows = campaign.rename(columns=lambda name: name.removeprefix("predicted_"))

@@ -14,8 +14,10 @@ from mrbench.analysis.winners import variant_rankings
 from mrbench.analysis.words import (
     SHARED_CORES,
     counted,
+    data_source,
     floor_note,
     label,
+    parameters_note,
     query_list,
     short_name,
     shown_parts,
@@ -24,7 +26,6 @@ from mrbench.analysis.workload import size_heading, size_value
 from mrbench.display.html import Html
 from mrbench.display.output import interval, new_table, number, shares, variant_headings
 from mrbench.display.profile import show_findings
-from mrbench.display.run import parameters_note
 from mrbench.queries.base import Catalog
 from mrbench.records.dimensions import DIMENSIONS, varied
 from mrbench.records.format import TIMED
@@ -32,7 +33,6 @@ from mrbench.records.results import Results
 from mrbench.records.setup import description
 
 _MOST_FAULTS = 200
-_FORMATS = {"tbl": "text", "parquet": "Parquet"}
 
 
 def show_overview(results: Results, out: Html) -> None:
@@ -99,14 +99,12 @@ def _what_ran(results: Results) -> str:
         data = f"at SF {_listed(rows['sf'])}"
     else:
         data = f"over {size_value(first['sf'], results.catalog)} of your own data"
-    source = " and ".join(_FORMATS.get(each, each) for each in rows["format"].unique())
-    cache = "emptied" if rows["cold"].any() else "left alone"
     others = ""
     for name, dimension in DIMENSIONS.items():
         if name != "format" and (rows[name] != dimension.usual).any():
             others += f" and with {dimension.template.format(' or '.join(rows[name].unique()))}"
     return (
-        f"{queries} {data}, from {source} with the page cache {cache}{others}, on "
+        f"{queries} {data}, {data_source(rows)}{others}, on "
         f"{_machine(results)}. {counted(len(rows), 'execution')}, begun "
         f"{rows['started'].min():%Y-%m-%d %H:%M} UTC."
     )

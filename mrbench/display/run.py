@@ -4,7 +4,6 @@ from contextlib import suppress
 from statistics import geometric_mean
 
 import pandas as pd
-from pydantic_core import to_jsonable_python
 from rich.table import Table
 from rich.text import Text
 
@@ -19,6 +18,7 @@ from mrbench.analysis.words import (
     consistent_note,
     counted,
     floor_note,
+    parameters_note,
     parser_note,
     point_name,
     query_list,
@@ -171,19 +171,3 @@ def _matched_nothing(results: Results, executions: pd.DataFrame) -> str | None:
                 found.append(query)
     empty = query_list(found)
     return f"No rows from {empty}, so later steps had little to do." if empty else None
-
-
-def parameters_note(results: Results) -> str | None:
-    """Name the parameters that are not the workload's standard ones."""
-    settings = results.settings
-    built_in = results.catalog.queries
-    seed = settings["seed"]
-    changes = [] if seed is None else [f"seed {seed}"]
-    for label, values in settings["parameters"].items():
-        query = int(label[1:])  # the user's own plans have no standard
-        usual = to_jsonable_python(built_in[query].parameters(seed)) if query in built_in else {}
-        changes += [
-            f"{label}.{name}={value}" for name, value in values.items() if value != usual.get(name)
-        ]
-    lead = "Not the standard parameters" if built_in else "Parameters"
-    return f"{lead}: {', '.join(changes)}" if changes else None

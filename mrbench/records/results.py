@@ -47,6 +47,7 @@ class Results(shown.Shown):
         self.folder = folder.absolute()
         #: How many executions the call that returned these results stored. None from `load`.
         self.added = added
+        self._part_of: Results | None = None
         manifest = read_manifest(folder)
         self.format_version: int = manifest["format_version"]
         self.settings = migrated_settings(manifest["settings"], self.format_version)
@@ -192,9 +193,15 @@ class Results(shown.Shown):
         return _Stream(self, rows.reset_index(drop=True))
 
     @property
+    def whole_run(self) -> "Results":
+        """The run that `only` or `variants` took this part from, or else these results."""
+        return self._part_of or self
+
+    @property
     def started(self) -> pd.Timestamp:
         """When the first execution began, or else the measurement of hardware."""
-        first: pd.Timestamp = (self.hosts if self.is_hardware else self.executions)["started"].min()
+        rows = self.hosts if self.is_hardware else self.whole_run.executions
+        first: pd.Timestamp = rows["started"].min()
         return first
 
     def variants(self) -> list["Results"]:
@@ -204,7 +211,6 @@ class Results(shown.Shown):
 
     def only(self, **values: str) -> "Results":
         """Return the part of the run that has these values, such as `format="parquet"`."""
-        self._require_plain()
         rows = self.queries
         for name, value in values.items():
             if name not in DIMENSIONS:
@@ -215,12 +221,13 @@ class Results(shown.Shown):
                     f"{self.folder} has no execution with --{name} {value}: it has {found}"
                 )
             rows = rows[rows[name] == value]
-        return self._part(rows)
+        return self if len(rows) == len(self.queries) else self._part(rows)
 
     def _part(self, rows: pd.DataFrame) -> "Results":
         part = copy.copy(self)
         for name in (*DETAILS, "figures", "environments"):
             vars(part).pop(name, None)
+        part._part_of = self.whole_run
         part.completion = self.completion
         part.executions = part.queries = rows.reset_index(drop=True)
         part.baselines = self.baselines.merge(rows[OF_DATA].drop_duplicates())

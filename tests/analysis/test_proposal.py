@@ -14,7 +14,7 @@ from tests.runs import forget_last, grid, made_up
 def sweep(tmp_path):
     """Two queries that each take 1,800 s on one node of 8 cores, and scale perfectly."""
     points = [point | {"slots": 8 * point["nodes"]} for point in grid([10], [1, 2, 4])]
-    settings = {"parameters": {"1": {}, "6": {}}, "nodes": [1, 2, 4]}
+    settings = {"nodes": [1, 2, 4]}
     return made_up(tmp_path, lambda row: 1800 / row["nodes"], points, [1, 6], settings=settings)
 
 
@@ -44,26 +44,46 @@ def test_a_campaign_has_the_storage_of_a_real_run():
     assert row["predicted_results_bytes"] == pytest.approx(10 * stored / passes, rel=0.6)
 
 
+def test_no_node_count_is_offered_that_was_measured_to_miss_the_efficiency(tmp_path):
+    """Leaving one node costs a third, and the law has no term for that."""
+    seconds = {1: 100, 2: 72, 4: 37, 8: 19, 16: 10}
+    run = made_up(tmp_path, lambda row: seconds[row["nodes"]], grid([10], seconds), repeat=1)
+    found = mrbench.predict(run, nodes=[1, 16], efficiency=0.7)
+    assert found.efficient_nodes == 1
+    assert "keep 70% only up to 1 node. On 2 it was 69.4%" in found.notes[1]
+    cost = 16 * found.table["predicted_seconds"][1]
+    assert list(found.table["predicted_efficiency"]) == pytest.approx([1, 100 / cost])
+
+
+def test_an_efficiency_that_the_points_cannot_give_is_not_passed_over(tmp_path):
+    run = made_up(tmp_path, lambda row: row["sf"], grid([1, 2, 4], [2]), repeat=1)
+    assert "No node count for --efficiency" in mrbench.predict(run, efficiency=0.7).notes[1]
+
+
 def test_a_scaling_table_has_its_figures_machine_and_workload(sweep):
     text = mrbench.export(sweep, to="markdown")
     cells = text.splitlines()[4].strip("| ").split(" | ")
-    assert cells[:4] + cells[5:] == ["4", "32", "10", "900.00", "4.00", "100%", "8"]
+    assert cells[:4] + cells[5:] == ["4", "32", "10", "900.00", "4.00", "100%", "8.00"]
     assert "8 cores of POWER7 in each node" in text
-    assert "TPC-H" in text
+    assert "TPC-H with shuffle joins, from text with the page cache left alone" in text
     assert "the sum over Q1, Q6, with the median of 3 executions for each" in text
     assert "not comparable with published" in text
 
 
 def test_a_label_stays_text_and_an_unfinished_run_says_so(sweep):
     manifest = sweep.folder / "run.json"
-    label = "\\input{/etc/passwd} 5% a_b\n# <b>"
-    manifest.write_text(json.dumps(json.loads(manifest.read_text()) | {"label": label}))
+    label = "\\input{/etc/passwd} 5% a_b\n# <b>\x7f--cold x^2"
+    stored = json.loads(manifest.read_text())
+    stored["settings"]["seed"] = 7
+    manifest.write_text(json.dumps(stored | {"label": label}))
     forget_last(sweep.folder)
     latex = mrbench.export(sweep.folder, to="latex")
     assert r"\caption{\textbackslash{}input\{/etc/passwd\} 5\% a\_b \# \textless{}b" in latex
-    assert r"& 100\% & 8 \\" in latex
+    assert r"& 100\% & 8.00 \\" in latex
     assert "unfinished" in latex
-    assert r"5% a\_b # \<b\>" in mrbench.export(sweep.folder, to="markdown")
+    assert r"\textgreater{} -{}-cold" in latex
+    assert "Not the standard parameters: seed 7." in latex
+    assert r"5% a\_b # \<b\> --cold x\^2" in mrbench.export(sweep.folder, to="markdown")
 
 
 def test_one_point_makes_no_scaling_table(tmp_path):

@@ -2,6 +2,7 @@
 
 import io
 import json
+from pathlib import Path
 
 import pandas as pd
 import pytest
@@ -81,6 +82,19 @@ def test_one_folder_compares_within_itself_and_two_pair_by_variant(sweep):
         "tbl": {0.75},
         "parquet": {0.5},
     }
+
+
+def test_a_part_has_the_whole_run_s_date_and_nodes_held(sweep):
+    part = sweep.only(format="parquet").only(joins="broadcast")
+    assert part.started == sweep.started
+    hours = mrbench.scaling(part).node_hours
+    assert list(hours["measured"] * 3600) == pytest.approx([16] * 3)
+    assert list(hours["held"] * 3600) == pytest.approx([4 * 2 * 36] * 3)
+
+
+def test_a_streams_run_can_be_asked_for_the_format_that_it_has():
+    run = mrbench.load(Path(__file__).parents[1] / "records/version1/streams")
+    assert run.only(format="tbl").has_streams
 
 
 def fails_in_parquet(row):
