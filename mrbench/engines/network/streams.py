@@ -107,7 +107,8 @@ async def saturate(channel: Channel, pace: Pace, streams: int) -> Arrivals:
     It gives up on a link that falls silent. The caller must see to the pace's limit.
     """
     start = now = time.monotonic()
-    size = _message_size(max(_FIRST_MESSAGE_BYTES, pace.first_bytes) / streams)
+    first_bytes = min(max(_FIRST_MESSAGE_BYTES, pace.first_bytes), _BURST_BYTES)
+    size = _message_size(first_bytes / streams)
     in_flight: deque[_Message] = deque()
     arrived = 0
     arrivals = [(start, arrived)]

@@ -9,10 +9,11 @@ import asyncio
 import math
 import time
 import uuid
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from operator import attrgetter
 from typing import TypeVar
 
 from distributed import Client, Scheduler, Worker
@@ -36,12 +37,13 @@ T = TypeVar("T")
 _CONNECT_S = 0.5
 _DRAIN_S = 2.0  # for the messages that are in flight when the streams stop
 _REPLY_S = 0.05
-_CALL_S = 0.0005  # allowed for each call that the scheduler makes
+_CALL_S = 0.0005  # allowed for each of the calls that one process makes at once
+_HANDSHAKE_S = 0.005  # the same, if they need new connections
 
 
 @dataclass(frozen=True)
 class _Order:
-    """The streams of one host or one worker, by their numbers, and how to run them."""
+    """The streams of all hosts, a host or a worker, by number, and how to run them."""
 
     id: str
     streams: dict[int, Stream]
@@ -53,6 +55,10 @@ class _Order:
     def delegate(self) -> str:
         """The worker that calls the others."""
         return next(iter(self.streams.values())).sender
+
+    def without(self, links: set[Link]) -> "_Order":
+        kept = {n: stream for n, stream in self.streams.items() if stream.link not in links}
+        return replace(self, streams=kept)
 
     def split(self, key: Callable[[Stream], str]) -> dict[str, "_Order"]:
         parts: dict[str, dict[int, Stream]] = defaultdict(dict)
@@ -68,7 +74,8 @@ def run_streams(
     client: Client, streams: list[Stream], raw_tcp: bool, pace: Pace
 ) -> dict[Link, Reading]:
     """Run streams at the same time, and return the readings of the hosts that answered."""
-    connect_s = max(_CONNECT_S, pace.longest)
+    most_of_a_host = max(Counter(stream.source for stream in streams).values())
+    connect_s = max(_CONNECT_S, pace.longest) + _HANDSHAKE_S * most_of_a_host
     order = _Order(uuid.uuid4().hex, dict(enumerate(streams)), raw_tcp, pace, connect_s)
     readings: dict[Link, Reading] = {}
     with suppress(OSError):  # the time is over, or the cluster is lost and has its own error
@@ -78,15 +85,14 @@ def run_streams(
 
 async def _conduct(order: _Order, dask_scheduler: Scheduler) -> dict[Link, Reading]:
     """Have the hosts connect and then send. This runs on the scheduler."""
-    orders = order.split(lambda stream: stream.source)
-    calling_s = _CALL_S * len(orders)
     deadline = time.monotonic() + order.pace.limit - _REPLY_S
+    orders = order.without(_with_lost_workers(order, dask_scheduler)).split(attrgetter("source"))
+    calling_s = _CALL_S * len(orders)
 
     def connect(host: str) -> Awaitable[float]:
         return call(dask_scheduler, orders[host].delegate, _connect_host, orders[host])
 
-    present = [host for host in orders if orders[host].delegate in dask_scheduler.workers]
-    latencies = await _replies(connect, present, 2 * order.connect_s + calling_s)
+    latencies = await _replies(connect, orders, 2 * order.connect_s + _HANDSHAKE_S * len(orders))
 
     # Hosts that share their links must start together, though they are called in turn.
     is_shared = any(stream.target in orders for stream in order.streams.values())
@@ -97,18 +103,26 @@ async def _conduct(order: _Order, dask_scheduler: Scheduler) -> dict[Link, Readi
 
     def send(host: str) -> Awaitable[dict[Link, Reading]]:
         now = time.monotonic()
-        pace = order.pace._replace(limit=end - max(start, now) - 2 * _REPLY_S)
-        own = replace(orders[host], pace=pace)
+        own = replace(orders[host], pace=order.pace._replace(limit=end - now - 2 * _REPLY_S))
         return call(dask_scheduler, own.delegate, _send_from_host, own, max(0.0, start - now))
 
-    readings: dict[Link, Reading] = {}
-    for host, own in (await _replies(send, latencies, end - time.monotonic())).items():
-        readings |= {link: each._replace(latency_s=latencies[host]) for link, each in own.items()}
-    # A worker that has gone says nothing about its host's link.
-    for stream in order.streams.values():
-        if stream.receiver not in dask_scheduler.workers:
-            readings.pop(stream.link, None)
-    return readings
+    replies = await _replies(send, latencies, end - time.monotonic())
+    lost = _with_lost_workers(order, dask_scheduler)
+    return {
+        link: reading._replace(latency_s=latencies[host])
+        for host, readings in replies.items()
+        for link, reading in readings.items()
+        if link not in lost
+    }
+
+
+def _with_lost_workers(order: _Order, scheduler: Scheduler) -> set[Link]:
+    """Return the links that would look slow or dead only because a worker has gone."""
+    return {
+        stream.link
+        for stream in order.streams.values()
+        if stream.sender not in scheduler.workers or stream.receiver not in scheduler.workers
+    }
 
 
 async def _replies(
@@ -128,7 +142,7 @@ async def _replies(
 
 async def _connect_host(order: _Order, worker: Worker) -> float:
     """Have this host's workers connect, and return the latency of its first stream."""
-    orders = order.split(lambda stream: stream.sender)
+    orders = order.split(attrgetter("sender"))
 
     def connect(sender: str) -> Awaitable[None]:
         return call(worker, sender, _connect_worker, orders[sender])
@@ -159,19 +173,22 @@ def _disconnect(order_id: str) -> None:
 
 
 async def _send_from_host(order: _Order, wait_s: float, worker: Worker) -> dict[Link, Reading]:
-    orders = order.split(lambda stream: stream.sender)
+    """Have this host's workers send, all from the same moment, and sum up what arrived."""
+    orders = order.split(attrgetter("sender"))
+    start = time.monotonic() + wait_s + _CALL_S * len(orders)
 
     def send(sender: str) -> Awaitable[dict[int, Arrivals]]:
-        return call(worker, sender, _send_from_worker, orders[sender], len(order.streams))
+        return call(worker, sender, _send_from_worker, orders[sender], len(order.streams), start)
 
-    await asyncio.sleep(wait_s)
     arrivals: dict[int, Arrivals] = {}
     for own in (await _replies(send, orders, order.pace.limit + _REPLY_S)).values():
         arrivals |= own
     return readings_of([(stream, arrivals.get(n)) for n, stream in order.streams.items()])
 
 
-async def _send_from_worker(order: _Order, streams: int, worker: Worker) -> dict[int, Arrivals]:
+async def _send_from_worker(
+    order: _Order, streams: int, start: float, worker: Worker
+) -> dict[int, Arrivals]:
     """Return the arrivals of each stream that did not break. One that never connected has none."""
     if order.id not in _channels:
         return {}
@@ -180,6 +197,7 @@ async def _send_from_worker(order: _Order, streams: int, worker: Worker) -> dict
     async def send(number: int) -> Arrivals:
         if number not in channels:
             return []
+        await asyncio.sleep(start - time.monotonic())
         return await saturate(channels[number], order.pace, streams)
 
     try:
