@@ -24,6 +24,7 @@ _LINK_COLUMNS = (
 )
 _HOST_COLUMNS = {"host": "str", "send_bytes_per_s": "float", "receive_bytes_per_s": "float"}
 
+_FINISH_S = 0.1  # for making the frames
 _SHORTEST_S = 0.08
 _SLOW_LINK_S = 0.45  # in which 10 Mbit/s shows, after a shaper's burst
 _FIRST_MESSAGES_S = 0.05  # on the slowest link so far, when all hosts send at once
@@ -101,7 +102,7 @@ class _Survey:
         self._run_streams = run_streams
         self._raw_tcp = raw_tcp
         self._clock = clock
-        self._deadline = clock() + seconds
+        self._deadline = clock() + seconds - _FINISH_S
         self._retest_s = _RETEST_SHARE * seconds
         self._round_s = 0.0  # what the latest round took
         self._streamed_s = 0.0  # the longest that any link's streams have run

@@ -147,7 +147,8 @@ async def _connect_host(order: _Order, worker: Worker) -> float:
     def connect(sender: str) -> Awaitable[None]:
         return call(worker, sender, _connect_worker, orders[sender])
 
-    await _replies(connect, orders, 1.5 * order.connect_s)
+    if len(await _replies(connect, orders, 1.5 * order.connect_s)) < len(orders):
+        raise TimeoutError("a worker of this host does not answer")
     if channel := _channels.get(order.id, {}).get(min(order.streams)):
         with suppress(OSError):
             async with asyncio.timeout(order.connect_s / 2):
