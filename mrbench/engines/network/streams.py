@@ -24,7 +24,7 @@ _PAYLOAD = memoryview(os.urandom(MESSAGE_BYTES))  # which no transport can compr
 # These three are for all the streams of a host together.
 _FIRST_MESSAGE_BYTES = 32 << 10
 _BURST_BYTES = 600_000  # a traffic shaper may let so much pass at once, however slow the link
-_ENOUGH_BYTES = 4 << 20  # beside which a burst or a late packet matters little
+_WARM_UP_BYTES = 2 << 20  # by when a burst is over, and messages and TCP's window have grown
 
 _SILENCE_S = 1.0
 _WARM_UP_SHARE = 0.4
@@ -55,7 +55,7 @@ class Pace(NamedTuple):
     """How long streams run, in seconds, and how fast they begin."""
 
     shortest: float
-    #: They go on for this long if the link is too slow to move enough bytes sooner.
+    #: They go on for up to this long if they are slow to warm up.
     longest: float
     #: By then all is over, even if messages are still on their way.
     limit: float
@@ -112,9 +112,9 @@ async def saturate(channel: Channel, pace: Pace, streams: int) -> Arrivals:
     in_flight: deque[_Message] = deque()
     arrived = 0
     arrivals = [(start, arrived)]
+    seconds = pace.longest
     while True:
-        has_enough = arrived * streams >= _ENOUGH_BYTES
-        if now - start < (pace.shortest if has_enough else pace.longest):
+        if now - start < seconds:
             while len(in_flight) < _IN_FLIGHT:
                 in_flight.append(_Message(size, now, arrived))
                 await channel.send(_PAYLOAD[:size])
@@ -129,6 +129,8 @@ async def saturate(channel: Channel, pace: Pace, streams: int) -> Arrivals:
         message = in_flight.popleft()
         arrived += message.size
         arrivals.append((now, arrived))
+        if arrived * streams >= _WARM_UP_BYTES:
+            seconds = min(seconds, max(pace.shortest, (now - start) / _WARM_UP_SHARE))
         # Messages that grew during a burst would take a slow link seconds to deliver.
         if message.arrived_before * streams > _BURST_BYTES:
             rate = (arrived - message.arrived_before) / (now - message.sent)

@@ -16,14 +16,16 @@ SHORT = Pace(0.08, 0.45, 5)
 class Shaped:
     """A channel through a token bucket of 512 kB."""
 
-    def __init__(self, rate):
-        self.rate, self.now = rate, 0.0
+    def __init__(self, rate, delay=2e-4):
+        self.rate, self.delay, self.now = rate, delay, 0.0
+        self.repaid = 0.0  # when the bucket will be full again
         self.sizes = []
         self.due = deque()
 
     async def send(self, payload):
         self.sizes.append(len(payload))
-        self.due.append(max(self.now, (sum(self.sizes) - (512 << 10)) / self.rate) + 2e-4)
+        self.repaid = max(self.repaid, self.now) + len(payload) / self.rate
+        self.due.append(max(self.now, self.repaid - (512 << 10) / self.rate) + self.delay)
 
     async def acknowledgement(self):
         self.now = max(self.now + 1e-6, self.due.popleft())
@@ -75,3 +77,10 @@ def test_acknowledgements_that_come_in_pairs_do_not_lower_the_rate():
 def test_a_link_is_dead_only_if_no_stream_connects(arrivals, rates):
     readings = readings_of([(STREAM, each) for each in arrivals])
     assert [each.bytes_per_s for each in readings.values()] == rates
+
+
+def test_a_slow_start_stays_in_the_warm_up(monkeypatch):
+    link = Shaped(1e8, delay=0.008)
+    monkeypatch.setattr(streams, "time", SimpleNamespace(monotonic=lambda: link.now))
+    arrivals = asyncio.run(saturate(link, SHORT, 1))
+    assert readings_of([(STREAM, arrivals)])["a", "b"].bytes_per_s == pytest.approx(1e8, rel=0.05)
