@@ -143,13 +143,19 @@ def test_a_submitted_sweep_queues_once_and_uses_every_node(slurm, small):
 def test_capped_links_are_found_to_be_the_network(slurm, slurm_testbed, small):
     script, _, testbed = slurm_testbed
     options = ["--nodes=4", f"--data={small.folder}", "--queries=9", "--repeat=1", "--out=out"]
-    subprocess.run([script, "cap", testbed, "1mbit"], check=True)
+    # The usual burst would let a whole step's blocks through at once.
+    subprocess.run(["env", "BURST=32kb", script, "cap", testbed, "1mbit"], check=True)
     try:
         slurm.mrbench("run", slurm.site(), *options)
     finally:
         subprocess.run([script, "cap", testbed, "off"], check=True)
     stages = loaded(slurm).stages.set_index(["job", "kind"]).sort_index()
     assert stages.loc["sales", "shuffle"]["crossed_share"].item() == pytest.approx(0.75, abs=0.02)
+    transfers = loaded(slurm).transfers
+    assert len(transfers) == len(transfers.groupby(["source", "target"])) == 4 * 3
+    assert 1 < transfers["bytes"].sum() / stages["bytes_crossed"].sum() < 1.25
+    profile = mrbench.profile(loaded(slurm))
+    assert 0.5 < profile.rates_of(profile.executions).shuffle.bytes_per_s / (1e6 / 8) < 1.25
     assert "- Bound by the network" in slurm.mrbench("profile", "out").stdout
 
 
