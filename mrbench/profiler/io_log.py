@@ -50,7 +50,12 @@ def host_totals(logs: Sequence[pd.DataFrame]) -> HostTotals:
     operations = pd.concat(logs, ignore_index=True).sort_values("start")
     io = _totals(operations, ["step", "activity"])
     transfers = _totals(operations[operations["activity"] == "send"], ["target"])
-    return HostTotals(pa.Table.from_pandas(io), pa.Table.from_pandas(transfers))
+    return HostTotals(_as_table(io, IO), _as_table(transfers, TRANSFER))
+
+
+def _as_table(frame: pd.DataFrame, schema: pa.Schema) -> pa.Table:
+    """Convert a frame that has some of the schema's columns."""
+    return pa.table({name: pa.array(frame[name], schema.field(name).type) for name in frame})
 
 
 def _totals(operations: pd.DataFrame, by: list[str]) -> pd.DataFrame:
@@ -75,8 +80,15 @@ def io_frames(
     names = {ip_of(worker): name for worker, name in hosts.items()}
     if len(set(names.values())) < 2 or not totals or totals.keys() != names.keys():
         return IO.empty_table().to_pandas(), TRANSFER.empty_table().to_pandas()
-    io = [each.io.to_pandas().assign(host=names[at]) for at, each in totals.items()]
-    sent = [each.transfers.to_pandas().assign(source=names[at]) for at, each in totals.items()]
-    transfers = pd.concat(sent, ignore_index=True)
+    own = [names[ip] for ip in totals]
+    io = _stacked([each.io for each in totals.values()], "host", own)
+    transfers = _stacked([each.transfers for each in totals.values()], "source", own)
     transfers["target"] = transfers["target"].map(names)
-    return pd.concat(io, ignore_index=True)[IO.names], transfers[TRANSFER.names]
+    return io[IO.names], transfers[TRANSFER.names]
+
+
+def _stacked(tables: list[pa.Table], column: str, hosts: list[str]) -> pd.DataFrame:
+    """Put the hosts' tables into one frame, with their names in a column."""
+    rows: pd.DataFrame = pa.concat_tables(tables).to_pandas()
+    rows[column] = pd.Index(hosts).repeat([len(each) for each in tables])
+    return rows
