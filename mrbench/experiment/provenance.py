@@ -60,7 +60,7 @@ def surroundings(
         described["site"] = setup.without_secrets(described["site"])
     of_engine = engine.setup(data_files)
     return software() | {
-        "options": {name: recorded.get(name) for name in ("cold", "memory")},
+        "options": {"cold": recorded.get("cold", False), "memory": recorded["memory"]},
         "driver": {"host": socket.gethostname(), "platform": platform.platform()},
         "cluster": described,
         "scheduler": of_engine["scheduler"],

@@ -87,10 +87,10 @@ def _findings(site: Site, nodes: int, data: DataOptions, tries_launcher: bool) -
 
 def _hardware_findings(engine: Engine, nodes: int, sizes: dict[Path, int]) -> Iterator[Finding]:
     """Measure the short form, and fail for whatever it accuses."""
-    measurement, gaps = measure(engine, nodes, sizes, SHORT, Progress(quiet=True))
+    measurement, notes = measure(engine, nodes, sizes, SHORT, Progress(quiet=True))
     frames = measurement.frames()
     yield from (Finding(True, text) for text in summary(*frames))
-    yield from (Finding(True, gap, is_note=True) for gap in gaps)
+    yield from (Finding(True, note, is_note=True) for note in notes)
     yield from (Finding(False, str(fault)) for fault in faults(*frames))
 
 

@@ -54,11 +54,11 @@ def hardware(options: HardwareOptions) -> Results:
             environment = provenance.surroundings(options, cluster, engine, files)
             environment["data"] = {"folder": str((options.data or cache).absolute())}
             progress.note(f"This takes {clock(options.budget)} at most")
-            measurement, gaps = measure(engine, nodes, data, long_form(options.budget), progress)
+            measurement, notes = measure(engine, nodes, data, long_form(options.budget), progress)
             store.add_environment(environment)
             write_measurement(folder, measurement)
-    for gap in gaps:
-        progress.note(gap)
+    for note in notes:
+        progress.note(note)
     return Results(folder)
 
 

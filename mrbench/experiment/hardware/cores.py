@@ -14,7 +14,7 @@ from pathlib import Path
 from statistics import fmean
 from typing import NamedTuple
 
-from mrbench.experiment.hardware.threads import Start, run_together
+from mrbench.experiment.hardware.threads import Start, run_together, total_rate
 
 # A call holds the GIL for microseconds and hashes for milliseconds, so 128 threads do not queue.
 _BLOCK = 4 << 20
@@ -81,7 +81,7 @@ def measure_cores(plan: CorePlan, seconds: float) -> CoreSpeeds:
 
     def speeds(cpus: Pass) -> list[float]:
         done = run_together([partial(_hash, block, cpu) for cpu in cpus], seconds)
-        return [each.size / each.seconds for each in done]
+        return [total_rate([each]) for each in done]
 
     found = [speeds(cpus) for cpus in plan.passes]
     by_cpu = {

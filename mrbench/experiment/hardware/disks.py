@@ -86,7 +86,7 @@ def _unnamed_file(folder: Path) -> FileIO:
 
 def _write(file: FileIO, most: int, start: Start) -> int:
     is_direct = _bypass_cache(file)
-    buffer = mmap.mmap(-1, BLOCK)  # which is aligned, as O_DIRECT needs
+    buffer = _aligned_block()
     buffer.write(np.random.default_rng().bytes(BLOCK))
     stamps = np.frombuffer(buffer, np.uint64)[:: _PAGE // 8]
     most -= most % _PAGE
@@ -128,7 +128,7 @@ def _read(extents: Sequence[Extent], is_local: bool, start: Start) -> int:
 
 def _blocks_read(extents: Sequence[Extent]) -> Generator[int, None, None]:
     """Read a block for each number of bytes that is yielded."""
-    buffer = memoryview(mmap.mmap(-1, BLOCK))
+    buffer = memoryview(_aligned_block())
     total = 0
     for source, start, stop in cycle(extents):
         with _opened(source) as file:
@@ -145,6 +145,11 @@ def _blocks_read(extents: Sequence[Extent]) -> Generator[int, None, None]:
 
 def _opened(source: Path | str) -> FileIO:
     return FileIO(source if isinstance(source, Path) else os.dup(_samples[source].fileno()))
+
+
+def _aligned_block() -> mmap.mmap:
+    """Return memory that is aligned, as O_DIRECT needs."""
+    return mmap.mmap(-1, BLOCK, mmap.MAP_PRIVATE)
 
 
 def _block_after(done: int) -> int:

@@ -3,12 +3,13 @@
 import time
 from collections.abc import Iterator, Sequence
 from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import pandas as pd
 
 from mrbench.analysis.hardware.fault import SLOW, VERY_SLOW
-from mrbench.cluster.scratch import IN_MEMORY
+from mrbench.cluster.scratch import IN_MEMORY, LOCAL_DISKS
 from mrbench.engines.base import Engine
 from mrbench.experiment.hardware.cores import measure_cores
 from mrbench.experiment.hardware.disks import measure_writing
@@ -41,10 +42,10 @@ _CORES_SHARE, _WRITING_SHARE, _TOGETHER_SHARE, _ALONE_SHARE = 0.3, 0.3, 0.1, 0.5
 
 
 class HostRates(NamedTuple):
-    """A row for each host, and a sentence on each kind of figure that could not be measured."""
+    """A row for each host, and a sentence on each kind of figure that is missing or may mislead."""
 
     hosts: pd.DataFrame
-    gaps: list[str]
+    notes: list[str]
 
 
 def measure_hosts(engine: Engine, data: Data, form: Form, seconds: float) -> HostRates:
@@ -81,7 +82,14 @@ def measure_hosts(engine: Engine, data: Data, form: Form, seconds: float) -> Hos
         rows[host]["read_bytes_per_s"] = rates[READ]
     for host, rate in together.items():
         rows[host]["read_together_bytes_per_s"] = rate
-    return HostRates(pd.DataFrame(rows.values()), list(_gaps(nodes, rows)))
+    notes = list(_gaps(nodes, rows))
+    is_served = any(nodes.by_name[host].data_type not in LOCAL_DISKS for host in alone.best)
+    if is_served and isinstance(data, Path):
+        notes.append(
+            "Hosts read files that they had just written, which a file server may hold in memory: "
+            "for the speed of its disks, give --data that is larger than that"
+        )
+    return HostRates(pd.DataFrame(rows.values()), notes)
 
 
 def _cores(nodes: Nodes, steps: int, hosts: Sequence[str], seconds: float) -> dict[str, Rates]:

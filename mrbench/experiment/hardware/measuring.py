@@ -20,7 +20,7 @@ _MARGIN_S = 0.5  # for the last replies, and for storing
 def measure(
     engine: Engine, nodes: int, data: Data, form: Form, progress: Progress
 ) -> tuple[HardwareMeasurement, list[str]]:
-    """Return the measurement, and a sentence on each kind of figure that it had to leave out."""
+    """Return the measurement, and notes on figures that are missing or may mislead."""
     started = datetime.now(UTC)
     deadline = time.monotonic() + form.seconds - _MARGIN_S
     links, of_network = NetworkRates.of()
@@ -28,9 +28,9 @@ def measure(
         with progress.bar("Measuring links", 1):
             links, of_network = engine.measure_network(_NETWORK_SHARE * form.seconds, form.raw_tcp)
     with progress.bar("Measuring cores and disks", 1):
-        hosts, gaps = measure_hosts(engine, data, form, deadline - time.monotonic())
+        hosts, notes = measure_hosts(engine, data, form, deadline - time.monotonic())
     hosts = hosts.merge(of_network, on="host", how="left")
-    return HardwareMeasurement(nodes, started, links, hosts), gaps
+    return HardwareMeasurement(nodes, started, links, hosts), notes
 
 
 def store_short_form(

@@ -21,6 +21,7 @@ SURVEY = "Survey"
 
 _MOST_STREAMS = 8  # of reading or writing, on one host
 _PATIENCE_S = 10  # for a call, beyond the time that it should take
+_PATIENCE_SHARE = 0.75  # of the time that is left, so that one stuck host leaves the others some
 
 
 @dataclass(frozen=True)
@@ -71,9 +72,10 @@ class Nodes:
 
     def call(self, what: str, calls: Mapping[str, Callable[[], T]], seconds: float) -> dict[str, T]:
         """Make each host's call at once, and return the results of those that do not fail."""
-        patience = min(seconds + _PATIENCE_S, self.seconds_left)
-        if patience <= seconds:
+        spare = self.seconds_left - seconds
+        if spare <= 0:
             return {}
+        patience = seconds + min(_PATIENCE_S, _PATIENCE_SHARE * spare)
         by_worker = {self._hosts[host].worker: call for host, call in calls.items()}
         replies = self._engine.call_each(operator.call, by_worker, patience)
         results = {}

@@ -12,8 +12,7 @@ Rates = dict[tuple[str, int], float]
 #: Measures these hosts at once for about so many seconds, leaving out any that fail.
 Trial = Callable[[Sequence[str], float], dict[str, Rates]]
 
-_DOUBTFUL = 0.75  # of the usual rate: a host below that gets one retest
-_MARGIN = 1.1  # on the share at which it would be accused, below which it gets them all
+_MARGIN = 1.1  # on the share at which a host may be accused, for it to be retested
 MOST_RETESTS = 6
 _CONTROLLED_TRIES = (3, 5, 7)
 
@@ -91,9 +90,8 @@ class Rounds:
     def _suspects(self) -> list[str]:
         """Return the hosts that are due a retest: the least tried first, and then the slowest."""
         shares = self._shares()
-        limits = dict(enumerate([_DOUBTFUL, *[_MARGIN * self.slow] * (MOST_RETESTS - 1)], start=1))
-        due = (host for host, share in shares.items() if share < limits.get(self._tries[host], 0))
-        return sorted(due, key=lambda host: (self._tries[host], shares[host]))
+        due = (host for host in self._slow() if self._tries[host] <= MOST_RETESTS)
+        return sorted(due, key=lambda host: (self._tries[host], shares[host], host))
 
     def _try(self, hosts: Sequence[str]) -> None:
         self._tries.update(hosts)

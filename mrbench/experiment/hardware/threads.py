@@ -1,4 +1,4 @@
-"""Times work on several threads that start together and stop at one deadline."""
+"""Times work on several threads that start together and work for a fixed time."""
 
 import threading
 import time
@@ -13,33 +13,32 @@ Work = Callable[[Start], int]
 
 
 class Done(NamedTuple):
-    """The bytes that one thread got through, and the seconds from the common start to its end."""
+    """The bytes that one thread got through, and when."""
 
     size: int
-    seconds: float
+    began: float
+    ended: float
 
 
 def run_together(works: Sequence[Work], seconds: float) -> list[Done]:
     """Do each piece of work in a new thread, so that none changes the affinity of another."""
-    began = 0.0
-
-    def start_clock() -> None:
-        nonlocal began
-        began = time.perf_counter()
-
-    ready = threading.Barrier(len(works), start_clock)
-
-    def start() -> float:
-        ready.wait()
-        return began + seconds
+    ready = threading.Barrier(len(works))
 
     def timed(work: Work) -> Done:
+        began = 0.0  # each has its own clock, since waking 128 threads takes milliseconds
+
+        def start() -> float:
+            nonlocal began
+            ready.wait()
+            began = time.perf_counter()
+            return began + seconds
+
         try:
             size = work(start)
         except BaseException:
             ready.abort()
             raise
-        return Done(size, time.perf_counter() - began)
+        return Done(size, began, time.perf_counter())
 
     with ThreadPoolExecutor(len(works)) as threads:
         try:
@@ -55,5 +54,6 @@ def run_together(works: Sequence[Work], seconds: float) -> list[Done]:
 
 
 def total_rate(done: Sequence[Done]) -> float:
-    """Return the bytes a second of all the threads, until the last one ended."""
-    return sum(each.size for each in done) / max(each.seconds for each in done)
+    """Return the bytes a second of all the threads, from the first start to the last end."""
+    seconds = max(each.ended for each in done) - min(each.began for each in done)
+    return sum(each.size for each in done) / seconds

@@ -1,6 +1,6 @@
 import os
+import resource
 import shutil
-import subprocess
 import zlib
 from itertools import pairwise
 from pathlib import Path
@@ -68,6 +68,12 @@ def test_a_sample_has_no_name_and_goes_even_if_nobody_drops_it(tmp_path, monkeyp
     wait_until(lambda: not any(str(tmp_path) in link for link in links()))
 
 
+def bytes_from_disk(path):
+    before = resource.getrusage(resource.RUSAGE_THREAD).ru_inblock
+    path.read_bytes()
+    return 512 * (resource.getrusage(resource.RUSAGE_THREAD).ru_inblock - before)
+
+
 def test_reading_leaves_the_page_cache_as_it_was(tmp_path):
     cold, warm = tmp_path / "cold", tmp_path / "warm"
     for path in (cold, warm):
@@ -76,8 +82,8 @@ def test_reading_leaves_the_page_cache_as_it_was(tmp_path):
     warm.read_bytes()
     streams = [[Extent(path, 0, 2 * MIB)] for path in (cold, warm)]
     assert measure_reading(streams, True, 0, 0.02) > 0
-    cached = subprocess.check_output(["fincore", "-nb", "-o", "RES", cold, warm], text=True)
-    assert list(map(int, cached.split())) == [0, 2 * MIB]
+    assert bytes_from_disk(cold) >= 2 * MIB
+    assert bytes_from_disk(warm) == 0
 
 
 def test_reading_that_cannot_reach_the_disk_gives_no_figure(tmp_path, monkeypatch):
