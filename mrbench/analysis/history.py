@@ -92,7 +92,7 @@ def history_of(
 ) -> History:
     """Return the history of runs that are in order."""
     onsets = nightly.onsets(nights, threshold)
-    judgements = list(nightly.judgements(nights, onsets, threshold))
+    judgements = list(nightly.judgements(nights, threshold))
     table = pd.DataFrame(_summary(each) | {"step": each.night in onsets} for each in judgements)
     keys = [name for name in POINT if any(name in night.keys for night in nights)]
     queries = _table(((each.night, row) for each in judgements for row in each.rows), keys)

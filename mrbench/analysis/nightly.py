@@ -206,13 +206,11 @@ class Judgement:
         return worst if worst in WORSE or self.night.finished else "unfinished"
 
 
-def judgements(
-    nights: Sequence[Night], steps: dict[Night, Onset], threshold: float
-) -> Iterator[Judgement]:
+def judgements(nights: Sequence[Night], threshold: float) -> Iterator[Judgement]:
     """Judge each run in turn. A run is good if it is finished and not worse."""
     good: list[Night] = []
     was_slower: set[tuple[Any, ...]] = set()
-    gain: list[Night] = []  # the first runs of the latest step that beat the good ones
+    gain: list[Night] = []  # the latest runs, while each is faster than the good ones
     for night in nights:
         rows, used = night.against(good, threshold)
         # Or a slow run would pass for good sooner or later, and the others with it.
@@ -227,19 +225,16 @@ def judgements(
         judgement = Judgement(night, [*night.faults, *rows], used)
         yield judgement
 
-        if night.finished and judgement.verdict not in WORSE:
+        if not night.finished or judgement.verdict in WORSE:
+            continue
+        # Until a gain has lasted, it would only pass for noise, and hide a later slowdown.
+        gain = [*gain, night] if any(row.verdict == "faster" for row in rows) else []
+        if not gain:
             good.append(night)
-        if night in steps and any(row.verdict == "faster" for row in rows):
-            gain = steps[night].nights
-        if good[-LASTING:] == gain and len(gain) == LASTING:
-            good = _since_gain(good, gain)
+        elif len(gain) == LASTING:
+            good, gain = [*_of_other_sizes(good, gain), *gain], []
 
 
-def _since_gain(good: list[Night], gain: list[Night]) -> list[Night]:
-    """Make a gain that has lasted the standard, for the sizes that its runs have."""
-    sizes = {point["sf"] for night in gain for point, _ in night.points}
-    return [
-        night
-        for night in good
-        if night in gain or sizes.isdisjoint(point["sf"] for point, _ in night.points)
-    ]
+def _of_other_sizes(nights: list[Night], others: list[Night]) -> list[Night]:
+    sizes = {point["sf"] for night in others for point, _ in night.points}
+    return [each for each in nights if sizes.isdisjoint(point["sf"] for point, _ in each.points)]

@@ -27,6 +27,7 @@ _DEGREES_OF_RUN = 4
 _PRIOR_DEGREES = 12  # the weight of the other queries' noise in each one's own
 _LEAST_TO_PAIR = 5  # fewer queries cannot show how fast the machine was
 _LEAST_NOISE = 0.15  # in thresholds: what a query's time and its activities vary by at least
+_LEAST_OF_WALL = 0.25  # of a query's noise, which may strike an activity that was steady so far
 _UNEVENNESS = 0.2  # by how much queries differ in what they feel of the machine's speed
 _CONFIRMING = 0.75  # in thresholds: what a rise must reach that only confirms another
 _LAG_AS_ERROR = 0.4  # a mean's standard error, for each unit from the fastest repeat to the median
@@ -191,6 +192,7 @@ def _noise(runs: _Runs, changes: Array, speed: float, least: float) -> tuple[Arr
         most_degrees[0] = _DEGREES_OF_WALL_TIME
     else:  # the machine's speed is then part of each query's noise
         variance = variance.clip(min=(RUN_NOISE * runs.shares) ** 2)
+    variance = np.maximum(variance, _LEAST_OF_WALL**2 * variance[:, :1])
     fewer_repeats = max(1, runs.repeats[:-1].mean() / runs.repeats[-1])
     variance = variance.clip(min=(_LEAST_NOISE * least) ** 2) * (fewer_repeats + 1 / count)
     return variance + _added_variance(runs, speed), np.minimum(own + borrowed, most_degrees)

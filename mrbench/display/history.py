@@ -116,7 +116,7 @@ def _run_axis(names: pd.Series) -> Spec:
 
 
 def _totals_chart(history: History) -> Figure:
-    table = history.table
+    table = history.table.fillna({"label": ""})
     kinds = dict.fromkeys(WORSE, "worse") | dict.fromkeys(["first", "same", "unclear"], "good")
     data = table[["run", "label", "queries", "seconds", "verdict", "step"]].assign(
         began=table["began"].dt.strftime("%Y-%m-%d %H:%M"), kind=table["verdict"].replace(kinds)
@@ -125,7 +125,7 @@ def _totals_chart(history: History) -> Figure:
     drawn = set(data["kind"][data["seconds"].notna()])
     colours = {kind: colour for kind, colour in _COLOURS.items() if kind in drawn}
     shade = nominal("kind", None, scale={"domain": [*colours], "range": [*colours.values()]})
-    words = ["run", "began", *(["label"] if data["label"].notna().any() else []), "verdict"]
+    words = ["run", "began", *(["label"] if data["label"].any() else []), "verdict"]
     details = tooltip(*words, queries="Queries", seconds="Total, s")
     marks = {"size": 70 if len(data) <= 100 else 15, "opacity": 1}
     layers = [

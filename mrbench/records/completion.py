@@ -79,6 +79,8 @@ def _points(settings: dict[str, Any], rows: pd.DataFrame) -> int:
 
 def _lacks_peers(settings: dict[str, Any], rows: pd.DataFrame, baselines: pd.DataFrame) -> bool:
     """Return whether a peer has yet to run some query at some size, on one host's cores."""
+    if not settings.get("baseline"):
+        return False
     rows = rows.assign(threads=rows["slots"] // rows["hosts"])
     # A user's plan may have no SQL for a peer to run. It has if its answer was checked.
     own_plans = [int(number) for number in settings.get("plans", {})]
@@ -87,5 +89,5 @@ def _lacks_peers(settings: dict[str, Any], rows: pd.DataFrame, baselines: pd.Dat
     wanted = set(rows[trial].itertuples(index=False))
     return any(
         wanted - set(baselines[baselines["peer"] == peer][trial].itertuples(index=False))
-        for peer in settings.get("baseline", [])
+        for peer in settings["baseline"]
     )

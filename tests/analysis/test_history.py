@@ -124,7 +124,13 @@ def test_one_bad_night_is_no_step_and_no_standard(night, tmp_path):
 def test_a_gain_that_lasts_becomes_the_standard(night, tmp_path):
     for everything in [1] * 5 + [0.7] * 3 + [1]:
         night(everything)
-    assert verdicts(tmp_path)[5::3] == ["faster", "slower"]
+    assert verdicts(tmp_path)[5:] == ["faster", "faster", "faster", "slower"]
+
+
+def test_one_fast_night_does_not_hide_a_slow_one(night, tmp_path):
+    for everything in [1, 1, 1, 1, 0.6, 1, 1.3]:
+        night(everything)
+    assert verdicts(tmp_path)[4:] == ["faster", "same", "slower"]
 
 
 def test_a_query_that_gained_less_than_the_others_is_not_slower(night, tmp_path):
