@@ -146,20 +146,21 @@ def _executions(night: Night, point: Point, keys: list[str]) -> pd.DataFrame:
 
 
 def _step(earlier: list[Night], onset: Onset) -> Step:
-    night, point = onset.nights[0], onset.rows[0].point
+    """Describe a step, beside the last run before it that did the same work."""
+    night, first = onset.nights[0], onset.rows[0]
     rows = _table(((night, row) for row in onset.rows), night.keys)
     found = _findings(rows, night.run)
     if len(onset.nights) < nightly.LASTING:
         found.append("Later runs will show whether this lasts.")
-    candidates = (each for each in reversed(earlier) if each.finished)
-    for base in candidates:
+    finished = [each for each in reversed(earlier) if each.finished]
+    for base in finished:
         keys = night.keys_with(base)
-        if len(before := _executions(base, point, keys)):
-            after = _executions(night, point, keys)
+        before, after = (_executions(each, first.point, keys) for each in (base, night))
+        if before["query"].isin([first.query] if first.query else after["query"]).any():
             break
-    else:  # a query broke at a point that is new
-        base = next(each for each in reversed(earlier) if each.finished)
-        before, after, keys = base.run.queries.tail(1), _executions(night, point, list(POINT)), []
+    else:  # what broke had never run
+        base, keys = finished[0], []
+        before, after = base.run.queries.tail(1), _executions(night, first.point, list(POINT))
     differences = changes(base.run, before, night.run, after, keys)
     return Step(night.run.folder.name, " ".join(found), base.run.folder.name, differences)
 

@@ -153,10 +153,12 @@ def test_the_noise_is_what_the_runs_show(night, tmp_path, wobble, verdict):
 
 def test_the_third_run_is_judged_even_with_other_settings(night, tmp_path):
     night(), night()
+    stored(tmp_path / "aside", queries=[7])
     stored(tmp_path / "new", slowed(1.6), nodes=[1], queries=[2, 3, 9], format="parquet")
     found = mrbench.history(tmp_path)
     assert found.regressed
     assert "No good run did the same work for Q9. It lacks Q1, Q4, Q5, Q6" in found.conclusion.text
+    assert found.steps[0].before == "night-98"
     assert {"--nodes", "--format", "queries"} <= set(found.steps[0].differences["what"])
 
 
@@ -194,6 +196,12 @@ def test_a_wrong_or_failed_query_is_worse_even_if_it_never_passed(night, tmp_pat
     assert "Q2: 3 rows differ" in found.notes[0]
     night()
     assert "no worse than the 2 good runs" in mrbench.history(tmp_path).conclusion.text
+    stored(tmp_path / "larger", lambda row: None, sizes=[2], queries=[1])
+    assert mrbench.history(tmp_path).steps[-1].differences.iloc[0].tolist() == [
+        "--sf",
+        "1.0",
+        "2.0",
+    ]
 
 
 def test_the_gate_does_not_pass_on_a_run_that_is_unfinished(night, template, tmp_path):
@@ -201,7 +209,7 @@ def test_the_gate_does_not_pass_on_a_run_that_is_unfinished(night, template, tmp
     assert main(["history", str(tmp_path)]) == 2
     with open_store(tmp_path / "queued", template.settings):
         os.utime(tmp_path / "queued" / "run.json", (datetime.now().timestamp() + 1,) * 2)
-        assert main(["history", str(tmp_path), f"--html={tmp_path / 'page.html'}"]) == 2
+        assert main(["history", str(tmp_path)]) == 2
     assert verdicts(tmp_path)[2:] == ["unfinished"] * 2
 
 
