@@ -226,7 +226,9 @@ def test_init_then_check(slurm):
         "walltime": "01:00:00",
     }
     report = slurm.mrbench("site", "check").stdout
-    assert [line.split()[0] for line in report.splitlines()] == ["ok"] * 10 + ["note"]
+    verdicts = [line.split()[0] for line in report.splitlines()]
+    assert verdicts[:6] == ["ok"] * 6
+    assert set(verdicts[6:]) == {"ok", "note"}  # with no --data, reading is not measured
     assert "A link carries" in report
     assert "A host writes scratch at" in report
     assert "across 2 nodes" in report

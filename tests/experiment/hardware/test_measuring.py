@@ -3,6 +3,7 @@ import os
 import time
 from contextlib import contextmanager
 from dataclasses import replace
+from datetime import UTC, datetime
 from pathlib import Path
 
 import pandas as pd
@@ -11,11 +12,12 @@ import pytest
 import mrbench
 from mrbench.analysis.hardware import faults
 from mrbench.errors import UsageError
+from mrbench.experiment import sites
 from mrbench.experiment.hardware import command, forms, measuring
 from mrbench.experiment.hardware.hosts import measure_hosts
 from mrbench.progress import Progress
 from mrbench.records import setup
-from mrbench.records.hardware import read_measurements
+from mrbench.records.hardware import HardwareMeasurement, read_measurements
 from mrbench.records.store import open_store
 from tests.planted import named_hosts
 from tests.testbeds.commands import call_main
@@ -158,6 +160,18 @@ def test_a_run_is_told_of_a_slow_disk(engine, tmp_path, monkeypatch, capsys):
     assert len(links) == 2
     assert ("scratch", ("h1",)) in [(each.kind, each.hosts) for each in faults(links, hosts)]
     assert capsys.readouterr().err.startswith("Warning: Host h1 has a slow scratch disk")
+
+
+def test_site_check_fails_only_for_what_is_accused(monkeypatch):
+    def findings(*rates):
+        hosts = pd.DataFrame({"host": ["a", "b", "c"], "write_bytes_per_s": rates})
+        found = HardwareMeasurement(3, datetime.now(UTC), pd.DataFrame(), hosts)
+        monkeypatch.setattr(sites, "measure", lambda *_: (found, ["Reading was not measured"]))
+        return list(sites._hardware_findings(None, 3, {}))
+
+    assert all(each.passed for each in findings(1e9, 1e9, 9e8))
+    (failed,) = (each for each in findings(1e9, 1e8, 9e8) if not each.passed)
+    assert str(failed).startswith("FAILED Host b has a slow scratch disk")
 
 
 def test_a_run_goes_on_if_its_hardware_cannot_be_measured(engine, tmp_path, monkeypatch, capsys):
