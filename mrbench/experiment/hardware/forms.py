@@ -18,6 +18,8 @@ class Form:
     longest_on_disk_s: float
     #: The bytes that one stream writes at most.
     most_written: int
+    #: The share of the usual rate below which a host is retested once, though none would accuse it.
+    doubtful: float
 
 
 SHORT = Form(
@@ -27,6 +29,7 @@ SHORT = Form(
     shortest_on_disk_s=0.1,
     longest_on_disk_s=0.25,
     most_written=64 << 20,
+    doubtful=0,
 )
 
 
@@ -38,4 +41,5 @@ def long_form(seconds: float) -> Form:
         shortest_on_disk_s=0.25,
         longest_on_disk_s=3,
         most_written=1 << 30,
+        doubtful=0.75,
     )

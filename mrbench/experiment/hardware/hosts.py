@@ -56,17 +56,17 @@ def measure_hosts(engine: Engine, data: Data, form: Form, seconds: float) -> Hos
 
     steps = max((node.cores.steps for _, node in by_name), default=1)
     machines = {host: node.machine for host, node in by_name}
-    cores = Rounds(partial(_cores, nodes, steps), machines, SLOW)
+    cores = Rounds(partial(_cores, nodes, steps), machines, SLOW, form.doubtful)
     on_cores = steps * _SHORTEST_ON_CORES_S, steps * form.longest_on_cores_s
     cores.measure(_CORES_SHARE * nodes.seconds_left, *on_cores)
 
     devices = {host: node.device(node.scratch_type) for host, node in by_name}
-    writing = Rounds(partial(_writing, nodes, form), devices, VERY_SLOW)
+    writing = Rounds(partial(_writing, nodes, form), devices, VERY_SLOW, form.doubtful)
     writing.measure(_WRITING_SHARE * nodes.seconds_left, *on_disk)
 
     with reading(engine, nodes, data) as readers:
         together = readers.together(min(form.longest_on_disk_s, _TOGETHER_SHARE * seconds))
-        alone = readers.alone(together)
+        alone = readers.alone(together, form.doubtful)
         alone.measure(_ALONE_SHARE * nodes.seconds_left, *on_disk)
         # In turn, which also spreads one host's retests beyond a spell of noise.
         due = [cores, writing, alone]

@@ -53,7 +53,7 @@ class Reading:
             return {}
         return {host: rates[READ] for host, rates in self._trial(self._hosts, seconds).items()}
 
-    def alone(self, together: Mapping[str, float]) -> Rounds:
+    def alone(self, together: Mapping[str, float], doubtful: float) -> Rounds:
         """Return the rounds in which hosts read alone.
 
         Where time is short, half of those measured were slowest together, and half are a sample.
@@ -63,7 +63,7 @@ class Reading:
         order = dict.fromkeys(chain.from_iterable(zip(sample, slowest, strict=True)))
         nodes = self._nodes.by_name
         devices = {host: nodes[host].device(nodes[host].data_type) for host in order}
-        return Rounds(self._trial, devices, VERY_SLOW)
+        return Rounds(self._trial, devices, VERY_SLOW, doubtful)
 
     def _most_readers(self) -> int:
         source = self._source

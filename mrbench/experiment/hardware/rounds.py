@@ -26,6 +26,8 @@ class Rounds:
     shared: Mapping[str, Hashable]
     #: The share of the usual rate below which a host may be accused.
     slow: float
+    #: The share below which it is retested once in any case.
+    doubtful: float
     best: dict[str, Rates] = field(default_factory=dict)
     _tries: Counter[str] = field(default_factory=Counter)
     _successes: Counter[str] = field(default_factory=Counter)
@@ -90,7 +92,8 @@ class Rounds:
     def _suspects(self) -> list[str]:
         """Return the hosts that are due a retest: the least tried first, and then the slowest."""
         shares = self._shares()
-        due = (host for host in self._slow() if self._tries[host] <= MOST_RETESTS)
+        due = {host for host in self._slow() if self._tries[host] <= MOST_RETESTS}
+        due |= {host for host in shares if shares[host] < self.doubtful and self._tries[host] == 1}
         return sorted(due, key=lambda host: (self._tries[host], shares[host], host))
 
     def _try(self, hosts: Sequence[str]) -> None:

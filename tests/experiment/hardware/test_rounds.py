@@ -16,7 +16,7 @@ class Bench:
         self.now = 0
         self.trials = []
         self.rates = {host: list(rates.get(host, [100])) for host in shared}
-        self.rounds = Rounds(self.trial, shared, slow=0.4)
+        self.rounds = Rounds(self.trial, shared, slow=0.4, doubtful=0.75)
         monkeypatch.setattr(rounds, "time", SimpleNamespace(monotonic=lambda: self.now))
 
     def trial(self, hosts, seconds):
@@ -43,7 +43,7 @@ def test_only_hosts_that_share_a_part_take_turns(monkeypatch):
 def test_noise_is_retested_away_and_a_slow_host_keeps_its_best(monkeypatch):
     bench = Bench(monkeypatch, dict.fromkeys("abcde"), a=[20, 30, 95], b=[10, 12, 9], c=[70])
     assert bench.figures() == {"a": 95, "b": 12, "c": 70, "d": 100, "e": 100}
-    assert [bench.trials.count(host) for host in "abcd"] == [3, 1 + MOST_RETESTS, 1, 1]
+    assert [bench.trials.count(host) for host in "abcd"] == [3, 1 + MOST_RETESTS, 2, 1]
 
 
 def test_of_two_hosts_the_slower_is_retested(monkeypatch):
