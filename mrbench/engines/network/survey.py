@@ -5,6 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterable
 from dataclasses import asdict, dataclass
+from itertools import islice
 from typing import NamedTuple, Self
 
 import numpy as np
@@ -72,10 +73,11 @@ def measure_network(
         return NetworkRates.of()
     survey = _Survey(workers, run_streams, seconds, raw_tcp, clock)
     rounds = pairs.rounds(workers)
-    survey.measure_round(next(rounds))
+    for round_ in islice(rounds, _LEAST_ROUNDS):
+        survey.measure_round(round_)
     hosts = survey.measure_all_at_once()
-    for done, round_ in enumerate(rounds, start=1):
-        if done >= _LEAST_ROUNDS and not survey.has_time_for_a_round():
+    for round_ in rounds:
+        if not survey.has_time_for_a_round():
             break
         survey.measure_round(round_)
     survey.retest_slow_links()
@@ -127,7 +129,8 @@ class _Survey:
     def measure_all_at_once(self) -> list[tuple[str, float, float]]:
         """Return each host with the rates at which it sends and receives while all do."""
         # Hosts that stopped early would leave the network to the others.
-        seconds = min(self._longest, max(2 * self._shortest, self._streamed_s))
+        wanted = min(self._longest, max(2 * self._shortest, self._streamed_s))
+        seconds = min(wanted, max(wanted, self._left()) / 2)  # at least half, if time is short
         streams = pairs.streams_among_all(self._workers)
         slowest = min((figures.bytes_per_s for figures in self.links.values()), default=0.0)
         pace = Pace(seconds, seconds, self._left(), first_bytes=slowest * _FIRST_MESSAGES_S)

@@ -100,6 +100,11 @@ def test_a_sample_gives_every_host_several_partners_both_ways(count, slow):
     assert len(partners) == count and min(partners.values()) >= 2
 
 
+def test_partners_come_first_when_calling_the_hosts_takes_most_of_the_time():
+    links = Simulated(overhead=1.1).measure(cluster(100)).links
+    assert set(links["source"].value_counts()) == {2}
+
+
 @pytest.mark.parametrize("seconds", [0, 0.1, 1, 5])
 def test_the_budget_holds_when_all_is_dead(seconds):
     network = Simulated(lambda link, busy: 0.0, overhead=1)
