@@ -67,7 +67,9 @@ def test_a_bad_link_takes_the_place_of_the_advice_to_get_a_faster_interface(find
 
 
 def test_a_link_costs_the_time_that_its_pairs_took_beyond_the_others(findings):
-    found = findings(WAITING, BAD_NODE, transfers=transfers(1, touching("n2"), 6))
+    # What is sent to a slow sender is slow too, since the replies queue behind its data.
+    links = slowed(LINKS, "source == 'n2'", 0.01)
+    found = findings(WAITING, links, moved=288e6, transfers=transfers(1, touching("n2"), 6))
     assert found["link"].share == pytest.approx(0.5)
 
 

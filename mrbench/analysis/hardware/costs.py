@@ -35,10 +35,12 @@ class ExecutionRecords:
         seconds = self.transfers["seconds"]
         touched = {each: _touched(self.transfers, each) for each in links}
         healthy = _longest(seconds[~pd.DataFrame(touched, seconds.index).any(axis="columns")])
-        return {
-            fault: max(0.0, _longest(seconds[pairs]) - healthy) + self._side_inputs(fault)
-            for fault, pairs in touched.items()
-        }
+        delays = {}
+        for fault, pairs in touched.items():
+            taken = _longest(seconds[pairs])
+            needed = max(healthy, fault.ratio * taken)  # two hosts have no healthy pair
+            delays[fault] = max(0.0, taken - needed) + self._side_inputs(fault)
+        return delays
 
     def _side_inputs(self, fault: Fault) -> float:
         """Estimate the delay of the bytes that are not timed by pair, if hosts have equal parts."""
@@ -71,11 +73,9 @@ class ExecutionRecords:
 
 
 def _touched(transfers: pd.DataFrame, fault: Fault) -> pd.Series:
+    """Say which pairs a fault slows. That is both ways, since a message waits for its reply."""
     sent, received = (transfers[end].isin(fault.hosts) for end in ("source", "target"))
-    if fault.kind == "direction" and len(fault.hosts) == 2:
-        return received & (transfers["source"] == fault.hosts[0])
-    by_kind = {"link": sent | received, "sending": sent, "receiving": received}
-    return by_kind.get(fault.kind, sent & received)
+    return sent & received if fault.kind in OF_PATHS else sent | received
 
 
 def _longest(seconds: pd.Series) -> float:

@@ -9,7 +9,7 @@ from mrbench.analysis.hardware.diagnosis import faults
 from mrbench.analysis.hardware.fault import OF_PATHS, Fault, measured, upper_median
 from mrbench.records.hardware import HardwareMeasurement
 
-_LEAST_BYTES = 1_000_000  # between two hosts. The time for less is mostly latency
+_LEAST_BYTES = 250_000  # between two hosts. The time for less is mostly latency
 #: Of other pairs' rate, and of the measured one. A shuffle's rates are far noisier than those.
 _SLOW = 0.2
 
