@@ -5,6 +5,7 @@ python -m benchmarks.planted_hardware --trials 10
 It needs root, the tests' Slurm packages, and version 1 of the `cpu` and `blkio` cgroups. Each
 trial is a run on nodes that are held open. It is right if its findings accuse the culprit and
 nothing else. A slow link or disk has a tenth of the rate that a first, healthy run measured.
+Run it on a quiet machine: on a busy one, healthy nodes get no more of a core than the slow one.
 """
 
 import argparse
@@ -184,7 +185,7 @@ def judge(results, expected):
     (findings,) = mrbench.profile(results).findings.values()
     accusing = [each for each in findings if each.hosts]
     found = [(each.kind, each.hosts) for each in faults(results.links, results.hosts)]
-    in_profile = [each.hosts for each in accusing] == [hosts for _, hosts in expected]
+    in_profile = {each.hosts for each in accusing} == {hosts for _, hosts in expected}
     return len(results.links) > 0 and found == expected and in_profile, accusing
 
 

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 import pyarrow as pa
 import pytest
 
+from mrbench.engines.dask.cluster.held import _ClientView
 from mrbench.engines.dask.private import io_totals, shuffle
 from mrbench.plan import Job, Scan
 from mrbench.profiler import io_log
@@ -107,3 +108,8 @@ def test_bytes_are_those_of_the_tasks_and_seconds_leave_out_the_receivers_wait(s
     assert moved["write", "a"] == pytest.approx(sent.sum(), rel=0.01)
     assert moved["read"].sum() == small.size("lineitem")
     assert 0.1 <= seconds <= records.seconds - 1
+
+
+def test_totals_are_collected_through_a_held_clusters_view_of_its_client(engine):
+    totals = io_totals.collect_io_totals(_ClientView(engine.client), list(engine.workers), [])
+    assert totals == {"127.0.0.1": {}}

@@ -64,21 +64,23 @@ def _causes(found: list[Fault]) -> Iterator[Fault]:
     for fault in found:
         suspects = (causes.get((kind, host)) for kind in _SYMPTOMS for host in fault.hosts)
         if cause := next((each for each in suspects if each and _explains(each, fault)), None):
-            symptoms.setdefault(cause, {})[_SYMPTOMS[cause.kind][fault.kind]] = fault.rate
+            rates, name = symptoms.setdefault(cause, {}), _SYMPTOMS[cause.kind][fault.kind]
+            rates[name] = min(fault.rate, rates.get(name, fault.rate))
         else:
             remaining.append(fault)
     for fault in remaining:
         slowed = [f"{name} ({per_second(rate)})" for name, rate in symptoms.get(fault, {}).items()]
-        also = f" That may also be what slows its {' and its '.join(slowed)}." if slowed else ""
+        also = f" That may also be why these are slow: its {', '.join(slowed)}." if slowed else ""
         yield replace(fault, observation=fault.observation + also)
 
 
 def _explains(cause: Fault, fault: Fault) -> bool:
-    """Say whether a fault is no worse than the cause could make it, give or take a half."""
+    """Say whether a fault is no worse than the cause could make it."""
     if fault.kind not in _SYMPTOMS[cause.kind]:
         return False
     if cause.kind == "cores":
-        return fault.ratio >= cause.ratio / 2
+        # A starved worker also answers late. At a third of its speed, links have given a sixtieth.
+        return fault.ratio >= cause.ratio**4
     return cause.rate / 2 <= fault.rate <= 2 * cause.rate  # the storage is behind that link
 
 
