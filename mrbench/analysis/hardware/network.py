@@ -77,7 +77,7 @@ class Network:
         if not self.levels:
             return 0.0
         rates, level = self._working["rate"], self.levels[-1]
-        return min(level, float(rates[rates >= VERY_SLOW * level].median()))
+        return min(level, upper_median(rates[rates >= VERY_SLOW * level]))
 
     def _slow_hosts(self) -> tuple[set[str], set[str]]:
         # With only one pair to compare with, that pair may just as well be unusually fast.
