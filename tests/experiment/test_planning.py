@@ -166,6 +166,12 @@ def test_one_walltime_covers_a_submitted_sweep_and_each_node_count_has_its_own_o
     assert apart["estimated_node_hours"] < together["estimated_node_hours"]
 
 
+def test_the_hardware_is_measured_for_each_node_count_but_one():
+    site = SITE | {"scheduler": "slurm"}
+    found = mrbench.submit(dry_run=True, site=site, nodes=[1, 2, 4], queries=9).plan()
+    assert found.phases.set_index("phase").loc["Measuring hardware"].max() == 2 * 10
+
+
 def test_a_sweep_that_outlasts_its_walltime_is_warned_of_and_queued(said):
     options = {"site": SITE, "sf": 1000, "nodes": [1, 2], "repeat": 1000}
     found = plan(**options).attrs
