@@ -64,6 +64,8 @@ def _no_fault(measurement: HardwareMeasurement) -> str:
     if len(measurement.hosts) == 1:
         return "One host has no others to be compared with."
     text = "Of the links, disks and cores that were measured, none is far slower than the others."
+    if incomplete := _figures(measurement).isna().any(axis="columns").sum():
+        text += f" A figure is missing for {counted(incomplete, 'host')}, which may hide a fault."
     if len(measurement.hosts) == 2:
         text += " Two hosts have no other link to compare theirs with."
     return text

@@ -44,10 +44,13 @@ def test_findings_come_first_and_then_each_host_in_natural_order(tmp_path, capsy
 
 
 def test_a_fault_of_an_earlier_measurement_is_not_lost(tmp_path, capsys):
-    results = measured(tmp_path, with_bad_node(3), cluster(4))
+    links, hosts = cluster(4)
+    hosts.loc[0, "write_bytes_per_s"] = None
+    results = measured(tmp_path, with_bad_node(3), (links, hosts))
     show_hardware(results, Terminal())
     text = capsys.readouterr().out
     assert text.index("none is far slower") < text.index("On 3 hosts") < text.index("Host n2")
+    assert "missing for 1 host," in " ".join(text.split())
     assert len(results.figures.links().data) == 12
 
 
