@@ -4,6 +4,7 @@ A worker that passed its own memory limit would be killed. Its child does not co
 """
 
 import os
+import signal
 import subprocess
 import sys
 import tempfile
@@ -95,6 +96,8 @@ def _serve(pipe: Connection) -> None:
         os.read(0, 1)
         os._exit(1)
 
+    if signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+        signal.signal(signal.SIGINT, signal.SIG_DFL)  # Ctrl-C is to print no traceback
     threading.Thread(target=end_with_the_parent, daemon=True).start()
     with suppress(OSError):  # if the host runs out of memory, Linux is to kill it and no worker
         Path("/proc/self/oom_score_adj").write_text("1000")

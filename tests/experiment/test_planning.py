@@ -4,11 +4,15 @@ import importlib
 import json
 import math
 import shutil
+import signal
+from contextlib import suppress
+from functools import partial
 from pathlib import Path
 
 import pytest
 
 import mrbench
+from mrbench.children import Child, ChildEnded
 from mrbench.cli.main import main
 from mrbench.cluster.allocation.base import START_VARIABLE
 from mrbench.cluster.schedulers import SCHEDULERS
@@ -25,6 +29,7 @@ from mrbench.experiment.schedules import peers
 from mrbench.experiment.setting_up import Experiment
 from mrbench.obstacles import Obstacles
 from mrbench.queries.tpch.data.generate import Recipe
+from mrbench.signals import Terminated
 
 SITE = {"scheduler": "pbs", "cores": 128, "memory": "240GiB"}
 
@@ -203,7 +208,15 @@ def test_what_could_not_finish_is_refused_in_the_dry_runs_words(options, reason,
     assert list(tmp_path.iterdir()) == []
 
 
-def test_a_query_that_is_given_up_in_time_is_not_refused(said):
+def test_data_that_no_submitted_job_could_generate_is_refused(said):
+    options = {"site": SITE | {"walltime": "00:05:00"}, "timeout": "1m"}
+    with pytest.raises(UsageError, match="generates it again from the start"):
+        mrbench.submit(sf=30_000, queries=9, **options)
+    assert any(each.startswith("Generating") for each in said(mrbench.submit, sf=1000, **options))
+
+
+def test_a_query_that_is_given_up_in_time_is_not_refused(said, monkeypatch):
+    monkeypatch.setattr(shortfalls, "of_generating", lambda *_: [])
     site = SITE | {"walltime": "00:05:00"}
     assert "set walltime" in said(mrbench.submit, site=site, sf=30_000, timeout="1m")[-1]
 
@@ -423,3 +436,26 @@ def test_a_real_run_calls_the_users_functions_in_a_child(own, said, tmp_path, st
 def test_the_options_of_a_dry_run_start_no_real_one(flag, capsys):
     assert main(["run", flag]) == 2
     assert "is for --dry-run" in capsys.readouterr().err
+
+
+def test_a_calibration_that_is_terminated_leaves_no_files(monkeypatch, tmp_path):
+    def terminate(*_):
+        assert signal.getsignal(signal.SIGTERM) != signal.SIG_DFL  # or it would end the tests
+        signal.raise_signal(signal.SIGTERM)
+
+    experiment = Experiment.of(DryRunOptions(sf=0.02, queries=6))
+    monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
+    monkeypatch.setattr(calibration, "_small_set", terminate)
+    with pytest.raises(Terminated):
+        calibration.calibrate(experiment, experiment.points[0].variant)
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_ctrl_c_ends_the_calibrations_child_with_no_traceback(tmp_path, capfd):
+    child = Child(tmp_path)
+    try:
+        with suppress(ChildEnded):  # it lives on where the tests ignore Ctrl-C
+            child.call(partial(signal.raise_signal, signal.SIGINT))
+    finally:
+        child.end()
+    assert capfd.readouterr().err == ""

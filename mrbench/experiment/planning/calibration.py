@@ -10,6 +10,7 @@ from pathlib import Path
 
 import cloudpickle
 
+from mrbench import signals
 from mrbench.analysis import words
 from mrbench.checks import statements
 from mrbench.checks.reference import ReferenceQuery
@@ -56,7 +57,7 @@ def calibrate(experiment: Experiment, variant: Variant, in_child: bool = False) 
         experiment.progress.note("Calibrating on a little data, for a few seconds")
     plans = {number: queries.plan(number, variant) for number in queries.numbers}
     sqls = references_needed(experiment)
-    with tempfile.TemporaryDirectory(prefix="mrbench-") as name:
+    with signals.unwinding(), tempfile.TemporaryDirectory(prefix="mrbench-") as name:
         folder = Path(name)
         small = _small_set(experiment, variant["format"], folder)
         measuring = partial(_measure_all, plans, sqls, queries.workload.catalog, small, folder)

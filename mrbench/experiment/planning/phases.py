@@ -89,7 +89,8 @@ class Timeline:
         self._points = points
         self._references_per_query = references_per_query
         self._prepared = set(referenced)
-        self._generated: set[tuple[float, str]] = set()
+        #: By size and format: the seconds that each data set takes to generate. 0 if it is there.
+        self.generating: dict[tuple[float, str], Floats] = {}
         self._peers_timed: set[tuple[Input, int]] = set()
         #: By size: the queries whose references are likely to be unaffordable.
         self.unaffordable: defaultdict[float, set[int]] = defaultdict(set)
@@ -156,12 +157,13 @@ class Timeline:
         ):
             wanted.add((self._floor_point(at).sf, "tbl"))
         seconds = np.zeros(3)
-        for sf, format in wanted - self._generated:
-            data = experiment.datasets.in_cache(sf, format)
+        for sf, format in wanted - self.generating.keys():
+            data, own = experiment.datasets.in_cache(sf, format), np.zeros(3)
             if not data.is_made():
                 computing = data.seconds(at.workers.cores) * Basis(sf).spread(sf, 1)
-                seconds += np.maximum(computing, data.size / times.file_speed(at.workers.hosts))
-        self._generated |= wanted
+                own = np.maximum(computing, data.size / times.file_speed(at.workers.hosts))
+            self.generating[sf, format] = own
+            seconds += own
         return seconds
 
     def _references(self, point: TimedPoint) -> Floats:

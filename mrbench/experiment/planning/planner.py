@@ -91,6 +91,9 @@ class Planner:
         ]
         for point in self._points:
             found += shortfalls.at_point(self._remaining, point, limit)
+        if self._job:
+            generating = self._timeline.generating
+            found += shortfalls.of_generating(self._remaining, generating, self._job.walltime)
         is_whole = self._one_walltime or len(self._seconds) == 1
         too_short = walltime.shortfalls(experiment, self._longest_job(), limit, is_whole)
         return [*found, *map(Shortfall, too_short)]

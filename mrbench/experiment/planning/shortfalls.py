@@ -1,4 +1,4 @@
-"""What is estimated not to fit at one point, and whether that is certain enough to refuse.
+"""What is estimated not to fit, and whether that is certain enough to refuse.
 
 It is certain only if a built-in query could not finish even with half of what it is estimated to
 need. The user's own plans need not grow in proportion to their data, so they are never refused.
@@ -15,6 +15,8 @@ from typing import Any
 from rich.filesize import decimal as readable
 
 from mrbench.analysis import words
+from mrbench.analysis.model import Floats
+from mrbench.analysis.workload import size_name
 from mrbench.cluster.schedulers.base import clock
 from mrbench.experiment.planning.demand import Demand
 from mrbench.experiment.planning.needs import SizedPoint
@@ -52,6 +54,22 @@ def at_point(remaining: Remaining, point: TimedPoint, limit: int | None) -> list
         *_walltime(experiment, point, trusted, limit),
     ]
     return [replace(each, text=f"At {_name(experiment, point.at)}: {each.text}") for each in found]
+
+
+def of_generating(
+    remaining: Remaining, seconds: Mapping[tuple[float, str], Floats], walltime: int
+) -> Iterator[Shortfall]:
+    """Say if a data set, by size and format, takes longer to generate than a submitted job has."""
+    catalog = remaining.experiment.queries.workload.catalog
+    for (sf, format), own in seconds.items():
+        if own[LIKELY] > walltime:
+            yield Shortfall(
+                f"Generating {size_name(sf, catalog)} {format} takes about "
+                f"{in_whole_minutes(own[LIKELY])}, and a job gets {clock(walltime)}. A resumed run "
+                "generates it again from the start: raise the site's `walltime`, or use more nodes "
+                "or less data",
+                is_certain=not remaining.history and _CERTAIN_SHARE * own[FAST] > walltime,
+            )
 
 
 def _name(experiment: Experiment, at: SizedPoint) -> str:
