@@ -8,9 +8,13 @@ own workers, as a nightly run does. Without DIR, `history` judges simulated runs
 
 A run is judged against the unchanged runs just before it, and again against those just after it,
 as if time ran backwards. That doubles the judgements, but the two counts are not independent.
+
+It fails if `history` raises over 1 false alarm in 50, or catches under 9 in 10 delays of a map.
 """
 
 import argparse
+import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -19,7 +23,7 @@ import pytest
 
 import mrbench
 from mrbench.analysis.history import history_of
-from mrbench.analysis.nightly import Night
+from mrbench.analysis.nightly import WORSE, Night
 from tests import planted
 from tests.analysis import simulated_runs
 from tests.plans import replace_plan
@@ -28,6 +32,7 @@ from tests.plans import replace_plan
 SLOWED = [range(first, 23, 4) for first in range(1, 5)]
 RUNS_APART = 6  # unchanged runs between two slowed ones
 DELAY = 0.25
+MOST_FALSE_ALARMS, LEAST_CAUGHT = 1 / 50, 9 / 10
 
 
 def run(out, **options):
@@ -84,6 +89,8 @@ def judged(runs, earlier):
                 "compare": mrbench.compare(same[-1].run, new).table,
             }
             for gate, rows in tables.items():
+                if unjudged := set(new.queries["query"]) - set(rows["query"].dropna()):
+                    sys.exit(f"{gate} did not judge {sorted(unjudged)} in {new.folder}")
                 yield rows.assign(
                     gate=gate,
                     run=new.folder.name,
@@ -95,8 +102,14 @@ def judged(runs, earlier):
             same.append(night)
 
 
+def alarms_of(rows):
+    """Return whether the gate failed, for any reason, each time that it judged an unchanged run."""
+    unchanged = rows[rows["is_unchanged"]]
+    return unchanged["verdict"].isin(WORSE).groupby([unchanged["time"], unchanged["run"]]).any()
+
+
 def rates(rows):
-    alarms = rows[rows["is_unchanged"]].groupby("run")["is_alarm"].any()
+    alarms = alarms_of(rows)
     delayed = rows[rows["is_delayed"]]
     caught = delayed[delayed["is_alarm"]]
     traced = caught["stage"].str.contains(": map ") & (caught["component"] == "processing")
@@ -111,6 +124,7 @@ def rates(rows):
 
 
 def show_real(runs, earlier):
+    """Print the counts, and return the shares of false alarms and of catches for `history`."""
     rows = pd.concat(
         table.assign(time=time)
         for time, ordered in (("forwards", runs), ("backwards", runs[::-1]))
@@ -128,18 +142,33 @@ def show_real(runs, earlier):
         print(
             wrong[["time", "run", "query", "ratio", "own_ratio", "verdict"]].to_string(index=False)
         )
+    own = rows[rows["gate"] == "history"]
+    return alarms_of(own).mean(), own["is_alarm"][own["is_delayed"]].mean()
+
+
+def in_a_series(machine, random, trials, earlier):
+    """Return the shares of unchanged nights that fail, and of steps of 25% caught in a week."""
+    alarms = partial(simulated_runs.nightly_alarms, machine, random, earlier=earlier)
+    return {
+        "false in a series": np.mean([alarms(nights=20) for _ in range(trials)]),
+        "all slower, in 7 nights": np.mean([any(alarms(7, step=1 + DELAY)) for _ in range(trials)]),
+    }
 
 
 def show_simulated(trials, earlier):
+    """Print each machine's shares of false alarms and of catches, and return the worst."""
     random = np.random.default_rng(1)
     found = {
         machine.__name__: {
             "false alarms": simulated_runs.false_alarms(machine, random, trials, earlier),
             **simulated_runs.catches(machine, random, trials // 4, earlier),
+            **in_a_series(machine, random, trials // 20 + 1, earlier),
         }
         for machine in simulated_runs.MACHINES
     }
-    print(pd.DataFrame(found).T.to_string(float_format="{:.1%}".format))
+    table = pd.DataFrame(found).T
+    print(table.to_string(float_format="{:.1%}".format))
+    return table[["false alarms", "false in a series"]].max(axis=None), table["mapping"].min()
 
 
 def main():
@@ -152,10 +181,13 @@ def main():
     parser.add_argument("--trials", type=int, default=2000, help="for each simulated machine")
     given = parser.parse_args()
     if given.folder is None:
-        show_simulated(given.trials, given.earlier)
+        false_alarms, caught = show_simulated(given.trials, given.earlier)
     else:
         options = {"sf": given.sf, "repeat": given.repeat}
-        show_real(collect(given.folder, given.unchanged, given.earlier, **options), given.earlier)
+        runs = collect(given.folder, given.unchanged, given.earlier, **options)
+        false_alarms, caught = show_real(runs, given.earlier)
+    if not (false_alarms <= MOST_FALSE_ALARMS and caught >= LEAST_CAUGHT):
+        sys.exit(f"Target missed: {false_alarms:.1%} false alarms, and {caught:.1%} caught.")
 
 
 if __name__ == "__main__":

@@ -18,7 +18,7 @@ from mrbench.analysis.shifts import LEAST_EARLIER
 from mrbench.analysis.significance import THRESHOLD
 from mrbench.analysis.unfinished import unfinished_note
 from mrbench.analysis.verdicts import Verdict
-from mrbench.analysis.words import counted, query_list, unchecked_note
+from mrbench.analysis.words import counted, place_name, query_list, unchecked_note
 from mrbench.files import expanded
 from mrbench.parsing import percentage
 from mrbench.records.format import POINT
@@ -71,6 +71,12 @@ class History(shown.Shown):
     def finished(self) -> bool:
         """Whether the newest run is finished. If not, its times are not judged."""
         return self.runs[-1].completion.finished
+
+    @property
+    def unrelated(self) -> bool:
+        """Whether there are good runs before the newest, and none of them did any of its work."""
+        *earlier, newest = self.table["verdict"]
+        return newest == "first" and not {*nightly.WORSE, "unfinished"}.issuperset(earlier)
 
     def write_page(self, path: str | os.PathLike[str]) -> Path:
         """Write the history as one HTML file that opens offline."""
@@ -247,14 +253,11 @@ def _caveats(judgement: Judgement) -> Iterator[str]:
     night = judgement.night
     yield from unfinished_note(night.run, "It")
     judged = {night.place(row) for row in judgement.rows}
-    unjudged = [
-        query
-        for point, timings in night.points
-        for query in timings.queries
-        if night.place(Row(point, query, "")) not in judged
-    ]
-    if unjudged and judgement.good:
-        yield f"No good run did the same work for {query_list(unjudged)}."
+    for point, timings in night.points if judgement.good else []:
+        if new := [n for n in timings.queries if night.place(Row(point, n, "")) not in judged]:
+            place = place_name({name: point[name] for name in night.keys}, night.run.catalog)
+            where = f" at {place}" if len(night.points) > 1 else ""
+            yield f"No good run did the same work for {query_list(new)}{where}."
     if judgement.good:
         before = judgement.good[0].run.queries["query"]
         if missing := query_list(set(before) - set(night.run.queries["query"])):

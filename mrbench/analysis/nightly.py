@@ -3,6 +3,7 @@
 It reads only the runs' `queries`, so a long series costs little more than opening it.
 """
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import islice
@@ -41,6 +42,8 @@ class Row(NamedTuple):
     own_ratio: float = nan
     #: 1 if it is slower by more than the threshold, -1 if it is faster by as much, and else 0.
     direction: int = 0
+    #: Whether that is unlikely to be noise, if other runs show it too.
+    is_suspect: bool = False
     reason: str | None = None
 
 
@@ -119,7 +122,7 @@ def _row(point: Point, shift: Shift) -> Row:
     if shift.is_beyond_noise and shift.direction:
         verdict = "slower" if shift.direction > 0 else "faster"
     times = shift.usual_s, shift.seconds, shift.own_ratio
-    return Row(point, shift.query, verdict, *times, shift.direction)
+    return Row(point, shift.query, verdict, *times, shift.direction, shift.is_suspect)
 
 
 def verdict_of(rows: Sequence[Row]) -> str:
@@ -163,7 +166,7 @@ def onsets(nights: Sequence[Night], threshold: float) -> dict[Night, Onset]:
 def _lasting_moves(
     rows: list[Row], window: list[Night], level: list[Night], threshold: float
 ) -> list[Row]:
-    """Return the first run's rows that are past the threshold in all, and beyond noise in any."""
+    """Return the first run's rows that are past the threshold in all, and not by noise."""
     first, *later = window
     moves = {first.place(row): [row] for row in rows if row.direction}
     for night in later:
@@ -179,8 +182,10 @@ def _lasting_moves(
     for own in moves.values():
         verdict = "slower" if own[0].direction > 0 else "faster"
         sizes = [abs(log(row.own_ratio)) for row in own]
+        is_repeated = len(own) == LASTING and sum(row.is_suspect for row in own) > 1
+        is_real = is_repeated or any(row.verdict == verdict for row in own)
         # A noisy run just before a large step is nearer to the old level than to the new.
-        if sizes[0] > median(sizes) / 2 and any(row.verdict == verdict for row in own):
+        if sizes[0] > median(sizes) / 2 and is_real:
             lasting.append(own[0]._replace(verdict=verdict))
     return lasting
 
@@ -209,30 +214,44 @@ class Judgement:
 def judgements(nights: Sequence[Night], threshold: float) -> Iterator[Judgement]:
     """Judge each run in turn. A run is good if it is finished and not worse."""
     good: list[Night] = []
-    was_slower: set[tuple[Any, ...]] = set()
+    suspicions: Counter[tuple[Any, ...]] = Counter()
+    in_doubt: list[Night] = []  # the latest runs, while each may be part of a slowdown
     gain: list[Night] = []  # the latest runs, while each is faster than the good ones
     for night in nights:
         rows, used = night.against(good, threshold)
+        for row in rows:
+            place = night.place(row)
+            suspicions[place] = _suspicions(row, suspicions[place])
         # Or a slow run would pass for good sooner or later, and the others with it.
         rows = [
-            row._replace(verdict="slower")
-            if row.verdict == "unclear" and night.place(row) in was_slower
-            else row
+            row._replace(verdict="slower") if suspicions[night.place(row)] >= LASTING else row
             for row in rows
         ]
-        was_slower -= set(map(night.place, rows))
-        was_slower |= {night.place(row) for row in rows if row.verdict == "slower"}
         judgement = Judgement(night, [*night.faults, *rows], used)
         yield judgement
 
-        if not night.finished or judgement.verdict in WORSE:
+        if not night.finished:
             continue
+        if judgement.verdict in WORSE:
+            in_doubt = []
+            continue
+        if any(suspicions[night.place(row)] for row in rows):
+            in_doubt.append(night)
+            continue
+        good, in_doubt = [*good, *in_doubt], []  # they were noise, and are part of it
         # Until a gain has lasted, it would only pass for noise, and hide a later slowdown.
         gain = [*gain, night] if any(row.verdict == "faster" for row in rows) else []
         if not gain:
             good.append(night)
         elif len(gain) == LASTING:
             good, gain = [*_of_other_sizes(good, gain), *gain], []
+
+
+def _suspicions(row: Row, before: int) -> int:
+    """Count the runs in which a time was suspect, since it was last within the threshold."""
+    if row.verdict == "slower":
+        return LASTING
+    return before + row.is_suspect if row.verdict == "unclear" else 0
 
 
 def _of_other_sizes(nights: list[Night], others: list[Night]) -> list[Night]:

@@ -20,6 +20,7 @@ LEAST_EARLIER = 2  # runs, without which no noise shows
 
 _QUERY_ALPHA = 0.01  # the chance of a false alarm, which a run's queries share
 _RUN_ALPHA = 0.005  # and that from their total
+_LOOSER = 10  # times those chances, for the test that several runs in a row must each fail
 # The most degrees of freedom of each test. Times have heavier tails than many runs would suggest.
 _DEGREES_OF_WALL_TIME = 20
 _DEGREES_OF_ACTIVITY = 5
@@ -68,7 +69,17 @@ class Shift(NamedTuple):
     own_ratio: float
     #: 1 if it is slower by more than the threshold, -1 if it is faster by as much, and else 0.
     direction: int
-    is_beyond_noise: bool
+    #: The chance that noise alone moves it so far, divided by the level of its test.
+    relative_chance: float
+
+    @property
+    def is_beyond_noise(self) -> bool:
+        return self.relative_chance < 1
+
+    @property
+    def is_suspect(self) -> bool:
+        """Whether noise is unlikely to move it so far in several runs."""
+        return bool(self.direction) and self.relative_chance < _LOOSER
 
 
 def shifts(earlier: Sequence[Timings], new: Timings, threshold: float, points: int) -> list[Shift]:
@@ -111,8 +122,8 @@ def _of_total(runs: _Runs, least: float, points: int) -> Shift:
     median, fastest = _total_change(runs.median), _total_change(runs.fastest)
     seconds, ratio = float(runs.median[-1, :, 0].sum()), float(np.exp(median[-1]))
     direction = int(_direction(median[-1], least))
-    is_beyond_noise = _has_moved(median, fastest, least, points)
-    return Shift(None, seconds / ratio, seconds, ratio, direction, is_beyond_noise)
+    chance = _relative_chance_of_run(median, fastest, least, points)
+    return Shift(None, seconds / ratio, seconds, ratio, direction, chance)
 
 
 def _total_change(seconds: Array) -> Array:
@@ -128,15 +139,15 @@ def _common_change(seconds: Array) -> Array:
     return np.where(np.isfinite(wall).sum(axis=1) >= _LEAST_TO_PAIR, changes, 0)
 
 
-def _has_moved(median: Array, fastest: Array, least: float, points: int) -> bool:
-    """Say whether the last of whole runs is past the threshold and the noise, by both measures."""
+def _relative_chance_of_run(median: Array, fastest: Array, least: float, points: int) -> float:
+    """Test the last of whole runs. Below 1, both measures are past the threshold and the noise."""
     count = len(median) - 1
     changes = np.sign(median[-1]) * np.column_stack([median, fastest])
     if count < LEAST_EARLIER or changes[-1].min() <= least:
-        return False
+        return np.inf
     variance = np.maximum(changes[:-1].var(axis=0, ddof=1), RUN_NOISE**2)
     chances = _chance(changes, variance * (1 + 1 / count), min(count + 1, _DEGREES_OF_RUN))
-    return bool(chances.max() < _RUN_ALPHA / points)
+    return float(chances.max() / (_RUN_ALPHA / points))
 
 
 def _of_queries(runs: _Runs, least: float, points: int) -> list[Shift]:
@@ -156,16 +167,16 @@ def _of_queries(runs: _Runs, least: float, points: int) -> list[Shift]:
     # Few activities are large enough to move a query, so they count as two tests.
     chance = np.minimum(chances[:, 0], 2 * chances[:, 1:].min(axis=1))
     shows_noise = np.isfinite(quiet[:-1, :, 0]).sum(axis=0) >= LEAST_EARLIER
-    is_beyond_noise = shows_noise & (chance < _QUERY_ALPHA / points / len(usual))
+    relative = np.where(shows_noise, chance / (_QUERY_ALPHA / points / len(usual)), np.inf)
 
-    columns = runs.queries, usual, seconds, np.exp(median[-1, :, 0]), direction, is_beyond_noise
+    columns = runs.queries, usual, seconds, np.exp(median[-1, :, 0]), direction, relative
     return list(map(Shift, *(each.tolist() for each in columns)))
 
 
 def _speeds(runs: _Runs, least: float, points: int) -> Array:
     """Return the change that is put down to the machine, for each of the three arrays and run."""
     speeds = np.array([_common_change(each) for each in (runs.median, runs.quiet, runs.fastest)])
-    if _has_moved(speeds[0], speeds[2], least, points):
+    if _relative_chance_of_run(speeds[0], speeds[2], least, points) < 1:
         speeds[:, -1] = 0  # it is no noise, but the very thing that changed
     return speeds
 

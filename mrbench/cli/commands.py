@@ -163,9 +163,10 @@ def history(output: str | None, html: str | None, **options: Any) -> int:
         print(f"Wrote {found.write_page(html)}", file=sys.stderr)
     more = {"regressed": found.regressed, "finished": found.finished, "newest": found.newest}
     more |= {"steps": list(map(vars, found.steps)), "conclusion": asdict(found.conclusion)}
+    more |= {"unrelated": found.unrelated}
     if not _printed_as(output, found.table, found.notes, **more):
         show_history(found, _terminal())
-    return _gate(found)
+    return 2 if found.unrelated else _gate(found)
 
 
 def _gate(found: Any) -> int:

@@ -21,7 +21,9 @@ def runs_in(folder: Path) -> tuple[list[Results], list[str]]:
     found, unreadable = [], {}
     for path in _results_folders(folder):
         try:
-            found.append(load(path))
+            run = load(path)
+            began(run)  # which reads its executions
+            found.append(run)
         except UsageError as error:
             unreadable[path] = error
     runs = sorted((each for each in found if verb_of(each.settings) == "run"), key=began)

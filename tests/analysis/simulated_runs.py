@@ -5,6 +5,7 @@ Each function returns seconds by run, repeat, query and activity. The last run i
 
 import numpy as np
 
+from mrbench.analysis.nightly import Night, judgements
 from mrbench.analysis.shifts import Timings, shifts
 
 QUERIES, REPEATS = 22, 5
@@ -99,9 +100,30 @@ def catches(machine, random, trials, earlier=10):
     return dict(zip(["mapping", "scheduling", "evenly"], np.mean(caught, axis=0), strict=True))
 
 
-def _slower(seconds):
+def nightly_alarms(machine, random, nights, earlier=10, step=1):
+    """Return whether the gate fails on each of the nights after the earlier ones.
+
+    One alarm may bring others, which single trials cannot show. `step` slows all those nights.
+    """
+    seconds = machine(random, earlier + nights)
+    seconds[earlier:] *= step
+    judged = judgements(list(map(_SimulatedNight, _timings(seconds))), threshold=0.1)
+    return [each.verdict == "slower" for each in judged][earlier:]
+
+
+class _SimulatedNight(Night):
+    def __init__(self, timings):
+        self.finished, self.faults = True, []
+        self.keys, self.points = ["sf"], [({"sf": 1}, timings)]
+
+
+def _timings(seconds):
     queries = list(range(QUERIES))
     with_wall = np.concatenate([seconds.sum(axis=3, keepdims=True), seconds], axis=3)
-    *earlier, new = (Timings.of(queries, queries, run) for run in with_wall)
+    return [Timings.of(queries, queries, run) for run in with_wall]
+
+
+def _slower(seconds):
+    *earlier, new = _timings(seconds)
     found = shifts(earlier, new, threshold=0.1, points=1)
     return [each.query for each in found if each.direction > 0 and each.is_beyond_noise]

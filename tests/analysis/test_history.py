@@ -151,6 +151,23 @@ def test_the_noise_is_what_the_runs_show(night, tmp_path, wobble, verdict):
     assert verdicts(tmp_path)[-1] == verdict
 
 
+def test_a_slowdown_that_one_night_cannot_show_is_slower_once_it_has_lasted(night, tmp_path):
+    for everything in [1.07, 0.93, 1.07, 0.93, 1, 1.3, 1.3, 1.3, 1.3]:
+        night(everything)
+    found = mrbench.history(tmp_path)
+    assert list(found.table["verdict"])[5:] == ["unclear", "unclear", "slower", "slower"]
+    assert list(found.table["step"]) == [False] * 5 + [True] + [False] * 3
+    assert "worse than the 5 good runs" in found.conclusion.text
+
+
+def test_nights_that_were_only_noisy_count_as_good_afterwards(night, tmp_path):
+    for everything in [1.07, 0.93, 1.07, 0.93, 1, 1.3, 1.3, 1, 1]:
+        night(everything)
+    found = mrbench.history(tmp_path)
+    assert "no worse than the 8 good runs" in found.conclusion.text
+    assert found.steps == []
+
+
 def test_the_third_run_is_judged_even_with_other_settings(night, tmp_path):
     night(), night()
     stored(tmp_path / "aside", queries=[7])
@@ -171,7 +188,10 @@ def test_one_query_alone_is_judged(tmp_path):
 
 @pytest.mark.parametrize("change", [{"sf": 2.0}, {"parameters": '{"color": "red"}'}])
 def test_other_work_is_not_judged(night, tmp_path, change):
-    night(), night(), night(2, **change)
+    night()
+    assert main(["history", str(tmp_path)]) == 0
+    night(), night(2, **change)
+    assert main(["history", str(tmp_path)]) == 2
     found = mrbench.history(tmp_path)
     assert (found.table["verdict"].iloc[-1], found.conclusion.level) == ("first", "unsure")
 
@@ -179,7 +199,9 @@ def test_other_work_is_not_judged(night, tmp_path, change):
 def test_a_sweep_pairs_by_its_points_and_changes_no_other_pairing(night, tmp_path):
     night(), night()
     stored(tmp_path / "sweep", slowed(1.5), nodes=[2, 4], queries=[1, 2])
-    rows = mrbench.history(tmp_path).newest
+    found = mrbench.history(tmp_path)
+    assert "No good run did the same work for Q1, Q2 at SF 1, 4 nodes." in found.conclusion.text
+    rows = found.newest
     assert (set(rows["nodes"]), rows["verdict"].iloc[-1]) == ({2}, "slower")
     night(1.5, nodes=3)
     assert verdicts(tmp_path)[-1] == "slower"
@@ -229,12 +251,14 @@ def test_other_folders_are_left_out_and_released_runs_are_judged(tmp_path):
     assert found.notes[0] == "Left out, as not from `mrbench run`: links, streams."
 
 
-def test_a_damaged_run_is_left_out_unless_it_may_be_the_newest(night, tmp_path):
+@pytest.mark.parametrize("damaged", ["run.json", "queries/*"])
+def test_a_damaged_run_is_left_out_unless_it_may_be_the_newest(night, tmp_path, damaged):
     night()
-    manifest = night() / "run.json"
-    manifest.write_text("{")
-    (manifest.parent / "driver.json").unlink(missing_ok=True)
-    with pytest.raises(mrbench.MrbenchError, match="night-98 is not a results folder"):
+    folder = night()
+    next(folder.glob(damaged)).write_text("{")
+    (folder / "run.json").touch()
+    (folder / "driver.json").unlink(missing_ok=True)
+    with pytest.raises(mrbench.MrbenchError, match="night-98"):
         mrbench.history(tmp_path)
     night()
     assert mrbench.history(tmp_path).notes[0] == "Left out, as unreadable: night-98."
