@@ -41,7 +41,7 @@ def reading(folder, streams, size, seconds):
     theirs = fio(folder, "read", streams, size, seconds, "--time_based")
     cursor = DataCursor({path: path.stat().st_size for path in folder.iterdir()})
     shares = [cursor.take(size) for _ in range(streams)]
-    return measure_reading(shares, False, 0, seconds), theirs
+    return measure_reading(shares, False, seconds), theirs
 
 
 def main():

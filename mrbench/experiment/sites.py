@@ -4,8 +4,11 @@ import shutil
 from collections.abc import Iterator
 from pathlib import Path
 
+import pandas as pd
+
 from mrbench import signals
 from mrbench.analysis.hardware import faults, summary
+from mrbench.analysis.hardware.fault import OF_PATHS, SLOW, Fault
 from mrbench.cluster import launcher_check
 from mrbench.cluster.job_limits import require_job_for_each
 from mrbench.cluster.requests import driver_request, request_for
@@ -18,6 +21,7 @@ from mrbench.engines.dask.cluster.batch import worker_commands
 from mrbench.engines.dask.cluster.probes import Finding
 from mrbench.errors import SiteError, UsageError
 from mrbench.experiment.hardware.forms import SHORT
+from mrbench.experiment.hardware.hosts import WARNING
 from mrbench.experiment.hardware.measuring import measure
 from mrbench.experiment.options.groups import DataOptions, NodeOptions
 from mrbench.experiment.placement import RESULTS, through_queue
@@ -26,6 +30,8 @@ from mrbench.queries.choice import file_sizes
 from mrbench.records.store import new_folder
 
 _CHECK_S = 300  # once the workers have started
+_TWO_PAIRS = 4  # hosts, from which on several links are measured at once
+_NOT_RETESTED = "Other pairs were sending too: `mrbench hardware` has the time to try it alone."
 
 
 def job_script(options: NodeOptions) -> str:
@@ -88,10 +94,23 @@ def _findings(site: Site, nodes: int, data: DataOptions, tries_launcher: bool) -
 def _hardware_findings(engine: Engine, nodes: int, sizes: dict[Path, int]) -> Iterator[Finding]:
     """Measure the short form, and fail for whatever it accuses."""
     measurement, notes = measure(engine, nodes, sizes, SHORT, Progress(quiet=True))
-    frames = measurement.frames()
-    yield from (Finding(True, text) for text in summary(*frames))
-    yield from (Finding(True, note, is_note=True) for note in notes)
-    yield from (Finding(False, str(fault)) for fault in faults(*frames))
+    links, hosts = measurement.frames()
+    yield from (Finding(True, text) for text in summary(links, hosts))
+    for note in notes:
+        is_warning = note.startswith(WARNING)
+        yield Finding(True, note.removeprefix(WARNING), is_warning, is_note=not is_warning)
+    for fault in faults(links, hosts):
+        if len(hosts) >= _TWO_PAIRS and _may_be_congestion(fault, links):
+            yield Finding(True, f"{fault.observation} {_NOT_RETESTED}", is_warning=True)
+        else:
+            yield Finding(False, str(fault))
+
+
+def _may_be_congestion(fault: Fault, links: pd.DataFrame) -> bool:
+    """Say whether a fault is of paths, none of which was slow with the network to itself."""
+    own = links[links["source"].isin(fault.hosts) & links["target"].isin(fault.hosts)]
+    stayed_slow = own["retested"].eq(True) & (own["bytes_per_s"] <= SLOW * fault.usual)
+    return fault.kind in OF_PATHS and not stayed_slow.any()
 
 
 def _launcher_findings(site: Site, request: Request, folder: Path) -> Iterator[Finding]:

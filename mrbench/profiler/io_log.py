@@ -5,6 +5,7 @@ clock has stopped, and only the totals travel to the driver.
 """
 
 from collections.abc import Mapping, Sequence
+from functools import cache
 from typing import Literal, NamedTuple
 from urllib.parse import urlsplit
 
@@ -34,6 +35,7 @@ class HostTotals(NamedTuple):
     transfers: pa.Table  # by target
 
 
+@cache  # so that all the entries of a log for one target share one string
 def ip_of(worker: str) -> str:
     """Return the IP address in a worker's address."""
     return urlsplit(worker).hostname or ""

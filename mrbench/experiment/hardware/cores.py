@@ -11,13 +11,14 @@ from collections.abc import Sequence
 from functools import partial
 from itertools import zip_longest
 from pathlib import Path
-from statistics import fmean
+from statistics import fmean, median_high
 from typing import NamedTuple
 
 from mrbench.experiment.hardware.threads import Start, run_together, total_rate
 
 # A call holds the GIL for microseconds and hashes for milliseconds, so 128 threads do not queue.
 _BLOCK = 4 << 20
+_DOUBTFUL = 0.75  # of the usual speed in its pass, below which a CPU is tried again
 _CPUS = Path("/sys/devices/system/cpu")
 
 #: The CPUs that work at the same time. None stands for one that the kernel chooses.
@@ -34,9 +35,9 @@ class CorePlan(NamedTuple):
 
     @property
     def steps(self) -> int:
-        """The number of windows of time that `measure_cores` takes."""
+        """The number of windows of time that `measure_cores` takes at most."""
         has_own_pass = self.everything not in self.passes
-        return len(self.passes) + has_own_pass + (len(self.everything) > 1)
+        return len(self.passes) + has_own_pass + 2 * (len(self.everything) > 1)
 
 
 class CoreSpeeds(NamedTuple):
@@ -94,7 +95,23 @@ def measure_cores(plan: CorePlan, seconds: float) -> CoreSpeeds:
         return CoreSpeeds(by_cpu[fastest], by_cpu[fastest], by_cpu)
     together = found[0] if plan.everything == plan.passes[0] else speeds(plan.everything)
     (alone,) = speeds([fastest if fastest >= 0 else None])
+    if again := _to_try_again(plan, by_cpu):
+        for cpu, speed in zip(again, speeds(again), strict=True):
+            by_cpu[cpu] = max(by_cpu[cpu], speed)
     return CoreSpeeds(alone, fmean(together), by_cpu)
+
+
+def _to_try_again(plan: CorePlan, by_cpu: dict[int, float]) -> list[int]:
+    """Return the slower half of the slowest CPU's pass, if that CPU is far behind the others.
+
+    While all CPUs work, a busy process such as Dask's scheduler halves the speed of a healthy one.
+    With half of them idle it moves away, and the clock does not rise as it would for one CPU alone.
+    """
+    slowest = min(by_cpu, key=by_cpu.__getitem__)
+    own = [cpu for cpus in plan.passes if slowest in cpus for cpu in cpus if cpu is not None]
+    if not own or by_cpu[slowest] >= _DOUBTFUL * median_high(by_cpu[cpu] for cpu in own):
+        return []
+    return sorted(own, key=by_cpu.__getitem__)[: len(own) // 2]
 
 
 def _hash(block: bytes, cpu: int | None, start: Start) -> int:

@@ -101,14 +101,8 @@ def _write(file: FileIO, most: int, start: Start) -> int:
     return written
 
 
-def measure_reading(
-    streams: Sequence[Sequence[Extent]], is_local: bool, begin_at: float, seconds: float
-) -> float:
-    """Return the bytes a second of reading each stream's extents, round and round.
-
-    Hosts that read together begin at one time of day, unless that is over `seconds` away.
-    """
-    time.sleep(min(max(0, begin_at - time.time()), seconds))
+def measure_reading(streams: Sequence[Sequence[Extent]], is_local: bool, seconds: float) -> float:
+    """Return the bytes a second of reading each stream's extents, round and round."""
     return total_rate(run_together([partial(_read, each, is_local) for each in streams], seconds))
 
 

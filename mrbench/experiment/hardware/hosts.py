@@ -25,6 +25,9 @@ from mrbench.experiment.hardware.reading import (
 )
 from mrbench.experiment.hardware.rounds import Rates, Rounds
 
+#: Begins a note on something that may be a fault, though no figure shows it.
+WARNING = "Warning: "
+
 _ALONE, _TOGETHER, _WRITE = ("alone", 0), ("together", 0), ("write", 0)
 _CPU = "cpu"
 _COMPUTING, _WRITING = "The speed of the cores", "Writing"
@@ -35,6 +38,7 @@ _MEASURED = {
     "read_bytes_per_s": READING,
     "read_together_bytes_per_s": READING_TOGETHER,
 }
+_DISKS = {"write_bytes_per_s": "the scratch disk", "read_bytes_per_s": "the data's mount"}
 _SHORTEST_ON_CORES_S = 0.1
 _SHARE_OF_MEMORY = 0.05  # that may be written to a scratch in memory
 # Each first pass takes at most this share of the time that is left. The rest is for retests.
@@ -82,7 +86,7 @@ def measure_hosts(engine: Engine, data: Data, form: Form, seconds: float) -> Hos
         rows[host]["read_bytes_per_s"] = rates[READ]
     for host, rate in together.items():
         rows[host]["read_together_bytes_per_s"] = rate
-    notes = list(_gaps(nodes, rows))
+    notes = [*_stuck_disks(nodes, rows), *_gaps(nodes, rows)]
     is_served = any(nodes.by_name[host].data_type not in LOCAL_DISKS for host in alone.best)
     if is_served and isinstance(data, Path):
         notes.append(
@@ -125,6 +129,19 @@ def _writing(nodes: Nodes, form: Form, hosts: Sequence[str], seconds: float) -> 
     return {host: {_WRITE: rate} for host, rate in nodes.call(_WRITING, calls, seconds).items()}
 
 
+def _stuck_disks(nodes: Nodes, rows: dict[str, dict[str, Any]]) -> Iterator[str]:
+    """Yield a warning of hosts whose writing or reading never ended, where others' did."""
+    for column, disk in _DISKS.items():
+        what = _MEASURED[column]
+        measured = {host for host, row in rows.items() if column in row}
+        if measured and (stuck := sorted(nodes.stuck[what] - measured)):
+            yield f"{WARNING}{what} hung on {_first_of(stuck)}, but not on others: check {disk}"
+
+
+def _first_of(hosts: Sequence[str]) -> str:
+    return hosts[0] + (f" and {len(hosts) - 1:,} more" if len(hosts) > 1 else "")
+
+
 def _gaps(nodes: Nodes, rows: dict[str, dict[str, Any]]) -> Iterator[str]:
     """Yield a sentence for each figure that some host lacks."""
     told = set()
@@ -135,10 +152,9 @@ def _gaps(nodes: Nodes, rows: dict[str, dict[str, Any]]) -> Iterator[str]:
         reasons = nodes.failures[SURVEY] | nodes.failures[what]
         if what == READING_TOGETHER:
             reasons = nodes.failures[READING] | reasons
-        host = next((each for each in lacking if each in reasons), lacking[0])
-        reason = reasons.get(host, "the budget left no time, or other load hid it")
-        others = f" and {len(lacking) - 1:,} more" if len(lacking) > 1 else ""
-        where = "" if len(lacking) == len(rows) else f" on {host}{others}"
+        lacking.sort(key=lambda host: host not in reasons)
+        reason = reasons.get(lacking[0], "the budget left no time, or other load hid it")
+        where = "" if len(lacking) == len(rows) else f" on {_first_of(lacking)}"
         if what != READING_TOGETHER or (where, reason) not in told:
             yield f"{what} was not measured{where}: {reason}"
         told.add((where, reason))

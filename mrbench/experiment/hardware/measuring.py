@@ -8,7 +8,7 @@ from mrbench.analysis.hardware import faults
 from mrbench.engines.base import Engine
 from mrbench.engines.network.survey import NetworkRates
 from mrbench.experiment.hardware.forms import SHORT, Form
-from mrbench.experiment.hardware.hosts import measure_hosts
+from mrbench.experiment.hardware.hosts import WARNING, measure_hosts
 from mrbench.experiment.hardware.reading import Data
 from mrbench.progress import Progress
 from mrbench.records.hardware import HardwareMeasurement, write_measurement
@@ -40,12 +40,15 @@ def store_short_form(
     if len(engine.hosts()) == 1:
         return
     try:
-        measurement, _ = measure(engine, nodes, data, SHORT, Progress(quiet=True))
+        measurement, notes = measure(engine, nodes, data, SHORT, Progress(quiet=True))
         write_measurement(folder, measurement)
         found = faults(*measurement.frames())
     except Exception as error:  # the run matters more, and will meet any real fault by itself
         progress.note(f"The hardware was not measured: {str(error) or repr(error)}")
         return
+    for note in notes:
+        if note.startswith(WARNING):
+            progress.note(note)
     if found:
         more = f" (and {len(found) - 1} more: see `mrbench profile`)" if len(found) > 1 else ""
-        progress.note(f"Warning: {found[0]}{more}")
+        progress.note(f"{WARNING}{found[0]}{more}")

@@ -21,6 +21,7 @@ SURVEY = "Survey"
 
 _MOST_STREAMS = 8  # of reading or writing, on one host
 _PATIENCE_S = 10  # for a call, beyond the time that it should take
+_STUCK_S = 2  # beyond the time that it should take, after which a call is more than late
 _PATIENCE_SHARE = 0.75  # of the time that is left, so that one stuck host leaves the others some
 
 
@@ -54,6 +55,8 @@ class Nodes:
         self.deadline = deadline
         #: By what was to be measured: each host that could not do that, and why.
         self.failures: defaultdict[str, dict[str, str]] = defaultdict(dict)
+        #: By what was to be measured: the hosts that gave no answer in ample time.
+        self.stuck: defaultdict[str, set[str]] = defaultdict(set)
         self._engine = engine
         self._hosts = dict(sorted(engine.hosts().items()))
         workers = defaultdict(list)
@@ -83,6 +86,8 @@ class Nodes:
             reply = replies[self._hosts[host].worker]
             if isinstance(reply, Exception):
                 self.failures[what].setdefault(host, str(reply) or repr(reply))
+                if isinstance(reply, TimeoutError) and patience >= seconds + _STUCK_S:
+                    self.stuck[what].add(host)
             else:
                 results[host] = reply
         return results

@@ -17,6 +17,7 @@ from mrbench.experiment.hardware.disks import BLOCK, LEAST_DATA, Extent
 from mrbench.experiment.hardware.extents import DataCursor
 from mrbench.experiment.hardware.nodes import Nodes
 from mrbench.experiment.hardware.rounds import Rates, Rounds
+from mrbench.experiment.hardware.threads import call_after
 
 #: The sizes of the data's files, or else a folder in which hosts may write files to read back.
 Data = Mapping[Path, int] | Path
@@ -70,16 +71,16 @@ class Reading:
         return len(self._hosts) if isinstance(source, str) else source.size // LEAST_DATA
 
     def _trial(self, hosts: Sequence[str], seconds: float) -> dict[str, Rates]:
-        begin_at = time.time() + _CALL_S * (len(hosts) - 1)
+        now, calling_s = time.time(), _CALL_S * (len(hosts) - 1)
         calls = {}
         for host in hosts:
             node = self._nodes.by_name[host]
             streams = self._extents(node.streams, min(len(hosts), self._most_readers()), seconds)
             is_local = node.data_type in LOCAL_DISKS
-            calls[host] = partial(disks.measure_reading, streams, is_local, begin_at, seconds)
-        return {
-            host: {READ: rate} for host, rate in self._nodes.call(READING, calls, seconds).items()
-        }
+            read = partial(disks.measure_reading, streams, is_local, seconds)
+            calls[host] = partial(call_after, now, calling_s, read)
+        rates = self._nodes.call(READING, calls, calling_s + seconds)
+        return {host: {READ: rate} for host, rate in rates.items()}
 
     def _extents(self, streams: int, readers: int, seconds: float) -> list[list[Extent]]:
         source = self._source

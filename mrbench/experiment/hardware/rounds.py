@@ -14,7 +14,7 @@ Trial = Callable[[Sequence[str], float], dict[str, Rates]]
 
 _MARGIN = 1.1  # on the share at which a host may be accused, for it to be retested
 MOST_RETESTS = 6
-_CONTROLLED_TRIES = (3, 5, 7)
+_CONTROLLED_TRIES = (2, 4, 6)
 
 
 @dataclass
@@ -33,6 +33,8 @@ class Rounds:
     _successes: Counter[str] = field(default_factory=Counter)
     #: For a slow host, its worst rate as a share of a peer's that was taken just after its own.
     _controls: defaultdict[str, list[float]] = field(default_factory=lambda: defaultdict(list))
+    #: Each host's worst rate, as a share of the usual one of its kind.
+    _shares: dict[str, float] = field(default_factory=dict)
     _seconds: float = 0.0  # of a trial
 
     def measure(self, seconds: float, shortest: float, longest: float) -> None:
@@ -59,13 +61,12 @@ class Rounds:
     def confirmed(self) -> dict[str, Rates]:
         """Return the best rates, but for slow ones that may be noise.
 
-        Those had no retest, or were not slow beside a peer at the time.
+        Those had no retest, or were not seen to be slow beside a peer that shares their part.
         """
-        in_doubt = {
-            host
-            for host in self._slow()
-            if self._successes[host] == 1 or median(self._controls[host] or [0]) >= self.slow
-        }
+        in_doubt = {host for host in self._slow() if self._successes[host] == 1}
+        for host in self._healthy_peers():
+            if not self._controls[host] or median(self._controls[host]) >= self.slow:
+                in_doubt.add(host)
         return {host: rates for host, rates in self.best.items() if host not in in_doubt}
 
     def _has_time(self, deadline: float) -> bool:
@@ -76,22 +77,25 @@ class Rounds:
 
         Load on that part may have risen since the peers had their turns.
         """
-        slow = self._slow()
-        healthy = {self.shared[host]: host for host in self.best if host not in slow}
-        peers = {host: healthy.get(self.shared[host]) for host in hosts if host in slow}
-        tried = list(filter(None, peers.values()))
-        found = self.trial(tried, self._seconds) if tried else {}
+        peers = {host: peer for host, peer in self._healthy_peers().items() if host in hosts}
+        found = self.trial(list(peers.values()), self._seconds) if peers else {}
         for host, peer in peers.items():
             if peer in found:
                 own, theirs = (min(rates.values()) for rates in (self.best[host], found[peer]))
                 self._controls[host].append(own / theirs)
 
+    def _healthy_peers(self) -> dict[str, str]:
+        """Return, for each slow host that shares its part with a healthy one, such a peer."""
+        slow = self._slow()
+        healthy = {self.shared[host]: host for host in self.best if host not in slow}
+        return {host: healthy[self.shared[host]] for host in slow if self.shared[host] in healthy}
+
     def _slow(self) -> set[str]:
-        return {host for host, share in self._shares().items() if share < _MARGIN * self.slow}
+        return {host for host, share in self._shares.items() if share < _MARGIN * self.slow}
 
     def _suspects(self) -> list[str]:
         """Return the hosts that are due a retest: the least tried first, and then the slowest."""
-        shares = self._shares()
+        shares = self._shares
         due = {host for host in self._slow() if self._tries[host] <= MOST_RETESTS}
         due |= {host for host in shares if shares[host] < self.doubtful and self._tries[host] == 1}
         return sorted(due, key=lambda host: (self._tries[host], shares[host], host))
@@ -102,6 +106,7 @@ class Rounds:
             self._successes[host] += 1
             before = self.best.get(host, rates)
             self.best[host] = {key: max(rate, before[key]) for key, rate in rates.items()}
+        self._shares = _worst_shares(self.best)
 
     def _rounds(self, hosts: Sequence[str]) -> list[list[str]]:
         queues = defaultdict(list)
@@ -109,17 +114,17 @@ class Rounds:
             queues[self.shared[host]].append(host)
         return [list(filter(None, each)) for each in zip_longest(*queues.values())]
 
-    def _shares(self) -> dict[str, float]:
-        """Return each host's worst rate, as a share of the usual one of its kind."""
-        by_kind = defaultdict(list)
-        for rates in self.best.values():
-            for (kind, _), rate in rates.items():
-                by_kind[kind].append(rate)
-        usual = {kind: _median_of_the_others(rates) for kind, rates in by_kind.items()}
-        return {
-            host: min(rate / usual[kind] for (kind, _), rate in rates.items())
-            for host, rates in self.best.items()
-        }
+
+def _worst_shares(by_host: Mapping[str, Rates]) -> dict[str, float]:
+    by_kind = defaultdict(list)
+    for rates in by_host.values():
+        for (kind, _), rate in rates.items():
+            by_kind[kind].append(rate)
+    usual = {kind: _median_of_the_others(rates) for kind, rates in by_kind.items()}
+    return {
+        host: min(rate / usual[kind] for (kind, _), rate in rates.items())
+        for host, rates in by_host.items()
+    }
 
 
 def _median_of_the_others(rates: list[float]) -> float:

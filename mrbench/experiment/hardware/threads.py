@@ -53,6 +53,15 @@ def run_together(works: Sequence[Work], seconds: float) -> list[Done]:
     return [future.result() for future in futures]
 
 
+def call_after(time_of_day: float, seconds: float, measure: Callable[[], float]) -> float:
+    """Measure so many seconds after a time of day, which lets hosts start together.
+
+    A host whose clock is behind waits no longer than those seconds.
+    """
+    time.sleep(min(max(0, time_of_day + seconds - time.time()), seconds))
+    return measure()
+
+
 def total_rate(done: Sequence[Done]) -> float:
     """Return the bytes a second of all the threads, from the first start to the last end."""
     seconds = max(each.ended for each in done) - min(each.began for each in done)

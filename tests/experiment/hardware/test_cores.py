@@ -1,11 +1,12 @@
 import os
 import threading
+from types import SimpleNamespace
 
 import pytest
 
-from mrbench.experiment.hardware import cores
+from mrbench.experiment.hardware import cores, threads
 from mrbench.experiment.hardware.cores import measure_cores, plan_cores
-from mrbench.experiment.hardware.threads import run_together
+from mrbench.experiment.hardware.threads import Done, run_together
 
 
 @pytest.fixture
@@ -19,7 +20,7 @@ def smt(tmp_path):
 
 
 @pytest.mark.parametrize(
-    ("cpus", "threads", "passes", "everything"),
+    ("cpus", "count", "passes", "everything"),
     [
         (range(8), 4, [[0, 1, 2, 3], [4, 5, 6, 7]], [0, 1, 2, 3]),
         (range(8), 8, [[0, 1, 2, 3], [4, 5, 6, 7]], [0, 1, 2, 3, 4, 5, 6, 7]),
@@ -29,8 +30,8 @@ def smt(tmp_path):
         ([], 2, [[None, None]], [None, None]),
     ],
 )
-def test_no_pass_has_siblings_or_more_threads_than_the_job(smt, cpus, threads, passes, everything):
-    assert plan_cores(cpus, threads, smt) == (passes, everything)
+def test_no_pass_has_siblings_or_more_threads_than_the_job(smt, cpus, count, passes, everything):
+    assert plan_cores(cpus, count, smt) == (passes, everything)
 
 
 def test_each_cpu_is_tried_pinned_and_no_other_thread_is(monkeypatch):
@@ -39,12 +40,35 @@ def test_each_cpu_is_tried_pinned_and_no_other_thread_is(monkeypatch):
     monkeypatch.setattr(
         cores.hashlib, "sha512", lambda _: seen.add(frozenset(os.sched_getaffinity(0)))
     )
-    threads = threading.active_count()
+    before = threading.active_count()
     speeds = measure_cores(plan_cores(allowed, len(allowed)), 0.001)
     assert speeds.by_cpu.keys() == allowed
     assert seen == {frozenset([cpu]) for cpu in allowed}
     assert os.sched_getaffinity(0) == allowed
-    assert threading.active_count() <= threads
+    assert threading.active_count() <= before
+
+
+@pytest.mark.parametrize(("is_bound", "speed"), [(False, 100), (True, 50)])
+def test_a_busy_process_slows_a_cpu_only_if_bound_to_it(smt, monkeypatch, is_bound, speed):
+    def beside_a_process_on_cpu_2(works, _):
+        cpus = [work.args[1] for work in works]
+        stays = is_bound or len(cpus) == 4
+        return [Done(50 if cpu == 2 and stays else 100, 0, 1) for cpu in cpus]
+
+    monkeypatch.setattr(cores, "run_together", beside_a_process_on_cpu_2)
+    assert measure_cores(plan_cores(range(4), 4, smt), 1).by_cpu == {
+        0: 100,
+        1: 100,
+        2: speed,
+        3: 100,
+    }
+
+
+@pytest.mark.parametrize(("clock", "wait"), [(100, 1), (100.75, 0.25), (102, 0), (40, 1)])
+def test_hosts_start_together_but_never_wait_out_a_wrong_clock(monkeypatch, clock, wait):
+    slept = []
+    monkeypatch.setattr(threads, "time", SimpleNamespace(time=lambda: clock, sleep=slept.append))
+    assert threads.call_after(100, 1, lambda: slept[0]) == wait
 
 
 def test_a_thread_that_fails_before_the_start_frees_the_others_and_is_reported():

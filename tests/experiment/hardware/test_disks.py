@@ -58,7 +58,7 @@ def test_a_sample_has_no_name_and_goes_even_if_nobody_drops_it(tmp_path, monkeyp
 
     disks.hold_sample("kept", tmp_path, 1, 60, 60)
     assert list(tmp_path.iterdir()) == []
-    assert measure_reading([[Extent("kept", 0, MIB)]], False, 0, 0.01) > 0
+    assert measure_reading([[Extent("kept", 0, MIB)]], False, 0.01) > 0
     disks.drop_sample("kept")
     disks.hold_sample("forgotten", tmp_path, 1, 0.01, 60)
 
@@ -81,7 +81,7 @@ def test_reading_leaves_the_page_cache_as_it_was(tmp_path):
     drop_page_cache([cold, warm])
     warm.read_bytes()
     streams = [[Extent(path, 0, 2 * MIB)] for path in (cold, warm)]
-    assert measure_reading(streams, True, 0, 0.02) > 0
+    assert measure_reading(streams, True, 0.02) > 0
     assert bytes_from_disk(cold) >= 2 * MIB
     assert bytes_from_disk(warm) == 0
 
@@ -92,10 +92,10 @@ def test_reading_that_cannot_reach_the_disk_gives_no_figure(tmp_path, monkeypatc
     os.truncate(sparse, 64 * MIB)
     streams = [[Extent(sparse, 0, 64 * MIB)]]
     with pytest.raises(OSError, match="did not come from the disk"):
-        measure_reading(streams, True, 0, 0.01)
+        measure_reading(streams, True, 0.01)
     monkeypatch.setattr(disks, "_O_DIRECT", 0)
     with pytest.raises(OSError, match="no way past the page cache"):
-        measure_reading(streams, False, 0, 0.01)
+        measure_reading(streams, False, 0.01)
 
 
 def test_readers_get_aligned_shares_that_do_not_overlap_until_the_data_ends():

@@ -19,6 +19,7 @@ from mrbench.progress import Progress
 from mrbench.records import setup
 from mrbench.records.hardware import HardwareMeasurement, read_measurements
 from mrbench.records.store import open_store
+from tests.analysis.hardware_frames import cluster, slowed, touching
 from tests.planted import named_hosts
 from tests.testbeds.commands import call_main
 
@@ -172,6 +173,46 @@ def test_site_check_fails_only_for_what_is_accused(monkeypatch):
     assert all(each.passed for each in findings(1e9, 1e9, 9e8))
     (failed,) = (each for each in findings(1e9, 1e8, 9e8) if not each.passed)
     assert str(failed).startswith("FAILED Host b has a slow scratch disk")
+
+
+@pytest.mark.parametrize(
+    ("count", "where", "retested", "verdict"),
+    [
+        (8, "source == 'n1' and target == 'n2'", False, "SLOW"),
+        (8, "source == 'n1' and target == 'n2'", True, "FAILED"),
+        (3, "source == 'n1' and target == 'n2'", False, "FAILED"),
+        (8, touching("n1"), False, "FAILED"),
+    ],
+)
+def test_site_check_fails_no_path_that_was_slow_only_beside_others(
+    monkeypatch, count, where, retested, verdict
+):
+    links, hosts = cluster(count)
+    links = slowed(links, where).assign(retested=links.eval(where) & retested)
+    found = HardwareMeasurement(count, datetime.now(UTC), links, hosts)
+    monkeypatch.setattr(sites, "measure", lambda *_: (found, []))
+    *_, last = sites._hardware_findings(None, count, {})
+    assert str(last).startswith(verdict)
+    assert last.passed == (verdict == "SLOW")
+
+
+def test_a_disk_that_never_answers_is_warned_of(engine, tmp_path, monkeypatch, capsys):
+    def call_each(function, calls, seconds):
+        if not any(call.func.__name__ == "measure_writing" for call in calls.values()):
+            return type(engine).call_each(engine, function, calls, seconds)
+        hosts = {worker: engine.workers[worker]["host"] for worker in calls}
+        return {worker: TimeoutError() if hosts[worker] == "h1" else 1e9 for worker in calls}
+
+    warning = "Writing hung on h1, but not on others: check the scratch disk"
+    with two_hosts(engine), monkeypatch.context() as patch:
+        patch.setattr(engine, "call_each", call_each)
+        hosts, notes = measure_hosts(engine, {}, PATIENT, 60)
+        found = HardwareMeasurement(2, datetime.now(UTC), pd.DataFrame(), hosts.iloc[:1]), notes
+        patch.setattr(measuring, "measure", lambda *_: found)
+        measuring.store_short_form(engine, 2, {}, tmp_path, Progress())
+    assert capsys.readouterr().err == f"Warning: {warning}\n"
+    monkeypatch.setattr(sites, "measure", lambda *_: found)
+    assert f"SLOW   {warning}" in map(str, sites._hardware_findings(None, 2, {}))
 
 
 def test_a_run_goes_on_if_its_hardware_cannot_be_measured(engine, tmp_path, monkeypatch, capsys):

@@ -61,6 +61,13 @@ def test_load_that_rises_on_a_shared_part_accuses_nobody(monkeypatch):
     assert bench.figures() == {"a": 100, "b": 100}
 
 
+@pytest.mark.parametrize(("deadline", "kept"), [(5, False), (6, True)])
+def test_on_a_shared_part_a_slow_host_counts_only_beside_a_peer(monkeypatch, deadline, kept):
+    bench = Bench(monkeypatch, dict.fromkeys("abc"), a=[10])
+    assert ("a" in bench.figures(deadline)) == kept
+    assert bench.trials == [*"abca", *"c" * kept]
+
+
 def test_a_thousand_hosts_on_one_file_server_are_sampled_within_the_budget(monkeypatch):
     bench = Bench(monkeypatch, dict.fromkeys(map(str, range(1, 1001))))
     assert len(bench.figures(deadline=20)) in range(195, 201)
