@@ -15,6 +15,8 @@ from mrbench.obstacles import REFUSING, Obstacles
 from mrbench.progress import Progress
 
 DEFAULT_WALLTIME = 3600
+_SPARE_S = 300  # in a job for brief work
+_GATHERING_S = 30  # for each further node, since the first job to start waits for the last
 
 
 def request_for(
@@ -27,7 +29,7 @@ def request_for(
         whole_nodes.require_before_queueing(site, progress)
     with obstacles.check():
         memory.require_in_jobs(site)
-    walltime = site.walltime or _walltime_among_resources(site) or DEFAULT_WALLTIME
+    walltime = _walltime_of(site)
     if queue := SCHEDULERS[site.scheduler].queue(site):
         with obstacles.check():
             if nodes > queue.nodes:
@@ -45,6 +47,16 @@ def request_for(
     if overruled := scheduler.overruled_variables(scheduler.header(site, request)):
         progress.note(f"Ignoring {', '.join(overruled)}, which would override the job's script")
     return request
+
+
+def for_brief_work(site: Site, nodes: int, seconds: float) -> Site:
+    """Return the site with no more walltime than such work needs, so its jobs start sooner."""
+    enough = int(site.startup_timeout + _GATHERING_S * (nodes - 1) + seconds + _SPARE_S)
+    return site.model_copy(update={"walltime": min(_walltime_of(site), enough)})
+
+
+def _walltime_of(site: Site) -> int:
+    return site.walltime or _walltime_among_resources(site) or DEFAULT_WALLTIME
 
 
 def _warn_of_outages(site: Site, nodes: int, progress: Progress) -> None:

@@ -13,7 +13,7 @@ from mrbench.cluster import job_limits, memory
 from mrbench.cluster.allocation import Allocation, current_allocation
 from mrbench.cluster.driver_job import DriverJob
 from mrbench.cluster.launchers import QueueLauncher, StepLauncher
-from mrbench.cluster.requests import request_for
+from mrbench.cluster.requests import for_brief_work, request_for
 from mrbench.cluster.schedulers.base import Request, clock
 from mrbench.cluster.site import Site
 from mrbench.engines.base import Engine
@@ -74,14 +74,20 @@ class Placement:
 
 
 def place(
-    options: PlacementOptions, progress: Progress, obstacles: Obstacles = REFUSING
+    options: PlacementOptions,
+    progress: Progress,
+    obstacles: Obstacles = REFUSING,
+    work_s: float | None = None,
 ) -> Placement:
-    """Decide where the workers go, and refuse what cannot work."""
+    """Decide where the workers go, and refuse what cannot work.
+
+    `work_s` is the most that the work takes, if that is known.
+    """
     if options.cluster:
         return _on_held(cast(HeldCluster, options.cluster), options.nodes, progress)
     if options.client or options.scheduler:
         return _on_existing(options.client or options.scheduler, options.nodes)
-    return _on_new_nodes(options, progress, obstacles)
+    return _on_new_nodes(options, progress, obstacles, work_s)
 
 
 def _on_existing(where: Any, nodes: list[int] | None) -> Placement:
@@ -96,7 +102,9 @@ def _on_existing(where: Any, nodes: list[int] | None) -> Placement:
         )
 
 
-def _on_new_nodes(options: NodeOptions, progress: Progress, obstacles: Obstacles) -> Placement:
+def _on_new_nodes(
+    options: NodeOptions, progress: Progress, obstacles: Obstacles, work_s: float | None = None
+) -> Placement:
     site = options.batch_site
     is_local = options.site is not None and site is None
     allocation = None if is_local else current_allocation(site, max(options.nodes or [1]))
@@ -113,6 +121,8 @@ def _on_new_nodes(options: NodeOptions, progress: Progress, obstacles: Obstacles
             ulimits.require_for_scheduler(max(nodes) * site.workers)
         with obstacles.check():
             job_limits.require_job_for_each(site, max(nodes))
+        if work_s:
+            site = for_brief_work(site, max(nodes), work_s)
         return _counting(job, through_queue(site, nodes, progress, obstacles))
     if allocation:
         with obstacles.check():

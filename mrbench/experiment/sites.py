@@ -11,7 +11,7 @@ from mrbench.analysis.hardware import faults, summary
 from mrbench.analysis.hardware.fault import OF_PATHS, SLOW, Fault
 from mrbench.cluster import launcher_check
 from mrbench.cluster.job_limits import require_job_for_each
-from mrbench.cluster.requests import driver_request, request_for
+from mrbench.cluster.requests import driver_request, for_brief_work, request_for
 from mrbench.cluster.schedulers import SCHEDULERS, Request
 from mrbench.cluster.site import Site
 from mrbench.engines.base import Engine
@@ -29,7 +29,6 @@ from mrbench.progress import Progress
 from mrbench.queries.choice import file_sizes
 from mrbench.records.store import new_folder
 
-_CHECK_S = 300  # once the workers have started
 _TWO_PAIRS = 4  # hosts, from which on several links are measured at once
 _NOT_RETESTED = "Other pairs were sending too: `mrbench hardware` has the time to try it alone."
 
@@ -45,9 +44,6 @@ def job_script(options: NodeOptions) -> str:
 def check(options: NodeOptions, data: DataOptions) -> list[Finding]:
     """Run a tiny job, and try on its nodes what a run needs of them."""
     site = _site(options)
-    enough = int(site.startup_timeout) + _CHECK_S
-    walltime = min(site.walltime or enough, enough)
-    site = site.model_copy(update={"walltime": walltime})
     queue = SCHEDULERS[site.scheduler].queue(site)
     nodes = max(options.nodes or [min(2, queue.nodes) if queue else 1])
     try:
@@ -57,6 +53,7 @@ def check(options: NodeOptions, data: DataOptions) -> list[Finding]:
             raise
         Progress().note("You may have only one job at once, so this tries one node")
         nodes = 1
+    site = for_brief_work(site, nodes, SHORT.seconds)
     with signals.unwinding():
         return list(_findings(site, nodes, data, tries_launcher=options.nodes != [1]))
 

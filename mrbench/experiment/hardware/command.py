@@ -34,7 +34,7 @@ def hardware(options: HardwareOptions) -> Results:
     progress = Progress(quiet=not options.progress)
     if options.out:
         require_usable(options.out, _SETTINGS)
-    placement = place(options, progress)
+    placement = place(options, progress, work_s=options.budget)
     cache = options.cache_folder(placement.cache).absolute()
     require_separate_folders(options, cache)
     data: Data = file_sizes(options.data) if options.data else _made(cache)

@@ -142,6 +142,17 @@ def test_bad_options_are_refused_and_make_nothing(tmp_path, monkeypatch, options
     assert list(tmp_path.iterdir()) == []
 
 
+@pytest.mark.parametrize(("walltime", "asked"), [("24:00:00", 1350), ("00:10:00", 600)])
+def test_the_queue_is_asked_only_for_the_time_that_is_needed(monkeypatch, walltime, asked):
+    def through_queue(site, *_):
+        raise UsageError(f"asked for {site.walltime} s")
+
+    monkeypatch.setattr("mrbench.experiment.placement.through_queue", through_queue)
+    site = {"scheduler": "pbs", "cores": 4, "memory": "16GiB", "walltime": walltime}
+    with pytest.raises(UsageError, match=f"asked for {asked} s"):
+        mrbench.hardware(site=site, nodes=2)
+
+
 def test_data_that_is_too_small_or_in_memory_gives_no_figure(engine, small):
     sizes = {file.local_path: file.size for file in small.files}
     for data, reason in [(sizes, "it takes --data of 256 MiB"), (Path("/dev/shm"), "tmpfs would")]:
