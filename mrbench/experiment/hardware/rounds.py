@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import zip_longest
-from statistics import median
+from statistics import median_high
 
 #: A host's rates, by their kind and then by the part, such as a CPU. Only one kind's compare.
 Rates = dict[tuple[str, int], float]
@@ -14,7 +14,8 @@ Trial = Callable[[Sequence[str], float], dict[str, Rates]]
 
 _MARGIN = 1.1  # on the share at which a host may be accused, for it to be retested
 MOST_RETESTS = 6
-_CONTROLLED_TRIES = (2, 4, 6)
+_CONTROLLED_TRIES = (2, 3, 6)
+_LEAST_CONTROLS = 2
 
 
 @dataclass
@@ -61,11 +62,12 @@ class Rounds:
     def confirmed(self) -> dict[str, Rates]:
         """Return the best rates, but for slow ones that may be noise.
 
-        Those had no retest, or were not seen to be slow beside a peer that shares their part.
+        Those had no retest, or were not twice slow beside a peer that shares their part.
         """
         in_doubt = {host for host in self._slow() if self._successes[host] == 1}
         for host in self._healthy_peers():
-            if not self._controls[host] or median(self._controls[host]) >= self.slow:
+            controls = self._controls[host]
+            if len(controls) < _LEAST_CONTROLS or median_high(controls) >= self.slow:
                 in_doubt.add(host)
         return {host: rates for host, rates in self.best.items() if host not in in_doubt}
 

@@ -61,11 +61,11 @@ def test_load_that_rises_on_a_shared_part_accuses_nobody(monkeypatch):
     assert bench.figures() == {"a": 100, "b": 100}
 
 
-@pytest.mark.parametrize(("deadline", "kept"), [(5, False), (6, True)])
+@pytest.mark.parametrize(("deadline", "kept"), [(7, False), (8, True)])
 def test_on_a_shared_part_a_slow_host_counts_only_beside_a_peer(monkeypatch, deadline, kept):
     bench = Bench(monkeypatch, dict.fromkeys("abc"), a=[10])
     assert ("a" in bench.figures(deadline)) == kept
-    assert bench.trials == [*"abca", *"c" * kept]
+    assert bench.trials == [*"abcaca", *"c" * kept]
 
 
 def test_a_thousand_hosts_on_one_file_server_are_sampled_within_the_budget(monkeypatch):
