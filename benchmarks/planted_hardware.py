@@ -5,6 +5,8 @@ python -m benchmarks.planted_hardware --trials 10
 It needs root, the tests' Slurm packages, and version 1 of the `cpu` and `blkio` cgroups. Each
 trial is a run on nodes that are held open. It is right if its findings accuse the culprit and
 nothing else. A slow link or disk has a tenth of the rate that a first, healthy run measured.
+A node has one core, so a slow core among fast ones is not tried. It exits with 1 if a fault is
+named rightly in under 9 trials of 10, or if a trial without one accuses a node.
 Run it on a quiet machine: on a busy one, healthy nodes get no more of a core than the slow one.
 """
 
@@ -192,7 +194,7 @@ def judge(results, expected):
 def main(trials):
     for controller in ("cpu", "blkio"):
         own_cgroup(controller)
-    began, right = time.monotonic(), Counter()
+    began, right, allowed = time.monotonic(), Counter(), {}
     with (
         signals.unwinding(),
         tempfile.TemporaryDirectory(dir="/tmp") as folder,  # short, for Unix sockets
@@ -201,13 +203,14 @@ def main(trials):
         planter = Testbed(testbed, run())
         pairs = list(itertools.permutations(HOSTS, 2))
         random.Random(0).shuffle(pairs)
-        # Seven causes and twelve pairs have no common factor, so each cause meets every pair.
+        # Seven causes and twelve pairs have no common factor, so no cause repeats a pair early.
         turns = zip(list(CAUSES.items()) * trials, itertools.cycle(pairs), strict=False)
         for (name, plant), pair in turns:
             with plant(planter, *pair) as expected:
                 results = run()
             is_right, accusing = judge(results, expected)
             right[name] += is_right
+            allowed[name] = trials // 10 if expected else 0
             print(f"{'right' if is_right else 'WRONG'}  {name}: {expected}", flush=True)
             for finding in accusing:
                 print(f"       {finding.observation}")
@@ -216,6 +219,8 @@ def main(trials):
     print(f"\nThe right culprit and only it, of {trials} ({time.monotonic() - began:.0f} s):")
     for name in CAUSES:
         print(f"{right[name]:4}  {name}")
+    if missed := [name for name, wrong in allowed.items() if trials - right[name] > wrong]:
+        sys.exit(f"Under the target: {'; '.join(missed)}.")
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ import pandas as pd
 from rich.table import Table
 
 from mrbench.analysis.hardware import Fault, faults, summary
+from mrbench.analysis.hardware.network import Network
 from mrbench.analysis.hardware.stored import measurements
 from mrbench.analysis.words import counted
 from mrbench.display import hardware_charts
@@ -64,6 +65,12 @@ def _no_fault(measurement: HardwareMeasurement) -> str:
     if len(measurement.hosts) == 1:
         return "One host has no others to be compared with."
     text = "Of the links, disks and cores that were measured, none is far slower than the others."
+    if Network(measurement.links, measurement.hosts).has_groups:
+        text = (
+            "No single link, disk or core is far slower than its peers. But links are far slower "
+            "between groups of hosts than within them: if that is not by design, check the "
+            "switches' uplinks."
+        )
     if incomplete := _figures(measurement).isna().any(axis="columns").sum():
         text += f" A figure is missing for {counted(incomplete, 'host')}, which may hide a fault."
     if len(measurement.hosts) == 2:

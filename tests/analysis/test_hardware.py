@@ -49,7 +49,7 @@ def test_a_sentence_has_the_figure_beside_the_others_and_what_to_try():
     (fault,) = faults(slowed(links, touching("n2")), hosts)
     assert str(fault).startswith(
         "Host n2 has a slow link: it sends 100.0 MB/s and receives 100.0 MB/s, where other hosts "
-        "get 1.0 GB/s. Check its cable"
+        "reach 1.0 GB/s. Check its cable"
     )
 
 
@@ -58,6 +58,25 @@ def test_healthy_and_equally_slow_nodes_are_not_accused(count, partners):
     links, hosts = cluster(count, partners, noise=0.15)
     assert accused(links, hosts) == []
     assert accused(links.assign(bytes_per_s=links["bytes_per_s"] / 100), hosts) == []
+
+
+@pytest.mark.parametrize(("noise", "factor"), [(0.1, 0.5), (0.15, 0.4), (0.3, 0.25)])
+def test_a_few_lucky_links_neither_clear_a_node_nor_accuse_its_partners(noise, factor):
+    links, hosts = cluster(64, noise=noise)
+    assert accused(slowed(links, touching("n2"), factor), hosts[["host"]]) == [("link", "n2")]
+
+
+def test_a_small_partner_does_not_clear_a_bad_node():
+    links, hosts = cluster(4, noise=0)
+    hosts = slowed(hosts, "host == 'n3'", 1 / 4, ["cores", "all_cores_speed"])
+    assert accused(slowed(links, touching("n2"), 0.2), hosts) == [("link", "n2")]
+
+
+def test_two_levels_of_switches_are_not_taken_for_scatter_that_hides_a_bad_node():
+    links, hosts = cluster(64, noise=0.05)
+    links = slowed(links, across_switches(links, 32), 0.5)
+    links.loc[links.eval(touching("n2")), "bytes_per_s"] = 2e8
+    assert accused(links, hosts) == [("link", "n2")]
 
 
 def test_several_faults_are_each_named():
@@ -119,6 +138,10 @@ def test_a_bad_node_is_found_among_switches_and_the_levels_are_told():
     assert accused(links, hosts) == [("link", "n2")]
 
 
+def test_scatter_in_a_sample_is_not_told_as_switches():
+    assert "groups" not in " ".join(summary(*cluster(1000, 3, noise=0.3)))
+
+
 def test_a_node_with_fewer_cores_is_not_slow_for_that():
     links, hosts = cluster(4)
     hosts = slowed(hosts, "host == 'n2'", 1 / 4, ["cores", "all_cores_speed"])
@@ -139,7 +162,7 @@ def test_what_slow_cores_explain_is_no_second_fault():
     hosts = slowed(hosts, "host == 'n2'", 0.25, [*SPEEDS, "write_bytes_per_s"])
     (fault,) = faults(slowed(links, touching("n2"), 0.02), hosts)
     assert fault.kind == "cores"
-    assert "may also be why these are slow: its link (20." in str(fault)
+    assert "may also explain its slow link (20." in str(fault)
     hosts = slowed(hosts, "host == 'n2'", 2, [*SPEEDS, "write_bytes_per_s"])  # to a half
     assert accused(slowed(links, touching("n2"), 0.02), hosts) == [("cores", "n2"), ("link", "n2")]
 
@@ -174,7 +197,7 @@ def test_the_summary_has_typical_figures_and_no_host():
     links = slowed(links, touching("n2")).assign(tcp_bytes_per_s=2.5e9)
     text = "\n".join(summary(links, hosts))
     assert "A healthy link carries 1.0 GB/s" in text
-    assert "Plain TCP carries 2.5 GB/s: Dask and TLS leave 40% of that." in text
+    assert "Plain TCP carries 2.5 GB/s, and the shuffle's transport reaches 40% of that." in text
     assert "writes scratch at 400.0 MB/s" in text
     assert not re.search(r"\bn\d", text)
-    assert "Of the 4,032 directions" in summary(*cluster(64, 3))[1]
+    assert "Of the 4,032 one-way links" in summary(*cluster(64, 3))[1]

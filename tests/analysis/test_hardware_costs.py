@@ -127,6 +127,13 @@ def test_slow_cores_are_named_once_at_the_cost_that_the_tasks_show(findings):
     assert found["cores"].share == pytest.approx(3 * (2 + 4) * 0.75 / 4 / 6)
 
 
+def test_slow_cores_cost_the_time_of_the_link_that_they_explain(findings):
+    speeds = ["one_core_speed", "all_cores_speed", "slowest_core_speed"]
+    found = findings(WAITING, BAD_NODE, slowed(HOSTS, "host == 'n2'", 0.25, speeds))
+    assert list(found) == ["cores", "computing"]
+    assert "costs about 69% of the time" in str(found["cores"])
+
+
 def test_one_slow_disk_takes_the_place_of_the_advice_to_move_all_scratch(findings):
     hosts = slowed(HOSTS, "host == 'n4'", 0.025, ["write_bytes_per_s"])
     found = findings({"map_s": 2, "spill_s": 8}, hosts=hosts)

@@ -54,6 +54,13 @@ def test_a_fault_of_an_earlier_measurement_is_not_lost(tmp_path, capsys):
     assert len(results.figures.links().data) == 12
 
 
+def test_a_slow_uplink_is_not_called_healthy(tmp_path, capsys):
+    links, hosts = cluster(4)
+    links = slowed(links, links["source"].isin(["n1", "n2"]) != links["target"].isin(["n1", "n2"]))
+    show_hardware(measured(tmp_path, (links, hosts)), Terminal())
+    assert "check the switches' uplinks" in " ".join(capsys.readouterr().out.split())
+
+
 def test_a_thousand_nodes_fit_a_page_and_the_slowest_pairs_are_in_it(tmp_path):
     out = Html(live=True)
     (figure,) = show_hardware(measured(tmp_path, with_bad_node(1000, 8)), out)

@@ -31,8 +31,8 @@ _SYMPTOMS: dict[Kind, dict[Kind, str]] = {
         "link": "link",
         "sending": "sending",
         "receiving": "receiving",
-        "pair": "link",
-        "direction": "link",
+        "pair": "link to another host",
+        "direction": "link to another host",
         "scratch": "writing of scratch",
         "reading": "reading of the data",
     },
@@ -42,7 +42,10 @@ _SYMPTOMS: dict[Kind, dict[Kind, str]] = {
 
 
 def faults(links: pd.DataFrame, hosts: pd.DataFrame) -> list[Fault]:
-    """Return what is far slower than its peers in one measurement's frames, the worst first."""
+    """Return what is far slower than its peers in one measurement's frames, grouped by kind.
+
+    The worst fault comes first, and so it does within each kind.
+    """
     found = Network(links, hosts).faults()
     if len(hosts):
         found += [*core_faults(hosts), *disk_faults(hosts)]
@@ -59,19 +62,25 @@ def _worst_first(fault: Fault) -> tuple[float, list[str | int]]:
 def _causes(found: list[Fault]) -> Iterator[Fault]:
     """Leave out each fault that another on its host can explain, and mention it in that one."""
     causes = {(each.kind, each.hosts[0]): each for each in found if each.kind in _SYMPTOMS}
-    symptoms: dict[Fault, dict[str, float]] = {}
+    symptoms: dict[Fault, list[Fault]] = {}
     remaining = []
     for fault in found:
         suspects = (causes.get((kind, host)) for kind in _SYMPTOMS for host in fault.hosts)
         if cause := next((each for each in suspects if each and _explains(each, fault)), None):
-            rates, name = symptoms.setdefault(cause, {}), _SYMPTOMS[cause.kind][fault.kind]
-            rates[name] = min(fault.rate, rates.get(name, fault.rate))
+            symptoms.setdefault(cause, []).append(fault)
         else:
             remaining.append(fault)
     for fault in remaining:
-        slowed = [f"{name} ({per_second(rate)})" for name, rate in symptoms.get(fault, {}).items()]
-        also = f" That may also be why these are slow: its {', '.join(slowed)}." if slowed else ""
-        yield replace(fault, observation=fault.observation + also)
+        yield _with_symptoms(fault, symptoms[fault]) if fault in symptoms else fault
+
+
+def _with_symptoms(cause: Fault, symptoms: list[Fault]) -> Fault:
+    rates: dict[str, float] = {}
+    for each in sorted(symptoms, key=_worst_first):
+        rates.setdefault(_SYMPTOMS[cause.kind][each.kind], each.rate)
+    slowed = " and ".join(f"its slow {name} ({per_second(rate)})" for name, rate in rates.items())
+    observation = f"{cause.observation} That may also explain {slowed}."
+    return replace(cause, observation=observation, symptoms=tuple(symptoms))
 
 
 def _explains(cause: Fault, fault: Fault) -> bool:
@@ -95,9 +104,10 @@ def _bounded(alike: list[Fault]) -> list[Fault]:
     if len(rest) > _MOST_NAMES:
         names += f" and {len(rest) - _MOST_NAMES:,} others"
     observation = (
-        f"{len(rest):,} more {_PLURALS[worst.kind]}, at up to {rest[-1].ratio:.0%} of the usual "
-        f"rate: {names}."
+        f"{len(rest):,} more {_PLURALS[worst.kind]}, at {rest[-1].ratio:.0%} of the usual rate "
+        f"or less: {names}."
     )
     advice = "Look for what they share, such as a switch, a rack or a model."
     hosts = tuple(dict.fromkeys(host for each in rest for host in each.hosts))
-    return [*told, Fault(worst.kind, hosts, worst.rate, worst.usual, observation, advice)]
+    symptoms = tuple(symptom for each in rest for symptom in each.symptoms)
+    return [*told, Fault(worst.kind, hosts, worst.rate, worst.usual, observation, advice, symptoms)]

@@ -4,9 +4,7 @@ import math
 from dataclasses import dataclass
 from typing import Literal
 
-import numpy as np
 import pandas as pd
-from scipy.stats import median_abs_deviation
 
 #: Of a host's link: `link` both ways, `sending` and `receiving`. Of the path between two hosts:
 #: `pair` both ways, and `direction` from the first to the second. Of a host: one `core`, all its
@@ -21,6 +19,7 @@ OF_LINKS = ("link", "sending", "receiving", *OF_PATHS)
 SLOW = 0.6
 #: The same for a disk or a single link, whose one short measurement varies more.
 VERY_SLOW = 0.4
+_MEDIAN_DEVIATION = 0.6745  # of a normal distribution, in standard deviations
 
 
 @dataclass(frozen=True)
@@ -34,6 +33,8 @@ class Fault:
     usual: float
     observation: str
     advice: str
+    #: The other slow parts of its host that it explains.
+    symptoms: tuple["Fault", ...] = ()
 
     def __str__(self) -> str:
         return f"{self.observation} {self.advice}"
@@ -49,11 +50,12 @@ def slow_limit(figures: pd.Series, usual: float, share: float) -> float:
 
     The least of n healthy figures lies about sqrt(2 ln n) standard deviations below their median.
     The limit lies one further, so that a large cluster raises no more false alarms than a small.
+    Figures above the usual one say nothing of the scatter: they may be of faster hardware.
     """
-    healthy = figures[(figures >= share * usual) & (figures > 0)]
+    healthy = figures[figures.between(share * usual, usual) & (figures > 0)]
     if healthy.empty:
         return share * usual
-    scatter = median_abs_deviation(np.log(healthy), scale="normal")
+    scatter = math.log(usual / upper_median(healthy)) / _MEDIAN_DEVIATION
     deviations = math.sqrt(2 * math.log(len(figures))) + 1
     return usual * min(share, math.exp(-deviations * scatter))
 

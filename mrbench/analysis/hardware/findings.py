@@ -1,7 +1,6 @@
 """The hardware's faults as findings of a profile, and the general findings that give way."""
 
 from collections import defaultdict
-from collections.abc import Iterator
 
 import pandas as pd
 
@@ -23,6 +22,9 @@ _REPLACES = {
 }
 _EXPLAINS = 0.25  # of a general finding's time, for a culprit to take its place
 
+#: Each fault's share of a point's time, by the kind of part: its own, and those that it slows.
+_Costs = dict[Fault, defaultdict[str, float]]
+
 
 def with_culprits(
     general: list[Finding],
@@ -35,10 +37,12 @@ def with_culprits(
 
     The frames hold each query's one or two median executions.
     """
-    found = list(_Point(general, results, executions, stages, tasks).culprits())
-    if not found:
+    costs = _Point(general, results, executions, stages, tasks).costs()
+    if not costs:
         return general
-    kept = [each for each in general if not _gives_way(each, found, tasks)]
+    found = [_finding(fault, _kind(fault), sum(each.values())) for fault, each in costs.items()]
+    parts = [_finding(fault, *part) for fault, each in costs.items() for part in each.items()]
+    kept = [each for each in general if not _gives_way(each, parts, tasks)]
     skews = [each for each in kept if each.kind == "skew"]  # whose shares are of one query
     others = [each for each in kept if each.kind != "skew"]
     return sorted(found + others, key=lambda each: -each.share) + skews
@@ -64,21 +68,23 @@ class _Point:
         self._stages = stages
         self._tasks = tasks
 
-    def culprits(self) -> Iterator[Finding]:
-        """Yield each fault once, with its cost in all the executions that it was found for."""
-        latest: dict[tuple[Kind, tuple[str, ...]], Fault] = {}
-        shares: defaultdict[Fault, float] = defaultdict(float)
+    def costs(self) -> _Costs:
+        """Return each fault once, with its cost in all the executions that it was found for."""
+        latest: dict[tuple[Kind, frozenset[str]], Fault] = {}
+        costs: _Costs = {}
         for measurement, rows in with_executions(self._results, self._executions):
-            for fault, share in self._shares(measurement, rows).items():
-                shares[latest.setdefault((fault.kind, fault.hosts), fault)] += share
-        for fault, share in shares.items():
-            cost = f"about {share:.0%}" if share >= 0.01 else "under 1%"
-            observation = f"{fault.observation} Here that costs {cost} of the time."
-            yield Finding(_kind(fault), share, observation, fault.advice, fault.hosts)
+            found = faults(measurement.links, measurement.hosts)
+            causes = {symptom: each for each in found for symptom in each.symptoms}
+            for part, share in self._shares([*found, *causes], measurement, rows).items():
+                cause = causes.get(part, part)
+                fault = latest.setdefault((cause.kind, frozenset(cause.hosts)), cause)
+                costs.setdefault(fault, defaultdict(float))[_kind(part)] += share
+        return costs
 
-    def _shares(self, measurement: HardwareMeasurement, rows: pd.DataFrame) -> dict[Fault, float]:
-        """Return the share of the point's time that each fault cost in these executions."""
-        found = faults(measurement.links, measurement.hosts)
+    def _shares(
+        self, found: list[Fault], measurement: HardwareMeasurement, rows: pd.DataFrame
+    ) -> dict[Fault, float]:
+        """Return the share of the point's time that these faults, and later ones, each cost."""
         # A host with a skewed reducer answers late, as if its link were slow.
         kinds = {each.kind for each in self._general}
         look_for_more = "network" in kinds and "skew" not in kinds
@@ -98,6 +104,12 @@ class _Point:
         return {
             each: share for each, share in shares.items() if each in found or share >= FAULT_SHARE
         }
+
+
+def _finding(fault: Fault, kind: str, share: float) -> Finding:
+    cost = f"about {share:.0%}" if share >= 0.01 else "under 1%"
+    observation = f"{fault.observation} Here that costs {cost} of the time."
+    return Finding(kind, share, observation, fault.advice, fault.hosts)
 
 
 def _kind(fault: Fault) -> str:

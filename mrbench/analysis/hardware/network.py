@@ -3,6 +3,7 @@
 Only the rates of pairs measured alone count. With all pairs at once, one bad link slows everyone.
 """
 
+import math
 from collections.abc import Iterator
 
 import numpy as np
@@ -24,8 +25,11 @@ from mrbench.parsing import natural_order
 from mrbench.records.hardware import SCHEMAS
 
 _SAME_LEVEL = 0.75  # of a level's rate, for a link to count as part of that level
+_NEAR = 1.15  # times a rate, for a link to count as near it
 _LEAST_PAIRS = 3  # that are slow between groups of hosts, to be a level and not faults
+_LEAST_HOSTS = 8  # for their medians to show how hosts scatter
 _LEAST_PARTNERS = 2  # with which a host is slow, for the fault to be its own
+_MOST_LINKS = 0.75  # of a host's, which must be slow. Among many, a few are fast by chance
 
 _CHECK_NODE = "Check its cable, its switch port and the speed that it negotiated, or exclude it."
 _CHECK_PATH = "Check the route and the switch ports between them."
@@ -38,7 +42,11 @@ class Network:
         rows = links.reindex(columns=SCHEMAS["links"].names)
         rows = rows.dropna(subset="bytes_per_s").reset_index(drop=True)
         self.links = rows.assign(rate=rows["bytes_per_s"].astype(float))
-        self.links["allowance"] = _allowance(self.links, hosts)
+        allowances = _allowances(hosts)
+        for end in ("source", "target"):
+            self.links[f"{end}_allowance"] = (
+                self.links[end].map(allowances).astype(float).fillna(1.0)
+            )
         self._working = self.links[self.links["rate"] > 0]
         #: The rate at each level of the network, from that within a switch down to the slowest.
         self.levels = list(self._levels())
@@ -55,6 +63,19 @@ class Network:
     def faults(self) -> list[Fault]:
         """Return the hosts whose links are slow, and then the slow paths that remain."""
         return [*self._of_hosts(), *_of_paths(self._slow_paths, self._usual)]
+
+    @property
+    def has_groups(self) -> bool:
+        """Whether links are far slower between groups of hosts than within them."""
+        if not self.levels or self.levels[-1] >= SLOW * self.levels[0]:
+            return False
+        # Scatter alone also makes levels in a sample, but it leaves no gap between them.
+        rates, slowest = self._working["rate"], self.levels[-1]
+        midway = math.sqrt(self.levels[0] * slowest)
+        at_slowest, in_gap = (
+            rates.between(rate / _NEAR, rate * _NEAR).sum() for rate in (slowest, midway)
+        )
+        return bool(in_gap < at_slowest / 2)
 
     def _levels(self) -> Iterator[float]:
         """Yield the rate of most hosts' best links, and then of each slower level between them."""
@@ -82,25 +103,28 @@ class Network:
     def _slow_hosts(self) -> tuple[set[str], set[str]]:
         # With only one pair to compare with, that pair may just as well be unusually fast.
         at_full_rate = (self._working["rate"] >= SLOW * self._usual).sum()
-        limit = slow_limit(self.links["rate"], self._usual, SLOW if at_full_rate > 2 else VERY_SLOW)
-        return _slow_ends(self.links, _below(self.links, limit))
+        share = SLOW if at_full_rate > 2 else VERY_SLOW
+        # What matters here is how hosts scatter, which is less than single links do.
+        of_hosts = self.links.groupby("source")["rate"].median()
+        figures = of_hosts if len(of_hosts) >= _LEAST_HOSTS else self.links["rate"]
+        return _slow_ends(self.links, slow_limit(figures, self._usual, share))
 
     def _of_hosts(self) -> Iterator[Fault]:
         links, senders, receivers, usual = self.links, self._senders, self._receivers, self._usual
         sent = links[~links["target"].isin(receivers)].groupby("source")["rate"]
         received = links[~links["source"].isin(senders)].groupby("target")["rate"]
         out, into = sent.median(), received.median()
-        others = f"where other hosts get {per_second(usual)}"
+        others = f"where other hosts reach {per_second(usual)}"
         for host in senders | receivers:
             kind: Kind
             if host not in receivers:
                 kind, rate, partners = "sending", out[host], len(sent.groups[host])
                 problem = "sends slowly" if rate else "cannot send"
-                words = f"{per_second(rate)} to {counted(partners, 'host')}"
+                words = f"{per_second(rate)} in trials with {counted(partners, 'host')}"
             elif host not in senders:
                 kind, rate, partners = "receiving", into[host], len(received.groups[host])
                 problem = "receives slowly" if rate else "cannot receive"
-                words = f"{per_second(rate)} from {counted(partners, 'host')}"
+                words = f"{per_second(rate)} in trials with {counted(partners, 'host')}"
             else:
                 kind, rate = "link", min(out[host], into[host])
                 problem = "has a slow link" if out[host] or into[host] else "has a dead link"
@@ -109,18 +133,18 @@ class Network:
             yield Fault(kind, (host,), float(rate), usual, observation, _CHECK_NODE)
 
 
-def _allowance(links: pd.DataFrame, hosts: pd.DataFrame) -> pd.Series:
-    """Return the share of the usual rate to ask of each link. Fewer cores may move fewer bytes."""
+def _allowances(hosts: pd.DataFrame) -> dict[str, float]:
+    """Return the share of the usual rate to ask of each host. Fewer cores may move fewer bytes."""
     cores = measured(hosts, "cores")
-    if cores.empty or links.empty:
-        return pd.Series(1.0, links.index)
+    if cores.empty:
+        return {}
     shares = (cores / upper_median(cores)).clip(upper=1)
-    of_host = dict(zip(hosts["host"][cores.index], shares, strict=True))
-    return links[["source", "target"]].map(lambda host: of_host.get(host, 1.0)).min(axis="columns")
+    return dict(zip(hosts["host"][cores.index], shares, strict=True))
 
 
 def _below(links: pd.DataFrame, limit: float) -> pd.Series:
-    return (links["rate"] < limit * links["allowance"]) | (links["rate"] == 0)
+    allowance = links[["source_allowance", "target_allowance"]].min(axis="columns")
+    return (links["rate"] < limit * allowance) | (links["rate"] == 0)
 
 
 def _between_groups(links: pd.DataFrame, fast: pd.Series) -> pd.DataFrame:
@@ -136,21 +160,29 @@ def _between_groups(links: pd.DataFrame, fast: pd.Series) -> pd.DataFrame:
     return between
 
 
-def _slow_ends(links: pd.DataFrame, slow: pd.Series) -> tuple[set[str], set[str]]:
-    """Return the hosts that send slowly to all, and those that receive slowly from all.
+def _slow_ends(links: pd.DataFrame, limit: float) -> tuple[set[str], set[str]]:
+    """Return the hosts that send slowly to most, and those that receive slowly from most.
 
-    A partner counts against a host only if it does well with another.
+    A partner counts against a host only if it does well with others.
     """
-    cleared_source = (~slow).groupby(links["source"]).transform("any")
-    cleared_target = (~slow).groupby(links["target"]).transform("any")
+    slow = _below(links, limit)
+
+    def mostly_slow(end: str) -> pd.Series:
+        # A link that only a small partner excuses says nothing of the host at this end.
+        telling = slow | (links["rate"] >= limit * links[f"{end}_allowance"])
+        return (
+            slow.astype(float).where(telling).groupby(links[end]).transform("mean") >= _MOST_LINKS
+        )
+
+    slow_source, slow_target = mostly_slow("source"), mostly_slow("target")
 
     def accused(hosts: pd.Series) -> set[str]:
         partners = hosts.value_counts()
         return set(partners.index[partners >= _LEAST_PARTNERS])
 
     return (
-        accused(links["source"][~cleared_source & cleared_target]),
-        accused(links["target"][~cleared_target & cleared_source]),
+        accused(links["source"][slow & slow_source & ~slow_target]),
+        accused(links["target"][slow & slow_target & ~slow_source]),
     )
 
 

@@ -36,7 +36,7 @@ def core_faults(hosts: pd.DataFrame) -> Iterator[Fault]:
         )
         observation = (
             f"Host {host} has {problem} at {speed / usual:.0%} of the speed of other hosts' "
-            f"({per_second(speed)} against {per_second(usual)})."
+            f"cores ({per_second(speed)} against {per_second(usual)})."
         )
         yield Fault("cores", (host,), speed, usual, observation, _CHECK_CORES)
     for host, speed, usual in _slow_among_alike(slowest, cores):

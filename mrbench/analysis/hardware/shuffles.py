@@ -31,8 +31,8 @@ def slow_in_shuffles(transfers: pd.DataFrame, measurement: HardwareMeasurement) 
                 fault,
                 rate=fault.rate if fault.kind in OF_PATHS else of_host,
                 usual=usual,
-                observation=f"{fault.observation} Those are the rates of pairs of hosts in the "
-                "run's shuffles: the measurement before them found no such fault.",
+                observation=f"{fault.observation} Those rates were seen in the run's shuffles. "
+                "The measurement before the run found no such fault.",
                 advice="Try `mrbench hardware`, which tells a link that has gone bad from a host "
                 "that was too busy to answer.",
             )

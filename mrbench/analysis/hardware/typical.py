@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import pandas as pd
 
-from mrbench.analysis.hardware.fault import SLOW, measured, upper_median
+from mrbench.analysis.hardware.fault import measured, upper_median
 from mrbench.analysis.hardware.network import Network
 from mrbench.analysis.words import per_second
 
@@ -29,10 +29,10 @@ def _links(links: pd.DataFrame, hosts: pd.DataFrame) -> Iterator[str]:
     count = max(len(hosts), len({*links["source"], *links["target"]}))
     if len(network.links) < (possible := count * (count - 1)):
         yield (
-            f"Of the {possible:,} directions between these hosts, {len(network.links):,} were "
+            f"Of the {possible:,} one-way links between these hosts, {len(network.links):,} were "
             "measured."
         )
-    if network.levels and network.levels[-1] < SLOW * network.levels[0]:
+    if network.has_groups:
         yield (
             f"The hosts fall into groups, as under switches: links reach "
             f"{per_second(network.levels[0])} within a group, and "
@@ -41,8 +41,11 @@ def _links(links: pd.DataFrame, hosts: pd.DataFrame) -> Iterator[str]:
     tcp = measured(rows, "tcp_bytes_per_s")
     if len(shares := (rows["rate"] / tcp[tcp > 0]).dropna()):
         share = shares.median()
-        left = f"leave {share:.0%} of that" if share < 1 else "cost nothing that shows"
-        yield f"Plain TCP carries {per_second(upper_median(tcp))}: Dask and TLS {left}."
+        reached = f"{share:.0%} of that" if share < 1 else "as much"
+        yield (
+            f"Plain TCP carries {per_second(upper_median(tcp))}, and the shuffle's transport "
+            f"reaches {reached}."
+        )
 
 
 def _all_at_once(hosts: pd.DataFrame) -> Iterator[str]:
