@@ -34,6 +34,8 @@ def simulated(seed, trials, repeats, within=0.02, between=0.03, drift=0.0, times
         seconds=rows["query"].map(times) * np.exp(logs),
         floor_s=np.nan,
         status="ok",
+        format="tbl",
+        joins="shuffle",
         shared_cores=False,
         **dict.fromkeys(counts, 1),
         **dict.fromkeys(SPLIT, 0.0),
