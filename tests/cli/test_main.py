@@ -78,7 +78,7 @@ def test_a_script_needs_no_main_guard(small, tmp_path):
         ("run --sf 0", "--sf must be"),
         ("run --sf nan", "--sf must be"),
         ("run --sf 1,", "--sf must be"),
-        ("run --sf 100000", "needs about"),
+        ("run --sf 100000", "the data takes about"),
         ("run --format csv", "--format must be tbl or parquet"),
         ("run --queries 23", "--queries must be"),
         ("run --queries 9-6", "--queries must be"),

@@ -47,7 +47,7 @@ def test_other_tables_are_never_overwritten(tmp_path, other):
 
 
 def test_too_little_disk_is_refused_before_anything_is_written(tmp_path):
-    with pytest.raises(UsageError, match=r"needs about 137\.5 TB"):
+    with pytest.raises(UsageError, match=r"takes about 110\.0 TB, or 137\.5 TB with 25% headroom"):
         generate(tmp_path / "huge", sf=100_000)
     assert not list(tmp_path.iterdir())
 
