@@ -12,6 +12,8 @@ from dask.utils import parse_timedelta
 OURS: dict[str, object] = {
     # Dask's sampling profiler interrupts tasks a hundred times a second.
     "distributed.worker.profile.enabled": False,
+    # So does its check of each event loop, fifty times a second, for the sake of a warning.
+    "distributed.admin.tick.interval": "500ms",
     # A paused one-thread worker runs nothing that could free memory, so it never resumes.
     "distributed.worker.memory.pause": False,
     # Dask's 1 GiB of blocks waiting to be sent could fill a small worker by itself.
