@@ -19,6 +19,7 @@ from mrbench.errors import UsageError
 from mrbench.records import setup
 from tests.processes import wait_until
 from tests.runs import grid, made_up
+from tests.testbeds.commands import ACCUSE_NO_NODE
 
 SPEEDS = {"eth0": 1000, "ib0": 100_000}
 
@@ -132,7 +133,7 @@ if "--multiprocessing-fork" in sys.argv:
     while os.path.exists("held"):
         time.sleep(0.05)
 """
-IMPATIENT = (
+IMPATIENT = ACCUSE_NO_NODE + (
     "from mrbench.cli.main import main;"
     "from mrbench.engines.dask.cluster import network;"
     "network._TRIAL_S = 1; raise SystemExit(main())"

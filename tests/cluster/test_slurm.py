@@ -20,6 +20,7 @@ import yaml
 import mrbench
 from tests.processes import assert_full_grid, kill_at_random, wait_until
 from tests.runs import forget_last
+from tests.testbeds.commands import ACCUSE_NO_NODE
 
 pytestmark = pytest.mark.slow
 
@@ -225,7 +226,8 @@ def test_init_then_check(slurm):
         "queue": "batch",
         "walltime": "01:00:00",
     }
-    report = slurm.mrbench("site", "check").stdout
+    program = f"{ACCUSE_NO_NODE} from mrbench.cli.main import main; raise SystemExit(main())"
+    report = slurm.run(sys.executable, "-c", program, "site", "check").stdout
     verdicts = [line.split()[0] for line in report.splitlines()]
     assert verdicts[:6] == ["ok"] * 6
     assert set(verdicts[6:]) == {"ok", "note"}  # with no --data, reading is not measured

@@ -298,8 +298,9 @@ def test_a_round_with_an_empty_small_answer_is_not_repeated_on_resuming(
     monkeypatch.setattr(Reference, "is_empty", True)
     give_up_at(monkeypatch, lambda dataset: dataset.sf == small.sf)
     options = {"queries": 6, "streams": 1, "repeat": 1, "client": engine.client, "progress": False}
+    folders = {"out": tmp_path / "out", "cache": tmp_path / "cache"}  # with no stored reference
     for _ in range(2):
-        rows = mrbench.streams(data=small.folder, out=tmp_path, **options).queries
+        rows = mrbench.streams(data=small.folder, **folders, **options).queries
         assert rows.groupby("round")["status"].agg(set).tolist() == [{"disturbed"}, {"unchecked"}]
 
 

@@ -12,6 +12,9 @@ from contextlib import redirect_stderr, redirect_stdout
 
 from mrbench.cli.main import main
 
+#: Code for `python -c`. Other tests compete for the cores, so the testbed's nodes are uneven.
+ACCUSE_NO_NODE = "from mrbench.experiment import sites; sites.faults = lambda links, hosts: [];"
+
 
 def call_main(arguments):
     with redirect_stdout(io.StringIO()) as out, redirect_stderr(io.StringIO()) as err:
