@@ -11,8 +11,8 @@ the floor's growth is known even where it is lost in the noise of the whole.
 from collections.abc import Callable, Iterator
 
 import numpy as np
+import scipy
 from numpy.typing import ArrayLike, NDArray
-from scipy.optimize import nnls
 
 from mrbench.analysis.noise import RUN_NOISE
 
@@ -180,4 +180,6 @@ def _fit(design: Floats, seconds: Floats, known: Floats | float = 0.0) -> Floats
     """Fit the seconds less their `known` part, by least relative squares: noise grows with time."""
     relative = design / seconds[:, None]
     norms = np.linalg.norm(relative, axis=0) + 1e-300
-    return np.asarray(nnls(relative / norms, 1 - known / seconds, maxiter=1000)[0] / norms)
+    return np.asarray(
+        scipy.optimize.nnls(relative / norms, 1 - known / seconds, maxiter=1000)[0] / norms
+    )

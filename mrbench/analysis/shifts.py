@@ -9,8 +9,8 @@ from functools import cached_property
 from typing import Any, NamedTuple, Self
 
 import numpy as np
+import scipy
 from numpy.typing import NDArray
-from scipy.special import stdtr
 
 from mrbench.analysis.noise import RUN_NOISE
 
@@ -224,7 +224,7 @@ def _direction(changes: Any, least: float) -> Any:
 def _chance(changes: Array, variance: Any, degrees: Any) -> Any:
     """Return the chance that noise alone puts the last run so far above the others."""
     rise = changes[-1] - np.nanmean(changes[:-1], axis=0)
-    return stdtr(degrees, -rise / np.sqrt(variance))
+    return scipy.special.stdtr(degrees, -rise / np.sqrt(variance))
 
 
 def _median(values: Array) -> Array:

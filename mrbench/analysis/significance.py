@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import stdtrit
+import scipy
 
 from mrbench.analysis.noise import ASSUMED_SPREAD, REPEATS_PER_OUTLIER, error_of_median, spread
 
@@ -75,7 +75,7 @@ class RatioTest:
         # Satterthwaite, with the noise between runs taken as known.
         degrees = freedom * (variance / within) ** 2
         # Bonferroni, over both ends of every interval: one end shows a slowdown, the other a gain.
-        return stdtrit(degrees, 1 - _ALPHA / (2 * self.rows)) * np.sqrt(variance)
+        return scipy.special.stdtrit(degrees, 1 - _ALPHA / (2 * self.rows)) * np.sqrt(variance)
 
 
 def _summaries(timed: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame]:

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri, stdtrit
+import scipy
 
 from mrbench.analysis.noise import RUN_NOISE, drift, error_of_median
 from mrbench.analysis.words import coverage, query_list
@@ -81,7 +81,8 @@ def _with_interval(rows: pd.DataFrame, samples: pd.DataFrame, run_noise: pd.Seri
         run_error=_run_error(rows, runs, least),
     )
     margin = np.hypot(
-        stdtrit(rows["repeats"] - 1, _UPPER) * rows["error"], ndtri(_UPPER) * rows["run_error"]
+        scipy.special.stdtrit(rows["repeats"] - 1, _UPPER) * rows["error"],
+        scipy.special.ndtri(_UPPER) * rows["run_error"],
     )
     return rows.assign(low=rows["seconds"] / np.exp(margin), high=rows["seconds"] * np.exp(margin))
 
@@ -92,7 +93,7 @@ def _run_error(rows: pd.DataFrame, runs: Any, least: pd.Series) -> pd.Series:
     expected = least**2 + rows["spread"] ** 2 * count / rows["repeats"]
     excess = (runs["median"].var() - expected).clip(lower=0)
     # A few runs show their excess only roughly, so it is widened as Student's t would.
-    widened = excess * (stdtrit(count - 1, _UPPER) / ndtri(_UPPER)) ** 2
+    widened = excess * (scipy.special.stdtrit(count - 1, _UPPER) / scipy.special.ndtri(_UPPER)) ** 2
     # The run with the most repeats pulls the median its way, so the others count for less.
     effective_runs = rows["repeats"] / runs["count"].max()
     return pd.Series(error_of_median(np.sqrt(least**2 + widened.fillna(0)), effective_runs))
@@ -158,6 +159,6 @@ def ratio_interval(rows: pd.DataFrame, base: pd.Series | pd.DataFrame) -> pd.Ser
     other = base["error"] ** 2
     parts = own**2 / (rows["repeats"] - 1) + other**2 / np.maximum(base["repeats"] - 1, 1)
     freedom = ((own + other) ** 2 / parts).fillna(1)
-    repeats = stdtrit(freedom, _UPPER) * np.sqrt(own + other)
-    runs = ndtri(_UPPER) * np.hypot(rows["run_error"], base["run_error"])
+    repeats = scipy.special.stdtrit(freedom, _UPPER) * np.sqrt(own + other)
+    runs = scipy.special.ndtri(_UPPER) * np.hypot(rows["run_error"], base["run_error"])
     return pd.Series(np.exp(np.hypot(repeats, runs)))

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtri, stdtrit
+import scipy
 
 from mrbench import queries
 from mrbench.analysis import statistics
@@ -120,10 +120,10 @@ def verdicts(table: pd.DataFrame, several_runs: bool) -> list[str]:
     errors = error_of_median(spread, table["repeats"].clip(lower=1))
     # Luck can make any setting the best and any other the worst, so all pairs share the level.
     quantile = 1 - _FALSE_ALARMS / max(len(table) * (len(table) - 1), 2)
-    margins = stdtrit(freedom.sum(), quantile) * np.hypot(errors, errors.iloc[0])
+    margins = scipy.special.stdtrit(freedom.sum(), quantile) * np.hypot(errors, errors.iloc[0])
     if several_runs:
         between = np.hypot(table["run_error"], table["run_error"].iloc[0])
-        margins = np.hypot(margins, ndtri(quantile) * between)
+        margins = np.hypot(margins, scipy.special.ndtri(quantile) * between)
     behind = np.log(table["seconds"] / table["seconds"].iloc[0])
     return ["best", *np.where(behind > margins, "slower", "noise")[1:].tolist()]
 

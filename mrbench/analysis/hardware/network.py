@@ -8,8 +8,7 @@ from collections.abc import Iterator
 
 import numpy as np
 import pandas as pd
-from scipy.sparse import coo_array
-from scipy.sparse.csgraph import connected_components
+import scipy
 
 from mrbench.analysis.hardware.fault import (
     SLOW,
@@ -151,8 +150,10 @@ def _between_groups(links: pd.DataFrame, fast: pd.Series) -> pd.DataFrame:
     """Return the links between groups of two hosts or more, which the fast links hold together."""
     numbers, hosts = pd.factorize(pd.concat([links["source"], links["target"]]))
     sources, targets = numbers.reshape(2, -1)
-    graph = coo_array((np.ones(fast.sum()), (sources[fast], targets[fast])), (len(hosts),) * 2)
-    _, group = connected_components(graph, directed=False)
+    graph = scipy.sparse.coo_array(
+        (np.ones(fast.sum()), (sources[fast], targets[fast])), (len(hosts),) * 2
+    )
+    _, group = scipy.sparse.csgraph.connected_components(graph, directed=False)
     in_company = np.bincount(group)[group] > 1
     between: pd.DataFrame = links[
         (group[sources] != group[targets]) & in_company[sources] & in_company[targets]
