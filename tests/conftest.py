@@ -7,6 +7,7 @@ import pyarrow.parquet as pq
 import pytest
 
 import mrbench
+from mrbench import garbage
 from mrbench.engines.dask.cluster.local import local_cluster
 from mrbench.engines.dask.engine import DaskEngine
 from mrbench.progress import Progress
@@ -14,6 +15,10 @@ from mrbench.queries.tpch.catalog import QUERIES
 from mrbench.queries.tpch.data.discover import open_dataset
 from mrbench.queries.tpch.schema import TABLES
 from tests.tables import read_table, write_text
+
+
+def pytest_configure():
+    garbage.collect_seldom()
 
 
 def pytest_collection_modifyitems(items):

@@ -7,7 +7,7 @@ import sys
 from collections.abc import Sequence
 from contextlib import suppress
 
-from mrbench import signals
+from mrbench import garbage, signals
 from mrbench.cli import commands
 from mrbench.cli.arguments import parser
 from mrbench.errors import MrbenchError
@@ -18,6 +18,7 @@ _HIDDEN = r"\1\2..."
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    garbage.collect_seldom()
     try:
         with signals.unwinding():
             options = vars(parser().parse_args(arguments))

@@ -9,6 +9,7 @@ import sys
 
 import dask
 
+from mrbench import garbage
 from mrbench.engines.dask import dask_settings
 from mrbench.engines.dask.cluster import ulimits
 
@@ -32,6 +33,7 @@ def use_our_settings() -> None:
 
 # A nanny's worker process imports this module under the second name, before `distributed`.
 if __name__ in ("__main__", "__mp_main__"):
+    garbage.collect_seldom()
     use_our_settings()
 if __name__ == "__main__":
     ulimits.raise_soft_limits()
