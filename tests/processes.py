@@ -27,10 +27,13 @@ def is_over(process, patience=90):
 
 def wait_until(condition, patience=120):
     deadline = time.monotonic() + patience
-    while not (result := condition()):
+    while True:
+        asked = time.monotonic()
+        if result := condition():
+            return result
         assert time.monotonic() < deadline, "it never happened"
-        time.sleep(0.2)
-    return result
+        # A condition that starts processes must not take the cores from what it waits for.
+        time.sleep(min(0.2 + 3 * (time.monotonic() - asked), 1))
 
 
 def listening(processes):

@@ -423,13 +423,13 @@ def test_a_resumed_sweep_does_not_queue_for_finished_node_counts(slurm, quick):
 
 
 def test_a_sweep_killed_at_random_resumes_to_the_full_grid(slurm, small):
-    options = [slurm.site(), f"--data={small.folder}", "--nodes=2,4", "--maps=4,6", "--out=out"]
+    options = [slurm.site(), f"--data={small.folder}", "--nodes=2,3", "--maps=4,6", "--out=out"]
     options += ["--queries=6,14", "--repeat=3"]
     draw = random.Random(3)
     for _ in range(2):
         kill_at_random(slurm.start(*MRBENCH, "run", *options), slurm.folder / "out", draw)
     done = slurm.mrbench("run", *options)
-    assert_full_grid(slurm.folder / "out", product([0.01], [2, 4], [4, 6], [6, 14], [1, 2, 3]))
+    assert_full_grid(slurm.folder / "out", product([0.01], [2, 3], [4, 6], [6, 14], [1, 2, 3]))
     assert loaded(slurm).queries["shared_cores"].all()
     assert "say nothing about scaling" in done.stdout
     assert mrbench.scaling(loaded(slurm)).table["speedup"].isna().all()

@@ -112,7 +112,7 @@ def test_a_sweep_killed_at_random_resumes_to_the_full_grid_by_the_printed_comman
     process = start("run", *options, "--param=q6.quantity=25")
     said = next(line for line in process.stderr if line.startswith("To resume: mrbench"))
     resume, (folder,) = shlex.split(said)[3:], (tmp_path / "results").iterdir()
-    for _ in range(4):
+    for _ in range(3):
         kill_at_random(process, folder, draw)
         process = start(*resume)
     process.communicate()

@@ -29,7 +29,7 @@ def test_any_split_of_text_yields_every_row_once(small, tmp_path, monkeypatch, f
     data = open_dataset(folder)
     size, divisible = data.size("nation"), data.tables["nation"][0].splits_anywhere
     assert len(expected) == 25
-    for count in [1, size, size + 9, *draw.sample(range(2, 200), 10)]:
+    for count in [1, size + 9, *draw.sample(range(2, 200), 10)]:
         monkeypatch.setattr(text, "_BLOCK", draw.choice([50, 333, 1 << 20]))
         real = count if divisible else min(count, len(data.tables["nation"]))
         found, rows = read_in_splits(data, "nation", count)

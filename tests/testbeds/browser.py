@@ -31,6 +31,8 @@ def isolated(*arguments, cwd=None):
     path = f"{Path(sys.executable).parent}:{os.environ['PATH']}:/usr/sbin:/sbin"
     command = [*_OFFLINE, sys.executable, "-m", *map(str, arguments)]
     environment = os.environ | {"PYTHONPATH": str(ROOT), "PATH": path}
+    # Spark's Java would spend longer on optimising its code than on running it.
+    environment["JAVA_TOOL_OPTIONS"] = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
     done = subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr[-5000:]
     return done.stdout
