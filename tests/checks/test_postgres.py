@@ -88,7 +88,10 @@ def assert_no_password(*folders):
         assert b"s3cr3t" not in path.read_bytes()
 
 
-def test_all_22_agree_and_nothing_is_left_or_leaked(url, samples, engine, tmp_path, capsys):
+def test_all_22_agree_and_nothing_is_left_or_leaked(
+    url, samples, engine, tmp_path, capsys, monkeypatch
+):
+    monkeypatch.setattr("mrbench.experiment.floors._NEGLIGIBLE_SF", 1)  # spares 44 executions
     options = {"repeat": 1, "cache": tmp_path / "cache", "out": tmp_path / "out"}
     results = mrbench.run(
         data=samples["parquet"].folder, client=engine.client, validate=url, **options

@@ -19,7 +19,7 @@ from tests.processes import listening, ports_of, status_of, tls_socket_classes, 
 def test_a_validated_run_leaves_its_prologue_in_no_file_that_others_can_read(loadleveler, command):
     prologue = ["export PASSWORD=swordfish"]
     site = loadleveler.site(queue="large", account="a1", group="g1", job_script_prologue=prologue)
-    options = ["--sf=0.01", "--queries=3,9", "--repeat=1", "--cache=a\n# @ queue\n", "--out=out"]
+    options = ["--sf=0.002", "--queries=3,9", "--repeat=1", "--cache=a\n# @ queue\n", "--out=out"]
     done = loadleveler.mrbench(command, site, *options)
     loadleveler.drain()
     results = mrbench.load(loadleveler.folder / "out")

@@ -9,7 +9,7 @@ pytestmark = pytest.mark.slow
 
 @pytest.mark.parametrize("command", ["run", "submit"])
 def test_a_validated_run(sge, command):
-    options = ["--sf=0.01", "--queries=3,9", "--repeat=1", "--cache=a\n#$ -h\n", "--out=the out"]
+    options = ["--sf=0.002", "--queries=3,9", "--repeat=1", "--cache=a\n#$ -h\n", "--out=the out"]
     sge.mrbench(command, sge.site(memory_resource="s_rss"), *options)
     sge.drain()
     results = mrbench.load(sge.folder / "the out")

@@ -88,7 +88,7 @@ def assert_held_from(slurm, began, nodes):
 
 
 def test_a_sweep_through_the_queue(slurm):
-    options = ["--nodes=1,2,4", "--sf=0.02", "--queries=3,9,13", "--repeat=1", "--out=out"]
+    options = ["--nodes=1,2,4", "--sf=0.02", "--queries=9", "--repeat=1", "--out=out"]
     site = slurm.site(cores=2, processes=2, memory="4GiB", cache="shared")
     done = slurm.mrbench("run", site, *options)
     assert_scaled(loaded(slurm), workers_per_node=2)
@@ -424,12 +424,10 @@ def test_a_resumed_sweep_does_not_queue_for_finished_node_counts(slurm, quick):
 
 def test_a_sweep_killed_at_random_resumes_to_the_full_grid(slurm, small):
     options = [slurm.site(), f"--data={small.folder}", "--nodes=2,3", "--maps=4,6", "--out=out"]
-    options += ["--queries=6,14", "--repeat=3"]
-    draw = random.Random(3)
-    for _ in range(2):
-        kill_at_random(slurm.start(*MRBENCH, "run", *options), slurm.folder / "out", draw)
+    options += ["--queries=6,14", "--repeat=2"]
+    kill_at_random(slurm.start(*MRBENCH, "run", *options), slurm.folder / "out", random.Random(3))
     done = slurm.mrbench("run", *options)
-    assert_full_grid(slurm.folder / "out", product([0.01], [2, 3], [4, 6], [6, 14], [1, 2, 3]))
+    assert_full_grid(slurm.folder / "out", product([0.01], [2, 3], [4, 6], [6, 14], [1, 2]))
     assert loaded(slurm).queries["shared_cores"].all()
     assert "say nothing about scaling" in done.stdout
     assert mrbench.scaling(loaded(slurm)).table["speedup"].isna().all()

@@ -1,9 +1,7 @@
 import itertools
 import json
 import re
-import shutil
 from datetime import UTC, datetime
-from importlib.util import find_spec
 
 import numpy as np
 import psutil
@@ -16,7 +14,6 @@ from mrbench.peers import engines
 from mrbench.plan import Scan, count, total
 from mrbench.records.store import open_store
 from tests.runs import grid, made_up
-from tests.testbeds.browser import isolated
 
 
 @pytest.mark.slow
@@ -113,16 +110,6 @@ def test_local_workers_are_set_against_as_many_cores(tmp_path):
     found = with_peer(tmp_path, {1: 8, 2: 4}, points, environment={"kind": "local"})
     assert found.totals["ratio"].tolist() == pytest.approx([1.5, 1.5], rel=0.02)
     assert "no point beats DuckDB on as many cores" in found.notes[0]
-
-
-@pytest.mark.slow
-def test_spark_answers_on_loopback_alone(small, tmp_path):
-    if not (find_spec("pyspark") and shutil.which("java")):
-        pytest.skip("this needs pyspark and Java")
-    options = [f"--data={small.folder}", "--queries=1,14", "--repeat=1", f"--out={tmp_path}"]
-    printed = isolated("mrbench", "run", "--baseline=duckdb,spark", *options)
-    assert re.search(r"mrbench s +DuckDB s +Ratio +Spark SQL s +Ratio", printed)
-    assert mrbench.load(tmp_path).baselines["status"].tolist() == ["ok"] * 4
 
 
 def test_a_missing_peer_is_refused_before_any_work(monkeypatch):

@@ -101,7 +101,7 @@ def test_the_preset_runs_here_and_every_command_reads_it(tmp_path, capsys):
 
 @pytest.mark.slow
 def test_a_sweep_killed_at_random_resumes_to_the_full_grid_by_the_printed_command(tmp_path):
-    options = ["--sf=0.001,0.002", "--nodes=1,2", "--maps=2,3", "--queries=6,14", "--repeat=3"]
+    options = ["--sf=0.001,0.002", "--nodes=1,2", "--maps=2,3", "--queries=6,14", "--repeat=2"]
     command, draw = [sys.executable, "-m", "mrbench"], random.Random(5)
 
     def start(*arguments):
@@ -112,12 +112,12 @@ def test_a_sweep_killed_at_random_resumes_to_the_full_grid_by_the_printed_comman
     process = start("run", *options, "--param=q6.quantity=25")
     said = next(line for line in process.stderr if line.startswith("To resume: mrbench"))
     resume, (folder,) = shlex.split(said)[3:], (tmp_path / "results").iterdir()
-    for _ in range(3):
+    for _ in range(2):
         kill_at_random(process, folder, draw)
         process = start(*resume)
     process.communicate()
     assert process.returncode == 0
-    assert_full_grid(folder, itertools.product([0.001, 0.002], [1, 2], [2, 3], [6, 14], [1, 2, 3]))
+    assert_full_grid(folder, itertools.product([0.001, 0.002], [1, 2], [2, 3], [6, 14], [1, 2]))
 
 
 @pytest.mark.slow

@@ -2,6 +2,7 @@
 
 import gzip
 import os
+import re
 import shutil
 import subprocess
 from datetime import datetime
@@ -89,13 +90,15 @@ def test_the_check_says_which_tables_are_irregular_also_from_its_memo(least, tmp
 
 @pytest.mark.slow
 def test_the_reference_and_the_peers_agree_on_other_tools_exports(least, tmp_path):
+    """With no network but loopback."""
     if not (find_spec("pyspark") and shutil.which("java")):
         pytest.skip("this needs pyspark and Java")
     folder = rewritten(least, tmp_path / "data", mixed)
-    options = [f"--data={folder}", "--queries=2,10", "--repeat=1", "--nodes=1"]
-    isolated("mrbench", "run", "--baseline=duckdb,spark", *options, f"--out={tmp_path / 'out'}")
+    options = [f"--data={folder}", "--queries=1,2,10", "--repeat=1", "--nodes=1", "--out=out"]
+    printed = isolated("mrbench", "run", "--baseline=duckdb,spark", *options, cwd=tmp_path)
+    assert re.search(r"mrbench s +DuckDB s +Ratio +Spark SQL s +Ratio", printed)
     results = mrbench.load(tmp_path / "out")
-    assert [*results.queries["status"], *results.baselines["status"]] == ["ok"] * 6
+    assert [*results.queries["status"], *results.baselines["status"]] == ["ok"] * 9
     assert (results.queries["rows"] > 0).all()
 
 
