@@ -166,6 +166,11 @@ class Expr:
         kernel = partial(strings.captured, pattern=strings.capturing_only(pattern, n))
         return self._call("group", kernel, pattern, n)
 
+    def find_all(self, pattern: str) -> Expr:
+        """List all the matches of a regular expression that are not empty."""
+        kernel = partial(strings.all_matches, pattern=strings.with_quotes_closed(pattern))
+        return self._call("find_all", kernel, pattern)
+
     def left(self, characters: int) -> Expr:
         kernel = partial(pc.utf8_slice_codeunits, start=0, stop=characters)
         return self._call("left", kernel, characters)

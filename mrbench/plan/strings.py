@@ -10,6 +10,7 @@ from numpy.typing import NDArray
 from mrbench.plan.datatypes import Values, is_list
 
 _WHITE_SPACE = " \t\n\f\r"  # RE2's \s
+_MARK = b"\xff"  # which UTF-8 never has
 # The parts of a pattern that may hold a round bracket. Only the last opens a numbered group.
 _PATTERN_PART = re.compile(
     r"""
@@ -26,11 +27,36 @@ def words(texts: Values) -> Values:
     """Split each text at runs of white space, into a list that has no empty word."""
     trimmed = pc.ascii_trim(texts, _WHITE_SPACE)
     # The faster function also splits at a vertical tab, which is no white space to SQL.
-    if pc.any(pc.match_substring(trimmed, "\v")).as_py():
+    if pc.any(pc.match_substring_regex(trimmed, r"\v")).as_py():
         lists = pc.split_pattern_regex(trimmed, r"\s+")
     else:
         lists = pc.ascii_split_whitespace(trimmed)
-    return pc.if_else(pc.equal(trimmed, ""), pa.scalar([], lists.type), lists)
+    is_empty = pc.equal(trimmed, "")
+    if not pc.any(is_empty).as_py():  # which saves a slow copy
+        return lists
+    return pc.if_else(is_empty, pa.scalar([], lists.type), lists)
+
+
+def all_matches(texts: Values, pattern: str) -> Values:
+    """List each text's matches of a pattern, from left to right, but for empty ones."""
+    if isinstance(texts, pa.Scalar):
+        return all_matches(pa.repeat(texts, 1), pattern)[0]
+    if isinstance(texts, pa.ChunkedArray):
+        chunks = texts.chunks or [pa.array([], texts.type)]
+        return pa.chunked_array([all_matches(chunk, pattern) for chunk in chunks])
+    rows = pc.indices_nonzero(pc.match_substring_regex(texts, pattern)).to_numpy()
+    # Arrow can replace every match, but not list them. So each is put between two marks.
+    marked = pc.replace_substring_regex(texts.take(rows), pattern, _MARK + rb"\0" + _MARK)
+    pieces = pc.split_pattern(marked.cast(pa.binary()), _MARK)
+    owners = pc.list_parent_indices(pieces).to_numpy()
+    # A text has an odd number of pieces, and every second one is a match.
+    is_match = (np.arange(len(owners)) + owners) % 2 == 1
+    is_match &= pc.binary_length(pieces.values).to_numpy() > 0
+    counts = np.bincount(rows[owners[is_match]].astype(np.intp), minlength=len(texts))
+    offsets = pa.array(np.append(0, np.cumsum(counts)), pa.int32())
+    matches = pieces.values.filter(is_match).cast(pa.string())
+    nulls = texts.is_null() if texts.null_count else None
+    return pa.ListArray.from_arrays(offsets, matches, mask=nulls)
 
 
 def require_pattern(pattern: str) -> None:
@@ -45,6 +71,14 @@ def require_pattern(pattern: str) -> None:
             f"cannot read the regular expression {pattern} ({cause}): "
             "write it for RE2, which has no look-around and no back-references"
         ) from None
+
+
+def with_quotes_closed(pattern: str) -> str:
+    r"""Refuse a bad pattern, and end one that leaves \Q open, since Arrow puts it in brackets."""
+    require_pattern(pattern)
+    parts = [part[0] for part in _PATTERN_PART.finditer(pattern)]
+    is_open = parts and parts[-1].startswith(r"\Q") and not parts[-1].endswith(r"\E")
+    return pattern + r"\E" if is_open else pattern
 
 
 def capturing_only(pattern: str, number: int) -> str:
