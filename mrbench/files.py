@@ -1,9 +1,10 @@
 """Writes files whole or not at all, and reports errors in one line."""
 
 import os
+import shutil
 import uuid
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from mrbench.errors import UsageError
@@ -35,6 +36,16 @@ def publish(draft: Path, path: Path) -> None:
     draft.replace(path)
 
 
+def sync_folder(folder: Path) -> None:
+    """Put a folder's entries on disk, so that a file just renamed keeps its name after a crash."""
+    descriptor = os.open(folder, os.O_RDONLY)
+    try:
+        with suppress(OSError):  # some file systems refuse, since their renames wait for the disk
+            os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
 @contextmanager
 def writing_to(folder: Path) -> Iterator[None]:
     """Report a full disk or a missing permission in one line."""
@@ -42,6 +53,13 @@ def writing_to(folder: Path) -> Iterator[None]:
         yield
     except OSError as error:
         raise UsageError(f"cannot write to {folder}: {error.strerror or error}") from error
+
+
+def free_bytes(folder: Path) -> tuple[Path, int]:
+    """Return the folder or else the nearest one above it that exists, and the bytes free there."""
+    folder = folder.absolute()
+    existing = next(path for path in [folder, *folder.parents] if path.exists())
+    return existing, shutil.disk_usage(existing).free
 
 
 def expanded(path: str | os.PathLike[str]) -> Path:

@@ -2,7 +2,6 @@
 
 from functools import partial
 from pathlib import Path
-from typing import cast
 
 from mrbench.plan import Query
 from mrbench.queries.base import Executor
@@ -15,7 +14,7 @@ from mrbench.queries.tpch.data.layout import looks_like_tpch
 from mrbench.queries.tpch.schema import SCHEMAS
 from mrbench.queries.tpch.streams import sequences, update_sets
 from mrbench.queries.tpch.streams.updates import open_sets
-from mrbench.storage.dataset import Dataset, Format
+from mrbench.storage.dataset import Dataset
 from mrbench.storage.shared import SHARED
 
 
@@ -40,7 +39,7 @@ class Tpch(StreamsWorkload):
         return WARM_UP
 
     def generated(self, sf: float, format: str, folder: Path, cached: bool) -> Recipe:
-        return Recipe(sf, cast(Format, format), folder, cached)
+        return Recipe(sf, format, folder, cached)
 
     def default_streams(self, sf: float) -> int:
         return sequences.least_streams(sf)

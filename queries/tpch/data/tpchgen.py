@@ -1,18 +1,16 @@
 """Runs tpchgen-cli for one part of a data set, here or on a worker."""
 
 import shutil
-import socket
 import subprocess
 import sysconfig
-import tempfile
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
-from mrbench.errors import MrbenchError, UsageError
+from mrbench.errors import MrbenchError
+from mrbench.queries.generation import own_folder
 from mrbench.queries.tpch.schema import FIXED_SIZE, TABLES
-from mrbench.storage.dataset import Format
 
 
 @dataclass(frozen=True)
@@ -20,7 +18,7 @@ class Part:
     """One of the `count` parts of a data set, or all of them."""
 
     sf: float
-    format: Format
+    format: str
     number: int | None  # from 1; None for all of them
     count: int
     draft: Path  # where it goes
@@ -30,14 +28,7 @@ def write_part(
     part: Part, threads: int | None = None, tick: Callable[[], None] = lambda: None
 ) -> dict[str, Path]:
     """Write a part, calling `tick` meanwhile. Return its files, by their names in the data set."""
-    try:
-        # A folder of its own, since a worker that was given up for lost may still be writing.
-        folder = Path(tempfile.mkdtemp(dir=part.draft))
-    except OSError as error:
-        raise UsageError(
-            f"{socket.gethostname()} cannot write to {part.draft.parent} ({error.strerror}): "
-            "set --cache to a folder that the nodes share"
-        ) from error
+    folder = own_folder(part.draft)
     command = _command(part, folder, threads)
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as process:
         try:
