@@ -5,6 +5,7 @@ from functools import cache
 from importlib import import_module
 from pkgutil import iter_modules
 
+from mrbench.plan import Query
 from mrbench.queries.base import Catalog, Workload
 
 DEFAULT = "tpch"
@@ -22,6 +23,12 @@ def catalogs() -> Mapping[str, Catalog]:
 def modifications() -> dict[int, str]:
     """Return the names of all workloads' modifications, by their numbers."""
     return {n: name for each in catalogs().values() for n, name in each.modifications.items()}
+
+
+def named_queries() -> dict[str, Query]:
+    """Return the queries that are known by a name and not by their number, such as `sort`."""
+    queries = (query for each in catalogs().values() for query in each.queries.values())
+    return {query.name: query for query in queries if query.name}
 
 
 def load_workload(name: str, *arguments: object) -> Workload:

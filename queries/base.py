@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Protocol, TypeVar
+from typing import NamedTuple, Protocol, TypeVar
 
 import pyarrow as pa
 
@@ -36,6 +36,12 @@ class Catalog:
     modifications: Mapping[int, str] = field(default_factory=dict)
     #: Whether --sf and --format choose the data. If not, `sf` is the data's size in GB.
     has_scale_factor: bool = True
+    #: The one format of its generated data, if --format does not choose it.
+    format: str | None = None
+    #: The least share of its input's bytes that an execution writes.
+    output_share: float = 0
+    #: Up to this size a query's rows take so little time that it is its own floor.
+    negligible_sf: float = 0
     #: What the owner of a benchmark requires beside results that are derived from it.
     notices: Sequence[str] = ()
 
@@ -99,3 +105,26 @@ class Workload(ABC):
     def generated(self, sf: float, format: str, folder: Path, cached: bool) -> GeneratedData:
         """Describe a data set to generate. In the cache, the folder is ours alone."""
         raise UsageError(f"{self.catalog.title} has no generator: give --data")
+
+
+class ReadBack(NamedTuple):
+    """What the files that a plan wrote were found to hold."""
+
+    answer: pa.Table
+    rows: int
+    #: Says what is wrong with them, if that shows without a reference.
+    fault: str | None = None
+
+
+class ChecksItself(ABC):
+    """A workload whose files DuckDB cannot read. It checks its output on the workers."""
+
+    @abstractmethod
+    def expected(
+        self, dataset: Dataset, fingerprint: str, cache: Path, executor: Executor
+    ) -> pa.Table:
+        """Return the answer that the output of this data must give."""
+
+    @abstractmethod
+    def read_back(self, parts: Sequence[Path], executor: Executor) -> ReadBack:
+        """Read the files that the reducers wrote, which are given in their order."""

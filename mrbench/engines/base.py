@@ -49,6 +49,8 @@ class Limits:
     memory: MemoryBudget = field(default_factory=MemoryBudget)
     #: Whether tasks take the time to record checksums of what is shuffled.
     checksums: bool = False
+    #: A new folder for the files of a plan that writes. Without one, its rows are the answer.
+    output: Path | None = None
 
 
 NO_LIMITS = Limits()
@@ -203,7 +205,7 @@ class Engine(ABC):
         budget = self.memory_budget(dataset)
         return self._compute(plan, dataset, budget.maps, budget.reduces, Limits(memory=budget))
 
-    def warm_up(self, plan: Job, dataset: Dataset) -> None:
+    def warm_up(self, plan: Job, dataset: Dataset, output: Path | None = None) -> None:
         """Load libraries, open connections and grow heaps, unless these workers have done so."""
         self.wait_for_workers()
         workers, datasets = self._warmed
@@ -212,7 +214,7 @@ class Engine(ABC):
         if dataset not in datasets:
             # A split of the default size for each slot will do.
             sample = dataset.head(self.slots / self.memory_budget(dataset).maps)
-            self._compute(plan, sample, self.slots, self.slots, NO_LIMITS)
+            self._compute(plan, sample, self.slots, self.slots, Limits(output=output))
             self._warmed = self.workers, [*datasets, dataset]
 
     def _compute(

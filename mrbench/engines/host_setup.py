@@ -77,8 +77,8 @@ def of_worker(data_files: list[Path], worker: Worker) -> dict[str, Any]:
     return {
         "source": source_digest(),
         "scratch": _same_in_every_job(scratch_folder(str(scratch))),
-        "scratch_mount": _describe_mounts([scratch]),
-        "data_mount": _describe_mounts(data_files),
+        "scratch_mount": describe_mounts([scratch]),
+        "data_mount": describe_mounts(data_files),
         "variables": _variables(),
     }
 
@@ -121,7 +121,7 @@ def _variables() -> dict[str, str]:
     return found
 
 
-def _describe_mounts(paths: list[Path]) -> str:
+def describe_mounts(paths: list[Path]) -> str:
     described = {
         f"{mount.type} at {_without_job_and_host(str(mount.point))}" for mount in mounts_of(paths)
     }

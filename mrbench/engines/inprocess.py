@@ -132,7 +132,9 @@ class InProcessExecutionGroup(ExecutionGroup):
             splits = plan_splits(plan, dataset, maps)
             records.planned = timer.elapsed()
             limits = self._limits
-            layout = Layout(plan, dataset, splits, reduces, limits.memory, name, limits.checksums)
+            layout = Layout(
+                plan, dataset, splits, reduces, limits.memory, name, limits.checksums, limits.output
+            )
             records.stages = layout.specs
             records.submitted = timer.elapsed()
             with self._slot:

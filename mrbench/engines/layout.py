@@ -5,18 +5,28 @@ reducers run when a later step first reads their output, which goes straight on 
 """
 
 import itertools
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from pathlib import Path
 
 from mrbench.engines.sizing import MemoryBudget
-from mrbench.engines.work import MapWork, ReduceWork
+from mrbench.engines.work import MapWork, ReduceWork, WriteWork
 from mrbench.plan import Job, Map
 from mrbench.plan.broadcast import gather
-from mrbench.plan.operators import Operator
+from mrbench.plan.operators import Operator, Select
+from mrbench.plan.output import WritingJob
+from mrbench.plan.ranges import Sample, Splitters
 from mrbench.profiler.journal import StageId
 from mrbench.profiler.order import StageSpec
 from mrbench.records.format import Phase
 from mrbench.storage.dataset import Dataset, Split
+
+# Neighbouring rows may be alike, so a sample needs many stretches. These keep a range below twice
+# the mean even if each stretch has only one key.
+_STRETCHES_PER_RANGE = 48
+_LEAST_STRETCHES = 256
+_ROWS_PER_STRETCH = 16
 
 
 @dataclass(frozen=True)
@@ -53,6 +63,7 @@ class ReduceStage:
     work: ReduceWork
     fixed_size: bool
     is_broadcast: bool  # whether every worker will hold the job's whole output
+    write: WriteWork | None = None
 
     @property
     def reducers(self) -> int:
@@ -120,6 +131,7 @@ class Layout:
         budget: MemoryBudget,
         execution: str,
         checksums: bool = False,
+        output: Path | None = None,
     ) -> None:
         """`execution` is the name under which its tasks record themselves."""
         self.budget = budget
@@ -131,6 +143,7 @@ class Layout:
         self._splits = splits
         self._reduces = reduces
         self._checksums = checksums
+        self._output = output
         self._job_numbers = {job: number for number, job in enumerate(plan.jobs)}
         self._reduce_stages: dict[Job, ReduceStage] = {}
         for number, jobs in itertools.groupby(plan.jobs, lambda job: job.step):
@@ -202,20 +215,45 @@ class Layout:
         work = MapWork.of(
             rows, self._dataset, self.budget, most_maps, self._checksums and not is_side
         )
+        if isinstance(rows.combiner, Sample):
+            sample = replace(rows.combiner, tasks=tasks, reducers=self._reduces)
+            work = replace(work, combiner=sample, stretches=self._stretches(rows, tasks))
+            is_sample = work.stretches is not None
+            self.specs[stage.number] = replace(self.specs[stage.number], is_sample=is_sample)
         return MapStage(stage, work, sides, send=None), splits
+
+    def _stretches(self, rows: Map, tasks: int) -> tuple[int, int] | None:
+        """Choose the stretches that a sample reads, or None if only all the rows are fair to it."""
+        functions = (each.function for each in rows.mappers)
+        keeps_every_row = all(isinstance(each, Select) and each.where is None for each in functions)
+        if isinstance(rows.source, Job) or not keeps_every_row:
+            return None
+        table, dataset = rows.source.name, self._dataset
+        if not all(file.splits_anywhere for file in dataset.tables[table]):
+            return None
+        count = max(_LEAST_STRETCHES, _STRETCHES_PER_RANGE * self._reduces)
+        row_bytes = dataset.size(table) / max(dataset.sf * dataset.schemas[table].rows_per_sf, 1)
+        return math.ceil(count / tasks), math.ceil(_ROWS_PER_STRETCH * row_bytes)
 
     def _add_reduce(self, job: Job, sends: list[SendStage], barrier: StageId) -> ReduceStage:
         reducers = job.reducers(self._reduces)
         receive = self._add_stage(job, "receive", reducers, [barrier])
+        reducer = job.reducer
+        if isinstance(reducer, Splitters):
+            reducer = replace(reducer, reducers=self._reduces)
+        write = None
+        if isinstance(job, WritingJob) and self._output:
+            write = WriteWork(self._output, job.format)
         return ReduceStage(
             job=job.name,
             step=job.step,
             inputs=sends,
             receive=receive,
             id=self._add_stage(job, "reduce", reducers, [receive]),
-            work=ReduceWork(job.reducer, [rows.key for rows in job.maps], self._checksums),
+            work=ReduceWork(reducer, [rows.key for rows in job.maps], self._checksums),
             fixed_size=job.fixed_size,
             is_broadcast=job.reducer is gather,
+            write=write,
         )
 
     def _choose_first_readers(self) -> None:

@@ -51,7 +51,7 @@ class PipelineRunner(ABC):
                 self._sides[stage.id.number] = table
 
     def output(self, pipeline: Pipeline, reducer: int) -> pa.Table:
-        """Run one reducer of the job that the pipeline reads."""
+        """Run one reducer of the job that the pipeline reads. One that writes returns nothing."""
         stage = pipeline.source
         assert stage
         spool = self._spool(stage)
@@ -65,6 +65,10 @@ class PipelineRunner(ABC):
             if pipeline.keeps:
                 with task.doing("spill"):
                     spool.keep_output(stage.id.number, reducer, table)
+            if stage.write:
+                tables.clear()  # so that the page cache has their memory
+                stage.write(table, reducer, task)
+                return pa.table({})
         return table
 
     def _kept_output(self, pipeline: Pipeline, reducer: int, task: Recorder) -> pa.Table:

@@ -12,6 +12,7 @@ from numpy.typing import NDArray
 
 from mrbench.engines.widths import CACHED_ROWS, narrowed
 from mrbench.plan.keys import hashed
+from mrbench.plan.ranges import RANGE
 
 Numbers = NDArray[np.int64]
 
@@ -98,6 +99,9 @@ def route(table: pa.Table, key: Sequence[str], reducers: int, size: int = 0) -> 
 def _targets(table: pa.Table, key: Sequence[str], reducers: int) -> NDArray[np.unsignedinteger]:
     """Return each row's reducer, in a type so narrow that it is sorted in linear time."""
     targets = np.empty(len(table), np.min_scalar_type(reducers - 1))
+    if tuple(key) == (RANGE,):
+        targets[:] = table[RANGE].to_numpy()
+        return targets
     keys = table.select(list(dict.fromkeys(key)))
     for start in range(0, len(table), CACHED_ROWS):
         # Scale the hash's high half to the count of reducers. Its remainder would use the low bits,

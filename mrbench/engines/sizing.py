@@ -9,6 +9,7 @@ from mrbench.errors import OutOfSpace
 from mrbench.limits import MOST_REDUCERS
 from mrbench.plan import Job
 from mrbench.plan.index import INDEX_BYTES
+from mrbench.plan.schema import weighted_rows
 from mrbench.storage.dataset import Dataset, Split, TableFile
 from mrbench.units import format_bytes
 
@@ -60,7 +61,7 @@ class MemoryBudget:
         largest = dataset.tables[max(dataset.tables, key=dataset.size)]
         is_parquet = any(file.format == "parquet" for file in largest)
         most_bytes = max(sum(map(_bytes_once_read, files)) for files in dataset.tables.values())
-        rows = max(dataset.most_rows, most_bytes / _ROW_BYTES)
+        rows = max(weighted_rows(dataset.schemas.values(), dataset.sf), most_bytes / _ROW_BYTES)
         return cls.for_rows(rows, is_parquet, slots, memory, side_memory)
 
     @classmethod

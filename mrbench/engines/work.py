@@ -1,7 +1,9 @@
 """What one task does to map or to reduce, on any engine."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Self
 
 import pyarrow as pa
@@ -12,10 +14,13 @@ from mrbench.plan.aggregates import Combine
 from mrbench.plan.expressions import decoded_table
 from mrbench.plan.jobs import TableFunction
 from mrbench.plan.operators import Operator
+from mrbench.plan.output import WRITERS, part_name
+from mrbench.plan.ranges import RANGE, Partition
 from mrbench.plan.tables import concatenated
 from mrbench.profiler.journal import Recorder
 from mrbench.storage import scan
 from mrbench.storage.dataset import Dataset, Split
+from mrbench.storage.shared import SHARED
 
 Sides = Sequence[list[pa.Table]]  # for each mapper: its side input, or none
 
@@ -34,6 +39,8 @@ class MapWork:
     budget: MemoryBudget
     maps: int
     checksums: bool = False
+    #: For a sample that need not read all: how many stretches of each split, of how many bytes.
+    stretches: tuple[int, int] | None = None
 
     @classmethod
     def of(
@@ -57,10 +64,11 @@ class MapWork:
         """Map and combine a split of a table, or one reducer's output of an earlier job."""
         with task.doing("map"):
             if isinstance(source, Split):
-                table = self._scan(source, sides, task)
+                split = source.stretches(*self.stretches) if self.stretches else source
+                table = self._scan(split, sides, task)
             else:
                 task.count_input(source)
-                table = self._combine(self._apply(source, sides, slice(None)), task)
+                table = self._combine(self._apply(source, sides, slice(None), task), task)
             task.count_output(table)
             if self.checksums:
                 task.record_checksum(table)
@@ -78,7 +86,7 @@ class MapWork:
         with task.doing("parse"):
             for block in reader:
                 with task.doing("map"):
-                    kept.append(self._apply(block, sides, slice(self.block_mappers)))
+                    kept.append(self._apply(block, sides, slice(self.block_mappers), task))
                     size += kept[-1].get_total_buffer_size()
                     if has_few_groups is None:
                         has_few_groups = self._has_few_groups(kept[-1])
@@ -93,7 +101,7 @@ class MapWork:
         if kept:
             table = _joined(kept)
             kept.clear()  # so that a mapper's input is freed once it has been mapped
-            table = self._apply(table, sides, slice(self.block_mappers, None))
+            table = self._apply(table, sides, slice(self.block_mappers, None), task)
             combined.append(self._combine(table, task))
         if has_few_groups and isinstance(self.combiner, Combine):
             with task.doing("combine"):
@@ -120,9 +128,10 @@ class MapWork:
         with task.doing("combine"):
             return self.combiner(table)
 
-    def _apply(self, table: pa.Table, sides: Sides, which: slice) -> pa.Table:
+    def _apply(self, table: pa.Table, sides: Sides, which: slice, task: Recorder) -> pa.Table:
         for mapper, side in zip(self.mappers[which], sides[which], strict=True):
-            table = mapper(table, *side)
+            with task.doing("partition") if isinstance(mapper, Partition) else nullcontext():
+                table = mapper(table, *side)
         return table
 
 
@@ -148,5 +157,19 @@ class ReduceWork:
             output = self.reducer(*tables)
             task.count_input(*tables)
             task.count_output(output)
-            task.sample_keys(tables, self.keys)
+            if self.keys != [(RANGE,)]:  # all the rows of a range have its number
+                task.sample_keys(tables, self.keys)
         return output
+
+
+@dataclass(frozen=True)
+class WriteWork:
+    """Where and how the reducers of a plan's last job write their rows."""
+
+    folder: Path
+    format: str
+
+    def __call__(self, table: pa.Table, reducer: int, task: Recorder) -> None:
+        """Write a reducer's file, which appears once it is on disk. A retry replaces it whole."""
+        with task.doing("write"), SHARED.create(self.folder / part_name(reducer)) as file:
+            WRITERS[self.format](table, file)

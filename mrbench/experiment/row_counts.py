@@ -36,13 +36,21 @@ def miscount(records: TaskRecords, table_rows: Mapping[str, int]) -> str | None:
             maps = [totals[number] for send in sends for number in send.parents]
             if fault := _shuffle_fault(maps, got):
                 return f"The shuffle of job {stage.job} {fault}"
-        elif stage.phase == "map":
+        elif stage.phase == "map" and not stage.is_sample:
             earlier = (each for each in stage.parents if records.stages[each].phase == "reduce")
             rows = table_rows.get(stage.table) if stage.table else totals[next(earlier)]["rows_out"]
             if rows not in (None, got["rows_in"]):
                 read = f"{got['rows_in']:,} rows of {stage.input}"
                 return f"Job {stage.job} read {read}, which has {rows:,}"
     return None
+
+
+def miswritten(records: TaskRecords, rows: int) -> str | None:
+    """Say if the files, which have so many rows, lack some that the last job gave, or have more."""
+    given = _stage_totals(records)[-1]["rows_out"]
+    if rows == given:
+        return None
+    return f"Job {records.stages[-1].job} gave {given:,} rows, and its files have {rows:,}"
 
 
 def _shuffle_fault(maps: list[Totals], reduce: Totals) -> str | None:

@@ -2,7 +2,9 @@
 
 from mrbench.plan.aggregates import average, count, max_of, min_of, sum_of
 from mrbench.plan.expressions import Expr, col
-from mrbench.plan.jobs import Job, Map, Scan
+from mrbench.plan.iteration import iterate
+from mrbench.plan.jobs import Job, Map, Rows, Scan
+from mrbench.plan.output import write
 from mrbench.plan.query import Parameters, Query
 from mrbench.plan.recipes import (
     anti_join,
@@ -22,6 +24,7 @@ __all__ = [
     "Map",
     "Parameters",
     "Query",
+    "Rows",
     "Scan",
     "anti_join",
     "average",
@@ -29,6 +32,7 @@ __all__ = [
     "count",
     "count_distinct",
     "group",
+    "iterate",
     "join",
     "max_of",
     "min_of",
@@ -38,4 +42,5 @@ __all__ = [
     "semi_join",
     "sum_of",
     "total",
+    "write",
 ]

@@ -38,7 +38,7 @@ def broadcast(plan: Job) -> Job:
         if joined is None:
             return replace(job, maps=[rewrite_map(rows) for rows in job.maps])
         # Only the joined rows are shuffled, to where the plain join would have left them.
-        return Job(job.name, [joined.by(*job.maps[0].key)], pass_on)
+        return replace(job, maps=[joined.by(*job.maps[0].key)], reducer=pass_on)
 
     def join_in_map(job: Job) -> Map | None:
         """Return a map that does the job's join, or None unless it has a small side."""
@@ -65,4 +65,6 @@ def broadcast(plan: Job) -> Job:
             return replace(rows, source=joined.source, mappers=joined.mappers + mappers)
         return replace(rows, source=rewrite_job(job), mappers=mappers)
 
+    for job in plan.jobs:  # in order, since many iterations would pass Python's recursion limit
+        rewrite_job(job)
     return rewrite_job(plan)

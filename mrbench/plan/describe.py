@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from itertools import groupby
 
 from mrbench.plan.jobs import Job, Map, Scan, TableFunction
+from mrbench.plan.output import WritingJob
 
 _WIDTH = 100
 _LABEL = 9
@@ -21,6 +22,8 @@ def describe(plan: Job) -> str:
             for each in job.maps:
                 lines += _map("map", each, indent=4)
             lines.append(_line("reduce", _name(job.reducer), indent=4))
+            if isinstance(job, WritingJob):
+                lines.append(_line("write", f"a file of {job.format} for each reducer", indent=4))
         lines.append("")
     return "\n".join(lines).rstrip()
 

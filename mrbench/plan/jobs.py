@@ -118,6 +118,16 @@ class Map(Rows):
     def as_map(self) -> Map:
         return self
 
+    def reading(self, changed: Mapping[Job, Job]) -> Map:
+        """Return this map with other jobs in place of some that it and its side inputs read."""
+        source = self.source
+        mappers = (Mapper(m.function, m.side and m.side.reading(changed)) for m in self.mappers)
+        return replace(
+            self,
+            source=changed.get(source, source) if isinstance(source, Job) else source,
+            mappers=tuple(mappers),
+        )
+
     def columns_to_read(self, names: list[str]) -> list[str]:
         """Choose from a table's columns those that the first select names, or else all."""
         first = self.first_select
@@ -196,18 +206,10 @@ class Job(Rows):
     @property
     def jobs(self) -> list[Job]:
         """This job and all that it needs, in order of step."""
-        jobs: dict[Job, None] = {}  # in the order of their inputs
-
-        def visit(job: Job) -> None:
-            for parent in job.parents:
-                if parent not in jobs:
-                    visit(parent)
-            jobs[job] = None
-
-        visit(self)
+        jobs = in_order_of_step([self])
         if len({job.name for job in jobs}) < len(jobs):
             raise ValueError(f"two jobs share a name among {[job.name for job in jobs]}")
-        return sorted(jobs, key=lambda job: job.step)
+        return jobs
 
     @property
     def scans(self) -> list[Scan]:
@@ -220,3 +222,17 @@ class Job(Rows):
         """The tables that this plan's maps scan, side inputs apart."""
         sources = (each.source for job in self.jobs for each in job.maps)
         return {source.name for source in sources if isinstance(source, Scan)}
+
+
+def in_order_of_step(last: Sequence[Job]) -> list[Job]:
+    """List these jobs and all that they need."""
+    jobs: dict[Job, None] = {}  # in the order of their inputs
+
+    def visit(wanted: Sequence[Job]) -> None:
+        for job in wanted:
+            if job not in jobs:
+                visit(job.parents)
+                jobs[job] = None
+
+    visit(last)
+    return sorted(jobs, key=lambda job: job.step)

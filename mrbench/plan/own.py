@@ -14,6 +14,7 @@ from mrbench.plan.digest import plan_digest
 from mrbench.plan.jobs import Job
 from mrbench.plan.query import Parameters, Query
 from mrbench.plan.quotients import round_late
+from mrbench.plan.ranges import by_ranges
 from mrbench.plan.schema import Schemas
 from mrbench.plan.typecheck import check_types
 
@@ -48,7 +49,7 @@ class Plan:
             made = function(**parameters)
             if not isinstance(made, Job):
                 raise TypeError(f"it gives a {type(made).__name__}, and must give a Job")
-            return round_late(made)
+            return round_late(by_ranges(made))
 
         return Query(number, self.name, plan, lambda _: {}, template, largest_int=2**63 - 1)
 

@@ -52,13 +52,25 @@ class Query:
     number: int
     title: str
     plan: Callable[..., Job]
-    draw: Callable[[random.Random], Parameters]
-    template: str
+    draw: Callable[[random.Random], Parameters] = lambda _: {}
+    template: str = ""
     #: For parameters whose possible values are known: a function that returns a value as the data
     #: spells it, or raises a ValueError with advice if it can match nothing.
     domains: Mapping[str, Callable[[Any], Any]] = field(default_factory=dict)
     #: An override of an `int` may lie this far either side of zero.
     largest_int: int = 100_000
+    #: What it is called in place of its number, as `grep` is in `--param grep.pattern=`.
+    name: str = ""
+    #: For a plan that writes files: the order in which their first 100 rows are its answer.
+    #: Without one, its answer is their number of rows.
+    answer_order: tuple[str, ...] = ()
+    #: For such a plan: how far off its floats may be, relatively. By default the SQL bounds that.
+    tolerance: float | None = None
+
+    @property
+    def key(self) -> str:
+        """What stands before the names of its parameters: `q9`, or `grep`."""
+        return self.name or f"q{self.number}"
 
     def parameters(
         self, seed: int | None = None, overrides: Mapping[str, object] | None = None
@@ -76,9 +88,12 @@ class Query:
             # A generator for each query, so that a draw does not depend on which others run.
             values |= self.draw(random.Random(f"{seed}/{self.number}"))
         for name, value in (overrides or {}).items():
-            label = f"q{self.number}.{name}"
+            label = f"{self.key}.{name}"
             if name not in declared:
-                raise UsageError(f"no parameter {label}: Q{self.number} has {', '.join(declared)}")
+                names = ", ".join(declared) or "none"
+                raise UsageError(
+                    f"no parameter {label}: {self.name or self.key.upper()} has {names}"
+                )
             values[name] = _typed(label, value, *self._kind(label, declared[name]))
             if name in self.domains:
                 values[name] = _within(label, values[name], self.domains[name])

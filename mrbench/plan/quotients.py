@@ -38,7 +38,7 @@ def round_late(plan: Job) -> Job:
         maps = [rewrite_map(rows, _rounded_inputs(job.reducer, rounded[job])) for rows in job.maps]
         changed[job] = replace(job, maps=maps, reducer=_with_rounding(job.reducer, rounded[job]))
     for job in plan.jobs:
-        maps = [_with_sources(changed, rows) for rows in changed[job].maps]
+        maps = [rows.reading(changed) for rows in changed[job].maps]
         changed[job] = replace(changed[job], maps=maps)
     return changed[plan]
 
@@ -68,12 +68,3 @@ def _with_rounding(function: TableFunction, columns: Rounded) -> TableFunction:
 
 def _union(a: Rounded, b: Rounded) -> Rounded:
     return None if a is None or b is None else a | b
-
-
-def _with_sources(changed: dict[Job, Job], rows: Map) -> Map:
-    """Make a map and its side inputs read the changed jobs."""
-    source = changed[rows.source] if isinstance(rows.source, Job) else rows.source
-    mappers = (
-        replace(each, side=each.side and _with_sources(changed, each.side)) for each in rows.mappers
-    )
-    return replace(rows, source=source, mappers=tuple(mappers))

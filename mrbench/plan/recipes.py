@@ -73,7 +73,10 @@ def count_distinct(name: str, rows: Rows, by: Sequence[str], of: str, called: st
 
 
 def order(name: str, rows: Rows, by: Sequence[str], limit: int | None = None) -> Job:
-    """Sort in one reducer. With a limit, each map task sends only its own top rows."""
+    """Sort in one reducer. With a limit, each map task sends only its own top rows.
+
+    Without one, it runs on R reducers if it is written, or ends a plan of the user's.
+    """
     if limit is not None and (not isinstance(limit, Integral) or limit < 0):
         raise ValueError(f"job {name} needs a limit that is a whole number from 0, not {limit!r}")
     sort = Sort(as_names(by, f"job {name}"), limit)

@@ -19,9 +19,16 @@ class TableSchema:
     fixed_size: bool = False
     #: Whether the types come from a sample, so that reading all the rows may still change them.
     provisional: bool = False
+    #: What a row counts for in the default task counts. A pair of numbers is less work than most.
+    row_weight: float = 1
 
 
 Schemas = Mapping[str, TableSchema]
+
+
+def weighted_rows(schemas: Iterable[TableSchema], sf: float) -> float:
+    """Estimate the rows by which the default task counts are chosen."""
+    return sf * max(each.rows_per_sf * each.row_weight for each in schemas)
 
 
 def most_rows(schemas: Iterable[TableSchema], sf: float) -> float:

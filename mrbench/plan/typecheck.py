@@ -7,6 +7,7 @@ columns.
 """
 
 import inspect
+import io
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import chain
@@ -18,6 +19,7 @@ from mrbench.plan.broadcast import broadcast, gather, pass_on
 from mrbench.plan.comparisons import common_key_type, require_comparable
 from mrbench.plan.jobs import Job, Map, Scan, TableFunction, require_fixed_size
 from mrbench.plan.operators import Names, Operator, require_columns
+from mrbench.plan.output import WRITERS, WritingJob
 from mrbench.plan.schema import Schemas, TableSchema
 from mrbench.plan.sorting import Then
 
@@ -51,11 +53,20 @@ def _check_jobs(plan: Job, schemas: Schemas) -> Names:
             inputs = [_mapped(rows, outputs, schemas) for rows in job.maps]
             _require_like_keys(job, inputs)
             outputs[job] = _result(job.reducer, inputs)
+            if isinstance(job, WritingJob):
+                _require_writable(job, outputs[job], is_last=job is plan)
         except (ValueError, TypeError, NotImplementedError, OverflowError) as error:
             raise ValueError(f"in job {job.name}, {error}") from None
     if outputs[plan].names == []:
         raise ValueError(f"job {plan.name} gives an answer with no columns: select at least one")
     return outputs[plan].names
+
+
+def _require_writable(job: WritingJob, columns: _Columns, is_last: bool) -> None:
+    if not is_last:
+        raise ValueError("only a plan's last job can be written: leave out write")
+    if columns.schema is not None:
+        WRITERS[job.format](columns.schema.empty_table(), io.BytesIO())
 
 
 def _schema_of(scan: Scan, schemas: Schemas) -> TableSchema:

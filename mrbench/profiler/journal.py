@@ -33,7 +33,8 @@ SPANS = pa.schema({"kind": pa.string(), "start": pa.float64(), "end": pa.float64
 SpanKind = Literal["wait", "spill"]
 
 _BLANK_ENTRY = {field.name: 0 for field in ENTRIES if not field.name.startswith("hot_")}
-_DISK_WORK = ("read", "spill")  # where a task that uses no CPU is waiting for the file system
+# Where a task that uses no CPU is waiting for the file system.
+_DISK_WORK = ("read", "spill", "write")
 
 
 @dataclass(frozen=True)

@@ -25,6 +25,7 @@ class StageSpec:
     parents: tuple[int, ...]  # the numbers of the stages that it reads
     table: str = ""  # that it scans, if any
     after: tuple[int, ...] = ()  # the numbers of other stages that it waits for
+    is_sample: bool = False  # whether it reads only stretches of its table
 
 
 def last_inputs(tasks: pd.DataFrame, stages: Sequence[StageSpec]) -> Rows:

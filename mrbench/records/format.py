@@ -25,6 +25,8 @@ PARTS = ("queries", *DETAILS, "answers", "environments", "baselines", *HARDWARE,
 
 #: The names of the modifications of a streams run, by the numbers that they have in `query`.
 MODIFICATIONS = queries.modifications()
+#: What stands in place of `Q9` for the numbers that users need not know.
+LABELS = MODIFICATIONS | {each.number: each.title for each in queries.named_queries().values()}
 PEERS = {"duckdb": "DuckDB", "spark": "Spark SQL"}
 
 Status = Literal["ok", "consistent", "wrong", "failed", "disturbed", "unchecked"]
@@ -33,13 +35,13 @@ TIMED = (*CHECKED, "unchecked")  # the statuses whose times count
 ATTEMPTS = 3  # at one measurement, while workers come and go
 
 Phase = Literal["map", "send", "barrier", "receive", "reduce"]
-Work = Literal["read", "parse", "map", "combine", "partition", "send", "spill", "reduce"]
+Work = Literal["read", "parse", "map", "combine", "partition", "send", "spill", "reduce", "write"]
 WORK: tuple[Work, ...] = get_args(Work)
 
 #: Every moment of every slot goes to one activity. docs/profile.md defines them.
 COMPONENTS = {
     "processing_s": ["parse_s", "map_s", "combine_s", "reduce_s"],
-    "data_s": ["plan_s", "read_s", "partition_s", "send_s", "wait_s", "spill_s"],
+    "data_s": ["plan_s", "read_s", "partition_s", "send_s", "wait_s", "spill_s", "write_s"],
     "system_s": ["graph_s", "schedule_s", "straggler_s", "idle_s", "retry_s", "contention_s"],
 }
 ACTIVITIES = [name for names in COMPONENTS.values() for name in names]
@@ -85,6 +87,7 @@ SCHEMAS = {
         | dict.fromkeys(["default_maps", "default_reduces"], _INT)
         | dict.fromkeys(["shared_cores", "cold"], pa.bool_())
         | dict.fromkeys(["rows", "hosts", "slots", "map_tasks", "workload", "environment"], _INT)
+        | {"input_bytes": _INT}
         | dict.fromkeys([*DIMENSIONS, "fingerprint", "parameters", "plan", "reason"], _TEXT)
         | dict.fromkeys(["stream", "data_version", "round", "round_size"], _INT)
         | {"start_s": _FLOAT, "updates": _TEXT, "workload_name": _TEXT}

@@ -50,9 +50,10 @@ def _add_setup(environment: Environment, settings: dict[str, Any]) -> Environmen
 _MIGRATIONS = {
     1: Migration(
         added_columns={
-            "queries": {"unexplained_s": None, "floor_s": None, "workload_name": _FIRST_WORKLOAD},
-            "stages": {"unexplained_s": None, "bytes_fetched": None},
-            "tasks": {"bytes_fetched": None},
+            "queries": dict.fromkeys(["unexplained_s", "floor_s", "input_bytes"])
+            | {"write_s": 0.0, "workload_name": _FIRST_WORKLOAD},
+            "stages": {"unexplained_s": None, "bytes_fetched": None, "write_s": 0.0},
+            "tasks": {"bytes_fetched": None, "write_s": 0.0},
             "baselines": {"format": None},  # `Results` has it from the run's own executions
         },
         added_settings={"workload_name": _FIRST_WORKLOAD},

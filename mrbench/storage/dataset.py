@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import bisect
 import math
+import random
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
@@ -21,12 +22,11 @@ from mrbench.storage.base import Storage
 from mrbench.storage.shared import SHARED
 from mrbench.storage.sql import Selection, SqlSyntax
 
-#: The formats of generated data.
-Format = Literal["tbl", "parquet"]
 #: The name of the empty column after a separator that ends each line.
 END = "(end)"
 
 _LARGEST_SAMPLE = 64 << 20  # bytes of text, which is about a split of the default size
+_LEAST_PART_IN_STRETCHES = 8  # where stretches lie closer, reading on is faster than seeking
 
 
 @dataclass(frozen=True)
@@ -39,6 +39,8 @@ class TableDefinition(ABC):
     schema: TableSchema
     #: In bytes. A split's reader looks this far for the end of a line.
     longest_line: ClassVar[int] = 65_536
+    #: What results call its files' format, if that does not follow from how they are written.
+    format: ClassVar[str | None] = None
 
     @abstractmethod
     def read(
@@ -73,6 +75,8 @@ class Dialect:
     multiline: bool = False
     #: Offsets are those of the text once it is decompressed and in UTF-8.
     encoding: Literal["utf-8", "utf-16"] = "utf-8"
+    #: The bytes of its table's longest line, if that is longer than other engines expect.
+    long_line: int | None = None
 
 
 @dataclass(frozen=True)
@@ -132,7 +136,8 @@ class TableFile:
     def format(self) -> str:
         if self.dialect is None:
             return "parquet"
-        kind = "tbl" if self.dialect.separator == "|" else self.dialect.syntax
+        syntax = "tbl" if self.dialect.separator == "|" else self.dialect.syntax
+        kind = self.definition.format or syntax
         return f"{kind}.{self.dialect.compression}" if self.dialect.compression else kind
 
     @property
@@ -197,6 +202,26 @@ class Split:
     @property
     def table(self) -> str:
         return self.definition.schema.name
+
+    def stretches(self, count: int, size: int) -> Split:
+        """Return a sample of a split of bytes: a stretch from anywhere in each of `count` parts.
+
+        Splits of equal size give equal shares of their rows. A small split is returned whole.
+        """
+        starts = [0, *accumulate(piece.stop - piece.start for piece in self.pieces)]
+        part = starts[-1] / count
+        if part < _LEAST_PART_IN_STRETCHES * size:
+            return self
+        # Not at even steps, which may fall in with sorted runs. Each split has its own places.
+        places = random.Random(f"{self.pieces[0].file.path.name} {self.pieces[0].start}")
+        stretches = []
+        for number in range(count):
+            place = min(int((number + places.random()) * part), starts[-1] - 1)
+            at = bisect.bisect_right(starts, place) - 1
+            piece = self.pieces[at]
+            start = piece.start + place - starts[at]
+            stretches.append(Piece(piece.file, start, min(start + size, piece.stop)))
+        return replace(self, pieces=tuple(stretches))
 
 
 @dataclass(frozen=True)

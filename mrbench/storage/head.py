@@ -16,6 +16,8 @@ from mrbench.storage.source import opened
 #: The line above a header by which Excel is told the separator.
 SEPARATOR_LINE = re.compile(rb'"?sep=.*', re.IGNORECASE)
 
+_MOST_OF_A_LINE = 1 << 20  # bytes
+
 # By their first bytes. Those of the first kind have pyarrow's names.
 _COMPRESSED = re.compile(rb"(?P<gzip>\x1f\x8b)|(?P<zstd>\x28\xb5)|(?P<bz2>BZh\d(1AY&SY|\x17))")
 _PACKED_OTHERWISE = re.compile(rb'(?P<xz>\xfd7zXZ)|(?P<zip>PK\x03\x04)|(?P<LZ4>\x04"M\x18)')
@@ -64,7 +66,7 @@ class Head:
 
     @classmethod
     def of(cls, file: TableFile) -> Self:
-        size = 2 * file.definition.longest_line + len(codecs.BOM_UTF8)
+        size = 2 * min(file.definition.longest_line, _MOST_OF_A_LINE) + len(codecs.BOM_UTF8)
 
         def first_bytes(dialect: Dialect) -> bytes:
             with opened(file) as raw, text.as_utf8(raw, file, dialect) as source:

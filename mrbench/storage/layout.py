@@ -8,6 +8,8 @@ from urllib.parse import unquote
 from mrbench.parsing import natural_order
 from mrbench.storage.base import Entry, Storage
 
+#: The names that Hadoop takes for no input.
+HIDDEN = re.compile(r"[._].*", re.DOTALL)
 # Spark's and Hadoop's markers, checksums, and what people leave beside their data.
 _NOT_DATA = re.compile(
     r"[._].*|readme.*|thumbs\.db|desktop\.ini|.*(\.(crc|md|md5|sha\d*)|[$~])", re.IGNORECASE
@@ -21,16 +23,16 @@ def listed(storage: Storage, folder: Path) -> list[Entry]:
         return storage.entries(folder)
 
 
-def data_files(storage: Storage, entry: Entry) -> Iterator[Path]:
+def data_files(
+    storage: Storage, entry: Entry, skipped: re.Pattern[str] = _NOT_DATA
+) -> Iterator[Path]:
     """Yield a file itself, or the files at any depth of a folder that may hold data."""
     if not entry.is_folder:
         yield entry.path
         return
     for each in listed(storage, entry.path):
-        name = each.path.name
-        is_skipped = name[0] in "._" if each.is_folder else _NOT_DATA.fullmatch(name)
-        if not is_skipped:
-            yield from data_files(storage, each)
+        if not (HIDDEN if each.is_folder else skipped).fullmatch(each.path.name):
+            yield from data_files(storage, each, skipped)
 
 
 def in_natural_order(paths: Iterable[Path]) -> list[Path]:

@@ -4,6 +4,7 @@ import sys
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
+from itertools import chain, groupby
 
 import pyarrow as pa
 import pyarrow.compute as pc
@@ -34,10 +35,11 @@ class Reader:
         # The key is read before the first delete too, so a scan costs the same in every version.
         if removed is not None:
             columns = list(dict.fromkeys([schema.names[0], *columns]))
-        for piece in self.split.pieces:
-            most = piece.file.rows_per_split or sys.maxsize
-            with opened(piece.file, self.reading) as source:
-                for block in definition.read(source, piece, columns, self.coded):
+        for file, pieces in groupby(self.split.pieces, lambda piece: piece.file):
+            most = file.rows_per_split or sys.maxsize
+            with opened(file, self.reading) as source:
+                reads = (definition.read(source, piece, columns, self.coded) for piece in pieces)
+                for block in chain.from_iterable(reads):
                     if not self.coded:
                         block = decoded_table(block)
                     if removed:

@@ -10,7 +10,7 @@ from typing import BinaryIO
 from pyarrow import fs
 
 from mrbench.errors import DataError
-from mrbench.files import atomically
+from mrbench.files import atomically, sync_folder
 from mrbench.storage.base import Entry, Identity, Storage
 
 
@@ -38,9 +38,10 @@ class SharedFileSystem(Storage):
 
     @contextmanager
     def create(self, path: Path) -> Iterator[BinaryIO]:
-        """Open a file to write, which appears whole or not at all."""
+        """Open a file to write, which appears whole and on disk, or not at all."""
         with atomically(path) as draft, super().create(draft) as sink:
             yield sink
+        sync_folder(path.parent)
 
     def __reduce__(self) -> str:
         return "SHARED"

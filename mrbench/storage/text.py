@@ -8,6 +8,7 @@ from typing import BinaryIO, TypeVar
 
 import numpy as np
 import pyarrow as pa
+import pyarrow.compute as pc
 
 from mrbench.errors import DataError
 from mrbench.storage.dataset import Dialect, Piece, TableFile
@@ -38,7 +39,7 @@ def blocks(source: BinaryIO, piece: Piece, size: int = 0) -> Iterator[tuple[int,
     dialect = dialect_of(piece.file)
     cut = _streamed if piece.file.is_read_whole else _sought
     if rows := piece.file.rows_per_split:
-        size = min(_BLOCK, rows * _USUAL_LINE)
+        size = min(size or _BLOCK, rows * _USUAL_LINE)
     for offset, block in cut(source, piece, size or _BLOCK):
         lines = block if dialect.multiline else block.lstrip(b"\r\n")
         start = offset + len(block) - len(lines)
@@ -46,6 +47,22 @@ def blocks(source: BinaryIO, piece: Piece, size: int = 0) -> Iterator[tuple[int,
             lines = lines.replace(dialect.newline, b"\n")
         if lines:
             yield start, lines
+
+
+def lines_of(block: bytes) -> pa.Array:
+    """Return a block's lines as text, with some empty ones. As in Hadoop, a lone CR ends a line."""
+    whole = pa.array([block.replace(b"\r", b"\n")], pa.binary())
+    return pc.split_pattern(whole, b"\n").values.view(pa.string())
+
+
+def valid_lines_of(block: bytes) -> pa.Array:
+    """Return a block's lines, or raise a Fault unless they are UTF-8."""
+    lines = lines_of(block)
+    try:
+        lines.validate(full=True)
+    except pa.ArrowInvalid:
+        raise Fault("the text is not UTF-8: convert it with `iconv`") from None
+    return lines
 
 
 def _sought(source: BinaryIO, piece: Piece, size: int) -> Iterator[tuple[int, bytes]]:
@@ -58,11 +75,12 @@ def _sought(source: BinaryIO, piece: Piece, size: int) -> Iterator[tuple[int, by
         source.seek(offset - 1)
         return offset - 1 + len(_rest_of_line(source, piece.file, offset))
 
-    for start in range(piece.start, piece.stop, size):
-        first = next_line(start)
-        end = next_line(min(start + size, piece.stop))
+    first = next_line(piece.start)
+    while first < piece.stop:
+        end = next_line(min(first + size, piece.stop))
         source.seek(first)
         yield first, source.read(end - first)
+        first = end
 
 
 def _streamed(raw: BinaryIO, piece: Piece, size: int) -> Iterator[tuple[int, bytes]]:

@@ -11,7 +11,7 @@ import pyarrow.compute as pc
 
 from mrbench.errors import DataError
 from mrbench.queries.own.values import plain_type
-from mrbench.storage import parser_pool
+from mrbench.storage import parser_pool, text
 from mrbench.storage.dataset import TableFile
 from mrbench.storage.faults import Fault
 from mrbench.storage.head import Head
@@ -35,11 +35,8 @@ def described(head: Head, syntax: Literal["jsonl", "txt"]) -> TableFile:
 
 
 def parse_text(block: bytes) -> pa.Table:
-    """Return the lines that are not blank. As in Hadoop, a lone CR ends a line too."""
-    whole = pa.array([block.replace(b"\r", b"\n")], pa.binary())
-    lines = pc.split_pattern(whole, b"\n").values.view(
-        pa.string()
-    )  # the check saw that it is UTF-8
+    """Return the lines that are not blank."""
+    lines = text.lines_of(block)
     are_blank = pc.or_(pc.equal(lines, ""), pc.ascii_is_space(lines))
     return pa.table({LINE: lines.filter(pc.invert(are_blank))})
 

@@ -125,7 +125,14 @@ class DaskExecutionGroup(ExecutionGroup):
                 records.planned = timer.elapsed()
                 limits = self._limits
                 layout = Layout(
-                    plan, dataset, splits, reduces, limits.memory, name, limits.checksums
+                    plan,
+                    dataset,
+                    splits,
+                    reduces,
+                    limits.memory,
+                    name,
+                    limits.checksums,
+                    limits.output,
                 )
                 graph = Graph(
                     layout, self._workers, self._threads, 0 if urgent else turn, self._pin_barriers

@@ -81,7 +81,7 @@ def reduce_answer(reducers: range, work: bytes, run_ids: RunIds) -> list[pa.Tabl
         tables[reducer] = runner.output(pipeline, reducer)
 
     worker.run_on_all_threads((partial(reduce, each) for each in reducers), most=len(reducers))
-    return [tables[reducer] for reducer in reducers]
+    return [pa.concat_tables(tables[reducer] for reducer in reducers)]
 
 
 def _calls(
