@@ -13,14 +13,18 @@ from mrbench.storage.shared import SHARED
 
 
 def choose_workload(
-    data: Path | None, own_plans: Sequence[Job], has_built_in: bool, own_sql: Sequence[str] = ()
+    data: Path | None,
+    own_plans: Sequence[Job],
+    has_built_in: bool,
+    own_sql: Sequence[str] = (),
+    named: str | None = None,
 ) -> Workload:
-    """Choose from --data, the user's plans, and whether built-in queries run beside them.
+    """Take the `named` one, or choose from --data, the user's plans and any built-in queries.
 
     `own_sql` has the plans' statements, which may name tables that the plans do not scan.
     """
-    built_in = queries.load_workload(queries.DEFAULT)
-    if has_built_in or data is None or built_in.recognises(data):
+    built_in = queries.load_workload(named or queries.DEFAULT)
+    if named or has_built_in or data is None or built_in.recognises(data):
         return built_in
     return queries.load_workload(queries.OWN, data, own_plans, own_sql)
 

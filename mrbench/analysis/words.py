@@ -10,14 +10,14 @@ from rich.filesize import decimal as readable
 from mrbench.analysis.workload import size_name
 from mrbench.queries.base import Catalog
 from mrbench.records.dimensions import DIMENSIONS, OF_DATA, in_words, unusual
-from mrbench.records.format import CHECKED, MODIFICATIONS
-from mrbench.records.results import Results
+from mrbench.records.format import CHECKED, LABELS, MODIFICATIONS
+from mrbench.records.results import Results, number_of
 
 PARTS = {"processing_s": "Processing", "data_s": "Data management", "system_s": "System management"}
 VISIBLE_SHARE = 0.005  # the least share that does not round to 0%
 SPLIT_LIMITS = "Parquet splits only between row groups, and compressed text only between files"
 SHARED_CORES = "The workers shared one machine's cores, so these times say nothing about scaling."
-_FORMATS = {"tbl": "text", "parquet": "Parquet"}
+_FORMATS = {"tbl": "text", "txt": "text", "edges": "an edge list", "parquet": "Parquet"}
 
 
 def shown_parts(split: pd.DataFrame) -> dict[str, str]:
@@ -50,8 +50,8 @@ def per_second(bytes_per_s: float) -> str:
 
 
 def label(query: Any) -> str:
-    """Name a query or a modification by its number: `Q9`, `Insert`."""
-    return MODIFICATIONS.get(query, f"Q{query}")
+    """Name a query or a modification by its number: `Q9`, `Sort`, `Insert`."""
+    return LABELS.get(query, f"Q{query}")
 
 
 def query_list(numbers: Iterable[int]) -> str:
@@ -61,7 +61,7 @@ def query_list(numbers: Iterable[int]) -> str:
 
 def coverage(queries: list[int], left_out: list[int], catalog: Catalog) -> str:
     """Say which queries a total covers, and which it leaves out."""
-    if queries and set(queries) == catalog.queries.keys():
+    if len(queries) > 1 and set(queries) == catalog.queries.keys():
         note = f"Totals cover all {len(queries)} queries."
     else:
         note = f"Totals cover {query_list(queries) or 'no query'}."
@@ -119,7 +119,7 @@ def parameters_note(results: Results) -> str | None:
     seed = settings["seed"]
     changes = [] if seed is None else [f"seed {seed}"]
     for name, values in settings["parameters"].items():
-        query = int(name[1:])  # the user's own plans have no standard
+        query = int(number_of(name))  # the user's own plans have no standard
         usual = to_jsonable_python(built_in[query].parameters(seed)) if query in built_in else {}
         changes += [
             f"{name}.{key}={value}" for key, value in values.items() if value != usual.get(key)

@@ -40,6 +40,7 @@ class Ranking:
 
     body: str  # without the ORDER BY and LIMIT
     columns: list[str]
+    types: list[str]
     #: The places, from 0, of DuckDB's columns of doubles; and of the floats among them.
     doubles: set[int]
     floats: set[int]
@@ -71,6 +72,14 @@ class Ranking:
         within = f"qualify {RANK} <= {self.limit}" if terms and self.limit is not None else ""
         ranked = f"select {', '.join(selected)}, {rank} as {RANK} from ({rows}\n)"
         return f"{ranked} {within} order by {RANK}"
+
+    def widest_error(self, place: int) -> str:
+        """Return how far off a column's value may be in any answer, over `bounded_body`."""
+        if place not in self.errors:
+            return "0"
+        error = self.errors[place]
+        bounds = [error, FLOAT_BOUND.format(error)] if place in self.floats else [error]
+        return f"greatest({', '.join(map(_finite, bounds))})"
 
     def _error_items(self, place: int) -> list[str]:
         """Return a select's items for the errors of one column."""
@@ -116,13 +125,14 @@ def _finite(error: str) -> str:
     return f"if(isfinite({error}), {error}, 0)"
 
 
-def ranking(sql: str, schemas: Schemas) -> Ranking:
+def ranking(sql: str, schemas: Schemas, with_bounds: bool = True) -> Ranking:
     """Take a statement apart. Refuse one that DuckDB rejects, or whose order cannot be checked."""
-    return _ranking(sql, tuple((name, each.columns) for name, each in schemas.items()))
+    tables = tuple((name, each.columns) for name, each in schemas.items())
+    return _ranking(sql, tables, with_bounds)
 
 
 @cache
-def _ranking(sql: str, tables: tuple[tuple[str, pa.Schema], ...]) -> Ranking:
+def _ranking(sql: str, tables: tuple[tuple[str, pa.Schema], ...], with_bounds: bool) -> Ranking:
     with duckdb.connect(config={**DUCKDB_CONFIG, "threads": 1}) as empty:
         for name, schema in tables:
             empty.register("mrbench_rows", schema.empty_table())
@@ -133,10 +143,11 @@ def _ranking(sql: str, tables: tuple[tuple[str, pa.Schema], ...]) -> Ranking:
         except duckdb.Error as error:
             raise UsageError(f"DuckDB rejects the SQL: {str(error).splitlines()[0]}") from None
         columns = relation.columns
-        doubles = {at for at, kind in enumerate(relation.types) if str(kind) in ("DOUBLE", "FLOAT")}
+        types = [str(kind) for kind in relation.types]
+        doubles = {at for at, kind in enumerate(types) if kind in ("DOUBLE", "FLOAT")}
         body = without_order(sql)
         floats = Floats(select, dict(tables))
-        bounded_body, bounds = with_error_bounds(empty, body, floats)
+        bounded_body, bounds = with_error_bounds(empty, body, floats) if with_bounds else (body, {})
     names = [name.lower() for name in columns]
     for name in names:
         if re.match(r"mrbench_(rank|bound|(float_)?error)(_|$)", name):
@@ -146,6 +157,7 @@ def _ranking(sql: str, tables: tuple[tuple[str, pa.Schema], ...]) -> Ranking:
     return Ranking(
         body=body,
         columns=columns,
+        types=types,
         doubles=doubles,
         floats=doubles & floats.float_places(select, names),
         order=order_of(select, columns),

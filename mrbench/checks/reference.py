@@ -26,6 +26,8 @@ class Reference:
     rows: pa.Table
     limit: int | None
     order: tuple[OrderTerm, ...] = ()
+    #: For a plan that writes files, whose answer only sums them up: a file of all their rows.
+    file: Path | None = None
 
     @property
     def values(self) -> pa.Table:
@@ -63,15 +65,14 @@ class ReferenceQuery:
             rows = pa.ipc.open_file(self._path(cache).read_bytes()).read_all()
         except (OSError, pa.ArrowInvalid):
             return None
-        return self.reference(rows)
+        return self.reference(rows, cache)
 
-    @property
-    def ranked_sql(self) -> str:
-        """The statement that gives the reference's rows."""
+    def statement(self, cache: Path) -> str:
+        """Return the SQL that gives the reference's rows."""
         return ranking(self.sql, self.dataset.schemas).for_duckdb()
 
-    def reference(self, rows: pa.Table) -> Reference:
-        """Return the reference, given the rows of `ranked_sql`."""
+    def reference(self, rows: pa.Table, cache: Path) -> Reference:
+        """Return the reference, given the rows of its statement."""
         found = ranking(self.sql, self.dataset.schemas)
         return Reference(rows, found.limit, found.order)
 
@@ -82,13 +83,18 @@ class ReferenceQuery:
         with atomically(self._path(cache)) as draft, pa.ipc.new_file(draft, rows.schema) as file:
             file.write_table(rows)
 
-    def _path(self, cache: Path) -> Path:
+    def clean_up(self, cache: Path) -> None:
+        """Remove whatever its statement wrote that was not stored."""
+
+    @property
+    def _identity(self) -> list[object]:
         found = ranking(self.sql, self.dataset.schemas)
+        return [found.for_duckdb(), found.limit]
+
+    def _path(self, cache: Path) -> Path:
         # The same bytes give other answers when a plan declares other types for them.
         types = [table.columns.types for table in self.dataset.schemas.values()]
-        identity = str(
-            [self.oracle_version, self.fingerprint, types, found.for_duckdb(), found.limit]
-        )
+        identity = str([self.oracle_version, self.fingerprint, types, *self._identity])
         return cache / "references" / f"{hashlib.sha256(identity.encode()).hexdigest()}.arrow"
 
 

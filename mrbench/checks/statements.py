@@ -37,6 +37,8 @@ class Statement:
     dataset: Dataset
     #: It is given up once it has run so long.
     most_seconds: float = math.inf
+    #: Of the files that it reads beside the data set's.
+    other_bytes: int = 0
 
 
 @dataclass(frozen=True)
@@ -55,7 +57,8 @@ def run_on_host(
     # Another's cluster may promise more than there is, or have several jobs on one host.
     memory = min(host.memory, usable_memory())
     host = replace(host, threads=min(host.threads, usable_cores()), memory=memory)
-    if sum(file.size for file in statement.dataset.files) <= _MOST_BYTES_IN_A_WORKER:
+    size = statement.other_bytes + sum(file.size for file in statement.dataset.files)
+    if size <= _MOST_BYTES_IN_A_WORKER:
         with suppress(MemoryError, OutOfSpace):
             return run_here(replace(host, memory=min(memory, worker_memory) // 2), statement)
     host = replace(host, memory=int(_MEMORY_SHARE * memory))

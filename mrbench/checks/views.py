@@ -4,6 +4,7 @@ import io
 import re
 import shutil
 from collections import defaultdict
+from collections.abc import Iterable
 from dataclasses import replace
 from pathlib import Path
 from uuid import uuid4
@@ -17,8 +18,11 @@ from mrbench.storage.dataset import END, Dataset, TableFile
 from mrbench.storage.shared import SHARED
 from mrbench.storage.sql import DUCKDB, Selection, literal
 
+#: DuckDB would take any folder above a file that is named like `sf=1` for a column.
+NO_FOLDER_COLUMNS = "hive_partitioning = false"
 # DuckDB has no reader of lines, so they are read as CSV with a separator that no text holds.
 _NO_SEPARATOR = "\x1f\x1e\x1d\x1c"
+_USUAL_BUFFER = 32_000_000  # DuckDB's own, which would grow to 16 times the longest line
 
 
 def connect(
@@ -52,6 +56,12 @@ def connect(
             rows = f"select * from ({rows}) limit {dataset.first_rows[table]}"
         connection.execute(f"create view {DUCKDB.name(table)} as {rows}")
     return connection
+
+
+def file_list(urls: Iterable[object]) -> str:
+    """Return a list of files as SQL. DuckDB would take each as a glob."""
+    escaped = (re.sub(r"[*?[]", r"[\g<0>]", str(url)) for url in urls)
+    return f"[{', '.join(map(literal, escaped))}]"
 
 
 def can_read(file: TableFile) -> bool:
@@ -92,13 +102,11 @@ def _select(dataset: Dataset, table: str) -> str:
 def _select_alike(files: list[TableFile], irregular: bool) -> str:
     first = files[0]
     selection = first.definition.selection(first, irregular, DUCKDB)
-    # DuckDB takes a path as a glob, and any folder above it that is named like `sf=1` as a column.
-    paths = ", ".join(literal(re.sub(r"[*?[]", r"[\g<0>]", file.url)) for file in files)
     function, options = _reader(first, selection, irregular)
-    options.append("hive_partitioning = false")
+    options.append(NO_FOLDER_COLUMNS)
     if first.constants:
         options.append("filename = 'mrbench_file'")
-    source = f"{function}([{paths}], {', '.join(options)})"
+    source = f"{function}({file_list(file.url for file in files)}, {', '.join(options)})"
     if first.headings and not first.dialect:
         source += f" files({', '.join(map(DUCKDB.name, first.names))})"
     if first.constants:
@@ -135,6 +143,9 @@ def _reader(file: TableFile, selection: Selection, irregular: bool) -> tuple[str
     ]
     if dialect.syntax == "txt":  # left to guess from the first line's end, it can lose a line
         options.append(r"new_line = '\n'")
+    if dialect.long_line:
+        size = dialect.long_line + 2
+        options.append(f"max_line_size = {size}, buffer_size = {max(2 * size, _USUAL_BUFFER)}")
     if dialect.multiline:
         options.append("parallel = false")
     return "read_csv", options

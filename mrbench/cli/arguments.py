@@ -15,7 +15,7 @@ from mrbench.experiment.options.commands import (
     SubmitOptions,
     TuneOptions,
 )
-from mrbench.experiment.options.groups import DataOptions, ParameterOptions
+from mrbench.experiment.options.groups import DataOptions, ParameterOptions, WorkloadOptions
 from mrbench.records.dimensions import DIMENSIONS
 
 _SWEEPS = (
@@ -32,7 +32,7 @@ def parser() -> argparse.ArgumentParser:
     top = _Parser(
         prog="mrbench",
         description="How well does a cluster run MapReduce work? Times and checks 22 queries "
-        "derived from TPC-H, or jobs of your own.",
+        "derived from TPC-H; sort, word count, grep and PageRank; or jobs of your own.",
         allow_abbrev=False,
     )
     top.add_argument("--version", action="version", version=f"mrbench {version('mrbench')}")
@@ -258,13 +258,15 @@ def _hardware(command: argparse.ArgumentParser) -> None:
 def _generate(command: argparse.ArgumentParser) -> None:
     add = command.add_argument
     add("--sf", metavar="X", required=True, help="scale factor; 1 is about 1 GB of text")
+    _add_option(add, WorkloadOptions.workload)
     _add_option(add, DataOptions.format)
-    add("--out", metavar="DIR", required=True, help="the folder to write the tables to")
+    add("--out", metavar="DIR", required=True, help="the folder to write the files to")
 
 
 def _explain(command: argparse.ArgumentParser) -> None:
     add = command.add_argument
-    add("query", metavar="N", help="a query's number, or a .py file with a plan")
+    help = "a query's number, or a .py file with a plan; leave it out with --workload"
+    add("query", nargs="?", metavar="N", help=help)
     add("--sql", action="store_true", help="print only the reference SQL")
     add("--data", metavar="DIR", help="the folder of a plan's own tables")
     _add_options(command, ParameterOptions)

@@ -14,6 +14,7 @@ from mrbench.experiment.row_counts import count_rows, miscount
 from mrbench.experiment.schedules.base import Schedule
 from mrbench.experiment.session import Session
 from mrbench.plan import Job
+from mrbench.queries.base import ChecksItself
 from mrbench.records.store import Store
 from mrbench.storage.dataset import Dataset
 
@@ -37,6 +38,7 @@ class Checker:
         variants = dict.fromkeys(point.variant for point in session.points)
         plans = [queries.plan(each, variant) for each in queries.numbers for variant in variants]
         self._table_rows(session.data[input].dataset, plans)
+        session.expected_output(input)
         asked = {n: query for n in queries.numbers if (query := session.reference_query(n, input))}
         found = self._references(list(asked.values()))
         for (number, query), reference in zip(asked.items(), found, strict=True):
@@ -46,7 +48,7 @@ class Checker:
                     f"{label}: its reference {reference.reason}, so its answers are "
                     "checked for consistency"
                 )
-                _, small = self._consistency.small_reference(query.sql, input)
+                _, small = self._consistency.small_reference(query, input)
                 if small.is_empty:
                     progress.note(f"{label}: {_EMPTY}, so it is unchecked at best")
 
@@ -81,15 +83,15 @@ class Checker:
         assert observation.reference and observation.answer is not None
         if not work.has_checksums:
             return "disturbed", _NEEDS_CHECKSUMS
-        sql = observation.reference.sql
+        query = observation.reference
         try:
-            fault = self._consistency.fault_on_a_small_set(work.plan, sql, work.row)
+            fault = self._consistency.fault_on_a_small_set(work.plan, query, work.row)
         except WorkersChanged:
             return "disturbed", "Workers came or went while it was checked on a small set"
-        fault = fault or self._consistency.disagreement(observation.answer, sql, work.row)
+        fault = fault or self._consistency.disagreement(observation.answer, query, work.row)
         if fault:
             return "wrong", fault
-        _, small = self._consistency.small_reference(sql, Input.of(work.row))
+        _, small = self._consistency.small_reference(query, Input.of(work.row))
         if small.is_empty:
             return "unchecked", f"Its reference {given_up.reason}, and {_EMPTY}"
         return "consistent", f"Its reference {given_up.reason}"
@@ -102,7 +104,8 @@ class Checker:
         return self._experiment.oracle.answers(queries, self._session.engine, run_seconds)
 
     def _table_rows(self, dataset: Dataset, plans: list[Job]) -> dict[str, int]:
-        if not self._experiment.oracle.checks:
+        workload = self._experiment.queries.workload
+        if not self._experiment.oracle.checks or isinstance(workload, ChecksItself):
             return {}
         tables = sorted({scan.name for plan in plans for scan in plan.scans})
         return count_rows(dataset, tables, self._experiment.cache, self._session.engine)
@@ -114,12 +117,14 @@ class Checker:
             experiment.progress.note("Some references are slow. Estimating what the run takes")
             at = next(point for point in session.points if point.sf == sf)
             session.warm_up(at.input)
-            dataset, limits = session.data[at.input].dataset, session.limits(at.input)
-            counts = limits.memory.maps, limits.memory.reduces
+            dataset, budget = session.data[at.input].dataset, session.memory_budget(at.input)
             one_pass = 0.0
             for number in experiment.queries.numbers:
                 plan = experiment.queries.plan(number, at.variant)
-                one_pass += session.engine.execute(plan, dataset, *counts, limits).records.seconds
+                with session.outputs.temporary(plan, budget.reduces) as output:
+                    limits = session.limits(at.input, output)
+                    ran = session.engine.execute(plan, dataset, budget.maps, budget.reduces, limits)
+                one_pass += ran.records.seconds
             all_points = one_pass * sum(point.sf for point in experiment.points) / sf
             seconds = max(each.expected_seconds(all_points) for each in self._schedules)
             self._run_seconds[sf] = seconds * len(session.engine.hosts())

@@ -9,9 +9,11 @@ import pyarrow as pa
 
 from mrbench.checks.agreement import disagreement
 from mrbench.checks.compare import difference
+from mrbench.checks.output_reference import OutputQuery
 from mrbench.checks.reference import Reference, ReferenceQuery
 from mrbench.checks.statements import Unaffordable
 from mrbench.errors import MrbenchError
+from mrbench.experiment import output_checks
 from mrbench.experiment.datasets import CheckedData
 from mrbench.experiment.grid import Input, Trial
 from mrbench.experiment.session import Session
@@ -40,18 +42,20 @@ class Consistency:
         #: What was wrong on the small set, by query and point, statement, and workers.
         self._tried: dict[Hashable, str | None] = {}
 
-    def small_reference(self, sql: str, input: Input) -> tuple[Dataset, Reference]:
+    def small_reference(self, query: ReferenceQuery, input: Input) -> tuple[Dataset, Reference]:
         """Return a small set and DuckDB's answer over it, which is empty only as a last resort."""
-        if (sql, input) not in self._small:
-            self._small[sql, input] = self._find_small_reference(sql, input)
-        return self._small[sql, input]
+        if (query.sql, input) not in self._small:
+            self._small[query.sql, input] = self._find_small_reference(query, input)
+        return self._small[query.sql, input]
 
-    def _find_small_reference(self, sql: str, input: Input) -> tuple[Dataset, Reference]:
+    def _find_small_reference(
+        self, query: ReferenceQuery, input: Input
+    ) -> tuple[Dataset, Reference]:
         experiment, engine = self._session.experiment, self._session.engine
         can_generate = experiment.queries.workload.catalog.has_scale_factor
         source = self._session.data[input], experiment.datasets, can_generate, engine
         for small in small_sets(*source):
-            found = self._reference(sql, small)
+            found = self._reference(query, small)
             if isinstance(found, Reference):
                 break
             reason = found.reason
@@ -61,34 +65,43 @@ class Consistency:
                 "or use --validate off"
             )
         if found.is_empty and (larger := larger_set(*source)):
-            fuller = self._reference(sql, larger)
+            fuller = self._reference(query, larger)
             if isinstance(fuller, Reference):
                 return larger.dataset, fuller
         return small.dataset, found
 
-    def _reference(self, sql: str, data: CheckedData) -> Reference | Unaffordable:
-        query = ReferenceQuery(sql, data.dataset, data.fingerprint)
+    def _reference(self, query: ReferenceQuery, data: CheckedData) -> Reference | Unaffordable:
+        query = replace(query, dataset=data.dataset, fingerprint=data.fingerprint)
         (found,) = self._session.experiment.oracle.answers([query], self._session.engine)
         return found
 
-    def fault_on_a_small_set(self, plan: Job, sql: str, row: dict[str, Any]) -> str | None:
+    def fault_on_a_small_set(
+        self, plan: Job, query: ReferenceQuery, row: dict[str, Any]
+    ) -> str | None:
         """Say how the plan goes wrong on the small set, with an execution's workers and counts."""
         engine = self._session.engine
-        key = replace(Trial.of(row), repeat=0), sql, frozenset(engine.workers)
+        key = replace(Trial.of(row), repeat=0), query.sql, frozenset(engine.workers)
         if key not in self._tried:
-            small, reference = self.small_reference(sql, Input.of(row))
-            limits = self._session.limits(Input.of(row))
-            outcome = engine.execute(plan, small, row["maps"], row["reduces"], limits)
-            if not outcome.timed_out and outcome.workers != engine.workers.keys():
-                raise WorkersChanged
-            if outcome.answer is None:
-                self._tried[key] = f"On a small set it fails. {outcome.error or 'Timed out'}"
-            else:
-                mismatch = difference(outcome.answer, reference)
-                self._tried[key] = mismatch and f"On a small set it differs from DuckDB. {mismatch}"
+            small, reference = self.small_reference(query, Input.of(row))
+            with self._session.outputs.temporary(plan, row["reduces"]) as output:
+                limits = self._session.limits(Input.of(row), output)
+                outcome = engine.execute(plan, small, row["maps"], row["reduces"], limits)
+                if not outcome.timed_out and outcome.workers != engine.workers.keys():
+                    raise WorkersChanged
+                if outcome.answer is None:
+                    fault: str | None = f"fails. {outcome.error or 'Timed out'}"
+                else:
+                    if output and isinstance(query, OutputQuery):
+                        mismatch = output_checks.difference(output, query, reference, engine)
+                    else:
+                        mismatch = difference(outcome.answer, reference)
+                    fault = mismatch and f"differs from DuckDB. {mismatch}"
+            self._tried[key] = fault and f"On a small set it {fault}"
         return self._tried[key]
 
-    def disagreement(self, answer: pa.Table, sql: str, row: dict[str, Any]) -> str | None:
+    def disagreement(
+        self, answer: pa.Table, query: ReferenceQuery, row: dict[str, Any]
+    ) -> str | None:
         """Say how an answer differs from the stored ones, which then lose their times too."""
         others = _over_the_same_data(Results(self._store.folder).queries, row)
         right = others[others["status"] == "ok"]
@@ -96,14 +109,14 @@ class Consistency:
         disputed = others["reason"][others["reason"].str.startswith(_DISAGREE, na=False)]
         if len(right):
             execution = right["execution"].iloc[0]
-            mismatch = self._compared(answer, execution, sql, Input.of(row))
+            mismatch = self._compared(answer, execution, query, Input.of(row))
             return mismatch and f"It differs from execution {execution}, which is right. {mismatch}"
         reason = None
         if len(disputed):  # nothing says which of those two was right
             reason = str(disputed.iloc[0])
         elif len(consistent):
             execution = consistent["execution"].iloc[0]
-            if mismatch := self._compared(answer, execution, sql, Input.of(row)):
+            if mismatch := self._compared(answer, execution, query, Input.of(row)):
                 reason = f"{_DISAGREE}, so none counts. Against execution {execution}'s: {mismatch}"
         if reason:
             self._store.revoke(consistent["execution"], reason)
@@ -113,11 +126,18 @@ class Consistency:
         """Check against a reference the answers that were stored when it was unaffordable."""
         others = _over_the_same_data(self._session.history.earlier.queries, row)
         for execution in _without_a_reference(others)["execution"]:
-            if mismatch := difference(read_answer(self._store.folder, execution), reference):
+            answer = read_answer(self._store.folder, execution)
+            if reference.file:  # its first rows are all that is left of those files
+                mismatch = disagreement(answer, reference.values, reference, rows=0, growth=1)
+            else:
+                mismatch = difference(answer, reference)
+            if mismatch:
                 self._store.revoke([execution], mismatch)
 
-    def _compared(self, answer: pa.Table, execution: int, sql: str, input: Input) -> str | None:
-        small, reference = self.small_reference(sql, input)
+    def _compared(
+        self, answer: pa.Table, execution: int, query: ReferenceQuery, input: Input
+    ) -> str | None:
+        small, reference = self.small_reference(query, input)
         dataset = self._session.data[input].dataset
         earlier = read_answer(self._store.folder, execution)
         return disagreement(answer, earlier, reference, dataset.most_rows, dataset.sf / small.sf)

@@ -5,14 +5,19 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
+from rich.filesize import decimal as readable
+
 from mrbench.errors import DataError, UsageError
 from mrbench.experiment.grid import Input
 from mrbench.experiment.options.groups import DataOptions
+from mrbench.files import free_bytes
 from mrbench.limits import LARGEST_SF
 from mrbench.progress import Progress
 from mrbench.queries.base import Executor, GeneratedData, Workload
 from mrbench.storage.dataset import Dataset
 from mrbench.storage.fingerprint import fingerprint
+
+_BYTES_PER_SF = 1e9
 
 
 @dataclass(frozen=True)
@@ -37,7 +42,7 @@ class Datasets:
         self.own = _opened(workload, options.data) if options.data else None
         self._opened: dict[Input, Dataset] = {}
         self.sizes = [self.own.sf] if self.own else options.sf
-        self.formats = [self.own.format] if self.own else options.format
+        self.formats = [self.own.format] if self.own else generated_formats(options, workload)
 
     def splits_anywhere(self, input: Input) -> bool:
         """Say whether some table is plain text, which gives as many map tasks as are asked for."""
@@ -46,14 +51,25 @@ class Datasets:
         return input.format != "parquet"
 
     def require_space(self, inputs: Iterable[Input]) -> None:
-        """Refuse a cache that cannot hold all the missing sets together."""
-        distinct = set() if self.own else set(inputs)
+        """Refuse a cache that cannot hold all the missing sets together, and the largest output."""
+        inputs = set(inputs)
+        distinct = set() if self.own else inputs
         if any(each.sf > LARGEST_SF for each in distinct):
             raise UsageError(f"--weak would grow the data past SF {LARGEST_SF}")
         wanted = (self.in_cache(each.sf, each.format) for each in distinct)
         missing = [each for each in wanted if not each.is_made()]
         for each in missing:
             each.require_space(sum(other.size for other in missing if other is not each))
+        share = self._workload.catalog.output_share
+        if output := share * max(each.sf for each in inputs) * _BYTES_PER_SF:
+            needed = int(output + sum(each.size for each in missing))
+            folder, free = free_bytes(self._cache)
+            if needed > free:
+                what = "the data and the output take" if missing else "the output takes"
+                raise UsageError(
+                    f"{what} about {readable(needed)} in the cache, and the file system of "
+                    f"{folder} has {readable(free)} free: use less data, or another --cache"
+                )
 
     def open(self, input: Input, executor: Executor | None = None) -> Dataset:
         """Open a data set. One that is missing is generated through the executor, or else here."""
@@ -88,8 +104,17 @@ class Datasets:
 
     def in_cache(self, sf: float, format: str) -> GeneratedData:
         """Describe a generated set, which may be missing."""
+        format = self._workload.catalog.format or format
         folder = self._cache / f"sf{sf:.15g}-{format}"
         return self._workload.generated(sf, format, folder, cached=True)
+
+
+def generated_formats(options: DataOptions, workload: Workload) -> list[str]:
+    """Return the formats that --format asks for, or else the one that the workload has."""
+    catalog = workload.catalog
+    if catalog.format and options.is_given("format"):
+        raise UsageError(f"{catalog.name} has only one format of data: leave out --format")
+    return [catalog.format] if catalog.format else options.format
 
 
 def _opened(workload: Workload, folder: Path) -> Dataset:

@@ -9,6 +9,7 @@ from mrbench.engines.base import Engine, Limits, Outcome
 from mrbench.engines.sizing import largest_table, plan_splits
 from mrbench.errors import MrbenchError
 from mrbench.experiment.grid import Trial
+from mrbench.experiment.output_folders import OutputFolders
 from mrbench.experiment.setting_up import Experiment
 from mrbench.plan import Job
 from mrbench.plan.schema import most_rows
@@ -18,8 +19,6 @@ from mrbench.storage.dataset import Dataset
 # Of the largest table. Nearly all pairs still exchange a block after a filter that keeps a
 # twentieth, and a hundred rows cost much less than the message that carries them.
 _ROWS_PER_PAIR = 100
-# Up to here a built-in query's rows take about 15 ms, which is not worth further executions.
-_NEGLIGIBLE_SF = 0.01
 _LEAST_SF = 0.001
 MOST_EXECUTIONS = 3  # for one floor
 _PATIENCE_S = 10  # on top of twice the time that the plan took over all the data
@@ -41,7 +40,7 @@ def small_sf(workload: Workload, workers: int) -> float:
 
 def is_small(workload: Workload, sf: float, query: int, workers: int) -> bool:
     """Say whether a query's time at this size is its floor already."""
-    if query in workload.catalog.queries and sf <= _NEGLIGIBLE_SF:
+    if query in workload.catalog.queries and sf <= workload.catalog.negligible_sf:
         return True
     return sf <= small_sf(workload, workers)
 
@@ -49,9 +48,10 @@ def is_small(workload: Workload, sf: float, query: int, workers: int) -> bool:
 class Floors:
     """The floor of each query at each point of a session."""
 
-    def __init__(self, experiment: Experiment, engine: Engine) -> None:
+    def __init__(self, experiment: Experiment, engine: Engine, outputs: OutputFolders) -> None:
         self._experiment = experiment
         self._engine = engine
+        self._outputs = outputs
         self._workload = experiment.queries.workload
         self._catalog = self._workload.catalog
         self._workers = len(engine.workers)
@@ -122,12 +122,14 @@ class Floors:
     def _execute(
         self, plan: Job, small: Dataset, maps: int, reduces: int, limits: Limits
     ) -> Outcome:
-        # The group ends normally, so that it waits out a failed execution's last tasks.
-        with self._engine.execution_group(1, limits) as group:
-            try:
-                return group.execute(plan, small, maps, reduces)
-            except MrbenchError as error:
-                return Outcome(error=str(error), workers=set(self._engine.workers))
+        with self._outputs.temporary(plan, reduces) as output:
+            limits = replace(limits, output=output.folder if output else None)
+            # The group ends normally, so that it waits out a failed execution's last tasks.
+            with self._engine.execution_group(1, limits) as group:
+                try:
+                    return group.execute(plan, small, maps, reduces)
+                except MrbenchError as error:
+                    return Outcome(error=str(error), workers=set(self._engine.workers))
 
     def _obstacle(self, outcome: Outcome) -> str | None:
         """Say what keeps an execution's time from being a floor, if anything."""

@@ -40,9 +40,9 @@ class Observation:
     answer: pa.Table | None
     error: str | None
     reference: ReferenceQuery | None
-    #: Says how an answer differs from its reference, if it does.
+    #: Says how an answer, or the files that it sums up, differ from the reference.
     compare: Callable[[pa.Table, Reference], str | None] = difference
-    #: For a modification, which checks the rows that it changes and needs no reference.
+    #: For a modification or the sort, whose own check needs no reference.
     checked_itself: bool = False
     #: Says which rows it lost, doubled or changed on the way.
     wrong_rows: str | None = None

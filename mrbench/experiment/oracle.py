@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -97,12 +97,17 @@ class Oracle:
                 query.store(reference, self._cache)
                 found[_key(query)] = reference
             return found
-        ranked = [Statement(each.ranked_sql, each.dataset, most_seconds) for each in queries]
-        with run_on_hosts(ranked, engine, "Computing reference answers") as results:
+        ranked = [Statement(q.statement(self._cache), q.dataset, most_seconds) for q in queries]
+        with ExitStack() as stack:
+            for query in queries:
+                stack.callback(query.clean_up, self._cache)
+            results = stack.enter_context(
+                run_on_hosts(ranked, engine, "Computing reference answers")
+            )
             for place, rows in results:
                 query = queries[place]
                 if not isinstance(rows, Unaffordable):
-                    found[_key(query)] = reference = query.reference(rows)
+                    found[_key(query)] = reference = query.reference(rows, self._cache)
                     query.store(reference, self._cache)
                 elif self._may_give_up:
                     found[_key(query)] = rows
@@ -132,7 +137,8 @@ def run_on_hosts(
 
 
 def _key(query: ReferenceQuery) -> tuple[str, str]:
-    return query.sql, query.fingerprint
+    """Tell references apart. One plan may write the rows that another gives as its answer."""
+    return query.sql, f"{type(query).__name__} {query.fingerprint}"
 
 
 def _key_of_size(query: ReferenceQuery) -> tuple[str, float]:

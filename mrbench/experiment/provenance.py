@@ -35,11 +35,14 @@ def software() -> Environment:
 
 
 def environment(
-    options: RunOptions, cluster: Cluster, engine: Engine, data: CheckedData
+    options: RunOptions, cluster: Cluster, engine: Engine, data: CheckedData, output: Path | None
 ) -> Environment:
-    """Describe an execution's surroundings and its data."""
+    """Describe an execution's surroundings, its data, and the folder that any output goes to."""
     dataset = data.dataset
-    return surroundings(options, cluster, engine, host_setup.first_files(dataset)) | {
+    described = surroundings(options, cluster, engine, host_setup.first_files(dataset))
+    if output:
+        described["output_mount"] = host_setup.describe_mounts([output])
+    return described | {
         "data": {
             "folder": str(dataset.folder),
             "format": dataset.format,

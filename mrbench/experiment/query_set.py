@@ -8,16 +8,21 @@ from typing import Any
 
 from pydantic_core import to_jsonable_python
 
+from mrbench.checks.output_reference import OutputQuery
 from mrbench.checks.ranking import ranking
+from mrbench.checks.reference import ReferenceQuery
 from mrbench.errors import UsageError
 from mrbench.experiment.options.groups import QueryOptions
 from mrbench.plan import Job, Parameters, Query
 from mrbench.plan.broadcast import broadcast
+from mrbench.plan.output import WritingJob
 from mrbench.plan.schema import Schemas
+from mrbench.queries import DEFAULT, named_queries
 from mrbench.queries.base import Catalog
 from mrbench.queries.choice import choose_workload
 from mrbench.queries.own.catalog import numbered
 from mrbench.records.dimensions import Variant
+from mrbench.storage.dataset import Dataset
 
 # DuckDB's errors for a column of the wrong type. An unknown column gives a different one.
 _TYPE_ERROR = re.compile("No function matches|Could not choose|Cannot (?:mix|compare) values")
@@ -29,18 +34,24 @@ class QuerySet:
         self._options = options
         self._own = numbered(options.plans)
         self._overrides = _by_query(options.params)
+        if options.workload not in (None, DEFAULT) and (options.queries or self._own):
+            option = "--plan" if self._own else "--queries"
+            raise UsageError(f"--workload {options.workload} is one query: leave out {option}")
         has_built_in = bool(options.queries) or not self._own
         own_jobs = [plan.build(self.parameters(number)) for number, plan in self._own.items()]
         own_sql = [self.sql(number) for number in self._own]
-        self.workload = choose_workload(data, own_jobs, has_built_in, own_sql)
+        self.workload = choose_workload(data, own_jobs, has_built_in, own_sql, options.workload)
 
         catalog = self.workload.catalog
         built_in = _numbers(options.queries, catalog) if has_built_in else []
         self.numbers = [*built_in, *self._own]
         for number in self._overrides:
             if number not in (*catalog.queries, *self._own):
-                raise UsageError(f"there is no Q{number} for --param: names look like q9.color")
-            self.parameters(number)
+                raise UsageError(_no_such_query(number, catalog))
+            try:
+                self.query(number).plan(**self.parameters(number))
+            except ValueError as error:
+                raise UsageError(f"{self.query(number).key}: {error}") from None
         try:
             self.check_plans(self.workload.schemas)
         except UsageError as error:
@@ -57,13 +68,23 @@ class QuerySet:
             if not plan.sql:
                 continue
             try:
-                columns = ranking(self.sql(number), schemas).columns
+                found = ranking(self.sql(number), schemas)
             except UsageError as error:
                 is_sampled = any(table.provisional for table in schemas.values())
                 if is_sampled and _TYPE_ERROR.search(str(error)):
                     continue  # it is checked again once every value has been read
                 raise
-            plan.check(parameters, schemas, columns)
+            plan.check(parameters, schemas, found.columns)
+            if found.limit is not None and number in self.writers:
+                raise UsageError(
+                    f"plan {plan.name} writes all its rows, but its SQL has a limit: leave it out"
+                )
+
+    @cached_property
+    def writers(self) -> list[int]:
+        """The queries that write files."""
+        plans = {number: self._plain_plan(number) for number in self.numbers}
+        return [number for number, plan in plans.items() if isinstance(plan, WritingJob)]
 
     @cached_property
     def digests(self) -> dict[int, str]:
@@ -87,8 +108,23 @@ class QuerySet:
         return self.query(number).parameters(seed, self._overrides.get(number))
 
     def plan(self, number: int, variant: Variant, stream: int = 0) -> Job:
-        plan = self.query(number).plan(**self.parameters(number, stream))
+        plan = self._plain_plan(number, stream)
         return broadcast(plan) if variant["joins"] == "broadcast" else plan
+
+    def _plain_plan(self, number: int, stream: int = 0) -> Job:
+        return self.query(number).plan(**self.parameters(number, stream))
+
+    def reference_query(
+        self, number: int, dataset: Dataset, fingerprint: str
+    ) -> ReferenceQuery | None:
+        """Return what a query's answer, or else its files, are checked against, if it has SQL."""
+        query, sql = self.query(number), self.sql(number)
+        if not sql:
+            return None
+        if number not in self.writers:
+            return ReferenceQuery(sql, dataset, fingerprint)
+        order, tolerance = query.answer_order, query.tolerance
+        return OutputQuery(sql, dataset, fingerprint, answer_order=order, tolerance=tolerance)
 
     def sql(self, number: int, stream: int = 0) -> str:
         """Return a query's reference SQL, which is empty for a plan that has none."""
@@ -96,7 +132,7 @@ class QuerySet:
 
     def as_json(self) -> dict[str, Any]:
         """Return what run.json records of the queries."""
-        parameters = {f"q{number}": self.parameters(number) for number in self.numbers}
+        parameters = {self.query(each).key: self.parameters(each) for each in self.numbers}
         return {
             "queries": self.numbers,
             "plans": {
@@ -112,11 +148,19 @@ class QuerySet:
 def _by_query(params: dict[str, object]) -> dict[int, dict[str, object]]:
     overrides: defaultdict[int, dict[str, object]] = defaultdict(dict)
     for label, value in params.items():
-        match = re.fullmatch(r"q(\d{1,3})\.(\w+)", label.strip().lower())
-        if not match:
-            raise UsageError(f"no parameter {label!r}: names look like q9.color")
-        overrides[int(match[1])][match[2]] = value
+        match = re.fullmatch(r"(?:q(\d{1,3})|(\w+))\.(\w+)", label.strip().lower())
+        if not match or not (match[1] or match[2] in named_queries()):
+            raise UsageError(f"no parameter {label!r}: names look like q9.color or grep.pattern")
+        number = int(match[1]) if match[1] else named_queries()[match[2]].number
+        overrides[number][match[3]] = value
     return dict(overrides)
+
+
+def _no_such_query(number: int, catalog: Catalog) -> str:
+    for name, query in named_queries().items():
+        if query.number == number:
+            return f"the parameters of {name} need --workload {name}"
+    return f"{catalog.title} has no Q{number} for --param: names look like q9.color or grep.pattern"
 
 
 def _numbers(ranges: list[str] | None, catalog: Catalog) -> list[int]:

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from mrbench import signals
 from mrbench.cluster import jobs
-from mrbench.errors import MrbenchError
+from mrbench.errors import MrbenchError, UsageError
 from mrbench.experiment import resuming
 from mrbench.experiment.checking import Checker
 from mrbench.experiment.following.reporting import Reporter, reporting
@@ -85,6 +85,11 @@ class _Runner:
     def run(self, due: set[int]) -> None:
         experiment = self._experiment
         node_counts = experiment.placement.nodes
+        if not due and experiment.options.keep_output:
+            raise UsageError(
+                f"{self._store.folder} is finished, so no execution is left whose output could be "
+                "kept: use another --out"
+            )
         # A site's nodes cost a wait in the queue, and are charged for.
         is_free = experiment.options.batch_site is None
         if not due and (is_free or not resuming.has_same_data(experiment, self._history.earlier)):
@@ -93,7 +98,8 @@ class _Runner:
             )
             with self._session(min(node_counts)):
                 return
-        for nodes in sorted(due, key=node_counts.index):
+        in_order = sorted(due, key=node_counts.index)
+        for nodes in in_order:
             with self._session(nodes) as session:
                 session.measure_hardware(self._store.folder)
                 checker = Checker(session, self._schedules, self._store)
@@ -102,6 +108,16 @@ class _Runner:
                     with closing(schedule.measurements(session)) as measurements:
                         for measurement in measurements:
                             self._measure(session, checker, measurement)
+                if nodes == in_order[-1]:
+                    self._keep_output(session)
+
+    def _keep_output(self, session: Session) -> None:
+        folder, progress = self._experiment.options.keep_output, self._experiment.progress
+        if folder and session.outputs.last:
+            session.outputs.keep_last(folder)
+            progress.note(f"The last execution's output is in {folder}")
+        elif folder:
+            progress.note(f"No output is kept in {folder}, since the last execution left none")
 
     @contextmanager
     def _session(self, nodes: int) -> Iterator[Session]:
@@ -122,8 +138,11 @@ class _Runner:
                 self._reporter.note_deadline(cluster.deadline)
                 engine = experiment.placement.engine_on(cluster, experiment.progress)
                 session = Session(experiment, self._history, cluster, engine)
-                session.load_data()
-                yield session
+                with session.outputs:
+                    if experiment.queries.writers:
+                        session.outputs.prepare(experiment.options.keep_output)
+                    session.load_data()
+                    yield session
         except BaseException as ending:
             with suppress(MrbenchError):  # a full disk must not hide what ended the run
                 book_the_rest()

@@ -5,7 +5,9 @@ from pathlib import Path
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
 
+from mrbench.checks.output import Output
 from mrbench.checks.reference import ReferenceQuery
 from mrbench.cluster.base import Cluster
 from mrbench.engines.base import Engine, Limits
@@ -16,7 +18,9 @@ from mrbench.experiment.datasets import CheckedData
 from mrbench.experiment.floors import Floors
 from mrbench.experiment.grid import Input, Point, Trial
 from mrbench.experiment.hardware.measuring import store_short_form
+from mrbench.experiment.output_folders import OutputFolders
 from mrbench.experiment.setting_up import Experiment
+from mrbench.queries.base import ChecksItself
 from mrbench.records.environment import Environment
 from mrbench.records.format import POINT
 from mrbench.records.results import Results
@@ -67,7 +71,8 @@ class Session:
         self.engine = engine
         self.points = [point for point in experiment.points if point.nodes == cluster.nodes]
         self.data: dict[Input, CheckedData] = {}
-        self.floors = Floors(experiment, engine)
+        self.outputs = OutputFolders(experiment.cache, engine)
+        self.floors = Floors(experiment, engine, self.outputs)
         self._environments: dict[Input, Environment] = {}
         self._warm_up_plan = experiment.queries.workload.warm_up_query().plan()
 
@@ -93,22 +98,32 @@ class Session:
     def memory_budget(self, input: Input) -> MemoryBudget:
         return self.engine.memory_budget(self.data[input].dataset)
 
-    def limits(self, input: Input) -> Limits:
+    def limits(self, input: Input, output: Output | None = None) -> Limits:
         """Return what an execution with nothing beside it may take."""
-        timeout = self.experiment.options.timeout
-        return Limits(timeout, restart=self.cluster.is_ours, memory=self.memory_budget(input))
+        return Limits(
+            self.experiment.options.timeout,
+            restart=self.cluster.is_ours,
+            memory=self.memory_budget(input),
+            output=output.folder if output else None,
+        )
 
     def environment(self, input: Input) -> Environment:
         """Describe the present workers, asking them only once."""
         if self._environments.get(input, {}).get("workers") is not self.engine.workers:
             self._environments[input] = provenance.environment(
-                self.experiment.options, self.cluster, self.engine, self.data[input]
+                self.experiment.options,
+                self.cluster,
+                self.engine,
+                self.data[input],
+                self.experiment.cache if self.experiment.queries.writers else None,
             )
         return self._environments[input]
 
     def warm_up(self, input: Input) -> None:
         """Warm up any new workers, and record their set-up before an execution can lose one."""
-        self.engine.warm_up(self._warm_up_plan, self.data[input].dataset)
+        with self.outputs.temporary(self._warm_up_plan, self.engine.slots) as output:
+            folder = output.folder if output else None
+            self.engine.warm_up(self._warm_up_plan, self.data[input].dataset, folder)
         self.environment(input)
 
     def drop_page_cache(self, input: Input) -> None:
@@ -119,10 +134,17 @@ class Session:
 
     def reference_query(self, number: int, input: Input) -> ReferenceQuery | None:
         """Return what a query's answer is checked against, if anything."""
-        sql = self.experiment.queries.sql(number)
-        if not sql or not self.experiment.oracle.checks:
+        if not self.experiment.oracle.checks:
             return None
-        return ReferenceQuery(sql, self.data[input].dataset, self.data[input].fingerprint)
+        data = self.data[input]
+        return self.experiment.queries.reference_query(number, data.dataset, data.fingerprint)
+
+    def expected_output(self, input: Input) -> pa.Table | None:
+        """Return the answer that a workload which checks itself must give, if it is checked."""
+        workload, data = self.experiment.queries.workload, self.data[input]
+        if not (isinstance(workload, ChecksItself) and self.experiment.oracle.checks):
+            return None
+        return workload.expected(data.dataset, data.fingerprint, self.experiment.cache, self.engine)
 
     def _require_same_data(self, input: Input) -> None:
         earlier = self.history.earlier

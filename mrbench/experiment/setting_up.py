@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Self
 
+from mrbench.analysis.words import query_list
 from mrbench.cluster.allocation import submitted_at
 from mrbench.errors import UsageError
 from mrbench.experiment import grid, provenance
@@ -12,6 +13,7 @@ from mrbench.experiment.grid import Point
 from mrbench.experiment.options.commands import HardwareOptions, RunOptions, TuneOptions
 from mrbench.experiment.options.values import GivenSite
 from mrbench.experiment.oracle import Oracle
+from mrbench.experiment.output_folders import require_nothing_to_overwrite
 from mrbench.experiment.placement import RESULTS, Placement, place
 from mrbench.experiment.query_set import QuerySet
 from mrbench.experiment.task_limits import require_feasible_counts
@@ -54,10 +56,14 @@ class Experiment:
         if options.out:
             require_usable(options.out, settings)
             provenance.require_same_software(options.out)
+        _require_output_can_be_handled(options, queries)
         require_installed(options.baseline, on_a_node=False)
         oracle = Oracle(options.validate, cache, progress)
         for label in queries.idle_parameters:
             progress.note(f"{label} has no effect, since that query is not among --queries")
+
+        if options.seed is not None and queries.workload.catalog.format:
+            progress.note("--seed has no effect: this workload's data has a fixed seed")
 
         datasets = Datasets(options, cache, queries.workload, progress)
         variants = grid.variants(options, datasets.formats)
@@ -89,6 +95,29 @@ def _settings(options: RunOptions, queries: QuerySet) -> dict[str, Any]:
     if isinstance(options, TuneOptions):
         settings["budget"] = None  # this key marks stored results as those of `tune`
     return settings
+
+
+def _require_output_can_be_handled(options: RunOptions, queries: QuerySet) -> None:
+    writers = query_list(queries.writers)
+    if writers and options.baseline:
+        raise UsageError(f"{writers} writes files, and --baseline's peers write none: leave it out")
+    if writers and not isinstance(options.validate, str):
+        raise UsageError(
+            f"{writers} writes files, which PostgreSQL cannot check: leave out --validate"
+        )
+    if not (folder := options.keep_output):
+        return
+    if len(queries.writers) != 1:
+        found = f"{writers} all write files" if writers else "no query here writes files"
+        raise UsageError(f"--keep-output keeps one query's files, and {found}")
+    if _is_inside(folder, options.data):
+        raise UsageError(
+            f"{folder} is inside --data, which is never written to: move --keep-output"
+        )
+    for other in (options.out or RESULTS, options.cache, options.scratch):
+        if _is_inside(other, folder):
+            raise UsageError(f"--keep-output needs a folder of its own, and {other} would be in it")
+    require_nothing_to_overwrite(folder)
 
 
 def require_separate_folders(options: RunOptions | HardwareOptions, cache: Path) -> None:

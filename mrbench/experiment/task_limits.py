@@ -35,6 +35,8 @@ def require_feasible_counts(
     for point in points:
         maps = point.maps if point.maps and datasets.splits_anywhere(point.input) else 0
         rows = round(most_rows(queries.workload.schemas.values(), point.sf))
+        if datasets.own and queries.workload.catalog.format:  # a line may be as short as a byte
+            rows = sum(file.size for file in datasets.own.files)
         if maps > rows:
             raise UsageError(
                 f"--maps {maps} is more than the {rows:,} rows of the largest table at "

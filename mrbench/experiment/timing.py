@@ -14,6 +14,7 @@ from mrbench.engines.base import Outcome
 from mrbench.engines.sizing import largest_table
 from mrbench.experiment.grid import Input, Trial
 from mrbench.experiment.judging import Attempt, Observation, Work
+from mrbench.experiment.output_checks import with_output
 from mrbench.experiment.session import Session
 from mrbench.plan import Job, Parameters
 from mrbench.profiler.io_log import io_frames
@@ -44,11 +45,12 @@ def time_trial(session: Session, trial: Trial, with_floor: bool = True) -> Attem
     dataset = session.data[trial.input].dataset
     plan = queries.plan(trial.query, trial.variant)
     session.warm_up(trial.input)
+    output = session.outputs.for_timing(plan, trial.reduces)
     session.drop_page_cache(trial.input)
     reference = session.reference_query(trial.query, trial.input)
     oracle = session.experiment.oracle
     checksums = reference is not None and oracle.has_given_up(trial.sf, reference.sql)
-    limits = replace(session.limits(trial.input), checksums=checksums)
+    limits = replace(session.limits(trial.input, output), checksums=checksums)
     started = datetime.now(UTC)
     try:
         outcome = session.engine.execute(plan, dataset, trial.maps, trial.reduces, limits)
@@ -59,7 +61,11 @@ def time_trial(session: Session, trial: Trial, with_floor: bool = True) -> Attem
     name = f"{words.label(trial.query)}, repeat {trial.repeat}"
     disturbed = disturbance(session, trial.input, [outcome])
     floor = floor_of(session, timed) if with_floor and not disturbed else None
-    return Attempt([observe(session, name, timed, reference, floor_s=floor)], disturbed)
+    observation = observe(session, name, timed, reference, floor_s=floor)
+    if output and outcome.answer is not None:
+        session.outputs.last = output
+        observation = with_output(session, observation, trial, output)
+    return Attempt([observation], disturbed)
 
 
 def floor_of(session: Session, timed: TimedPlan) -> float | None:
@@ -98,6 +104,7 @@ def observe(
         "shared_cores": shares_cores(engine.workers),
         "cold": options.cold,
         "map_tasks": len(splits),
+        "input_bytes": sum(map(timed.dataset.size, {scan.name for scan in timed.plan.scans})),
         "default_maps": default_maps,
         "default_reduces": default_reduces,
         "workload": queries.workload.catalog.version,

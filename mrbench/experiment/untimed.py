@@ -10,7 +10,7 @@ import pandas as pd
 
 from mrbench.engines.inprocess import InProcessEngine, run_in_process
 from mrbench.errors import UsageError
-from mrbench.experiment.datasets import Datasets
+from mrbench.experiment.datasets import Datasets, generated_formats
 from mrbench.experiment.grid import Input
 from mrbench.experiment.options import groups
 from mrbench.experiment.options.base import Options, takes
@@ -20,7 +20,7 @@ from mrbench.experiment.query_set import QuerySet
 from mrbench.plan import Job
 from mrbench.plan.describe import describe
 from mrbench.progress import Progress
-from mrbench.queries import DEFAULT, load_workload
+from mrbench.queries import DEFAULT, load_workload, named_queries
 from mrbench.records.dimensions import DIMENSIONS, Variant
 from mrbench.storage.dataset import Dataset
 
@@ -28,34 +28,39 @@ T = TypeVar("T")
 
 
 def generate(
-    *, sf: float | str, out: PathLike, format: str | None = None, progress: bool = True
+    *,
+    sf: float | str,
+    out: PathLike,
+    format: str | None = None,
+    workload: str | None = None,
+    progress: bool = True,
 ) -> Dataset:
     """Write a data set to the folder `out`. One that is already there whole is kept."""
     options = groups.DataOptions(sf=sf, format=format)
     folder = groups.OutputOptions(out=out).out
     if folder is None:
         raise UsageError("--out must be a folder")
-    workload = load_workload(DEFAULT)
-    data = workload.generated(
-        _single("sf", options.sf), _single("format", options.format), folder, cached=False
-    )
+    chosen = load_workload(groups.WorkloadOptions(workload=workload).workload or DEFAULT)
+    format = _single("format", generated_formats(options, chosen))
+    data = chosen.generated(_single("sf", options.sf), format, folder, cached=False)
     return data.make(Progress(quiet=not progress))
 
 
 def explain(
-    query: int | groups.PlanSource,
+    query: int | groups.PlanSource | None = None,
     *,
+    workload: str | None = None,
     sql: bool = False,
     params: Mapping[str, object] | None = None,
     seed: int | str | None = None,
     joins: str | None = None,
     data: PathLike | None = None,
 ) -> str:
-    """Return the jobs of a query or a plan as text, or with `sql` its reference statement.
+    """Return the jobs of a query, a workload or a plan as text, or with `sql` its reference.
 
     A plan over your own tables needs their folder as `data`.
     """
-    options = groups.ParameterOptions(params=params, seed=seed, joins=joins)
+    options = groups.ParameterOptions(params=params, seed=seed, joins=joins, workload=workload)
     queries, number = _one_query(query, options, groups.DataOptions(data=data).data)
     chosen = queries.query(number)
     if sql and not chosen.template:
@@ -64,9 +69,9 @@ def explain(
         return queries.sql(number)
     parameters = queries.parameters(number).items()
     given = ", ".join(f"{name}={value}" for name, value in parameters if value is not None)
-    return _Explanation(
-        f"Q{number}: {chosen.title}\nParameters: {given}", queries.plan(number, _variant(options))
-    )
+    title = chosen.title if chosen.name else f"Q{number}: {chosen.title}"
+    heading = f"{title}\nParameters: {given or 'none'}"
+    return _Explanation(heading, queries.plan(number, _variant(options)))
 
 
 class _Explanation(str):
@@ -106,10 +111,15 @@ def evaluate(options: EvaluateOptions) -> pd.DataFrame:
 
 
 def _one_query(
-    query: int | groups.PlanSource, options: groups.ParameterOptions, data: Path | None
+    query: int | groups.PlanSource | None, options: groups.ParameterOptions, data: Path | None
 ) -> tuple[QuerySet, int]:
-    """Take a number for a built-in query, and anything else for a plan or its file."""
-    if isinstance(query, Integral) or (isinstance(query, str) and not query.endswith(".py")):
+    """Take a number or a workload's name for a built-in query, and else a plan or its file."""
+    name = options.workload if query is None else query
+    if isinstance(name, str) and name in named_queries() and options.workload in (None, name):
+        queries = QuerySet(options.narrowed(groups.QueryOptions, workload=name), data)
+    elif query is None:
+        raise UsageError("name a query's number, a plan's file, or a --workload such as sort")
+    elif isinstance(query, Integral) or (isinstance(query, str) and not query.endswith(".py")):
         queries = QuerySet(options.narrowed(groups.QueryOptions, queries=query), data)
     else:
         queries = QuerySet(options.narrowed(groups.QueryOptions, plans=query), data)

@@ -22,6 +22,7 @@ from mrbench.records.driver import DriverRecord
 from mrbench.records.format import (
     DETAILS,
     DRIVER,
+    LABELS,
     MANIFEST,
     MODIFICATIONS,
     PARTS,
@@ -36,7 +37,7 @@ from mrbench.records.migrations import migrated_command, migrated_environment, m
 from mrbench.records.tables import read_all, read_details, reading
 
 _WORST_FIRST = ["wrong", "failed", "disturbed", "unchecked", "consistent", "ok"]
-_MODIFICATION_NUMBERS = {name.lower(): number for number, name in MODIFICATIONS.items()}
+_NUMBERS = {name.lower().replace(" ", ""): number for number, name in LABELS.items()}
 _VALUES_SHOWN = 22  # in a message
 
 
@@ -150,12 +151,18 @@ class Results(shown.Shown):
         return shown.views().figures(self)
 
     def answer(
-        self, query: int, *, sf: float | None = None, execution: int | None = None
+        self, query: int | str, *, sf: float | None = None, execution: int | None = None
     ) -> pd.DataFrame:
-        """Return a query's answer, with money as Decimal. Only `execution` reaches a wrong one."""
+        """Return a query's answer, with money as Decimal. Only `execution` reaches a wrong one.
+
+        The answer of "wordcount", "grep" or "pagerank" is the 100 highest of the rows that it
+        wrote, and that of "sort" its count of `records` and their `checksum`.
+        """
+        number = number_of(query)
+        name = repr(query) if pd.isna(number) else LABELS.get(number, f"Q{number}")
         if self.has_streams and execution is None:
             raise UsageError("in a streams run each answer is of its own data: give execution=")
-        rows = self.queries[(self.queries["query"] == int(query)) & self.queries["rows"].notna()]
+        rows = self.queries[(self.queries["query"] == number) & self.queries["rows"].notna()]
         if sf is not None:
             rows = rows[rows["sf"] == sf]
         if execution is None:
@@ -163,11 +170,9 @@ class Results(shown.Shown):
         else:
             rows = rows[rows["execution"] == execution]
         if rows.empty:
-            raise UsageError(
-                f"{self.folder} has no such answer to Q{query}: see its queries.status"
-            )
+            raise UsageError(f"{self.folder} has no such answer to {name}: see its queries.status")
         if rows["sf"].nunique() > 1:
-            raise UsageError(f"Q{query} ran at several scale factors: choose one with sf=")
+            raise UsageError(f"{name} ran at several scale factors: choose one with sf=")
         answer: pd.DataFrame = read_answer(self.folder, rows["execution"].iloc[0]).to_pandas()
         return answer
 
@@ -250,11 +255,11 @@ class Results(shown.Shown):
             )
 
     def summary(self) -> pd.DataFrame:
-        """Return a row for each query at each point: its worst status, and its times."""
+        """Return a row for each query at each point: its worst status, times and input rates."""
         self._require_plain()
         # A disturbed execution is repeated, so only the last attempt at each counts.
         attempts = self.queries.drop_duplicates([*POINT, "query", "repeat"], keep="last")
-        return attempts.groupby([*POINT, "query"], as_index=False).agg(
+        rows = attempts.groupby([*POINT, "query"], as_index=False).agg(
             status=("status", lambda statuses: min(statuses, key=_WORST_FIRST.index)),
             timed=("seconds", "count"),
             median_s=("seconds", "median"),
@@ -262,7 +267,10 @@ class Results(shown.Shown):
             max_s=("seconds", "max"),
             floor_s=("floor_s", "min"),
             rows=("rows", "first"),
+            input_bytes=("input_bytes", "first"),
+            slots=("slots", "first"),
         )
+        return with_input_rates(rows, rows["median_s"]).drop(columns="slots")
 
     def timed(
         self,
@@ -285,10 +293,11 @@ class Results(shown.Shown):
 
     def _narrowed(self, rows: pd.DataFrame, name: str, value: float | str) -> pd.DataFrame:
         """Keep the rows with this value in a column, refusing one that none has."""
-        word = str(value).lower().removeprefix("q")
-        wanted = _MODIFICATION_NUMBERS.get(word) or pd.to_numeric(word, errors="coerce")
+        wanted = number_of(value)
         if not (rows[name] == wanted).any():
-            found = ", ".join(f"{each:g}" for each in sorted(set(rows[name]))[:_VALUES_SHOWN])
+            words = {number: word for word, number in _NUMBERS.items()} if name == "query" else {}
+            values = sorted(set(rows[name]))[:_VALUES_SHOWN]
+            found = ", ".join(words.get(each, f"{each:g}") for each in values)
             raise UsageError(
                 f"{self.folder} has no timed execution with --{name} {value}: it has "
                 f"{found or 'none'}"
@@ -325,6 +334,22 @@ class _Stream(Results):
         self.queries = self.executions
         self.has_streams = False
         self.completion = run.completion
+
+
+def with_input_rates(rows: pd.DataFrame, seconds: pd.Series) -> pd.DataFrame:
+    """Add the bytes of input a second: in all, for each node, and for each task thread."""
+    rate = rows["input_bytes"] / seconds
+    return rows.assign(
+        bytes_per_s=rate,
+        bytes_per_s_per_node=rate / rows["nodes"],
+        bytes_per_s_per_core=rate / rows["slots"],
+    )
+
+
+def number_of(query: float | str) -> Any:
+    """Return the number that `9`, `Q9` or `sort` stands for, or NaN if it is no such word."""
+    word = str(query).lower().replace(" ", "").removeprefix("q")
+    return _NUMBERS.get(word) or pd.to_numeric(word, errors="coerce")
 
 
 Source = Results | str | os.PathLike[str]

@@ -95,6 +95,8 @@ def _at_any_node_count(environment: Environment) -> Setup:
         "--cold": str(options["cold"]),
         "--memory": options["memory"] or "unset",
     }
+    if "output_mount" in environment:
+        setup["the output's file system"] = environment["output_mount"]
     # Locally a node is one worker, whose share of the memory follows from the node count.
     if cluster["kind"] != "local":
         layout = _at_one_node_count(environment)

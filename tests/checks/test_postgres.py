@@ -91,7 +91,7 @@ def assert_no_password(*folders):
 def test_all_22_agree_and_nothing_is_left_or_leaked(
     url, samples, engine, tmp_path, capsys, monkeypatch
 ):
-    monkeypatch.setattr("mrbench.experiment.floors._NEGLIGIBLE_SF", 1)  # spares 44 executions
+    monkeypatch.setattr("mrbench.experiment.floors.is_small", lambda *_: True)  # saves 44 runs
     options = {"repeat": 1, "cache": tmp_path / "cache", "out": tmp_path / "out"}
     results = mrbench.run(
         data=samples["parquet"].folder, client=engine.client, validate=url, **options

@@ -14,7 +14,12 @@ from mrbench.records.dimensions import DIMENSIONS
 class RunOptions(
     groups.OutputOptions, groups.TimingOptions, groups.QueryOptions, groups.GridOptions
 ):
+    heading = groups.OutputOptions.heading
     verb: ClassVar[str] = "run"
+
+    keep_output: groups.Folder = groups.folder(
+        "keep the last execution's output files in this new folder (default: remove them)"
+    )
 
     def __post_init__(self) -> None:
         for name in self.unsupported:
@@ -65,7 +70,7 @@ class TuneOptions(RunOptions):
         self._require_one_variant()
         if len(self.sf) > 1 or len(self.nodes or []) > 1:
             raise UsageError("tune takes one --sf and one --nodes")
-        if not (self.queries or self.plans):
+        if not (self.queries or self.plans) and self.workload in (None, groups.WORKLOADS[0]):
             self.queries = "quick"
 
 
@@ -87,7 +92,7 @@ class ConcurrencyOptions(Options):
 @dataclass(kw_only=True)
 class StreamsOptions(ConcurrencyOptions, RunOptions):
     verb = "streams"
-    unsupported = ("weak", "preset", "cold", "baseline", "plans")
+    unsupported = ("weak", "preset", "cold", "baseline", "plans", "keep_output")
 
     repeat: Option[int | str, int] = replace(
         groups.TimingOptions.repeat, default=1, help="rounds (default: 1)"

@@ -36,6 +36,7 @@ Choices = Option[str | Iterable[str], list[str]]
 Folder = Option[PathLike, Path | None]
 Flag = Option[bool, bool]
 
+WORKLOADS = ("tpch", "sort", "wordcount", "grep", "pagerank")
 DURATION = "a duration such as 90s or 10m"
 
 
@@ -77,9 +78,11 @@ class DataOptions(Options):
         must_be=f"a scale factor from 0.0001 to {LARGEST_SF}",
     )
     format: Choices = choices("tbl", "parquet", help="format of generated data")
-    data: Folder = folder("use these tables instead; nothing is written there", recorded=True)
+    data: Folder = folder(
+        "use the files in this folder instead; nothing is written there", recorded=True
+    )
     cache: Folder = folder(
-        "where generated data and reference answers are kept "
+        "where generated data and reference answers are kept, and output is written "
         "(default: the site's, else $MRBENCH_CACHE, else ~/.cache/mrbench)"
     )
 
@@ -106,15 +109,26 @@ def default_cache() -> Path:
 
 
 @dataclass(kw_only=True)
-class ParameterOptions(Options):
+class WorkloadOptions(Options):
     heading = "queries"
 
+    workload: Option[str, str | None] = Option(
+        values.one_of(*WORKLOADS),
+        metavar="|".join(WORKLOADS),
+        help="what to run (default: tpch)",
+        must_be=f"one of {', '.join(WORKLOADS)}",
+        recorded=False,  # its name and version are
+    )
+
+
+@dataclass(kw_only=True)
+class ParameterOptions(WorkloadOptions):
     params: Option[Mapping[str, object], dict[str, object]] = Option(
         values.assignments,
         default={},
         repeated_as="--param",
-        metavar="qN.NAME=VALUE",
-        help="set a parameter, such as q9.color=red",
+        metavar="QUERY.NAME=VALUE",
+        help="set a parameter, such as q9.color=red, grep.pattern=error or pagerank.iterations=10",
         must_be="a mapping such as {'q9.color': 'red'}",
         spell=lambda params: [f"{label}={value}" for label, value in params.items()],
         recorded=False,  # the values of all parameters are

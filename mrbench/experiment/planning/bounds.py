@@ -15,15 +15,16 @@ from mrbench.records.dimensions import Variant
 from mrbench.storage.dataset import Dataset
 
 # For each unit of scale factor, or each GB of the user's own tables. The sizes are above those of
-# every built-in query, and the times leave room for a slower host.
+# every query of TPC-H, and the times leave room for a slower host.
 _CORE_SECONDS = 8
 _REFERENCE_CORE_SECONDS = 16
 _BYTES_READ = 1.1e9
 _JOB_BYTES = 400e6
 _SIDE_BYTES = 10e6
 _ROW = pa.table({"row": [bytes(16)]})
-#: Nothing bounds a user's plan, so it is taken to need so many times as much.
-_USERS_FACTOR = 10
+#: Any other plan is taken to need so many times as much, and more if it has many steps.
+_OTHERS_FACTOR = 10
+_USUAL_STEPS = 10
 
 
 def upper_bounds(experiment: Experiment, variant: Variant) -> Calibration:
@@ -32,14 +33,17 @@ def upper_bounds(experiment: Experiment, variant: Variant) -> Calibration:
     with_reference = references_needed(experiment)
     for number in queries.numbers:
         is_users = number not in queries.workload.catalog.queries
-        found.demands[number] = _demand(queries.plan(number, variant), own, is_users)
+        plan = queries.plan(number, variant)
+        factor = 1.0
+        if is_users or number in queries.writers:
+            factor = _OTHERS_FACTOR * max(1, plan.step / _USUAL_STEPS)
+        found.demands[number] = _demand(plan, own, is_users, factor)
         if number in with_reference:
-            found.references[number] = _REFERENCE_CORE_SECONDS * (_USERS_FACTOR if is_users else 1)
+            found.references[number] = factor * _REFERENCE_CORE_SECONDS
     return found
 
 
-def _demand(plan: Job, own: Dataset | None, is_users: bool) -> Demand:
-    factor = _USERS_FACTOR if is_users else 1
+def _demand(plan: Job, own: Dataset | None, is_users: bool, factor: float) -> Demand:
     jobs = [_volume(factor * _JOB_BYTES, is_broadcast=False)]
     if any(job.reducer is gather for job in plan.jobs):
         jobs.append(_volume(factor * (_JOB_BYTES if is_users else _SIDE_BYTES), is_broadcast=True))

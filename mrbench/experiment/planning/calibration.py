@@ -56,11 +56,16 @@ def calibrate(experiment: Experiment, variant: Variant, in_child: bool = False) 
     if variant == experiment.points[0].variant:
         experiment.progress.note("Calibrating on a little data, for a few seconds")
     plans = {number: queries.plan(number, variant) for number in queries.numbers}
-    sqls = references_needed(experiment)
     with signals.unwinding(), tempfile.TemporaryDirectory(prefix="mrbench-") as name:
         folder = Path(name)
         small = _small_set(experiment, variant["format"], folder)
-        measuring = partial(_measure_all, plans, sqls, queries.workload.catalog, small, folder)
+        references = {
+            number: queries.reference_query(number, small, fingerprint="")
+            for number in references_needed(experiment)
+        }
+        measuring = partial(
+            _measure_all, plans, references, queries.workload.catalog, small, folder
+        )
         if not in_child:
             return measuring()
         child = Child(folder)
@@ -70,12 +75,12 @@ def calibrate(experiment: Experiment, variant: Variant, in_child: bool = False) 
             child.end()
 
 
-def references_needed(experiment: Experiment) -> dict[int, str]:
-    """Return the SQL of each query that DuckDB may have to answer."""
+def references_needed(experiment: Experiment) -> list[int]:
+    """List the queries that DuckDB may have to answer."""
     queries = experiment.queries
     if not (experiment.oracle.checks or experiment.options.baseline):
-        return {}
-    return {number: sql for number in queries.numbers if (sql := queries.sql(number))}
+        return []
+    return [number for number in queries.numbers if queries.sql(number)]
 
 
 def generated_sf(experiment: Experiment, format: str) -> float:
@@ -90,7 +95,11 @@ def _call(pickled: bytes) -> Calibration:
 
 
 def _measure_all(
-    plans: dict[int, Job], sqls: dict[int, str], catalog: Catalog, small: Dataset, scratch: Path
+    plans: dict[int, Job],
+    references: dict[int, ReferenceQuery | None],
+    catalog: Catalog,
+    small: Dataset,
+    scratch: Path,
 ) -> Calibration:
     found = Calibration(small.sf, small.format)
     # What a user's function prints must not end up in the JSON or in the job script.
@@ -102,9 +111,10 @@ def _measure_all(
             except Exception as error:  # of a user's function, or of types that were only sampled
                 cause = root_cause(error)
                 found.failures.append(f"{words.label(number)}: {type(cause).__name__}: {cause}")
-    for number in found.demands.keys() & sqls.keys():
-        with suppress(MrbenchError, MemoryError, OutOfSpace):
-            found.references[number] = _duckdb(sqls[number], small, scratch)
+    for number in found.demands:
+        if query := references.get(number):
+            with suppress(MrbenchError, MemoryError, OutOfSpace):
+                found.references[number] = _duckdb(query, small, scratch)
     return found
 
 
@@ -115,7 +125,7 @@ def _small_set(experiment: Experiment, format: str, folder: Path) -> Dataset:
         start := workload.sample(datasets.own, _BYTES_PER_TABLE, InProcessEngine())
     ):
         return start
-    format = "parquet" if format == "parquet" else "tbl"
+    format = workload.catalog.format or ("parquet" if format == "parquet" else "tbl")
     sf = generated_sf(experiment, format)
     data = datasets.in_cache(sf, format)
     if not data.is_made():
@@ -123,7 +133,7 @@ def _small_set(experiment: Experiment, format: str, folder: Path) -> Dataset:
     return data.make(Progress(quiet=True))
 
 
-def _duckdb(sql: str, small: Dataset, scratch: Path) -> float:
+def _duckdb(query: ReferenceQuery, small: Dataset, scratch: Path) -> float:
     """Return a reference's core-seconds for each unit of scale factor."""
 
     def cpu_seconds(text: str) -> float:
@@ -132,5 +142,4 @@ def _duckdb(sql: str, small: Dataset, scratch: Path) -> float:
         statements.run_here(Resources(1, 0, scratch), statement)
         return time.process_time() - began
 
-    ranked = ReferenceQuery(sql, small, fingerprint="").ranked_sql
-    return max(cpu_seconds(ranked) - cpu_seconds("select 1"), 0) / small.sf
+    return max(cpu_seconds(query.statement(cache=scratch)) - cpu_seconds("select 1"), 0) / small.sf

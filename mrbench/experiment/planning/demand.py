@@ -16,6 +16,7 @@ from mrbench.engines.sizing import MemoryBudget, largest_table, plan_splits
 from mrbench.engines.spool import Spool
 from mrbench.engines.widths import narrowed
 from mrbench.plan import Job
+from mrbench.plan.output import WritingJob
 from mrbench.profiler import journal
 from mrbench.profiler.meters import Meters
 from mrbench.storage.dataset import Dataset
@@ -86,6 +87,8 @@ class Demand:
     calls_python: bool
     #: The scale factor at which its keys were seen, or None if they do not grow with the data.
     keys_at: float | None
+    #: What its last job writes to files, as large as that is in memory.
+    bytes_written: float = 0
 
     @property
     def broadcast_jobs(self) -> list[JobVolume]:
@@ -155,6 +158,7 @@ def measure(plan: Job, small: Dataset, keys_grow: bool, is_users: bool) -> Deman
         calls_python=is_users
         and not all(each.has_only_operators for each in [*pipelines, layout.answer]),
         keys_at=small.sf if keys_grow else None,
+        bytes_written=totals["bytes_out"].iloc[-1] if isinstance(plan, WritingJob) else 0,
     )
 
 

@@ -9,7 +9,7 @@ from mrbench.errors import OutOfSpace
 from mrbench.experiment.grid import Point
 from mrbench.experiment.planning.demand import Demand, JobVolume
 from mrbench.experiment.setting_up import Experiment
-from mrbench.plan.schema import most_rows
+from mrbench.plan.schema import weighted_rows
 from mrbench.resources import Workers
 from mrbench.storage.dataset import Dataset
 
@@ -48,7 +48,7 @@ class SizedPoint:
             budget = MemoryBudget.of(own, *memory)
         else:
             size = experiment.datasets.in_cache(point.sf, point.input.format).size
-            rows = most_rows(experiment.queries.workload.schemas.values(), point.sf)
+            rows = weighted_rows(experiment.queries.workload.schemas.values(), point.sf)
             budget = MemoryBudget.for_rows(rows, is_parquet, *memory)
         maps, reduces = point.maps or budget.maps, point.reduces or budget.reduces
         return cls(point, workers, budget, maps, reduces, size, is_parquet, own)

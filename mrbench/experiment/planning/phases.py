@@ -15,6 +15,7 @@ from mrbench.experiment.planning.calibration import Calibration
 from mrbench.experiment.planning.needs import SizedPoint
 from mrbench.experiment.planning.times import LIKELY, Basis
 from mrbench.experiment.setting_up import Experiment
+from mrbench.queries.base import ChecksItself
 
 _LOCAL_START_S = np.array([3, 6, 20])
 _JOB_START_S = np.array([15, 60, 180])  # Python is slow to load from a parallel file system
@@ -22,6 +23,8 @@ _HARDWARE_S = np.array([2, 5, SHORT.seconds])
 _WARM_UP_S = 1  # beside a floor
 _STORING_S = 0.15  # and checking, for each execution
 _STORING_S_PER_TASK = 15e-6
+# Of a core, for each byte of output: to add up the sort's checksum, and for DuckDB to compare rows.
+_CHECKSUM_S, _COMPARING_S = 4e-9, 100e-9
 _CHECK_PASSES = 4  # reading every value of the user's files, against the dearest query
 _SPARK_TIMES = 8  # ours, on one node
 
@@ -103,6 +106,7 @@ class Timeline:
             point.left[query] * each.tasks(at.maps, at.reduces) for query, each in demands.items()
         )
         storing = _STORING_S * point.executions + _STORING_S_PER_TASK * tasks
+        storing += self._checking_output(point)
         small = self._floor_point(at)
         of_floors = {
             query: min(1 + point.left[query], floors.MOST_EXECUTIONS)
@@ -115,6 +119,15 @@ class Timeline:
             "Floors": total(of_floors),
             "Checking and storing": storing * spread,
         }
+
+    def _checking_output(self, point: TimedPoint) -> float:
+        at, demands = point.at, point.calibration.demands
+        size = at.sf * sum(
+            point.left[query] * each.bytes_written for query, each in demands.items()
+        )
+        if isinstance(self._experiment.queries.workload, ChecksItself):
+            return size * _CHECKSUM_S / at.workers.cores
+        return size * _COMPARING_S / max(1, at.workers.cores // at.workers.hosts)
 
     def of_node_count(self, nodes: int) -> Seconds:
         """Return the seconds for which so many nodes are held."""
@@ -152,10 +165,11 @@ class Timeline:
     def _generation(self, point: TimedPoint) -> Floats:
         at, experiment = point.at, self._experiment
         wanted = set() if experiment.datasets.own else {(at.sf, at.point.input.format)}
-        if experiment.queries.workload.catalog.has_scale_factor and not all(
+        catalog = experiment.queries.workload.catalog
+        if catalog.has_scale_factor and not all(
             self._is_floor(at, query) for query in experiment.queries.numbers
         ):
-            wanted.add((self._floor_point(at).sf, "tbl"))
+            wanted.add((self._floor_point(at).sf, catalog.format or "tbl"))
         seconds = np.zeros(3)
         for sf, format in wanted - self.generating.keys():
             data, own = experiment.datasets.in_cache(sf, format), np.zeros(3)

@@ -27,6 +27,7 @@ from mrbench.experiment.planning.times import LIKELY, Basis
 from mrbench.experiment.resuming import require_same_way
 from mrbench.experiment.setting_up import Experiment
 from mrbench.obstacles import Obstacles
+from mrbench.queries.base import ChecksItself
 from mrbench.records.dimensions import Variant
 from mrbench.records.results import load
 
@@ -195,6 +196,8 @@ class Planner:
     def _checks(self, at: SizedPoint) -> str:
         """Say what the answers at a point are checked against, and for how many queries."""
         oracle, queries = self._experiment.oracle, self._experiment.queries
+        if oracle.checks and isinstance(queries.workload, ChecksItself):
+            return "order and checksum"
         with_sql = sum(bool(queries.sql(each)) for each in queries.numbers) if oracle.checks else 0
         unaffordable = len(self._timeline.unaffordable[at.sf])
         counts = {

@@ -5,7 +5,6 @@ need. The user's own plans need not grow in proportion to their data, so they ar
 """
 
 import math
-import shutil
 import tempfile
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -25,6 +24,7 @@ from mrbench.experiment.planning.remaining import Remaining
 from mrbench.experiment.planning.times import FAST, LIKELY, Basis
 from mrbench.experiment.planning.walltime import in_whole_minutes
 from mrbench.experiment.setting_up import Experiment
+from mrbench.files import free_bytes
 from mrbench.units import format_bytes
 
 _CERTAIN_SHARE = 0.5
@@ -94,7 +94,7 @@ def _scratch(
     needed = int(at.scratch(due, at_once) * at.point.nodes / at.workers.hosts)
     if not experiment.placement.remote:
         folder = (experiment.options.scratch or Path(tempfile.gettempdir())).absolute()
-        free = shutil.disk_usage(next(p for p in [folder, *folder.parents] if p.exists())).free
+        _, free = free_bytes(folder)
         if needed > free:
             least = _CERTAIN_SHARE * at.scratch(trusted, at_once=1) * at.point.nodes
             yield Shortfall(
@@ -126,7 +126,8 @@ def _memory(
         if reasons:
             first = min(reasons)
             yield Shortfall(
-                f"{words.query_list(sorted(reasons))} {verb} fail. In Q{first}, {reasons[first]}",
+                f"{words.query_list(sorted(reasons))} {verb} fail. "
+                f"In {words.label(first)}, {reasons[first]}",
                 is_certain=reasons is certain,
             )
 
@@ -160,7 +161,8 @@ def _walltime(
         if not limit or limit > seconds[slowest][LIKELY]:
             advice = f"raise the site's `walltime`, or {advice}"
         yield Shortfall(
-            f"one execution of Q{slowest} takes about {in_whole_minutes(seconds[slowest][LIKELY])}"
-            f", and a job gets {clock(request.walltime)}, so it would never finish: {advice}",
+            f"one execution of {words.label(slowest)} takes about "
+            f"{in_whole_minutes(seconds[slowest][LIKELY])}, and a job gets "
+            f"{clock(request.walltime)}, so it would never finish: {advice}",
             is_certain=True,
         )

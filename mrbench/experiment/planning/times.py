@@ -80,7 +80,8 @@ def work(demand: Demand, at: SizedPoint, cold: bool, spread: Floats | float = 1.
     sides = at.sf * sum(job.bytes_in for job in demand.broadcast_jobs)
     received = (sum(shuffled) + sides * workers.count) / workers.hosts
     network = received * (1 - 1 / workers.hosts) / LINK
-    return np.asarray(computing + network + reading(at.sf * demand.bytes_read, at, cold))
+    writing = at.sf * demand.bytes_written / file_speed(workers.hosts)
+    return np.asarray(computing + network + reading(at.sf * demand.bytes_read, at, cold) + writing)
 
 
 def reading(size: float, at: SizedPoint, cold: bool, hosts: int | None = None) -> Floats:

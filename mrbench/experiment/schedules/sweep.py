@@ -6,6 +6,7 @@ from collections.abc import Iterable
 from functools import partial
 from statistics import fmean
 
+from mrbench.analysis.words import label
 from mrbench.analysis.workload import size_name
 from mrbench.cluster.base import Cluster
 from mrbench.cluster.schedulers.base import clock
@@ -111,7 +112,7 @@ class Sweep(Schedule):
                 where = f" at {self._place(trial)}" if len(self.experiment.points) > 1 else ""
                 took = f"{history.last_row['elapsed_s']:.2f} s, {history.last_row['status']}"
                 left = f"about {clock(pace.remaining())} left"
-                update(pace.done, f"Q{query}{where}, repeat {repeat}: {took}; {left}")
+                update(pace.done, f"{label(query)}{where}, repeat {repeat}: {took}; {left}")
                 self._warn_of_the_walltime(session.cluster)
 
     def _place(self, trial: Trial) -> str:

@@ -1,0 +1,117 @@
+"""The SQL by which DuckDB, on the nodes, reads a plan's files and compares every row."""
+
+import re
+from dataclasses import dataclass
+from pathlib import Path
+
+import pyarrow as pa
+
+from mrbench.checks.output_reference import COLUMN, COLUMN_ERROR, parquet_rows
+from mrbench.checks.ranking import DOUBLE_ERROR, Ranking
+from mrbench.checks.syntax import quoted
+from mrbench.checks.views import file_list
+from mrbench.plan.output import part_name
+
+_SHOWN = 3
+_LONGEST_SHOWN = 200  # characters of a row
+_LAST_PLACE = 1e-15  # of our averages and quotients, which DuckDB gives as doubles
+
+
+@dataclass(frozen=True)
+class Output:
+    """The files of one execution: one for each reducer of its last job."""
+
+    folder: Path
+    format: str
+    reducers: int
+
+    @property
+    def parts(self) -> list[Path]:
+        return [self.folder / part_name(reducer) for reducer in range(self.reducers)]
+
+    def count(self, parts: list[Path]) -> str:
+        """Return SQL that counts the rows of some of the files."""
+        rows = parquet_rows(parts) if self.format == "parquet" else _lines(parts)
+        return f"select count(*) from {rows}"
+
+    def rows(self, parts: list[Path], found: Ranking) -> str:
+        """Return some of the files' rows as a subquery, with the reference's columns."""
+        if self.format == "parquet":
+            values, source = list(map(quoted, found.columns)), parquet_rows(parts)
+        else:
+            fields = "left(line, -length(number) - 1)", "number"
+            values = [_parsed(*each) for each in zip(fields, found.types, strict=False)]
+            source = f"(select line, split_part(line, chr(9), -1) as number from {_lines(parts)})"
+        items = (f"{value} as {COLUMN.format(at)}" for at, value in enumerate(values))
+        return f"(select {', '.join(items)} from {source})"
+
+    def differences(self, found: Ranking, reference: Path) -> str:
+        """Return SQL for the first rows that only the files or only the reference have."""
+        columns = [COLUMN.format(at) for at in range(len(found.columns))]
+        doubles = [columns[at] for at in sorted(found.doubles)]
+        exact = [name for name in columns if name not in doubles]
+        # Rows with the same exact values are paired off in the order of their doubles.
+        window = f"partition by {', '.join(exact) or 1} order by {', '.join(doubles) or 1}"
+        numbered = f"select *, row_number() over ({window}) as place from"
+        pairs = [f"got.{name} is not distinct from expected.{name}" for name in [*exact, "place"]]
+        agree = ["got.place = expected.place", *map(_is_close, sorted(found.doubles))]
+        either = ", ".join(f"coalesce(got.{name}, expected.{name})" for name in columns)
+        return f"""
+            select {_as_text("got", columns)}, {_as_text("expected", columns)}, count(*) over ()
+            from ({numbered} {self.rows(self.parts, found)}) got
+            full join ({numbered} {parquet_rows([reference])}) expected on {" and ".join(pairs)}
+            where not coalesce({" and ".join(agree)}, false)
+            order by {either} limit {_SHOWN}
+        """
+
+    def disorder(self, found: Ranking) -> str:
+        """Return SQL for the number of the first row that sorts before the one ahead of it."""
+        terms = (f"{COLUMN.format(term.place)}, '{term.sql('').strip()}'" for term in found.order)
+        keys = f"select create_sort_key({', '.join(terms)}) as key"
+        return f"""
+            select min(place) from (
+                select row_number() over () as place, key < lag(key) over () as falls
+                from ({keys} from {self.rows(self.parts, found)})
+            ) where falls
+        """
+
+
+def described(differences: pa.Table, columns: list[str]) -> str | None:
+    """Put the rows of `Output.differences` into words."""
+    if not len(differences):
+        return None
+    got, expected, counts = (column.to_pylist() for column in differences.columns)
+    lines = [f"Rows of its files that differ: {counts[0]:,}", f"           {' | '.join(columns)}"]
+    for ours, theirs in zip(got, expected, strict=True):
+        lines += [f"  got      {ours}", f"  expected {theirs}"]
+    return "\n".join(lines)
+
+
+def _lines(parts: list[Path]) -> str:
+    # Not DuckDB's reader of CSV, which drops a byte-order mark from a first word.
+    files = f"read_text({file_list(parts)})"
+    split = f"select unnest(string_split(content, chr(10))) as line from {files}"
+    return f"(select line from ({split}) where line <> '')"
+
+
+def _parsed(text: str, kind: str) -> str:
+    """Return SQL that reads a field, or gives NULL. A cast alone would round a wrong number."""
+    if kind in ("DOUBLE", "FLOAT", "VARCHAR"):
+        return f"try_cast({text} as {kind})"
+    decimals = re.fullmatch(r"DECIMAL\(\d+, ?(\d+)\)", kind)
+    fraction = rf"(\.\d{{0,{decimals[1] if decimals else 0}}}0*)?"
+    return f"if(regexp_full_match({text}, '-?\\d+{fraction}'), try_cast({text} as {kind}), null)"
+
+
+def _is_close(place: int) -> str:
+    got, expected = (f"{side}.{COLUMN.format(place)}" for side in ("got", "expected"))
+    error = f"greatest(expected.{COLUMN_ERROR.format(place)}, {DOUBLE_ERROR} * abs({expected}))"
+    rounding = f"if(typeof({got}) like 'DECIMAL%', {_LAST_PLACE}, 0)"
+    is_near = f"isfinite({expected}) and abs({got}::double - {expected}) <= {error} + {rounding}"
+    return f"({got} is not distinct from {expected} or ({is_near}))"
+
+
+def _as_text(side: str, columns: list[str]) -> str:
+    values = ", ".join(f"coalesce({side}.{name}::varchar, 'NULL')" for name in columns)
+    row = f"left(concat_ws(' | ', {values}), {_LONGEST_SHOWN})"
+    return f"if({side}.place is null, 'no row', {row}) as {side}_row"

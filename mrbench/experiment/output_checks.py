@@ -1,0 +1,125 @@
+"""Reads back and checks the files that an execution wrote: on the workers, and untimed."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from mrbench.checks.output import Output, described
+from mrbench.checks.output_reference import ANSWER_ROWS, OutputQuery
+from mrbench.checks.reference import Reference
+from mrbench.checks.statements import Statement, Unaffordable
+from mrbench.engines.base import Engine
+from mrbench.errors import DataError, MrbenchError
+from mrbench.experiment.grid import Trial
+from mrbench.experiment.judging import Observation
+from mrbench.experiment.oracle import run_on_hosts
+from mrbench.experiment.row_counts import miswritten
+from mrbench.experiment.session import Session
+from mrbench.plan.sorting import Sort
+from mrbench.queries.base import ChecksItself, ReadBack, Workload
+from mrbench.records.store import Execution
+from mrbench.storage.dataset import Dataset
+from mrbench.storage.shared import SHARED
+
+
+def with_output(
+    session: Session, observation: Observation, trial: Trial, output: Output
+) -> Observation:
+    """Give an execution the answer that its files hold, and have them compared in its place."""
+    queries, data = session.experiment.queries, session.data[trial.input]
+    query = queries.reference_query(trial.query, data.dataset, data.fingerprint)
+    assert query is None or isinstance(query, OutputQuery)
+    assert isinstance(observation.record, Execution) and observation.work
+    found = _read_back(output, queries.workload, query, session.engine)
+    expected = session.expected_output(trial.input)
+    fault = found.fault or miswritten(observation.work.records, found.rows)
+    if expected is not None and not fault and found.answer != expected:
+        fault = f"Its files have {_in_words(found.answer)}, and its input {_in_words(expected)}"
+
+    def compare(_: pa.Table, reference: Reference) -> str | None:
+        assert query
+        return found.fault or difference(output, query, reference, session.engine)
+
+    row = observation.record.row | {"rows": found.rows}
+    return replace(
+        observation,
+        record=replace(observation.record, row=row, answer=found.answer),
+        answer=found.answer,
+        compare=compare,
+        checked_itself=expected is not None,
+        wrong_rows=fault,
+    )
+
+
+def _in_words(totals: pa.Table) -> str:
+    return " and ".join(f"{name} {value}" for name, value in totals.to_pylist()[0].items())
+
+
+def _read_back(
+    output: Output, workload: Workload, query: OutputQuery | None, engine: Engine
+) -> ReadBack:
+    """Count the files' rows and find their answer, with each host reading some of them."""
+    try:
+        if isinstance(workload, ChecksItself):
+            return workload.read_back(output.parts, engine)
+        return _read_by_duckdb(output, query, engine)
+    except DataError as error:
+        return ReadBack(pa.table({}), 0, f"Its files cannot be read: {error}")
+
+
+def _read_by_duckdb(output: Output, query: OutputQuery | None, engine: Engine) -> ReadBack:
+    hosts = min(len(engine.hosts()), output.reducers)
+    shares = [output.parts[first::hosts] for first in range(hosts)]
+    sqls = [output.count(parts) for parts in shares]
+    if query and query.answer_order:
+        sqls += [query.answer_of(output.rows(parts, query.ranking)) for parts in shares]
+    found = _run(sqls, _size(output.parts) // hosts, output, engine, "Reading the output back")
+    rows = sum(each.column(0)[0].as_py() for each in found[:hosts])
+    if not (query and query.answer_order):
+        return ReadBack(pa.table({"rows": [rows]}), rows)
+    return ReadBack(Sort(query.answer_order, ANSWER_ROWS)(pa.concat_tables(found[hosts:])), rows)
+
+
+def difference(
+    output: Output, query: OutputQuery, reference: Reference, engine: Engine
+) -> str | None:
+    """Say how the files' rows, or their order, differ from the reference's, if they do."""
+    assert reference.file
+    found = query.ranking
+    if output.format == "parquet":
+        names = pq.read_schema(output.parts[0]).names
+        if names != found.columns:
+            return f"columns {names}, expected {found.columns}"
+    elif len(found.columns) != 2:
+        return f"Its files have a key and a number, and the SQL has {', '.join(found.columns)}"
+    sqls = [output.differences(found, reference.file)]
+    if found.order:
+        sqls.append(output.disorder(found))
+    try:
+        size = _size([*output.parts, reference.file])
+        differences, *disorder = _run(sqls, size, output, engine, "Checking the output")
+    except DataError as error:
+        return f"Its files cannot be compared with the reference: {error}"
+    if disorder and not len(differences) and (row := disorder[0].column(0)[0].as_py()):
+        return f"In its files, row {row:,} sorts before row {row - 1:,}"
+    return described(differences, found.columns)
+
+
+def _size(paths: Sequence[Path]) -> int:
+    return sum(each.size for each in SHARED.identities(paths))
+
+
+def _run(sqls: list[str], size: int, output: Output, engine: Engine, title: str) -> list[pa.Table]:
+    """Return the rows of statements, each of which reads files of about this size."""
+    no_tables = Dataset(output.folder, 0, {})
+    wanted = [Statement(sql, no_tables, other_bytes=size) for sql in sqls]
+    found = {}
+    with run_on_hosts(wanted, engine, title) as results:
+        for place, rows in results:
+            if isinstance(rows, Unaffordable):
+                raise MrbenchError(f"checking the output {rows.reason}: raise --memory")
+            found[place] = rows
+    return [found[place] for place in range(len(sqls))]
