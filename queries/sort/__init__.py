@@ -1,0 +1,1 @@
+"""Sort: TeraGen's records, ordered by their keys and written to files."""
