@@ -1,0 +1,1 @@
+"""Word count: every word of a text, with its count."""
