@@ -1,0 +1,1 @@
+"""PageRank: the rank of every page of a graph, after some iterations."""
