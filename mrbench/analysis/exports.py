@@ -11,7 +11,7 @@ from mrbench.analysis import statistics
 from mrbench.analysis.manuscript import scaling_tables
 from mrbench.analysis.runs import Runs, Sources
 from mrbench.analysis.unfinished import noting_unfinished, unfinished_notes
-from mrbench.analysis.words import SHARED_CORES
+from mrbench.analysis.words import SHARED_CORES, label
 from mrbench.errors import UsageError
 from mrbench.progress import Progress
 from mrbench.records import dimensions
@@ -135,7 +135,7 @@ def _extrap(runs: Runs) -> Iterator[dict[str, Any]]:
     floors = ["floor_s"] if timed["floor_s"].notna().all() else []
     for row in timed.to_dict("records"):
         point = {names[name]: row[name] for name in varied}
-        path = f"Q{row['query']}"
+        path = label(row["query"])
         for column in ["seconds", *COMPONENTS, *floors]:
             metric = "time" if column == "seconds" else column.removesuffix("_s")
             yield {"params": point, "callpath": path, "metric": metric, "value": row[column]}

@@ -16,6 +16,7 @@ from mrbench.queries.base import Catalog
 FAULT_SHARE = 0.10
 BOUND_SHARE = 0.20
 
+_FORMATS = ("tbl", "parquet")
 _PROCESSING = {
     "parse_s": "parsing",
     "map_s": "maps",
@@ -28,8 +29,8 @@ _PROCESSING = {
 class Finding:
     """One cause of lost time: what was measured, and what to try."""
 
-    #: computing, reading, shuffle, network, contention, scheduler, spill, few tasks, stragglers,
-    #: skew, host or unexplained; or of measured hardware: link, cores or disk
+    #: computing, reading, writing, shuffle, network, contention, scheduler, spill, few tasks,
+    #: stragglers, skew, host or unexplained; or of measured hardware: link, cores or disk
     kind: str
     share: float  # of the wall time
     observation: str
@@ -110,7 +111,8 @@ class _Point:
         self.wall = float(self.total["seconds"])
         self.generated = catalog.has_scale_factor
         self.rates = rates
-        self.formats = {self.first["format"], *formats}
+        # Those that are no advice: a workload with one format has no others to try.
+        self.formats = {self.first["format"], *formats, *(_FORMATS if catalog.format else ())}
         # Phrases for advice that this user can follow.
         self.more_cores = _more_cores(self.first, local_cores)
         self.more_data = "a larger --sf" if self.generated else "more data"
@@ -126,6 +128,7 @@ class _Point:
         candidates = [
             ("computing", "computing", ["processing_s"], self._computing),
             ("reading", "reading", ["read_s"], self._reading),
+            ("writing", "writing", ["write_s"], self._writing),
             ("shuffle", "the shuffle", shuffling, self._shuffle),
             ("network", "the network", ["wait_s"] if crossed else [], self._network),
             ("contention", "other streams", ["contention_s"], self._contention),
@@ -161,6 +164,10 @@ class _Point:
         if "parquet" not in self.formats:
             advice += f", or {self.parquet}, which reads less"
         return f"reading files takes {cost}{reached}", advice
+
+    def _writing(self, cost: str) -> tuple[str, str]:
+        observation = f"formatting the output and waiting until it is on disk takes {cost}"
+        return observation, "Try --cache on a faster file system, since the output goes there"
 
     def _shuffle(self, cost: str) -> tuple[str, str]:
         moved = readable(self._bytes("shuffled"))

@@ -14,12 +14,13 @@ from mrbench.analysis.tuning import Ranking, rankings
 from mrbench.analysis.unfinished import noting_unfinished
 from mrbench.analysis.verdicts import caveats_of
 from mrbench.analysis.winners import VariantRanking, variant_rankings
-from mrbench.analysis.words import SHARED_CORES, counted
+from mrbench.analysis.words import SHARED_CORES, counted, label
 from mrbench.analysis.workload import size_name
 from mrbench.errors import UsageError
 from mrbench.parsing import number
 from mrbench.queries.base import Catalog
 from mrbench.records.format import COMPONENTS, TIMED
+from mrbench.records.results import number_of
 from mrbench.shown import Shown
 
 _FLAT = 0.75  # the efficiency under which a curve counts as flattened, which noise does not reach
@@ -82,10 +83,10 @@ def scaling(
         raise UsageError(f"--baseline must be one of the node counts that ran: {counts}")
     hours = _node_hours(runs)
     if query is not None:
-        wanted = number("query", str(query).lower().removeprefix("q"), 1, whole=True)
+        wanted = number_of(query)
         runs.executions = runs.executions[runs.executions["query"] == wanted]
         if runs.executions.empty:
-            raise UsageError(f"Q{wanted:g} did not run")
+            raise UsageError(f"{repr(query) if pd.isna(wanted) else label(wanted)} did not run")
     notes = caveats_of(runs.results)
     if runs.local_cores:
         notes.append("Nodes are worker processes on one host, so no network was measured.")
@@ -203,7 +204,7 @@ def _floor_note(
 def _least_speedups(totals: Totals, counts: pd.Series) -> str:
     seconds = totals.medians.pivot_table("seconds", "query", "nodes")
     gains = (seconds[counts.min()] / seconds[counts.max()]).nsmallest(3)
-    listed = ", ".join(f"Q{query} {gain:.2f}" for query, gain in gains.items())
+    listed = ", ".join(f"{label(query)} {gain:.2f}" for query, gain in gains.items())
     return f"The least speed-ups from {counts.min()} to {counts.max()} nodes: {listed}."
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from mrbench.analysis import statistics
+from mrbench.analysis import likeness, statistics
 from mrbench.analysis.runs import Runs, Sources, require_same_queries
 from mrbench.analysis.unfinished import noting_unfinished
 from mrbench.analysis.verdicts import caveats_of
@@ -15,14 +15,17 @@ from mrbench.analysis.words import query_list
 from mrbench.analysis.workload import query_titles
 from mrbench.errors import UsageError
 from mrbench.parsing import number
+from mrbench.queries import named_queries
 from mrbench.queries.base import Catalog
 from mrbench.records.format import COMPONENTS, POINT
+from mrbench.records.setup import whole_setup
 from mrbench.shown import Shown
 
 BOUNDS = {
     "scan": ["plan_s", "read_s", "parse_s"],
     "shuffle": ["partition_s", "send_s", "wait_s", "spill_s"],
     "compute": ["map_s", "combine_s", "reduce_s"],
+    "write": ["write_s"],
     "overhead": COMPONENTS["system_s"],
 }
 #: A query that leaves more than this share to the scheduler measures Dask, not the cluster.
@@ -35,7 +38,8 @@ _PLACE = ["folder", *POINT]
 class Selection(Shown):
     """What bounds each query, and a subset of the queries that stands for all."""
 
-    #: A row for each query at each point: its shares, `bound`, `too_small` and `stand_in`.
+    #: A row for each query at each point: its shares, `bound`, `too_small` and `stand_in`;
+    #: and beside runs of sort and its kin, the one that it is `like`, and its `distance_to_` each.
     table: pd.DataFrame
     #: A subset for these runs. Its times, by these weights, stand for the total.
     weights: dict[int, float]
@@ -48,9 +52,13 @@ class Selection(Shown):
 
 @noting_unfinished
 def select(results: Sources, *, count: int | str | None = None) -> Selection:
-    """Classify the queries, and pick `count` whose profiles are nearest to all the others'."""
+    """Classify the queries, and pick `count` whose profiles are nearest to all the others'.
+
+    Given runs of sort, word count, grep or PageRank too, say which of those each query is like.
+    """
     runs = Runs(results, alike=False)
-    for first, second in itertools.combinations(runs.results, 2):
+    suites = [each for each in runs.results if each.catalog.name not in named_queries()]
+    for first, second in itertools.combinations(suites, 2):
         require_same_queries(first, second)
     size = int(number("count", _DEFAULT_COUNT if count is None else count, 1, 8, whole=True))
     timed = statistics.fully_timed(runs.executions)
@@ -65,23 +73,43 @@ def select(results: Sources, *, count: int | str | None = None) -> Selection:
         bound=pd.DataFrame(shares).idxmax(axis=1),
         too_small=rows["graph_s"] + rows["schedule_s"] > TOO_SMALL * rows["seconds"],
     )
-    wide = table.pivot(index="query", columns=_PLACE, values=["seconds", *BOUNDS])
+    table = table.reset_index(drop=True)
+    machines = _machines(runs, timed)
+    distances = likeness.distances(table.merge(machines, how="left"))
+    if not distances.empty:
+        table = table.join(distances.add_prefix("distance_to_"))
+        table["like"] = likeness.nearest_alike(distances)
+    of_suites = table.loc[distances.index]
+    wide = of_suites.pivot(index="query", columns=_PLACE, values=["seconds", *BOUNDS])
     stand_ins, weights = _medoids(wide.dropna(), size)
     table = table.assign(stand_in=table["query"].map(stand_ins).astype("Int64"))
-    table = table.reset_index(drop=True)
 
-    catalog = runs.catalog
-    times = pd.DataFrame(wide["seconds"]).reindex(list(catalog.queries)).dropna(axis="columns")
+    catalog = (suites or runs.results)[0].catalog
+    times = of_suites.pivot(index="query", columns=_PLACE, values="seconds")
+    times = times.reindex(list(catalog.queries)).dropna(axis="columns")
     quick = pd.DataFrame({"seconds": times.sum(), "predicted": predicted_total(times, catalog)})
     if not catalog.quick:
         quick = quick.head(0)
     titles: dict[int, str] = {}
     for run in runs.results:
         titles |= query_titles(run)
-    notes = caveats_of(runs.results)
-    if left_out := query_list(set(runs.executions["query"]) - stand_ins.keys()):
+    notes = caveats_of(runs.results) + likeness.notes(table, distances)
+    stood_for = stand_ins.keys() | likeness.names_by_number().keys()
+    if left_out := query_list(set(runs.executions["query"]) - stood_for):
         notes.append(f"The subset does not stand for what lacks a time somewhere: {left_out}.")
     return Selection(table, weights, quick.reset_index(), titles, notes, catalog)
+
+
+def _machines(runs: Runs, timed: pd.DataFrame) -> pd.DataFrame:
+    """Return what each point of each folder ran on."""
+    points = timed.drop_duplicates(["run", *POINT])
+    cpus = [
+        whole_setup(runs.results[run].environments[number])["CPUs"]
+        for run, number in zip(points["run"], points["environment"], strict=True)
+    ]
+    folders = [str(runs.results[run].folder) for run in points["run"]]
+    columns = list(dict.fromkeys([*_PLACE, *likeness.MACHINE]))
+    return points.assign(cpus=cpus, folder=folders)[columns]
 
 
 def predicted_total(seconds: pd.Series | pd.DataFrame, catalog: Catalog) -> Any:

@@ -11,7 +11,7 @@ from mrbench.analysis.noise import RUN_NOISE, drift, error_of_median
 from mrbench.analysis.words import coverage, query_list
 from mrbench.queries.base import Catalog
 from mrbench.records.format import POINT, SPLIT, TIMED
-from mrbench.records.results import Results
+from mrbench.records.results import Results, with_input_rates
 
 #: Repeats disagree where their standard deviation passes this share of their time.
 DISAGREEMENT = 0.10
@@ -145,8 +145,10 @@ def totals(executions: pd.DataFrame) -> Totals:
         hosts=("hosts", "first"), slots=("slots", "first"), shared_cores=("shared_cores", "any")
     )
     left_out = sorted(set(map(int, executions["query"])) - set(queries))
-    rows = rows.join(about).assign(queries=len(queries), left_out=query_list(left_out))
-    return Totals(rows.reset_index(), queries, left_out, by_query)
+    inputs = timed.groupby(QUERY_AT_POINT)["input_bytes"].first().groupby(list(POINT))
+    rows = rows.join(about).join(inputs.sum(min_count=len(queries))).reset_index()
+    rows = rows.assign(queries=len(queries), left_out=query_list(left_out))
+    return Totals(with_input_rates(rows, rows["seconds"]), queries, left_out, by_query)
 
 
 def ratio_interval(rows: pd.DataFrame, base: pd.Series | pd.DataFrame) -> pd.Series:

@@ -131,7 +131,7 @@ def tune(output: str | None, **options: Any) -> int:
 
 
 def select(output: str | None, **options: Any) -> int:
-    from mrbench.display.experiments import show_selection
+    from mrbench.display.selection import show_selection
 
     found = mrbench.select(**_narrowed(options))
     if not _printed_as(output, found.table, found.notes, weights=found.weights, quick=found.quick):

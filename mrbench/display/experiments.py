@@ -1,27 +1,19 @@
-"""Scaling, predictions, rankings and selections, as tables."""
+"""Scaling, predictions and rankings, as tables."""
 
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 from mrbench.analysis.prediction import Prediction
 from mrbench.analysis.scaling import Scaling, Series
-from mrbench.analysis.selection import BOUNDS, Selection
 from mrbench.analysis.tuning import Ranking, Tuning
 from mrbench.analysis.winners import VariantRanking
-from mrbench.analysis.words import (
-    VISIBLE_SHARE,
-    counted,
-    place_name,
-    query_list,
-    short_name,
-    shown_parts,
-)
+from mrbench.analysis.words import counted, short_name, shown_parts
 from mrbench.analysis.workload import size_heading, size_value
-from mrbench.display.output import Output, byte_size, interval, new_table, number, query_name
+from mrbench.display.input_rates import show_input_rates
+from mrbench.display.output import Output, byte_size, interval, new_table, number
 from mrbench.queries.base import Catalog
-from mrbench.records.format import COMPONENTS, POINT
+from mrbench.records.format import COMPONENTS
 
 _TOTAL = ["Total s", "95% interval", "Floor s"]
 
@@ -32,6 +24,7 @@ def show_scaling(scaling: Scaling, out: Output) -> None:
         if len(series.table):
             show_table = _by_size if series.kind == "size" else _by_nodes
             show_table(series, scaling.catalog, out)
+            show_input_rates(series.table, scaling.catalog, out)
         out.notes(series.notes)
     for ranking in scaling.rankings:
         _ranking(ranking, ranking.notes, out)
@@ -172,56 +165,3 @@ def _campaign(campaign: pd.DataFrame, catalog: Catalog, out: Output) -> None:
             *(byte_size(round(row[f"{name}_bytes"])) for name in ("input", "results", "scratch")),
         )
     out.table(table)
-
-
-def show_selection(selection: Selection, out: Output) -> None:
-    for _, rows in selection.table.groupby(["folder", *POINT]):
-        _classes(rows, selection, out)
-    if selection.weights:
-        _subset(selection, out)
-    if len(selection.quick):
-        out.heading(f"--queries quick is {query_list(selection.catalog.quick)}")
-        table = new_table(["Point"], ["Measured s", "Predicted s", "Error"])
-        for row in selection.quick.to_dict("records"):
-            times = f"{row['seconds']:,.2f}", f"{row['predicted']:,.2f}"
-            error = row["predicted"] / row["seconds"] - 1
-            table.add_row(_folder_and_place(row, selection.catalog), *times, f"{error:+.1%}")
-        out.table(table)
-    out.notes(selection.notes)
-
-
-def _classes(rows: pd.DataFrame, selection: Selection, out: Output) -> None:
-    """Show what bounds each query at one point."""
-    out.heading(_folder_and_place(rows.iloc[0], selection.catalog))
-    classes = list(BOUNDS)
-    if (rows["unexplained"].abs() >= VISIBLE_SHARE).any():
-        classes.append("unexplained")
-    table = new_table(["Query"], ["Median s", *map(str.capitalize, classes)], ["Bound by", ""])
-    for row in rows.to_dict("records"):
-        name = query_name(row["query"], selection.titles, out.width)
-        shares = (number(row[each], "z.0%") for each in classes)
-        marks = row["bound"], "too small" if row["too_small"] else ""
-        table.add_row(name, f"{row['seconds']:.3f}", *shares, *marks)
-    out.table(table)
-    if small := query_list(rows["query"][rows["too_small"]]):
-        why = "with over a third of their time in the scheduler"
-        advice = "Raise --sf." if selection.catalog.has_scale_factor else "Use more data."
-        out.notes([f"Too small to measure the cluster, {why}: {small}. {advice}"])
-
-
-def _subset(selection: Selection, out: Output) -> None:
-    if selection.weights.keys() <= selection.catalog.queries.keys():
-        subset = f"--queries {','.join(map(str, selection.weights))}"
-    else:  # the user's own plans are chosen by their files
-        subset = query_list(selection.weights)
-    out.heading(f"A subset for these results: {subset}")
-    table = new_table(["Query"], ["Weight"], ["Stands for"])
-    for query, weight in selection.weights.items():
-        name = query_name(query, selection.titles, out.width)
-        others = selection.table["query"][selection.table["stand_in"] == query]
-        table.add_row(name, f"{weight:.2f}", query_list(others))
-    out.table(table)
-
-
-def _folder_and_place(row: Any, catalog: Catalog) -> str:
-    return f"{Path(row['folder']).name}: {place_name(row, catalog)}"

@@ -19,6 +19,7 @@ from mrbench.display.html import Html
 from mrbench.display.peers import show_baselines
 from mrbench.display.profile import show_profile
 from mrbench.display.run import show_points
+from mrbench.display.selection import show_selection
 from mrbench.records.results import Results
 from mrbench.shown import Shown
 
@@ -48,7 +49,7 @@ def as_html(shown: Shown) -> str:
         case Prediction():
             experiments.show_prediction(shown, out)
         case Selection():
-            experiments.show_selection(shown, out)
+            show_selection(shown, out)
         case Tuning():
             experiments.show_tuning(shown, out)
         case Comparison():

@@ -11,7 +11,7 @@ from rich.filesize import decimal as readable
 from rich.table import Table
 
 from mrbench.records.dimensions import varied
-from mrbench.records.format import MODIFICATIONS
+from mrbench.records.format import LABELS
 
 WIDE = 100
 MEGABYTE = 1e6
@@ -73,8 +73,8 @@ class Terminal:
 
 def query_name(number: int, titles: Mapping[int, str], width: int = WIDE) -> str:
     """Name a query by its number, with its title if the output is wide enough."""
-    if number in MODIFICATIONS:
-        return MODIFICATIONS[number]
+    if number in LABELS:
+        return LABELS[number]
     return f"Q{number:<2} {titles[number] if width >= WIDE else ''}"
 
 

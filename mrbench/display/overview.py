@@ -24,11 +24,13 @@ from mrbench.analysis.words import (
 )
 from mrbench.analysis.workload import size_heading, size_value
 from mrbench.display.html import Html
+from mrbench.display.input_rates import show_input_rates
 from mrbench.display.output import interval, new_table, number, shares, variant_headings
 from mrbench.display.profile import show_findings
+from mrbench.queries import named_queries
 from mrbench.queries.base import Catalog
 from mrbench.records.dimensions import DIMENSIONS, varied
-from mrbench.records.format import TIMED
+from mrbench.records.format import LABELS, TIMED
 from mrbench.records.results import Results
 from mrbench.records.setup import description
 
@@ -64,6 +66,7 @@ def _totals(rows: pd.DataFrame, catalog: Catalog, out: Html) -> None:
             place = _point_cells(row, varied(rows), catalog)
             table.add_row(*place, *times, floor, *shares(row, parts))
         out.table(table)
+        show_input_rates(totals.table, catalog, out)
     notes = [f"A total is the sum of the medians. {totals.coverage(catalog)}"]
     notes += floor_note(totals.table)
     if noisy := statistics.noisy_queries(totals.medians):
@@ -94,7 +97,7 @@ def _what_ran(results: Results) -> str:
     rows = results.queries
     first = rows.iloc[0]
     count = rows["query"].nunique()
-    queries = "1 query" if count == 1 else f"{count} queries"
+    queries = LABELS.get(first["query"], "1 query") if count == 1 else f"{count} queries"
     if results.catalog.has_scale_factor:
         data = f"at SF {_listed(rows['sf'])}"
     else:
@@ -183,6 +186,8 @@ def _keywords(results: Results) -> str:
     given["plans"] = list(results.titles.values())
     for name in ("parameters", "workload", "workload_name"):
         given.pop(name, None)
+    if results.catalog.name in named_queries():
+        given |= {"workload": results.catalog.name, "queries": [], "format": []}
     return ", ".join(f"{name}={value!r}" for name, value in given.items() if value not in ([], {}))
 
 

@@ -19,6 +19,7 @@ from mrbench.display.figure import (
     tooltip,
 )
 from mrbench.display.output import byte_size
+from mrbench.queries import named_queries
 from mrbench.records.format import COMPONENTS, VOLUME
 
 _MOST_MARKS = 2_000
@@ -146,7 +147,9 @@ def skew(tasks: pd.DataFrame, subtitle: str) -> Figure | None:
 
 
 def _name(rows: pd.DataFrame, what: str) -> str:
-    return f"q{rows['query'].iloc[0]:02}-{what}"
+    query = rows["query"].iloc[0]
+    named = (name for name, each in named_queries().items() if each.number == query)
+    return f"{next(named, f'q{query:02}')}-{what}"
 
 
 def _title(rows: pd.DataFrame, what: str) -> str:

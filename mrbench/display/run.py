@@ -28,11 +28,12 @@ from mrbench.analysis.words import (
 )
 from mrbench.analysis.workload import query_titles
 from mrbench.display.experiments import show_scaling
+from mrbench.display.input_rates import show_input_rates
 from mrbench.display.output import WIDE, Output, interval, new_table, number, query_name, shares
 from mrbench.display.peers import show_baselines
 from mrbench.errors import UsageError
 from mrbench.queries.base import Catalog
-from mrbench.records.format import POINT, TIMED
+from mrbench.records.format import LABELS, POINT, TIMED
 from mrbench.records.results import Results
 
 _ABBREVIATIONS = {"Processing": "Proc.", "System": "Sys.", "Unexplained": "Unexpl."}
@@ -65,11 +66,14 @@ def show_points(results: Results, out: Output) -> None:
     catalog = results.catalog
     titles = query_titles(results)
     summary["name"] = [query_name(each, titles, out.width) for each in summary["query"]]
+    asked = len(results.settings["parameters"])
     summaries = dict(iter(summary.groupby(list(POINT))))
     for point, executions in results.queries.groupby(list(POINT)):
         repeats = counted(executions["repeat"].max(), "repeat")
         out.heading(f"{point_name(executions, catalog)}, {repeats}")
-        out.table(_table(summaries[point], executions, len(results.settings["parameters"]), out))
+        out.table(_table(summaries[point], executions, asked, out))
+        if _is_whole(summaries[point], asked):
+            show_input_rates(totals(executions).table, catalog, out)
         notes = [
             _whole_suite(summaries[point], catalog),
             _disagreement(summaries[point], catalog),
@@ -104,9 +108,10 @@ def _table(summary: pd.DataFrame, executions: pd.DataFrame, asked: int, out: Out
             number(row["rows"], ",.0f"),
             Text(mark + row["status"], style=_STYLES.get(row["status"], "bold red")),
         )
+    if summary["query"].isin(LABELS).all():  # a workload of one query
+        return table
     table.add_section()
-    # A total over fewer queries, or with repeats missing, would pass for the real one.
-    if summary["status"].isin(TIMED).sum() >= max(asked, len(summary)):
+    if _is_whole(summary, asked):
         total = summary.sum(numeric_only=True)
         low, high, floor = totals(executions).table.iloc[0][["low", "high", "floor_s"]]
         times = f"{total['median_s']:.3f}", interval(low, high, ".3f"), number(floor, ".3f")
@@ -116,6 +121,11 @@ def _table(summary: pd.DataFrame, executions: pd.DataFrame, asked: int, out: Out
         table.add_row("Total", "-")
         table.add_row(mean, "-")
     return table
+
+
+def _is_whole(summary: pd.DataFrame, asked: int) -> bool:
+    """Say whether every query has its times. A total of fewer would pass for the real one."""
+    return bool(summary["status"].isin(TIMED).sum() >= max(asked, len(summary)))
 
 
 def _whole_suite(summary: pd.DataFrame, catalog: Catalog) -> str | None:

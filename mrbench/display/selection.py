@@ -1,0 +1,96 @@
+"""What bounds each query, which workload it is like, and a subset that stands for all."""
+
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from mrbench.analysis import likeness
+from mrbench.analysis.selection import BOUNDS, Selection
+from mrbench.analysis.words import VISIBLE_SHARE, place_name, query_list
+from mrbench.display.output import Output, new_table, number, query_name
+from mrbench.queries import named_queries
+from mrbench.queries.base import Catalog
+from mrbench.records.format import POINT
+
+
+def show_selection(selection: Selection, out: Output) -> None:
+    for _, rows in selection.table.groupby(["folder", *POINT]):
+        _classes(rows, selection, out)
+    if "like" in selection.table:
+        for _, rows in selection.table.dropna(subset="like").groupby(["folder", *POINT]):
+            _likeness(rows, selection, out)
+    if selection.weights:
+        _subset(selection, out)
+    if len(selection.quick):
+        out.heading(f"--queries quick is {query_list(selection.catalog.quick)}")
+        table = new_table(["Point"], ["Measured s", "Predicted s", "Error"])
+        for row in selection.quick.to_dict("records"):
+            times = f"{row['seconds']:,.2f}", f"{row['predicted']:,.2f}"
+            error = row["predicted"] / row["seconds"] - 1
+            table.add_row(_folder_and_place(row, selection.catalog), *times, f"{error:+.1%}")
+        out.table(table)
+    out.notes(selection.notes)
+
+
+def _classes(rows: pd.DataFrame, selection: Selection, out: Output) -> None:
+    """Show what bounds each query at one point."""
+    out.heading(_folder_and_place(rows.iloc[0], selection.catalog))
+    classes = [name for name in BOUNDS if name != "write" or rows["write"].any()]
+    if (rows["unexplained"].abs() >= VISIBLE_SHARE).any():
+        classes.append("unexplained")
+    table = new_table(["Query"], ["Median s", *map(str.capitalize, classes)], ["Bound by", ""])
+    for row in rows.to_dict("records"):
+        name = query_name(row["query"], selection.titles, out.width)
+        shares = (number(row[each], "z.0%") for each in classes)
+        marks = row["bound"], "too small" if row["too_small"] else ""
+        table.add_row(name, f"{row['seconds']:.3f}", *shares, *marks)
+    out.table(table)
+    if small := query_list(rows["query"][rows["too_small"]]):
+        why = "with over a third of their time in the scheduler"
+        advice = "Raise --sf." if selection.catalog.has_scale_factor else "Use more data."
+        out.notes([f"Too small to measure the cluster, {why}: {small}. {advice}"])
+
+
+def _likeness(rows: pd.DataFrame, selection: Selection, out: Output) -> None:
+    """Show how far each query at one point is from each workload, and which it is like."""
+    place = _folder_and_place(rows.iloc[0], selection.catalog)
+    out.heading(f"Which queries load the machine as another workload does, in {place}")
+    titles = {
+        name: query.title
+        for name, query in named_queries().items()
+        if f"distance_to_{name}" in rows and rows[f"distance_to_{name}"].notna().any()
+    }
+    table = new_table(["Query"], list(titles.values()), ["Most like"])
+    for row in rows.to_dict("records"):
+        distances = (number(row[f"distance_to_{name}"], ".0%") for name in titles)
+        name = query_name(row["query"], selection.titles, out.width)
+        table.add_row(name, *distances, titles.get(row["like"], likeness.NONE))
+    out.table(table)
+    notes = [
+        "Each figure is the share of working time that the two spend differently, among scanning, "
+        f"computing, and shuffling or writing. Up to {likeness.ALIKE:.0%} counts as alike."
+    ]
+    for name, title in titles.items():
+        alike = query_list(rows["query"][rows[f"distance_to_{name}"] <= likeness.ALIKE])
+        notes.append(f"Like {title}: {alike or 'no query'}.")
+    unlike = query_list(rows["query"][rows["like"] == likeness.NONE])
+    out.notes([*notes, f"Like none of them: {unlike or 'no query'}."])
+
+
+def _subset(selection: Selection, out: Output) -> None:
+    if selection.weights.keys() <= selection.catalog.queries.keys():
+        subset = f"--queries {','.join(map(str, selection.weights))}"
+    else:  # the user's own plans are chosen by their files
+        subset = query_list(selection.weights)
+    out.heading(f"A subset for these results: {subset}")
+    table = new_table(["Query"], ["Weight"], ["Stands for"])
+    for query, weight in selection.weights.items():
+        name = query_name(query, selection.titles, out.width)
+        others = selection.table["query"][selection.table["stand_in"] == query]
+        table.add_row(name, f"{weight:.2f}", query_list(others))
+    out.table(table)
+
+
+def _folder_and_place(row: Any, catalog: Catalog) -> str:
+    return f"{Path(row['folder']).name}: {place_name(row, catalog)}"
