@@ -15,7 +15,7 @@ from typing import Any, TypeAlias
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from mrbench.plan import arithmetic, casts, comparisons, sql, strings, times
+from mrbench.plan import arithmetic, casts, comparisons, patterns, sql, strings, times
 from mrbench.plan.datatypes import TypeName, Values, arrow_type
 from mrbench.plan.digits import OPERATORS, Digits, calculate
 from mrbench.plan.masks import as_conditions, as_mask
@@ -158,17 +158,17 @@ class Expr:
 
     def matches(self, pattern: str) -> Expr:
         """Test whether a regular expression, in RE2's syntax, matches any part of the text."""
-        strings.require_pattern(pattern)
+        patterns.require_pattern(pattern)
         return self._call("matches", partial(pc.match_substring_regex, pattern=pattern), pattern)
 
     def group(self, pattern: str, n: int = 1) -> Expr:
         """Extract group `n` of a regular expression's first match. No match gives empty text."""
-        kernel = partial(strings.captured, pattern=strings.capturing_only(pattern, n))
+        kernel = partial(patterns.captured, pattern=patterns.capturing_only(pattern, n))
         return self._call("group", kernel, pattern, n)
 
     def find_all(self, pattern: str) -> Expr:
         """List all the matches of a regular expression that are not empty."""
-        kernel = partial(strings.all_matches, pattern=strings.with_quotes_closed(pattern))
+        kernel = partial(patterns.all_matches, pattern=patterns.with_quotes_closed(pattern))
         return self._call("find_all", kernel, pattern)
 
     def left(self, characters: int) -> Expr:

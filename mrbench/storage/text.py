@@ -8,7 +8,7 @@ from typing import BinaryIO, TypeVar
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
+from numpy.typing import NDArray
 
 from mrbench.errors import DataError
 from mrbench.storage.dataset import Dialect, Piece, TableFile
@@ -51,8 +51,17 @@ def blocks(source: BinaryIO, piece: Piece, size: int = 0) -> Iterator[tuple[int,
 
 def lines_of(block: bytes) -> pa.Array:
     """Return a block's lines as text, with some empty ones. As in Hadoop, a lone CR ends a line."""
-    whole = pa.array([block.replace(b"\r", b"\n")], pa.binary())
-    return pc.split_pattern(whole, b"\n").values.view(pa.string())
+    block = block.replace(b"\r", b"\n")
+    ends = _line_feeds(block)
+    if not block.endswith(b"\n"):
+        ends = np.append(ends, len(block))
+    offsets = np.append(0, ends - np.arange(len(ends))).astype(np.int32)
+    buffers = [None, pa.py_buffer(offsets), pa.py_buffer(block.replace(b"\n", b""))]
+    return pa.Array.from_buffers(pa.string(), len(ends), buffers)
+
+
+def _line_feeds(block: bytes) -> NDArray[np.intp]:
+    return np.flatnonzero(np.frombuffer(block, np.uint8) == ord("\n"))
 
 
 def valid_lines_of(block: bytes) -> pa.Array:
@@ -146,7 +155,7 @@ def checked(
 
     `plainer_cause` gets that line, and may say better than the check what is wrong with it.
     """
-    line_ends = np.flatnonzero(np.frombuffer(block, np.uint8) == ord("\n")) + 1
+    line_ends = _line_feeds(block) + 1
     ends = np.append(line_ends, len(block))
     starts = np.append(0, line_ends)
     are_long = ends - starts > file.definition.longest_line

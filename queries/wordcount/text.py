@@ -18,7 +18,7 @@ from mrbench.storage.head import Head
 from mrbench.storage.source import opened
 from mrbench.storage.sql import Selection, SqlSyntax
 
-_BLOCK = 1 << 20  # bytes, which stay in the CPU's cache from one mapper to the next
+_BLOCK = 4 << 20  # bytes, which stay in the CPU's cache from one mapper to the next
 _USUAL_LONGEST_LINE = 1 << 20  # DuckDB must be told of any longer one
 _LINES_PER_SF = 10_000_000
 
@@ -31,7 +31,7 @@ class Lines(TableDefinition):
         self, source: BinaryIO, piece: Piece, columns: Sequence[str], coded: bool
     ) -> Iterator[pa.Table]:
         for _, block in text.blocks(source, piece, _BLOCK):
-            lines = text.lines_of(block.rstrip(b"\r\n"))
+            lines = text.lines_of(block)
             lengths = pc.binary_length(lines)
             if not pc.min(lengths).as_py():
                 lines = lines.filter(pc.greater(lengths, 0))
