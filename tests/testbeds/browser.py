@@ -20,19 +20,17 @@ from pathlib import Path
 import pytest
 
 import mrbench
+from tests.testbeds.offline import OFFLINE, QUICK_JAVA
 
 ROOT = Path(__file__).parents[2]
-_OFFLINE = ["unshare", "--net", "sh", "-c", 'ip link set lo up && exec "$@"', "sh"]
 
 
 def isolated(*arguments, cwd=None):
     if os.geteuid() != 0 or not shutil.which("chromium"):
         pytest.skip("the browser tests need root and Debian's chromium")
     path = f"{Path(sys.executable).parent}:{os.environ['PATH']}:/usr/sbin:/sbin"
-    command = [*_OFFLINE, sys.executable, "-m", *map(str, arguments)]
-    environment = os.environ | {"PYTHONPATH": str(ROOT), "PATH": path}
-    # Spark's Java would spend longer on optimising its code than on running it.
-    environment["JAVA_TOOL_OPTIONS"] = "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"
+    command = [*OFFLINE, sys.executable, "-m", *map(str, arguments)]
+    environment = os.environ | {"PYTHONPATH": str(ROOT), "PATH": path} | QUICK_JAVA
     done = subprocess.run(command, cwd=cwd, env=environment, capture_output=True, text=True)
     assert done.returncode == 0, done.stderr[-5000:]
     return done.stdout
