@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import lru_cache, partial
+from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
@@ -81,8 +81,9 @@ def described(file: TableFile) -> TableFile:
 
 def _is_header(line: bytes) -> bool:
     """Say whether a line has only names, such as `from,to`."""
-    names = re.split(_SEPARATOR, line.decode(errors="replace").strip())
-    return len(names) > 1 and all(re.fullmatch(_HEADING, name) for name in names)
+    words = line.decode(errors="replace").strip()
+    names = re.split("[,;\t]" if re.search("[,;\t]", words) else " +", words)
+    return len(names) > 1 and all(re.fullmatch(_HEADING, name.strip()) for name in names[:2])
 
 
 def _as_lines(file: TableFile) -> TableFile:
@@ -116,7 +117,6 @@ def _is_plain(block: bytes, file: TableFile) -> bool:
     return bool(separator) and pc.match_substring_regex(pa.array([block]), pattern)[0].as_py()
 
 
-@lru_cache(maxsize=1)
 def _fields_of_first_link(file: TableFile) -> int:
     with opened(file) as source:
         found = (_link_lines(block) for _, block in text.blocks(source, Piece.whole(file), 1 << 16))

@@ -1,5 +1,6 @@
 """TeraGen's records, byte for byte, from its linear congruential generator of 128 bits."""
 
+import math
 from collections.abc import Iterator
 from functools import cache
 
@@ -30,9 +31,9 @@ _DIGITS = np.frombuffer(b"0123456789ABCDEF", np.uint8).astype(np.uint32)
 
 
 def blocks(sf: float, part: int, parts: int) -> Iterator[bytes]:
-    """Yield a part's records. TeraGen gives the same ones to each of so many maps."""
+    """Yield a part's records. The parts end to end are TeraGen's, however many they are."""
     total = round(sf * RECORDS_PER_SF)
-    first, stop = (-(-total * each // parts) for each in (part, part + 1))  # rounded up
+    first, stop = (math.ceil(total * each / parts) for each in (part, part + 1))  # as TeraGen does
     _, state = _leap(first)  # from a state of 0
     multiplier, increment = _leap(_BLOCK)
     for start in range(first, stop, _BLOCK):
