@@ -1,5 +1,6 @@
 """Runs plans, and DuckDB, on Arrow tables, which costs far less than reading files."""
 
+from dataclasses import replace
 from itertools import pairwise
 
 import duckdb
@@ -10,6 +11,7 @@ from mrbench.engines.parcels import Parcel
 from mrbench.engines.routing import route
 from mrbench.engines.spool import Spool
 from mrbench.plan import Job
+from mrbench.plan.ranges import Splitters
 from mrbench.plan.tables import concatenated
 
 
@@ -23,6 +25,11 @@ def database(**tables):
 
 def run(plan, tables, maps, reduces):
     """Return a plan's answer. Every block is serialised, as in the shuffle."""
+    return concatenated(reduced(plan, tables, maps, reduces))
+
+
+def reduced(plan, tables, maps, reduces):
+    """Return what each reducer of a plan's last job gives."""
     outputs = {}
 
     def mapped(rows, maps):
@@ -37,8 +44,11 @@ def run(plan, tables, maps, reduces):
         inputs = [
             shuffled(mapped(rows, maps), rows.key, job.reducers(reduces)) for rows in job.maps
         ]
-        outputs[job] = [job.reducer(*each) for each in zip(*inputs, strict=True)]
-    return concatenated(outputs[plan])
+        reducer = job.reducer
+        if isinstance(reducer, Splitters):
+            reducer = replace(reducer, reducers=reduces)
+        outputs[job] = [reducer(*each) for each in zip(*inputs, strict=True)]
+    return outputs[plan]
 
 
 def _splits(tables, rows, maps):

@@ -89,6 +89,7 @@ _TEXT_FUNCTIONS = [
     (lambda x: x.lower(), "lower({})", "text"),
     (lambda x: x.length(), "length({})", "integer"),
     (lambda x: x.split(), r"regexp_extract_all({}, '\S+')", "list"),
+    (lambda x: x.find_all("[ab]+|,"), "regexp_extract_all({}, '[ab]+|,')", "list"),
     (lambda x: x.split(","), "string_split({}, ',')", "list"),
     (lambda x: x.matches("^a|[0-9]$"), "regexp_matches({}, '^a|[0-9]$')", "boolean"),
     (lambda x: x.group("(a|b)=?(.)?", 2), "regexp_extract({}, '(a|b)=?(.)?', 2)", "text"),
