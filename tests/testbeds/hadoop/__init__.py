@@ -18,9 +18,8 @@ class Hadoop:
         maven = ["mvn", "-B", "-q", "-f", pom, "dependency:copy-dependencies"]
         subprocess.run([*maven, f"-DoutputDirectory={self._jars}"], check=True)
 
-    def example(self, name, *arguments, settings=()):
-        settings = self._settings | dict(settings)
-        options = [f"-D{key}={value}" for key, value in settings.items()]
+    def example(self, name, *arguments):
+        options = [f"-D{key}={value}" for key, value in self._settings.items()]
         driver = "org.apache.hadoop.examples.ExampleDriver"
         command = [*OFFLINE, *self._java, driver, name, *options, *map(str, arguments)]
         done = subprocess.run(command, env=self._environment, capture_output=True, text=True)
