@@ -98,10 +98,10 @@ def test_a_store_that_loses_its_lock_in_mid_execution_stores_no_more(tmp_path, m
 def test_a_generator_that_lost_its_lock_leaves_the_new_holders_set_alone(tmp_path, monkeypatch):
     def taken_over(*_, **__):
         (tmp_path / locks._NAME).unlink()
-        (tmp_path / generate._MANIFEST).write_text("the new holder's")
+        (tmp_path / generate.Recipe.manifest_name).write_text("the new holder's")
         return {}
 
-    monkeypatch.setattr(generate, "write_part", taken_over)
+    monkeypatch.setattr(generate.tpchgen, "write_part", taken_over)
     with pytest.raises(MrbenchError, match="no longer has the lock"):
         generate.Recipe(0.01, "tbl", tmp_path).make(Progress(quiet=True))
-    assert (tmp_path / generate._MANIFEST).read_text() == "the new holder's"
+    assert (tmp_path / generate.Recipe.manifest_name).read_text() == "the new holder's"

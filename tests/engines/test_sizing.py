@@ -7,13 +7,15 @@ import pytest
 
 from mrbench.engines.sizing import MemoryBudget, plan_splits
 from mrbench.plan import Scan, count, join, total
+from mrbench.plan.schema import TableSchema
 
 
 def table_of(rows, size, format="csv"):
     """As much of a data set with one file as sizing looks at."""
     dialect = None if format == "parquet" else SimpleNamespace(compression=format.endswith(".gz"))
     file = SimpleNamespace(size=size, format=format, dialect=dialect)
-    return SimpleNamespace(tables={"t": (file,)}, size=lambda _: size, most_rows=rows)
+    schemas = {"t": TableSchema("t", None, rows_per_sf=rows)}
+    return SimpleNamespace(tables={"t": (file,)}, size=lambda _: size, schemas=schemas, sf=1)
 
 
 @pytest.mark.parametrize(

@@ -3,7 +3,6 @@
 import importlib
 import json
 import math
-import shutil
 import signal
 from contextlib import suppress
 from functools import partial
@@ -240,8 +239,7 @@ def test_scratch_is_refused_only_if_half_of_it_would_not_fit(said, monkeypatch):
     (needed,) = plan(**options)["scratch_bytes"]
 
     def leave_free(share):
-        usage = shutil.disk_usage("/")._replace(free=int(share * needed))
-        monkeypatch.setattr(shortfalls, "shutil", type("Full", (), {"disk_usage": lambda _: usage}))
+        monkeypatch.setattr(shortfalls, "free_bytes", lambda folder: (folder, int(share * needed)))
 
     leave_free(0.6)
     assert "set --scratch" in said(mrbench.run, **options)[0]

@@ -36,6 +36,8 @@ def test_every_stored_value_is_read_under_todays_columns(name):
         added = frame.drop(columns=[*as_stored.columns, "workload_name"], errors="ignore")
         if part == "baselines":
             assert set(added.pop("format")) == {"tbl"}
+        else:
+            assert set(added.pop("write_s")) == {0}
         assert added.isna().all(axis=None)
     for part in ("io", "transfers"):
         frame = getattr(results, part)
