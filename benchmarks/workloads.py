@@ -153,12 +153,12 @@ def spark(contest):
 
 
 def large_sort(contest, _):
-    options = {"nodes": 2, "memory": "1.5GiB"}
     small = Contest("sort", contest.size / 1e10, contest.folder, contest.repeat)
-    for each in (small, contest):
-        each.ours(**options)
-    ratio = contest.seconds["mrbench"] / small.seconds["mrbench"]
-    print(f"Ten times the data takes {ratio:.1f} times as long")
+    for cold in (False, True):  # the smaller input always fits in the page cache
+        for each in (small, contest):
+            each.ours(nodes=2, memory="1.5GiB", cold=cold)
+        ratio = contest.seconds["mrbench"] / small.seconds["mrbench"]
+        print(f"Ten times the data takes {ratio:.1f} times as long{' with --cold' if cold else ''}")
 
 
 def counts_in(folder):

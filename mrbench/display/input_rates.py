@@ -6,16 +6,18 @@ from mrbench.analysis.words import per_second
 from mrbench.analysis.workload import size_heading, size_value
 from mrbench.display.output import Output, byte_size, new_table, variant_headings
 from mrbench.queries.base import Catalog
-from mrbench.records.dimensions import varied
+from mrbench.records.dimensions import DIMENSIONS, varied
 
 _RATES = ["bytes_per_s", "bytes_per_s_per_node", "bytes_per_s_per_core"]
 
 
 def show_input_rates(totals: pd.DataFrame, catalog: Catalog, out: Output) -> None:
-    """Show a row for each point's total, with those of its coordinates in which points differ."""
+    """Show a row for each point's total, with as much of its place as tells it from the others."""
     if totals.empty or totals["input_bytes"].isna().any():
         return
-    places = [name for name in ("sf", "nodes", "maps", "reduces") if totals[name].nunique() > 1]
+    places = [name for name in ("sf", "nodes") if totals[name].nunique() > 1]
+    if totals.duplicated(["sf", "nodes", *DIMENSIONS]).any():
+        places += ["maps", "reduces"]
     headings = [size_heading(catalog) if name == "sf" else name.capitalize() for name in places]
     node = "node" if (totals["hosts"] == totals["nodes"]).all() else "worker"
     core = "thread" if totals["shared_cores"].any() else "core"

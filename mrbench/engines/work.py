@@ -18,7 +18,7 @@ from mrbench.plan.output import WRITERS, part_name
 from mrbench.plan.ranges import RANGE, Partition
 from mrbench.plan.tables import concatenated
 from mrbench.profiler.journal import Recorder
-from mrbench.storage import pagecache, scan
+from mrbench.storage import scan
 from mrbench.storage.dataset import Dataset, Split
 from mrbench.storage.shared import SHARED
 
@@ -171,8 +171,5 @@ class WriteWork:
 
     def __call__(self, table: pa.Table, reducer: int, task: Recorder) -> None:
         """Write a reducer's file, which appears once it is on disk. A retry replaces it whole."""
-        path = self.folder / part_name(reducer)
-        with task.doing("write"):
-            with SHARED.create(path) as file:
-                WRITERS[self.format](table, file)
-            pagecache.release(path)
+        with task.doing("write"), SHARED.create(self.folder / part_name(reducer)) as file:
+            WRITERS[self.format](table, file)

@@ -1,9 +1,8 @@
-"""Takes files out of a host's page cache. It needs no privilege."""
+"""Makes the next read of a data set come from storage. It needs no privilege."""
 
 import os
 import socket
 from collections.abc import Sequence
-from contextlib import suppress
 from pathlib import Path
 
 from mrbench.errors import UsageError
@@ -11,13 +10,6 @@ from mrbench.storage.mounts import mounts_of
 
 # These are memory, or keep a cache of their own that the kernel's advice does not reach.
 _ALWAYS_WARM = {"tmpfs", "ramfs", "gpfs", "zfs"}
-
-
-def release(path: Path) -> None:
-    """Advise the kernel to forget a file of output, which would push the input out of memory."""
-    if hasattr(os, "posix_fadvise"):
-        with suppress(OSError), path.open("rb") as file:
-            os.posix_fadvise(file.fileno(), 0, 0, os.POSIX_FADV_DONTNEED)
 
 
 def drop_page_cache(paths: Sequence[Path]) -> None:

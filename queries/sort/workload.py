@@ -14,7 +14,6 @@ from mrbench.queries.one_table import PLAIN, Generator, OneTable
 from mrbench.queries.sort import teragen, validate
 from mrbench.queries.sort.catalog import CATALOG
 from mrbench.queries.sort.records import RECORD_BYTES, RECORDS
-from mrbench.storage import pagecache
 from mrbench.storage.dataset import Dataset, TableFile
 
 _RECORDS_PER_TASK = 2_500_000
@@ -22,12 +21,6 @@ _RECORDS_PER_TASK = 2_500_000
 
 def _as_plain(file: TableFile) -> TableFile:
     return replace(file, dialect=PLAIN)
-
-
-def _summarised_part(path: Path) -> validate.Summary:
-    summary = validate.summarised(validate.Stretch(path))
-    pagecache.release(path)
-    return summary
 
 
 class Sort(OneTable, ChecksItself):
@@ -72,7 +65,8 @@ class Sort(OneTable, ChecksItself):
         return totals
 
     def read_back(self, parts: Sequence[Path], executor: Executor) -> ReadBack:
-        summaries = executor.map(_summarised_part, parts, "Checking the output")
+        stretches = [validate.Stretch(path) for path in parts]
+        summaries = executor.map(validate.summarised, stretches, "Checking the output")
         totals = validate.totals(summaries)
         return ReadBack(totals, totals["records"][0].as_py(), validate.disorder(summaries))
 
