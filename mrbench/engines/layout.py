@@ -14,7 +14,7 @@ from mrbench.engines.sizing import MemoryBudget
 from mrbench.engines.work import MapWork, ReduceWork, WriteWork
 from mrbench.plan import Job, Map
 from mrbench.plan.broadcast import gather
-from mrbench.plan.operators import Operator, Select
+from mrbench.plan.operators import Operator
 from mrbench.plan.output import WritingJob
 from mrbench.plan.ranges import Sample, Splitters
 from mrbench.profiler.journal import StageId
@@ -223,17 +223,14 @@ class Layout:
         return MapStage(stage, work, sides, send=None), splits
 
     def _stretches(self, rows: Map, tasks: int) -> tuple[int, int] | None:
-        """Choose the stretches that a sample reads, or None if only all the rows are fair to it."""
-        functions = (each.function for each in rows.mappers)
-        keeps_every_row = all(isinstance(each, Select) and each.where is None for each in functions)
-        if isinstance(rows.source, Job) or not keeps_every_row:
+        """Choose the stretches that a sample reads. That is fair only to rows of one length."""
+        if isinstance(rows.source, Job):
             return None
-        table, dataset = rows.source.name, self._dataset
-        if not all(file.splits_anywhere for file in dataset.tables[table]):
+        row_bytes = self._dataset.tables[rows.source.name][0].definition.row_bytes
+        if row_bytes is None:
             return None
         count = max(_LEAST_STRETCHES, _STRETCHES_PER_RANGE * self._reduces)
-        row_bytes = dataset.size(table) / max(dataset.sf * dataset.schemas[table].rows_per_sf, 1)
-        return math.ceil(count / tasks), math.ceil(_ROWS_PER_STRETCH * row_bytes)
+        return math.ceil(count / tasks), _ROWS_PER_STRETCH * row_bytes
 
     def _add_reduce(self, job: Job, sends: list[SendStage], barrier: StageId) -> ReduceStage:
         reducers = job.reducers(self._reduces)

@@ -199,6 +199,13 @@ class Job(Rows):
         """Return its number of reducers, when keyed jobs get `reduces`."""
         return 1 if self.fixed_size else reduces
 
+    def unused_name(self, ending: str) -> str:
+        """Name a job that is added to help this one, unlike any job that it needs."""
+        name, names = f"{self.name}_{ending}", {job.name for job in self.jobs}
+        while name in names:
+            name += "_"
+        return name
+
     @property
     def parents(self) -> list[Job]:
         return [job for each in self.maps for job in each.parents]

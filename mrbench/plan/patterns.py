@@ -113,6 +113,8 @@ def with_quotes_closed(pattern: str) -> str:
     r"""Refuse a bad pattern, and end one that leaves \Q open, since Arrow puts it in brackets."""
     require_pattern(pattern)
     parts = [part[0] for part in _PATTERN_PART.finditer(pattern)]
+    if r"\C" in parts:
+        raise ValueError(rf"\C in {pattern} may match half of a character: write . for any one")
     is_open = parts and parts[-1].startswith(r"\Q") and not parts[-1].endswith(r"\E")
     return pattern + r"\E" if is_open else pattern
 

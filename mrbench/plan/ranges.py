@@ -14,8 +14,8 @@ import pyarrow.compute as pc
 from numpy.typing import NDArray
 
 from mrbench.plan.expressions import decoded_table
-from mrbench.plan.jobs import Job
-from mrbench.plan.operators import Names, Operator
+from mrbench.plan.jobs import Job, Map
+from mrbench.plan.operators import Names, Operator, Select
 from mrbench.plan.sorting import Sort
 from mrbench.plan.tables import taken
 
@@ -27,7 +27,7 @@ _WEIGHT = "mrbench_weight"  # how many rows a sampled one stands for
 # A reducer's share is then a tenth off on average, and twice the mean with a chance below 1e-14.
 _ROWS_PER_RANGE = 100
 _LEAST_ROWS = 10_000
-# Up to this total, each task samples enough for all ranges, in case the others have no rows.
+# Up to this total, each task samples enough for all ranges, in case a skewed job gave it most rows.
 _AMPLE_ROWS = 250_000
 
 
@@ -38,12 +38,52 @@ def by_ranges(job: Job) -> Job:
         return job
     if isinstance(rows.source, Job) and rows.source.fixed_size:  # one task has all the rows anyway
         return job
-    name = f"{job.name}_splitters"
-    while name in {each.name for each in job.jobs}:
-        name += "_"
-    splitters = Job(name, [rows.by(combine=Sample(sort))], Splitters(sort))
+    if _must_be_spread(rows):
+        spread = Job(job.unused_name("rows"), [rows.apply(DrawLots()).by(_LOT)], DropLots())
+        rows = spread.as_map()
+    splitters = Job(job.unused_name("splitters"), [rows.by(combine=Sample(sort))], Splitters(sort))
     ranged = rows.apply(Partition(sort), splitters).by(RANGE)
     return replace(job, maps=[ranged], reducer=SortRange(sort))
+
+
+def _must_be_spread(rows: Map) -> bool:
+    """Say whether rows must be shuffled at random before they can be sampled, and mapped again.
+
+    A user's function is to be called once. A filter may leave a scan's rows in a few of its tasks,
+    each of which adds only its share to the sample.
+    """
+    functions = [each.function for each in rows.mappers]
+    if isinstance(rows.source, Job):
+        return not all(isinstance(each, Operator) for each in functions)
+    return not all(isinstance(each, Select) and each.where is None for each in functions)
+
+
+@dataclass(frozen=True)
+class DrawLots(Operator):
+    """A mapper that gives each row a random key."""
+
+    def output_names(self, *inputs: Names) -> Names:
+        return None if inputs[0] is None else [*inputs[0], _LOT]
+
+    def __call__(self, table: pa.Table) -> pa.Table:
+        return _with_lots(table)
+
+    def __str__(self) -> str:
+        return "give each row a random key"
+
+
+@dataclass(frozen=True)
+class DropLots(Operator):
+    """A reducer that takes the random key away again."""
+
+    def output_names(self, *inputs: Names) -> Names:
+        return inputs[0] and inputs[0][:-1]
+
+    def __call__(self, table: pa.Table) -> pa.Table:
+        return table.drop_columns(_LOT)
+
+    def __str__(self) -> str:
+        return "drop the random key"
 
 
 @dataclass(frozen=True)

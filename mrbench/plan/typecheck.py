@@ -20,7 +20,7 @@ from mrbench.plan.comparisons import common_key_type, require_comparable
 from mrbench.plan.jobs import Job, Map, Scan, TableFunction, require_fixed_size
 from mrbench.plan.operators import Names, Operator, require_columns
 from mrbench.plan.output import WRITERS, WritingJob
-from mrbench.plan.ranges import Splitters
+from mrbench.plan.ranges import DropLots, Splitters
 from mrbench.plan.schema import Schemas, TableSchema
 from mrbench.plan.sorting import Then
 
@@ -57,8 +57,8 @@ def _check_jobs(plan: Job, schemas: Schemas) -> Names:
             if isinstance(job, WritingJob):
                 _require_writable(job, outputs[job], is_last=job is plan)
         except (ValueError, TypeError, NotImplementedError, OverflowError) as error:
-            # The user did not write the job that samples the last job's rows.
-            name = plan.name if isinstance(job.reducer, Splitters) else job.name
+            # The user did not write the jobs that prepare the last job's ranges.
+            name = plan.name if isinstance(job.reducer, DropLots | Splitters) else job.name
             raise ValueError(f"in job {name}, {error}") from None
     if outputs[plan].names == []:
         raise ValueError(f"job {plan.name} gives an answer with no columns: select at least one")

@@ -39,6 +39,8 @@ class TableDefinition(ABC):
     schema: TableSchema
     #: In bytes. A split's reader looks this far for the end of a line.
     longest_line: ClassVar[int] = 65_536
+    #: The length of every row, if they have only one.
+    row_bytes: ClassVar[int | None] = None
     #: What results call its files' format, if that does not follow from how they are written.
     format: ClassVar[str | None] = None
 
@@ -216,11 +218,12 @@ class Split:
         places = random.Random(f"{self.pieces[0].file.path.name} {self.pieces[0].start}")
         stretches = []
         for number in range(count):
-            place = min(int((number + places.random()) * part), starts[-1] - 1)
-            at = bisect.bisect_right(starts, place) - 1
-            piece = self.pieces[at]
-            start = piece.start + place - starts[at]
-            stretches.append(Piece(piece.file, start, min(start + size, piece.stop)))
+            low = int(number * part + places.random() * (part - size))
+            for at in _spanned(starts, low, low + size):
+                piece = self.pieces[at]
+                start = piece.start + low - starts[at]
+                stop = min(start + size, piece.stop)
+                stretches.append(Piece(piece.file, max(start, piece.start), stop))
         return replace(self, pieces=tuple(stretches))
 
 
@@ -251,16 +254,10 @@ class Splits(Sequence[Split]):
     def _starts(self) -> list[int]:
         return _starts(self.files)
 
-    def _spanned(self, low: int, high: int) -> range:
-        """Return the places of the files between two bounds."""
-        return range(
-            bisect.bisect_right(self._starts, low) - 1, bisect.bisect_left(self._starts, high)
-        )
-
     def _split(self, index: int) -> Split:
         low, high = self.bounds[index : index + 2]
         pieces = []
-        for at in self._spanned(low, high):
+        for at in _spanned(self._starts, low, high):
             file, start = self.files[at], self._starts[at]
             pieces.append(Piece(file, max(low - start, 0), min(high - start, file.extent)))
         return Split(self.files[0].definition, (*pieces, *self.added.get(index, ())), self.removed)
@@ -268,7 +265,7 @@ class Splits(Sequence[Split]):
     def _part(self, indexes: range) -> Splits:
         """Return consecutive splits, with only the files that they need."""
         bounds = self.bounds[indexes.start : indexes.stop + 1]
-        spanned = self._spanned(bounds[0], bounds[-1])
+        spanned = _spanned(self._starts, bounds[0], bounds[-1])
         if not spanned:  # they are empty, and need a file only for its definition
             first = min(spanned.start, len(self.files) - 1)
             spanned = range(first, first + 1)
@@ -294,6 +291,11 @@ def split_evenly(files: Sequence[TableFile], count: int) -> Splits:
     count = min(count, extent)
     cuts = {nearest_cut(extent * at // count) for at in range(count)}
     return Splits(files, sorted(cuts | {extent}))
+
+
+def _spanned(starts: Sequence[int], low: int, high: int) -> range:
+    """Return the places of the files between two bounds, given where each starts."""
+    return range(bisect.bisect_right(starts, low) - 1, bisect.bisect_left(starts, high))
 
 
 def _starts(files: Sequence[TableFile]) -> list[int]:

@@ -113,5 +113,5 @@ def _require_text(file: TableFile, first_line: bytes) -> None:
     if b"\0" in first_line:
         raise DataError(
             f"{file.url} is neither Parquet nor text in UTF-8, or in UTF-16 with a byte-order "
-            "mark. If it is text, convert it with `iconv`"
+            "mark: its first line has a NUL byte. Unpack an archive, or convert text with `iconv`"
         )

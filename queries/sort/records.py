@@ -22,6 +22,7 @@ _BLOCK_BYTES = 160_000 * RECORD_BYTES
 @dataclass(frozen=True)
 class Records(TableDefinition):
     format = "records"
+    row_bytes = RECORD_BYTES
 
     def read(
         self, source: BinaryIO, piece: Piece, columns: Sequence[str], coded: bool

@@ -11,7 +11,7 @@ from mrbench.engines.parcels import Parcel
 from mrbench.engines.routing import route
 from mrbench.engines.spool import Spool
 from mrbench.plan import Job
-from mrbench.plan.ranges import Splitters
+from mrbench.plan.ranges import Sample, Splitters
 from mrbench.plan.tables import concatenated
 
 
@@ -38,7 +38,10 @@ def reduced(plan, tables, maps, reduces):
         for mapper in rows.mappers:
             sides = mapped(mapper.side, 1) if mapper.side else []
             pieces = [mapper.function(piece, *sides) for piece in pieces]
-        return list(map(rows.combiner, pieces)) if rows.combiner else pieces
+        combiner = rows.combiner
+        if isinstance(combiner, Sample):
+            combiner = replace(combiner, tasks=len(pieces), reducers=reduces)
+        return list(map(combiner, pieces)) if combiner else pieces
 
     for job in plan.jobs:
         inputs = [

@@ -51,11 +51,23 @@ def test_identical_rows_are_shared_out():
     assert max(map(len, parts)) < 1.5 * ROWS / 9
 
 
-def test_ranges_are_even_when_one_task_has_nearly_all_the_rows():
-    table = pa.table({"x": np.arange(40 * ROWS)})
-    rows = Scan("t").select("x", where=(col.x < 10 * ROWS) | (col.x > 40 * ROWS - 100))
-    parts = reduced(by_ranges(order("sorted", rows, by=["x"])), {"t": table}, maps=4, reduces=5)
-    assert max(map(len, parts)) < 1.2 * 10 * ROWS / 5
+def test_ranges_are_even_when_a_filter_leaves_one_task_all_the_rows():
+    table = pa.table({"x": np.arange(256 * ROWS)})
+    rows = Scan("t").select("x", where=col.x < ROWS)
+    parts = reduced(by_ranges(order("sorted", rows, by=["x"])), {"t": table}, maps=256, reduces=64)
+    assert max(map(len, parts)) < 1.5 * ROWS / 64
+
+
+def test_a_users_function_sees_each_row_once():
+    seen = []
+
+    def noting(table):
+        seen.extend(table["x"].to_pylist())
+        return table
+
+    plan = by_ranges(order("sorted", Scan("t").apply(noting), by=["x desc"]))
+    assert run(plan, {"t": pa.table({"x": [1, 2, 3]})}, 2, 2).to_pydict() == {"x": [3, 2, 1]}
+    assert seen == [1, 2, 3]
 
 
 @pytest.mark.parametrize("rows", [0, 1, 3])
