@@ -42,6 +42,8 @@ class Catalog:
     output_share: float = 0
     #: Up to this size a query's rows take so little time that it is its own floor.
     negligible_sf: float = 0
+    #: What its answers are checked against, in words, if that is no SQL.
+    checked_against: str | None = None
     #: What the owner of a benchmark requires beside results that are derived from it.
     notices: Sequence[str] = ()
 

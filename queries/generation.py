@@ -185,6 +185,16 @@ class Generation(ABC):
             yield tick
 
 
+def generated_sf(folder: Path, sizes: dict[str, int]) -> float | None:
+    """Return the scale factor of a folder of ours, if it still has just these files, by name."""
+    try:
+        manifest = json.loads((folder / Generation.manifest_name).read_bytes())
+        ours = {name: size for name, (size, _) in manifest["files"].items()}
+        return float(manifest["recipe"]["sf"]) if ours == sizes else None
+    except (OSError, ValueError, KeyError):
+        return None
+
+
 def own_folder(draft: Path) -> Path:
     """Make a folder for one attempt at a part. A worker given up for lost may still be writing."""
     try:

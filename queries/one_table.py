@@ -16,7 +16,7 @@ from mrbench.files import writing_to
 from mrbench.plan import Query
 from mrbench.plan.schema import Schemas
 from mrbench.queries.base import Executor, Workload
-from mrbench.queries.generation import Files, Generation, own_folder
+from mrbench.queries.generation import Files, Generation, generated_sf, own_folder
 from mrbench.storage.base import Entry
 from mrbench.storage.dataset import Dataset, Dialect, Split, TableDefinition, TableFile
 from mrbench.storage.layout import HIDDEN, data_files, in_natural_order
@@ -67,8 +67,9 @@ class OneTable(Workload):
         files = self.files_in(folder)
         first = next((each for each in map(self.described, files) if each.extent), None)
         if not first:
-            raise DataError(f"{folder} has no file with anything in it")
-        sf = float(f"{sum(file.size for file in files) / BYTES_PER_SF:.3g}")
+            raise DataError(f"{folder} has no {self.definition.schema.name}")
+        size = float(f"{sum(file.size for file in files) / BYTES_PER_SF:.3g}")
+        sf = generated_sf(folder, {file.path.name: file.size for file in files}) or size
         return _dataset(folder, sf, [replace(file, dialect=first.dialect) for file in files])
 
     def files_in(self, folder: Path) -> list[TableFile]:

@@ -11,6 +11,7 @@ import polars as pl
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from mrbench.errors import DataError
 from mrbench.plan.schema import TableSchema
 from mrbench.storage import parser_pool, text
 from mrbench.storage.dataset import Piece, Split, TableDefinition, TableFile
@@ -23,10 +24,18 @@ ENDS = ("source", "target")
 _COLUMNS = pa.schema(dict.fromkeys(ENDS, pa.int64()))
 _LINKS_PER_SF = 72_000_000
 
-_SEPARATOR = r"(?:[ \t]*[,;][ \t]*|[ \t]+)"
-_LINK = rf'^[ \t]*"?(?P<source>-?\d+)"?{_SEPARATOR}"?(?P<target>-?\d+)"?(?:{_SEPARATOR}|$)'
-_NO_LINK = r"^[ \t,;]*(?:#|$)"  # a comment, or an empty line
-_HEADING = r'"?[^\W\d][\w .()-]*"?'
+_NUMBER = r'"?-?\d+"?'
+# A line has one kind of separator, or 1,000 before a tab would pass for a link.
+_LINK = "|".join(
+    rf"^[ \t]*{_NUMBER}{between}{_NUMBER}(?:{between}|[ \t]*$)"
+    for between in (r"[ \t]+", r"[ \t]*,[ \t]*", r"[ \t]*;[ \t]*")
+)
+_ENDS_OF_A_LINK = r"(?P<source>-?\d+)[^-\d]+(?P<target>-?\d+)"
+_NO_LINK = r'^[ \t,;]*(?:"?#|$)'  # a comment, or an empty line
+_FAILED_FORMULA = r'^[ \t"]*#(?:DIV/0!|N/A|NAME\?|NULL!|NUM!|REF!|VALUE!)'  # which is no comment
+_HEADING = r"|[^\W\d][\w .()-]*"
+_NAMES_OF_ENDS = [r"source|src|from", r"target|dst|dest|destination|to"]
+_SHOWN = 60  # characters of a line
 
 
 @dataclass(frozen=True)
@@ -60,9 +69,10 @@ EDGES = Edges(TableSchema("links", _COLUMNS, _LINKS_PER_SF, row_weight=1 / 4))
 def described(file: TableFile) -> TableFile:
     """Find a file's first link, and take the file to be as plain as that line is."""
     head = Head.of(file)
-    lines = [line for line in head.lines() if not line.content.lstrip().startswith(b"#")]
+    lines = [line for line in head.lines() if not _is_comment(line.content)]
     dialect = replace(head.dialect, syntax="txt")
-    if lines and _is_header(lines[0].content):
+    if lines and (names := _header(lines[0].content)):
+        _require_ends_first(names, file)
         dialect = replace(dialect, skipped=lines[0].number, start=lines.pop(0).end)
     if not lines:  # unless the comments go on
         return (
@@ -72,18 +82,34 @@ def described(file: TableFile) -> TableFile:
     start = head.content.rfind(dialect.newline[-1:], 0, first.end - 1) + 1
     dialect = replace(dialect, skipped=first.number - 1, start=max(start, head.dialect.start))
     file = replace(file, dialect=dialect)
-    text.checked(dialect.start, first.content, file, lambda line: _links_in(_link_lines(line)))
+    text.checked(dialect.start, first.content, file, _checked_lines)
     if plain := re.fullmatch(rb"\d+([\t ,])\d+", first.content):
         dialect = replace(dialect, separator=plain[1].decode(), syntax="csv")
         return replace(file, dialect=dialect, names=ENDS)
     return _as_lines(file)
 
 
-def _is_header(line: bytes) -> bool:
-    """Say whether a line has only names, such as `from,to`."""
-    words = line.decode(errors="replace").strip()
-    names = re.split("[,;\t]" if re.search("[,;\t]", words) else " +", words)
-    return len(names) > 1 and all(re.fullmatch(_HEADING, name.strip()) for name in names[:2])
+def _is_comment(line: bytes) -> bool:
+    return bool(re.match(_NO_LINK.encode(), line)) and not re.match(_FAILED_FORMULA.encode(), line)
+
+
+def _header(line: bytes) -> list[str]:
+    """Return a line's names if it begins with two, as `from,to` does, and else none."""
+    words = line.decode(errors="replace")
+    fields = re.split("[,;\t]", words) if re.search("[,;\t]", words) else words.split()
+    names = [field.strip('" ') for field in fields]
+    is_header = len(names) > 1 and all(re.fullmatch(_HEADING, name) for name in names[:2])
+    return names if is_header and names[1] else []
+
+
+def _require_ends_first(names: list[str], file: TableFile) -> None:
+    for place, pattern in enumerate(_NAMES_OF_ENDS):
+        for at, name in enumerate(names):
+            if at != place and re.fullmatch(rf"(?i)(?:{pattern})[ _]?(?:node)?[ _]?(?:id)?", name):
+                raise DataError(
+                    f"{file.url} has {name} in column {at + 1}: put each link's source in the "
+                    "first column, and its target in the second"
+                )
 
 
 def _as_lines(file: TableFile) -> TableFile:
@@ -125,10 +151,25 @@ def _fields_of_first_link(file: TableFile) -> int:
 
 def _require_links(block: bytes, fields: int) -> None:
     """Refuse lines of unlike lengths too, since a list of neighbours would pass for one link."""
-    lines = _link_lines(block)
-    _links_in(lines)
+    lines = _checked_lines(block)
     if not pc.all(pc.equal(_field_counts(lines), fields), min_count=0).as_py():
         raise Fault(f"the first link has {fields} fields, and this has not: write one link a line")
+
+
+def _checked_lines(block: bytes) -> pa.Array:
+    """Return the lines that are links, and raise a Fault for any other that is no comment."""
+    all_lines = text.valid_lines_of(block)
+    if pc.any(pc.match_substring_regex(all_lines, _FAILED_FORMULA)).as_py():
+        raise Fault("a spreadsheet's error stands in place of a page's number")
+    lines = _link_lines(block)
+    others = lines.filter(pc.invert(pc.match_substring_regex(lines, _LINK)))
+    if len(others):
+        raise Fault(
+            f"{others[0].as_py()[:_SHOWN]!r} is no link: write two pages' whole numbers with one "
+            "kind of separator, or # before a comment"
+        )
+    _links_in(lines)
+    return lines
 
 
 def _field_counts(lines: pa.Array) -> pa.Array:
@@ -148,14 +189,12 @@ def _plain_links(block: bytes, separator: str) -> pa.Table:
 
 
 def _link_lines(block: bytes) -> pa.Array:
-    lines = text.valid_lines_of(block)
+    lines = text.lines_of(block)
     return lines.filter(pc.invert(pc.match_substring_regex(lines, _NO_LINK)))
 
 
 def _links_in(lines: pa.Array) -> pa.Table:
-    links = pc.extract_regex(lines, _LINK)
-    if links.null_count:
-        raise Fault("this is no link: write two pages' whole numbers, or # before a comment")
+    links = pc.extract_regex(lines, _ENDS_OF_A_LINK)
     try:
         return pa.table([ends.cast(pa.int64()) for ends in links.flatten()], _COLUMNS)
     except pa.ArrowInvalid:

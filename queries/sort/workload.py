@@ -17,6 +17,8 @@ from mrbench.queries.sort.records import RECORD_BYTES, RECORDS
 from mrbench.storage.dataset import Dataset, TableFile
 
 _RECORDS_PER_TASK = 2_500_000
+# By name, since a record may begin with any bytes.
+_PACKED = (".gz", ".bz2", ".zst", ".xz", ".zip", ".tar", ".tgz")
 
 
 def _as_plain(file: TableFile) -> TableFile:
@@ -31,10 +33,14 @@ class Sort(OneTable, ChecksItself):
     def files_in(self, folder: Path) -> list[TableFile]:
         files = super().files_in(folder)
         for file in files:
+            if file.path.suffix in _PACKED:
+                raise DataError(
+                    f"{file.url} is packed, and the sort takes plain records: unpack it"
+                )
             if file.size % RECORD_BYTES:
                 raise DataError(
                     f"{file.url} has {file.size:,} bytes, which is no multiple of {RECORD_BYTES}: "
-                    f"the sort takes only whole records of {RECORD_BYTES} bytes, uncompressed, as "
+                    f"the sort takes only whole records of {RECORD_BYTES} bytes, as "
                     "gensort and TeraGen write them"
                 )
         return files

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from mrbench.errors import DataError
+from mrbench.queries import load_workload
 from mrbench.queries.pagerank import generate
 from tests.queries.running import executed, folder_of, generated
 
@@ -71,6 +72,13 @@ def test_a_generated_graph(tmp_path):
     assert np.bincount(links[:, 1]).max() > 20 * len(links) / len(found)
 
 
+def test_a_generated_folder_keeps_its_size_as_data(tmp_path):
+    dataset = generated("pagerank", 0.0003, tmp_path)
+    assert load_workload("pagerank").open(tmp_path).sf == dataset.sf
+    folder_of(tmp_path, {"more": "1 2"})
+    assert load_workload("pagerank").open(tmp_path).sf != dataset.sf
+
+
 def test_a_generated_graph_is_the_same_in_any_parts():
     def text(parts):
         blocks = (each for part in range(parts) for each in generate.blocks(0.005, part, parts))
@@ -94,13 +102,19 @@ def test_a_rank_may_be_off_by_a_billionth(tmp_path, factor, is_right):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        (SNAP + "3\n", "web, line 13: this is no link"),
-        ("1 2\n3 four\n", "web, line 2: this is no link"),
-        ("1 2\n3 4.5\n", "web, line 2: this is no link"),
-        ("# a\nIt was the best of times.\nIt was\n", "this is no link"),
+        (SNAP + "3\n", "web, line 13: '3' is no link"),
+        ("1 2\n3 four\n", "web, line 2: '3 four' is no link"),
+        ("1 2\n3 4.5\n", "web, line 2: '3 4.5' is no link"),
+        ("# a\nIt was the best of times.\nIt was\n", "is no link"),
         ("1 2\n2 1 3 4\n", "line 2: the first link has 2 fields, and this has not"),
         (f"1 {2**63}\n", "line 1: a page's number does not fit in 64 bits"),
-        ("# only this\n", "has no file with anything in it"),
+        ("# only this\n", "has no links"),
+        ("1,000\t2,000\n", "line 1: .* is no link"),
+        ("id,src,dst\n0,10,20\n", "has src in column 2"),
+        (",source,target\n0,10,20\n", "has source in column 2"),
+        ("to,from\n10,20\n", "has from in column 2"),
+        ("src,dst\n#DIV/0!,2\n1,2\n", "line 2: a spreadsheet's error"),
+        ("1,2\n#N/A,2\n", "line 2: a spreadsheet's error"),
     ],
 )
 def test_what_is_no_edge_list_is_refused(tmp_path, text, message):

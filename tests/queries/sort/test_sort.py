@@ -86,6 +86,14 @@ def test_any_keys_sort_in_even_shares(tmp_path, shape):
     assert sampled < RECORDS / 8
 
 
+def test_small_files_are_sampled_as_often_as_large_ones(tmp_path):
+    records = sorted(records_in(shaped("random")[: 80_000 * 100]))
+    files = {f"{at}": b"".join(records[at : at + 10]) for at in range(0, 20_000, 10)}
+    data = folder_of(tmp_path / "data", files | {"large": b"".join(records[20_000:])})
+    ran = executed("sort", data, tmp_path, maps=2, reduces=8)
+    assert max(part.stat().st_size for part in ran.output.parts) < 1.2 * 10**6
+
+
 @pytest.fixture
 def parts(tmp_path):
     """Three files that are in order, one of them empty."""
@@ -121,7 +129,8 @@ def test_files_out_of_order_or_cut_short_are_found(parts):
     ("files", "message"),
     [
         ({"a": bytes(100), "b": bytes(250)}, "b has 250 bytes, which is no multiple of 100"),
-        ({"a": b""}, "has no file with anything in it"),
+        ({"a": b""}, "has no records"),
+        ({"a.gz": bytes(100)}, "a.gz is packed"),
     ],
 )
 def test_bad_input_is_refused(tmp_path, files, message):
