@@ -10,6 +10,7 @@ from mrbench.checks.output_reference import COLUMN, COLUMN_ERROR, parquet_rows
 from mrbench.checks.ranking import DOUBLE_ERROR, Ranking
 from mrbench.checks.syntax import quoted
 from mrbench.checks.views import file_list
+from mrbench.plan.datatypes import is_list
 from mrbench.plan.output import part_name
 
 _SHOWN = 3
@@ -51,7 +52,8 @@ class Output:
         doubles = [columns[at] for at in sorted(found.doubles)]
         exact = [name for name in columns if name not in doubles]
         # Rows with the same exact values are paired off in the order of their doubles.
-        window = f"partition by {', '.join(exact) or 1} order by {', '.join(doubles) or 1}"
+        order = [*map(_coarsely, doubles), *doubles]
+        window = f"partition by {', '.join(exact) or 1} order by {', '.join(order) or 1}"
         numbered = f"select *, row_number() over ({window}) as place from"
         pairs = [f"got.{name} is not distinct from expected.{name}" for name in [*exact, "place"]]
         agree = ["got.place = expected.place", *map(_is_close, sorted(found.doubles))]
@@ -74,6 +76,35 @@ class Output:
                 from ({keys} from {self.rows(self.parts, found)})
             ) where falls
         """
+
+
+def unlike_columns(ours: pa.Schema, theirs: pa.Schema, found: Ranking) -> str | None:
+    """Say if a file's columns are not the reference's. DuckDB would cast one to fit the other."""
+    if ours.names != found.columns:
+        return f"columns {ours.names}, expected {found.columns}"
+    for column, wanted, name in zip(ours, theirs.types, found.types, strict=False):
+        kinds = _kind(column.type), _kind(wanted)
+        if kinds[0] != kinds[1] and kinds != ("exact number", "float"):
+            return f"Its files have {column.name} as {column.type}, and the SQL gives {name}"
+    return None
+
+
+def _kind(kind: pa.DataType) -> str:
+    """Name the types that DuckDB compares without loss."""
+    types = pa.types
+    if types.is_dictionary(kind):
+        return _kind(kind.value_type)
+    if is_list(kind):
+        return f"list of {_kind(kind.value_type)}"
+    if (
+        types.is_integer(kind)
+        or types.is_null(kind)
+        or (types.is_decimal(kind) and kind.precision <= 38)
+    ):
+        return "exact number"
+    if types.is_floating(kind) or types.is_decimal(kind):
+        return "float"
+    return re.sub(r"^large_|_view$|[\d[<].*", "", str(kind))
 
 
 def described(differences: pa.Table, columns: list[str]) -> str | None:
@@ -101,6 +132,12 @@ def _parsed(text: str, kind: str) -> str:
     decimals = re.fullmatch(r"DECIMAL\(\d+, ?(\d+)\)", kind)
     fraction = rf"(\.\d{{0,{decimals[1] if decimals else 0}}}0*)?"
     return f"if(regexp_full_match({text}, '-?\\d+{fraction}'), try_cast({text} as {kind}), null)"
+
+
+def _coarsely(column: str) -> str:
+    """Return about nine digits of a double, so that a later column decides where they agree."""
+    # The odd offset keeps round numbers, which are often equal, away from the steps.
+    return f"if(isfinite({column}::double), floor(asinh({column}::double) * 1e9 + 0.37), null)"
 
 
 def _is_close(place: int) -> str:

@@ -7,7 +7,7 @@ from pathlib import Path
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from mrbench.checks.output import Output, described
+from mrbench.checks.output import Output, described, unlike_columns
 from mrbench.checks.output_reference import ANSWER_ROWS, OutputQuery
 from mrbench.checks.reference import Reference
 from mrbench.checks.statements import Statement, Unaffordable
@@ -90,9 +90,9 @@ def difference(
     assert reference.file
     found = query.ranking
     if output.format == "parquet":
-        names = pq.read_schema(output.parts[0]).names
-        if names != found.columns:
-            return f"columns {names}, expected {found.columns}"
+        ours, theirs = map(pq.read_schema, (output.parts[0], reference.file))
+        if mismatch := unlike_columns(ours, theirs, found):
+            return mismatch
     elif len(found.columns) != 2:
         return f"Its files have a key and a number, and the SQL has {', '.join(found.columns)}"
     sqls = [output.differences(found, reference.file)]
@@ -120,6 +120,8 @@ def _run(sqls: list[str], size: int, output: Output, engine: Engine, title: str)
     with run_on_hosts(wanted, engine, title) as results:
         for place, rows in results:
             if isinstance(rows, Unaffordable):
-                raise MrbenchError(f"checking the output {rows.reason}: raise --memory")
+                raise MrbenchError(
+                    f"checking the output {rows.reason}: raise --memory, or use --validate off"
+                )
             found[place] = rows
     return [found[place] for place in range(len(sqls))]

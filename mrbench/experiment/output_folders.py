@@ -10,17 +10,22 @@ from uuid import uuid4
 
 from mrbench.checks.output import Output
 from mrbench.engines.base import Engine
-from mrbench.errors import MrbenchError, UsageError
+from mrbench.errors import UsageError
 from mrbench.files import publish, writing_to
 from mrbench.locks import FolderLock
 from mrbench.plan import Job
 from mrbench.plan.output import WritingJob
 
+_PREFIX = "mrbench-output-"  # by which abandoned folders are told from anybody else's
+
 
 def require_nothing_to_overwrite(folder: Path) -> None:
     """Refuse a --keep-output that is a file, or a folder with anything visible in it."""
     with writing_to(folder):
-        names = sorted(each.name for each in folder.iterdir()) if folder.exists() else []
+        try:
+            names = sorted(each.name for each in folder.iterdir())
+        except FileNotFoundError:
+            names = []
     if found := [name for name in names if not name.startswith(".")]:
         raise UsageError(
             f"{folder} already has {found[0]}, and --keep-output never overwrites: "
@@ -33,10 +38,12 @@ class OutputFolders(ExitStack):
 
     def __init__(self, cache: Path, engine: Engine) -> None:
         super().__init__()
-        self._own = cache.absolute() / "output" / uuid4().hex
+        self._own = cache.absolute() / "output" / f"{_PREFIX}{uuid4().hex}"
         self._engine = engine
         #: Of the last timed execution that wrote, if it got to its end.
         self.last: Output | None = None
+        #: Which execution that was, in words.
+        self.last_name = ""
 
     def prepare(self, kept_in: Path | None) -> None:
         """Make the folders, see that the nodes share them, and remove what killed runs left."""
@@ -44,7 +51,7 @@ class OutputFolders(ExitStack):
             self._own.mkdir(parents=True)
             self.callback(shutil.rmtree, self._own, ignore_errors=True)
             self.enter_context(FolderLock(self._own).acquire(if_in_use=lambda: None))
-            for other in self._own.parent.iterdir():
+            for other in self._own.parent.glob(_PREFIX + "[0-9a-f]" * 32):
                 lock = FolderLock(other)
                 if lock.last_renewal() and not lock.is_fresh() and not lock.is_being_renewed():
                     shutil.rmtree(other, ignore_errors=True)
@@ -89,7 +96,7 @@ class OutputFolders(ExitStack):
                 self._engine.map(_link_or_copy, moves, "Keeping the output")
                 for _, path in moves:
                     path.rename(folder / path.name)
-        except MrbenchError as error:
+        except BaseException as error:  # a finished run cannot be resumed to get them again
             saved = self.last.folder.rename(self._own.parent.with_name(f"kept-{self._own.name}"))
             error.add_note(f"The run is finished, and its output is in {saved}")
             raise

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from mrbench import signals
 from mrbench.cluster import jobs
-from mrbench.errors import MrbenchError, UsageError
+from mrbench.errors import MrbenchError
 from mrbench.experiment import resuming
 from mrbench.experiment.checking import Checker
 from mrbench.experiment.following.reporting import Reporter, reporting
@@ -86,10 +86,7 @@ class _Runner:
         experiment = self._experiment
         node_counts = experiment.placement.nodes
         if not due and experiment.options.keep_output:
-            raise UsageError(
-                f"{self._store.folder} is finished, so no execution is left whose output could be "
-                "kept: use another --out"
-            )
+            experiment.progress.note("No execution is left, so there is no new output to keep")
         # A site's nodes cost a wait in the queue, and are charged for.
         is_free = experiment.options.batch_site is None
         if not due and (is_free or not resuming.has_same_data(experiment, self._history.earlier)):
@@ -115,7 +112,7 @@ class _Runner:
         folder, progress = self._experiment.options.keep_output, self._experiment.progress
         if folder and session.outputs.last:
             session.outputs.keep_last(folder)
-            progress.note(f"The last execution's output is in {folder}")
+            progress.note(f"Kept in {folder}: the output of {session.outputs.last_name}")
         elif folder:
             progress.note(f"No output is kept in {folder}, since the last execution left none")
 

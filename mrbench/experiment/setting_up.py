@@ -20,8 +20,9 @@ from mrbench.experiment.task_limits import require_feasible_counts
 from mrbench.obstacles import REFUSING, Obstacles
 from mrbench.peers.engines import require_installed
 from mrbench.progress import Progress
+from mrbench.records.results import Results
 from mrbench.records.setup import site_setup
-from mrbench.records.store import require_usable
+from mrbench.records.store import has_begun, require_usable
 
 
 @dataclass(frozen=True)
@@ -117,7 +118,9 @@ def _require_output_can_be_handled(options: RunOptions, queries: QuerySet) -> No
     for other in (options.out or RESULTS, options.cache, options.scratch):
         if _is_inside(other, folder):
             raise UsageError(f"--keep-output needs a folder of its own, and {other} would be in it")
-    require_nothing_to_overwrite(folder)
+    out = options.out
+    if not (out and has_begun(out) and Results(out).completion.finished):  # which kept its own
+        require_nothing_to_overwrite(folder)
 
 
 def require_separate_folders(options: RunOptions | HardwareOptions, cache: Path) -> None:

@@ -35,9 +35,9 @@ def require_feasible_counts(
     for point in points:
         maps = point.maps if point.maps and datasets.splits_anywhere(point.input) else 0
         rows = round(most_rows(queries.workload.schemas.values(), point.sf))
-        if datasets.own and queries.workload.catalog.format:  # a line may be as short as a byte
-            rows = sum(file.size for file in datasets.own.files)
-        if maps > rows:
+        # Nothing is known of the lines in the user's text or edge list.
+        knows_rows = not (datasets.own and queries.workload.catalog.format)
+        if knows_rows and maps > rows:
             raise UsageError(
                 f"--maps {maps} is more than the {rows:,} rows of the largest table at "
                 f"{size_name(point.sf, queries.workload.catalog)}: lower it, or use more data"

@@ -63,7 +63,8 @@ def time_trial(session: Session, trial: Trial, with_floor: bool = True) -> Attem
     floor = floor_of(session, timed) if with_floor and not disturbed else None
     observation = observe(session, name, timed, reference, floor_s=floor)
     if output and outcome.answer is not None:
-        session.outputs.last = output
+        place = words.place_name(trial.as_row(), queries.workload.catalog)
+        session.outputs.last, session.outputs.last_name = output, f"{name}, at {place}"
         observation = with_output(session, observation, trial, output)
     return Attempt([observation], disturbed)
 

@@ -584,6 +584,17 @@ def test_paths_are_only_paths(slurm, small, command):
     assert not list(slurm.folder.rglob("run"))
 
 
+def test_a_submitted_sort_is_generated_written_and_checked_on_the_nodes(slurm):
+    options = ["--workload=sort", "--nodes=2", "--sf=0.01", "--repeat=1", "--keep-output=kept"]
+    slurm.mrbench("submit", slurm.site(), *options, "--out=out")
+    slurm.drain()
+    results = loaded(slurm)
+    assert results.queries["status"].tolist() == ["ok"]
+    assert results.answer("sort")["checksum"].tolist() == ["c327a1c42c28"]
+    assert results.tasks.query("write_s > 0")["host"].nunique() == 2
+    assert sum(path.stat().st_size for path in (slurm.folder / "kept").iterdir()) == 10**7
+
+
 def test_two_streams_pass_as_a_submitted_job_on_two_nodes(slurm):
     options = ["--nodes=2", "--sf=0.01", "--streams=2", "--queries=1,3,9,13", "--out=out"]
     slurm.mrbench("submit", slurm.site(), *options)

@@ -67,6 +67,8 @@ def test_sort_keeps_its_records_and_none_reach_the_driver(run, tmp_path, monkeyp
     assert summary["bytes_per_s_per_core"].tolist() == (summary["bytes_per_s"] / 2).tolist()
     page = mrbench.report(results).read_text()
     assert "Sort at SF 0.01" in page and "Input rate" in page and "Q31" not in page
+    assert "checked against its input, by order, count and checksum" in page
+    assert run("sort", sf=0.01, reduces=[1, 3], keep_output=tmp_path / "kept").added == 0
 
 
 @pytest.mark.parametrize("workload", ["wordcount", "grep", "pagerank"])
@@ -199,14 +201,15 @@ def test_output_is_copied_where_it_cannot_be_linked(run, tmp_path):
 
 
 def test_what_a_killed_run_left_is_removed_and_a_live_runs_is_not(engine, tmp_path):
-    left = tmp_path / "output/killed"
-    left.mkdir(parents=True)
-    (left / ".mrbench-lease").touch()
-    os.utime(left / ".mrbench-lease", (1, 1))
+    left, results = tmp_path / f"output/mrbench-output-{'0' * 32}", tmp_path / "output/results"
+    for killed in (left, results):
+        killed.mkdir(parents=True)
+        (killed / ".mrbench-lease").touch()
+        os.utime(killed / ".mrbench-lease", (1, 1))
     with OutputFolders(tmp_path, engine) as live, OutputFolders(tmp_path, engine) as later:
         live.prepare(None)
         later.prepare(None)
-        assert len(list(tmp_path.glob("output/*"))) == 2 and not left.exists()
+        assert len(list(tmp_path.glob("output/*"))) == 3 and results.exists() and not left.exists()
 
 
 ITEMS = Scan("lineitem").select("l_orderkey", "l_quantity", "l_shipdate", "l_comment")
@@ -250,6 +253,41 @@ def test_a_users_files_are_checked_against_its_sql(run, tmp_path):
     assert sum(table["units"].to_pylist(), Decimal(0)) > len(table)
 
 
+def test_files_are_compared_as_strictly_as_answers(run):
+    def keys(name, kind):
+        large = Scan("nation").select(key=(col.n_nationkey + 10**9).cast(kind))
+        return mrbench.Plan(
+            write(group(name, large, by=["key"])),
+            "select n_nationkey + 1000000000 as key from nation",
+        )
+
+    items = Scan("lineitem").select(
+        "l_suppkey",
+        "l_linenumber",
+        a=col.l_discount.cast("float"),
+        b=col.l_tax.cast("float") + col.l_partkey,
+    )
+    sums = group("sums", items, by=["l_suppkey", "l_linenumber"], a=sum_of(col.a), b=sum_of(col.b))
+    only_floats = write(order("floats", sums.select("a", "b"), by=["b"]))
+    sql = """select sum(l_discount::double) as a, sum(l_tax::double + l_partkey) as b
+        from lineitem group by l_suppkey, l_linenumber"""
+    plans = [keys("rounded", "float32"), keys("spelled", "text"), mrbench.Plan(only_floats, sql)]
+    rows = run(plans=plans, sf=0.01, maps=3, reduces=3).queries.sort_values("query")
+    assert rows["status"].tolist() == ["wrong", "wrong", "ok"]
+    assert rows["reason"].iloc[0].startswith("Its files have key as float, and the SQL gives")
+
+
+def test_the_manuals_iteration_counts_paths(tmp_path):
+    manual = (Path(__file__).parents[2] / "docs/plans.md").read_text()
+    (tmp_path / "paths.py").write_text(
+        manual.split("### Iteration")[1].split("```")[1].removeprefix("python")
+    )
+    (tmp_path / "data").mkdir()
+    (tmp_path / "data/links.csv").write_text("source,target\n1,2\n1,3\n2,3\n3,1\n")
+    paths = mrbench.evaluate(tmp_path / "paths.py", data=tmp_path / "data", reduces=2)
+    assert dict(paths.values.tolist()) == {1: 2, 2: 2, 3: 3}
+
+
 @pytest.mark.parametrize(
     ("arguments", "message"),
     [
@@ -264,6 +302,8 @@ def test_a_users_files_are_checked_against_its_sql(run, tmp_path):
         ("run --workload=grep --param=grep.text=a", "no parameter grep.text: grep has pattern"),
         ("run --param=grep.pattern=a", "the parameters of grep need --workload grep"),
         ("run --workload=pagerank --param=pagerank.iterations=0", "must be from 1 to 100, not 0"),
+        (r"run --workload=grep --param=grep.pattern=\C", "may match half of a character"),
+        ("run --workload=sort --keep-output=/dev/null/kept", "cannot write to /dev/null/kept"),
         ("run --keep-output=kept", "no query here writes files"),
         ("run --workload=sort --out=a --keep-output=a", "needs a folder of its own"),
         ("streams --workload=sort", "Sort cannot run as streams"),
