@@ -79,7 +79,7 @@ def _caption(series: Series, runs: Runs) -> str:
     timed = statistics.fully_timed(executions)
     left_out = series.table["left_out"].iloc[0]
     queries = statistics.totals(executions).queries
-    is_whole = set(queries) == runs.catalog.queries.keys()
+    is_whole = len(queries) > 1 and set(queries) == runs.catalog.queries.keys()
     covered = f"all {len(queries)} queries" if is_whole else query_list(queries)
     repeats = timed[timed["query"].isin(queries)].groupby([*POINT, "query"]).size()
     counts = " to ".join(map(str, sorted({repeats.min(), repeats.max()})))

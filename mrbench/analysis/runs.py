@@ -13,7 +13,7 @@ from mrbench.errors import UsageError
 from mrbench.queries.base import Catalog
 from mrbench.records import setup
 from mrbench.records.dimensions import DIMENSIONS, in_words, varied
-from mrbench.records.format import POINT
+from mrbench.records.format import LABELS, POINT
 from mrbench.records.results import Results, Source, load
 
 Sources = Source | Sequence[Source]
@@ -152,7 +152,7 @@ def _require_equal(
     if unequal.empty:
         return
     row = unequal.iloc[0]
-    where = "".join(f" at {key} {row[key]:g}" for key in keys)
+    where = "".join(f" at {LABELS.get(row[key], f'{key} {row[key]:g}')}" for key in keys)
     found = " against ".join(_describe(column, row[f"{column}_{side}"]) for side in "xy")
     raise UsageError(f"{first.folder} and {second.folder} have unlike {what}{where}: {found}")
 

@@ -37,6 +37,7 @@ def of_run(results: Results) -> Verdict:
         if faulty := query_list(rows["query"][~rows["status"].isin(TIMED)]):
             faults.append(f"{PEERS[str(peer)]} was wrong or failed on {faulty}.")
     oracle = "PostgreSQL" if results.settings["validate"].startswith("postgres") else "DuckDB"
+    oracle = results.catalog.checked_against or oracle
     success = f"Every answer was checked against {oracle}, and was right."
     return Verdict.of(faults, caveats_of([results]), success)
 

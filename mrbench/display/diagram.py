@@ -55,8 +55,10 @@ def draw(last: Box, caption: Sequence[str] = ()) -> str:
     top = _MARGIN + ((len(caption) + 1) * _LINE if caption else 0)
     places = _layout(last)
     box_height = _LINE * max(len(box.lines) for box in places) + 10
+    labels = Counter(source for box in places for source, _ in box.inputs)
+    gap = _GAP + _LINE * max(0, max(labels.values()) - 2)  # for the labels under one box
     corners = {
-        box: (_MARGIN + column * _COLUMN, top + row * (box_height + _GAP))
+        box: (_MARGIN + column * _COLUMN, top + row * (box_height + gap))
         for box, (column, row) in places.items()
     }
     caption_width = 6 * max(map(len, caption), default=0)

@@ -75,7 +75,12 @@ def _likeness(rows: pd.DataFrame, selection: Selection, out: Output) -> None:
         alike = query_list(rows["query"][rows[f"distance_to_{name}"] <= likeness.ALIKE])
         notes.append(f"Like {title}: {alike or 'no query'}.")
     unlike = query_list(rows["query"][rows["like"] == likeness.NONE])
-    out.notes([*notes, f"Like none of them: {unlike or 'no query'}."])
+    notes.append(f"Like none of them: {unlike or 'no query'}.")
+    workloads = selection.table[selection.table["query"].isin(likeness.names_by_number())]
+    compared = pd.concat([rows, workloads])
+    if small := query_list(compared["query"][compared["too_small"]]):
+        notes.append(f"Do not rely on these for {small}, which ran on too little data. Raise --sf.")
+    out.notes(notes)
 
 
 def _subset(selection: Selection, out: Output) -> None:
