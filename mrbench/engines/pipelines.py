@@ -59,6 +59,7 @@ class PipelineRunner(ABC):
         with self._recording(stage.receive, reducer) as task, task.doing("spill"):
             self._require_fit(stage, *spool.size(inputs, reducer))
             tables = [spool.read(input, reducer) for input in inputs]
+            spool.read_ahead(inputs, reducer + 1)  # while this one computes
             task.entry["rows_out"] = sum(len(table) for table in tables)
         with self._recording(stage.id, reducer) as task:
             table = stage.work(tables, task)

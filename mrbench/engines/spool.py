@@ -3,6 +3,7 @@
 Dask's own buffer opens a file for each reducer at every block, which costs more than the block.
 """
 
+import os
 import shutil
 import socket
 import threading
@@ -90,6 +91,14 @@ class Spool:
         share = self._share(input, reducer)
         blocks = [*self._read_stored(share.stored), *share.in_memory]
         return widened(blocks, wide_schema(frozenset(self._schemas[input])))
+
+    def read_ahead(self, inputs: Sequence[int], reducer: int) -> None:
+        """Have the kernel fetch a reducer's blocks, should they have left the page cache."""
+        blocks = [block for input in inputs for block in self._share(input, reducer).stored]
+        if blocks and self._folder and hasattr(os, "posix_fadvise"):
+            with (self._folder / "blocks").open("rb", buffering=0) as file:
+                for _, offset, length in blocks:
+                    os.posix_fadvise(file.fileno(), offset, length, os.POSIX_FADV_WILLNEED)
 
     def keep_output(self, stage: int, reducer: int, table: pa.Table) -> None:
         """Keep a reducer's output, for maps that run later."""
