@@ -86,10 +86,11 @@ def _sought(source: BinaryIO, piece: Piece, size: int) -> Iterator[tuple[int, by
 
     first = next_line(piece.start)
     while first < piece.stop:
-        end = next_line(min(first + size, piece.stop))
+        stop = min(first + size, piece.stop)
+        end = next_line(stop)
         source.seek(first)
         yield first, source.read(end - first)
-        first = end
+        first = max(end, stop)  # a file that was cut meanwhile ends before that
 
 
 def _streamed(raw: BinaryIO, piece: Piece, size: int) -> Iterator[tuple[int, bytes]]:

@@ -5,11 +5,14 @@ import gzip
 import re
 from collections import Counter
 
+import pyarrow as pa
 import pytest
 
 from mrbench.errors import DataError, UsageError
+from mrbench.queries import load_workload
 from mrbench.queries.wordcount import generate
 from mrbench.queries.wordcount.text import Lines
+from mrbench.storage.scan import Reader
 from tests.queries.running import executed, folder_of, generated
 
 TEXT = (
@@ -72,6 +75,13 @@ def test_bad_text_is_refused(tmp_path, monkeypatch, content, message):
     monkeypatch.setattr(Lines, "longest_line", 200)
     with pytest.raises(DataError, match=message):
         executed("wordcount", folder_of(tmp_path / "data", {"book": content}), tmp_path)
+
+
+def test_reading_ends_when_a_file_was_cut_after_it_was_opened(tmp_path):
+    dataset = load_workload("grep").open(folder_of(tmp_path, {"a": "one\ntwo\nthree\n"}))
+    (tmp_path / "a").write_text("one\n")
+    (split,) = dataset.splits("text", 1)
+    assert pa.concat_tables(Reader(split, ["line"]))["line"].to_pylist() == ["one"]
 
 
 def test_a_bad_pattern_is_refused(tmp_path):
