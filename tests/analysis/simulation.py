@@ -33,6 +33,7 @@ def simulated(seed, trials, repeats, within=0.02, between=0.03, drift=0.0, times
     return rows.assign(
         seconds=rows["query"].map(times) * np.exp(logs),
         floor_s=np.nan,
+        input_bytes=np.nan,
         status="ok",
         format="tbl",
         joins="shuffle",

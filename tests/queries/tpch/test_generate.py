@@ -12,7 +12,7 @@ import pytest
 import mrbench
 from mrbench.errors import DataError, UsageError
 from mrbench.progress import Progress
-from mrbench.queries.tpch.data import generate as generating
+from mrbench.queries import generation
 from mrbench.queries.tpch.data import tpchgen
 from mrbench.queries.tpch.data.discover import open_dataset
 from mrbench.queries.tpch.data.generate import Recipe
@@ -105,7 +105,7 @@ def test_untouched_files_are_not_hashed_again(tmp_path):
 @pytest.fixture
 def in_parts(tmp_path, monkeypatch, engine):
     """Generates SF0.01 in three parts, on the workers."""
-    monkeypatch.setattr(generating, "_SF_PER_PART", 0.004)
+    monkeypatch.setattr(generation, "_SF_PER_PART", 0.004)
     monkeypatch.setattr(tpchgen, "_program", None)  # so that this process cannot run it
 
     def make(format):
