@@ -65,8 +65,8 @@ class Generation(ABC):
         """List the files of its folder that a run would read, whoever wrote them."""
 
     @abstractmethod
-    def write_part(self, draft: Path, number: int) -> Files:
-        """Write one of its parts, counted from 0, on one core."""
+    def write_part(self, draft: Path, parts: int, number: int) -> Files:
+        """Write one of so many parts, counted from 0, on one core."""
 
     @abstractmethod
     def write_here(self, draft: Path, tick: Callable[[], None]) -> Files:
@@ -150,7 +150,7 @@ class Generation(ABC):
         with tempfile.TemporaryDirectory("", _DRAFT, parent, ignore_cleanup_errors=True) as name:
             draft = Path(name)
             if executor:
-                write = partial(self.write_part, draft)
+                write = partial(self.write_part, draft, self.parts)
                 parts = executor.map(write, range(self.parts), f"{title} on the workers")
                 files = {name: path for each in parts for name, path in each.items()}
             else:

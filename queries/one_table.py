@@ -4,6 +4,7 @@ from abc import abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 from threading import Event
 from typing import Any, ClassVar
@@ -129,10 +130,12 @@ class _Parts(Generation):
     def data_files(self) -> list[Path]:
         return _listed(self.folder)
 
-    def write_part(self, draft: Path, number: int, given_up: Event | None = None) -> Files:
+    def write_part(
+        self, draft: Path, parts: int, number: int, given_up: Event | None = None
+    ) -> Files:
         path = own_folder(draft) / f"part-m-{number:05}"
         with writing_to(self.folder), path.open("wb") as file:
-            for block in self.workload.generator.blocks(self.sf, number, self.parts):
+            for block in self.workload.generator.blocks(self.sf, number, parts):
                 if given_up and given_up.is_set():
                     break
                 file.write(block)
@@ -142,8 +145,8 @@ class _Parts(Generation):
         given_up = Event()
         with ThreadPoolExecutor(usable_cores()) as threads:
             try:
-                numbers = range(self.parts)
-                parts = [threads.submit(self.write_part, draft, each, given_up) for each in numbers]
+                write = partial(self.write_part, draft, self.parts, given_up=given_up)
+                parts = [threads.submit(write, number) for number in range(self.parts)]
                 files: Files = {}
                 for part in parts:
                     while wait([part], timeout=0.2).not_done:

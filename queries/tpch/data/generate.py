@@ -36,8 +36,8 @@ class Recipe(Generation):
     def data_files(self) -> list[Path]:
         return [path for paths in candidates(SHARED, self.folder).values() for path in paths]
 
-    def write_part(self, draft: Path, number: int) -> Files:
-        part = tpchgen.Part(self.sf, self.format, number + 1, self.parts, draft)
+    def write_part(self, draft: Path, parts: int, number: int) -> Files:
+        part = tpchgen.Part(self.sf, self.format, number + 1, parts, draft)
         return tpchgen.write_part(part, threads=1)
 
     def write_here(self, draft: Path, tick: Callable[[], None]) -> Files:
