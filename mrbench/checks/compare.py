@@ -18,8 +18,8 @@ from mrbench.checks.reference import Reference
 
 Row = tuple[Any, ...]
 
-_SHOWN = 3
-_LAST_PLACE = 1e-15  # of our averages and quotients, which DuckDB gives as doubles
+ROWS_SHOWN = 3
+LAST_PLACE = 1e-15  # of our averages and quotients, which DuckDB gives as doubles
 
 
 class _Expected(NamedTuple):
@@ -35,7 +35,7 @@ class _Mismatch(NamedTuple):
 
 
 def difference(
-    answer: pa.Table, reference: Reference, rounding: float = _LAST_PLACE, drift: float = 1
+    answer: pa.Table, reference: Reference, rounding: float = LAST_PLACE, drift: float = 1
 ) -> str | None:
     """Return None if the answer is right, or else what is wrong, with the first rows that differ.
 
@@ -61,7 +61,7 @@ def difference(
     if not mismatches:
         return None
     summary = f"Rows: got {len(got):,}, expected {count:,}, differing {len(mismatches):,}"
-    lines = _lines(mismatches[:_SHOWN], answer.column_names)
+    lines = _lines(mismatches[:ROWS_SHOWN], answer.column_names)
     return "\n".join([summary, *lines, *_floats_for_decimals(answer.schema, wanted.schema)])
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import pyarrow as pa
 
+from mrbench.checks.compare import LAST_PLACE, ROWS_SHOWN
 from mrbench.checks.output_reference import COLUMN, COLUMN_ERROR, parquet_rows
 from mrbench.checks.ranking import DOUBLE_ERROR, Ranking
 from mrbench.checks.syntax import quoted
@@ -13,9 +14,7 @@ from mrbench.checks.views import file_list
 from mrbench.plan.datatypes import is_list
 from mrbench.plan.output import part_name
 
-_SHOWN = 3
 _LONGEST_SHOWN = 200  # characters of a row
-_LAST_PLACE = 1e-15  # of our averages and quotients, which DuckDB gives as doubles
 
 
 @dataclass(frozen=True)
@@ -63,7 +62,7 @@ class Output:
             from ({numbered} {self.rows(self.parts, found)}) got
             full join ({numbered} {parquet_rows([reference])}) expected on {" and ".join(pairs)}
             where not coalesce({" and ".join(agree)}, false)
-            order by {either} limit {_SHOWN}
+            order by {either} limit {ROWS_SHOWN}
         """
 
     def disorder(self, found: Ranking) -> str:
@@ -143,7 +142,7 @@ def _coarsely(column: str) -> str:
 def _is_close(place: int) -> str:
     got, expected = (f"{side}.{COLUMN.format(place)}" for side in ("got", "expected"))
     error = f"greatest(expected.{COLUMN_ERROR.format(place)}, {DOUBLE_ERROR} * abs({expected}))"
-    rounding = f"if(typeof({got}) like 'DECIMAL%', {_LAST_PLACE}, 0)"
+    rounding = f"if(typeof({got}) like 'DECIMAL%', {LAST_PLACE}, 0)"
     is_near = f"isfinite({expected}) and abs({got}::double - {expected}) <= {error} + {rounding}"
     return f"({got} is not distinct from {expected} or ({is_near}))"
 
