@@ -111,7 +111,7 @@ class _Point:
         self.wall = float(self.total["seconds"])
         self.generated = catalog.has_scale_factor
         self.rates = rates
-        # Those that are no advice: a workload with one format has no others to try.
+        # Formats not to suggest: those measured, or all of them if the workload has only one.
         self.formats = {self.first["format"], *formats, *(_FORMATS if catalog.format else ())}
         # Phrases for advice that this user can follow.
         self.more_cores = _more_cores(self.first, local_cores)

@@ -39,7 +39,7 @@ class Selection(Shown):
     """What bounds each query, and a subset of the queries that stands for all."""
 
     #: A row for each query at each point: its shares, `bound`, `too_small` and `stand_in`;
-    #: and beside runs of sort and its kin, the one that it is `like`, and its `distance_to_` each.
+    #: given runs of other workloads, also `like` and a distance to each, as `distance_to_sort`.
     table: pd.DataFrame
     #: A subset for these runs. Its times, by these weights, stand for the total.
     weights: dict[int, float]

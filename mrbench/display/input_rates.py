@@ -12,7 +12,7 @@ _RATES = ["bytes_per_s", "bytes_per_s_per_node", "bytes_per_s_per_core"]
 
 
 def show_input_rates(totals: pd.DataFrame, catalog: Catalog, out: Output) -> None:
-    """Show a row for each point's total, with as much of its place as tells it from the others."""
+    """Show each point's input rates, labelled with the settings in which the points differ."""
     if totals.empty or totals["input_bytes"].isna().any():
         return
     places = [name for name in ("sf", "nodes") if totals[name].nunique() > 1]

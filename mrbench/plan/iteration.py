@@ -16,7 +16,7 @@ def iterate(start: Rows, step: Callable[[Rows], Rows], times: int) -> Rows:
     """
     if not isinstance(times, Integral) or not 1 <= times <= MOST_ITERATIONS:
         raise ValueError(f"iterations must be from 1 to {MOST_ITERATIONS}, not {times!r}")
-    # Of a trial step's jobs, later steps meet again only those that were made outside it.
+    # A trial call finds the jobs made outside `step`: only those turn up again in later calls.
     settled = set(_jobs_of(_stepped(start, step)))
     rows = start
     for iteration in range(1, times + 1):

@@ -200,7 +200,7 @@ class Job(Rows):
         return 1 if self.fixed_size else reduces
 
     def unused_name(self, ending: str) -> str:
-        """Name a job that is added to help this one, unlike any job that it needs."""
+        """Return this job's name with an ending, made distinct from the names of its inputs."""
         name, names = f"{self.name}_{ending}", {job.name for job in self.jobs}
         while name in names:
             name += "_"

@@ -58,7 +58,7 @@ def all_matches(texts: Values, pattern: str) -> Values:
 
 
 def _rows_that_may_match(texts: pa.Array, pattern: str) -> NDArray[np.intp]:
-    """Find the texts with the first bytes of what every match holds, many times as fast as RE2."""
+    """Find the rows that hold the start of the pattern's literal text. RE2 is far slower."""
     required = required_text(pattern).encode()
     if len(required) < 2 or not len(texts):
         return np.arange(len(texts))

@@ -24,7 +24,8 @@ RANGE = "mrbench_range"
 _LOT = "mrbench_lot"  # breaks ties between equal rows
 _WEIGHT = "mrbench_weight"  # how many rows a sampled one stands for
 
-# A reducer's share is then a tenth off on average, and twice the mean with a chance below 1e-14.
+# Sampled rows. If the tasks have like numbers of rows, a reducer's share is then about a tenth
+# off, and the chance that it is twice the mean is below 1e-14.
 _ROWS_PER_RANGE = 100
 _LEAST_ROWS = 10_000
 # Up to this total, each task samples enough for all ranges, in case a skewed job gave it most rows.
