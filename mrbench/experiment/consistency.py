@@ -37,16 +37,18 @@ class Consistency:
     def __init__(self, session: Session, store: Store) -> None:
         self._session = session
         self._store = store
-        #: By statement and data: a small set, and the statement's reference over it.
-        self._small: dict[tuple[str, Input], tuple[Dataset, Reference]] = {}
+        #: By statement, kind of reference (files or an answer) and data: a small set, and
+        #: the reference over it.
+        self._small: dict[tuple[str, type, Input], tuple[Dataset, Reference]] = {}
         #: What was wrong on the small set, by query and point, statement, and workers.
         self._tried: dict[Hashable, str | None] = {}
 
     def small_reference(self, query: ReferenceQuery, input: Input) -> tuple[Dataset, Reference]:
         """Return a small set and DuckDB's answer over it, which is empty only as a last resort."""
-        if (query.sql, input) not in self._small:
-            self._small[query.sql, input] = self._find_small_reference(query, input)
-        return self._small[query.sql, input]
+        key = query.sql, type(query), input
+        if key not in self._small:
+            self._small[key] = self._find_small_reference(query, input)
+        return self._small[key]
 
     def _find_small_reference(
         self, query: ReferenceQuery, input: Input

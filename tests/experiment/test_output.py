@@ -253,6 +253,15 @@ def test_a_users_files_are_checked_against_its_sql(run, tmp_path):
     assert sum(table["units"].to_pylist(), Decimal(0)) > len(table)
 
 
+def test_files_and_an_answer_of_one_statement_each_get_a_small_reference(run, monkeypatch):
+    monkeypatch.setattr(small_sets, "_SCALE_FACTORS", [0.0002])
+    give_up_at(monkeypatch, lambda dataset: dataset.sf > 0.0002)
+    days = group("days", ITEMS, by=["l_shipdate"], n=count())
+    sql = "select l_shipdate, count(*) as n from lineitem group by all"
+    rows = run(plans=[mrbench.Plan(write(days), sql), mrbench.Plan(days, sql)]).queries
+    assert rows["status"].tolist() == ["consistent"] * 2
+
+
 def test_files_are_compared_as_strictly_as_answers(run):
     def keys(name, kind):
         large = Scan("nation").select(key=(col.n_nationkey + 10**9).cast(kind))
