@@ -131,7 +131,10 @@ def lab(notebook, screenshot=None):
         tab.set_default_timeout(200_000)
         tab.goto(f"{origin}/user/me/doc/tree/{notebook.name}?token={token}")
         tab.get_by_text("| Idle").wait_for()
-        for number, cell in enumerate(tab.locator(".jp-CodeCell").all(), start=1):
+        # Counted in the file: the kernel can be idle before JupyterLab has drawn every cell.
+        kinds = [cell["cell_type"] for cell in json.loads(notebook.read_text())["cells"]]
+        for number in range(1, kinds.count("code") + 1):
+            cell = tab.locator(".jp-CodeCell").nth(number - 1)
             cell.locator(".jp-InputPrompt").click()
             tab.keyboard.press("Control+Enter")
             while f"[{number}]" not in cell.locator(".jp-InputPrompt").inner_text():
