@@ -38,7 +38,8 @@ from mrbench.queries.tpch.catalog import QUERIES
 from mrbench.queries.tpch.data.definition import definition_of
 from mrbench.queries.tpch.schema import FIXED_SIZE, ROWS_PER_SF, TABLES
 from mrbench.records.store import Execution, open_store
-from mrbench.storage.dataset import Dataset, Dialect, TableFile
+from mrbench.storage.dataset import Dataset
+from mrbench.storage.table import Dialect, TableFile
 
 _LINE_BYTES = {"lineitem": 127, "orders": 115, "partsupp": 149, "part": 121, "customer": 162}
 _FILE_BYTES = 10**9

@@ -19,9 +19,11 @@ from mrbench.plan.schema import Schemas
 from mrbench.queries.base import Executor, Workload
 from mrbench.queries.generation import Files, Generation, generated_sf, own_folder
 from mrbench.storage.base import Entry
-from mrbench.storage.dataset import Dataset, Dialect, Split, TableDefinition, TableFile
+from mrbench.storage.dataset import Dataset
 from mrbench.storage.layout import HIDDEN, data_files, in_natural_order
 from mrbench.storage.shared import SHARED
+from mrbench.storage.splits import Split
+from mrbench.storage.table import Dialect, TableDefinition, TableFile
 
 BYTES_PER_SF = 1e9
 #: Of a file that is neither compressed nor has anything before its first row.

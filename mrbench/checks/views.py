@@ -14,9 +14,10 @@ import pyarrow as pa
 
 from mrbench.checks.ranking import DUCKDB_CONFIG
 from mrbench.errors import MrbenchError
-from mrbench.storage.dataset import END, Dataset, TableFile
+from mrbench.storage.dataset import Dataset
 from mrbench.storage.shared import SHARED
 from mrbench.storage.sql import DUCKDB, Selection, literal
+from mrbench.storage.table import END, TableFile
 
 #: DuckDB would take any folder above a file that is named like `sf=1` for a column.
 NO_FOLDER_COLUMNS = "hive_partitioning = false"

@@ -20,7 +20,8 @@ from mrbench.plan.ranges import Sample, Splitters
 from mrbench.profiler.journal import StageId
 from mrbench.profiler.order import StageSpec
 from mrbench.records.format import Phase
-from mrbench.storage.dataset import Dataset, Split
+from mrbench.storage.dataset import Dataset
+from mrbench.storage.splits import Split
 
 # Neighbouring rows may be alike, so a sample needs many stretches. These keep a range below twice
 # the mean even if each stretch has only one key.

@@ -12,7 +12,7 @@ from mrbench.engines.sizing import MemoryBudget
 from mrbench.engines.spool import Spool
 from mrbench.profiler import journal
 from mrbench.profiler.journal import Recorder, StageId
-from mrbench.storage.dataset import Split
+from mrbench.storage.splits import Split
 
 SideInputs = dict[int, pa.Table]  # by the number of the map that made each
 

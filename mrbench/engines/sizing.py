@@ -10,7 +10,9 @@ from mrbench.limits import MOST_REDUCERS
 from mrbench.plan import Job
 from mrbench.plan.index import INDEX_BYTES
 from mrbench.plan.schema import weighted_rows
-from mrbench.storage.dataset import Dataset, Split, TableFile
+from mrbench.storage.dataset import Dataset
+from mrbench.storage.splits import Split
+from mrbench.storage.table import TableFile
 from mrbench.units import format_bytes
 
 # So many rows take a core over 0.1 s, against about 2 ms that any task costs its worker.

@@ -19,8 +19,9 @@ from mrbench.plan.ranges import RANGE, Partition
 from mrbench.plan.tables import concatenated
 from mrbench.profiler.journal import Recorder
 from mrbench.storage import scan
-from mrbench.storage.dataset import Dataset, Split
+from mrbench.storage.dataset import Dataset
 from mrbench.storage.shared import SHARED
+from mrbench.storage.splits import Split
 
 Sides = Sequence[list[pa.Table]]  # for each mapper: its side input, or none
 

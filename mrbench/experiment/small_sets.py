@@ -5,8 +5,8 @@ from dataclasses import replace
 
 from mrbench.engines.base import Engine
 from mrbench.experiment.datasets import CheckedData, Datasets
-from mrbench.storage.dataset import Split
 from mrbench.storage.scan import Reader
+from mrbench.storage.splits import Split
 
 # At the first, each built-in query returns rows. The second is for nodes that cannot hold that.
 _SCALE_FACTORS = (0.1, 0.01)

@@ -18,8 +18,9 @@ import pyarrow as pa
 from mrbench.checks import views
 from mrbench.errors import UsageError
 from mrbench.resources import Resources
-from mrbench.storage.dataset import Dataset, Dialect, TableFile
+from mrbench.storage.dataset import Dataset
 from mrbench.storage.sql import DUCKDB, SPARK, Selection
+from mrbench.storage.table import Dialect, TableFile
 
 _WARM_UP_ROWS = 200_000
 _COMPRESSIONS = {".gz": "gzip", ".zst": "zstd", ".zstd": "zstd", ".bz2": "bz2"}

@@ -6,8 +6,9 @@ from dataclasses import replace
 from pathlib import Path
 
 from mrbench.files import atomically
-from mrbench.storage.dataset import Dataset, Split, Splits
+from mrbench.storage.dataset import Dataset
 from mrbench.storage.source import opened
+from mrbench.storage.splits import Split, Splits
 
 # Both are part of the fingerprint's definition.
 _BLOCK = 64 << 20

@@ -10,8 +10,8 @@ from typing import Self
 
 from mrbench.errors import DataError
 from mrbench.storage import text
-from mrbench.storage.dataset import Dialect, TableFile
 from mrbench.storage.source import opened
+from mrbench.storage.table import Dialect, TableFile
 
 #: The line above a header by which Excel is told the separator.
 SEPARATOR_LINE = re.compile(rb'"?sep=.*', re.IGNORECASE)

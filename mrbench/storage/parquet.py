@@ -8,9 +8,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from mrbench.errors import DataError
-from mrbench.storage.dataset import Piece, TableFile
 from mrbench.storage.faults import Fault, first_fault
 from mrbench.storage.source import opened
+from mrbench.storage.table import Piece, TableFile
 
 T = TypeVar("T")
 

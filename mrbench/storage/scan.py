@@ -11,8 +11,8 @@ import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
 from mrbench.plan.expressions import decoded_table
-from mrbench.storage.dataset import Removed, Split
 from mrbench.storage.source import Timer, opened
+from mrbench.storage.splits import Removed, Split
 
 
 @dataclass

@@ -6,8 +6,9 @@ from contextlib import AbstractContextManager, contextmanager, nullcontext
 from typing import cast
 
 from mrbench.errors import DataError
-from mrbench.storage.dataset import Removed, TableFile
 from mrbench.storage.faults import Fault
+from mrbench.storage.splits import Removed
+from mrbench.storage.table import TableFile
 
 #: Entered while waiting for the storage, as against parsing.
 Timer = Callable[[], AbstractContextManager[object]]

@@ -11,9 +11,9 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from mrbench.errors import DataError
-from mrbench.storage.dataset import Dialect, Piece, TableFile
 from mrbench.storage.faults import Fault, first_fault
 from mrbench.storage.source import opened
+from mrbench.storage.table import Dialect, Piece, TableFile
 
 T = TypeVar("T")
 

@@ -20,7 +20,9 @@ from mrbench.queries.own.definition import OwnTable
 from mrbench.queries.own.discover import Needs, no_rows
 from mrbench.queries.own.inference import infer, require_no_doubts
 from mrbench.queries.own.survey import Declared, Findings, LineBreakInQuotes
-from mrbench.storage.dataset import Dataset, Dialect, Piece, Split, TableFile, split_evenly
+from mrbench.storage.dataset import Dataset
+from mrbench.storage.splits import Split, split_evenly
+from mrbench.storage.table import Dialect, Piece, TableFile
 
 # Raise this when the check changes, so that data that passed is checked again.
 _VERSION = 2

@@ -14,9 +14,9 @@ from pyarrow import csv
 
 from mrbench.errors import DataError
 from mrbench.storage import text
-from mrbench.storage.dataset import Piece, TableFile
 from mrbench.storage.faults import Fault
 from mrbench.storage.head import SEPARATOR_LINE, Head, Line
+from mrbench.storage.table import Piece, TableFile
 
 # On a tie the earlier one wins, since names and values hold commas most often.
 _SEPARATORS = "\t|;,"

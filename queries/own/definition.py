@@ -10,9 +10,9 @@ from pyarrow import types
 
 from mrbench.queries.own import csv_files, line_files, values
 from mrbench.storage import parquet, text
-from mrbench.storage.dataset import Piece, TableDefinition, TableFile
 from mrbench.storage.faults import in_column
 from mrbench.storage.sql import SPARK, Selection, SqlSyntax, literal
+from mrbench.storage.table import Piece, TableDefinition, TableFile
 
 _JSON_TYPES = (pa.int64(), pa.float64(), pa.bool_())
 

@@ -15,9 +15,9 @@ from mrbench.queries.own.spellings import Spelling, spellings_in
 from mrbench.queries.own.survey import Column, Findings, LineBreakInQuotes
 from mrbench.storage import parquet, text
 from mrbench.storage.base import Storage
-from mrbench.storage.dataset import Piece, TableFile
 from mrbench.storage.layout import partition_values
 from mrbench.storage.source import opened
+from mrbench.storage.table import Piece, TableFile
 
 _SAMPLE = 1 << 20  # bytes of text
 _WORDS = {Spelling.TEXT, Spelling.TOTAL}

@@ -9,8 +9,8 @@ from pyarrow import types
 from mrbench.errors import DataError
 from mrbench.queries.own import spellings
 from mrbench.queries.own.survey import Column, Declared, Findings
-from mrbench.storage.dataset import Dialect
 from mrbench.storage.faults import Fault
+from mrbench.storage.table import Dialect
 
 _OBJECT = pa.struct([])  # of JSON
 

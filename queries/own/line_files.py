@@ -12,9 +12,9 @@ import pyarrow.compute as pc
 from mrbench.errors import DataError
 from mrbench.queries.own.values import plain_type
 from mrbench.storage import parser_pool, text
-from mrbench.storage.dataset import TableFile
 from mrbench.storage.faults import Fault
 from mrbench.storage.head import Head
+from mrbench.storage.table import TableFile
 
 #: The one column of plain text.
 LINE = "line"

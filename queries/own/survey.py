@@ -13,10 +13,10 @@ from mrbench.queries.own import csv_files, line_files, values
 from mrbench.queries.own.layout import syntax_of
 from mrbench.queries.own.spellings import Spelling, inferred_type, spellings_in
 from mrbench.storage import numbers, parquet, text
-from mrbench.storage.dataset import Piece, TableFile
 from mrbench.storage.faults import Fault, in_column
 from mrbench.storage.head import Head
 from mrbench.storage.source import opened
+from mrbench.storage.table import Piece, TableFile
 
 #: The types that plans declare for a table's columns.
 Declared = Mapping[str, pa.DataType]

@@ -14,11 +14,12 @@ import pyarrow.compute as pc
 from mrbench.errors import DataError
 from mrbench.plan.schema import TableSchema
 from mrbench.storage import parser_pool, text
-from mrbench.storage.dataset import Piece, Split, TableDefinition, TableFile
 from mrbench.storage.faults import Fault
 from mrbench.storage.head import Head
 from mrbench.storage.source import opened
+from mrbench.storage.splits import Split
 from mrbench.storage.sql import Selection, SqlSyntax, literal
+from mrbench.storage.table import Piece, TableDefinition, TableFile
 
 ENDS = ("source", "target")
 _COLUMNS = pa.schema(dict.fromkeys(ENDS, pa.int64()))

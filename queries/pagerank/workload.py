@@ -8,7 +8,7 @@ from mrbench.queries.one_table import PLAIN, Generator, OneTable, splits_to_chec
 from mrbench.queries.pagerank import edges, generate
 from mrbench.queries.pagerank.catalog import CATALOG, QUERY
 from mrbench.queries.pagerank.plan import plan
-from mrbench.storage.dataset import TableFile
+from mrbench.storage.table import TableFile
 
 _GENERATED = replace(PLAIN, separator="\t", skipped=1, start=len(generate.HEADER), syntax="csv")
 

@@ -7,9 +7,9 @@ from typing import BinaryIO
 import pyarrow as pa
 
 from mrbench.plan.schema import TableSchema
-from mrbench.storage.dataset import Piece, TableDefinition, TableFile
 from mrbench.storage.faults import Fault
 from mrbench.storage.sql import Selection, SqlSyntax
+from mrbench.storage.table import Piece, TableDefinition, TableFile
 
 RECORD_BYTES = 100
 KEY_BYTES = 10

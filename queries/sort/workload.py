@@ -14,7 +14,8 @@ from mrbench.queries.one_table import PLAIN, Generator, OneTable
 from mrbench.queries.sort import teragen, validate
 from mrbench.queries.sort.catalog import CATALOG
 from mrbench.queries.sort.records import RECORD_BYTES, RECORDS
-from mrbench.storage.dataset import Dataset, TableFile
+from mrbench.storage.dataset import Dataset
+from mrbench.storage.table import TableFile
 
 _RECORDS_PER_TASK = 2_500_000
 # By name, since a record may begin with any bytes.

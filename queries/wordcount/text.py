@@ -13,10 +13,11 @@ from mrbench.queries.base import Executor
 from mrbench.queries.one_table import PLAIN, Generator, OneTable, splits_to_check
 from mrbench.queries.wordcount import generate
 from mrbench.storage import text
-from mrbench.storage.dataset import Piece, Split, TableDefinition, TableFile
 from mrbench.storage.head import Head
 from mrbench.storage.source import opened
+from mrbench.storage.splits import Split
 from mrbench.storage.sql import Selection, SqlSyntax
+from mrbench.storage.table import Piece, TableDefinition, TableFile
 
 _BLOCK = 4 << 20  # bytes, which stay in the CPU's cache from one mapper to the next
 _USUAL_LONGEST_LINE = 1 << 20  # DuckDB must be told of any longer one

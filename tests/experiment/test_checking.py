@@ -29,7 +29,7 @@ from mrbench.experiment.row_counts import count_rows, miscount
 from mrbench.plan.broadcast import broadcast
 from mrbench.progress import Progress
 from mrbench.queries.tpch.catalog import QUERIES
-from mrbench.storage.dataset import Split
+from mrbench.storage.splits import Split
 from tests.experiment.hooks import around_trials, interrupt_second_repeat
 from tests.planted import named_hosts
 from tests.runs import forget_last

@@ -9,7 +9,8 @@ import mrbench
 from mrbench.queries.tpch.data.discover import open_dataset
 from mrbench.queries.tpch.schema import TABLES
 from mrbench.storage import scan, text
-from mrbench.storage.dataset import Piece, split_evenly
+from mrbench.storage.splits import split_evenly
+from mrbench.storage.table import Piece
 from tests.forms import TEXT_FORMS
 from tests.queries.tiers import mostly_slow
 from tests.tables import read_table

@@ -17,7 +17,7 @@ from mrbench.engines.routing import Routed
 from mrbench.engines.sizing import MemoryBudget
 from mrbench.engines.spool import Spool
 from mrbench.profiler.journal import Recorder, StageId, recording
-from mrbench.storage.dataset import Split
+from mrbench.storage.splits import Split
 
 #: What barriers return: each shuffle, and which run of it has delivered its blocks.
 RunIds = list[tuple[shuffle.ShuffleId, int]]

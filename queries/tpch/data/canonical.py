@@ -10,8 +10,8 @@ from pyarrow import types
 from mrbench.plan.unscaled import scaled
 from mrbench.queries.tpch.schema import DATE, TEXT
 from mrbench.storage import numbers
-from mrbench.storage.dataset import TableFile
 from mrbench.storage.faults import Fault, in_column
+from mrbench.storage.table import TableFile
 
 _MOST_CENTS = 10**15
 # Midnight is the start of the day that is written, whatever the zone.

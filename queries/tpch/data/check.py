@@ -15,7 +15,8 @@ from mrbench.files import atomically
 from mrbench.plan.keys import hashed
 from mrbench.queries.tpch.data import plausible, proportions, strict
 from mrbench.queries.tpch.schema import PRIMARY_KEYS
-from mrbench.storage.dataset import Dataset, Split
+from mrbench.storage.dataset import Dataset
+from mrbench.storage.splits import Split
 
 _BYTES_PER_TASK = 64 << 20
 # Raise this when the check gets stricter, so that data that passed is checked again.

@@ -10,8 +10,8 @@ from mrbench.queries.tpch.data import lenient
 from mrbench.queries.tpch.data.canonical import canonical
 from mrbench.queries.tpch.schema import FEW_VALUES, INPUTS, KEY, MONEY, SCHEMAS, TEXT
 from mrbench.storage import parquet
-from mrbench.storage.dataset import Piece, TableDefinition, TableFile
 from mrbench.storage.sql import SPARK, Selection, SqlSyntax, literal
+from mrbench.storage.table import Piece, TableDefinition, TableFile
 from mrbench.storage.text import dialect_of
 
 

@@ -20,9 +20,10 @@ from mrbench.queries.tpch.data.names import recognised
 from mrbench.queries.tpch.schema import CODES, FIXED_SIZE, PRIMARY_KEYS, ROWS_PER_SF
 from mrbench.storage import parquet, text
 from mrbench.storage.base import Storage
-from mrbench.storage.dataset import Dataset, Piece, TableFile
+from mrbench.storage.dataset import Dataset
 from mrbench.storage.shared import SHARED
 from mrbench.storage.source import opened
+from mrbench.storage.table import Piece, TableFile
 
 # All in bytes of text.
 _QUICK_TO_COUNT = 16 << 20

@@ -6,9 +6,9 @@ from itertools import islice
 
 from mrbench.errors import DataError
 from mrbench.queries.tpch.data.names import recognised
-from mrbench.storage.dataset import END, TableFile
 from mrbench.storage.head import SEPARATOR_LINE, Head, Line
 from mrbench.storage.numbers import NUMBER
+from mrbench.storage.table import END, TableFile
 
 #: A whole field in quotes, between pipes.
 QUOTED = re.compile(rb'(?m)(?:^|\|)("[^|\n]*")(?=\||\r?$)')

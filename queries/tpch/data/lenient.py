@@ -11,8 +11,8 @@ import pyarrow as pa
 from mrbench.errors import DataError
 from mrbench.queries.tpch.schema import KEY
 from mrbench.storage import parser_pool, text
-from mrbench.storage.dataset import Piece, TableFile
 from mrbench.storage.faults import Fault
+from mrbench.storage.table import Piece, TableFile
 
 _EMPTY_ROWS = re.compile(rb"\n(?:%b)(?=\n)" % text.EMPTY_ROW.pattern)
 

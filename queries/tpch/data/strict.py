@@ -14,10 +14,10 @@ from mrbench.queries.tpch.data import headers, lenient
 from mrbench.queries.tpch.data.canonical import canonical, plainly_typed
 from mrbench.queries.tpch.schema import CODES, DATE, KEY
 from mrbench.storage import parquet, text
-from mrbench.storage.dataset import END, Piece, TableFile
 from mrbench.storage.faults import Fault, in_column
 from mrbench.storage.head import Line
 from mrbench.storage.source import opened
+from mrbench.storage.table import END, Piece, TableFile
 
 _ODD_CODE = r'^[\s"]|[\s"]$|^$'
 _MOST_DAYS = 200_000  # from 1970

@@ -6,9 +6,9 @@ from pathlib import Path
 
 from mrbench.errors import DataError
 from mrbench.queries.tpch.data.discover import open_table
-from mrbench.storage.dataset import TableFile
 from mrbench.storage.layout import listed
 from mrbench.storage.shared import SHARED
+from mrbench.storage.table import TableFile
 
 #: The files of new_orders, new_lineitem and old_orders.
 UpdateSet = dict[str, tuple[TableFile, ...]]

@@ -9,7 +9,9 @@ import pyarrow as pa
 from mrbench.queries.tpch.data.definition import definition_of
 from mrbench.queries.tpch.schema import TABLES
 from mrbench.queries.tpch.streams.updates import UpdateSet
-from mrbench.storage.dataset import Dataset, Piece, Removed, Splits, TableFile
+from mrbench.storage.dataset import Dataset
+from mrbench.storage.splits import Removed, Splits
+from mrbench.storage.table import Piece, TableFile
 
 _CHANGING = ("orders", "lineitem")
 
