@@ -1,4 +1,4 @@
-<!-- The jars of Hadoop's local job runner and of its examples. -->
+<!-- The jars of Hadoop's local job runner and of its examples. `servers` adds HDFS and S3. -->
 <project>
   <modelVersion>4.0.0</modelVersion>
   <groupId>mrbench</groupId>
@@ -28,4 +28,45 @@
       </exclusions>
     </dependency>
   </dependencies>
+
+  <profiles>
+    <profile>
+      <id>servers</id>
+      <dependencies>
+        <dependency>
+          <groupId>org.apache.hadoop</groupId>
+          <artifactId>hadoop-client-minicluster</artifactId>
+          <version>${hadoop.version}</version>
+        </dependency>
+        <!-- WebHDFS needs it, and Java no longer has it. -->
+        <dependency>
+          <groupId>javax.xml.bind</groupId>
+          <artifactId>jaxb-api</artifactId>
+          <version>2.3.1</version>
+        </dependency>
+        <dependency>
+          <groupId>ch.qos.reload4j</groupId>
+          <artifactId>reload4j</artifactId>
+          <version>1.2.22</version>
+        </dependency>
+        <dependency>
+          <groupId>org.slf4j</groupId>
+          <artifactId>slf4j-simple</artifactId>
+          <version>1.7.36</version>
+        </dependency>
+        <dependency>
+          <groupId>org.gaul</groupId>
+          <artifactId>s3proxy</artifactId>
+          <version>2.6.0</version>
+          <classifier>jar-with-dependencies</classifier>
+          <exclusions>
+            <exclusion>
+              <groupId>*</groupId>
+              <artifactId>*</artifactId>
+            </exclusion>
+          </exclusions>
+        </dependency>
+      </dependencies>
+    </profile>
+  </profiles>
 </project>
