@@ -13,6 +13,8 @@ from mrbench.cluster.scripts import quote
 
 # These describe the driver's host or shell, or bash will not have them set.
 _NOT_PASSED_ON = {"HOST", "HOSTNAME", "PWD", "OLDPWD", "SHLVL", "_", "SHELLOPTS", "BASHOPTS", "UID"}
+# No script may hold these. srun and blaunch pass them on themselves, and elsewhere files do.
+_CREDENTIALS = re.compile(r"(AWS|HADOOP)_\w*(KEY|KEY_ID|TOKEN|SECRET|PASSWORD)")
 
 # The commands get a process group, so that one signal reaches all that they start. The script
 # itself always exits, and with 0 if told to, since LSF may end a job over one task's failure.
@@ -49,7 +51,7 @@ def step_script(commands: list[str], log: Path, marker: Path, kept: tuple[str, .
 
 def _exports(kept: tuple[str, ...]) -> Iterator[str]:
     for name, value in os.environ.items():
-        if name.startswith(kept) or name in _NOT_PASSED_ON:
+        if name.startswith(kept) or name in _NOT_PASSED_ON or _CREDENTIALS.fullmatch(name):
             continue
         if function := re.fullmatch(r"BASH_FUNC_(\w+)(%%|\(\))", name):  # such as `module`
             yield f"eval {quote(f'{function[1]} {value}')} && export -f {function[1]}"

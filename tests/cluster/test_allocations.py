@@ -18,6 +18,7 @@ from mrbench.cluster.pool import node_pool
 from mrbench.cluster.requests import driver_request, request_for
 from mrbench.cluster.schedulers import SCHEDULERS
 from mrbench.cluster.sitefile import parse_site
+from mrbench.cluster.step import step_script
 from mrbench.errors import SiteError
 from mrbench.files import log_tail
 from mrbench.progress import Progress
@@ -265,3 +266,11 @@ def test_a_submitted_run_queues_once_where_compute_nodes_may_not_submit(pbs, sma
     results = mrbench.load(pbs.folder / "out")
     assert results.queries[["status", "hosts", "slots"]].to_numpy().tolist() == [["ok", 2, 2]]
     assert set(results.tasks["host"]) == {"h1", "h2"}
+
+
+def test_a_steps_script_has_s3s_server_and_none_of_its_keys(monkeypatch, tmp_path):
+    for name in ("AWS_ACCESS_KEY_ID", "AWS_SECRET_ACCESS_KEY", "AWS_SESSION_TOKEN", "HADOOP_TOKEN"):
+        monkeypatch.setenv(name, "swordfish")
+    monkeypatch.setenv("AWS_ENDPOINT_URL", "http://store")
+    script = step_script(["true"], tmp_path / "log", tmp_path / "marker", kept=())
+    assert "AWS_ENDPOINT_URL=http://store" in script and "swordfish" not in script
