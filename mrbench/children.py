@@ -18,6 +18,7 @@ from typing import TypeVar, cast
 import psutil
 
 U = TypeVar("U")
+Reply = tuple[object, Exception | None]
 
 
 class ChildEnded(Exception):
@@ -35,7 +36,13 @@ class Child:
         self.scratch = Path(self._folder.name)
         self._pipe, theirs = Pipe()
         self._process = subprocess.Popen(
-            [sys.executable, "-P", "-m", __name__, str(theirs.fileno())],
+            [
+                sys.executable,
+                "-P",
+                "-c",
+                f"from {__name__} import serve; serve()",
+                str(theirs.fileno()),
+            ],
             stdin=subprocess.PIPE,
             pass_fds=[theirs.fileno()],
             cwd=self.scratch,
@@ -47,14 +54,14 @@ class Child:
         """Return or raise what the function does, or raise TimeoutError or ChildEnded."""
         try:
             self._pipe.send(function)
-            result, error = (
-                self._pipe.recv() if self._pipe.poll(timeout) else (None, TimeoutError())
-            )
+            while callable(reply := self._next_message(timeout)):  # from `in_worker`
+                self._pipe.send(_reply(reply))
         except (EOFError, OSError):
             raise ChildEnded(self._process.wait()) from None
-        if error:
-            raise error
-        return cast(U, result)
+        return cast(U, _result(reply))
+
+    def _next_message(self, timeout: float | None) -> Reply | Callable[[], object]:
+        return self._pipe.recv() if self._pipe.poll(timeout) else (None, TimeoutError())
 
     def end(self) -> None:
         with suppress(psutil.Error):
@@ -66,6 +73,31 @@ class Child:
 
 
 _children: dict[str, Child] = {}
+_parent: Connection | None = None  # in a child
+_asking_the_parent = threading.Lock()
+
+
+def in_worker(function: Callable[[], U]) -> U:
+    """Call a function here or, from a child, in its worker, which alone can reach the others."""
+    if _parent is None:
+        return function()
+    with _asking_the_parent:
+        _parent.send(function)
+        return cast(U, _result(_parent.recv()))
+
+
+def _reply(function: Callable[[], object]) -> Reply:
+    try:
+        return function(), None
+    except Exception as error:
+        return None, error
+
+
+def _result(reply: Reply) -> object:
+    result, error = reply
+    if error:
+        raise error
+    return result
 
 
 def named(name: str, scratch: Path) -> Child:
@@ -89,8 +121,10 @@ def end_all() -> None:
         end(name)
 
 
-def _serve(pipe: Connection) -> None:
-    """Call the parent's functions until it ends."""
+def serve() -> None:
+    """Call the parent's functions until it ends. The first argument is the pipe to it."""
+    global _parent
+    _parent = pipe = Connection(int(sys.argv[1]))
 
     def end_with_the_parent() -> None:
         os.read(0, 1)
@@ -102,12 +136,4 @@ def _serve(pipe: Connection) -> None:
     with suppress(OSError):  # if the host runs out of memory, Linux is to kill it and no worker
         Path("/proc/self/oom_score_adj").write_text("1000")
     while True:
-        function = pipe.recv()
-        try:
-            pipe.send((function(), None))
-        except Exception as error:
-            pipe.send((None, error))
-
-
-if __name__ == "__main__":
-    _serve(Connection(int(sys.argv[1])))
+        pipe.send(_reply(pipe.recv()))
