@@ -29,6 +29,7 @@ import mrbench
 from mrbench.cgroups import usable_cores
 from mrbench.engines.inprocess import InProcessEngine
 from mrbench.queries import load_workload, named_queries
+from mrbench.storage.location import Location
 from tests.testbeds.hadoop import Hadoop
 from tests.testbeds.offline import OFFLINE
 
@@ -118,7 +119,7 @@ def sort(contest, peer_repeat):
     answer = contest.ours().answer("sort").to_dict("records")
 
     def check_records():
-        parts = sorted(contest.output.glob("part*"))
+        parts = [Location(path) for path in sorted(contest.output.glob("part*"))]
         found = load_workload("sort").read_back(parts, InProcessEngine())
         assert (found.fault, found.answer.to_pylist()) == (None, answer)
 

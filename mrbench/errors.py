@@ -25,6 +25,10 @@ class DataError(MrbenchError):
     exit_status = 2
 
 
+class WorkerLost(Exception):
+    """The one worker that was to run a function, or that held a file, has left."""
+
+
 class OutOfSpace(Exception):
     """Memory or scratch that is too small for a query, which fails. The run goes on."""
 

@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import NamedTuple, Protocol, TypeVar
+from typing import Any, ClassVar, NamedTuple, Protocol, TypeVar
 
 import pyarrow as pa
 
@@ -12,7 +12,10 @@ from mrbench.errors import UsageError
 from mrbench.plan import Job, Query
 from mrbench.plan.schema import Schemas
 from mrbench.progress import Progress
+from mrbench.storage.base import Storage
 from mrbench.storage.dataset import Dataset
+from mrbench.storage.location import Location
+from mrbench.storage.shared import SHARED
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -75,6 +78,26 @@ class GeneratedData(Protocol):
         """Open it, writing it first if need be: through the executor, or else on this host."""
 
 
+class GeneratedInParts(GeneratedData, Protocol):
+    """One in a folder of the shared file system, whose parts can be written anywhere else too."""
+
+    #: The file in its folder that says what was generated.
+    manifest_name: ClassVar[str]
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        """All that decides its bytes."""
+
+    @property
+    def parts(self) -> int: ...
+
+    def write_part(self, draft: Path, parts: int, number: int) -> dict[str, Path]:
+        """Write a part into a folder, and return its files by their names in the data set."""
+
+    def open_at(self, folder: Path, storage: Storage) -> Dataset:
+        """Open it, once all its parts are in this folder."""
+
+
 class Workload(ABC):
     """Tables, where their rows come from, and the queries over them."""
 
@@ -82,7 +105,7 @@ class Workload(ABC):
     schemas: Schemas
 
     @abstractmethod
-    def open(self, folder: Path) -> Dataset:
+    def open(self, folder: Path, storage: Storage = SHARED) -> Dataset:
         """Open a user's files, refusing what a look that is cheap on a login node shows."""
 
     @abstractmethod
@@ -100,11 +123,11 @@ class Workload(ABC):
         """
         return None
 
-    def recognises(self, folder: Path) -> bool:
+    def recognises(self, folder: Path, storage: Storage = SHARED) -> bool:
         """Say whether a user's folder is meant to hold its tables, even if some are missing."""
         return False
 
-    def generated(self, sf: float, format: str, folder: Path, cached: bool) -> GeneratedData:
+    def generated(self, sf: float, format: str, folder: Path, cached: bool) -> GeneratedInParts:
         """Describe a data set to generate. In the cache, the folder is ours alone."""
         raise UsageError(f"{self.catalog.title} has no generator: give --data")
 
@@ -128,5 +151,5 @@ class ChecksItself(ABC):
         """Return the answer that the output of this data must give."""
 
     @abstractmethod
-    def read_back(self, parts: Sequence[Path], executor: Executor) -> ReadBack:
+    def read_back(self, parts: Sequence[Location], executor: Executor) -> ReadBack:
         """Read the files that the reducers wrote, which are given in their order."""

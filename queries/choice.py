@@ -9,11 +9,12 @@ from mrbench.plan import Job
 from mrbench.queries.base import Workload
 from mrbench.storage.base import Entry
 from mrbench.storage.layout import data_files
+from mrbench.storage.location import Location
 from mrbench.storage.shared import SHARED
 
 
 def choose_workload(
-    data: Path | None,
+    data: Location | None,
     own_plans: Sequence[Job],
     has_built_in: bool,
     own_sql: Sequence[str] = (),
@@ -24,16 +25,16 @@ def choose_workload(
     `own_sql` has the plans' statements, which may name tables that the plans do not scan.
     """
     built_in = queries.load_workload(named or queries.DEFAULT)
-    if named or has_built_in or data is None or built_in.recognises(data):
+    if named or has_built_in or data is None or built_in.recognises(data.path, data.storage):
         return built_in
-    return queries.load_workload(queries.OWN, data, own_plans, own_sql)
+    return queries.load_workload(queries.OWN, data.path, own_plans, own_sql, data.storage)
 
 
 def file_sizes(data: Path) -> dict[Path, int]:
     """Return the files that a run could read from --data, when its plans are not known."""
     built_in = queries.load_workload(queries.DEFAULT)
     if built_in.recognises(data):
-        return {file.local_path: file.size for file in built_in.open(data).files}
+        return built_in.open(data).mounted_sizes
     with SHARED.reading(data):
         paths = list(data_files(SHARED, Entry(data.absolute(), is_folder=True)))
     if not paths:

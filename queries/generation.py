@@ -23,8 +23,11 @@ from mrbench.errors import UsageError
 from mrbench.files import atomically, free_bytes, publish, writing_to
 from mrbench.locks import FolderLock
 from mrbench.progress import Progress
-from mrbench.queries.base import Executor
+from mrbench.queries.base import Executor, GeneratedInParts
+from mrbench.storage.base import Storage
 from mrbench.storage.dataset import Dataset
+from mrbench.storage.location import Location
+from mrbench.storage.shared import SHARED
 
 _DRAFT = ".mrbench-draft-"
 _HEADROOM = 1.25
@@ -73,7 +76,7 @@ class Generation(ABC):
         """Write all its parts on this host's cores, calling `tick` meanwhile."""
 
     @abstractmethod
-    def open(self) -> Dataset:
+    def open_at(self, folder: Path, storage: Storage) -> Dataset:
         """Open it, once it has been written."""
 
     @property
@@ -112,17 +115,17 @@ class Generation(ABC):
                 if not self.is_made():  # another run may have written it meanwhile
                     self._clear()
                     self._write(lock, progress, executor)
-        return self.open()
+        return self.open_at(self.folder.absolute(), SHARED)
 
     @property
-    def _identity(self) -> dict[str, Any]:
+    def identity(self) -> dict[str, Any]:
         return {"sf": self.sf, "format": self.format, **self.generator}
 
     def _manifest(self) -> dict[str, list[int]]:
         """Return the files that an earlier generation from this recipe wrote."""
         try:
             manifest = json.loads((self.folder / self.manifest_name).read_bytes())
-            return dict(manifest["files"]) if manifest["recipe"] == self._identity else {}
+            return dict(manifest["files"]) if manifest["recipe"] == self.identity else {}
         except (OSError, ValueError, KeyError):
             return {}
 
@@ -145,7 +148,7 @@ class Generation(ABC):
             shutil.rmtree(abandoned, ignore_errors=True)
 
     def _write(self, lock: FolderLock, progress: Progress, executor: Executor | None) -> None:
-        title = f"Generating SF {self.sf:g} {self.format}"
+        title = generating(self)
         parent = self.folder.absolute()
         with tempfile.TemporaryDirectory("", _DRAFT, parent, ignore_cleanup_errors=True) as name:
             draft = Path(name)
@@ -159,7 +162,7 @@ class Generation(ABC):
             lock.require_held()  # whoever took it over has removed the draft
             identities = {name: _size_and_time(path) for name, path in files.items()}
             with atomically(self.folder / self.manifest_name) as manifest:
-                manifest.write_text(json.dumps({"recipe": self._identity, "files": identities}))
+                manifest.write_text(json.dumps({"recipe": self.identity, "files": identities}))
             for name in self.in_order_of_publishing(files):
                 (self.folder / name).parent.mkdir(exist_ok=True)
                 publish(files[name], self.folder / name)
@@ -185,10 +188,16 @@ class Generation(ABC):
             yield tick
 
 
-def generated_sf(folder: Path, sizes: dict[str, int]) -> float | None:
+def generating(recipe: GeneratedInParts) -> str:
+    """Return the title of a progress bar."""
+    return f"Generating SF {recipe.identity['sf']:g} {recipe.identity['format']}"
+
+
+def generated_sf(folder: Location, sizes: dict[str, int]) -> float | None:
     """Return the scale factor of a folder of ours, if it still has just these files, by name."""
     try:
-        manifest = json.loads((folder / Generation.manifest_name).read_bytes())
+        with (folder / Generation.manifest_name).open() as file:
+            manifest = json.load(file)
         ours = {name: size for name, (size, _) in manifest["files"].items()}
         return float(manifest["recipe"]["sf"]) if ours == sizes else None
     except (OSError, ValueError, KeyError):

@@ -18,9 +18,10 @@ from mrbench.plan import Query
 from mrbench.plan.schema import Schemas
 from mrbench.queries.base import Executor, Workload
 from mrbench.queries.generation import Files, Generation, generated_sf, own_folder
-from mrbench.storage.base import Entry
+from mrbench.storage.base import Entry, Storage
 from mrbench.storage.dataset import Dataset
 from mrbench.storage.layout import HIDDEN, data_files, in_natural_order
+from mrbench.storage.location import Location
 from mrbench.storage.shared import SHARED
 from mrbench.storage.splits import Split
 from mrbench.storage.table import Dialect, TableDefinition, TableFile
@@ -61,24 +62,25 @@ class OneTable(Workload):
         """Read all of the user's files, and return them as they are to be timed."""
         return files
 
-    def recognises(self, folder: Path) -> bool:
+    def recognises(self, folder: Path, storage: Storage = SHARED) -> bool:
         return True
 
-    def open(self, folder: Path) -> Dataset:
+    def open(self, folder: Path, storage: Storage = SHARED) -> Dataset:
         """Take every file to be written as the first one is, until they are checked."""
-        folder = SHARED.absolute(folder)
-        files = self.files_in(folder)
+        folder = storage.absolute(folder)
+        files = self.files_in(folder, storage)
         first = next((each for each in map(self.described, files) if each.extent), None)
         if not first:
-            raise DataError(f"{folder} has no {self.definition.schema.name}")
+            raise DataError(f"{storage.url(folder)} has no {self.definition.schema.name}")
         size = float(f"{sum(file.size for file in files) / BYTES_PER_SF:.3g}")
-        sf = generated_sf(folder, {file.path.name: file.size for file in files}) or size
+        sizes = {file.path.name: file.size for file in files}
+        sf = generated_sf(Location(folder, storage), sizes) or size
         return _dataset(folder, sf, [replace(file, dialect=first.dialect) for file in files])
 
-    def files_in(self, folder: Path) -> list[TableFile]:
+    def files_in(self, folder: Path, storage: Storage) -> list[TableFile]:
         """List the files that are neither empty nor hidden, without opening any."""
-        paths = in_natural_order(_listed(folder))
-        files = TableFile.at(self.definition, paths)
+        paths = in_natural_order(_listed(folder, storage))
+        files = TableFile.at(self.definition, paths, storage)
         return [replace(file, extent=file.size) for file in files if file.size]
 
     def check(self, dataset: Dataset, fingerprint: str, cache: Path, executor: Executor) -> Dataset:
@@ -103,8 +105,10 @@ def splits_to_check(files: Sequence[TableFile]) -> Sequence[Split]:
     return list(dataset.splits(table, count))
 
 
-def _listed(folder: Path) -> list[Path]:
-    return list(data_files(SHARED, Entry(folder, is_folder=not folder.is_file()), HIDDEN))
+def _listed(folder: Path, storage: Storage) -> list[Path]:
+    with storage.reading(folder):
+        top = Entry(folder, is_folder=not storage.is_file(folder))
+    return list(data_files(storage, top, HIDDEN))
 
 
 def _dataset(folder: Path, sf: float, files: Sequence[TableFile]) -> Dataset:
@@ -130,13 +134,13 @@ class _Parts(Generation):
         return {"mrbench": self.workload.generator.version}
 
     def data_files(self) -> list[Path]:
-        return _listed(self.folder)
+        return _listed(self.folder, SHARED)
 
     def write_part(
         self, draft: Path, parts: int, number: int, given_up: Event | None = None
     ) -> Files:
         path = own_folder(draft) / f"part-m-{number:05}"
-        with writing_to(self.folder), path.open("wb") as file:
+        with writing_to(draft.parent), path.open("wb") as file:
             for block in self.workload.generator.blocks(self.sf, number, parts):
                 if given_up and given_up.is_set():
                     break
@@ -158,7 +162,7 @@ class _Parts(Generation):
             finally:
                 given_up.set()  # the threads are waited for
 
-    def open(self) -> Dataset:
-        files = self.workload.files_in(self.folder.absolute())
+    def open_at(self, folder: Path, storage: Storage) -> Dataset:
+        files = self.workload.files_in(folder, storage)
         described = [self.workload.generator.described(file) for file in files]
-        return _dataset(self.folder.absolute(), self.sf, described)
+        return _dataset(folder, self.sf, described)

@@ -68,11 +68,11 @@ def slow_reading(client, seconds):
                 self.delay = 0
                 return super().readinto(buffer)
 
-        # Set on the one instance, where it hides the class's method. It is frozen.
+        # Set on the one instance, where it hides the class's method.
         if seconds:
-            vars(SHARED)["open"] = SlowFile
+            SHARED.open = lambda path, identity: io.BufferedReader(SlowFile(path))
         else:
-            del vars(SHARED)["open"]
+            del SHARED.open
 
     client.run(plant, seconds)
     try:

@@ -81,6 +81,7 @@ def _row(point, query, repeat):
         "format": "tbl",
         "plan": "",
         "joins": "shuffle",
+        "storage": "shared",
         "fingerprint": f"data at {point['sf']}",
         "parameters": '{"color": "green"}',
         "shared_cores": False,

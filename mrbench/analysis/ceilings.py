@@ -30,6 +30,8 @@ def step_rates(results: Results, executions: pd.DataFrame) -> pd.DataFrame:
         measured = measurement.hosts.set_index("host")
         for activity, column in _CEILINGS.items():
             own = io["execution"].isin(rows["execution"]) & (io["activity"] == activity)
+            if activity == "read":  # which was measured on the shared file system
+                own &= io["execution"].isin(rows["execution"][rows["storage"] == "shared"])
             io.loc[own, "ceiling_bytes_per_s"] = measured[column].reindex(io["host"][own]).array
     return pooled(io, ["execution", "query", "step", "activity"])
 

@@ -11,6 +11,7 @@ from mrbench.analysis import culprits
 from mrbench.analysis.rates import NO_RATES, Rates, network_advice, sentence
 from mrbench.analysis.words import SPLIT_LIMITS, counted, label, per_second, stage_name
 from mrbench.queries.base import Catalog
+from mrbench.records.dimensions import LOCAL
 
 #: The share of the wall time that a fault must cost, or a second bound take, to be named.
 FAULT_SHARE = 0.10
@@ -50,13 +51,15 @@ def find(
     local_cores: int | None = None,
     rates: Rates = NO_RATES,
     formats: Sequence[str] = (),
+    server: str | None = None,
 ) -> list[Finding]:
     """Return one point's findings, the costliest first.
 
     The frames hold each query's one or two median executions. `local_cores` are the machine's,
     if the nodes were worker processes on it. `formats` are those that the run measures anyway.
+    `server` is what serves the data over the network.
     """
-    point = _Point(executions, stages, tasks, catalog, local_cores, rates, formats)
+    point = _Point(executions, stages, tasks, catalog, local_cores, rates, formats, server)
     hosts = _costly(point.slow_hosts())
     skews = _costly(point.skewed_reducers())
     # A skewed reducer's share is of its own query, so it explains the stragglers of that alone.
@@ -100,6 +103,7 @@ class _Point:
         local_cores: int | None,
         rates: Rates,
         formats: Sequence[str],
+        server: str | None,
     ) -> None:
         weights = 1 / executions.set_index("execution").groupby("query")["query"].transform("size")
         self.executions = _weighted(executions, weights)
@@ -111,6 +115,8 @@ class _Point:
         self.wall = float(self.total["seconds"])
         self.generated = catalog.has_scale_factor
         self.rates = rates
+        self.is_local = self.first["storage"] == LOCAL
+        self.server = server or ("the file server" if self.first["hosts"] > 1 else None)
         # Formats not to suggest: those measured, or all of them if the workload has only one.
         self.formats = {self.first["format"], *formats, *(_FORMATS if catalog.format else ())}
         # Phrases for advice that this user can follow.
@@ -156,18 +162,25 @@ class _Point:
         read = self.stages["bytes_in"][self.stages["read_s"] > 0].sum()
         of_slot = per_second(read / (self.total["read_s"] * self.slots))
         reached = f", and {rate}" if rate else f", at {of_slot} for each slot"
-        advice = "Try a faster file system for --data"
-        if rate and rate.is_above and rate.may_be_cached:
+        source, advice = "files", "Try a faster file system for --data"
+        if self.is_local:
+            source, advice = "from the nodes' own disks", "Try --scratch on a faster disk"
+        elif rate and rate.is_above and rate.may_be_cached:
             advice = f"Copying from memory is work for the cores: try {self.more_cores}"
+        elif self.server:
+            source, advice = f"from {self.server}", "Try the nodes' own disks, with --storage local"
         elif self.generated:
             advice += " or --cache"
+        if retries := int(self.stages["request_retries"].sum()):
+            reached += f". Of {self.stages['requests'].sum():,} requests, {retries:,} were retries"
         if "parquet" not in self.formats:
             advice += f", or {self.parquet}, which reads less"
-        return f"reading files takes {cost}{reached}", advice
+        return f"reading {source} takes {cost}{reached}", advice
 
     def _writing(self, cost: str) -> tuple[str, str]:
         observation = f"formatting the output and waiting until it is on disk takes {cost}"
-        return observation, "Try --cache on a faster file system, since the output goes there"
+        where = "--scratch on a faster disk" if self.is_local else "--cache on faster storage"
+        return observation, f"Try {where}, since the output goes there"
 
     def _shuffle(self, cost: str) -> tuple[str, str]:
         moved = readable(self._bytes("shuffled"))

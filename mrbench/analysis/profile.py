@@ -69,7 +69,9 @@ class Profile(Shown):
         for _, rows in median_executions(self._timed).groupby(list(POINT)):
             stages = self.results.details("stages", rows["execution"])
             tasks = self.results.details("tasks", rows["execution"])
-            general = find(rows, stages, tasks, catalog, local_cores, self.rates_of(rows), formats)
+            server = self.results.environments[rows["environment"].iloc[0]]["data"].get("server")
+            rates = self.rates_of(rows)
+            general = find(rows, stages, tasks, catalog, local_cores, rates, formats, server)
             name = point_name(rows, catalog)
             found[name] = with_culprits(general, self.results, rows, stages, tasks)
         return found

@@ -1,4 +1,4 @@
-"""Which format and join mode was fastest, and by how much."""
+"""Which format, join mode and storage was fastest, and by how much."""
 
 from collections import defaultdict
 from dataclasses import dataclass

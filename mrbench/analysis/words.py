@@ -135,6 +135,24 @@ def data_source(executions: pd.DataFrame) -> str:
     return f"from {formats} with the page cache {cache}"
 
 
+def staging_note(how: str, size: int, seconds: float) -> str:
+    """Say what it took to put data on the nodes' disks. `how` is `copied` or `generated`."""
+    what = f"Copying {readable(size)} to" if how == "copied" else f"Generating {readable(size)} on"
+    return f"{what} the nodes' disks took {seconds:,.1f} s, at {per_second(size / seconds)}."
+
+
+def staging_notes(executions: pd.DataFrame, catalog: Catalog) -> list[str]:
+    """Say what came before the executions on the nodes' disks, for each size and node count."""
+    place = ["sf", "nodes", *OF_DATA]
+    last = executions[executions["staged_bytes"] > 0].drop_duplicates(place, keep="last")
+    notes = []
+    for row in last.to_dict("records"):
+        at = f" at {place_name({name: row[name] for name in place}, catalog)}"
+        note = staging_note(row["staging"], int(row["staged_bytes"]), row["staging_s"])
+        notes.append(f"{note} No query's time{at if len(last) > 1 else ''} includes that.")
+    return notes
+
+
 def point_name(executions: pd.DataFrame, catalog: Catalog) -> str:
     """Name the point of these executions by its data, workers and task counts."""
     first = executions.iloc[0]

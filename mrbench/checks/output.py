@@ -1,7 +1,8 @@
 """The SQL by which DuckDB, on the nodes, reads a plan's files and compares every row."""
 
 import re
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import pyarrow as pa
@@ -13,6 +14,7 @@ from mrbench.checks.syntax import quoted
 from mrbench.checks.views import file_list
 from mrbench.plan.datatypes import is_list
 from mrbench.plan.output import part_name
+from mrbench.storage.location import Location
 
 _LONGEST_SHOWN = 200  # characters of a row
 
@@ -21,20 +23,23 @@ _LONGEST_SHOWN = 200  # characters of a row
 class Output:
     """The files of one execution: one for each reducer of its last job."""
 
-    folder: Path
+    folder: Location
     format: str
     reducers: int
+    #: Where each file turned out to be, with its identity, once they have been looked for.
+    found: Mapping[str, Location] = field(default_factory=dict)
 
     @property
-    def parts(self) -> list[Path]:
-        return [self.folder / part_name(reducer) for reducer in range(self.reducers)]
+    def parts(self) -> list[Location]:
+        names = map(part_name, range(self.reducers))
+        return [self.found.get(name) or self.folder / name for name in names]
 
-    def count(self, parts: list[Path]) -> str:
+    def count(self, parts: list[Location]) -> str:
         """Return SQL that counts the rows of some of the files."""
         rows = parquet_rows(parts) if self.format == "parquet" else _lines(parts)
         return f"select count(*) from {rows}"
 
-    def rows(self, parts: list[Path], found: Ranking) -> str:
+    def rows(self, parts: list[Location], found: Ranking) -> str:
         """Return some of the files' rows as a subquery, with the reference's columns."""
         if self.format == "parquet":
             values, source = list(map(quoted, found.columns)), parquet_rows(parts)
@@ -117,7 +122,7 @@ def described(differences: pa.Table, columns: list[str]) -> str | None:
     return "\n".join(lines)
 
 
-def _lines(parts: list[Path]) -> str:
+def _lines(parts: list[Location]) -> str:
     # Not DuckDB's reader of CSV, which drops a byte-order mark from a first word.
     files = f"read_text({file_list(parts)})"
     split = f"select unnest(string_split(content, chr(10))) as line from {files}"

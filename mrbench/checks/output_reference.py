@@ -1,5 +1,6 @@
 """The reference of a plan that writes files. DuckDB writes all its rows to a file in the cache."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from uuid import uuid4
@@ -12,6 +13,7 @@ from mrbench.checks.reference import Reference, ReferenceQuery
 from mrbench.checks.syntax import quoted
 from mrbench.checks.views import NO_FOLDER_COLUMNS, file_list
 from mrbench.files import publish, writing_to
+from mrbench.storage.location import Location
 from mrbench.storage.sql import literal
 
 #: Of the rows in the files, so many are the answer.
@@ -22,7 +24,7 @@ COLUMN, COLUMN_ERROR = "c{}", "e{}"
 _WIDEST_IN_PARQUET = {"HUGEINT": "::decimal(38, 0)"}  # which DuckDB would write as doubles
 
 
-def parquet_rows(paths: list[Path]) -> str:
+def parquet_rows(paths: Sequence[Path | Location]) -> str:
     return f"read_parquet({file_list(paths)}, {NO_FOLDER_COLUMNS})"
 
 

@@ -111,5 +111,5 @@ def explained(error: duckdb.Error, dataset: Dataset) -> MrbenchError:
         return MrbenchError(f"the reference needs more --memory, or use --validate off: {text}")
     if isinstance(error, duckdb.ConversionException | duckdb.InvalidInputException):
         file = re.search(r"^\s*file = (.+)", str(error), re.MULTILINE)
-        return DataError(f"DuckDB cannot read {file[1] if file else dataset.folder}: {text}")
+        return DataError(f"DuckDB cannot read {file[1] if file else dataset.url}: {text}")
     return MrbenchError(f"DuckDB gave no reference answer, and --validate off needs none: {text}")

@@ -4,6 +4,7 @@ import math
 import signal
 import threading
 import time
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -20,6 +21,7 @@ from mrbench.checks.views import connect
 from mrbench.errors import MrbenchError, OutOfSpace
 from mrbench.resources import Resources
 from mrbench.storage.dataset import Dataset
+from mrbench.storage.location import Location
 from mrbench.units import format_bytes
 
 #: The name of the worker's child in which DuckDB runs.
@@ -37,8 +39,14 @@ class Statement:
     dataset: Dataset
     #: It is given up once it has run so long.
     most_seconds: float = math.inf
-    #: Of the files that it reads beside the data set's.
-    other_bytes: int = 0
+    #: The files that it reads beside the data set's, with their identities.
+    other_files: Sequence[Location] = ()
+
+    @property
+    def size(self) -> int:
+        """The bytes of all the files that it may read."""
+        files = [*self.other_files, *(file.location for file in self.dataset.files)]
+        return sum(file.size for file in files)
 
 
 @dataclass(frozen=True)
@@ -57,8 +65,7 @@ def run_on_host(
     # Another's cluster may promise more than there is, or have several jobs on one host.
     memory = min(host.memory, usable_memory())
     host = replace(host, threads=min(host.threads, usable_cores()), memory=memory)
-    size = statement.other_bytes + sum(file.size for file in statement.dataset.files)
-    if size <= _MOST_BYTES_IN_A_WORKER:
+    if statement.size <= _MOST_BYTES_IN_A_WORKER:
         with suppress(MemoryError, OutOfSpace):
             return run_here(replace(host, memory=min(memory, worker_memory) // 2), statement)
     host = replace(host, memory=int(_MEMORY_SHARE * memory))
@@ -89,7 +96,13 @@ def run_here(resources: Resources, statement: Statement) -> pa.Table | Unafforda
     try:
         with (
             TemporaryDirectory(dir=resources.scratch) as scratch,
-            connect(statement.dataset, Path(scratch), resources.threads, resources.memory) as duck,
+            connect(
+                statement.dataset,
+                Path(scratch),
+                resources.threads,
+                resources.memory,
+                statement.other_files,
+            ) as duck,
         ):
             return _rows_in_time(duck, statement)
     except duckdb.Error as error:

@@ -4,7 +4,7 @@ import io
 import re
 import shutil
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from uuid import uuid4
@@ -12,9 +12,11 @@ from uuid import uuid4
 import duckdb
 import pyarrow as pa
 
+from mrbench.checks import remote_files
 from mrbench.checks.ranking import DUCKDB_CONFIG
 from mrbench.errors import MrbenchError
 from mrbench.storage.dataset import Dataset
+from mrbench.storage.location import Location
 from mrbench.storage.shared import SHARED
 from mrbench.storage.sql import DUCKDB, Selection, literal
 from mrbench.storage.table import END, TableFile
@@ -27,7 +29,11 @@ _USUAL_BUFFER = 32_000_000  # DuckDB's own, which would grow to 16 times the lon
 
 
 def connect(
-    dataset: Dataset, scratch: Path, threads: int, memory: int = 0
+    dataset: Dataset,
+    scratch: Path,
+    threads: int,
+    memory: int = 0,
+    other_files: Sequence[Location] = (),
 ) -> duckdb.DuckDBPyConnection:
     """Return a connection with a view of each table, after the data set's inserts and deletes."""
     config: dict[str, str | bool | int | float | list[str]] = {
@@ -45,6 +51,7 @@ def connect(
     dataset = replace(dataset, tables=tables)
     connection = duckdb.connect(config=config)
     connection.execute("set enable_progress_bar = false; set TimeZone = 'UTC'")
+    remote_files.register(connection, [*other_files, *(file.location for file in dataset.files)])
     for table, schema in dataset.schemas.items():
         rows = _select(dataset, table)
         if table in dataset.inserts:
@@ -78,7 +85,7 @@ def _plain_copy(file: TableFile, scratch: Path) -> TableFile:
     path = scratch / uuid4().hex
     try:
         with (
-            pa.input_stream(file.storage.open(file.path), dialect.compression) as source,
+            pa.input_stream(file.location.open(), dialect.compression) as source,
             path.open("w", encoding="utf-8", newline="") as copy,
         ):
             shutil.copyfileobj(io.TextIOWrapper(source, dialect.encoding, newline=""), copy)

@@ -260,7 +260,7 @@ def _generate(command: argparse.ArgumentParser) -> None:
     add("--sf", metavar="X", required=True, help="scale factor; 1 is about 1 GB of text")
     _add_option(add, WorkloadOptions.workload)
     _add_option(add, DataOptions.format)
-    add("--out", metavar="DIR", required=True, help="the folder to write the files to")
+    add("--out", metavar="DIR|URL", required=True, help="a folder, or one on s3:// or hdfs://")
 
 
 def _explain(command: argparse.ArgumentParser) -> None:

@@ -227,7 +227,7 @@ def explain(**options: Any) -> int:
 
 
 def _narrowed(options: dict[str, Any]) -> dict[str, Any]:
-    """Apply any of --format and --joins to the results, and return the options without them."""
+    """Apply any of --format, --joins and --storage, and return the options without them."""
     wanted = {name: options[name] for name in DIMENSIONS if options[name] is not None}
     rest = {name: value for name, value in options.items() if name not in DIMENSIONS}
     if not wanted:

@@ -21,6 +21,7 @@ from mrbench.analysis.words import (
     query_list,
     short_name,
     shown_parts,
+    staging_notes,
 )
 from mrbench.analysis.workload import size_heading, size_value
 from mrbench.display.html import Html
@@ -68,7 +69,7 @@ def _totals(rows: pd.DataFrame, catalog: Catalog, out: Html) -> None:
         out.table(table)
         show_input_rates(totals.table, catalog, out)
     notes = [f"A total is the sum of the medians. {totals.coverage(catalog)}"]
-    notes += floor_note(totals.table)
+    notes += floor_note(totals.table) + staging_notes(rows, catalog)
     if noisy := statistics.noisy_queries(totals.medians):
         notes.append(
             f"Repeats disagree by over {statistics.DISAGREEMENT:.0%} somewhere for {noisy}."

@@ -33,6 +33,7 @@ def show_profile(profile: Profile, out: Output, in_detail: bool) -> None:
             out.line(f"Left out, for a repeat without a time: {missing}.")
         out.line()
         out.table(_activities(point.split))
+        out.notes(_access(point))
         if in_detail:
             _execution(point, out)
         show_overall_rates(point, out)
@@ -77,6 +78,22 @@ def _activities(split: pd.DataFrame) -> Table:
         details = ", ".join(f"{each.removesuffix('_s')} {share[each]:.0%}" for each in visible)
         table.add_row(title, f"{share[part]:z.0%}", details)
     return table
+
+
+def _access(point: Profile) -> list[str]:
+    """Say how much input came from the nodes' own disks, and what S3 or HDFS was asked."""
+    storage = point.executions["storage"].iloc[0]
+    if storage == "shared":
+        return []
+    stages, notes = point.stages, []
+    scans = stages[stages["local_share"].notna()]
+    if storage != "s3" and scans["bytes_in"].any():
+        share = (scans["local_share"] * scans["bytes_in"]).sum() / scans["bytes_in"].sum()
+        notes.append(f"Maps read {share:.1%} of their input from their own node's disk.")
+    if requests := stages["requests"].sum():
+        retries = stages["request_retries"].sum()
+        notes.append(f"Requests to {storage.upper()}: {requests:,}, with {retries:,} retries.")
+    return notes
 
 
 def _execution(point: Profile, out: Output) -> None:

@@ -25,6 +25,7 @@ from mrbench.analysis.words import (
     shared_cores_note,
     short_name,
     shown_parts,
+    staging_notes,
 )
 from mrbench.analysis.workload import query_titles
 from mrbench.display.experiments import show_scaling
@@ -80,6 +81,7 @@ def show_points(results: Results, out: Output) -> None:
             _too_few_splits(executions),
             _disturbed(executions),
             *consistent_note(executions),
+            *staging_notes(executions, catalog),
             _conditions(executions),
             _matched_nothing(results, executions),
         ]

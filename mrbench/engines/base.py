@@ -20,16 +20,14 @@ from mrbench.plan import Job
 from mrbench.profiler.tables import TaskRecords
 from mrbench.resources import Resources
 from mrbench.storage.dataset import Dataset
+from mrbench.storage.location import Location
+from mrbench.storage.node_disk import Caller
 
 T = TypeVar("T")
 U = TypeVar("U")
 
 MOST_LOSSES = 5  # of workers, during one piece of untimed work
 UNSTEADY = "workers keep coming and going: see their logs in the results folder"
-
-
-class WorkerLost(Exception):
-    """The one worker that was to run a function has left."""
 
 
 class Host(NamedTuple):
@@ -50,7 +48,7 @@ class Limits:
     #: Whether tasks take the time to record checksums of what is shuffled.
     checksums: bool = False
     #: A new folder for the files of a plan that writes. Without one, its rows are the answer.
-    output: Path | None = None
+    output: Location | None = None
 
 
 NO_LIMITS = Limits()
@@ -125,8 +123,21 @@ class Engine(ABC):
         """Prepare for up to `count` timed executions."""
 
     @abstractmethod
-    def map(self, function: Callable[[T], U], items: Sequence[T], title: str) -> list[U]:
-        """Spread untimed work over the workers. All of it is over when this returns."""
+    def map(
+        self,
+        function: Callable[[T], U],
+        items: Sequence[T],
+        title: str,
+        workers: Sequence[str] = (),
+    ) -> list[U]:
+        """Spread untimed work over the workers. All of it is over when this returns.
+
+        `workers` may name one for each item. It then raises WorkerLost if any of them leaves.
+        """
+
+    @abstractmethod
+    def caller_of(self, worker: str) -> Caller:
+        """Return what any worker can call a function on this one with. It may raise WorkerLost."""
 
     @abstractmethod
     def call(self, worker: str, function: Callable[..., U], *arguments: object) -> U:
@@ -187,6 +198,9 @@ class Engine(ABC):
             hosts[name] = Host(own[0], Resources(threads, memory, scratch))
         return hosts
 
+    def slots_by_host(self) -> dict[str, int]:
+        return {name: host.resources.threads for name, host in self.hosts().items()}
+
     def memory_budget(self, dataset: Dataset) -> MemoryBudget:
         """Return the memory of the smallest slot, and the default task counts that fit it."""
         slot_memory = min(each["memory"] / each["threads"] for each in self.workers.values())
@@ -205,17 +219,21 @@ class Engine(ABC):
         budget = self.memory_budget(dataset)
         return self._compute(plan, dataset, budget.maps, budget.reduces, Limits(memory=budget))
 
-    def warm_up(self, plan: Job, dataset: Dataset, output: Path | None = None) -> None:
+    def warm_up(self, plan: Job, dataset: Dataset, output: Location | None = None) -> None:
         """Load libraries, open connections and grow heaps, unless these workers have done so."""
-        self.wait_for_workers()
-        workers, datasets = self._warmed
-        if workers is not self.workers:
-            datasets = []
-        if dataset not in datasets:
+        if not self.is_warm(dataset):
+            workers, datasets = self._warmed
+            datasets = datasets if workers is self.workers else []
             # A split of the default size for each slot will do.
             sample = dataset.head(self.slots / self.memory_budget(dataset).maps)
             self._compute(plan, sample, self.slots, self.slots, Limits(output=output))
             self._warmed = self.workers, [*datasets, dataset]
+
+    def is_warm(self, dataset: Dataset) -> bool:
+        """Wait for all the workers, and say whether they have been warmed up on a data set."""
+        self.wait_for_workers()
+        workers, datasets = self._warmed
+        return workers is self.workers and dataset in datasets
 
     def _compute(
         self, plan: Job, dataset: Dataset, maps: int, reduces: int, limits: Limits

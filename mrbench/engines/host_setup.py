@@ -68,7 +68,7 @@ def describe_worker(worker: Worker, threads: int, memory: int, ip: str) -> dict[
 
 def first_files(dataset: Dataset) -> list[Path]:
     """Return a file of each table, by which a host can tell the data's file systems."""
-    return [files[0].local_path for files in dataset.tables.values() if files]
+    return [files[0].path for files in dataset.tables.values() if files[0].location.is_mounted]
 
 
 def of_worker(data_files: list[Path], worker: Worker) -> dict[str, Any]:

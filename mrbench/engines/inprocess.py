@@ -1,5 +1,6 @@
 """The in-process engine: the same tasks as on workers, one after another in the calling thread."""
 
+import operator
 import tempfile
 import threading
 import time
@@ -12,7 +13,7 @@ import pyarrow as pa
 
 from mrbench.cgroups import usable_memory
 from mrbench.engines import host_setup, standstill
-from mrbench.engines.base import Engine, ExecutionGroup, Limits, Outcome, WorkerLost
+from mrbench.engines.base import Engine, ExecutionGroup, Limits, Outcome
 from mrbench.engines.layout import Layout, ReduceStage, SendStage, Step
 from mrbench.engines.network.survey import NetworkRates
 from mrbench.engines.parcels import Parcel
@@ -21,12 +22,14 @@ from mrbench.engines.routing import Routed
 from mrbench.engines.sizing import MemoryBudget, plan_splits
 from mrbench.engines.spool import Spool
 from mrbench.engines.timing import Timer, timed
+from mrbench.errors import WorkerLost
 from mrbench.plan import Job
 from mrbench.profiler import journal
 from mrbench.profiler.journal import Recorder
 from mrbench.profiler.meters import Meters
 from mrbench.resources import Resources
 from mrbench.storage.dataset import Dataset
+from mrbench.storage.node_disk import Caller
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -62,8 +65,17 @@ class InProcessEngine(Engine):
         """Return a plan's answer. An exception in the plan reaches the caller as it is."""
         return run_in_process(plan, dataset)
 
-    def map(self, function: Callable[[T], U], items: Sequence[T], title: str) -> list[U]:
+    def map(
+        self,
+        function: Callable[[T], U],
+        items: Sequence[T],
+        title: str,
+        workers: Sequence[str] = (),
+    ) -> list[U]:
         return [function(item) for item in items]
+
+    def caller_of(self, worker: str) -> Caller:
+        return operator.call
 
     def call(self, worker: str, function: Callable[..., U], *arguments: object) -> U:
         if worker not in self.workers:

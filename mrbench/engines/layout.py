@@ -8,7 +8,6 @@ import itertools
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from pathlib import Path
 
 from mrbench.engines.sizing import MemoryBudget
 from mrbench.engines.work import MapWork, ReduceWork, WriteWork
@@ -21,6 +20,7 @@ from mrbench.profiler.journal import StageId
 from mrbench.profiler.order import StageSpec
 from mrbench.records.format import Phase
 from mrbench.storage.dataset import Dataset
+from mrbench.storage.location import Location
 from mrbench.storage.splits import Split
 
 # Neighbouring rows may be alike, so a sample needs many stretches. These keep a range below twice
@@ -132,7 +132,7 @@ class Layout:
         budget: MemoryBudget,
         execution: str,
         checksums: bool = False,
-        output: Path | None = None,
+        output: Location | None = None,
     ) -> None:
         """`execution` is the name under which its tasks record themselves."""
         self.budget = budget

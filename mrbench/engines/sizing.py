@@ -37,13 +37,18 @@ def largest_table(plan: Job, dataset: Dataset) -> str:
 
 
 def plan_splits(plan: Job, dataset: Dataset, maps: int) -> dict[str, Sequence[Split]]:
-    """Cut the plan's largest table into `maps` splits, and the others into fewer, by their size."""
+    """Cut each table that the plan's maps scan."""
+    counts = split_counts(plan, dataset, maps)
+    return {table: dataset.splits(table, count) for table, count in counts.items()}
+
+
+def split_counts(plan: Job, dataset: Dataset, maps: int) -> dict[str, int]:
+    """Give the plan's largest table `maps` splits, and the others fewer, by their size."""
     largest = dataset.size(largest_table(plan, dataset))
-    splits: dict[str, Sequence[Split]] = {}
-    for table in plan.tables:
-        count = round(maps * dataset.size(table) / largest) if largest else maps
-        splits[table] = dataset.splits(table, max(1, count))
-    return splits
+    return {
+        table: max(1, round(maps * dataset.size(table) / largest)) if largest else maps
+        for table in plan.tables
+    }
 
 
 @dataclass(frozen=True)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
-from pathlib import Path
+from functools import partial
 from typing import Self
 
 import pyarrow as pa
@@ -20,7 +20,7 @@ from mrbench.plan.tables import concatenated
 from mrbench.profiler.journal import Recorder
 from mrbench.storage import scan
 from mrbench.storage.dataset import Dataset
-from mrbench.storage.shared import SHARED
+from mrbench.storage.location import Location
 from mrbench.storage.splits import Split
 
 Sides = Sequence[list[pa.Table]]  # for each mapper: its side input, or none
@@ -98,7 +98,7 @@ class MapWork:
                         combined_size += combined[-1].get_total_buffer_size()
                         size = combined_size
                 self.budget.require_scan_fits(split, self.maps, size)
-        task.count_scanned(reader.rows, reader.bytes_read)
+        task.count_scanned(reader.rows, reader.bytes_read, reader.bytes_local)
         if kept:
             table = _joined(kept)
             kept.clear()  # so that a mapper's input is freed once it has been mapped
@@ -167,10 +167,11 @@ class ReduceWork:
 class WriteWork:
     """Where and how the reducers of a plan's last job write their rows."""
 
-    folder: Path
+    folder: Location
     format: str
 
     def __call__(self, table: pa.Table, reducer: int, task: Recorder) -> None:
         """Write a reducer's file, which appears once it is on disk. A retry replaces it whole."""
-        with task.doing("write"), SHARED.create(self.folder / part_name(reducer)) as file:
-            WRITERS[self.format](table, file)
+        storage, path = self.folder.storage, self.folder.path / part_name(reducer)
+        with task.doing("write"), storage.writing(path):
+            storage.write(path, partial(WRITERS[self.format], table))

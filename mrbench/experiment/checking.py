@@ -117,11 +117,12 @@ class Checker:
             experiment.progress.note("Some references are slow. Estimating what the run takes")
             at = next(point for point in session.points if point.sf == sf)
             session.warm_up(at.input)
-            dataset, budget = session.data[at.input].dataset, session.memory_budget(at.input)
+            budget = session.memory_budget(at.input)
             one_pass = 0.0
             for number in experiment.queries.numbers:
                 plan = experiment.queries.plan(number, at.variant)
-                with session.outputs.temporary(plan, budget.reduces) as output:
+                dataset = session.placed(at.input, at.variant, [(plan, budget.maps)])
+                with session.outputs.temporary(plan, budget.reduces, at.variant) as output:
                     limits = session.limits(at.input, output)
                     ran = session.engine.execute(plan, dataset, budget.maps, budget.reduces, limits)
                 one_pass += ran.records.seconds

@@ -20,6 +20,7 @@ from mrbench.experiment.session import Session
 from mrbench.experiment.small_sets import larger_set, small_sets
 from mrbench.plan import Job
 from mrbench.records.answers import read_answer
+from mrbench.records.dimensions import Variant
 from mrbench.records.results import Results
 from mrbench.records.store import Store
 from mrbench.storage.dataset import Dataset
@@ -85,7 +86,7 @@ class Consistency:
         key = replace(Trial.of(row), repeat=0), query.sql, frozenset(engine.workers)
         if key not in self._tried:
             small, reference = self.small_reference(query, Input.of(row))
-            with self._session.outputs.temporary(plan, row["reduces"]) as output:
+            with self._session.outputs.temporary(plan, row["reduces"], Variant.of(row)) as output:
                 limits = self._session.limits(Input.of(row), output)
                 outcome = engine.execute(plan, small, row["maps"], row["reduces"], limits)
                 if not outcome.timed_out and outcome.workers != engine.workers.keys():
@@ -94,7 +95,7 @@ class Consistency:
                     fault: str | None = f"fails. {outcome.error or 'Timed out'}"
                 else:
                     if output and isinstance(query, OutputQuery):
-                        mismatch = output_checks.difference(output, query, reference, engine)
+                        mismatch = output_checks.difference(output, query, reference, self._session)
                     else:
                         mismatch = difference(outcome.answer, reference)
                     fault = mismatch and f"differs from DuckDB. {mismatch}"

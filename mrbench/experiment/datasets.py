@@ -1,6 +1,7 @@
 """The data that a run's options ask for."""
 
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -13,11 +14,14 @@ from mrbench.experiment.options.groups import DataOptions
 from mrbench.files import free_bytes
 from mrbench.limits import LARGEST_SF
 from mrbench.progress import Progress
-from mrbench.queries.base import Executor, GeneratedData, Workload
+from mrbench.queries.base import Executor, GeneratedData, GeneratedInParts, Workload
+from mrbench.queries.uploading import Upload, require_finished
 from mrbench.storage.dataset import Dataset
 from mrbench.storage.fingerprint import fingerprint
+from mrbench.storage.location import Location
 
 _BYTES_PER_SF = 1e9
+_OWN_TABLES = "For tables of your own, give your job with --plan, and no --queries"
 
 
 @dataclass(frozen=True)
@@ -32,10 +36,23 @@ class Datasets:
     """The user's own files, or a generated set in the cache for each size and format."""
 
     def __init__(
-        self, options: DataOptions, cache: Path, workload: Workload, progress: Progress
+        self,
+        options: DataOptions,
+        cache: Path,
+        workload: Workload,
+        progress: Progress,
+        only_on_nodes: bool = False,
     ) -> None:
-        """Refuse bad files now, so that no node is asked for in vain."""
+        """Refuse bad files now, so that no node is asked for in vain.
+
+        With `only_on_nodes`, nothing needs the data anywhere but on the nodes' own disks.
+        """
         self._cache = cache
+        self._home = options.remote_cache or Location(cache)
+        #: The folder that the data is read or copied from.
+        self.source = options.data or self._home
+        self._only_on_nodes = only_on_nodes
+        self._in_place: dict[Input, bool] = {}
         self._workload = workload
         self._progress = progress
         #: The user's files, before they are checked.
@@ -44,24 +61,35 @@ class Datasets:
         self.sizes = [self.own.sf] if self.own else options.sf
         self.formats = [self.own.format] if self.own else generated_formats(options, workload)
 
+    def in_place(self, input: Input) -> GeneratedInParts | None:
+        """Return the set, if the nodes are to generate it on their own disks and nowhere else."""
+        if self.own or not self._only_on_nodes:
+            return None
+        if input not in self._in_place:
+            self._in_place[input] = not self.in_cache(*input).is_made()
+        if not self._in_place[input]:
+            return None
+        return self._workload.generated(*input, self._cache, cached=True)
+
     def splits_anywhere(self, input: Input) -> bool:
         """Say whether some table is plain text, which gives as many map tasks as are asked for."""
         if self.own:
             return any(file.splits_anywhere for file in self.own.files)
         return input.format != "parquet"
 
-    def require_space(self, inputs: Iterable[Input]) -> None:
-        """Refuse a cache that cannot hold all the missing sets together, and the largest output."""
+    def require_space(self, inputs: Iterable[Input], with_output: bool) -> None:
+        """Refuse a cache that cannot hold all the missing sets, and any largest output."""
         inputs = set(inputs)
         distinct = set() if self.own else inputs
         if any(each.sf > LARGEST_SF for each in distinct):
             raise UsageError(f"--weak would grow the data past SF {LARGEST_SF}")
-        wanted = (self.in_cache(each.sf, each.format) for each in distinct)
+        wanted = (
+            self.in_cache(each.sf, each.format) for each in distinct if not self.in_place(each)
+        )
         missing = [each for each in wanted if not each.is_made()]
         for each in missing:
             each.require_space(sum(other.size for other in missing if other is not each))
-        share = self._workload.catalog.output_share
-        if output := share * max(each.sf for each in inputs) * _BYTES_PER_SF:
+        if with_output and (output := max(map(self.output_size, inputs))):
             needed = int(output + sum(each.size for each in missing))
             folder, free = free_bytes(self._cache)
             if needed > free:
@@ -70,6 +98,10 @@ class Datasets:
                     f"{what} about {readable(needed)} in the cache, and the file system of "
                     f"{folder} has {readable(free)} free: use less data, or another --cache"
                 )
+
+    def output_size(self, input: Input) -> float:
+        """Return the least bytes that an execution writes."""
+        return self._workload.catalog.output_share * input.sf * _BYTES_PER_SF
 
     def open(self, input: Input, executor: Executor | None = None) -> Dataset:
         """Open a data set. One that is missing is generated through the executor, or else here."""
@@ -83,7 +115,7 @@ class Datasets:
     def checked(self, input: Input, executor: Executor) -> CheckedData:
         """Open and fingerprint a data set, and have the workload check it if it is the user's."""
         dataset = self.open(input, executor)
-        digest = self._fingerprint(dataset, executor)
+        digest = self.fingerprint(dataset, executor)
         if self.own:
             dataset = self._workload.check(dataset, digest, self._cache, executor)
         return CheckedData(dataset, digest)
@@ -96,17 +128,27 @@ class Datasets:
         """Return a generated set of another size, which is Parquet if this one is."""
         format = "parquet" if dataset.format == "parquet" else "tbl"
         other = self.generated(sf, format, executor)
-        return CheckedData(other, self._fingerprint(other, executor))
+        return CheckedData(other, self.fingerprint(other, executor))
 
-    def _fingerprint(self, dataset: Dataset, executor: Executor) -> str:
+    def fingerprint(self, dataset: Dataset, executor: Executor) -> str:
         hash_blocks = partial(executor.map, title="Fingerprinting the data")
         return fingerprint(dataset, self._cache, hash_blocks)
 
     def in_cache(self, sf: float, format: str) -> GeneratedData:
         """Describe a generated set, which may be missing."""
         format = self._workload.catalog.format or format
-        folder = self._cache / f"sf{sf:.15g}-{format}"
-        return self._workload.generated(sf, format, folder, cached=True)
+        folder = self._home / f"sf{sf:.15g}-{format}"
+        return generated_at(self._workload, sf, format, folder, cached=True)
+
+
+def generated_at(
+    workload: Workload, sf: float, format: str, folder: Location, cached: bool
+) -> GeneratedData:
+    """Describe a data set to generate on any storage. In the cache, the folder is ours alone."""
+    if folder.is_mounted:
+        return workload.generated(sf, format, folder.path, cached)
+    # As a set in the cache, it comes in parts, which are small enough for a temporary folder.
+    return Upload(workload.generated(sf, format, folder.path, cached=True), folder, cached)
 
 
 def generated_formats(options: DataOptions, workload: Workload) -> list[str]:
@@ -117,10 +159,13 @@ def generated_formats(options: DataOptions, workload: Workload) -> list[str]:
     return [catalog.format] if catalog.format else options.format
 
 
-def _opened(workload: Workload, folder: Path) -> Dataset:
+def _opened(workload: Workload, folder: Location) -> Dataset:
+    if not folder.is_mounted:
+        require_finished(folder)
     try:
-        return workload.open(folder)
+        return workload.open(folder.path, folder.storage)
     except DataError as error:
-        if folder.is_dir() and not workload.recognises(folder):
-            error.add_note("For tables of your own, give your job with --plan, and no --queries")
+        with suppress(DataError):  # it cannot even be listed
+            if not workload.recognises(folder.path, folder.storage):
+                error.add_note(_OWN_TABLES)
         raise

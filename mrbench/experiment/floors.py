@@ -110,7 +110,7 @@ class Floors:
             return
         times = self._times[key]
         for _ in range(1 if times else 2):
-            outcome = self._execute(plan, small, maps, key.reduces, limits)
+            outcome = self._execute(plan, small, maps, key, limits)
             if obstacle := self._obstacle(outcome):
                 self._given_up.add(key)
                 self._experiment.progress.note(
@@ -120,14 +120,14 @@ class Floors:
             times.append(outcome.records.seconds)
 
     def _execute(
-        self, plan: Job, small: Dataset, maps: int, reduces: int, limits: Limits
+        self, plan: Job, small: Dataset, maps: int, trial: Trial, limits: Limits
     ) -> Outcome:
-        with self._outputs.temporary(plan, reduces) as output:
+        with self._outputs.temporary(plan, trial.reduces, trial.variant) as output:
             limits = replace(limits, output=output.folder if output else None)
             # The group ends normally, so that it waits out a failed execution's last tasks.
             with self._engine.execution_group(1, limits) as group:
                 try:
-                    return group.execute(plan, small, maps, reduces)
+                    return group.execute(plan, small, maps, trial.reduces)
                 except MrbenchError as error:
                     return Outcome(error=str(error), workers=set(self._engine.workers))
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields
 from typing import Any, NamedTuple, Self, TypeVar
 
 from mrbench.experiment.options.groups import GridOptions
-from mrbench.records.dimensions import DIMENSIONS, Variant
+from mrbench.records.dimensions import DIMENSIONS, LOCAL, Variant
 
 T = TypeVar("T")
 
@@ -67,9 +67,10 @@ class Trial:
         return Input.of(self.as_row())
 
 
-def variants(options: GridOptions, formats: Sequence[str]) -> list[Variant]:
-    """List every combination of the dimensions' values. The user's files have their own format."""
+def variants(options: GridOptions, formats: Sequence[str], source: str) -> list[Variant]:
+    """List every combination of the dimensions' values, given the data's formats and storage."""
     values = {name: getattr(options, name) for name in DIMENSIONS} | {"format": formats}
+    values["storage"] = [each if each == LOCAL else source for each in options.storage]
     return [Variant(each) for each in itertools.product(*values.values())]
 
 

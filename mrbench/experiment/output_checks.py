@@ -1,8 +1,6 @@
 """Reads back and checks the files that an execution wrote: on the workers, and untimed."""
 
-from collections.abc import Sequence
 from dataclasses import replace
-from pathlib import Path
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -19,10 +17,10 @@ from mrbench.experiment.oracle import run_on_hosts
 from mrbench.experiment.row_counts import miswritten
 from mrbench.experiment.session import Session
 from mrbench.plan.sorting import Sort
-from mrbench.queries.base import ChecksItself, ReadBack, Workload
+from mrbench.queries.base import ChecksItself, ReadBack
 from mrbench.records.store import Execution
 from mrbench.storage.dataset import Dataset
-from mrbench.storage.shared import SHARED
+from mrbench.storage.location import Location
 
 
 def with_output(
@@ -33,7 +31,7 @@ def with_output(
     query = queries.reference_query(trial.query, data.dataset, data.fingerprint)
     assert query is None or isinstance(query, OutputQuery)
     assert isinstance(observation.record, Execution) and observation.work
-    found = _read_back(output, queries.workload, query, session.engine)
+    output, found = _read_back(output, query, session)
     expected = session.expected_output(trial.input)
     fault = found.fault or miswritten(observation.work.records, found.rows)
     if expected is not None and not fault and found.answer != expected:
@@ -41,7 +39,7 @@ def with_output(
 
     def compare(_: pa.Table, reference: Reference) -> str | None:
         assert query
-        return found.fault or difference(output, query, reference, session.engine)
+        return found.fault or difference(output, query, reference, session)
 
     row = observation.record.row | {"rows": found.rows}
     return replace(
@@ -59,24 +57,27 @@ def _in_words(totals: pa.Table) -> str:
 
 
 def _read_back(
-    output: Output, workload: Workload, query: OutputQuery | None, engine: Engine
-) -> ReadBack:
-    """Count the files' rows and find their answer, with each host reading some of them."""
+    output: Output, query: OutputQuery | None, session: Session
+) -> tuple[Output, ReadBack]:
+    """Find the files, their rows and their answer, with each host reading some of them."""
+    workload, engine = session.experiment.queries.workload, session.engine
     try:
-        if isinstance(workload, ChecksItself):
-            return workload.read_back(output.parts, engine)
-        return _read_by_duckdb(output, query, engine)
+        with session.noticing_losses():
+            output = session.outputs.found(output)
+            if isinstance(workload, ChecksItself):
+                return output, workload.read_back(output.parts, engine)
+            return output, _read_by_duckdb(output, query, engine)
     except DataError as error:
-        return ReadBack(pa.table({}), 0, f"Its files cannot be read: {error}")
+        return output, ReadBack(pa.table({}), 0, f"Its files cannot be read: {error}")
 
 
 def _read_by_duckdb(output: Output, query: OutputQuery | None, engine: Engine) -> ReadBack:
     hosts = min(len(engine.hosts()), output.reducers)
     shares = [output.parts[first::hosts] for first in range(hosts)]
-    sqls = [output.count(parts) for parts in shares]
+    sqls = [(output.count(parts), parts) for parts in shares]
     if query and query.answer_order:
-        sqls += [query.answer_of(output.rows(parts, query.ranking)) for parts in shares]
-    found = _run(sqls, _size(output.parts) // hosts, output, engine, "Reading the output back")
+        sqls += [(query.answer_of(output.rows(parts, query.ranking)), parts) for parts in shares]
+    found = _run(sqls, engine, "Reading the output back")
     rows = sum(each.column(0)[0].as_py() for each in found[:hosts])
     if not (query and query.answer_order):
         return ReadBack(pa.table({"rows": [rows]}), rows)
@@ -84,38 +85,49 @@ def _read_by_duckdb(output: Output, query: OutputQuery | None, engine: Engine) -
 
 
 def difference(
-    output: Output, query: OutputQuery, reference: Reference, engine: Engine
+    output: Output, query: OutputQuery, reference: Reference, session: Session
 ) -> str | None:
     """Say how the files' rows, or their order, differ from the reference's, if they do."""
+    try:
+        with session.noticing_losses():
+            return compared(session.outputs.found(output), query, reference, session.engine)
+    except DataError as error:
+        return f"Its files cannot be compared with the reference: {error}"
+
+
+def compared(
+    output: Output, query: OutputQuery, reference: Reference, engine: Engine
+) -> str | None:
+    """Do that for files that are known to be there, or raise DataError if they cannot be read."""
     assert reference.file
     found = query.ranking
     if output.format == "parquet":
-        ours, theirs = map(pq.read_schema, (output.parts[0], reference.file))
-        if mismatch := unlike_columns(ours, theirs, found):
+        (ours,) = engine.map(_columns, output.parts[:1], "Reading the output's columns")
+        if mismatch := unlike_columns(ours, pq.read_schema(reference.file), found):
             return mismatch
     elif len(found.columns) != 2:
         return f"Its files have a key and a number, and the SQL has {', '.join(found.columns)}"
     sqls = [output.differences(found, reference.file)]
     if found.order:
         sqls.append(output.disorder(found))
-    try:
-        size = _size([*output.parts, reference.file])
-        differences, *disorder = _run(sqls, size, output, engine, "Checking the output")
-    except DataError as error:
-        return f"Its files cannot be compared with the reference: {error}"
+    files = [*output.parts, Location(reference.file)]
+    differences, *disorder = _run([(sql, files) for sql in sqls], engine, "Checking the output")
     if disorder and not len(differences) and (row := disorder[0].column(0)[0].as_py()):
         return f"In its files, row {row:,} sorts before row {row - 1:,}"
     return described(differences, found.columns)
 
 
-def _size(paths: Sequence[Path]) -> int:
-    return sum(each.size for each in SHARED.identities(paths))
+def _columns(file: Location) -> pa.Schema:
+    with file.storage.reading(file.path), file.open() as source:
+        return pq.read_schema(source)
 
 
-def _run(sqls: list[str], size: int, output: Output, engine: Engine, title: str) -> list[pa.Table]:
-    """Return the rows of statements, each of which reads files of about this size."""
-    no_tables = Dataset(output.folder, 0, {})
-    wanted = [Statement(sql, no_tables, other_bytes=size) for sql in sqls]
+def _run(sqls: list[tuple[str, list[Location]]], engine: Engine, title: str) -> list[pa.Table]:
+    """Return the rows of statements, each of which comes with the files that it reads."""
+    wanted = [
+        Statement(sql, Dataset(files[0].path.parent, 0, {}), other_files=files)
+        for sql, files in sqls
+    ]
     found = {}
     with run_on_hosts(wanted, engine, title) as results:
         for place, rows in results:

@@ -1,107 +1,151 @@
-"""Where plans write their files: in the cache, until the next execution or --keep-output."""
+"""Where plans write their files, which stay until the next execution or --keep-output."""
 
+import hashlib
 import os
 import shutil
 import socket
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from uuid import uuid4
 
 from mrbench.checks.output import Output
-from mrbench.engines.base import Engine
-from mrbench.errors import UsageError
-from mrbench.files import publish, writing_to
+from mrbench.errors import DataError, MrbenchError, UsageError
+from mrbench.experiment import kept_output
+from mrbench.experiment.node_disks import NodeDisks
+from mrbench.experiment.remote_data import require_reachable
+from mrbench.files import writing_to
 from mrbench.locks import FolderLock
 from mrbench.plan import Job
 from mrbench.plan.output import WritingJob
+from mrbench.records.dimensions import LOCAL, Variant
+from mrbench.storage.location import Location
 
 _PREFIX = "mrbench-output-"  # by which abandoned folders are told from anybody else's
-
-
-def require_nothing_to_overwrite(folder: Path) -> None:
-    """Refuse a --keep-output that is a file, or a folder with anything visible in it."""
-    with writing_to(folder):
-        try:
-            names = sorted(each.name for each in folder.iterdir())
-        except FileNotFoundError:
-            names = []
-    if found := [name for name in names if not name.startswith(".")]:
-        raise UsageError(
-            f"{folder} already has {found[0]}, and --keep-output never overwrites: "
-            "name a new or empty folder"
-        )
+_ON_NODES = Path("/output")
 
 
 class OutputFolders(ExitStack):
     """A folder for each execution of a session. All are removed when the block ends."""
 
-    def __init__(self, cache: Path, engine: Engine) -> None:
+    def __init__(
+        self, cache: Path, remote: Location | None, results: Path, disks: NodeDisks
+    ) -> None:
+        """They are on the nodes' disks for --storage local, else in `remote`, else in the cache."""
         super().__init__()
-        self._own = cache.absolute() / "output" / f"{_PREFIX}{uuid4().hex}"
-        self._engine = engine
+        self.shared = Location(cache.absolute() / "output" / f"{_PREFIX}{uuid4().hex}")
+        if remote:
+            # Nothing there can be locked. Named so, what a killed run left is its own to remove.
+            run = os.fsencode(f"{results.resolve()} {results.stat().st_ino}")
+            self.shared = remote / f"_{_PREFIX}{hashlib.sha256(run).hexdigest()[:32]}"
+        self._engine = disks.engine
+        self._disks = disks
         #: Of the last timed execution that wrote, if it got to its end.
         self.last: Output | None = None
         #: Which execution that was, in words.
         self.last_name = ""
+        self._timed: Location | None = None
+        self._is_still_wanted = False
 
-    def prepare(self, kept_in: Path | None) -> None:
-        """Make the folders, see that the nodes share them, and remove what killed runs left."""
-        with writing_to(self._own.parent):
-            self._own.mkdir(parents=True)
-            self.callback(shutil.rmtree, self._own, ignore_errors=True)
-            self.enter_context(FolderLock(self._own).acquire(if_in_use=lambda: None))
-            for other in self._own.parent.glob(_PREFIX + "[0-9a-f]" * 32):
+    def prepare(self, kept_in: Location | None, only_on_nodes: bool) -> None:
+        """Make the folders, see that the nodes can write there, and remove killed runs' files."""
+        if not self.shared.is_mounted:
+            self._prepare_remote()
+        elif not only_on_nodes:
+            self._prepare_in_cache(self.shared.path)
+        if kept_in and kept_in.is_mounted:
+            with writing_to(kept_in.path):
+                kept_in.path.mkdir(parents=True, exist_ok=True)
+            self._engine.on_each_host(_require_shared, (kept_in.path.absolute(), "--keep-output"))
+
+    def _prepare_in_cache(self, own: Path) -> None:
+        with writing_to(own.parent):
+            own.mkdir(parents=True)
+            self.callback(shutil.rmtree, own, ignore_errors=True)
+            self.enter_context(FolderLock(own).acquire(if_in_use=lambda: None))
+            for other in own.parent.glob(_PREFIX + "[0-9a-f]" * 32):
                 lock = FolderLock(other)
                 if lock.last_renewal() and not lock.is_fresh() and not lock.is_being_renewed():
                     shutil.rmtree(other, ignore_errors=True)
-        self._engine.on_each_host(_require_shared, (self._own, "--cache"))
-        if kept_in:
-            with writing_to(kept_in):
-                kept_in.mkdir(parents=True, exist_ok=True)
-            self._engine.on_each_host(_require_shared, (kept_in.absolute(), "--keep-output"))
+        self._engine.on_each_host(_require_shared, (own, "--cache"))
 
-    def for_timing(self, plan: Job, reduces: int) -> Output | None:
+    def _prepare_remote(self) -> None:
+        def clean_up() -> None:
+            with suppress(MrbenchError):  # it must not hide what ended the run
+                if not self._is_still_wanted:
+                    self._remove(self.shared)
+
+        self._remove(self.shared)
+        self.callback(clean_up)
+        require_reachable(self._engine, self.shared)
+        self._engine.on_each_host(_try_writing, self.shared)
+
+    def for_timing(self, plan: Job, reduces: int, variant: Variant) -> Output | None:
         """Return where a plan is to write, if it does, and remove the last execution's files."""
         if not isinstance(plan, WritingJob):
             return None
         self.last = None
-        shutil.rmtree(self._own / "timed", ignore_errors=True)
-        return self._new(self._own / "timed", plan, reduces)
+        if self._timed:
+            self._remove(self._timed)
+        self._timed = self._root(variant) / "timed"
+        return _new(self._timed, plan, reduces)
 
     @contextmanager
-    def temporary(self, plan: Job, reduces: int) -> Iterator[Output | None]:
+    def temporary(self, plan: Job, reduces: int, variant: Variant) -> Iterator[Output | None]:
         """Give where a plan is to write, if it does, for the length of the block."""
         if not isinstance(plan, WritingJob):
             yield None
             return
-        try:
-            yield self._new(self._own / "untimed", plan, reduces)
-        finally:
-            shutil.rmtree(self._own / "untimed", ignore_errors=True)
+        parent = self._root(variant) / "untimed"
+        yield _new(parent, plan, reduces)
+        self._remove(parent)  # after an error, it goes with the next one or with the session
 
-    def _new(self, parent: Path, plan: WritingJob, reduces: int) -> Output:
-        """Name each folder anew, since a worker that was given up for lost may still be writing."""
-        return Output(parent / uuid4().hex, plan.format, plan.reducers(reduces))
+    def found(self, output: Output) -> Output:
+        """Look for an execution's files, and raise DataError if one is missing."""
+        folder = output.folder
+        if output.found:
+            return output
+        if folder.storage.kind == LOCAL:
+            output = replace(output, found=self._disks.files(folder.path))
+            for part in output.parts:
+                if not part.identity:
+                    raise DataError(f"no node has {part.path.name}")
+            return output
+        paths = [part.path for part in output.parts]
+        identities = zip(paths, folder.storage.identities(paths), strict=True)
+        files = {path.name: Location(path, folder.storage, each) for path, each in identities}
+        return replace(output, found=files)
 
-    def keep_last(self, folder: Path) -> None:
-        """Have the workers move the last execution's files. They appear once all are there."""
+    def keep_last(self, folder: Location) -> None:
+        """Move the last execution's files, or else say where they still are."""
         assert self.last
-        draft = folder.absolute() / f".mrbench-draft-{uuid4().hex}"
+        written = self.last.folder
         try:
-            with writing_to(folder), FolderLock(folder).acquire(if_in_use=lambda: None):
-                require_nothing_to_overwrite(folder)
-                draft.mkdir()
-                moves = [(part, draft / part.name) for part in self.last.parts]
-                self._engine.map(_link_or_copy, moves, "Keeping the output")
-                for _, path in moves:
-                    path.rename(folder / path.name)
+            kept_output.keep(self.found(self.last).parts, folder, self._engine)
         except BaseException as error:  # a finished run cannot be resumed to get them again
-            saved = self.last.folder.rename(self._own.parent.with_name(f"kept-{self._own.name}"))
-            error.add_note(f"The run is finished, and its output is in {saved}")
+            if written.is_mounted:
+                saved = self.shared.path.parent.with_name(f"kept-{self.shared.path.name}")
+                written = Location(written.path.rename(saved))
+            self._is_still_wanted = True
+            fate = "goes with the nodes" if written.storage.kind == LOCAL else f"is in {written}"
+            error.add_note(f"The run is finished, and its output {fate}")
             raise
-        finally:
-            shutil.rmtree(draft, ignore_errors=True)
+
+    def _root(self, variant: Variant) -> Location:
+        return Location(_ON_NODES, self._disks.own) if variant["storage"] == LOCAL else self.shared
+
+    def _remove(self, folder: Location) -> None:
+        if folder.storage.kind == LOCAL:
+            self._disks.remove(folder.path)
+            return
+        with folder.storage.writing(folder.path):
+            folder.storage.remove(folder.path)
+
+
+def _new(parent: Location, plan: WritingJob, reduces: int) -> Output:
+    """Name each folder anew, since a worker that was given up for lost may still be writing."""
+    return Output(parent / uuid4().hex, plan.format, plan.reducers(reduces))
 
 
 def _require_shared(wanted: tuple[Path, str]) -> None:
@@ -113,13 +157,6 @@ def _require_shared(wanted: tuple[Path, str]) -> None:
         )
 
 
-def _link_or_copy(move: tuple[Path, Path]) -> None:
-    """Give a file a second name, or on another file system a copy. This may be repeated."""
-    source, target = move
-    with suppress(OSError):
-        target.hardlink_to(source)
-        return
-    with writing_to(target.parent.parent):
-        draft = target.with_name(f".{uuid4().hex}")
-        shutil.copyfile(source, draft)
-        publish(draft, target)
+def _try_writing(folder: Location) -> None:
+    with folder.storage.writing(folder.path.parent):
+        folder.storage.write(folder.path / uuid4().hex, lambda sink: sink.write(b"?"))

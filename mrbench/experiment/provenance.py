@@ -20,6 +20,7 @@ from mrbench.records import setup
 from mrbench.records.environment import Environment
 from mrbench.records.results import Results
 from mrbench.records.store import has_begun
+from mrbench.storage.location import Location
 
 _PACKAGES = "mrbench dask distributed dask-jobqueue pyarrow polars numpy pandas duckdb tpchgen-cli"
 
@@ -35,22 +36,39 @@ def software() -> Environment:
 
 
 def environment(
-    options: RunOptions, cluster: Cluster, engine: Engine, data: CheckedData, output: Path | None
+    options: RunOptions,
+    cluster: Cluster,
+    engine: Engine,
+    data: CheckedData,
+    output: Location | None,
 ) -> Environment:
     """Describe an execution's surroundings, its data, and the folder that any output goes to."""
     dataset = data.dataset
     described = surroundings(options, cluster, engine, host_setup.first_files(dataset))
+    first = dataset.files[0].location
+    if unmounted := _unmounted(options, first):
+        for each in described["host_setups"]:
+            each["data_mount"] = unmounted
     if output:
-        described["output_mount"] = host_setup.describe_mounts([output])
+        mount = _unmounted(options, output) or host_setup.describe_mounts([output.path])
+        described["output_mount"] = mount
     return described | {
         "data": {
-            "folder": str(dataset.folder),
+            "folder": dataset.url,
+            "server": first.storage.server(first.path),
             "format": dataset.format,
             "sf": dataset.sf,
             "bytes": {table: dataset.size(table) for table in dataset.tables},
             "fingerprint": data.fingerprint,
         },
     }
+
+
+def _unmounted(options: RunOptions, location: Location) -> str | None:
+    """Say where executions find a place's files, unless that is on a mounted file system."""
+    if options.only_on_nodes:
+        return "that of scratch"
+    return None if location.is_mounted else location.storage.server(location.path)
 
 
 def surroundings(

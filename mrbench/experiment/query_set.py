@@ -3,7 +3,6 @@
 import re
 from collections import defaultdict
 from functools import cached_property
-from pathlib import Path
 from typing import Any
 
 from pydantic_core import to_jsonable_python
@@ -23,13 +22,14 @@ from mrbench.queries.choice import choose_workload
 from mrbench.queries.own.catalog import numbered
 from mrbench.records.dimensions import Variant
 from mrbench.storage.dataset import Dataset
+from mrbench.storage.location import Location
 
 # DuckDB's errors for a column of the wrong type. An unknown column gives a different one.
 _TYPE_ERROR = re.compile("No function matches|Could not choose|Cannot (?:mix|compare) values")
 
 
 class QuerySet:
-    def __init__(self, options: QueryOptions, data: Path | None) -> None:
+    def __init__(self, options: QueryOptions, data: Location | None) -> None:
         """Choose the workload, and refuse a query, plan or parameter that could not run."""
         self._options = options
         self._own = numbered(options.plans)

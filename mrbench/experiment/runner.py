@@ -4,6 +4,7 @@ import shlex
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager, suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 
 from mrbench import signals
@@ -30,7 +31,8 @@ def run_schedules(experiment: Experiment, schedules: Sequence[Schedule]) -> Resu
     with signals.unwinding():
         if not experiment.placement.remote:
             for point in experiment.points:  # on all cores, before any worker takes them
-                experiment.datasets.open(point.input)
+                if not experiment.datasets.in_place(point.input):
+                    experiment.datasets.open(point.input)
         folder = (experiment.options.out or new_folder(RESULTS)).absolute()
         return _run_in(folder, experiment, schedules)
 
@@ -100,7 +102,7 @@ class _Runner:
             with self._session(nodes) as session:
                 session.measure_hardware(self._store.folder)
                 checker = Checker(session, self._schedules, self._store)
-                self._prepare(session, checker)
+                session.despite_losses(partial(self._prepare, session, checker))
                 for schedule in self._schedules:
                     with closing(schedule.measurements(session)) as measurements:
                         for measurement in measurements:
@@ -135,10 +137,11 @@ class _Runner:
                 self._reporter.note_deadline(cluster.deadline)
                 engine = experiment.placement.engine_on(cluster, experiment.progress)
                 session = Session(experiment, self._history, cluster, engine)
-                with session.outputs:
+                with session.disks, session.outputs:
                     if experiment.queries.writers:
-                        session.outputs.prepare(experiment.options.keep_output)
-                    session.load_data()
+                        options = experiment.options
+                        session.outputs.prepare(options.keep_output, options.only_on_nodes)
+                    session.despite_losses(session.load_data)
                     yield session
         except BaseException as ending:
             with suppress(MrbenchError):  # a full disk must not hide what ended the run
@@ -157,15 +160,20 @@ class _Runner:
         if experiment.options.baseline:
             session.engine.on_each_host(require_installed, experiment.options.baseline)
         for input in session.data:
-            session.drop_page_cache(input)  # refused before the long work, if it cannot be done
+            session.stage(input)
+            for variant in {point.variant for point in session.points}:
+                session.drop_page_cache(input, variant)  # refused before the long work, if need be
             session.floors.prepare(session.data[input].dataset)
             if any(each.reads_original_data for each in self._schedules):
                 checker.prepare(input)
                 session.warm_up(input)
 
     def _measure(self, session: Session, checker: Checker, measurement: Measurement) -> None:
+        def attempt() -> list[Status]:
+            return self._check_and_store(session, checker, measurement.attempt())
+
         for _ in range(ATTEMPTS):
-            statuses = self._check_and_store(session, checker, measurement.attempt())
+            statuses = session.despite_losses(attempt)
             self._reporter.note_deadline(session.cluster.deadline)  # a node may be a new one
             if statuses and "disturbed" not in statuses:
                 self._history.done.add(measurement.key)

@@ -10,10 +10,10 @@ from mrbench.errors import UsageError
 from mrbench.experiment import grid, provenance
 from mrbench.experiment.datasets import Datasets
 from mrbench.experiment.grid import Point
+from mrbench.experiment.kept_output import require_nothing_to_overwrite
 from mrbench.experiment.options.commands import HardwareOptions, RunOptions, TuneOptions
-from mrbench.experiment.options.values import GivenSite
+from mrbench.experiment.options.values import GivenSite, location
 from mrbench.experiment.oracle import Oracle
-from mrbench.experiment.output_folders import require_nothing_to_overwrite
 from mrbench.experiment.placement import RESULTS, Placement, place
 from mrbench.experiment.query_set import QuerySet
 from mrbench.experiment.task_limits import require_feasible_counts
@@ -23,6 +23,7 @@ from mrbench.progress import Progress
 from mrbench.records.results import Results
 from mrbench.records.setup import site_setup
 from mrbench.records.store import has_begun, require_usable
+from mrbench.storage.location import Location
 
 
 @dataclass(frozen=True)
@@ -66,13 +67,21 @@ class Experiment:
         if options.seed is not None and queries.workload.catalog.format:
             progress.note("--seed has no effect: this workload's data has a fixed seed")
 
-        datasets = Datasets(options, cache, queries.workload, progress)
-        variants = grid.variants(options, datasets.formats)
+        # PostgreSQL is loaded by the driver, which cannot read the nodes' disks.
+        only_on_nodes = options.only_on_nodes and not oracle.server
+        datasets = Datasets(options, cache, queries.workload, progress, only_on_nodes)
+        variants = grid.variants(options, datasets.formats, datasets.source.storage.kind)
         points = grid.points(options, datasets.sizes, placement.nodes, variants)
         with obstacles.check():
             require_feasible_counts(points, queries, datasets, submitted_to is None)
+        writes_to_cache = not (options.only_on_nodes or options.remote_output)
         with obstacles.check():
-            datasets.require_space(point.input for point in points)
+            datasets.require_space((point.input for point in points), writes_to_cache)
+        if queries.writers and writes_to_cache and not datasets.source.is_mounted:
+            progress.note(
+                f"Output goes to {cache}. To time writing it to S3 or HDFS, give a URL to "
+                "--cache or --keep-output"
+            )
         return cls(options, settings, queries, datasets, placement, points, oracle, cache, progress)
 
     def command(self) -> list[str] | None:
@@ -92,7 +101,7 @@ def _settings(options: RunOptions, queries: QuerySet) -> dict[str, Any]:
     settings["site"] = site_setup(site.model_dump(mode="json")) if site else None
     if options.data:
         del settings["sf"], settings["format"]
-        settings["data"] = str(options.data.resolve())
+        settings["data"] = str(options.data.resolved())
     if isinstance(options, TuneOptions):
         settings["budget"] = None  # this key marks stored results as those of `tune`
     return settings
@@ -129,9 +138,11 @@ def require_separate_folders(options: RunOptions | HardwareOptions, cache: Path)
     for name, folder in written.items():
         if _is_inside(folder, options.data):
             raise UsageError(f"{folder} is inside --data, which is never written to: set --{name}")
+    if _is_inside(options.remote_cache, options.data):
+        raise UsageError("--cache is inside --data, which is never written to")
     if _is_inside(cache, options.out):
         raise UsageError("--cache is inside --out, which holds one run's results alone")
 
 
-def _is_inside(folder: Path | None, other: Path | None) -> bool:
-    return bool(folder and other and folder.resolve().is_relative_to(other.resolve()))
+def _is_inside(folder: Location | Path | None, other: Location | Path | None) -> bool:
+    return bool(folder and other and location(folder).is_inside(location(other)))

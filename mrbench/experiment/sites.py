@@ -19,15 +19,17 @@ from mrbench.engines.dask.cluster import probes
 from mrbench.engines.dask.cluster.base import address_of, hosts_of
 from mrbench.engines.dask.cluster.batch import worker_commands
 from mrbench.engines.dask.cluster.probes import Finding
-from mrbench.errors import SiteError, UsageError
+from mrbench.errors import DataError, SiteError, UsageError
 from mrbench.experiment.hardware.forms import SHORT
 from mrbench.experiment.hardware.hosts import WARNING
 from mrbench.experiment.hardware.measuring import measure
 from mrbench.experiment.options.groups import DataOptions, NodeOptions
 from mrbench.experiment.placement import RESULTS, through_queue
+from mrbench.experiment.remote_data import require_reachable
 from mrbench.progress import Progress
 from mrbench.queries.choice import file_sizes
 from mrbench.records.store import new_folder
+from mrbench.storage.location import Location
 
 _TWO_PAIRS = 4  # hosts, from which on several links are measured at once
 _NOT_RETESTED = "Other pairs were sending too: `mrbench hardware` has the time to try it alone."
@@ -59,7 +61,8 @@ def check(options: NodeOptions, data: DataOptions) -> list[Finding]:
 
 
 def _findings(site: Site, nodes: int, data: DataOptions, tries_launcher: bool) -> Iterator[Finding]:
-    sizes = file_sizes(data.data) if data.data else {}
+    sizes = file_sizes(data.data.path) if data.data and data.data.is_mounted else {}
+    remote = [each for each in (data.data, data.cache) if each and not each.is_mounted]
     placement = through_queue(site, [nodes], Progress())
     folder = new_folder(RESULTS)  # where a run's keys and logs would be, so that is tried too
     try:
@@ -71,8 +74,10 @@ def _findings(site: Site, nodes: int, data: DataOptions, tries_launcher: bool) -
             yield from probes.network(client)
             peers = probes.peers(client)
             yield peers
-            if data.data:
-                yield probes.data(client, sizes, data.data.absolute())
+            for location in remote:
+                yield _reaching(placement.engine_on(cluster, Progress(quiet=True)), location)
+            if data.data and sizes:
+                yield probes.data(client, sizes, data.data.path.absolute())
             else:
                 yield probes.cache(client, data.cache_folder(site.cache))
             yield probes.scratch(client)
@@ -86,6 +91,14 @@ def _findings(site: Site, nodes: int, data: DataOptions, tries_launcher: bool) -
         yield Finding(False, "\n".join([str(error), *getattr(error, "__notes__", [])]))
     else:
         shutil.rmtree(folder)
+
+
+def _reaching(engine: Engine, location: Location) -> Finding:
+    try:
+        require_reachable(engine, location)
+    except DataError as error:
+        return Finding(False, str(error))
+    return Finding(True, f"Nodes can reach {location}")
 
 
 def _hardware_findings(engine: Engine, nodes: int, sizes: dict[Path, int]) -> Iterator[Finding]:

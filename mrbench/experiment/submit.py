@@ -81,7 +81,7 @@ def submit(given: SubmitOptions) -> Submission:
     obstacles = Obstacles(listing=given.dry_run)
     # These are spelled out, since in the job their defaults may differ.
     nodes = given.nodes or [1]
-    cache = given.cache_folder(site.cache, obstacles)
+    cache = given.remote_cache or given.cache_folder(site.cache, obstacles)
     options = given.narrowed(_options_of_command(given), nodes=nodes, cache=cache)
 
     placement = through_queue(site, nodes, progress, obstacles)

@@ -19,6 +19,7 @@ from mrbench.experiment.session import Session
 from mrbench.plan import Job, Parameters
 from mrbench.profiler.io_log import io_frames
 from mrbench.profiler.tables import TaskRecords, tabulate
+from mrbench.records.dimensions import LOCAL
 from mrbench.records.environment import shares_cores
 from mrbench.records.store import Execution
 from mrbench.storage.dataset import Dataset
@@ -42,11 +43,11 @@ class TimedPlan:
 def time_trial(session: Session, trial: Trial, with_floor: bool = True) -> Attempt:
     """Time one query with nothing beside it, and then its floor."""
     queries = session.experiment.queries
-    dataset = session.data[trial.input].dataset
     plan = queries.plan(trial.query, trial.variant)
     session.warm_up(trial.input)
-    output = session.outputs.for_timing(plan, trial.reduces)
-    session.drop_page_cache(trial.input)
+    output = session.outputs.for_timing(plan, trial.reduces, trial.variant)
+    dataset = session.placed(trial.input, trial.variant, [(plan, trial.maps)])
+    session.drop_page_cache(trial.input, trial.variant)
     reference = session.reference_query(trial.query, trial.input)
     oracle = session.experiment.oracle
     checksums = reference is not None and oracle.has_given_up(trial.sf, reference.sql)
@@ -61,7 +62,8 @@ def time_trial(session: Session, trial: Trial, with_floor: bool = True) -> Attem
     name = f"{words.label(trial.query)}, repeat {trial.repeat}"
     disturbed = disturbance(session, trial.input, [outcome])
     floor = floor_of(session, timed) if with_floor and not disturbed else None
-    observation = observe(session, name, timed, reference, floor_s=floor)
+    staging = vars(session.staging[trial.input].cost) if trial.variant["storage"] == LOCAL else {}
+    observation = observe(session, name, timed, reference, floor_s=floor, **staging)
     if output and outcome.answer is not None:
         place = words.place_name(trial.as_row(), queries.workload.catalog)
         session.outputs.last, session.outputs.last_name = output, f"{name}, at {place}"
@@ -74,7 +76,8 @@ def floor_of(session: Session, timed: TimedPlan) -> float | None:
     trial, outcome = timed.trial, timed.outcome
     if outcome.answer is None:
         return None
-    dataset, limits = session.data[trial.input].dataset, session.limits(trial.input)
+    dataset = replace(session.data[trial.input].dataset, locality=timed.dataset.locality)
+    limits = session.limits(trial.input)
     return session.floors.of(trial, timed.plan, dataset, outcome.records.seconds, limits)
 
 

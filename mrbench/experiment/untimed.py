@@ -3,19 +3,18 @@
 from collections.abc import Mapping
 from html import escape
 from numbers import Integral
-from pathlib import Path
 from typing import Self, TypeVar
 
 import pandas as pd
 
 from mrbench.engines.inprocess import InProcessEngine, run_in_process
 from mrbench.errors import UsageError
-from mrbench.experiment.datasets import Datasets, generated_formats
+from mrbench.experiment.datasets import Datasets, generated_at, generated_formats
 from mrbench.experiment.grid import Input
 from mrbench.experiment.options import groups
 from mrbench.experiment.options.base import Options, takes
 from mrbench.experiment.options.commands import EvaluateOptions, RunOptions
-from mrbench.experiment.options.values import PathLike
+from mrbench.experiment.options.values import PathLike, location
 from mrbench.experiment.query_set import QuerySet
 from mrbench.plan import Job
 from mrbench.plan.describe import describe
@@ -23,6 +22,7 @@ from mrbench.progress import Progress
 from mrbench.queries import DEFAULT, load_workload, named_queries
 from mrbench.records.dimensions import DIMENSIONS, Variant
 from mrbench.storage.dataset import Dataset
+from mrbench.storage.location import Location
 
 T = TypeVar("T")
 
@@ -35,14 +35,15 @@ def generate(
     workload: str | None = None,
     progress: bool = True,
 ) -> Dataset:
-    """Write a data set to the folder `out`. One that is already there whole is kept."""
+    """Write a data set to the folder or URL `out`. One that is already there whole is kept."""
     options = groups.DataOptions(sf=sf, format=format)
-    folder = groups.OutputOptions(out=out).out
-    if folder is None:
-        raise UsageError("--out must be a folder")
+    try:
+        folder = location(out)
+    except ValueError:
+        raise UsageError(f"--out must be a folder or a URL, not {out!r}") from None
     chosen = load_workload(groups.WorkloadOptions(workload=workload).workload or DEFAULT)
     format = _single("format", generated_formats(options, chosen))
-    data = chosen.generated(_single("sf", options.sf), format, folder, cached=False)
+    data = generated_at(chosen, _single("sf", options.sf), format, folder, cached=False)
     return data.make(Progress(quiet=not progress))
 
 
@@ -111,7 +112,7 @@ def evaluate(options: EvaluateOptions) -> pd.DataFrame:
 
 
 def _one_query(
-    query: int | groups.PlanSource | None, options: groups.ParameterOptions, data: Path | None
+    query: int | groups.PlanSource | None, options: groups.ParameterOptions, data: Location | None
 ) -> tuple[QuerySet, int]:
     """Take a number or a workload's name for a built-in query, and else a plan or its file."""
     name = options.workload if query is None else query

@@ -98,8 +98,7 @@ class Spark:
         first = files[0]
         selection = first.definition.selection(first, irregular, SPARK)
         # Spark takes a path as a glob.
-        prefix = first.storage.prefix or "file://"
-        paths = [prefix + re.sub(r"[][{}*?\\]", r"\\\g<0>", str(file.path)) for file in files]
+        paths = ["file://" + re.sub(r"[][{}*?\\]", r"\\\g<0>", str(file.path)) for file in files]
         if first.dialect:
             _require_readable(files, first.dialect)
             rows = self._read_text(paths, first.names, first.dialect, selection)

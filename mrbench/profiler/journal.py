@@ -18,11 +18,12 @@ from mrbench.profiler.checksum import checksum
 from mrbench.profiler.hotkey import hot_key
 from mrbench.profiler.io_log import Operation
 from mrbench.profiler.meters import Meters
-from mrbench.records.format import TRAFFIC, VOLUME, WORK, Phase, Work
+from mrbench.records.format import ACCESS, TRAFFIC, VOLUME, WORK, Phase, Work
+from mrbench.storage.remote import tally
 
 #: A row for each attempt at a task.
 ENTRIES = pa.schema(
-    dict.fromkeys(["stage", "index", "slot", *VOLUME, *TRAFFIC, "peak_memory"], pa.int64())
+    dict.fromkeys(["stage", "index", "slot", *VOLUME, *TRAFFIC, *ACCESS, "peak_memory"], pa.int64())
     | dict.fromkeys(["start", "work_start", "work_end", "end", "cpu_s"], pa.float64())
     | {f"{work}_s": pa.float64() for work in WORK}
     | {"hot_key": pa.string(), "hot_share": pa.float64()}
@@ -162,9 +163,9 @@ class Recorder:
         self.entry["rows_in"] = sum(len(table) for table in tables)
         self.entry["bytes_in"] = sum(table.nbytes for table in tables)
 
-    def count_scanned(self, rows: int, size: int) -> None:
-        """Record the rows and the bytes that a scan has read from its files."""
-        self.entry.update(rows_in=rows, bytes_in=size)
+    def count_scanned(self, rows: int, size: int, local: int | None = 0) -> None:
+        """Record the rows and bytes that a scan has read, and the bytes from its host's disk."""
+        self.entry.update(rows_in=rows, bytes_in=size, bytes_local=local)
         if self._journal:
             now = self._journal.now()
             self._journal.log(Operation(self._step, "read", size, now, now))
@@ -239,9 +240,12 @@ def of(execution: str) -> Journal | None:
 def recording(stage: StageId, index: int) -> Iterator[Recorder]:
     """Record an attempt at a task."""
     journal = of(stage.execution)
+    entry = journal.open(stage, index) if journal else {}
+    requests, retries = tally.requests, tally.retries
     try:
-        yield Recorder(journal, journal.open(stage, index) if journal else {}, stage.step)
+        yield Recorder(journal, entry, stage.step)
     finally:
+        entry.update(requests=tally.requests - requests, request_retries=tally.retries - retries)
         if journal:
             journal.close()
 

@@ -12,7 +12,16 @@ from mrbench.profiler.accounting import account
 from mrbench.profiler.io_log import HostTotals
 from mrbench.profiler.journal import ENTRIES, SPANS, JournalTables
 from mrbench.profiler.order import StageSpec
-from mrbench.records.format import ACTIVITIES, COMPONENTS, IN_TASKS, STAGE, TASK, TRAFFIC, VOLUME
+from mrbench.records.format import (
+    ACCESS,
+    ACTIVITIES,
+    COMPONENTS,
+    IN_TASKS,
+    STAGE,
+    TASK,
+    TRAFFIC,
+    VOLUME,
+)
 
 _TIMES = ["start", "work_start", "work_end", "end"]
 _STAGE_NAME = ["step", "job", "kind", "input"]
@@ -150,10 +159,12 @@ def _with_components(shares: pd.DataFrame) -> pd.DataFrame:
 def _stage_rows(tasks: pd.DataFrame, shares: pd.DataFrame) -> pd.DataFrame:
     """Sum the tasks into a row for each map, shuffle and reduce of each job."""
     retried = tasks["retried"]
-    volumes = tasks[[*VOLUME, *TRAFFIC]].mask(retried, 0, axis="index")
+    volumes = tasks[[*VOLUME, *TRAFFIC, *ACCESS]].mask(retried, 0, axis="index")
     summed = pd.concat([shares, volumes], axis=1).assign(
         tasks=~retried,
         retried=retried,
+        is_scan=tasks["table"] != "",
+        is_unlocated=tasks["bytes_local"].isna(),
         busy_s=tasks["seconds"],
         cpu_s=tasks["cpu_s"],
         critical_s=tasks["critical_s"],
@@ -175,6 +186,8 @@ def _stage_rows(tasks: pd.DataFrame, shares: pd.DataFrame) -> pd.DataFrame:
     rows = summed.groupby(keys).sum().join(extremes).reset_index()
     rows["seconds"] = rows["end"] - rows["start"]
     rows["crossed_share"] = rows["bytes_crossed"] / (rows["bytes_shuffled"] + rows["bytes_fetched"])
+    is_known = (rows["is_scan"] > 0) & (rows["is_unlocated"] == 0)
+    rows["local_share"] = (rows["bytes_local"] / rows["bytes_in"]).where(is_known)
     skew = rows["most_rows"] * rows["tasks"] / rows["rows_in"]
     rows["skew"] = skew.where(rows["kind"] == "reduce")
     return rows.sort_values(["step", "job", "start"], ignore_index=True)

@@ -23,7 +23,11 @@ class Dimension(NamedTuple):
 DIMENSIONS = {
     "format": Dimension("{}", usual=None, of_data=True),
     "joins": Dimension("{} joins", usual="shuffle", of_data=False),
+    # `--storage shared` is stored as `s3` or `hdfs` where the data is there.
+    "storage": Dimension("{} storage", usual="shared", of_data=False),
 }
+#: The value of `storage` for the nodes' own disks.
+LOCAL = "local"
 OF_DATA = [name for name, dimension in DIMENSIONS.items() if dimension.of_data]
 
 

@@ -50,6 +50,8 @@ SPLIT = [*COMPONENTS, *ACTIVITIES, "unexplained_s"]
 IN_TASKS = [*(f"{work}_s" for work in WORK), "wait_s", "schedule_s"]
 VOLUME = ["rows_in", "rows_out", "bytes_in", "bytes_out"]
 TRAFFIC = ["bytes_fetched", "bytes_crossed", "bytes_spilled"]
+#: A scan's bytes from its own host's disk, and what tasks asked of S3 or HDFS.
+ACCESS = ["bytes_local", "requests", "request_retries"]
 
 _INT = pa.int64()
 _FLOAT = pa.float64()
@@ -68,6 +70,7 @@ _MEASURED = (
 TASK = pa.schema(
     _MEASURED
     | {"phase": _TEXT, "index": _INT, "retried": pa.bool_()}
+    | dict.fromkeys(ACCESS, _INT)
     | {"host": _TEXT, "worker": _TEXT, "slot": _INT}
     | dict.fromkeys(["ready", *IN_TASKS, "kept_idle_s"], _FLOAT)
     | {"hot_key": _TEXT, "hot_share": _FLOAT}
@@ -75,7 +78,8 @@ TASK = pa.schema(
 STAGE = pa.schema(
     _MEASURED
     | {"key": _TEXT, "tasks": _INT, "retried": _INT, "bytes_shuffled": _INT}
-    | dict.fromkeys(["crossed_share", "skew", "busy_s", *SPLIT], _FLOAT)
+    | dict.fromkeys(["requests", "request_retries"], _INT)
+    | dict.fromkeys(["local_share", "crossed_share", "skew", "busy_s", *SPLIT], _FLOAT)
 )
 _MOVED = {"bytes": _INT, "seconds": _FLOAT}
 IO = pa.schema({"step": _INT, "activity": _TEXT, "host": _TEXT} | _MOVED)
@@ -87,7 +91,7 @@ SCHEMAS = {
         | dict.fromkeys(["default_maps", "default_reduces"], _INT)
         | dict.fromkeys(["shared_cores", "cold"], pa.bool_())
         | dict.fromkeys(["rows", "hosts", "slots", "map_tasks", "workload", "environment"], _INT)
-        | {"input_bytes": _INT}
+        | {"input_bytes": _INT, "staging": _TEXT, "staging_s": _FLOAT, "staged_bytes": _INT}
         | dict.fromkeys([*DIMENSIONS, "fingerprint", "parameters", "plan", "reason"], _TEXT)
         | dict.fromkeys(["stream", "data_version", "round", "round_size"], _INT)
         | {"start_s": _FLOAT, "updates": _TEXT, "workload_name": _TEXT}

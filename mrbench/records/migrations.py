@@ -15,6 +15,7 @@ from mrbench.records.environment import Environment, scratch_folder
 from mrbench.records.format import FORMAT_VERSION, SCHEMAS, SUBMITTED_SITE
 
 _FIRST_WORKLOAD = "tpch"  # the only one in format 1
+_NOT_IN_FORMAT_1: dict[str, object] = {"write_s": 0.0, "requests": 0, "request_retries": 0}
 
 
 @dataclass(frozen=True)
@@ -51,12 +52,14 @@ _MIGRATIONS = {
     1: Migration(
         added_columns={
             "queries": dict.fromkeys(["unexplained_s", "floor_s", "input_bytes"])
-            | {"write_s": 0.0, "workload_name": _FIRST_WORKLOAD},
-            "stages": {"unexplained_s": None, "bytes_fetched": None, "write_s": 0.0},
-            "tasks": {"bytes_fetched": None, "write_s": 0.0},
+            | dict.fromkeys(["staging", "staging_s", "staged_bytes"])
+            | {"write_s": 0.0, "workload_name": _FIRST_WORKLOAD, "storage": "shared"},
+            "stages": dict.fromkeys(["unexplained_s", "bytes_fetched", "local_share"])
+            | _NOT_IN_FORMAT_1,
+            "tasks": dict.fromkeys(["bytes_fetched", "bytes_local"]) | _NOT_IN_FORMAT_1,
             "baselines": {"format": None},  # `Results` has it from the run's own executions
         },
-        added_settings={"workload_name": _FIRST_WORKLOAD},
+        added_settings={"workload_name": _FIRST_WORKLOAD, "storage": "shared"},
         environment=_add_setup,
     )
 }

@@ -210,7 +210,7 @@ class Results(shown.Shown):
         return first
 
     def variants(self) -> list["Results"]:
-        """Return the part of the run in each format and join mode, in the order that they ran."""
+        """Return the part of the run in each format, join mode and storage, in order."""
         groups = self.queries.groupby(list(DIMENSIONS), sort=False)
         return [self._part(rows) for _, rows in groups] if len(groups) > 1 else [self]
 
@@ -219,7 +219,7 @@ class Results(shown.Shown):
         rows = self.queries
         for name, value in values.items():
             if name not in DIMENSIONS:
-                raise UsageError(f"only() takes {' and '.join(DIMENSIONS)}, not {name}")
+                raise UsageError(f"only() takes {', '.join(DIMENSIONS)}, not {name}")
             if value not in set(rows[name]):
                 found = ", ".join(rows[name].unique()) or "none"
                 raise UsageError(

@@ -2,20 +2,22 @@
 
 import os
 import socket
-from collections.abc import Iterator, Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import BinaryIO, ClassVar, NamedTuple
 
-from pyarrow import fs
+from mrbench.errors import DataError, UsageError
+from mrbench.storage.ranges import Range
 
-from mrbench.errors import DataError
-
-# A file server takes about a millisecond over each question, but answers many at once.
-_QUESTIONS_AT_ONCE = 32
+#: A file server takes about a millisecond over each question, but answers many at once.
+QUESTIONS_AT_ONCE = 32
 _FILES_PER_BATCH = 64
+
+#: Writes a whole file. It is called again if the storage has to start the file anew.
+Writer = Callable[[BinaryIO], object]
 
 
 class Entry(NamedTuple):
@@ -32,32 +34,67 @@ class Identity(NamedTuple):
     stamp: str
 
 
-@dataclass(frozen=True)
-class Storage:
-    """A file system of pyarrow's. Each kind overrides what it knows better than pyarrow does.
+class Block(NamedTuple):
+    """A range of a file's bytes, and the short names of the hosts whose own disks hold it."""
 
-    It is pickled into every map task. Its methods raise OSError, which `reading` words for users.
+    start: int
+    stop: int
+    hosts: tuple[str, ...]
+
+
+class Storage(ABC):
+    """Files that can be read in ranges.
+
+    It is pickled into every map task, so it holds no connection and no secret. Its methods raise
+    OSError, which `reading` and `writing` word for users.
     """
 
-    filesystem: fs.FileSystem
-    #: What stands before a path in its URL, such as `s3://`.
-    prefix: str = ""
+    #: What `results.queries` has in `storage` for a run that reads it.
+    kind: ClassVar[str]
+    #: Whether anything but this run can write to it.
+    can_change: ClassVar[bool] = True
+
+    @abstractmethod
+    def url(self, path: Path) -> str:
+        """Return the name by which users and DuckDB know a file."""
+
+    @abstractmethod
+    def identity(self, path: Path) -> Identity:
+        """Return a file's size, and a stamp that changes whenever the file does."""
+
+    @abstractmethod
+    def open(self, path: Path, identity: Identity | None = None) -> BinaryIO:
+        """Open a file, with so small a buffer that a seek and a read fetch only that range.
+
+        Its identity, if that is known, saves asking for it.
+        """
+
+    def entries(self, folder: Path) -> list[Entry]:
+        """List what is directly in a folder."""
+        raise NotImplementedError
+
+    def write(self, path: Path, writer: Writer) -> None:
+        """Write a file, which appears whole and durable, or not at all."""
+        raise NotImplementedError
+
+    def move(self, path: Path, target: Path) -> None:
+        """Give a file another path."""
+        raise NotImplementedError
+
+    def remove(self, folder: Path) -> None:
+        """Remove a folder and all that is in it, if there is one."""
+        raise NotImplementedError
 
     def absolute(self, path: Path) -> Path:
         """Return a path that means the same on every node."""
         return path
 
-    def entries(self, folder: Path) -> list[Entry]:
-        """List what is directly in a folder."""
-        found = self.filesystem.get_file_info(fs.FileSelector(str(folder)))
-        return [Entry(Path(each.path), each.type == fs.FileType.Directory) for each in found]
-
-    def identity(self, path: Path) -> Identity:
-        """Return a file's size, and a stamp that changes whenever the file does."""
-        found = self.filesystem.get_file_info(str(path))
-        if not found.is_file:
-            raise FileNotFoundError("No such file")
-        return Identity(found.size, str(found.mtime_ns))
+    def is_file(self, path: Path) -> bool:
+        try:
+            self.identity(path)
+        except FileNotFoundError:
+            return False
+        return True
 
     def identities(self, paths: Sequence[Path]) -> list[Identity]:
         """Identify many files side by side, or refuse the first that cannot be."""
@@ -69,28 +106,21 @@ class Storage:
                     found.append(self.identity(path))
             return found
 
-        with ThreadPoolExecutor(_QUESTIONS_AT_ONCE) as threads:
+        with ThreadPoolExecutor(QUESTIONS_AT_ONCE) as threads:
             batches = threads.map(identify, range(0, len(paths), _FILES_PER_BATCH))
             return [identity for batch in batches for identity in batch]
 
-    def open(self, path: Path) -> BinaryIO:
-        """Open a file, unbuffered, so that a seek and a read fetch only that range of bytes."""
-        source: BinaryIO = self.filesystem.open_input_file(str(path))
-        return source
+    def blocks(self, paths: Sequence[Path]) -> list[tuple[Block, ...]] | None:
+        """Return each file's blocks, or None if all hosts are equally far from its bytes."""
+        return None
 
-    @contextmanager
-    def create(self, path: Path) -> Iterator[BinaryIO]:
-        """Open a file to write, with its bytes stored as they are given."""
-        with self.filesystem.open_output_stream(str(path), compression=None) as sink:
-            yield sink
+    def local_ranges(self, path: Path, blocks: Sequence[Block] | None) -> list[Range] | None:
+        """Return the bytes of a file that this host's own disk holds. None if that is unknown."""
+        return []
 
-    def hosts(self, path: Path, start: int, stop: int) -> frozenset[str]:
-        """Name the hosts whose own disks hold these bytes: none, if all are equally far away."""
-        return frozenset()
-
-    def url(self, path: Path) -> str:
-        """Return the name by which users, DuckDB and Spark know a file."""
-        return f"{self.prefix}{path}"
+    def server(self, path: Path) -> str | None:
+        """Name what serves a path over the network, such as `the file server nfs1`."""
+        return None
 
     @contextmanager
     def reading(self, path: Path, name_host: bool = False) -> Iterator[None]:
@@ -99,6 +129,23 @@ class Storage:
             yield
         except OSError as error:
             host = f" on {socket.gethostname()}" if name_host else ""
-            # pyarrow's own words repeat the path.
-            cause = os.strerror(error.errno) if error.errno else error
-            raise DataError(f"cannot read {self.url(path)}{host}: {cause}") from None
+            raise DataError(f"cannot read {self.url(path)}{host}: {_cause(error)}") from None
+
+    @contextmanager
+    def writing(self, path: Path) -> Iterator[None]:
+        """Turn a failure to write, move or remove this path into a message."""
+        try:
+            yield
+        except OSError as error:
+            raise UsageError(f"cannot write to {self.url(path)}: {_cause(error)}") from None
+
+
+def short_name(host: str) -> str:
+    """Return a host's name without its domain, which one system gives and another does not."""
+    is_address = host.replace(".", "").isdigit()
+    return host if is_address else host.partition(".")[0].lower()
+
+
+def _cause(error: OSError) -> str:
+    """Leave out the system's own words, which repeat the path."""
+    return os.strerror(error.errno) if error.errno else str(error)

@@ -12,6 +12,9 @@ from rich.filesize import decimal as readable
 
 from mrbench.errors import DataError
 from mrbench.plan.schema import Schemas, most_rows
+from mrbench.storage.base import Storage
+from mrbench.storage.locality import Locality
+from mrbench.storage.shared import SHARED
 from mrbench.storage.splits import Splits, split_evenly
 from mrbench.storage.table import TableFile
 
@@ -38,6 +41,8 @@ class Dataset:
     deletes: Mapping[str, str] = field(default_factory=dict)
     #: For the reference, which reads whole files: the rows of each table that is a file's `head`.
     first_rows: Mapping[str, int] = field(default_factory=dict)
+    #: What gives each split a host, where the nodes' own disks hold the data.
+    locality: Locality | None = field(default=None, compare=False)
 
     def __str__(self) -> str:
         return f"SF {self.sf:g} {self.describe_files()}"
@@ -45,7 +50,21 @@ class Dataset:
     def describe_files(self) -> str:
         size = readable(sum(map(self.size, self.tables)))
         caveat = "; made by hand, so only its single values are checked" if self.hand_made else ""
-        return f"{self.format}, {size} in {self.folder}{caveat}"
+        return f"{self.format}, {size} in {self.url}{caveat}"
+
+    @property
+    def storage(self) -> Storage:
+        return next((files[0].storage for files in self.tables.values()), SHARED)
+
+    @property
+    def url(self) -> str:
+        """Its folder, as users name it."""
+        return self.storage.url(self.folder) if self.storage.can_change else "the nodes' scratch"
+
+    @property
+    def mounted_sizes(self) -> dict[Path, int]:
+        """The sizes of those of its files that the nodes reach by their paths."""
+        return {file.path: file.size for file in self.files if file.storage is SHARED}
 
     @property
     def format(self) -> str:
@@ -78,14 +97,15 @@ class Dataset:
 
     def splits(self, table: str, count: int) -> Splits:
         """Return exactly `count` splits of plain text, and at most that many of other files."""
-        return split_evenly(self.tables[table], count)
+        cut = self.locality.splits if self.locality else split_evenly
+        return cut(self.tables[table], count)
 
     def head(self, share: float) -> Dataset:
         """Return about this share of each table, from its start."""
 
         def first(files: tuple[TableFile, ...]) -> tuple[TableFile, ...]:
             extent = sum(file.extent for file in files)
-            (split,) = Splits(files, [0, min(extent, math.ceil(extent * share))])
+            (split,) = Splits.of(files, [0, min(extent, math.ceil(extent * share))])
             return tuple(
                 replace(piece.file, extent=piece.stop, stop_after=_LARGEST_SAMPLE)
                 for piece in split.pieces
@@ -120,6 +140,8 @@ class Dataset:
     def require_unchanged(self) -> None:
         """Refuse files that have been written to, replaced or removed since they were opened."""
         for storage, run in groupby(self.files, lambda file: file.storage):
+            if not storage.can_change:
+                continue
             files = list(run)
             identities = storage.identities([file.path for file in files])
             for file, identity in zip(files, identities, strict=True):

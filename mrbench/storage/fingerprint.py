@@ -44,7 +44,7 @@ def _blocks(dataset: Dataset) -> Iterator[Split]:
     for table, files in dataset.tables.items():
         size = dataset.size(table)
         as_bytes = [replace(file, extent=file.size) for file in files]
-        yield from Splits(as_bytes, [*range(0, size, _BLOCK), size])
+        yield from Splits.of(as_bytes, [*range(0, size, _BLOCK), size])
 
 
 def _hash_block(block: Split) -> str:

@@ -9,6 +9,7 @@ import pyarrow.parquet as pq
 
 from mrbench.errors import DataError
 from mrbench.storage.faults import Fault, first_fault
+from mrbench.storage.ranges import Range
 from mrbench.storage.source import opened
 from mrbench.storage.table import Piece, TableFile
 
@@ -17,6 +18,8 @@ T = TypeVar("T")
 _BATCH = 1 << 18  # rows
 _SAMPLE = 1_000  # rows
 _SAMPLE_BUFFER = 1 << 16  # bytes
+_TRAILER = 8  # bytes after the footer
+_FIRST_READ = 1 << 16  # bytes from a file's end, in which pyarrow looks for the footer
 
 
 class Footer(NamedTuple):
@@ -38,6 +41,21 @@ def footer(file: TableFile) -> Footer:
     with opened(file) as source, _parsed(source, file) as parquet:
         rows = parquet.metadata.num_rows
         return Footer(parquet.schema_arrow, rows, parquet.num_row_groups if rows else 0)
+
+
+def byte_ranges(piece: Piece) -> list[Range]:
+    """Return the bytes that a reader of these row groups needs: theirs, and the footer."""
+    size = piece.file.size
+    with opened(piece.file) as source, _parsed(source, piece.file) as parquet:
+        metadata = parquet.metadata
+    footer_size = max(metadata.serialized_size + _TRAILER, _FIRST_READ)
+    found = [(max(0, size - footer_size), size)]
+    for group in map(metadata.row_group, range(piece.start, piece.stop)):
+        chunks = [group.column(at) for at in range(group.num_columns)]
+        starts = [each.dictionary_page_offset or each.data_page_offset for each in chunks]
+        stops = (at + each.total_compressed_size for at, each in zip(starts, chunks, strict=True))
+        found.append((min(starts), max(stops)))
+    return found
 
 
 def sample(file: TableFile, columns: Sequence[str]) -> pa.Table:

@@ -11,7 +11,8 @@ from typing import BinaryIO, ClassVar, Literal
 import pyarrow as pa
 
 from mrbench.plan.schema import TableSchema
-from mrbench.storage.base import Storage
+from mrbench.storage.base import Block, Identity, Storage
+from mrbench.storage.location import Location
 from mrbench.storage.shared import SHARED
 from mrbench.storage.sql import Selection, SqlSyntax
 
@@ -120,9 +121,8 @@ class TableFile:
         return self.storage.url(self.path)
 
     @property
-    def local_path(self) -> Path:
-        """Its path on a file system that the nodes have mounted."""
-        return self.path
+    def location(self) -> Location:
+        return Location(self.path, self.storage, Identity(self.size, self.stamp))
 
     @property
     def format(self) -> str:
@@ -167,6 +167,12 @@ class Piece:
     file: TableFile
     start: int
     stop: int
+    #: The blocks that it lies in, where its storage has said which hosts hold them.
+    blocks: tuple[Block, ...] | None = None
+
+    @property
+    def length(self) -> int:
+        return self.stop - self.start
 
     @classmethod
     def whole(cls, file: TableFile) -> Piece:

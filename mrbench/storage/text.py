@@ -21,6 +21,7 @@ T = TypeVar("T")
 EMPTY_ROW = re.compile(rb'(?:[ \t\r|,;]|"[ \t]*")*+|\(\d+ rows?(?: affected)?\)\r?')
 
 _BLOCK = 16 << 20  # parsed at a time, so that a task holds its columns but not its text
+_READ_AHEAD = 4 << 20  # bytes. A decompressor asks for 64 kB at a time, each a request on S3
 _USUAL_LINE = 256  # bytes. It sizes the blocks of a sample, most of which then need only one
 _COUNTED_UP_TO = 1 << 30  # bytes. Further in, the place is a byte: its line would take too long
 
@@ -95,7 +96,7 @@ def _sought(source: BinaryIO, piece: Piece, size: int) -> Iterator[tuple[int, by
 
 def _streamed(raw: BinaryIO, piece: Piece, size: int) -> Iterator[tuple[int, bytes]]:
     file = piece.file
-    with as_utf8(raw, file, dialect_of(file)) as source:
+    with as_utf8(raw, file, dialect_of(file), _READ_AHEAD) as source:
         offset = len(source.read(dialect_of(file).start))
         while block := source.read(size):
             block += _rest_of_line(source, file, offset + len(block))
@@ -128,13 +129,15 @@ def _up_to_return(source: BinaryIO, limit: int) -> bytes:
 
 
 @contextmanager
-def as_utf8(raw: BinaryIO, file: TableFile, dialect: Dialect) -> Iterator[BinaryIO]:
+def as_utf8(
+    raw: BinaryIO, file: TableFile, dialect: Dialect, read_ahead: int | None = None
+) -> Iterator[BinaryIO]:
     """Give a file's text, decompressed and in UTF-8."""
     if not dialect.compression and dialect.encoding == "utf-8":
         yield raw
         return
     with file.storage.reading(file.path):
-        stream = pa.input_stream(raw, dialect.compression)
+        stream = pa.input_stream(raw, dialect.compression, read_ahead)
         try:
             yield io.BufferedReader(pa.transcoding_input_stream(stream, dialect.encoding, "utf-8"))
         except UnicodeDecodeError as error:

@@ -9,6 +9,7 @@ from typing import Literal
 from mrbench.errors import DataError
 from mrbench.storage import layout
 from mrbench.storage.base import Entry, Storage
+from mrbench.storage.location import Location
 
 Syntax = Literal["csv", "jsonl", "txt", "parquet"]
 
@@ -42,13 +43,14 @@ def table_entries(storage: Storage, folder: Path) -> dict[str, list[Entry]]:
     return dict(found)
 
 
-def no_such_table(table: str, folder: Path, others: Sequence[str]) -> DataError:
+def no_such_table(table: str, folder: Location, others: Sequence[str]) -> DataError:
     message = (
         f"{folder} has no table {table}: it needs {table}.csv, .parquet, .jsonl or .txt, "
         f"or a folder {table}/ of them"
     )
-    if folder.name.lower() == table.lower():
-        return DataError(f"{message}. If this folder is the table, give --data {folder.parent}")
+    if folder.path.name.lower() == table.lower():
+        parent = folder.storage.url(folder.path.parent)
+        return DataError(f"{message}. If this folder is the table, give --data {parent}")
     if others:
         more = ", ..." if len(others) > _MOST_LISTED else ""
         message += f". It has {', '.join(sorted(others)[:_MOST_LISTED])}{more}"

@@ -18,6 +18,7 @@ from mrbench.queries.own.catalog import CATALOG
 from mrbench.queries.own.discover import Needs
 from mrbench.storage.base import Storage
 from mrbench.storage.dataset import Dataset
+from mrbench.storage.location import Location
 from mrbench.storage.shared import SHARED
 from mrbench.storage.sql import DUCKDB, SPARK
 
@@ -44,7 +45,8 @@ class OwnData(Workload):
         self._opened = self._open(storage.absolute(folder))
         self.schemas = self._opened.schemas
 
-    def open(self, folder: Path) -> Dataset:
+    def open(self, folder: Path, storage: Storage = SHARED) -> Dataset:
+        """Open a folder of the storage that it was made for."""
         folder = self._storage.absolute(folder)
         return self._opened if folder == self._opened.folder else self._open(folder)
 
@@ -55,7 +57,7 @@ class OwnData(Workload):
         listed = {}
         for name in [*self._scanned, *others]:
             if name.lower() not in entries:
-                raise layout.no_such_table(name, folder, list(entries))
+                raise layout.no_such_table(name, Location(folder, self._storage), list(entries))
             own = entries[name.lower()]
             paths = layout.table_paths(self._storage, name, own)
             listed[name] = discover.identified(self._storage, name, paths, folder)

@@ -8,16 +8,16 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache
 from itertools import pairwise
-from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 from numpy.typing import NDArray
 
 from mrbench.queries.sort.records import KEY_BYTES, RECORD_BYTES
-from mrbench.storage.shared import SHARED
+from mrbench.storage.location import Location
 
 _BLOCK = 8_192  # records, which stay in the CPU's cache
+_READ_AT_ONCE = 16 * _BLOCK  # since on S3 each read is a request
 _KEY = np.dtype({"names": ["key"], "formats": [f"S{KEY_BYTES}"], "itemsize": RECORD_BYTES})
 
 
@@ -25,7 +25,7 @@ _KEY = np.dtype({"names": ["key"], "formats": [f"S{KEY_BYTES}"], "itemsize": REC
 class Stretch:
     """Some of a file's records, by their numbers from 0. By default, all of them."""
 
-    path: Path
+    file: Location
     start: int = 0
     stop: int | None = None
 
@@ -43,7 +43,7 @@ class Summary:
 
 
 def summarised(stretch: Stretch) -> Summary:
-    found = Summary(stretch.path.name)
+    found = Summary(stretch.file.path.name)
     for block in _blocks(stretch):
         if len(block) % RECORD_BYTES:
             found.fault = f"{found.name} ends in the middle of a record"
@@ -82,12 +82,14 @@ def disorder(summaries: Iterable[Summary]) -> str | None:
 
 
 def _blocks(stretch: Stretch) -> Iterator[bytes]:
-    with SHARED.reading(stretch.path, name_host=True), stretch.path.open("rb") as file:
-        file.seek(stretch.start * RECORD_BYTES)
+    file = stretch.file
+    with file.storage.reading(file.path, name_host=True), file.open() as source:
+        source.seek(stretch.start * RECORD_BYTES)
         left = np.inf if stretch.stop is None else stretch.stop - stretch.start
-        while left > 0 and (block := file.read(int(min(left, _BLOCK)) * RECORD_BYTES)):
-            left -= _BLOCK
-            yield block
+        while left > 0 and (data := source.read(int(min(left, _READ_AT_ONCE)) * RECORD_BYTES)):
+            left -= _READ_AT_ONCE
+            for start in range(0, len(data), _BLOCK * RECORD_BYTES):
+                yield data[start : start + _BLOCK * RECORD_BYTES]
 
 
 def _crc32s(block: bytes) -> NDArray[np.uint32]:

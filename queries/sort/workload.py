@@ -14,7 +14,9 @@ from mrbench.queries.one_table import PLAIN, Generator, OneTable
 from mrbench.queries.sort import teragen, validate
 from mrbench.queries.sort.catalog import CATALOG
 from mrbench.queries.sort.records import RECORD_BYTES, RECORDS
+from mrbench.storage.base import Storage
 from mrbench.storage.dataset import Dataset
+from mrbench.storage.location import Location
 from mrbench.storage.table import TableFile
 
 _RECORDS_PER_TASK = 2_500_000
@@ -31,8 +33,8 @@ class Sort(OneTable, ChecksItself):
     definition = RECORDS
     generator = Generator(1, core_seconds_per_sf=3, blocks=teragen.blocks, described=_as_plain)
 
-    def files_in(self, folder: Path) -> list[TableFile]:
-        files = super().files_in(folder)
+    def files_in(self, folder: Path, storage: Storage) -> list[TableFile]:
+        files = super().files_in(folder, storage)
         for file in files:
             if file.path.suffix in _PACKED:
                 raise DataError(
@@ -60,7 +62,7 @@ class Sort(OneTable, ChecksItself):
         with suppress(OSError, pa.ArrowInvalid):
             return pa.ipc.open_file(memo.read_bytes()).read_all()
         stretches = [
-            validate.Stretch(file.path, start, start + _RECORDS_PER_TASK)
+            validate.Stretch(file.location, start, start + _RECORDS_PER_TASK)
             for file in dataset.files
             for start in range(0, file.size // RECORD_BYTES, _RECORDS_PER_TASK)
         ]
@@ -71,8 +73,8 @@ class Sort(OneTable, ChecksItself):
             file.write_table(totals)
         return totals
 
-    def read_back(self, parts: Sequence[Path], executor: Executor) -> ReadBack:
-        stretches = [validate.Stretch(path) for path in parts]
+    def read_back(self, parts: Sequence[Location], executor: Executor) -> ReadBack:
+        stretches = [validate.Stretch(file) for file in parts]
         summaries = executor.map(validate.summarised, stretches, "Checking the output")
         totals = validate.totals(summaries)
         return ReadBack(totals, totals["records"][0].as_py(), validate.disorder(summaries))

@@ -14,6 +14,7 @@ from mrbench.queries.tpch.data.layout import looks_like_tpch
 from mrbench.queries.tpch.schema import SCHEMAS
 from mrbench.queries.tpch.streams import sequences, update_sets
 from mrbench.queries.tpch.streams.updates import open_sets
+from mrbench.storage.base import Storage
 from mrbench.storage.dataset import Dataset
 from mrbench.storage.shared import SHARED
 
@@ -22,11 +23,11 @@ class Tpch(StreamsWorkload):
     catalog = CATALOG
     schemas = SCHEMAS
 
-    def open(self, folder: Path) -> Dataset:
-        return open_dataset(folder)
+    def open(self, folder: Path, storage: Storage = SHARED) -> Dataset:
+        return open_dataset(folder, storage=storage)
 
-    def recognises(self, folder: Path) -> bool:
-        return looks_like_tpch(SHARED, folder.absolute())
+    def recognises(self, folder: Path, storage: Storage = SHARED) -> bool:
+        return looks_like_tpch(storage, storage.absolute(folder))
 
     def check(self, dataset: Dataset, fingerprint: str, cache: Path, executor: Executor) -> Dataset:
         read_splits = partial(executor.map, title="Checking every value of the data")

@@ -12,10 +12,10 @@ import pyarrow as pa
 import pytest
 
 from mrbench.checks.compare import difference
-from mrbench.engines.base import NO_LIMITS, Limits, WorkerLost
+from mrbench.engines.base import NO_LIMITS, Limits
 from mrbench.engines.inprocess import InProcessEngine
 from mrbench.engines.sizing import MemoryBudget
-from mrbench.errors import DataError
+from mrbench.errors import DataError, WorkerLost
 from mrbench.plan import Job, Scan, col, count, group, join, order, total
 from mrbench.plan.broadcast import broadcast
 from mrbench.profiler.tables import tabulate
@@ -313,7 +313,7 @@ def test_the_workers_and_their_hosts_are_described_for_the_results(each, small):
     each.warm_up(QUERIES[6].plan(), small)
     assert each.workers is workers
     assert each.memory_budget(small).maps == each.slots
-    setup = each.setup([file.local_path for file in small.files])
+    setup = each.setup([file.path for file in small.files])
     assert setup["scheduler"].keys() == {"cpu", "dask"}
     (host,) = setup["host_setups"]
     assert host.keys() == {"source", "scratch", "scratch_mount", "data_mount", "variables", "dask"}

@@ -121,7 +121,7 @@ def test_the_command_that_resumes_gives_the_same_settings_from_any_folder(tmp_pa
     assert second.settings["queries"] == [9, 1, 2, 3, 101]
     options = second.options
     assert (options.memory, options.timeout, options.label) == (10**9, 90, "-x, y")
-    assert options.cache == tmp_path / "cache"
+    assert options.cache.path == tmp_path / "cache"
 
 
 @pytest.mark.parametrize("submitted", [False, True])

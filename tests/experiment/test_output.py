@@ -15,6 +15,7 @@ from mrbench.cli.main import main
 from mrbench.engines.dask.execute import DaskExecutionGroup
 from mrbench.errors import UsageError
 from mrbench.experiment import small_sets
+from mrbench.experiment.node_disks import NodeDisks
 from mrbench.experiment.output_folders import OutputFolders
 from mrbench.plan import Scan, average, col, count, group, order, output, sum_of, write
 from tests.experiment.hooks import around_trials
@@ -206,9 +207,10 @@ def test_what_a_killed_run_left_is_removed_and_a_live_runs_is_not(engine, tmp_pa
         killed.mkdir(parents=True)
         (killed / ".mrbench-lease").touch()
         os.utime(killed / ".mrbench-lease", (1, 1))
-    with OutputFolders(tmp_path, engine) as live, OutputFolders(tmp_path, engine) as later:
-        live.prepare(None)
-        later.prepare(None)
+    live, later = (OutputFolders(tmp_path, None, results, NodeDisks(engine)) for _ in range(2))
+    with live, later:
+        live.prepare(None, only_on_nodes=False)
+        later.prepare(None, only_on_nodes=False)
         assert len(list(tmp_path.glob("output/*"))) == 3 and results.exists() and not left.exists()
 
 

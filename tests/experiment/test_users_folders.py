@@ -18,7 +18,7 @@ def logs(tmp_path):
 
 def test_a_site_check_tries_the_files_of_any_tables(logs, small):
     assert file_sizes(logs) == {logs / "visits/monday.csv": 10, logs / "pages.txt": 5}
-    assert file_sizes(small.folder).keys() == {file.local_path for file in small.files}
+    assert file_sizes(small.folder).keys() == {file.path for file in small.files}
 
 
 @pytest.mark.parametrize(("name", "message"), [("", "has no files"), ("missing", "missing")])

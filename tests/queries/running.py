@@ -15,6 +15,7 @@ from mrbench.profiler.tables import tabulate
 from mrbench.progress import Progress
 from mrbench.records.dimensions import Variant
 from mrbench.storage.fingerprint import fingerprint
+from mrbench.storage.location import Location
 
 ENGINE = InProcessEngine()
 
@@ -33,13 +34,13 @@ def generated(workload, sf, folder):
 def executed(workload, data, folder, maps=3, reduces=2, **params):
     """Return the `output`, its `pairs()`, the `tasks`, and `difference`, which checks the files."""
     params = {f"{workload}.{name}": value for name, value in params.items()}
-    queries = QuerySet(QueryOptions(workload=workload, params=params), data)
+    queries = QuerySet(QueryOptions(workload=workload, params=params), Location(data))
     dataset = queries.workload.open(data)
     digest = fingerprint(dataset, folder, map)
     dataset = queries.workload.check(dataset, digest, folder, ENGINE)
     (number,) = queries.numbers
-    plan = queries.plan(number, Variant(("any", "shuffle")))
-    output = Output(folder / "output", plan.format, reduces)
+    plan = queries.plan(number, Variant(("any", "shuffle", "shared")))
+    output = Output(Location(folder / "output"), plan.format, reduces)
     outcome = ENGINE.execute(plan, dataset, maps, reduces, Limits(output=output.folder))
     assert outcome.error is None
     query = queries.reference_query(number, dataset, digest)
@@ -47,10 +48,10 @@ def executed(workload, data, folder, maps=3, reduces=2, **params):
     def difference():
         (reference,) = Oracle("duckdb", folder, Progress(quiet=True)).answers([query], ENGINE)
         miscounted = miscount(outcome.records, count_rows(dataset, dataset.tables, folder, ENGINE))
-        return miscounted or output_checks.difference(output, query, reference, ENGINE)
+        return miscounted or output_checks.compared(output, query, reference, ENGINE)
 
     def pairs():
-        lines = b"".join(part.read_bytes() for part in output.parts).decode().split("\n")[:-1]
+        lines = b"".join(part.path.read_bytes() for part in output.parts).decode().split("\n")[:-1]
         return [line.rpartition("\t")[::2] for line in lines]
 
     tasks = tabulate(outcome.records, dict.fromkeys(ENGINE.workers, "here"), 1).tasks

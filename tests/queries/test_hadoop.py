@@ -46,7 +46,7 @@ def test_teravalidate_accepts_our_output_and_only_in_order(hadoop, tmp_path):
         return (tmp_path / name / "part-r-00000").read_text()
 
     assert report("right") == "checksum\tc327a1c42c28\n"
-    output.parts[0].rename(output.folder / "part-r-00009")
+    output.parts[0].path.rename(output.folder.path / "part-r-00009")
     assert "error\tbad key partitioning" in report("wrong")
 
 

@@ -5,7 +5,6 @@ import threading
 from pathlib import Path
 
 import pytest
-from pyarrow import fs
 
 from mrbench.engines.inprocess import InProcessEngine, run_in_process
 from mrbench.errors import DataError
@@ -14,33 +13,26 @@ from mrbench.queries.own.workload import OwnData
 from mrbench.queries.tpch.catalog import QUERIES
 from mrbench.queries.tpch.data.check import check
 from mrbench.queries.tpch.data.discover import open_dataset
-from mrbench.storage.base import Storage
 from mrbench.storage.fingerprint import fingerprint
 from mrbench.storage.shared import SHARED
+from tests.storage.elsewhere import Elsewhere
 
 
-def rooted_at(folder):
-    """A storage whose paths do not exist on this machine."""
-    return Storage(fs.SubTreeFileSystem(str(folder), fs.LocalFileSystem()), "elsewhere:")
-
-
-def test_tpch_is_read_from_any_of_pyarrows_file_systems(least, tmp_path):
-    data = check(open_dataset(Path(least.folder.name), storage=rooted_at(least.folder.parent)))
+def test_tpch_is_read_through_its_storage_alone(least, tmp_path):
+    data = check(open_dataset(Path(least.folder.name), storage=Elsewhere(least.folder.parent)))
     assert fingerprint(data, tmp_path, map) == fingerprint(least, tmp_path, map)
     assert run_in_process(QUERIES[3].plan(), data, 3, 2) == run_in_process(QUERIES[3].plan(), least)
 
 
 def test_a_file_that_was_written_is_read_and_its_change_is_noticed(tmp_path):
-    storage, path = rooted_at(tmp_path), Path("data/t.csv")
+    storage, path = Elsewhere(tmp_path), Path("data/t.csv")
     (tmp_path / "data").mkdir()
-    with storage.create(path) as sink:
-        sink.write(b"a\n1\n2\n")
+    storage.write(path, lambda sink: sink.write(b"a\n1\n2\n"))
     plan = total("sum", Scan("t"), a=sum_of(col.a))
     workload = OwnData(path.parent, [plan], storage=storage)
     data = workload.check(workload.open(path.parent), "0", tmp_path, InProcessEngine())
     assert run_in_process(plan, data, 2).to_pylist() == [{"a": 3}]
-    with storage.create(path) as sink:
-        sink.write(b"a\n")
+    storage.write(path, lambda sink: sink.write(b"a\n"))
     with pytest.raises(DataError, match=r"elsewhere:data/t\.csv changed during the run"):
         data.require_unchanged()
     (tmp_path / path).unlink()
@@ -51,23 +43,22 @@ def test_a_file_that_was_written_is_read_and_its_change_is_noticed(tmp_path):
 def test_many_files_are_asked_about_side_by_side_and_in_order():
     together = threading.Barrier(4, timeout=60)
 
-    class Waiting(Storage):
+    class Waiting(Elsewhere):
         def identity(self, path):
             together.wait()
             return int(path.name)
 
     paths = [Path(str(at)) for at in range(256)]
-    assert Waiting(fs.LocalFileSystem()).identities(paths) == [*range(256)]
+    assert Waiting(Path()).identities(paths) == [*range(256)]
 
 
-def test_a_shared_file_appears_whole_or_not_at_all_and_is_on_no_host(tmp_path):
+def test_a_shared_file_appears_whole_or_not_at_all(tmp_path):
     with pytest.raises(KeyboardInterrupt), SHARED.create(tmp_path / "cut") as sink:
         sink.write(b"half")
         raise KeyboardInterrupt
     with SHARED.create(tmp_path / "whole.gz") as sink:
         sink.write(b"all")
     assert [path.read_bytes() for path, _ in SHARED.entries(tmp_path)] == [b"all"]
-    assert not SHARED.hosts(tmp_path / "whole.gz", 0, 3)
 
 
 def test_a_split_travels_without_its_tables_schema(least):

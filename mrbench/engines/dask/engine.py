@@ -13,21 +13,22 @@ import pyarrow as pa
 from distributed import Future, KilledWorker, Worker
 
 from mrbench.engines import host_setup
-from mrbench.engines.base import MOST_LOSSES, UNSTEADY, Engine, Host, Limits, WorkerLost
+from mrbench.engines.base import MOST_LOSSES, UNSTEADY, Engine, Host, Limits
 from mrbench.engines.dask.cluster.base import DaskCluster
 from mrbench.engines.dask.execute import NO_LARGE_GRAPH_WARNING, DaskExecutionGroup, WorkerWatch
-from mrbench.engines.dask.private.calls import call_each
+from mrbench.engines.dask.private.calls import call_each, call_from_worker
 from mrbench.engines.dask.private.cluster_network import ip_for_peers
 from mrbench.engines.dask.private.cluster_workers import in_thread, thread_count
 from mrbench.engines.dask.private.config import changed_settings
 from mrbench.engines.dask.private.links import run_streams
 from mrbench.engines.dask.private.worker import memory_limit_of
 from mrbench.engines.network.survey import NetworkRates, measure_network
-from mrbench.errors import MrbenchError
+from mrbench.errors import MrbenchError, WorkerLost
 from mrbench.plan import Job
 from mrbench.progress import Progress
 from mrbench.resources import Resources
 from mrbench.storage.dataset import Dataset
+from mrbench.storage.node_disk import Caller
 
 T = TypeVar("T")
 U = TypeVar("U")
@@ -58,11 +59,22 @@ class DaskEngine(Engine):
 
     def execution_group(self, count: int, limits: Limits) -> DaskExecutionGroup:
         threads = min(each["threads"] for each in self.workers.values())
-        return DaskExecutionGroup(self.client, threads, count, limits)
+        hosts = {address: each["host"] for address, each in self.workers.items()}
+        return DaskExecutionGroup(self.client, threads, hosts, count, limits)
 
-    def map(self, function: Callable[[T], U], items: Sequence[T], title: str) -> list[U]:
-        with dask.config.set(NO_LARGE_GRAPH_WARNING):
-            futures = self.client.map(function, items, pure=False)
+    def map(
+        self,
+        function: Callable[[T], U],
+        items: Sequence[T],
+        title: str,
+        workers: Sequence[str] = (),
+    ) -> list[U]:
+        if workers:
+            pinned = zip(workers, items, strict=True)
+            futures = [self._submit(worker, function, item) for worker, item in pinned]
+        else:
+            with dask.config.set(NO_LARGE_GRAPH_WARNING):
+                futures = self.client.map(function, items, pure=False)
         watch = WorkerWatch(self.client)
         results: dict[int, U] = {}
         losses = 0
@@ -73,6 +85,8 @@ class DaskEngine(Engine):
                     if watch.addresses() != self.workers.keys():
                         losses += 1
                         self.wait_for_workers()
+                    if not self.workers.keys() >= set(workers):
+                        raise WorkerLost
                     with suppress(TimeoutError):  # a result's worker has died since
                         for index, future in enumerate(futures):
                             if index not in results and future.done():
@@ -151,6 +165,9 @@ class DaskEngine(Engine):
         finally:
             future.cancel()
         raise WorkerLost
+
+    def caller_of(self, worker: str) -> Caller:
+        return partial(call_from_worker, worker)
 
     def call_each(
         self, function: Callable[[T], U], arguments: Mapping[str, T], seconds: float

@@ -2,7 +2,7 @@
 
 import gc
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from typing import Any, Self
 
@@ -65,11 +65,14 @@ class WorkerWatch:
 class DaskExecutionGroup(ExecutionGroup):
     """Up to `count` executions, which lack the workers' journals until the group ends."""
 
-    def __init__(self, client: Client, threads: int, count: int, limits: Limits) -> None:
-        """`threads` is the number that each worker has at least."""
+    def __init__(
+        self, client: Client, threads: int, hosts: Mapping[str, str], count: int, limits: Limits
+    ) -> None:
+        """`threads` is the number that each worker has at least, and `hosts` has each one's."""
         super().__init__(count, limits)
         self._client = client
         self._threads = threads
+        self._hosts = hosts
         self._with_backlogs: list[str] = []
         self._settings = ExitStack()
 
@@ -135,7 +138,12 @@ class DaskExecutionGroup(ExecutionGroup):
                     limits.output,
                 )
                 graph = Graph(
-                    layout, self._workers, self._threads, 0 if urgent else turn, self._pin_barriers
+                    layout,
+                    self._workers,
+                    self._threads,
+                    0 if urgent else turn,
+                    self._pin_barriers,
+                    self._hosts,
                 )
                 timer.require_time_left()  # spare the scheduler a graph that comes too late
                 records.stages = layout.specs

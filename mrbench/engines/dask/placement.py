@@ -24,13 +24,15 @@ def reducers_on(worker: int, stage: SendStage, workers: int) -> range:
     return range(start, stop)
 
 
-def scan_batches(sizes: NDArray[np.float64], workers: int, threads: int) -> list[range]:
+def scan_batches(
+    sizes: NDArray[np.float64], workers: int, threads: int, all_workers: int = 0
+) -> list[range]:
     """Cut scans of these sizes into batches. Each worker gets one, and claims more once it is free.
 
     Each round of batches has half of what is left, so workers of unequal speed end together, at
-    the cost of few claims.
+    the cost of few claims. `all_workers` are the cluster's, if these scans are for one host's.
     """
-    rounds = max(_LEAST_ROUNDS, _MOST_BATCHES // workers)
+    rounds = max(_LEAST_ROUNDS, _MOST_BATCHES // (all_workers or workers))
     before = np.append(0, np.cumsum(sizes))
     middles = before[:-1] + sizes / 2
     batches: list[range] = []

@@ -4,6 +4,7 @@ So the scheduler's work follows the number of workers, and not that of the map a
 which the partitions hold.
 """
 
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 
@@ -13,8 +14,10 @@ from dask.task_spec import List, TaskRef
 from mrbench.engines.dask import tasks
 from mrbench.engines.dask.placement import reducers_on, scan_batches
 from mrbench.engines.dask.private.graph import PinnedBag, pickled
+from mrbench.engines.dask.private.scheduler import ANYWHERE, Queues, next_batch
 from mrbench.engines.dask.private.shuffle import Shuffle
 from mrbench.engines.layout import Layout, Pipeline, Step
+from mrbench.storage.splits import Splits
 
 
 class Graph:
@@ -27,19 +30,21 @@ class Graph:
         threads: int,
         turn: int = 0,
         pin_barriers: bool = True,
+        hosts: Mapping[str, str] | None = None,
     ) -> None:
-        """The tasks of executions with earlier turns go first."""
+        """The tasks of executions with earlier turns go first. `hosts` has each worker's."""
         self._layout = layout
         self._threads = threads
         self._priority = -turn
         # Executions that overlap begin on different workers.
         first = turn % len(workers)
         self._workers = [*workers[first:], *workers[:first]]
+        self._hosts = {worker: (hosts or {}).get(worker, ANYWHERE) for worker in self._workers}
         self._barriers_beside = self._workers[0] if pin_barriers else None
         self._barriers: dict[int, TaskRef] = {}  # by step
         self._last_step: list[PinnedBag] = []
         #: By step: the batches of scans that no worker has from the start.
-        self.backlogs: dict[int, list[bytes]] = {}
+        self.backlogs: dict[int, Queues] = {}
         for step in layout.steps:
             self._add_step(step)
         #: Its partitions are lists of the last job's tables, in the order of its reducers.
@@ -64,9 +69,10 @@ class Graph:
     def _step_bag(self, step: Step, sides: PinnedBag | None) -> PinnedBag:
         count = len(self._workers)
         readers = list(step.readers.values())
-        batches = list(self._batches(step))
-        if batches[count:]:
-            self.backlogs[step.number] = batches[count:]
+        queues = self._queues(step)
+        batches = [next_batch(queues, host) for host in self._hosts.values()]
+        if any(queues.values()):
+            self.backlogs[step.number] = queues
         work = tasks.StepWork(
             execution=self._layout.execution,
             number=step.number,
@@ -75,32 +81,45 @@ class Graph:
             scans=[pipeline for pipeline, _ in step.scans],
             workers=count,
             scan_size=sum(map(self._layout.table_size, step.scans)),
-            has_backlog=len(batches) > count,
+            has_backlog=step.number in self.backlogs,
             sides_key=sides.refs()[0].key if sides else None,
         )
         shared = pickled(work), self._run_ids(readers), sides.refs()[0] if sides else None
         calls = {}
-        for at, worker in enumerate(self._workers):
-            batch = batches[at] if at < len(batches) else None
+        for at, (worker, batch) in enumerate(zip(self._workers, batches, strict=True)):
             if batch or any(self._reducers_on(at, reader) for reader in readers):
-                calls[worker] = (tasks.run_step, at, batch, *shared)
+                calls[worker] = (tasks.run_step, at, self._hosts[worker], batch, *shared)
         parents = [*self._last_step, sides] if sides else self._last_step
         return self._bag(f"step-{step.number}", calls, parents)
 
-    def _batches(self, step: Step) -> Iterator[bytes]:
-        """Lay the step's scans end to end, and cut them into batches."""
-        counts = [len(splits) for _, splits in step.scans]
-        table_sizes = [self._layout.table_size(scan) for scan in step.scans]
-        sizes = np.repeat(np.divide(table_sizes, counts), np.array(counts, int))
-        for tasks_of_batch in scan_batches(sizes, len(self._workers), self._threads):
+    def _queues(self, step: Step) -> Queues:
+        """Cut the step's scans into batches, apart for each host that holds its own splits."""
+        workers = Counter(self._hosts.values())
+        shares: defaultdict[str, list[tuple[int, range]]] = defaultdict(list)
+        for scan, (_, splits) in enumerate(step.scans):
+            homes = splits.homes if isinstance(splits, Splits) else {}
+            for host, run in (homes or {ANYWHERE: range(len(splits))}).items():
+                # A host that has just been lost disturbs the execution, which must still end.
+                shares[host if host in workers else ANYWHERE].append((scan, run))
+        workers[ANYWHERE] = len(self._workers)
+        return {
+            host: deque(self._batches(step, runs, workers[host])) for host, runs in shares.items()
+        }
+
+    def _batches(self, step: Step, runs: list[tuple[int, range]], workers: int) -> Iterator[bytes]:
+        """Lay runs of the scans' splits end to end, and cut them into batches for some workers."""
+        scans = [step.scans[scan] for scan, _ in runs]
+        split_sizes = [self._layout.table_size(scan) / len(scan[1]) for scan in scans]
+        sizes = np.repeat(split_sizes, [len(run) for _, run in runs])
+        for tasks_of_batch in scan_batches(sizes, workers, self._threads, len(self._workers)):
             batch: tasks.Batch = []
             offset = 0
-            for scan, (_, splits) in enumerate(step.scans):
+            for (scan, run), (_, splits) in zip(runs, scans, strict=True):
                 start = max(tasks_of_batch.start - offset, 0)
-                stop = min(tasks_of_batch.stop - offset, len(splits))
-                if start < stop:
-                    batch.append((scan, start, splits[start:stop]))
-                offset += len(splits)
+                stop = max(tasks_of_batch.stop - offset, 0)
+                if own := run[start:stop]:
+                    batch.append((scan, own.start, splits[own.start : own.stop]))
+                offset += len(run)
             yield pickled(batch)
 
     def _answer_bag(self) -> PinnedBag:

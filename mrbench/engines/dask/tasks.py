@@ -50,13 +50,18 @@ def make_sides(work: bytes, run_ids: RunIds) -> SideInputs:
 
 
 def run_step(
-    place: int, batch: bytes | None, work: bytes, run_ids: RunIds, sides: SideInputs | None
+    place: int,
+    host: str,
+    batch: bytes | None,
+    work: bytes,
+    run_ids: RunIds,
+    sides: SideInputs | None,
 ) -> int:
     """Run one worker's tasks of a step, send their output, and return the shuffle's run id."""
     step: StepWork = pickle.loads(work)
     run = shuffle.run_for_sending(shuffle.shuffle_id(step.execution, step.number))
     runner = _SendingRunner(step, sides or {}, run_ids, run)
-    worker.run_on_all_threads(_calls(runner, step, place, batch), most=runner.useful_threads)
+    worker.run_on_all_threads(_calls(runner, step, place, host, batch), most=runner.useful_threads)
     run.hand_over(run.outbox.drain())
     return run.run_id
 
@@ -85,7 +90,7 @@ def reduce_answer(reducers: range, work: bytes, run_ids: RunIds) -> list[pa.Tabl
 
 
 def _calls(
-    runner: PipelineRunner, step: StepWork, place: int, batch: bytes | None
+    runner: PipelineRunner, step: StepWork, place: int, host: str, batch: bytes | None
 ) -> Iterator[Callable[[], None]]:
     """Yield a worker's reducers, which no other can take over, and then scans while any remain."""
     for reader in step.readers:
@@ -98,10 +103,9 @@ def _calls(
         for scan, first, splits in scans:
             for index, split in enumerate(splits, first):
                 yield partial(runner.run, step.scans[scan], index, split)
-        claim = place, next(claims)
-        batch = (
-            scheduler.claim_batch(step.execution, step.number, claim) if step.has_backlog else None
-        )
+        if not step.has_backlog:
+            return
+        batch = scheduler.claim_batch(step.execution, step.number, host, (place, next(claims)))
 
 
 class _Runner(PipelineRunner):

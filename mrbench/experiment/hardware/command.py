@@ -37,7 +37,7 @@ def hardware(options: HardwareOptions) -> Results:
     placement = place(options, progress, work_s=options.budget)
     cache = options.cache_folder(placement.cache).absolute()
     require_separate_folders(options, cache)
-    data: Data = file_sizes(options.data) if options.data else _made(cache)
+    data: Data = file_sizes(options.data.path) if options.data else _made(cache)
     (nodes,) = placement.nodes
     folder = (options.out or new_folder(RESULTS)).absolute()
     with (
@@ -52,7 +52,9 @@ def hardware(options: HardwareOptions) -> Results:
             engine = placement.engine_on(cluster, progress)
             files = list(filter(None, [path_on(data)]))
             environment = provenance.surroundings(options, cluster, engine, files)
-            environment["data"] = {"folder": str((options.data or cache).absolute())}
+            environment["data"] = {
+                "folder": str(options.data.absolute() if options.data else cache)
+            }
             progress.note(f"This takes {clock(options.budget)} at most")
             measurement, notes = measure(engine, nodes, data, long_form(options.budget), progress)
             store.add_environment(environment)

@@ -7,7 +7,8 @@ from mrbench.errors import UsageError
 from mrbench.experiment.options import groups, values
 from mrbench.experiment.options.base import Option, Options
 from mrbench.limits import LEAST_HARDWARE_S, MOST_STREAMS
-from mrbench.records.dimensions import DIMENSIONS
+from mrbench.records.dimensions import DIMENSIONS, LOCAL
+from mrbench.storage.location import Location
 
 
 @dataclass(kw_only=True)
@@ -17,7 +18,7 @@ class RunOptions(
     heading = groups.OutputOptions.heading
     verb: ClassVar[str] = "run"
 
-    keep_output: groups.Folder = groups.folder(
+    keep_output: groups.FolderOrUrl = groups.folder_or_url(
         "keep the last execution's output files in this new folder (default: remove them)"
     )
 
@@ -26,6 +27,26 @@ class RunOptions(
             if getattr(self, name):
                 raise UsageError(f"{self.verb} does not take {self.declared()[name].flag}")
         super().__post_init__()
+        source = self.data or self.cache
+        is_remote = source is not None and not source.is_mounted
+        if self.baseline and (is_remote or LOCAL in self.storage):
+            raise UsageError(
+                "--baseline's peers read only a shared file system, so their times would not "
+                "compare with those from S3, HDFS or --storage local"
+            )
+        if self.cold and is_remote and not self.only_on_nodes:
+            raise UsageError(f"--cold cannot empty the memory of the servers of {source}")
+
+    @property
+    def only_on_nodes(self) -> bool:
+        """Whether all its executions read and write the nodes' own disks."""
+        return self.storage == [LOCAL]
+
+    @property
+    def remote_output(self) -> Location | None:
+        """The folder on S3 or HDFS below which plans write, unless they write to the nodes."""
+        kept = self.keep_output
+        return kept if kept and not kept.is_mounted else self.remote_cache
 
     def _require_one_variant(self) -> None:
         for name in DIMENSIONS:
@@ -105,6 +126,8 @@ class StreamsOptions(ConcurrencyOptions, RunOptions):
             raise UsageError(
                 "streams takes one value for each of --sf, --nodes, --maps and --reduces"
             )
+        if LOCAL in self.storage:
+            raise UsageError("streams writes changes that all nodes read: leave out --storage")
         if not isinstance(self.validate, str):
             raise UsageError("streams checks each version of the data with DuckDB alone")
 
@@ -130,11 +153,15 @@ class HardwareOptions(groups.OutputOptions, groups.PlacementOptions, groups.Data
         help="the most that it takes once the nodes are up (default: 2m)",
         must_be=groups.DURATION,
     )
-    data: groups.Folder = groups.folder(
-        "measure reading on these files; nothing is written there (default: in the cache)"
+    data: groups.FolderOrUrl = replace(
+        groups.DataOptions.data,
+        metavar="DIR",
+        help="measure reading on these files; nothing is written there (default: in the cache)",
     )
-    cache: groups.Folder = groups.folder(
-        "without --data, where each node writes a file to read back (default: as for `run`)"
+    cache: groups.FolderOrUrl = replace(
+        groups.DataOptions.cache,
+        metavar="DIR",
+        help="without --data, where each node writes a file to read back (default: as for `run`)",
     )
     out: groups.Folder = groups.folder("where results go (default: a new folder in results/)")
 
@@ -143,6 +170,8 @@ class HardwareOptions(groups.OutputOptions, groups.PlacementOptions, groups.Data
             if self.is_given(name):
                 raise UsageError(f"hardware does not take --{name}")
         super().__post_init__()
+        if self.remote_cache or (self.data and not self.data.is_mounted):
+            raise UsageError("hardware measures only mounted file systems: give a folder")
         if len(self.nodes or []) > 1:
             raise UsageError("hardware takes one --nodes")
         if self.budget < LEAST_HARDWARE_S:

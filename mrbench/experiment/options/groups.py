@@ -3,7 +3,7 @@
 import os
 import re
 from collections.abc import Callable, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Union
 
@@ -23,6 +23,7 @@ from mrbench.limits import (
     MOST_THREADS,
 )
 from mrbench.obstacles import REFUSING, Obstacles
+from mrbench.storage.location import Location
 
 if TYPE_CHECKING:
     from mrbench.checks.postgres import Server
@@ -34,6 +35,7 @@ PlanSource = Union["Plan", "Job", Callable[..., "Job"], PathLike]
 Counts = Option[int | str | Iterable[int], list[int] | None]
 Choices = Option[str | Iterable[str], list[str]]
 Folder = Option[PathLike, Path | None]
+FolderOrUrl = Option[PathLike | Location, Location | None]
 Flag = Option[bool, bool]
 
 WORKLOADS = ("tpch", "sort", "wordcount", "grep", "pagerank")
@@ -47,6 +49,17 @@ def counts(most: int, metavar: str, help: str) -> Counts:
 
 def folder(help: str, recorded: bool = False) -> Folder:
     return Option(values.folder, metavar="DIR", help=help, must_be="a folder", recorded=recorded)
+
+
+def folder_or_url(help: str, recorded: bool = False) -> FolderOrUrl:
+    return Option(
+        values.location,
+        metavar="DIR|URL",
+        help=help,
+        must_be="a folder, or a URL such as s3://bucket/path",
+        spell=lambda location: str(location.absolute()),
+        recorded=recorded,
+    )
 
 
 def flag(help: str, recorded: bool = True) -> Flag:
@@ -78,11 +91,13 @@ class DataOptions(Options):
         must_be=f"a scale factor from 0.0001 to {LARGEST_SF}",
     )
     format: Choices = choices("tbl", "parquet", help="format of generated data")
-    data: Folder = folder(
-        "use the files in this folder instead; nothing is written there", recorded=True
+    data: FolderOrUrl = folder_or_url(
+        "use the files in this folder, s3://bucket/path or hdfs://host:port/path instead; "
+        "nothing is written there",
+        recorded=True,
     )
-    cache: Folder = folder(
-        "where generated data and reference answers are kept, and output is written "
+    cache: FolderOrUrl = folder_or_url(
+        "where generated data and output go, and unless it is a URL, reference answers "
         "(default: the site's, else $MRBENCH_CACHE, else ~/.cache/mrbench)"
     )
 
@@ -93,14 +108,21 @@ class DataOptions(Options):
                 raise UsageError(f"--data has its own size and format: leave out --{name}")
 
     def cache_folder(self, of_site: Path | None = None, obstacles: Obstacles = REFUSING) -> Path:
-        """Return --cache, else the site's cache, else the user's default one."""
+        """Return --cache if it is a folder, else the site's cache, else the user's default one."""
+        if self.cache and self.cache.is_mounted:
+            return self.cache.path
         with obstacles.check():
-            if not self.cache and of_site and re.search(r"\$[{\w]", str(of_site)):
+            if of_site and re.search(r"\$[{\w]", str(of_site)):
                 raise UsageError(
                     f"the site's cache, {of_site}, has a variable that is unset here: set it, or "
                     "give --cache"
                 )
-        return self.cache or of_site or default_cache()
+        return of_site or default_cache()
+
+    @property
+    def remote_cache(self) -> Location | None:
+        """--cache, if it is on S3 or HDFS."""
+        return self.cache if self.cache and not self.cache.is_mounted else None
 
 
 def default_cache() -> Path:
@@ -290,6 +312,10 @@ class GridOptions(TaskOptions, PlacementOptions, DataOptions):
         metavar="paper",
         help="the paper's three experiments; lists override its own",
         must_be="paper",
+    )
+    storage: Choices = replace(
+        choices("shared", "local", help="local first copies the input to the nodes' own disks"),
+        heading=DataOptions.heading,
     )
 
     def __post_init__(self) -> None:

@@ -13,6 +13,7 @@ from mrbench.errors import UsageError
 from mrbench.files import expanded
 from mrbench.limits import ENOUGH_MEMORY
 from mrbench.parsing import as_list
+from mrbench.storage.location import URL, Location
 
 if TYPE_CHECKING:
     from mrbench.checks.postgres import Server
@@ -80,7 +81,16 @@ def folder(value: object) -> Path:
     # An empty name is an unset shell variable, and would mean the current folder.
     if value == "" or not isinstance(value, str | os.PathLike):
         raise ValueError(value)
+    if URL.fullmatch(os.fspath(value)):
+        raise UsageError("only --data, --cache, --keep-output and `generate --out` take a URL")
     return expanded(value)
+
+
+def location(value: object) -> Location:
+    """Parse a folder, or the URL of one on S3 or HDFS."""
+    if isinstance(value, Location):
+        return value
+    return Location.of(value if isinstance(value, str) and URL.fullmatch(value) else folder(value))
 
 
 def assignments(value: object) -> dict[str, object]:

@@ -7,8 +7,8 @@ from functools import partial
 
 from mrbench import children
 from mrbench.checks.compare import difference
-from mrbench.engines.base import Engine, WorkerLost
-from mrbench.errors import MrbenchError
+from mrbench.engines.base import Engine
+from mrbench.errors import MrbenchError, WorkerLost
 from mrbench.experiment.grid import Input
 from mrbench.experiment.judging import Attempt, Observation
 from mrbench.experiment.schedules.base import Measurement, Measurements, Schedule
@@ -87,7 +87,7 @@ def time_peer(session: Session, trial: PeerTrial) -> Attempt:
     engine, experiment = session.engine, session.experiment
     dataset = session.data[trial.input].dataset
     engine.wait_for_workers()
-    session.drop_page_cache(trial.input)
+    session.drop_page_cache(trial.input, session.points[0].variant)
     worker, resources = _host(engine)
     request = trial.peer, dataset, resources, experiment.queries.sql(trial.query)
     started = datetime.now(UTC)

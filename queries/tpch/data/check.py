@@ -66,11 +66,11 @@ def belong_together(orders: Counter[str], items: Counter[str]) -> bool:
 
 def _require_no_twins(dataset: Dataset, files: Tallies) -> None:
     """Name a file that repeats another. `integrity` finds any repeated key, but not its file."""
-    twins: dict[tuple[str, int], Path] = {}
+    twins: dict[tuple[str, int], str] = {}
     for file in dataset.files:
-        twin = twins.setdefault((file.table, files[file.path]["keys"]), file.path)
-        if twin != file.path:
-            raise DataError(f"{file.path} repeats the rows of {twin}")
+        twin = twins.setdefault((file.table, files[file.path]["keys"]), file.url)
+        if twin != file.url:
+            raise DataError(f"{file.url} repeats the rows of {twin}")
 
 
 def tally(dataset: Dataset, map: MapFunction) -> Tallies:

@@ -9,6 +9,7 @@ from mrbench.queries.generation import Files, Generation
 from mrbench.queries.tpch.data import tpchgen
 from mrbench.queries.tpch.data.discover import open_dataset
 from mrbench.queries.tpch.data.layout import candidates
+from mrbench.storage.base import Storage
 from mrbench.storage.dataset import Dataset
 from mrbench.storage.shared import SHARED
 
@@ -48,5 +49,5 @@ class Recipe(Generation):
         """Region is one file and goes last, so a folder that has all the tables is whole."""
         return sorted(files, key=lambda name: name.startswith("region"))
 
-    def open(self) -> Dataset:
-        return open_dataset(self.folder, self.sf)
+    def open_at(self, folder: Path, storage: Storage) -> Dataset:
+        return open_dataset(folder, self.sf, storage)

@@ -25,13 +25,14 @@ _TABLES_THAT_TELL = 6
 def table_paths(storage: Storage, folder: Path) -> dict[str, list[Path]]:
     """Return the files of each of the eight tables, in order."""
     found = candidates(storage, folder)
+    url = storage.url(folder)
     if not found:
-        raise DataError(f"{folder} has no tables: it needs lineitem.tbl or .parquet, and so on")
+        raise DataError(f"{url} has no tables: it needs lineitem.tbl or .parquet, and so on")
     if missing := [name for name in TABLES if not found.get(name)]:
         names = (entry.path.name for entry in layout.listed(storage, folder))
         near = [name for name in names if re.match(rf"(?i){missing[0]}(?![a-z])", name)]
         hint = f", in a layout that mrbench reads: {min(near)} is not one" if near else ""
-        raise DataError(f"{folder} has no {' or '.join(missing)} table{hint}")
+        raise DataError(f"{url} has no {' or '.join(missing)} table{hint}")
     for name, paths in found.items():
         _require_once(folder, name, paths)
         _require_no_gap(paths)

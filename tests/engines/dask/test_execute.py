@@ -176,4 +176,6 @@ def test_a_graph_for_two_thousand_cores_is_no_larger_for_more_data(number):
 
     large, larger = graph(1_000), graph(10_000)
     assert len(large.answer.dask) == len(larger.answer.dask) < 6 * 256
-    assert sum(map(len, larger.backlogs.values())) <= 4 * 256 * len(larger.backlogs)
+    assert sum(len(each[scheduler.ANYWHERE]) for each in larger.backlogs.values()) <= 4 * 256 * len(
+        larger.backlogs
+    )

@@ -154,7 +154,7 @@ def test_the_queue_is_asked_only_for_the_time_that_is_needed(monkeypatch, wallti
 
 
 def test_data_that_is_too_small_or_in_memory_gives_no_figure(engine, small):
-    sizes = {file.local_path: file.size for file in small.files}
+    sizes = {file.path: file.size for file in small.files}
     for data, reason in [(sizes, "it takes --data of 256 MiB"), (Path("/dev/shm"), "tmpfs would")]:
         hosts, (gap,) = measure_hosts(engine, data, PATIENT, 60)
         assert "read_bytes_per_s" not in hosts

@@ -95,7 +95,7 @@ def test_a_rank_may_be_off_by_a_billionth(tmp_path, factor, is_right):
     ran = executed("pagerank", folder_of(tmp_path / "data", {"web": SNAP}), tmp_path, reduces=1)
     *others, (page, rank) = ran.pairs()
     lines = [*map("\t".join, others), f"{page}\t{float(rank) * factor}"]
-    ran.output.parts[0].write_text("\n".join(lines))
+    ran.output.parts[0].path.write_text("\n".join(lines))
     assert (ran.difference() is None) == is_right
 
 

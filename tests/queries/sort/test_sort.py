@@ -6,6 +6,7 @@ import pytest
 from mrbench.errors import DataError
 from mrbench.queries import load_workload
 from mrbench.queries.sort import teragen
+from mrbench.storage.location import Location
 from tests.queries.running import ENGINE, executed, folder_of, generated
 
 SORT = load_workload("sort")
@@ -79,7 +80,7 @@ def test_any_keys_sort_in_even_shares(tmp_path, shape):
     data = shaped(shape)
     files = {"a": data[:100], "empty": b"", "more/b": data[100:], ".a.crc": "x", "_SUCCESS": "x"}
     ran = executed("sort", folder_of(tmp_path / "data", files), tmp_path, maps=4, reduces=12)
-    parts = [part.read_bytes() for part in ran.output.parts]
+    parts = [part.path.read_bytes() for part in ran.output.parts]
     assert b"".join(parts) == b"".join(sorted(records_in(data)))
     assert max(map(len, parts)) < 2 * len(data) / 12
     sampled = ran.tasks.query("job == 'sorted_splitters' and phase == 'map'")["rows_in"].sum()
@@ -91,7 +92,7 @@ def test_small_files_are_sampled_as_often_as_large_ones(tmp_path):
     files = {f"{at}": b"".join(records[at : at + 10]) for at in range(0, 20_000, 10)}
     data = folder_of(tmp_path / "data", files | {"large": b"".join(records[20_000:])})
     ran = executed("sort", data, tmp_path, maps=2, reduces=8)
-    assert max(part.stat().st_size for part in ran.output.parts) < 1.2 * 10**6
+    assert max(part.size for part in ran.output.parts) < 1.2 * 10**6
 
 
 @pytest.fixture
@@ -102,9 +103,13 @@ def parts(tmp_path):
     return sorted(folder_of(tmp_path, files).iterdir())
 
 
+def read_back(paths):
+    return SORT.read_back(list(map(Location, paths)), ENGINE)
+
+
 def test_the_checksum_adds_up_crc32s(parts):
     records = records_in(b"".join(part.read_bytes() for part in parts))
-    found = SORT.read_back(parts, ENGINE)
+    found = read_back(parts)
     assert (found.fault, found.rows) == (None, 20_000)
     assert found.answer["checksum"].to_pylist() == [f"{sum(map(zlib.crc32, records)):x}"]
 
@@ -114,15 +119,15 @@ def test_two_swapped_records_are_found(parts, at):
     records = records_in(parts[0].read_bytes())
     records[at : at + 2] = records[at + 1], records[at]
     parts[0].write_bytes(b"".join(records))
-    fault = SORT.read_back(parts, ENGINE).fault
+    fault = read_back(parts).fault
     assert fault == f"In 0, record {at + 2:,} sorts before record {at + 1:,}"
 
 
 def test_files_out_of_order_or_cut_short_are_found(parts):
-    fault = SORT.read_back(parts[::-1], ENGINE).fault
+    fault = read_back(parts[::-1]).fault
     assert fault == "The first record of 0 sorts before the last of 2"
     parts[2].write_bytes(parts[2].read_bytes()[:-1])
-    assert SORT.read_back(parts, ENGINE).fault == "2 ends in the middle of a record"
+    assert read_back(parts).fault == "2 ends in the middle of a record"
 
 
 @pytest.mark.parametrize(

@@ -119,5 +119,5 @@ def test_a_fault_in_the_files_is_found(tmp_path, fault):
     change, message = FAULTS[fault]
     first, *rest = change(["\t".join(pair) for pair in ran.pairs()])
     for part, lines in zip(ran.output.parts, ([first], rest), strict=True):
-        part.write_text("".join(f"{line}\n" for line in lines))
+        part.path.write_text("".join(f"{line}\n" for line in lines))
     assert re.search(message, ran.difference(), re.DOTALL)

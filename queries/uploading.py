@@ -1,0 +1,137 @@
+"""Writes a generated data set to S3 or HDFS, a part at a time through a temporary folder.
+
+Neither has a lock, and S3 renames nothing. So a marker stands in the folder until it is whole.
+"""
+
+import json
+import tempfile
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from mrbench.cgroups import usable_cores
+from mrbench.errors import DataError, UsageError
+from mrbench.progress import Progress
+from mrbench.queries.base import Executor, GeneratedInParts
+from mrbench.queries.generation import generating
+from mrbench.storage.base import Entry, Identity
+from mrbench.storage.dataset import Dataset
+from mrbench.storage.layout import HIDDEN, data_files
+from mrbench.storage.location import Location
+
+_MARKER = "_mrbench-unfinished/recipe.json"  # in a folder, which `Storage.remove` takes
+_MOST_THREADS = 8  # on one host, each with a part of up to a GB in $TMPDIR
+
+
+def require_finished(folder: Location) -> None:
+    """Refuse a data set of which only some parts have been uploaded."""
+    storage, path = folder.storage, folder.path
+    with storage.reading(path):
+        is_unfinished = not storage.is_file(path) and storage.is_file(path / _MARKER)
+    if is_unfinished:
+        raise DataError(f"{folder} is only partly generated: run that `mrbench generate` again")
+
+
+@dataclass(frozen=True)
+class Upload:
+    """A data set of one size and format on S3 or HDFS, which may not have been written yet."""
+
+    recipe: GeneratedInParts
+    folder: Location
+    #: In the cache the folder is ours alone, so whatever else is there may be replaced.
+    cached: bool
+
+    @property
+    def size(self) -> float:
+        return self.recipe.size
+
+    def seconds(self, cores: int) -> float:
+        return self.recipe.seconds(cores)
+
+    def require_space(self, other_bytes: float = 0) -> None:
+        """Neither tells how much of its space is ours."""
+
+    def is_made(self) -> bool:
+        manifest = _read(self.folder / self.recipe.manifest_name)
+        if manifest.get("recipe") != self.recipe.identity or _read(self.folder / _MARKER):
+            return False
+        return self._present() == {name: tuple(each) for name, each in manifest["files"].items()}
+
+    def make(self, progress: Progress, executor: Executor | None = None) -> Dataset:
+        """Open the data set, writing it first unless it is there whole."""
+        storage, recipe = self.folder.storage, self.recipe
+        if not self.is_made():
+            with storage.writing(self.folder.path):
+                self._clear()
+                _write(self.folder / _MARKER, recipe.identity)
+                names = self._upload_all(progress, executor)
+                files = {name: each for name, each in self._present().items() if name in names}
+                manifest = {"recipe": recipe.identity, "files": files}
+                _write(self.folder / recipe.manifest_name, manifest)
+                storage.remove((self.folder.path / _MARKER).parent)
+        return recipe.open_at(self.folder.path, storage)
+
+    def _present(self) -> dict[str, Identity]:
+        storage, folder = self.folder.storage, self.folder.path
+        with storage.reading(folder):
+            try:
+                storage.entries(folder)
+            except FileNotFoundError:
+                return {}
+        found = data_files(storage, Entry(folder, is_folder=True), HIDDEN)
+        paths = [path for path in found if path != folder / self.recipe.manifest_name]
+        names = (str(path.relative_to(folder)) for path in paths)
+        return dict(zip(names, storage.identities(paths), strict=True))
+
+    def _clear(self) -> None:
+        """Refuse files that are someone else's. Those of an unfinished attempt get replaced."""
+        if _read(self.folder / _MARKER) == self.recipe.identity:
+            return
+        present = self._present()
+        if present and not self.cached:
+            raise UsageError(
+                f"{self.folder / min(present)} is there already and is not this data set: "
+                "use another --out"
+            )
+        if present:
+            self.folder.storage.remove(self.folder.path)
+
+    def _upload_all(self, progress: Progress, executor: Executor | None) -> set[str]:
+        numbers, title = range(self.recipe.parts), generating(self.recipe)
+        upload = partial(self._upload, len(numbers))
+        if executor:
+            parts = executor.map(upload, numbers, f"{title} on the workers")
+            return {name for names in parts for name in names}
+        names = set()
+        threads = ThreadPoolExecutor(min(usable_cores(), _MOST_THREADS))
+        try:
+            with progress.bar(title, len(numbers)) as update:
+                for done, part in enumerate(threads.map(upload, numbers), start=1):
+                    names.update(part)
+                    update(done, "")
+        finally:
+            threads.shutdown(cancel_futures=True)
+        return names
+
+    def _upload(self, parts: int, number: int) -> list[str]:
+        with tempfile.TemporaryDirectory(prefix="mrbench-") as draft:
+            files = self.recipe.write_part(Path(draft), parts, number)
+            for name, path in files.items():
+                Location(path).copy_to(self.folder / name)
+        return list(files)
+
+
+def _read(file: Location) -> dict[str, Any]:
+    """Return a JSON file's content, or nothing if there is no such file."""
+    with file.storage.reading(file.path.parent):
+        try:
+            with file.open() as source:
+                return dict(json.load(source))
+        except (FileNotFoundError, ValueError):
+            return {}
+
+
+def _write(file: Location, content: dict[str, Any]) -> None:
+    file.storage.write(file.path, lambda sink: sink.write(json.dumps(content).encode()))
