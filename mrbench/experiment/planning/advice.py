@@ -39,6 +39,12 @@ def assumptions(experiment: Experiment, points: list[SizedPoint]) -> Iterator[st
             f"gives one node {_rates(times.FILES_FOR_A_NODE)} GB/s, and all of them "
             f"{_rates(times.FILES_IN_ALL)} GB/s."
         )
+    storages = {at.point.variant["storage"] for at in points}
+    if storages != {"shared"}:
+        yield (
+            "Assumed: S3, HDFS and the nodes' own disks are as fast as a shared file system. "
+            "--estimate-from takes their real rates from an earlier run."
+        )
     if placement.request:
         yield "Not counted: the wait in the queue."
     if not placement.remote and any(at.workers.cores < at.workers.slots for at in points):
@@ -53,13 +59,22 @@ def assumptions(experiment: Experiment, points: list[SizedPoint]) -> Iterator[st
 def unchecked(experiment: Experiment, knows_queue: bool) -> Iterator[str]:
     """Say what the user has to look up, since this host cannot."""
     placement, workload = experiment.placement, experiment.queries.workload
-    if placement.remote and workload.catalog.has_scale_factor:
+    if (
+        placement.remote
+        and workload.catalog.has_scale_factor
+        and not experiment.options.remote_cache
+    ):
         sizes = {floors.small_sf(workload, placement.workers(n).count) for n in placement.nodes}
         small_sets = (experiment.datasets.in_cache(sf, "tbl") for sf in sizes)
         for_floors = readable(int(sum(each.size for each in small_sets)))
+        what = f"Generated data goes in {experiment.cache}, with up to {for_floors} more"
+        if all(experiment.datasets.in_place(point.input) for point in experiment.points):
+            what = (
+                f"The nodes generate their own data. Up to {for_floors} goes in {experiment.cache}"
+            )
         yield (
-            f"Generated data goes in {experiment.cache}, with up to {for_floors} more for the "
-            "floors. The nodes must see that folder. Its free space is as this host sees it."
+            f"{what} for the floors. The nodes must see that folder. Its free space is as this "
+            "host sees it."
         )
     if placement.request:
         limits = placement.ulimits_needed()

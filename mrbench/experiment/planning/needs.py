@@ -10,6 +10,7 @@ from mrbench.experiment.grid import Point
 from mrbench.experiment.planning.demand import Demand, JobVolume
 from mrbench.experiment.setting_up import Experiment
 from mrbench.plan.schema import weighted_rows
+from mrbench.records.dimensions import LOCAL
 from mrbench.resources import Workers
 from mrbench.storage.dataset import Dataset
 
@@ -57,6 +58,11 @@ class SizedPoint:
     def sf(self) -> float:
         return self.point.sf
 
+    @property
+    def is_local(self) -> bool:
+        """Whether its input and output are on the nodes' own disks."""
+        return self.point.variant["storage"] == LOCAL
+
     def map_tasks(self, demand: Demand) -> int:
         """Return the map tasks over a query's largest table."""
         return len(self.own.splits(demand.largest_table, self.maps)) if self.own else self.maps
@@ -66,7 +72,11 @@ class SizedPoint:
         last_wave = min(1, self.workers.slots / self.reduces)
         unwritten = _UNWRITTEN * last_wave
         sizes = sorted(demand.scratch(self.sf, unwritten) for demand in demands.values())
-        return sum(sizes[-at_once:]) / self.point.nodes
+        on_own_disks = 0.0
+        if self.is_local and demands:
+            written = max(demand.bytes_written for demand in demands.values())
+            on_own_disks = self.input_bytes + self.sf * written
+        return (sum(sizes[-at_once:]) + on_own_disks) / self.point.nodes
 
     def worker_memory(self, demand: Demand) -> float:
         """Return the most bytes that one worker holds during a query."""

@@ -29,12 +29,14 @@ _CHECK_PASSES = 4  # reading every value of the user's files, against the deares
 _SPARK_TIMES = 8  # ours, on one node
 
 TIMED = "Timed executions"
+STAGING = "Filling the nodes' disks"
 #: In the order in which a run comes to them.
 PHASES = [
     "Starting workers",
     "Generating data",
     "Checking your data",
     "Measuring hardware",
+    STAGING,
     "Reference answers",
     "Warm-up",
     TIMED,
@@ -139,6 +141,8 @@ class Timeline:
             seconds["Starting workers"] += _JOB_START_S if is_remote else _LOCAL_START_S
         if points and points[0].at.workers.hosts > 1:
             seconds["Measuring hardware"] += _HARDWARE_S
+        for at in {each.at.point.input: each.at for each in points if each.at.is_local}.values():
+            seconds[STAGING] += self._staging(at)
         parts = map(self._of_input, {each.at.point.input: each for each in points}.values())
         for part in [*parts, *map(self.of_point, points)]:
             for phase, more in part.items():
@@ -162,9 +166,16 @@ class Timeline:
                 seconds["Checking your data"] = _CHECK_PASSES * dearest
         return seconds
 
+    def _staging(self, at: SizedPoint) -> Floats:
+        """Return the seconds in which the nodes copy or generate their shares, at each count."""
+        if data := self._experiment.datasets.in_place(at.point.input):
+            return data.seconds(at.workers.cores) * Basis(at.sf).spread(at.sf, 1)
+        return at.input_bytes / times.file_speed(at.workers.hosts)
+
     def _generation(self, point: TimedPoint) -> Floats:
         at, experiment = point.at, self._experiment
-        wanted = set() if experiment.datasets.own else {(at.sf, at.point.input.format)}
+        is_cached = not (experiment.datasets.own or experiment.datasets.in_place(at.point.input))
+        wanted = {(at.sf, at.point.input.format)} if is_cached else set()
         catalog = experiment.queries.workload.catalog
         if catalog.has_scale_factor and not all(
             self._is_floor(at, query) for query in experiment.queries.numbers
