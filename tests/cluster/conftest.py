@@ -2,7 +2,6 @@ import json
 import os
 import shlex
 import shutil
-import signal
 import subprocess
 import sys
 import tempfile
@@ -17,6 +16,8 @@ from tests.processes import wait_until
 from tests.testbeds.commands import call_main
 
 TESTBEDS = Path(__file__).parents[1] / "testbeds"
+# Whatever started the tests may ignore these. A `preexec_fn` would copy this large process.
+DEFAULT_SIGNALS = ["env", "--default-signal=INT,HUP"]
 
 
 @dataclass
@@ -31,12 +32,11 @@ class Login:
 
     def start(self, *command):
         process = subprocess.Popen(
-            [*self.prefix, *map(str, command)],
+            [*DEFAULT_SIGNALS, *self.prefix, *map(str, command)],
             cwd=self.folder,
             stdout=subprocess.PIPE,
             stderr=subprocess.PIPE,
             text=True,
-            preexec_fn=_default_signals,
         )
         self.started.append(process)
         return process
@@ -88,11 +88,6 @@ class LocalLogin(Login):
 def _assert_no_traceback(text):
     """An indented one is part of a job's log, which a message may quote."""
     assert "Traceback (" not in "\n".join(line for line in text.splitlines() if line[:1] != " ")
-
-
-def _default_signals():
-    for number in (signal.SIGINT, signal.SIGHUP):  # whatever started the tests may ignore them
-        signal.signal(number, signal.SIG_DFL)
 
 
 @contextmanager
