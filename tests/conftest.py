@@ -22,10 +22,14 @@ def pytest_configure():
 
 
 def pytest_collection_modifyitems(items):
-    """The longest files go first, so that none is left to run alone at the end."""
-    longest = ["slurm", "sweeps", "report", "notebooks", "streams", "loadleveler", "baselines"]
+    """Files that use `engine` go last, since its idle processes take a twentieth of a core.
+
+    In each half the longest files go first, so that none is left to run alone at the end.
+    """
+    with_engine = {item.path for item in items if "engine" in getattr(item, "fixturenames", ())}
+    longest = ["slurm", "notebooks", "report", "streams", "users_files", "answers", "sweeps"]
     places = {f"test_{name}.py": at for at, name in enumerate(longest)}
-    items.sort(key=lambda item: places.get(item.path.name, len(places)))
+    items.sort(key=lambda item: (item.path in with_engine, places.get(item.path.name, len(places))))
 
 
 @pytest.hookimpl(wrapper=True)
