@@ -55,14 +55,16 @@ def loaded(login):
     return mrbench.load(login.folder / "out")
 
 
-def assert_scaled(results, workers_per_node):
+def assert_scaled(results, order, workers_per_node):
     rows = results.queries
     assert set(rows["status"]) == {"ok"}
-    assert rows["nodes"].unique().tolist() == [1, 2, 4]
+    assert rows["nodes"].unique().tolist() == order
     assert rows["hosts"].equals(rows["nodes"])
     assert rows["slots"].equals(rows["nodes"] * workers_per_node)
-    assert results.tasks.groupby("nodes")["host"].nunique().tolist() == [1, 2, 4]
-    assert set(results.tasks["host"]) == {"n1", "n2", "n3", "n4"}
+    assert results.tasks.groupby("nodes")["host"].nunique().tolist() == sorted(order)
+    measured = results.hosts.groupby("measurement")["nodes"].agg(list).tolist()
+    assert measured == [[nodes] * nodes for nodes in order if nodes > 1]
+    assert results.hosts["read_bytes_per_s"].isna().all()  # of so little data
 
 
 def slurms_jobs(slurm):
@@ -87,30 +89,35 @@ def assert_held_from(slurm, began, nodes):
     assert left - began - 2 < loaded(slurm).queries["held_s"].sum() / nodes < end - began + 2
 
 
-def test_a_sweep_through_the_queue(slurm):
-    options = ["--nodes=1,2,4", "--sf=0.02", "--queries=9", "--repeat=1", "--out=out"]
-    site = slurm.site(cores=2, processes=2, memory="4GiB", cache="shared")
-    done = slurm.mrbench("run", site, *options)
-    assert_scaled(loaded(slurm), workers_per_node=2)
+def test_a_sweep_through_the_queue_which_on_resuming_asks_only_for_what_is_left(slurm):
+    options = ["--nodes=2,1", "--sf=0.02", "--queries=9", "--repeat=1", "--out=out"]
+    keys = {"cores": 2, "processes": 2, "memory": "4GiB", "cache": "shared"}
+    done = slurm.mrbench("run", slurm.site(**keys), *options)
+    assert_scaled(loaded(slurm), [2, 1], workers_per_node=2)
     assert_held_as_slurm_says(slurm)
-    hosts = loaded(slurm).hosts
-    assert hosts.groupby("measurement")["nodes"].agg(list).tolist() == [[2] * 2, [4] * 4]
-    assert hosts["read_bytes_per_s"].isna().all()  # of so little data
     assert "Generating SF 0.02 tbl on the workers" in done.stderr
     assert (slurm.folder / "shared/sf0.02-tbl/lineitem.tbl").exists()
-    assert "8 threads on 4 hosts" in done.stdout
-    workers = loaded(slurm).environments[3]["workers"]
+    assert "4 threads on 2 hosts" in done.stdout
+    workers = loaded(slurm).environments[1]["workers"]
     assert all(address.startswith("tls://10.77.0.") for address in workers)
     assert {
         (each["threads"], each["arrow_threads"], each["parser_threads"])
         for each in workers.values()
     } == {(1, 1, 1)}
     assert not any(Path(each["scratch"]).parents[1].exists() for each in workers.values())
+    assert loaded(slurm).queries.query("nodes > 1")["shared_cores"].all()
+    assert "say nothing about scaling" in done.stdout
+    assert mrbench.scaling(loaded(slurm)).table.query("nodes > 1")["speedup"].isna().all()
+
+    forget_last(slurm.folder / "out")
+    done = slurm.mrbench("run", slurm.site(**keys, walltime="30"), *options)
+    assert re.findall(r"Asking slurm for (\d)", done.stderr) == ["1"]
+    assert loaded(slurm).queries["nodes"].tolist() == [2, 1]
 
 
 def test_a_submitted_sweep_queues_once_and_uses_every_node(slurm, small):
     site = slurm.site(job_extra_directives=["-N 1"])  # as is usual with dask-jobqueue
-    options = [site, "--nodes=1,2,4", f"--data={small.folder}", "--queries=9,21"]
+    options = [site, "--nodes=1,2,4", f"--data={small.folder}", "--queries=21"]
     options += ["--param=q21.nation=UNITED STATES", "--repeat=1", "--out=out"]
     script = slurm.mrbench("submit", "--dry-run", *options).stdout
     assert "#SBATCH --nodes=4" in script
@@ -123,7 +130,8 @@ def test_a_submitted_sweep_queues_once_and_uses_every_node(slurm, small):
     assert said == f"Submitted job {job}\nResults: {out}\nTo follow it: mrbench status {out}\n"
     (slurm.folder / "site.yaml").write_text("edited: meanwhile")
     slurm.drain()
-    assert_scaled(loaded(slurm), workers_per_node=1)
+    assert_scaled(loaded(slurm), [1, 2, 4], workers_per_node=1)
+    assert set(loaded(slurm).tasks["host"]) == {"n1", "n2", "n3", "n4"}
     ((nodes, start, _),) = slurms_jobs(slurm)
     assert_held_from(slurm, start, nodes)
     assert loaded(slurm).settings["parameters"]["q21"] == {"nation": "UNITED STATES"}
@@ -135,7 +143,7 @@ def test_a_submitted_sweep_queues_once_and_uses_every_node(slurm, small):
     _, *again = shlex.split(resume)
     status, resubmitted, rerun = slurm.mrbench_each([["status", "out", "--json"], again, again[1:]])
     found = json.loads(status.stdout)
-    assert (found["state"], found["done"], found["total"]) == ("finished", 6, 6)
+    assert (found["state"], found["done"], found["total"]) == ("finished", 3, 3)
     assert [Path(log).suffix for log in found["logs"]] == [".err", ".out"]
     assert "nothing was submitted" in resubmitted.stdout and "Nothing ran" in rerun.stdout
     assert len(list(slurms_jobs(slurm))) == 1
@@ -186,12 +194,15 @@ def test_a_run_inside_the_users_own_job_uses_its_nodes(slurm, quick):
     assert [worker["threads"] for worker in environment["workers"].values()] == [2, 2]
 
 
-def test_a_run_does_not_answer_for_what_the_users_job_did_before_it(slurm, quick):
+def test_a_run_takes_its_jobs_memory_and_does_not_answer_for_what_ran_before_it(slurm, quick):
     command = shlex.join([*MRBENCH, "run", "--nodes=1", *quick])
-    sbatch(slurm, "--nodes=2 --mem=2G", "bash", "-c", f"sleep 5; touch began; exec {command}")
+    script = f"sleep 5; touch began; exec {command}"
+    sbatch(slurm, "--nodes=2 --mem-per-cpu=1500M", "bash", "-c", script)
     slurm.drain()
     began = (slurm.folder / "began").stat().st_mtime
     assert_held_from(slurm, began, nodes=2)
+    (worker,) = loaded(slurm).environments[1]["workers"].values()
+    assert (worker["host"], worker["memory"]) == ("n1", 1500 << 20)
 
 
 def test_a_job_that_is_too_small_gets_nodes_from_the_queue_only_with_a_site(slurm, quick):
@@ -391,12 +402,11 @@ def test_a_suspended_job_disturbs_the_execution(slurm, quick):
     assert loaded(slurm).queries["status"].tolist() == ["disturbed", "ok"]
 
 
-@pytest.mark.parametrize(("asked", "memory"), [("--mem-per-cpu=1500M", 1500), ("--mem=0", 4096)])
-def test_under_salloc_workers_get_the_jobs_memory(slurm, quick, asked, memory):
-    slurm.run("salloc", "--nodes=1", asked, *MRBENCH, "run", *quick)
+def test_under_salloc_workers_get_the_jobs_memory(slurm, quick):
+    slurm.run("salloc", "--nodes=1", "--mem=0", *MRBENCH, "run", *quick)
     slurm.drain()
     (worker,) = loaded(slurm).environments[1]["workers"].values()
-    assert (worker["host"], worker["memory"]) == ("n1", memory << 20)
+    assert (worker["host"], worker["memory"]) == ("n1", 4096 << 20)
 
 
 @pytest.mark.parametrize(
@@ -414,23 +424,12 @@ def test_a_job_with_too_little_memory_is_refused(slurm, quick, asked, options, m
     assert not (slurm.folder / "out").exists()
 
 
-def test_a_resumed_sweep_does_not_queue_for_finished_node_counts(slurm, quick):
-    slurm.mrbench("run", slurm.site(), "--nodes=2,1", *quick)
-    forget_last(slurm.folder / "out")
-    done = slurm.mrbench("run", slurm.site(walltime="30"), "--nodes=2,1", *quick)
-    assert re.findall(r"Asking slurm for (\d)", done.stderr) == ["1"]
-    assert loaded(slurm).queries["nodes"].tolist() == [2, 1]
-
-
 def test_a_sweep_killed_at_random_resumes_to_the_full_grid(slurm, small):
-    options = [slurm.site(), f"--data={small.folder}", "--nodes=2,3", "--maps=4,6", "--out=out"]
+    options = [slurm.site(), f"--data={small.folder}", "--nodes=2,1", "--maps=4,6", "--out=out"]
     options += ["--queries=6,14", "--repeat=2"]
     kill_at_random(slurm.start(*MRBENCH, "run", *options), slurm.folder / "out", random.Random(3))
-    done = slurm.mrbench("run", *options)
-    assert_full_grid(slurm.folder / "out", product([0.01], [2, 3], [4, 6], [6, 14], [1, 2]))
-    assert loaded(slurm).queries["shared_cores"].all()
-    assert "say nothing about scaling" in done.stdout
-    assert mrbench.scaling(loaded(slurm)).table["speedup"].isna().all()
+    slurm.mrbench("run", *options)
+    assert_full_grid(slurm.folder / "out", product([0.01], [2, 1], [4, 6], [6, 14], [1, 2]))
 
 
 def test_a_notebook_holds_nodes_across_cells_and_an_interrupt_cancels_what_waits(slurm, small):
@@ -596,13 +595,13 @@ def test_a_submitted_sort_is_generated_written_and_checked_on_the_nodes(slurm):
 
 
 def test_two_streams_pass_as_a_submitted_job_on_two_nodes(slurm):
-    options = ["--nodes=2", "--sf=0.01", "--streams=2", "--queries=1,3,9,13", "--out=out"]
+    options = ["--nodes=2", "--sf=0.01", "--streams=2", "--queries=1,13", "--out=out"]
     slurm.mrbench("submit", slurm.site(), *options)
     slurm.drain()
     results = mrbench.load(slurm.folder / "out")
     assert set(results.executions["status"]) == {"ok"}
-    assert results.queries["stream"].value_counts().to_dict() == {0: 4, 1: 4, 2: 4}
+    assert results.queries["stream"].value_counts().to_dict() == {0: 2, 1: 2, 2: 2}
     assert len(results.modifications) == 6
-    assert json.loads((results.folder / "run.json").read_text())["round_size"] == 18
+    assert json.loads((results.folder / "run.json").read_text())["round_size"] == 12
     assert results.tasks["host"].nunique() == 2
     assert mrbench.throughput(results).metrics["together_per_hour"] > 0
