@@ -38,6 +38,12 @@ def test_a_held_cluster_serves_several_runs_and_outlives_an_interrupt(small, tmp
         with pytest.raises(UsageError, match="resize it to 3 first"):
             mrbench.run(cluster=cluster, nodes=3, **options)
 
+        # The spare worker must not disturb a query that outlasts the watch on the workers.
+        with monkeypatch.context() as patch:
+            replace_plan(patch, 6, lambda plan: planted.with_mapper(plan, planted.sleeping(1.2)))
+            slow = mrbench.run(cluster=cluster, nodes=1, data=small.folder, queries=6, repeat=1)
+        assert slow.queries["status"].tolist() == ["ok"]
+
         handler = signal.signal(signal.SIGINT, signal.default_int_handler)
         with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
             replace_plan(patch, 14, lambda plan: planted.with_mapper(plan, interrupt_once))
@@ -54,13 +60,3 @@ def test_a_held_cluster_serves_several_runs_and_outlives_an_interrupt(small, tmp
     assert ssl.SSLContext.sslsocket_class is ssl.SSLSocket
     with pytest.raises(UsageError, match="closed"):
         mrbench.run(cluster=cluster, **options)
-
-
-def test_spare_workers_do_not_disturb_a_query_that_outlasts_the_watch_on_them(
-    small, tmp_path, monkeypatch
-):
-    monkeypatch.chdir(tmp_path)
-    replace_plan(monkeypatch, 6, lambda plan: planted.with_mapper(plan, planted.sleeping(1.2)))
-    with mrbench.open_cluster(nodes=2, progress=False) as cluster:
-        results = mrbench.run(cluster=cluster, nodes=1, data=small.folder, queries=6, repeat=1)
-    assert results.queries["status"].tolist() == ["ok"]

@@ -5,6 +5,7 @@ import signal
 import sys
 import time
 from decimal import Decimal
+from functools import partial
 
 import psutil
 import pytest
@@ -31,6 +32,12 @@ def run(data, out, **options):
     return mrbench.run(data=data, out=out, **defaults | options)
 
 
+@pytest.fixture
+def run_on_engine(engine):
+    """For runs that harm no worker, and do not depend on how theirs were started."""
+    return partial(run, client=engine.client)
+
+
 def test_a_broken_plan_is_caught_and_its_time_enters_no_summary(
     small, tmp_path, monkeypatch, capsys
 ):
@@ -42,6 +49,7 @@ def test_a_broken_plan_is_caught_and_its_time_enters_no_summary(
         "run",
         f"--data={small.folder}",
         "--queries=1,6",
+        "--nodes=1",
         "--repeat=1",
         f"--out={tmp_path}",
     ]
@@ -61,9 +69,11 @@ def test_a_broken_plan_is_caught_and_its_time_enters_no_summary(
     assert results.answer(6, execution=2)["revenue"][0] == Decimal("1193053.2254")
 
 
-def test_a_failed_query_is_recorded_and_the_run_goes_on(small, tmp_path, monkeypatch):
+def test_a_failed_query_is_recorded_and_the_run_goes_on(
+    run_on_engine, small, tmp_path, monkeypatch
+):
     replace_plan(monkeypatch, 1, lambda plan: Job("broken", [plan.by()], lambda table: 1 / 0))
-    rows = run(small.folder, tmp_path, queries=[1, 6]).queries
+    rows = run_on_engine(small.folder, tmp_path, queries=[1, 6]).queries
     assert rows["status"].tolist() == ["failed", "ok"]
     assert rows["reason"][0] == "ZeroDivisionError: division by zero"
     assert rows["seconds"].isna().tolist() == [True, False]
@@ -115,9 +125,9 @@ def test_memory_that_a_worker_keeps_does_not_stall_it(small, tmp_path, monkeypat
     assert rows["status"].tolist() == ["ok", "ok"]
 
 
-def test_references_are_computed_once_and_again_after_the_files_change(tmp_path):
+def test_references_are_computed_once_and_again_after_the_files_change(run_on_engine, tmp_path):
     def revenue(out):
-        results = run(tmp_path / "data", tmp_path / out, cache=tmp_path / "cache")
+        results = run_on_engine(tmp_path / "data", tmp_path / out, cache=tmp_path / "cache")
         assert results.queries["status"].tolist() == ["ok"]
         return results.answer(6)["revenue"][0]
 
@@ -140,7 +150,7 @@ def test_references_are_computed_once_and_again_after_the_files_change(tmp_path)
         revenue("first")
 
 
-def test_data_that_changes_during_a_run_ends_it(small, tmp_path, monkeypatch):
+def test_data_that_changes_during_a_run_ends_it(run_on_engine, small, tmp_path, monkeypatch):
     folder = shutil.copytree(small.folder, tmp_path / "data")
 
     def touch(table):
@@ -149,40 +159,42 @@ def test_data_that_changes_during_a_run_ends_it(small, tmp_path, monkeypatch):
 
     replace_plan(monkeypatch, 6, lambda plan: Job("touching", [plan.by()], touch))
     with pytest.raises(DataError, match=r"lineitem\.tbl changed during the run"):
-        run(folder, tmp_path / "out", queries=[1, 6])
+        run_on_engine(folder, tmp_path / "out", queries=[1, 6])
     assert mrbench.load(tmp_path / "out").queries["query"].tolist() == [1]
 
 
-def test_with_validation_off_the_times_count_as_unchecked(small, tmp_path):
-    rows = run(small.folder, tmp_path, validate="off").queries
+def test_with_validation_off_the_times_count_as_unchecked(run_on_engine, small, tmp_path):
+    rows = run_on_engine(small.folder, tmp_path, validate="off").queries
     assert rows["status"].tolist() == ["unchecked"]
     assert rows["seconds"].notna().all()
 
 
-def test_an_interrupted_run_keeps_its_executions_and_resumes(small, tmp_path, monkeypatch):
+def test_an_interrupted_run_keeps_its_executions_and_resumes(
+    run_on_engine, small, tmp_path, monkeypatch
+):
     with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
         around_trials(patch, interrupt_second_repeat)
-        run(small.folder, tmp_path, repeat=3)
+        run_on_engine(small.folder, tmp_path, repeat=3)
     (kept,) = mrbench.load(tmp_path).queries["seconds"]
-    rows = run(small.folder, tmp_path, repeat=3).queries
+    rows = run_on_engine(small.folder, tmp_path, repeat=3).queries
     assert (rows["repeat"].tolist(), rows["seconds"][0]) == ([1, 2, 3], kept)
     with pytest.raises(UsageError, match="another parameters setting"):
-        run(small.folder, tmp_path, repeat=3, params={"q6.quantity": 25})
+        run_on_engine(small.folder, tmp_path, repeat=3, params={"q6.quantity": 25})
 
 
-def test_a_run_does_not_resume_on_unlike_workers(small, tmp_path):
-    run(small.folder, tmp_path)
+def test_a_run_does_not_resume_on_unlike_workers(run_on_engine, small, tmp_path):
+    run_on_engine(small.folder, tmp_path)
     (path,) = tmp_path.glob("environments/*")
     path.write_text(re.sub(r'"cpu": ".*"', '"cpu": "POWER7"', path.read_text()))
     with pytest.raises(UsageError, match=r"began with CPUs POWER7, and now has"):
-        run(small.folder, tmp_path)
+        run_on_engine(small.folder, tmp_path)
 
 
 def test_each_node_count_gets_its_own_workers_and_the_same_answer(small, tmp_path):
-    results = run(small.folder, tmp_path, queries=10, nodes=[1, 6])
+    results = run(small.folder, tmp_path, queries=10, nodes=[1, 3])
     assert results.queries[["nodes", "slots", "hosts"]].to_numpy().tolist() == [
         [1, 1, 1],
-        [6, 6, 1],
+        [3, 3, 1],
     ]
     assert results.answer(10, execution=1).equals(results.answer(10, execution=2))
 
@@ -194,10 +206,10 @@ def test_nothing_is_written_inside_the_users_data(small, tmp_path, option):
     assert not (small.folder / "inside").exists()
 
 
-def test_a_folder_whose_run_never_began_takes_other_settings(small, tmp_path):
+def test_a_folder_whose_run_never_began_takes_other_settings(run_on_engine, small, tmp_path):
     with open_store(tmp_path, {"queries": [1]}):
         pass
-    assert run(small.folder, tmp_path).settings["queries"] == [6]
+    assert run_on_engine(small.folder, tmp_path).settings["queries"] == [6]
 
 
 def test_the_time_before_the_first_execution_and_after_the_last_is_held_too(
