@@ -37,12 +37,14 @@ def test_a_first_run_prints_a_table_and_where_everything_went(tmp_path):
     assert "aligned" not in (folder / "workers.log").read_text()
     total = mrbench.load(folder).queries["seconds"].sum()
     assert re.search(rf"Total +{total:.3f}", done.stdout)
+    assert "No rows from Q17," in done.stdout  # a total over no rows is named like an empty answer
 
 
 @pytest.mark.slow
 def test_parquet_that_cannot_be_split_finely_enough_says_so(samples, tmp_path, capsys):
     data = samples["parquet"].folder
-    assert main(["run", f"--data={data}", "--queries=6", "--maps=20", f"--out={tmp_path}"]) == 0
+    options = ["--queries=6", "--maps=20", "--nodes=1", "--repeat=1"]
+    assert main(["run", f"--data={data}", *options, f"--out={tmp_path}"]) == 0
     assert "fewer map tasks than 20: 9 for Q6." in " ".join(capsys.readouterr().out.split())
     assert mrbench.load(tmp_path).queries[["maps", "map_tasks"]].iloc[0].tolist() == [20, 9]
 
@@ -50,7 +52,7 @@ def test_parquet_that_cannot_be_split_finely_enough_says_so(samples, tmp_path, c
 @pytest.mark.slow
 def test_the_table_owns_up_to_other_parameters_and_empty_answers(small, tmp_path, capsys):
     options = ["--queries=9,18", "--seed=3", "--param=q9.color=Red", "--param=q18.quantity=349"]
-    options.append("--param=q3.segment=MACHINERY")
+    options += ["--param=q3.segment=MACHINERY", "--nodes=1", "--repeat=1"]
     assert main(["run", f"--data={small.folder}", *options, f"--out={tmp_path}"]) == 0
     printed = capsys.readouterr()
     assert "Not the standard parameters: seed 3, q9.color=red, q18.quantity=349" in printed.out
@@ -63,7 +65,7 @@ def test_a_script_needs_no_main_guard(small, tmp_path):
     script = tmp_path / "script.py"
     script.write_text(
         "import mrbench\n"
-        f"results = mrbench.run(data={str(small.folder)!r}, queries=[6], repeat=1)\n"
+        f"results = mrbench.run(data={str(small.folder)!r}, queries=[6], nodes=1, repeat=1)\n"
         "print(*results.queries['status'])\n"
     )
     assert subprocess.check_output([sys.executable, script], cwd=tmp_path, text=True) == "ok\n"
@@ -183,10 +185,3 @@ def test_a_signal_ends_the_workers_and_keeps_the_results(small, tmp_path, sent, 
     assert all(map(is_over, children))
     assert set(mrbench.load(out).queries["status"]) == {"ok"}
     assert sent == signal.SIGKILL or not list(scratch.iterdir())
-
-
-@pytest.mark.slow
-def test_a_total_over_no_rows_is_named_like_an_empty_answer(tmp_path, capsys):
-    options = ["--sf=0.01", "--queries=6,17", "--repeat=1", "--nodes=1", f"--out={tmp_path}"]
-    assert main(["run", *options]) == 0
-    assert "No rows from Q17," in capsys.readouterr().out

@@ -72,8 +72,8 @@ def test_an_address_or_a_scheduler_file_will_do(client, small, tmp_path):
     address = client.scheduler.address
     (tmp_path / "scheduler.json").write_text(json.dumps({"address": address}))
     for number, where in enumerate([address, tmp_path / "scheduler.json"]):
-        options = [f"--data={small.folder}", "--queries=6", f"--out={tmp_path / str(number)}"]
-        assert main(["run", f"--scheduler={where}", *options]) == 0
+        options = [f"--data={small.folder}", "--queries=6", "--repeat=1"]
+        assert main(["run", f"--scheduler={where}", *options, f"--out={tmp_path}/{number}"]) == 0
     assert len(client.nthreads()) == 2
     with pytest.raises(SiteError, match="workers are on 1 hosts"):
         mrbench.run(scheduler=address, nodes=2, data=small.folder, out=tmp_path / "2")

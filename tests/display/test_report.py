@@ -12,6 +12,8 @@ import mrbench
 from mrbench.cli.main import main
 from mrbench.display import overview
 from mrbench.display.html import Html
+from mrbench.display.output import Terminal
+from mrbench.display.run import show_run
 from mrbench.errors import UsageError
 from tests.runs import enlarged, grid, made_up
 from tests.testbeds.browser import look
@@ -33,6 +35,12 @@ def test_the_reference_run_is_the_papers_preset_and_says_that_it_is_scaled_down(
     ]
     assert len(reference.tasks) == reference.stages["tasks"].sum()
     assert len(reference.answer(9, sf=1)) == 175
+
+
+@pytest.mark.slow
+def test_a_run_of_the_quick_queries_predicts_the_time_of_all(reference, capsys):
+    show_run(reference, Terminal())
+    assert "Predicted from these, not measured: all 22" in " ".join(capsys.readouterr().out.split())
 
 
 @pytest.fixture(scope="module")

@@ -165,7 +165,7 @@ def test_input_that_is_cut_during_a_scan_ends_the_run(small, cluster, tmp_path, 
 
 
 def test_two_runs_that_generate_the_same_data_at_once(tmp_path):
-    command = [sys.executable, "-m", "mrbench", "run", "--sf=0.03", "--queries=6", "--repeat=1"]
+    command = [sys.executable, "-m", "mrbench", "run", "--sf=0.01", "--queries=6", "--repeat=1"]
     command += ["--nodes=1", f"--cache={tmp_path / 'cache'}"]
     runs = [subprocess.Popen([*command, f"--out={tmp_path / name}"]) for name in "ab"]
     assert [each.wait() for each in runs] == [0, 0]

@@ -42,6 +42,7 @@ def test_a_plan_in_a_file_is_swept_checked_and_profiled_like_a_query(small, tmp_
         "--param=q101.least=5",
         "--queries=6",
         "--maps=2,3",
+        "--nodes=1",
         "--repeat=1",
     ]
     command = [

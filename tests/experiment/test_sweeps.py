@@ -75,19 +75,14 @@ def test_the_time_left_scales_with_the_data_for_each_node():
 @pytest.mark.slow
 def test_the_preset_runs_here_and_every_command_reads_it(tmp_path, capsys):
     options = ["--preset=paper", "--sf=0.001,0.005,0.01", "--nodes=1,2", "--maps=2,5"]
-    assert main(["run", *options, "--queries=quick", "--repeat=2", f"--out={tmp_path}"]) == 0
+    assert main(["run", *options, "--queries=6,14", "--repeat=2", f"--out={tmp_path}"]) == 0
     printed = capsys.readouterr()
     assert printed.err.count("Starting") == 2
     assert re.search(r"100% Q\d+ at SF .* about 00:00:00 left", printed.err)
-    for heading in (
-        "Strong scaling at SF 0.01",
-        "Data size on 2 nodes",
-        "Task counts",
-        "Predicted",
-    ):
+    for heading in ("Strong scaling at SF 0.01", "Data size on 2 nodes", "Task counts"):
         assert heading in printed.out
     rows = mrbench.load(tmp_path).queries
-    assert len(rows) == 5 * 6 * 2  # two maps are also the default
+    assert len(rows) == 5 * 2 * 2  # two maps are also the default
     assert rows.query("nodes == 2")["repeat"].is_monotonic_increasing
     assert (rows["held_s"] > rows["seconds"] * rows["nodes"]).all()
     for command in ("scaling", "predict", "select"):
@@ -96,7 +91,7 @@ def test_the_preset_runs_here_and_every_command_reads_it(tmp_path, capsys):
         assert main([command, str(tmp_path), "--json"]) == 0
         assert json.loads(capsys.readouterr().out, parse_constant=pytest.fail)["table"]
     assert main(["export", str(tmp_path)]) == 0
-    assert len(capsys.readouterr().out.splitlines()) == 1 + 5 * 6
+    assert len(capsys.readouterr().out.splitlines()) == 1 + 5 * 2
 
 
 @pytest.mark.slow
