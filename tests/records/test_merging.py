@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import re
 import resource
 import shutil
 import signal
@@ -179,16 +180,26 @@ def kill_before_change(step):
     sys.addaudithook(audit)
 
 
+def state_of(folder):
+    """Its entries, with the sizes of the files. Drafts have random names."""
+    return sorted(
+        (re.sub("[0-9a-f]{32}", "", str(path.relative_to(folder))), path.stat().st_size)
+        for path in folder.rglob("*")
+    )
+
+
 @pytest.mark.slow
 def test_a_kill_before_any_step_of_storing_or_merging_loses_and_doubles_nothing(tmp_path):
     fill(tmp_path / "start", 3)
-    counts, moved = [], 0
+    counts, moved, checked = [], 0, None
     for step in itertools.count():
         folder = shutil.copytree(tmp_path / "start", tmp_path / str(step))
         status = in_a_child(lambda: (kill_before_change(step), fill(folder, 5)))  # noqa: B023
         if status == 0:
             break
         assert status == -signal.SIGKILL
+        if checked == (checked := state_of(folder)):
+            continue  # the step before changed nothing, as making a folder that is there
         stored = pd.read_parquet(folder / "queries")["execution"].tolist()
         assert stored == list(range(1, len(stored) + 1))
         present = [part for part in TABLES if (folder / part).exists()]
