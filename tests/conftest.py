@@ -1,10 +1,12 @@
 import os
 from decimal import Decimal
+from functools import cache
 
 import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 import pytest
+import vl_convert
 
 import mrbench
 from mrbench import garbage
@@ -19,13 +21,21 @@ from tests.tables import read_table, write_text
 
 def pytest_configure():
     garbage.collect_seldom()
+    # Every page holds the same script, and making it takes seconds.
+    vl_convert.javascript_bundle = cache(vl_convert.javascript_bundle)
 
 
 def pytest_collection_modifyitems(items):
-    """The longest files go first, so that none is left to run alone at the end."""
-    longest = ["slurm", "sweeps", "report", "notebooks", "streams", "loadleveler", "baselines"]
+    """Files that use `engine` go last, since its idle processes take a twentieth of a core.
+
+    In each half the longest files go first, so that none is left to run alone at the end.
+    """
+    with_engine = {item.path for item in items if "engine" in getattr(item, "fixturenames", ())}
+    # This one asks for it only as it runs.
+    with_engine |= {item.path for item in items if item.path.name == "test_contract.py"}
+    longest = ["slurm", "notebooks", "report", "streams", "users_files", "answers", "sweeps"]
     places = {f"test_{name}.py": at for at, name in enumerate(longest)}
-    items.sort(key=lambda item: places.get(item.path.name, len(places)))
+    items.sort(key=lambda item: (item.path in with_engine, places.get(item.path.name, len(places))))
 
 
 @pytest.hookimpl(wrapper=True)
