@@ -3,17 +3,20 @@
 import os
 import socket
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
-from typing import BinaryIO, ClassVar, NamedTuple
+from typing import BinaryIO, ClassVar, NamedTuple, TypeVar
 
 from mrbench.errors import DataError, UsageError
 from mrbench.storage.ranges import Range
 
-#: A file server takes about a millisecond over each question, but answers many at once.
-QUESTIONS_AT_ONCE = 32
+T = TypeVar("T")
+U = TypeVar("U")
+
+# A file server takes a millisecond over each question, and S3 twenty, but they answer many at once.
+_QUESTIONS_AT_ONCE = 32
 _FILES_PER_BATCH = 64
 
 #: Writes a whole file. It is called again if the storage has to start the file anew.
@@ -106,9 +109,8 @@ class Storage(ABC):
                     found.append(self.identity(path))
             return found
 
-        with ThreadPoolExecutor(QUESTIONS_AT_ONCE) as threads:
-            batches = threads.map(identify, range(0, len(paths), _FILES_PER_BATCH))
-            return [identity for batch in batches for identity in batch]
+        batches = side_by_side(identify, range(0, len(paths), _FILES_PER_BATCH))
+        return [identity for batch in batches for identity in batch]
 
     def blocks(self, paths: Sequence[Path]) -> list[tuple[Block, ...]] | None:
         """Return each file's blocks, or None if all hosts are equally far from its bytes."""
@@ -138,6 +140,12 @@ class Storage(ABC):
             yield
         except OSError as error:
             raise UsageError(f"cannot write to {self.url(path)}: {_cause(error)}") from None
+
+
+def side_by_side(ask: Callable[[T], U], items: Iterable[T]) -> list[U]:
+    """Ask a server about many things at once. Return the answers in order, or the first error."""
+    with ThreadPoolExecutor(_QUESTIONS_AT_ONCE) as threads:
+        return list(threads.map(ask, items))
 
 
 def short_name(host: str) -> str:

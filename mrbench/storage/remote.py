@@ -5,11 +5,10 @@ import os
 import threading
 from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import BinaryIO, cast
 
-from mrbench.storage.base import QUESTIONS_AT_ONCE, Entry, Identity, Storage
+from mrbench.storage.base import Entry, Identity, Storage, side_by_side
 
 CHANGED = "It changed during the run: run again once it is final"
 
@@ -101,7 +100,6 @@ class ListedStorage(Storage):
                 return found.get(path) or self.identity(path)
 
         found: dict[Path, Identity | None] = {}
-        with ThreadPoolExecutor(QUESTIONS_AT_ONCE) as threads:
-            for listing in threads.map(listed, dict.fromkeys(path.parent for path in paths)):
-                found |= listing
+        for listing in side_by_side(listed, dict.fromkeys(path.parent for path in paths)):
+            found |= listing
         return [identity(path) for path in paths]

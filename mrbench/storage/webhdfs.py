@@ -5,7 +5,6 @@ import json
 import os
 import urllib.request
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from http.client import HTTPException
 from pathlib import Path
@@ -13,7 +12,7 @@ from typing import Any
 from urllib.parse import quote, urlencode, urlsplit
 from xml.etree import ElementTree
 
-from mrbench.storage.base import QUESTIONS_AT_ONCE, Block, short_name
+from mrbench.storage.base import Block, short_name, side_by_side
 
 _ADDRESS = "dfs.namenode.http-address"
 _USUAL_PORT = 9870
@@ -26,8 +25,7 @@ def blocks(authority: str, paths: Sequence[Path]) -> list[tuple[Block, ...]]:
     for address in addresses(authority, _configuration()):
         try:
             first = _blocks_of(address, paths[0])  # a standby refuses, and need not be asked more
-            with ThreadPoolExecutor(QUESTIONS_AT_ONCE) as threads:
-                return [first, *threads.map(partial(_blocks_of, address), paths[1:])]
+            return [first, *side_by_side(partial(_blocks_of, address), paths[1:])]
         except (OSError, HTTPException, ValueError, KeyError) as error:
             failures.append(f"http://{address} gave {getattr(error, 'reason', error)}")
     raise OSError("; ".join(failures) or f"HADOOP_CONF_DIR has no {_ADDRESS}")

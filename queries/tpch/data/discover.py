@@ -19,7 +19,7 @@ from mrbench.queries.tpch.data.lenient import without_empty_rows
 from mrbench.queries.tpch.data.names import recognised
 from mrbench.queries.tpch.schema import CODES, FIXED_SIZE, PRIMARY_KEYS, ROWS_PER_SF
 from mrbench.storage import parquet, text
-from mrbench.storage.base import Storage
+from mrbench.storage.base import Storage, side_by_side
 from mrbench.storage.dataset import Dataset
 from mrbench.storage.shared import SHARED
 from mrbench.storage.source import opened
@@ -66,7 +66,7 @@ def open_table(
 ) -> tuple[TableFile, ...]:
     """Open those of a table's files that have rows. Each path comes with its folders' values."""
     found = TableFile.at(definition_of(table), list(paths), storage)
-    described = (_described(file, paths[file.path]) for file in found)
+    described = side_by_side(lambda file: _described(file, paths[file.path]), found)
     files = [file for file in described if file.extent]
     if not files:
         raise DataError(f"{next(iter(paths))} has no rows")
@@ -77,8 +77,7 @@ def open_table(
         return tuple(files)
     padded = _padded(files[0])
     files = [replace(file, padded=padded) for file in files]
-    for file in files:
-        _look_at(file)
+    side_by_side(_look_at, files)
     return tuple(files)
 
 
