@@ -121,7 +121,7 @@ class Checker:
             one_pass = 0.0
             for number in experiment.queries.numbers:
                 plan = experiment.queries.plan(number, at.variant)
-                dataset = session.placed(at.input, at.variant, [(plan, budget.maps)])
+                dataset = session.storage.placed(at.input, at.variant, [(plan, budget.maps)])
                 with session.outputs.temporary(plan, budget.reduces, at.variant) as output:
                     limits = session.limits(at.input, output)
                     ran = session.engine.execute(plan, dataset, budget.maps, budget.reduces, limits)

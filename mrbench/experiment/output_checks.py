@@ -62,7 +62,7 @@ def _read_back(
     """Find the files, their rows and their answer, with each host reading some of them."""
     workload, engine = session.experiment.queries.workload, session.engine
     try:
-        with session.noticing_losses():
+        with session.storage.noticing_losses():
             output = session.outputs.found(output)
             if isinstance(workload, ChecksItself):
                 return output, workload.read_back(output.parts, engine)
@@ -89,7 +89,7 @@ def difference(
 ) -> str | None:
     """Say how the files' rows, or their order, differ from the reference's, if they do."""
     try:
-        with session.noticing_losses():
+        with session.storage.noticing_losses():
             return compared(session.outputs.found(output), query, reference, session.engine)
     except DataError as error:
         return f"Its files cannot be compared with the reference: {error}"

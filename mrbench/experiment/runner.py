@@ -102,7 +102,7 @@ class _Runner:
             with self._session(nodes) as session:
                 session.measure_hardware(self._store.folder)
                 checker = Checker(session, self._schedules, self._store)
-                session.despite_losses(partial(self._prepare, session, checker))
+                session.storage.despite_losses(partial(self._prepare, session, checker))
                 for schedule in self._schedules:
                     with closing(schedule.measurements(session)) as measurements:
                         for measurement in measurements:
@@ -137,11 +137,11 @@ class _Runner:
                 self._reporter.note_deadline(cluster.deadline)
                 engine = experiment.placement.engine_on(cluster, experiment.progress)
                 session = Session(experiment, self._history, cluster, engine)
-                with session.disks, session.outputs:
+                with session.storage.disks, session.outputs:
                     if experiment.queries.writers:
                         options = experiment.options
                         session.outputs.prepare(options.keep_output, options.only_on_nodes)
-                    session.despite_losses(session.load_data)
+                    session.storage.despite_losses(session.load_data)
                     yield session
         except BaseException as ending:
             with suppress(MrbenchError):  # a full disk must not hide what ended the run
@@ -160,9 +160,11 @@ class _Runner:
         if experiment.options.baseline:
             session.engine.on_each_host(require_installed, experiment.options.baseline)
         for input in session.data:
-            session.stage(input)
+            session.storage.stage(input)
             for variant in {point.variant for point in session.points}:
-                session.drop_page_cache(input, variant)  # refused before the long work, if need be
+                session.storage.drop_page_cache(
+                    input, variant
+                )  # refused before the long work, if need be
             session.floors.prepare(session.data[input].dataset)
             if any(each.reads_original_data for each in self._schedules):
                 checker.prepare(input)
@@ -173,7 +175,7 @@ class _Runner:
             return self._check_and_store(session, checker, measurement.attempt())
 
         for _ in range(ATTEMPTS):
-            statuses = session.despite_losses(attempt)
+            statuses = session.storage.despite_losses(attempt)
             self._reporter.note_deadline(session.cluster.deadline)  # a node may be a new one
             if statuses and "disturbed" not in statuses:
                 self._history.done.add(measurement.key)

@@ -1,10 +1,8 @@
 """An engine on one set of nodes, with the data that it is timed on."""
 
-from collections.abc import Callable, Hashable, Iterable, Iterator
-from contextlib import contextmanager, suppress
-from dataclasses import replace
+from collections.abc import Hashable
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import pandas as pd
 import pyarrow as pa
@@ -12,31 +10,20 @@ import pyarrow as pa
 from mrbench.checks.output import Output
 from mrbench.checks.reference import ReferenceQuery
 from mrbench.cluster.base import Cluster
-from mrbench.engines.base import MOST_LOSSES, UNSTEADY, Engine, Limits
+from mrbench.engines.base import Engine, Limits
 from mrbench.engines.sizing import MemoryBudget
-from mrbench.errors import MrbenchError, SiteError, UsageError, WorkerLost
+from mrbench.errors import UsageError
 from mrbench.experiment import provenance
-from mrbench.experiment.datasets import CheckedData
 from mrbench.experiment.floors import Floors
 from mrbench.experiment.grid import Input, Point, Trial
 from mrbench.experiment.hardware.measuring import store_short_form
-from mrbench.experiment.node_disks import NodeDisks
 from mrbench.experiment.output_folders import OutputFolders
-from mrbench.experiment.remote_data import blocks_of, require_reachable
+from mrbench.experiment.session_storage import SessionStorage
 from mrbench.experiment.setting_up import Experiment
-from mrbench.experiment.staging import Staging
-from mrbench.plan import Job
 from mrbench.queries.base import ChecksItself
-from mrbench.records.dimensions import LOCAL, Variant
 from mrbench.records.environment import Environment
 from mrbench.records.format import POINT
 from mrbench.records.results import Results
-from mrbench.storage.base import Block
-from mrbench.storage.dataset import Dataset
-from mrbench.storage.locality import BlockLocality
-from mrbench.storage.pagecache import drop_page_cache
-
-T = TypeVar("T")
 
 
 class History:
@@ -82,17 +69,10 @@ class Session:
         self.cluster = cluster
         self.engine = engine
         self.points = [point for point in experiment.points if point.nodes == cluster.nodes]
-        self.data: dict[Input, CheckedData] = {}
-        self.disks = NodeDisks(engine)
-        self._uses_disks = LOCAL in experiment.options.storage
-        self.staging = {
-            point.input: Staging(point.input, self.disks, experiment.progress)
-            for point in self.points
-        }
-        #: For data on HDFS: which hosts hold its blocks, if the NameNode has told.
-        self._blocks: dict[Input, dict[Path, tuple[Block, ...]] | None] = {}
+        self.storage = SessionStorage(experiment, engine, self.points)
+        self.data = self.storage.data
         remote, results = experiment.options.remote_output, history.earlier.folder
-        self.outputs = OutputFolders(experiment.cache, remote, results, self.disks)
+        self.outputs = OutputFolders(experiment.cache, remote, results, self.storage.disks)
         self.floors = Floors(experiment, engine, self.outputs)
         self._environments: dict[Input, Environment] = {}
         self._warm_up_plan = experiment.queries.workload.warm_up_query().plan()
@@ -100,7 +80,7 @@ class Session:
     def load_data(self) -> None:
         """Make and check the data of every point, and refuse to resume if anything has changed."""
         for input in dict.fromkeys(point.input for point in self.points):
-            self.data[input] = self._checked(input)
+            self.storage.load(input)
             self.experiment.queries.check_plans(self.data[input].dataset.schemas)
             self._require_same_data(input)
             provenance.require_same_setup(
@@ -109,69 +89,6 @@ class Session:
             budget = self.memory_budget(input)
             counts = budget.maps, budget.reduces
             self.history.default_counts.setdefault((input, self.cluster.nodes), counts)
-
-    def _checked(self, input: Input) -> CheckedData:
-        datasets, engine = self.experiment.datasets, self.engine
-        if dataset := self._generated_in_place(input):
-            return CheckedData(dataset, datasets.fingerprint(dataset, engine))
-        if not datasets.source.is_mounted:
-            require_reachable(engine, datasets.source)
-        data = datasets.checked(input, engine)
-        if not self.experiment.options.only_on_nodes:
-            self._blocks[input] = blocks_of(data.dataset, self.experiment.progress)
-        return data
-
-    def _generated_in_place(self, input: Input) -> Dataset | None:
-        datasets = self.experiment.datasets
-        data = datasets.in_place(input)
-        return self.staging[input].generated(data, datasets.output_size(input)) if data else None
-
-    def despite_losses(self, work: Callable[[], T]) -> T:
-        """Do some work, and do it anew if a node is lost with files that it needs."""
-        if not self._uses_disks:
-            return work()
-        for _ in range(MOST_LOSSES):
-            with suppress(WorkerLost), self.noticing_losses():
-                self.disks.claim()
-                for input, data in self.data.items():
-                    if dataset := self._generated_in_place(input):
-                        self.data[input] = replace(data, dataset=dataset)
-                return work()
-        raise MrbenchError(UNSTEADY)
-
-    @contextmanager
-    def noticing_losses(self) -> Iterator[None]:
-        """Raise WorkerLost in place of an error, if files on the nodes were lost meanwhile."""
-        try:
-            yield
-        except MrbenchError as error:
-            # A SiteError says that a lost node cannot be replaced, and waiting would repeat it.
-            if self._uses_disks and not isinstance(error, SiteError) and self.disks.has_lost_one():
-                raise WorkerLost from error
-            raise
-
-    def placed(self, input: Input, variant: Variant, work: Iterable[tuple[Job, int]]) -> Dataset:
-        """Return a data set whose splits name their hosts, ready for these plans and map counts."""
-        dataset = self.data[input].dataset
-        if variant["storage"] == LOCAL:
-            output = 0 if self.outputs.last else self.experiment.datasets.output_size(input)
-            return self.staging[input].spread(dataset, work, output)
-        if blocks := self._blocks.get(input):
-            return replace(dataset, locality=BlockLocality(self.engine.slots_by_host(), blocks))
-        return dataset
-
-    def stage(self, input: Input) -> None:
-        """Give the nodes all that the points on their own disks will read of a data set."""
-        queries, default_maps = self.experiment.queries, self.memory_budget(input).maps
-        of_input = (point for point in self.points if point.input == input)
-        points = [point for point in of_input if point.variant["storage"] == LOCAL]
-        work = [
-            (queries.plan(number, point.variant), point.maps or default_maps)
-            for point in points
-            for number in queries.numbers
-        ]
-        if points:
-            self.placed(input, points[0].variant, work)
 
     def measure_hardware(self, folder: Path) -> None:
         """Add the short form of `mrbench hardware` to a results folder."""
@@ -209,20 +126,10 @@ class Session:
         """Warm up any new workers, and record their set-up before an execution can lose one."""
         plan, dataset = self._warm_up_plan, self.data[input].dataset
         if not self.engine.is_warm(dataset):
-            if self._uses_disks and self.disks.has_lost_one():
-                raise WorkerLost
+            self.storage.require_all_disks()
             with self.outputs.temporary(plan, self.engine.slots, self.points[0].variant) as output:
                 self.engine.warm_up(plan, dataset, output.folder if output else None)
         self.environment(input)
-
-    def drop_page_cache(self, input: Input, variant: Variant) -> None:
-        """Make the next execution read from storage, if the run is --cold."""
-        if not self.experiment.options.cold:
-            return
-        if variant["storage"] == LOCAL:
-            self.disks.drop_page_cache()
-        else:
-            self.engine.on_each_host(drop_page_cache, [*self.data[input].dataset.mounted_sizes])
 
     def reference_query(self, number: int, input: Input) -> ReferenceQuery | None:
         """Return what a query's answer is checked against, if anything."""

@@ -46,8 +46,8 @@ def time_trial(session: Session, trial: Trial, with_floor: bool = True) -> Attem
     plan = queries.plan(trial.query, trial.variant)
     session.warm_up(trial.input)
     output = session.outputs.for_timing(plan, trial.reduces, trial.variant)
-    dataset = session.placed(trial.input, trial.variant, [(plan, trial.maps)])
-    session.drop_page_cache(trial.input, trial.variant)
+    dataset = session.storage.placed(trial.input, trial.variant, [(plan, trial.maps)])
+    session.storage.drop_page_cache(trial.input, trial.variant)
     reference = session.reference_query(trial.query, trial.input)
     oracle = session.experiment.oracle
     checksums = reference is not None and oracle.has_given_up(trial.sf, reference.sql)
@@ -62,7 +62,9 @@ def time_trial(session: Session, trial: Trial, with_floor: bool = True) -> Attem
     name = f"{words.label(trial.query)}, repeat {trial.repeat}"
     disturbed = disturbance(session, trial.input, [outcome])
     floor = floor_of(session, timed) if with_floor and not disturbed else None
-    staging = vars(session.staging[trial.input].cost) if trial.variant["storage"] == LOCAL else {}
+    staging = (
+        vars(session.storage.staging[trial.input].cost) if trial.variant["storage"] == LOCAL else {}
+    )
     observation = observe(session, name, timed, reference, floor_s=floor, **staging)
     if output and outcome.answer is not None:
         place = words.place_name(trial.as_row(), queries.workload.catalog)

@@ -16,7 +16,7 @@ from mrbench.engines.base import Engine
 from mrbench.engines.dask.cluster.base import DaskCluster
 from mrbench.engines.sizing import MemoryBudget
 from mrbench.errors import DataError, MrbenchError, UsageError
-from mrbench.experiment.session import Session
+from mrbench.experiment.session_storage import SessionStorage
 from mrbench.plan import Job, col, order
 from mrbench.records.store import open_store
 from mrbench.signals import Terminated
@@ -219,13 +219,13 @@ def test_the_time_before_the_first_execution_and_after_the_last_is_held_too(
         raise Terminated(128 + signal.SIGTERM)
 
     monkeypatch.setattr(DaskCluster, "node_seconds", lambda _: 500)
-    monkeypatch.setattr(Session, "drop_page_cache", requeue)
+    monkeypatch.setattr(SessionStorage, "drop_page_cache", requeue)
     with pytest.raises(Terminated):
         run(small.folder, tmp_path, nodes=1, repeat=2, baseline="duckdb")
 
     seconds = []
     monkeypatch.setattr(DaskCluster, "node_seconds", lambda _: sum(seconds))
-    monkeypatch.setattr(Session, "drop_page_cache", lambda *_: seconds.append(10))
+    monkeypatch.setattr(SessionStorage, "drop_page_cache", lambda *_: seconds.append(10))
     # It is called before the references, and before each of our executions and the peer's.
     rows = run(small.folder, tmp_path, nodes=1, repeat=2, baseline="duckdb").queries
     assert rows["held_s"].tolist() == [500 + 20, 30]

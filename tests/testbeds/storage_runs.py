@@ -22,7 +22,7 @@ from tests.processes import wait_until
 def losing_a_node_before_the_second_repeat(time):
     def after_a_loss(session, trial):
         if trial.repeat == 2 and not lost:
-            disk = next(iter(session.disks.by_host.values()))
+            disk = next(iter(session.storage.disks.by_host.values()))
             lost.append(disk)
             os.kill(session.engine.workers[disk.worker]["pid"], signal.SIGKILL)
             wait_until(lambda: disk.worker not in session.engine.client.nthreads())

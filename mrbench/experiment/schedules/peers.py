@@ -87,7 +87,7 @@ def time_peer(session: Session, trial: PeerTrial) -> Attempt:
     engine, experiment = session.engine, session.experiment
     dataset = session.data[trial.input].dataset
     engine.wait_for_workers()
-    session.drop_page_cache(trial.input, session.points[0].variant)
+    session.storage.drop_page_cache(trial.input, session.points[0].variant)
     worker, resources = _host(engine)
     request = trial.peer, dataset, resources, experiment.queries.sql(trial.query)
     started = datetime.now(UTC)
