@@ -162,15 +162,15 @@ class _Point:
         read = self.stages["bytes_in"][self.stages["read_s"] > 0].sum()
         of_slot = per_second(read / (self.total["read_s"] * self.slots))
         reached = f", and {rate}" if rate else f", at {of_slot} for each slot"
-        source, advice = "files", "Try a faster file system for --data"
+        faster = f"faster storage for --data{' or --cache' if self.generated else ''}"
+        source, advice = "files", f"Try {faster}"
         if self.is_local:
             source, advice = "from the nodes' own disks", "Try --scratch on a faster disk"
         elif rate and rate.is_above and rate.may_be_cached:
             advice = f"Copying from memory is work for the cores: try {self.more_cores}"
         elif self.server:
-            source, advice = f"from {self.server}", "Try the nodes' own disks, with --storage local"
-        elif self.generated:
-            advice += " or --cache"
+            source = f"from {self.server}"
+            advice = f"Try the nodes' own disks with --storage local, or {faster}"
         if retries := int(self.stages["request_retries"].sum()):
             reached += f". Of {self.stages['requests'].sum():,} requests, {retries:,} were retries"
         if "parquet" not in self.formats:

@@ -123,7 +123,7 @@ def test_reading_above_the_file_systems_rate_is_put_down_to_the_page_cache_unles
     reading = findings(run(read_together=100))["reading"]
     assert "through the page cache: the file system gave only 100.0 MB/s" in reading
     assert "900%" not in reading
-    assert "faster file system" not in reading
+    assert "faster storage" not in reading
     (cold,) = Rates(Rate("read", 900, 100, float("nan"), cold=True)).sentences()
     assert "page cache" not in cold
 

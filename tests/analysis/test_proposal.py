@@ -65,7 +65,10 @@ def test_a_scaling_table_has_its_figures_machine_and_workload(sweep):
     cells = text.splitlines()[4].strip("| ").split(" | ")
     assert cells[:4] + cells[5:] == ["4", "32", "10", "900.00", "4.00", "100%", "8.00"]
     assert "8 cores of POWER7 in each node" in text
-    assert "TPC-H with shuffle joins, from text with the page cache left alone" in text
+    assert (
+        "TPC-H with shuffle joins and shared storage, from text with the page cache left alone"
+        in text
+    )
     assert "the sum over Q1, Q6, with the median of 3 executions for each" in text
     assert "not comparable with published" in text
 

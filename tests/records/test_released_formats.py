@@ -38,6 +38,10 @@ def test_every_stored_value_is_read_under_todays_columns(name):
             assert set(added.pop("format")) == {"tbl"}
         else:
             assert set(added.pop("write_s")) == {0}
+        if part == "queries":
+            assert set(added.pop("storage")) == {"shared"}
+        elif part != "baselines":
+            assert set(added.pop("requests")) == set(added.pop("request_retries")) == {0}
         assert added.isna().all(axis=None)
     for part in ("io", "transfers"):
         frame = getattr(results, part)

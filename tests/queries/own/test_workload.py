@@ -16,6 +16,7 @@ from mrbench.plan import Scan, col, count, group, sum_of, total
 from mrbench.plan.typecheck import check_types
 from mrbench.queries.choice import choose_workload
 from mrbench.storage.fingerprint import fingerprint
+from mrbench.storage.location import Location
 from mrbench.storage.shared import SharedFileSystem
 from tests.queries.own.reading import checked, workload_for, written
 from tests.tables import reference_for
@@ -80,7 +81,7 @@ plan = order("all", rows, by=["id"])
 
 def test_a_folder_is_tpchs_only_if_it_looks_so(least, tmp_path):
     def chosen(folder, has_built_in=False):
-        return choose_workload(folder, [counting("orders")], has_built_in).catalog.name
+        return choose_workload(Location(folder), [counting("orders")], has_built_in).catalog.name
 
     shop = written(tmp_path / "shop", {"orders.csv": "a\n1\n", "customer.csv": "a\n1\n"})
     assert chosen(shop) == "own"
@@ -94,7 +95,9 @@ def test_a_folder_is_tpchs_only_if_it_looks_so(least, tmp_path):
 def test_the_tables_are_those_that_the_plans_scan_or_their_sql_names(tmp_path):
     files = {"t.csv": "a\n1\n2\n", "names.csv": "a\n2\n", "unrelated.csv": b"\xff"}
     sql = "select count(*) as rows from t where a <= (select max(a) from Names)"
-    workload = choose_workload(written(tmp_path / "data", files), [counting("t")], False, [sql])
+    workload = choose_workload(
+        Location(written(tmp_path / "data", files)), [counting("t")], False, [sql]
+    )
     data = workload.open(tmp_path / "data")
     data = workload.check(data, fingerprint(data, tmp_path, map), tmp_path, InProcessEngine())
     assert list(data.schemas) == ["t", "names"]
@@ -114,7 +117,7 @@ def test_opening_reads_one_file_and_estimates_the_rows_of_all(tmp_path, monkeypa
     written(folder := tmp_path / "data", files | {"t/99.csv": "a\n" + "x\n" * 616})
     opened, really_open = set(), SharedFileSystem.open
     monkeypatch.setattr(
-        SharedFileSystem, "open", lambda self, path: opened.add(path) or really_open(self, path)
+        SharedFileSystem, "open", lambda self, path, _: opened.add(path) or really_open(self, path)
     )
     data = workload_for(folder).open(folder)
     assert opened == {folder / "t/0.csv"}
@@ -179,11 +182,13 @@ def test_files_are_read_again_only_for_other_bytes_or_declared_types(tmp_path):
 def test_two_plans_cannot_declare_a_column_differently(tmp_path):
     plans = [counting("t", a="int"), counting("t", a="text")]
     with pytest.raises(UsageError, match="column a of t is declared both as int64 and as string"):
-        choose_workload(written(tmp_path, {"t.csv": "a\n1\n"}), plans, False)
+        choose_workload(Location(written(tmp_path, {"t.csv": "a\n1\n"})), plans, False)
 
 
 def test_the_warm_up_calls_no_function_of_the_plans(tmp_path):
     folder = written(tmp_path / "data", {"t.csv": "a\n1\n2\n"})
-    workload = choose_workload(folder, [total("x", Scan("t").apply(pytest.fail), n=count())], False)
+    workload = choose_workload(
+        Location(folder), [total("x", Scan("t").apply(pytest.fail), n=count())], False
+    )
     answer = run_in_process(workload.warm_up_query().plan(), checked(folder), 1, 2)
     assert answer.to_pylist() == [{"keys": 2}]
