@@ -1,5 +1,6 @@
 """A storage whose paths do not exist on this machine, and whose reads are requests."""
 
+import time
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -14,11 +15,12 @@ class Elsewhere(Storage):
     kind = "elsewhere"
 
     root: Path
+    latency: float = 0
     #: The start and stop of each.
     requests: list = field(default_factory=list, compare=False)
 
     def url(self, path):
-        return f"elsewhere:{path}"
+        return f"node://elsewhere/{path}"
 
     def entries(self, folder):
         found = SHARED.entries(self.root / folder)
@@ -30,6 +32,7 @@ class Elsewhere(Storage):
     def open(self, path, identity=None):
         def fetch(start, stop):
             self.requests.append((start, stop))
+            time.sleep(self.latency)
             return read_range(self.root / path, start, stop)
 
         return ranged_file(self.identity(path).size, fetch)

@@ -33,10 +33,10 @@ def test_a_file_that_was_written_is_read_and_its_change_is_noticed(tmp_path):
     data = workload.check(workload.open(path.parent), "0", tmp_path, InProcessEngine())
     assert run_in_process(plan, data, 2).to_pylist() == [{"a": 3}]
     storage.write(path, lambda sink: sink.write(b"a\n"))
-    with pytest.raises(DataError, match=r"elsewhere:data/t\.csv changed during the run"):
+    with pytest.raises(DataError, match=r"node://elsewhere/data/t\.csv changed during the run"):
         data.require_unchanged()
     (tmp_path / path).unlink()
-    with pytest.raises(DataError, match=r"cannot read elsewhere:data/t\.csv: No such file"):
+    with pytest.raises(DataError, match=r"cannot read node://elsewhere/data/t\.csv: No such file"):
         data.require_unchanged()
 
 
