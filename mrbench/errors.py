@@ -25,6 +25,10 @@ class DataError(MrbenchError):
     exit_status = 2
 
 
+class StorageError(DataError):
+    """A file that is there, and that a disk or a server does not give."""
+
+
 class WorkerLost(Exception):
     """The one worker that was to run a function, or that held a file, has left."""
 

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from mrbench.checks.ordering import OrderTerm
 from mrbench.checks.ranking import ERROR, FLOAT_ERROR, RANK, ranking
-from mrbench.errors import DataError, MrbenchError
+from mrbench.errors import DataError, MrbenchError, StorageError
 from mrbench.files import atomically
 from mrbench.plan.schema import Schemas
 from mrbench.storage.dataset import Dataset
@@ -106,6 +106,8 @@ def answer(connection: duckdb.DuckDBPyConnection, sql: str, schemas: Schemas) ->
 
 def explained(error: duckdb.Error, dataset: Dataset) -> MrbenchError:
     """Return DuckDB's error as one of ours, with what to do next."""
+    if ours := re.search(rf"{StorageError.__name__}: (.*)", str(error)):  # from `remote_files`
+        return StorageError(ours[1])
     text = " ".join(str(error).split("Possible")[0].split())[:400]
     if isinstance(error, duckdb.OutOfMemoryException):
         return MrbenchError(f"the reference needs more --memory, or use --validate off: {text}")

@@ -10,7 +10,7 @@ from mrbench.checks.output_reference import ANSWER_ROWS, OutputQuery
 from mrbench.checks.reference import Reference
 from mrbench.checks.statements import Statement, Unaffordable
 from mrbench.engines.base import Engine
-from mrbench.errors import DataError, MrbenchError
+from mrbench.errors import DataError, MrbenchError, StorageError
 from mrbench.experiment.grid import Trial
 from mrbench.experiment.judging import Observation
 from mrbench.experiment.oracle import run_on_hosts
@@ -67,6 +67,8 @@ def _read_back(
             if isinstance(workload, ChecksItself):
                 return output, workload.read_back(output.parts, engine)
             return output, _read_by_duckdb(output, query, engine)
+    except StorageError:  # which says nothing against the execution
+        raise
     except DataError as error:
         return output, ReadBack(pa.table({}), 0, f"Its files cannot be read: {error}")
 
@@ -91,6 +93,8 @@ def difference(
     try:
         with session.storage.noticing_losses():
             return compared(session.outputs.found(output), query, reference, session.engine)
+    except StorageError:
+        raise
     except DataError as error:
         return f"Its files cannot be compared with the reference: {error}"
 

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import BinaryIO, ClassVar, NamedTuple, TypeVar
 
-from mrbench.errors import DataError, UsageError
+from mrbench.errors import DataError, StorageError, UsageError
 from mrbench.storage.ranges import Range
 
 T = TypeVar("T")
@@ -131,7 +131,8 @@ class Storage(ABC):
             yield
         except OSError as error:
             host = f" on {socket.gethostname()}" if name_host else ""
-            raise DataError(f"cannot read {self.url(path)}{host}: {_cause(error)}") from None
+            kind = DataError if isinstance(error, FileNotFoundError) else StorageError
+            raise kind(f"cannot read {self.url(path)}{host}: {_cause(error)}") from None
 
     @contextmanager
     def writing(self, path: Path) -> Iterator[None]:

@@ -16,7 +16,9 @@ import pytest
 
 import mrbench
 from mrbench.engines.inprocess import InProcessEngine
-from mrbench.errors import DataError, UsageError
+from mrbench.errors import DataError, StorageError, UsageError
+from mrbench.experiment import timing
+from mrbench.experiment.output_checks import with_output
 from mrbench.experiment.remote_data import blocks_of
 from mrbench.plan import Scan, col, sum_of, total
 from mrbench.profiler.tables import tabulate
@@ -247,6 +249,21 @@ def test_a_bad_reply_is_retried_and_counted_and_many_end_the_run(faulty, small, 
     faulty.faults += [fault] * s3._ATTEMPTS
     with pytest.raises(DataError, match=rf"cannot read {S3}/tpch/lineitem.tbl .*{cause}"):
         q6(dataset)
+
+
+@pytest.mark.parametrize("workload", ["sort", "wordcount"])
+def test_a_server_that_fails_while_output_is_checked_makes_nothing_wrong(
+    faulty, workload, monkeypatch, tmp_path
+):
+    def throttled(session, *arguments):
+        faulty.faults += ["cut"] * 99
+        return with_output(session, *arguments)
+
+    monkeypatch.setattr(timing, "with_output", throttled)
+    options = {"workload": workload, "sf": 0.0001, "cache": f"{S3}/cache", "nodes": 1}
+    with pytest.raises(StorageError, match=r"cannot read s3://.*/part-r-00000 .* broke off"):
+        mrbench.run(out=tmp_path, **options)
+    assert mrbench.load(tmp_path).queries.empty
 
 
 def test_over_a_thousand_objects_are_all_listed_and_watched_by_the_page(faulty, servers):

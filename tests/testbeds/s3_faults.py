@@ -19,15 +19,19 @@ def proxy(endpoint):
     state = SimpleNamespace(faults=[], requests=[])
 
     class Handler(BaseHTTPRequestHandler):
+        protocol_version = "HTTP/1.1"  # or an upload waits a second for leave to begin
+
         def do_GET(self):
             state.requests.append(self.path)
             fault = state.faults.pop(0) if state.faults and "Range" in self.headers else None
             server = HTTPConnection(urlsplit(endpoint).netloc)
-            server.request("GET", self.path, headers=dict(self.headers))
+            sent = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+            server.request(self.command, self.path, sent or None, dict(self.headers))
             reply = server.getresponse()
             status, body = (503, SLOW_DOWN) if fault == "throttle" else (reply.status, reply.read())
             self.send_response(status)
             self.send_header("Content-Length", len(body))
+            self.send_header("Connection", "close")
             if fault == "shift":
                 body = body[::-1]
                 self.send_header("Content-Range", f"bytes 7-{len(body) + 6}/99999999")
@@ -37,7 +41,7 @@ def proxy(endpoint):
             self.wfile.write(body[: len(body) // 2] if fault == "cut" else body)
             server.close()
 
-        do_PUT = do_GET  # with which a client begins to ask a metadata address
+        do_PUT = do_DELETE = do_GET
 
         def log_message(self, *_):
             pass
