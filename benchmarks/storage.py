@@ -62,7 +62,7 @@ def behind_a_capped_link(testbed, rate, repeat):
     scans = results.only(storage="local").stages["local_share"].dropna()
     print(f"Behind {rate}: S3 {seconds['s3']:.2f} s, local {seconds['local']:.2f} s")
     print(f"  Local is {seconds['s3'] / seconds['local']:.1f} times as fast")
-    print(f"  It read {scans.min():.1%} locally, after {rows['staging_s'].max():.1f} s of copying")
+    print(f"  It read {scans.min():.1%} locally, after {rows['copying_s'].max():.1f} s of copying")
     (findings,) = mrbench.profile(results.only(storage="s3")).findings.values()
     print(f"  {findings[0]}")
 

@@ -9,13 +9,15 @@ from rich.filesize import decimal as readable
 
 from mrbench.analysis.workload import size_name
 from mrbench.queries.base import Catalog
-from mrbench.records.dimensions import DIMENSIONS, OF_DATA, in_words, unusual
+from mrbench.records.dimensions import DIMENSIONS, LOCAL, OF_DATA, in_words, unusual
 from mrbench.records.format import CHECKED, LABELS, MODIFICATIONS
 from mrbench.records.results import Results, number_of
 
 PARTS = {"processing_s": "Processing", "data_s": "Data management", "system_s": "System management"}
 VISIBLE_SHARE = 0.005  # the least share that does not round to 0%
 SPLIT_LIMITS = "Parquet splits only between row groups, and compressed text only between files"
+GENERATING = "Generating {} on the nodes' disks"
+COPYING = "Copying {} to the nodes' disks"
 SHARED_CORES = "The workers shared one machine's cores, so these times say nothing about scaling."
 _FORMATS = {"tbl": "text", "txt": "text", "edges": "an edge list", "parquet": "Parquet"}
 
@@ -135,21 +137,26 @@ def data_source(executions: pd.DataFrame) -> str:
     return f"from {formats} with the page cache {cache}"
 
 
-def staging_note(how: str, size: int, seconds: float) -> str:
-    """Say what it took to put data on the nodes' disks. `how` is `copied` or `generated`."""
-    what = f"Copying {readable(size)} to" if how == "copied" else f"Generating {readable(size)} on"
-    return f"{what} the nodes' disks took {seconds:,.1f} s, at {per_second(size / seconds)}."
+def staging_note(what: str, size: int, seconds: float) -> str:
+    """Say what it took to put data on the nodes' disks. `what` is GENERATING or COPYING."""
+    return f"{what.format(readable(size))} took {seconds:,.1f} s, at {per_second(size / seconds)}."
 
 
 def staging_notes(executions: pd.DataFrame, catalog: Catalog) -> list[str]:
-    """Say what came before the executions on the nodes' disks, for each size and node count."""
+    """Say what came before the first execution on the nodes' disks, at each size and node count."""
     place = ["sf", "nodes", *OF_DATA]
-    last = executions[executions["staged_bytes"] > 0].drop_duplicates(place, keep="last")
+    firsts = executions[executions["storage"] == LOCAL].drop_duplicates(place)
     notes = []
-    for row in last.to_dict("records"):
+    for row in firsts.to_dict("records"):
+        steps = [
+            (GENERATING, row["generated_bytes"], row["generating_s"]),
+            (COPYING, row["copied_bytes"], row["copying_s"]),
+        ]
+        done = [staging_note(what, int(size), took) for what, size, took in steps if size > 0]
         at = f" at {place_name({name: row[name] for name in place}, catalog)}"
-        note = staging_note(row["staging"], int(row["staged_bytes"]), row["staging_s"])
-        notes.append(f"{note} No query's time{at if len(last) > 1 else ''} includes that.")
+        notes.append(
+            " ".join([*done, f"No query's time{at if len(firsts) > 1 else ''} includes that."])
+        )
     return notes
 
 

@@ -37,9 +37,10 @@ _Scan = tuple[str, int | None]
 class StagingCost:
     """What staging a data set has taken so far, as columns of `queries`."""
 
-    staging: str = "copied"
-    staging_s: float = 0
-    staged_bytes: int = 0
+    generated_bytes: int = 0
+    generating_s: float = 0
+    copied_bytes: int = 0
+    copying_s: float = 0
 
 
 class Staging:
@@ -77,8 +78,11 @@ class Staging:
             write = partial(_write_part, data, data.parts, self._folder)
             written = self._disks.map(write, tasks, title)
             parts.update(zip(homes, written, strict=True))
-            self.cost.staging = "generated"
-            self._book("generated", sum(file.size for files in written for file in files), began)
+            size = sum(file.size for files in written for file in files)
+            seconds = time.monotonic() - began
+            self.cost.generated_bytes += size
+            self.cost.generating_s += seconds
+            self._progress.note(words.staging_note(words.GENERATING, size, seconds))
         self._generated = self._generated or self._opened(data)
         return self._generated
 
@@ -135,17 +139,14 @@ class Staging:
         slots, began = self._disks.slots, time.monotonic()
         tasks = [(disk, task) for disk, own in missing for task in _tasks(own, slots[disk.host])]
         copy = partial(copy_pieces, self._disks.own.folders)
-        sizes = self._disks.map(copy, tasks, "Copying the input to the nodes' disks")
-        self._book("copied", sum(sizes), began)
+        size = sum(self._disks.map(copy, tasks, "Copying the input to the nodes' disks"))
+        seconds = time.monotonic() - began
+        self.cost.copied_bytes += size
+        self.cost.copying_s += seconds
+        self._progress.note(words.staging_note(words.COPYING, size, seconds))
         for disk, pieces in missing:
             for piece in pieces:
                 self._copied[disk, piece.file.url].append((piece.start, piece.stop))
-
-    def _book(self, how: str, size: int, began: float) -> None:
-        seconds = time.monotonic() - began
-        self.cost.staging_s += seconds
-        self.cost.staged_bytes += size
-        self._progress.note(words.staging_note(how, size, seconds))
 
 
 def _scans(plan: Job, dataset: Dataset, maps: int) -> Iterator[_Scan]:

@@ -91,7 +91,8 @@ SCHEMAS = {
         | dict.fromkeys(["default_maps", "default_reduces"], _INT)
         | dict.fromkeys(["shared_cores", "cold"], pa.bool_())
         | dict.fromkeys(["rows", "hosts", "slots", "map_tasks", "workload", "environment"], _INT)
-        | {"input_bytes": _INT, "staging": _TEXT, "staging_s": _FLOAT, "staged_bytes": _INT}
+        | dict.fromkeys(["input_bytes", "generated_bytes", "copied_bytes"], _INT)
+        | dict.fromkeys(["generating_s", "copying_s"], _FLOAT)
         | dict.fromkeys([*DIMENSIONS, "fingerprint", "parameters", "plan", "reason"], _TEXT)
         | dict.fromkeys(["stream", "data_version", "round", "round_size"], _INT)
         | {"start_s": _FLOAT, "updates": _TEXT, "workload_name": _TEXT}

@@ -52,7 +52,7 @@ _MIGRATIONS = {
     1: Migration(
         added_columns={
             "queries": dict.fromkeys(["unexplained_s", "floor_s", "input_bytes"])
-            | dict.fromkeys(["staging", "staging_s", "staged_bytes"])
+            | dict.fromkeys(["generated_bytes", "generating_s", "copied_bytes", "copying_s"])
             | {"write_s": 0.0, "workload_name": _FIRST_WORKLOAD, "storage": "shared"},
             "stages": dict.fromkeys(["unexplained_s", "bytes_fetched", "local_share"])
             | _NOT_IN_FORMAT_1,

@@ -116,12 +116,11 @@ def test_all_queries_and_the_sort_are_right_on_each_kind_of_storage(slurm, small
     assert [local_share(name) for name in ("tpch-local", "copied", "sort-local")] == [1, 1, 1]
     # Half of the nodes hold each block, and a small table's one split cannot be on them all.
     assert local_share("tpch-hdfs") > 0.65 and local_share("tpch-s3") == 0
-    assert rows.loc["copied"]["staged_bytes"].max() < 2 * sum(map(small.size, small.tables))
+    assert rows.loc["copied"]["copied_bytes"].max() < 2 * sum(map(small.size, small.tables))
 
     paper = rows.loc["paper"]
     assert set(paper["storage"]) == {"hdfs"} and len(paper) == 4
-    first, after_the_loss = rows.loc["sort-local"]["staged_bytes"]
-    assert after_the_loss / first == pytest.approx(1.25, abs=0.03)
+    assert rows.loc["sort-local"]["generated_bytes"].tolist() == [10_000_000, 12_500_000]
 
     for top in (HDFS, S3):
         assert names_in(f"{top}/kept") == [f"part-r-0000{at}" for at in range(4)]

@@ -47,7 +47,7 @@ def test_both_storages_take_turns_and_are_set_side_by_side(run, small, tmp_path)
     assert stages["local_share"].count() == len(scans)
 
     read = sum(map(small.size, ["lineitem", "orders", "customer", "supplier", "nation"]))
-    assert rows.groupby("storage")["staged_bytes"].max().fillna(0).to_dict() == {
+    assert rows.groupby("storage")["copied_bytes"].max().fillna(0).to_dict() == {
         "local": read,
         "shared": 0,
     }
@@ -71,7 +71,8 @@ def test_data_and_output_never_touch_the_cache(run, workload, tmp_path, monkeypa
     assert "references" in seen
     assert not [name for name in seen if name.startswith(("sf0.003", "output"))]
     shared = run(keep_output=tmp_path / "shared", storage="shared", out=tmp_path / "b", **options)
-    assert (local["status"], local["staging"]) == ("ok", "generated")
+    assert (local["status"], local["copied_bytes"]) == ("ok", 0)
+    assert local["generated_bytes"] == local["input_bytes"]
     assert local["fingerprint"] == shared.queries["fingerprint"].iloc[0]
     kept = [sorted((tmp_path / each).glob("part*")) for each in ("local", "shared")]
     ours, theirs = (sorted(b"".join(map(Path.read_bytes, each)).split(b"\n")) for each in kept)
