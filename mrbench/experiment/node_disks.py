@@ -5,17 +5,21 @@ import socket
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import AbstractContextManager, suppress
+from dataclasses import dataclass
 from functools import partial
 from itertools import cycle
 from pathlib import Path
 from typing import TypeVar
 from uuid import uuid4
 
+import pyarrow as pa
 from rich.filesize import decimal as readable
 
 from mrbench.engines.base import Engine
 from mrbench.errors import MrbenchError, UsageError, WorkerLost
 from mrbench.files import writing_to
+from mrbench.plan import Job
+from mrbench.storage.dataset import Dataset
 from mrbench.storage.location import Location
 from mrbench.storage.mounts import mounts_of
 from mrbench.storage.node_disk import NodeDisk, OwnDisks
@@ -140,6 +144,23 @@ class NodeDisks(AbstractContextManager["NodeDisks", None]):
                 raise MrbenchError(f"a node's scratch folder failed: {reply}")
             found.append(reply)
         return found
+
+
+@dataclass(frozen=True)
+class BesideTheFiles:
+    """An executor that runs items on their own hosts, if each one's `storage` is a node's disk."""
+
+    disks: NodeDisks
+
+    def map(self, function: Callable[[T], U], items: Sequence[T], title: str) -> list[U]:
+        storages = [getattr(item, "storage", None) for item in items]
+        homes = [each for each in storages if isinstance(each, NodeDisk)]
+        if not homes or len(homes) < len(items):
+            return self.disks.engine.map(function, items, title)
+        return self.disks.map(function, list(zip(homes, items, strict=True)), title)
+
+    def compute(self, plan: Job, dataset: Dataset, title: str = "") -> pa.Table:
+        return self.disks.engine.compute(plan, dataset, title)
 
 
 def _make_folder(folders: tuple[Path, Path | None]) -> None:

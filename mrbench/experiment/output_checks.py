@@ -65,7 +65,7 @@ def _read_back(
         with session.storage.noticing_losses():
             output = session.outputs.found(output)
             if isinstance(workload, ChecksItself):
-                return output, workload.read_back(output.parts, engine)
+                return output, workload.read_back(output.parts, session.storage.executor)
             return output, _read_by_duckdb(output, query, engine)
     except StorageError:  # which says nothing against the execution
         raise

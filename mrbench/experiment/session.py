@@ -143,7 +143,8 @@ class Session:
         workload, data = self.experiment.queries.workload, self.data[input]
         if not (isinstance(workload, ChecksItself) and self.experiment.oracle.checks):
             return None
-        return workload.expected(data.dataset, data.fingerprint, self.experiment.cache, self.engine)
+        cache, executor = self.experiment.cache, self.storage.executor
+        return workload.expected(data.dataset, data.fingerprint, cache, executor)
 
     def _require_same_data(self, input: Input) -> None:
         earlier = self.history.earlier

@@ -10,7 +10,7 @@ from mrbench.engines.base import MOST_LOSSES, UNSTEADY, Engine
 from mrbench.errors import MrbenchError, SiteError, WorkerLost
 from mrbench.experiment.datasets import CheckedData
 from mrbench.experiment.grid import Input, Point
-from mrbench.experiment.node_disks import NodeDisks
+from mrbench.experiment.node_disks import BesideTheFiles, NodeDisks
 from mrbench.experiment.remote_data import blocks_of, require_reachable
 from mrbench.experiment.setting_up import Experiment
 from mrbench.experiment.staging import Staging
@@ -29,6 +29,7 @@ class SessionStorage:
         #: Those that have been loaded, where they come from. `placed` gives them to be timed.
         self.data: dict[Input, CheckedData] = {}
         self.disks = NodeDisks(engine)
+        self.executor = BesideTheFiles(self.disks)
         inputs = {point.input for point in points}
         self.staging = {input: Staging(input, self.disks, experiment.progress) for input in inputs}
         self._experiment = experiment
@@ -42,7 +43,7 @@ class SessionStorage:
         """Make and check a data set."""
         datasets, engine = self._experiment.datasets, self._engine
         if dataset := self._generated_in_place(input):
-            self.data[input] = CheckedData(dataset, datasets.fingerprint(dataset, engine))
+            self.data[input] = CheckedData(dataset, datasets.fingerprint(dataset, self.executor))
             return
         if not datasets.source.is_mounted:
             require_reachable(engine, datasets.source)

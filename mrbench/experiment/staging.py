@@ -18,9 +18,10 @@ from mrbench.progress import Progress
 from mrbench.queries.base import GeneratedInParts
 from mrbench.queries.generation import generating
 from mrbench.storage import ranges
+from mrbench.storage.base import Block, Storage, short_name
 from mrbench.storage.copies import copy_pieces
 from mrbench.storage.dataset import Dataset
-from mrbench.storage.locality import NodeShares, shares
+from mrbench.storage.locality import BlockLocality, NodeShares, shares
 from mrbench.storage.location import Location
 from mrbench.storage.node_disk import NodeDisk, Scattered
 from mrbench.storage.shared import SHARED
@@ -95,7 +96,14 @@ class Staging:
             name: tuple(replace(file, storage=files[file.path].storage) for file in own)
             for name, own in opened.tables.items()
         }
-        return replace(opened, tables=tables)
+        # So that the warm-up, too, runs where the parts are.
+        hosts: dict[Storage, str] = {
+            disk: short_name(host) for host, disk in self._disks.by_host.items()
+        }
+        blocks = {
+            path: (Block(0, file.size, (hosts[file.storage],)),) for path, file in files.items()
+        }
+        return replace(opened, tables=tables, locality=BlockLocality(self._disks.slots, blocks))
 
     def spread(self, dataset: Dataset, work: Iterable[tuple[Job, int]], output: float) -> Dataset:
         """Copy to each node what it lacks for these plans and map counts, if `output` bytes fit.

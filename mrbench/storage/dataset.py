@@ -101,9 +101,9 @@ class Dataset:
         return cut(self.tables[table], count)
 
     def head(self, share: float) -> Dataset:
-        """Return about this share of each table, from its start."""
+        """Return about this share of each table: from its start, or that of each node's parts."""
 
-        def first(files: tuple[TableFile, ...]) -> tuple[TableFile, ...]:
+        def first(files: list[TableFile]) -> tuple[TableFile, ...]:
             extent = sum(file.extent for file in files)
             (split,) = Splits.of(files, [0, min(extent, math.ceil(extent * share))])
             return tuple(
@@ -111,7 +111,11 @@ class Dataset:
                 for piece in split.pieces
             )
 
-        return replace(self, tables={name: first(files) for name, files in self.tables.items()})
+        tables = {}
+        for name, files in self.tables.items():
+            runs = groupby(files, lambda file: file.storage)
+            tables[name] = tuple(file for _, run in runs for file in first(list(run)))
+        return replace(self, tables=tables)
 
     def start(self, size: int) -> Dataset:
         """Return about so many bytes of each table: its first whole files, or the start of one."""

@@ -11,6 +11,7 @@ from itertools import accumulate
 from pathlib import Path
 from typing import overload
 
+from mrbench.storage.base import Storage
 from mrbench.storage.location import Location
 from mrbench.storage.table import Piece, TableDefinition, TableFile
 
@@ -43,6 +44,11 @@ class Split:
     @property
     def table(self) -> str:
         return self.definition.schema.name
+
+    @property
+    def storage(self) -> Storage:
+        """That of its first file."""
+        return self.pieces[0].file.storage
 
     def stretches(self, count: int, size: int) -> Split:
         """Return a sample of a split of bytes: a stretch from anywhere in each of `count` parts.

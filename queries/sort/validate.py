@@ -14,6 +14,7 @@ import pyarrow as pa
 from numpy.typing import NDArray
 
 from mrbench.queries.sort.records import KEY_BYTES, RECORD_BYTES
+from mrbench.storage.base import Storage
 from mrbench.storage.location import Location
 
 _BLOCK = 8_192  # records, which stay in the CPU's cache
@@ -28,6 +29,10 @@ class Stretch:
     file: Location
     start: int = 0
     stop: int | None = None
+
+    @property
+    def storage(self) -> Storage:
+        return self.file.storage
 
 
 @dataclass
