@@ -1,27 +1,27 @@
 """Writes a generated data set to S3 or HDFS, a part at a time through a temporary folder.
 
-Neither has a lock, and S3 renames nothing. So a marker stands in the folder until it is whole.
+S3 renames nothing, so a marker stands in the folder until the set is whole.
 """
 
-import json
 import tempfile
+import time
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any
 
 from mrbench.cgroups import usable_cores
 from mrbench.errors import DataError, UsageError
 from mrbench.progress import Progress
 from mrbench.queries.base import Executor, GeneratedInParts
 from mrbench.queries.generation import generating
+from mrbench.queries.upload_lease import MARKER, claim, holding, is_held, read_json, write_json
 from mrbench.storage.base import Entry, Identity
 from mrbench.storage.dataset import Dataset
 from mrbench.storage.layout import HIDDEN, data_files
 from mrbench.storage.location import Location
 
-_MARKER = "_mrbench-unfinished/recipe.json"  # in a folder, which `Storage.remove` takes
+_POLL_S = 2
 _MOST_THREADS = 8  # on one host, each with a part of up to a GB in $TMPDIR
 
 
@@ -29,7 +29,7 @@ def require_finished(folder: Location) -> None:
     """Refuse a data set of which only some parts have been uploaded."""
     storage, path = folder.storage, folder.path
     with storage.reading(path):
-        is_unfinished = not storage.is_file(path) and storage.is_file(path / _MARKER)
+        is_unfinished = not storage.is_file(path) and storage.is_file(path / MARKER)
     if is_unfinished:
         raise DataError(f"{folder} is only partly generated: run that `mrbench generate` again")
 
@@ -54,24 +54,40 @@ class Upload:
         """Neither tells how much of its space is ours."""
 
     def is_made(self) -> bool:
-        manifest = _read(self.folder / self.recipe.manifest_name)
-        if manifest.get("recipe") != self.recipe.identity or _read(self.folder / _MARKER):
+        manifest = read_json(self.folder / self.recipe.manifest_name)
+        if manifest.get("recipe") != self.recipe.identity or read_json(self.folder / MARKER):
             return False
         return self._present() == {name: tuple(each) for name, each in manifest["files"].items()}
 
     def make(self, progress: Progress, executor: Executor | None = None) -> Dataset:
         """Open the data set, writing it first unless it is there whole."""
-        storage, recipe = self.folder.storage, self.recipe
-        if not self.is_made():
-            with storage.writing(self.folder.path):
-                self._clear()
-                _write(self.folder / _MARKER, recipe.identity)
-                names = self._upload_all(progress, executor)
-                files = {name: each for name, each in self._present().items() if name in names}
-                manifest = {"recipe": recipe.identity, "files": files}
-                _write(self.folder / recipe.manifest_name, manifest)
-                storage.remove((self.folder.path / _MARKER).parent)
-        return recipe.open_at(self.folder.path, storage)
+        has_waited = False
+        # In this order, since a holder may finish between the two questions.
+        while (held := is_held(self.folder)) or not self.is_made():
+            if held:
+                if not has_waited:
+                    progress.note(f"Waiting for another mrbench that is generating {self.folder}")
+                has_waited = True
+                time.sleep(_POLL_S)
+            else:
+                with self.folder.storage.writing(self.folder.path):
+                    if self._try_writing(progress, executor):
+                        break
+        return self.recipe.open_at(self.folder.path, self.folder.storage)
+
+    def _try_writing(self, progress: Progress, executor: Executor | None) -> bool:
+        """Write the set, unless another run has just begun to."""
+        recipe = self.recipe
+        self._clear()
+        lease = claim(self.folder, recipe.identity)
+        if not lease:
+            return False
+        with holding(self.folder, lease):
+            names = self._upload_all(progress, executor)
+            files = {name: each for name, each in self._present().items() if name in names}
+            manifest = {"recipe": recipe.identity, "files": files}
+            write_json(self.folder / recipe.manifest_name, manifest)
+        return True
 
     def _present(self) -> dict[str, Identity]:
         storage, folder = self.folder.storage, self.folder.path
@@ -87,7 +103,7 @@ class Upload:
 
     def _clear(self) -> None:
         """Refuse files that are someone else's. Those of an unfinished attempt get replaced."""
-        if _read(self.folder / _MARKER) == self.recipe.identity:
+        if read_json(self.folder / MARKER).get("recipe") == self.recipe.identity:
             return
         present = self._present()
         if present and not self.cached:
@@ -121,17 +137,3 @@ class Upload:
             for name, path in files.items():
                 Location(path).copy_to(self.folder / name)
         return list(files)
-
-
-def _read(file: Location) -> dict[str, Any]:
-    """Return a JSON file's content, or nothing if there is no such file."""
-    with file.storage.reading(file.path.parent):
-        try:
-            with file.open() as source:
-                return dict(json.load(source))
-        except (FileNotFoundError, ValueError):
-            return {}
-
-
-def _write(file: Location, content: dict[str, Any]) -> None:
-    file.storage.write(file.path, lambda sink: sink.write(json.dumps(content).encode()))

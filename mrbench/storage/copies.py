@@ -19,7 +19,7 @@ from mrbench.storage.base import Block, Identity, Storage
 from mrbench.storage.location import Location
 from mrbench.storage.node_disk import read_range
 from mrbench.storage.ranges import Range
-from mrbench.storage.remote import CHANGED, ranged_file
+from mrbench.storage.remote import Changed, ranged_file
 from mrbench.storage.table import Piece
 
 _COPIED_AT_ONCE = 16 << 20  # bytes
@@ -119,5 +119,5 @@ def _from_origin(original: Location, start: int, stop: int) -> bytes:
         source.seek(start)
         data = source.read(stop - start)
         if len(data) < stop - start:
-            raise OSError(CHANGED)
+            raise Changed()
     return data

@@ -16,7 +16,7 @@ from hdfs_native import Client, FileStatus
 
 from mrbench.storage import ranges, webhdfs
 from mrbench.storage.base import Block, Identity, Writer, short_name
-from mrbench.storage.remote import CHANGED, ListedStorage, ranged_file, tally
+from mrbench.storage.remote import Changed, ListedStorage, ranged_file, tally
 
 T = TypeVar("T")
 
@@ -66,7 +66,7 @@ class Hdfs(ListedStorage):
             with self._asking() as client:
                 reader = client.read(str(path))
             if reader.size != size:
-                raise OSError(CHANGED)
+                raise Changed()
             return reader.read_range
 
         size, _ = identity or self.identity(path)

@@ -10,9 +10,14 @@ from typing import BinaryIO, cast
 
 from mrbench.storage.base import Entry, Identity, Storage, side_by_side
 
-CHANGED = "It changed during the run: run again once it is final"
-
 _LEAST_REQUEST = 16 << 10  # bytes, which hold the rest of nearly any line
+
+
+class Changed(OSError):
+    """A file is no longer the one that was listed."""
+
+    def __str__(self) -> str:
+        return "It changed during the run: run again once it is final"
 
 
 class _Tally(threading.local):

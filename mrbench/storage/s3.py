@@ -19,7 +19,7 @@ from botocore.config import Config
 
 from mrbench.errors import UsageError
 from mrbench.storage.base import Identity, Writer
-from mrbench.storage.remote import CHANGED, ListedStorage, ranged_file, tally
+from mrbench.storage.remote import Changed, ListedStorage, ranged_file, tally
 
 _ATTEMPTS = 6  # at a request, unless the user's configuration says
 _CONNECT_S = 10
@@ -147,7 +147,7 @@ class S3(ListedStorage):
         if status == 404:
             return FileNotFoundError("No such object")
         if status in (412, 416):
-            return OSError(CHANGED)
+            return Changed()
         if status in (401, 403):
             _client.cache_clear()  # so that new keys are found
             if client.meta.config.signature_version is UNSIGNED:

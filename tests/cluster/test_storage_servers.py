@@ -23,9 +23,10 @@ from mrbench.experiment.remote_data import blocks_of
 from mrbench.plan import Scan, col, sum_of, total
 from mrbench.profiler.tables import tabulate
 from mrbench.progress import Progress
-from mrbench.queries import load_workload
+from mrbench.queries import load_workload, upload_lease
 from mrbench.queries.tpch.catalog import QUERIES
 from mrbench.storage import hdfs, s3
+from mrbench.storage.base import side_by_side
 from mrbench.storage.location import Location
 from tests.cluster.conftest import TESTBEDS
 from tests.processes import is_over
@@ -170,6 +171,18 @@ def test_generate_keeps_its_own_set_finishes_a_cut_one_and_overwrites_nothing(to
     with pytest.raises(UsageError, match="part-m-00000 is there already"):
         generate(sf=0.002)
     assert "never overwrites" in refusal(f"{top}/text", "--workload=sort", option="--keep-output")
+
+
+@BOTH
+def test_of_two_that_generate_one_set_at_once_one_waits(top, monkeypatch):
+    def generate(_):
+        return mrbench.generate(workload="sort", sf=0.001, out=f"{top}/twice", progress=False)
+
+    uploads, upload = [], Location.copy_to
+    monkeypatch.setattr(Location, "copy_to", lambda *files: uploads.append(upload(*files)))
+    monkeypatch.setattr(upload_lease, "_SETTLE_S", 3)  # the tests' machine may be very busy
+    first, second = side_by_side(generate, range(2))
+    assert first.files == second.files and len(uploads) == 1
 
 
 def interrupted_after(function, *arguments):
