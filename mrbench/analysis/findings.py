@@ -179,6 +179,8 @@ class _Point:
 
     def _writing(self, cost: str) -> tuple[str, str]:
         observation = f"formatting the output and waiting until it is on disk takes {cost}"
+        if self.first["storage"] in ("s3", "hdfs"):
+            return observation, "Try the nodes' own disks with --storage local"
         where = "--scratch on a faster disk" if self.is_local else "--cache on faster storage"
         return observation, f"Try {where}, since the output goes there"
 

@@ -11,7 +11,7 @@ from pathlib import Path
 from uuid import uuid4
 
 from mrbench.checks.output import Output
-from mrbench.errors import DataError, MrbenchError, UsageError
+from mrbench.errors import DataError, MrbenchError, UsageError, WorkerLost
 from mrbench.experiment import kept_output
 from mrbench.experiment.node_disks import NodeDisks
 from mrbench.experiment.remote_data import require_reachable
@@ -34,11 +34,11 @@ class OutputFolders(ExitStack):
     ) -> None:
         """They are on the nodes' disks for --storage local, else in `remote`, else in the cache."""
         super().__init__()
-        self.shared = Location(cache.absolute() / "output" / f"{_PREFIX}{uuid4().hex}")
-        if remote:
-            # Nothing there can be locked. Named so, what a killed run left is its own to remove.
-            run = os.fsencode(f"{results.resolve()} {results.stat().st_ino}")
-            self.shared = remote / f"_{_PREFIX}{hashlib.sha256(run).hexdigest()[:32]}"
+        # On S3 and HDFS a folder is named after its run, which alone may remove what a kill left.
+        run = os.fsencode(f"{results.resolve()} {results.stat().st_ino}")
+        self._remote_name = f"_{_PREFIX}{hashlib.sha256(run).hexdigest()[:32]}"
+        in_cache = Location(cache.absolute() / "output" / f"{_PREFIX}{uuid4().hex}")
+        self.shared = remote / self._remote_name if remote else in_cache
         self._engine = disks.engine
         self._disks = disks
         #: Of the last timed execution that wrote, if it got to its end.
@@ -51,13 +51,15 @@ class OutputFolders(ExitStack):
     def prepare(self, kept_in: Location | None, only_on_nodes: bool) -> None:
         """Make the folders, see that the nodes can write there, and remove killed runs' files."""
         if not self.shared.is_mounted:
-            self._prepare_remote()
+            self._prepare_remote(self.shared)
         elif not only_on_nodes:
             self._prepare_in_cache(self.shared.path)
         if kept_in and kept_in.is_mounted:
             with writing_to(kept_in.path):
                 kept_in.path.mkdir(parents=True, exist_ok=True)
             self._engine.on_each_host(_require_shared, (kept_in.path.absolute(), "--keep-output"))
+        elif kept_in and kept_in / self._remote_name != self.shared:
+            self._prepare_remote(kept_in / self._remote_name)  # only to see that it can be written
 
     def _prepare_in_cache(self, own: Path) -> None:
         with writing_to(own.parent):
@@ -70,16 +72,16 @@ class OutputFolders(ExitStack):
                     shutil.rmtree(other, ignore_errors=True)
         self._engine.on_each_host(_require_shared, (own, "--cache"))
 
-    def _prepare_remote(self) -> None:
+    def _prepare_remote(self, own: Location) -> None:
         def clean_up() -> None:
             with suppress(MrbenchError):  # it must not hide what ended the run
                 if not self._is_still_wanted:
-                    self._remove(self.shared)
+                    self._remove(own)
 
-        self._remove(self.shared)
+        self._remove(own)
         self.callback(clean_up)
-        require_reachable(self._engine, self.shared)
-        self._engine.on_each_host(_try_writing, self.shared)
+        require_reachable(self._engine, own)
+        self._engine.on_each_host(_try_writing, own)
 
     def for_timing(self, plan: Job, reduces: int, variant: Variant) -> Output | None:
         """Return where a plan is to write, if it does, and remove the last execution's files."""
@@ -123,6 +125,8 @@ class OutputFolders(ExitStack):
         written = self.last.folder
         try:
             kept_output.keep(self.found(self.last).parts, folder, self._engine)
+        except WorkerLost:
+            raise MrbenchError("the run is finished, but a node was lost with its output") from None
         except BaseException as error:  # a finished run cannot be resumed to get them again
             if written.is_mounted:
                 saved = self.shared.path.parent.with_name(f"kept-{self.shared.path.name}")

@@ -79,8 +79,8 @@ class Experiment:
             datasets.require_space((point.input for point in points), writes_to_cache)
         if queries.writers and writes_to_cache and not datasets.source.is_mounted:
             progress.note(
-                f"Output goes to {cache}. To time writing it to S3 or HDFS, give a URL to "
-                "--cache or --keep-output"
+                f"Output goes to {cache}. To time writing it where the input is, give a URL there "
+                "to --cache or --keep-output"
             )
         return cls(options, settings, queries, datasets, placement, points, oracle, cache, progress)
 

@@ -78,7 +78,9 @@ class Location:
     def is_inside(self, other: "Location") -> bool:
         """Say whether this is the other folder, or anything in it."""
         paths = self.resolved().path, other.resolved().path
-        return self.storage == other.storage and paths[0].is_relative_to(paths[1])
+        # One HDFS goes by its NameNodes' names and addresses, its service's name, and none.
+        are_hdfs = self.storage.kind == other.storage.kind == "hdfs"
+        return (are_hdfs or self.storage == other.storage) and paths[0].is_relative_to(paths[1])
 
     def open(self) -> BinaryIO:
         return self.storage.open(self.path, self.identity)

@@ -12,6 +12,7 @@ import pytest
 import mrbench
 from mrbench.engines.inprocess import run_in_process
 from mrbench.errors import UsageError
+from mrbench.experiment.options.commands import RunOptions
 from mrbench.plan import Scan, count, total
 from mrbench.queries import load_workload
 from mrbench.queries.tpch.catalog import QUERIES
@@ -91,6 +92,7 @@ def test_a_url_means_the_same_however_it_is_typed(typed, meant):
         ("run --storage=shared,local --baseline=duckdb", "peers read only a shared file system"),
         ("run --cache=hdfs://nn:1/x --cold", "cannot empty the memory of the servers"),
         ("hardware --data=hdfs://nn:1/x", "only mounted file systems"),
+        ("run --data=hdfs://nn:1/x --cache=hdfs:///x/y --dry-run", "--cache is inside --data"),
         ("streams --storage=local", "leave out --storage"),
         ("tune --storage=shared,local", "takes one --storage"),
         ("run --storage=s3", "must be shared or local"),
@@ -108,6 +110,20 @@ def test_a_missing_extra_is_named(extra, package, monkeypatch):
     monkeypatch.delitem(sys.modules, f"mrbench.storage.{extra}", raising=False)
     with pytest.raises(UsageError, match=f"needs {package}: install mrbench with its `{extra}`"):
         Location.of(f"{extra}://somewhere/x")
+
+
+@pytest.mark.parametrize(
+    ("data", "cache", "kept", "written"),
+    [
+        ("/data", "hdfs://a/cache", "hdfs://a/kept", None),
+        ("hdfs://a/data", None, "/kept", None),
+        ("hdfs://a/data", "hdfs://a/cache", "hdfs://a/kept", "hdfs://a/kept"),
+        (None, "hdfs://a/cache", "/kept", "hdfs://a/cache"),
+    ],
+)
+def test_output_is_timed_on_a_server_only_if_the_input_is_on_one(data, cache, kept, written):
+    output = RunOptions(data=data, cache=cache, keep_output=kept).remote_output
+    assert (output and str(output)) == written
 
 
 HIGHLY_AVAILABLE = {

@@ -44,9 +44,12 @@ class RunOptions(
 
     @property
     def remote_output(self) -> Location | None:
-        """The folder on S3 or HDFS below which plans write, unless they write to the nodes."""
-        kept = self.keep_output
-        return kept if kept and not kept.is_mounted else self.remote_cache
+        """The folder on S3 or HDFS below which plans write. It is of the input's kind."""
+        source = self.data or self.cache
+        if source is None or source.is_mounted:
+            return None
+        given = filter(None, [self.keep_output, self.cache])
+        return next((each for each in given if each.storage.kind == source.storage.kind), None)
 
     def _require_one_variant(self) -> None:
         for name in DIMENSIONS:
