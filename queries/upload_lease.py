@@ -47,6 +47,8 @@ def is_held(folder: Location) -> bool:
 
 def claim(folder: Location, recipe: dict[str, Any]) -> dict[str, Any] | None:
     """Try for a folder's lease, and return it unless another run got it."""
+    if is_held(folder):
+        return None
     lease = {"recipe": recipe, "holder": uuid.uuid4().hex, "renewed": time.time()}
     write_json(folder / MARKER, lease)
     time.sleep(_SETTLE_S)

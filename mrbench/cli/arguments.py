@@ -19,7 +19,8 @@ from mrbench.experiment.options.groups import DataOptions, ParameterOptions, Wor
 from mrbench.records.dimensions import DIMENSIONS
 
 _SWEEPS = (
-    "A comma list in --sf, --nodes, --maps, --reduces, --format or --joins runs every combination."
+    "A comma list in --sf, --nodes, --maps, --reduces, --format, --joins or --storage runs every "
+    "combination."
 )
 
 

@@ -15,7 +15,7 @@ _PATIENCE_S = 300
 def require_reachable(engine: Engine, location: Location) -> None:
     """Have every worker ask for a place, so that none finds its keys or connects while timed."""
     replies = engine.call_each(_ask_for, dict.fromkeys(engine.workers, location), _PATIENCE_S)
-    for reply in replies.values():
+    for worker, reply in replies.items():
         if isinstance(reply, MrbenchError):
             raise reply
         if isinstance(reply, ModuleNotFoundError):
@@ -23,6 +23,9 @@ def require_reachable(engine: Engine, location: Location) -> None:
                 f"the nodes lack {reply.name}: install mrbench there with its "
                 f"`{location.storage.kind}` extra"
             )
+        # A lost worker is replaced, and its successor finds out for itself.
+        if isinstance(reply, Exception) and not isinstance(reply, ConnectionError):
+            raise DataError(f"cannot read {location} on {engine.workers[worker]['host']}: {reply}")
 
 
 def _ask_for(location: Location) -> None:

@@ -30,7 +30,7 @@ from mrbench.records.results import Results
 def run(options: RunOptions) -> Results:
     """Time and check queries, store the results and return them.
 
-    A list in sf, nodes, maps, reduces, format or joins runs every combination.
+    A list in sf, nodes, maps, reduces, format, joins or storage runs every combination.
 
     Bad options, data or sites raise MrbenchError. A wrong answer or a failed query does not: it
     is a row of `results.queries` with that status and no time.

@@ -18,7 +18,7 @@ from botocore import UNSIGNED, exceptions
 from botocore.config import Config
 
 from mrbench.errors import UsageError
-from mrbench.storage.base import Identity, Writer
+from mrbench.storage.base import Identity, Writer, side_by_side
 from mrbench.storage.remote import Changed, ListedStorage, ranged_file, tally
 
 _ATTEMPTS = 6  # at a request, unless the user's configuration says
@@ -119,10 +119,9 @@ class S3(ListedStorage):
         with self._asking() as client:
             pages = client.get_paginator("list_objects_v2")
             for page in pages.paginate(Bucket=self.bucket, Prefix=_prefix(folder)):
-                if keys := [{"Key": each["Key"]} for each in page.get("Contents", [])]:
-                    reply = client.delete_objects(Bucket=self.bucket, Delete={"Objects": keys})
-                    for refusal in reply.get("Errors", []):
-                        raise PermissionError(f"It cannot be deleted ({refusal['Code']})")
+                # One by one, since servers disagree on the checksum that deleting many needs.
+                keys = [each["Key"] for each in page.get("Contents", [])]
+                side_by_side(lambda key: client.delete_object(Bucket=self.bucket, Key=key), keys)
 
     @contextmanager
     def _asking(self) -> Iterator[Any]:

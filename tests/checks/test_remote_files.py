@@ -17,7 +17,7 @@ def sums(folder, name, reader):
     for _ in range(5):
         with duckdb.connect(config={"threads": 4}) as connection:
             remote_files.register(connection, [file])
-            yield connection.sql(f"select sum(a), sum(b) from {reader.format(file)}").fetchone()
+            yield connection.sql(f"select sum(a), sum(b) from {reader.format(file)}").fetchall()[0]
 
 
 def test_row_groups_of_parquet_are_read_at_once(tmp_path):
