@@ -21,8 +21,8 @@ def sums(folder, name, reader):
 
 
 def test_row_groups_of_parquet_are_read_at_once(tmp_path):
-    a = np.arange(400_000)
-    pq.write_table(pa.table({"a": a, "b": -a}), tmp_path / "t", row_group_size=10_000)
+    a = np.arange(400)
+    pq.write_table(pa.table({"a": a, "b": -a}), tmp_path / "t", row_group_size=10)
     assert set(sums(tmp_path, "t", "read_parquet('{}')")) == {(a.sum(), -a.sum())}
 
 

@@ -41,9 +41,9 @@ def main(hdfs, s3):
             usual = {"cache": "cache", "repeat": 1}
             mrbench.run(cluster=cluster, out=name, **usual | options)
 
-        # Each has a cache of its own, so that DuckDB reads it too.
-        run("tpch-hdfs", data=f"{hdfs}/tpch", cache="cache-hdfs")
-        run("tpch-s3", data=f"{s3}/tpch", cache="cache-s3", nodes=2)
+        # DuckDB answers from the first. It counts the tables' rows on each.
+        run("tpch-hdfs", data=f"{hdfs}/tpch")
+        run("tpch-s3", data=f"{s3}/tpch", nodes=2)
         run("tpch-local", sf=0.01, storage="local")
         run(
             "copied",
@@ -51,7 +51,6 @@ def main(hdfs, s3):
             storage="local",
             queries=[7, 13],
             maps=[3, 9],
-            cache="cache-s3",
         )
         sort = {"workload": "sort", "sf": 0.01}
         run("sort-hdfs", cache=f"{hdfs}/cache", keep_output=f"{hdfs}/kept", **sort)
