@@ -26,7 +26,9 @@ def node_setup(site: Site) -> list[str]:
         # A private folder, since other users' workers may own an engine's default one.
         private = f"$(mktemp -d -- {parent}/mrbench-XXXXXX)"
         making = [f"mkdir -p -- {parent} && scratch={private} || exit 1"]
-    return [*_preamble(site), *making, """trap 'rm -rf -- "$scratch"' EXIT"""]
+    # A cancel may bring a second signal, which must not end the removal.
+    removing = """trap 'trap "" HUP INT TERM; rm -rf -- "$scratch"' EXIT"""
+    return [*_preamble(site), *making, removing]
 
 
 def driver_commands(

@@ -18,6 +18,7 @@ _CREDENTIALS = re.compile(r"(AWS|HADOOP)_\w*(KEY|KEY_ID|TOKEN|SECRET|PASSWORD)")
 
 # The commands get a process group, so that one signal reaches all that they start. The script
 # itself always exits, and with 0 if told to, since LSF may end a job over one task's failure.
+# What the commands started has 3 s to end, and their shell 30 s more to remove the scratch folder.
 _SUPERVISE = """\
 trap : HUP INT TERM USR1
 set -m
@@ -32,6 +33,7 @@ status=$?
 exec 2>/dev/null
 kill -- -$watcher -$step
 for _ in {1..30}; do kill -0 -- -$step || exit $status; sleep 0.1; done
+for _ in {1..300}; do kill -0 $step || break; sleep 0.1; done
 kill -KILL -- -$step
 exit $status
 """

@@ -274,3 +274,25 @@ def test_a_steps_script_has_s3s_server_and_none_of_its_keys(monkeypatch, tmp_pat
     monkeypatch.setenv("AWS_ENDPOINT_URL", "http://store")
     script = step_script(["true"], tmp_path / "log", tmp_path / "marker", kept=())
     assert "AWS_ENDPOINT_URL=http://store" in script and "swordfish" not in script
+
+
+def test_a_cancelled_step_removes_its_scratch_however_long_that_takes(tmp_path):
+    """Slurm signals each process of a step, and the step then signals its own again."""
+    slowly = f'rm() {{ touch {tmp_path}/removing; sleep 4 && command rm "$@"; }}'
+    keys = {"local_directory": str(tmp_path / "disk"), "job_script_prologue": [slowly]}
+    site = parse_site({"scheduler": "slurm", "cores": 1, "memory": "2GiB"} | keys)
+    commands = [
+        *scripts.node_setup(site),
+        f"echo $BASHPID > {tmp_path}/pid; mv {tmp_path}/pid {tmp_path}/started",
+        "sleep 600",
+    ]
+    script, marker = tmp_path / "step.sh", tmp_path / "running"
+    marker.touch()
+    script.write_text(step_script(commands, tmp_path / "log", marker, kept=()))
+    step = psutil.Popen(["bash", script])
+    wait_until((tmp_path / "started").exists)
+    os.killpg(int((tmp_path / "started").read_text()), signal.SIGTERM)
+    wait_until((tmp_path / "removing").exists)
+    step.terminate()
+    step.wait()
+    assert list((tmp_path / "disk").iterdir()) == []
