@@ -37,6 +37,7 @@ def simulated(seed, trials, repeats, within=0.02, between=0.03, drift=0.0, times
         status="ok",
         format="tbl",
         joins="shuffle",
+        storage="shared",
         shared_cores=False,
         **dict.fromkeys(counts, 1),
         **dict.fromkeys(SPLIT, 0.0),

@@ -22,9 +22,9 @@ def read_in_splits(dataset, table, count):
 
 
 @pytest.mark.parametrize("form", mostly_slow(TEXT_FORMS, quick=1))
-def test_any_split_of_text_yields_every_row_once(small, tmp_path, monkeypatch, form):
-    folder = shutil.copytree(small.folder, tmp_path / "data")
-    expected, draw = read_table(small, "nation"), random.Random(form)
+def test_any_split_of_text_yields_every_row_once(least, tmp_path, monkeypatch, form):
+    folder = shutil.copytree(least.folder, tmp_path / "data")
+    expected, draw = read_table(least, "nation"), random.Random(form)
     (folder / "nation.tbl").unlink()
     TEXT_FORMS[form](expected, folder, "nation")
     data = open_dataset(folder)

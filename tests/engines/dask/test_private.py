@@ -113,7 +113,8 @@ def test_importing_all_of_mrbench_changes_nothing_for_the_whole_process():
     script = """
         import copy, importlib, logging, os, pkgutil, signal, ssl, sys, warnings
         # What these do as they are imported is not ours.
-        import dask.bag, distributed, duckdb, pandas, polars, psycopg, scipy.optimize, scipy.stats
+        import boto3, dask.bag, distributed, duckdb, pandas, polars, psycopg
+        import scipy.optimize, scipy.stats
 
         def state():
             return {

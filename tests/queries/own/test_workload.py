@@ -81,7 +81,8 @@ plan = order("all", rows, by=["id"])
 
 def test_a_folder_is_tpchs_only_if_it_looks_so(least, tmp_path):
     def chosen(folder, has_built_in=False):
-        return choose_workload(Location(folder), [counting("orders")], has_built_in).catalog.name
+        data = folder and Location(folder)
+        return choose_workload(data, [counting("orders")], has_built_in).catalog.name
 
     shop = written(tmp_path / "shop", {"orders.csv": "a\n1\n", "customer.csv": "a\n1\n"})
     assert chosen(shop) == "own"
