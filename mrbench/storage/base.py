@@ -3,7 +3,7 @@
 import os
 import socket
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from pathlib import Path
@@ -143,8 +143,10 @@ class Storage(ABC):
             raise UsageError(f"cannot write to {self.url(path)}: {_cause(error)}") from None
 
 
-def side_by_side(ask: Callable[[T], U], items: Iterable[T]) -> list[U]:
+def side_by_side(ask: Callable[[T], U], items: Collection[T]) -> list[U]:
     """Ask a server about many things at once. Return the answers in order, or the first error."""
+    if len(items) == 1:  # as for most tables, and a thread costs more than a local file does
+        return list(map(ask, items))
     with ThreadPoolExecutor(_QUESTIONS_AT_ONCE) as threads:
         return list(threads.map(ask, items))
 

@@ -113,12 +113,12 @@ def _dealt(holders: list[tuple[Piece, list[str]]], room: dict[str, int]) -> dict
         """Give a piece to the hosts with the most room, and return what did not fit."""
         while hosts and room[host := max(hosts, key=room.__getitem__)] > 0:
             fits = piece.file.is_read_whole or piece.length <= room[host]
-            taken = piece if fits else replace(piece, stop=piece.start + room[host])
+            taken = piece if fits else piece._replace(stop=piece.start + room[host])
             dealt[host].append(taken)
             room[host] -= taken.length
             if fits:
                 return None
-            piece = replace(piece, start=taken.stop)
+            piece = piece._replace(start=taken.stop)
         return piece
 
     with_fewest_first = sorted(holders, key=lambda each: len(each[1]))

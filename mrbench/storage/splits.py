@@ -68,7 +68,7 @@ class Split:
                 piece = self.pieces[at]
                 start = piece.start + low - starts[at]
                 stop = min(start + size, piece.stop)
-                stretches.append(replace(piece, start=max(start, piece.start), stop=stop))
+                stretches.append(piece._replace(start=max(start, piece.start), stop=stop))
         return replace(self, pieces=tuple(stretches))
 
 

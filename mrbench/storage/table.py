@@ -6,7 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import BinaryIO, ClassVar, Literal
+from typing import BinaryIO, ClassVar, Literal, NamedTuple
 
 import pyarrow as pa
 
@@ -160,8 +160,7 @@ class TableFile:
         return [headings[self.names.index(name)] for name in self.held(columns)]
 
 
-@dataclass(frozen=True)
-class Piece:
+class Piece(NamedTuple):
     """A range of a file's extent."""
 
     file: TableFile
