@@ -76,10 +76,9 @@ class Upload:
         return self.recipe.open_at(self.folder.path, self.folder.storage)
 
     def _try_writing(self, progress: Progress, executor: Executor | None) -> bool:
-        """Write the set, unless another run has just begun to."""
+        """Write the set, unless another run has just begun or finished it."""
         recipe = self.recipe
-        self._clear()
-        lease = claim(self.folder, recipe.identity)
+        lease = claim(self.folder, recipe.identity) if self._clear() else None
         if not lease:
             return False
         with holding(self.folder, lease):
@@ -101,11 +100,16 @@ class Upload:
         names = (str(path.relative_to(folder)) for path in paths)
         return dict(zip(names, storage.identities(paths), strict=True))
 
-    def _clear(self) -> None:
-        """Refuse files that are someone else's. Those of an unfinished attempt get replaced."""
+    def _clear(self) -> bool:
+        """Make way for the set and say so, or refuse files that are someone else's.
+
+        Those of an unfinished attempt get replaced as the parts are written.
+        """
         if read_json(self.folder / MARKER).get("recipe") == self.recipe.identity:
-            return
+            return True
         present = self._present()
+        if present and (is_held(self.folder) or self.is_made()):  # by another run, meanwhile
+            return False
         if present and not self.cached:
             raise UsageError(
                 f"{self.folder / min(present)} is there already and is not this data set: "
@@ -113,6 +117,7 @@ class Upload:
             )
         if present:
             self.folder.storage.remove(self.folder.path)
+        return True
 
     def _upload_all(self, progress: Progress, executor: Executor | None) -> set[str]:
         numbers, title = range(self.recipe.parts), generating(self.recipe)
