@@ -32,6 +32,7 @@ def environment(threads: int, kept: Iterable[str] = ()) -> dict[str, str]:
         worker_main.KEPT_VARIABLE: " ".join(kept),
         # A pool would lend a worker cores that it was not given. Arrow runs in the task's thread.
         "POLARS_MAX_THREADS": str(threads),
+        "TOKIO_WORKER_THREADS": str(threads),  # of HDFS's client
         "OMP_NUM_THREADS": "1",
         "MKL_NUM_THREADS": "1",
         "OPENBLAS_NUM_THREADS": "1",
