@@ -5,9 +5,9 @@
 #   storage-testbed.sh up    DIR            a NameNode and S3 on the login node, a DataNode on each other
 #   storage-testbed.sh env   DIR            print the variables that clients need, as NAME=VALUE
 #   storage-testbed.sh dfs   DIR ARGS...    Hadoop's own client, `hdfs dfs`, on the login node
-#   storage-testbed.sh start DIR HOST       start a node's DataNode again, after killing run/HOST.datanode.pid
 #
-# HDFS is hdfs://10.77.0.1:8020, and S3 has the bucket `data`. Settings for `up`, as variables:
+# DIR/run has each daemon's process id. HDFS is hdfs://10.77.0.1:8020, and S3 has the bucket `data`.
+# Settings for `up`, as variables:
 #   BLOCK_SIZE=134217728 REPLICATION=2
 set -euo pipefail
 [ $# -ge 2 ] || { sed -n '2,/^set /{/^#/p}' "$0"; exit 2; }
@@ -50,7 +50,7 @@ site_xml() {  # site_xml NAME=VALUE...
     echo "</configuration>"
 }
 
-start() {
+start_datanode() {
     daemon "$1" datanode "${java_of_hadoop[@]}" org.apache.hadoop.hdfs.server.datanode.DataNode \
         -Ddfs.datanode.data.dir="$DIR/blocks/$1"
 }
@@ -79,7 +79,7 @@ CONF
     local namenode=("${java_of_hadoop[@]}" org.apache.hadoop.hdfs.server.namenode.NameNode)
     on login "${namenode[@]}" -format -nonInteractive >>"$DIR/log/login.namenode.log" 2>&1
     daemon login namenode "${namenode[@]}"
-    for host in $(nodes); do start "$host"; done
+    for host in $(nodes); do start_datanode "$host"; done
     await "http://$LOGIN:9000" AccessDenied
     await "http://$LOGIN:9871/jmx?qry=Hadoop:service=NameNode,name=FSNamesystemState" \
         "(?s)\"NumLiveDataNodes\" : $(nodes | wc -l),.*\"NumStaleStorages\" : 0,"
@@ -91,6 +91,5 @@ case $verb in
         "AWS_ACCESS_KEY_ID=$KEY" "AWS_SECRET_ACCESS_KEY=$SECRET" AWS_DEFAULT_REGION=us-east-1 \
         AWS_EC2_METADATA_DISABLED=true ;;
     dfs) on login "${java_of_hadoop[@]}" org.apache.hadoop.fs.FsShell "$@" ;;
-    start) start "$1" ;;
     *) echo "storage-testbed.sh: unknown verb $verb" >&2; exit 1 ;;
 esac
