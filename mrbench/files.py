@@ -7,7 +7,12 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+from rich.filesize import decimal as readable
+
 from mrbench.errors import UsageError
+
+#: Data is written only where this many times its estimated size is free.
+HEADROOM = 1.25
 
 
 @contextmanager
@@ -60,6 +65,14 @@ def free_bytes(folder: Path) -> tuple[Path, int]:
     folder = folder.absolute()
     existing = next(path for path in [folder, *folder.parents] if path.exists())
     return existing, shutil.disk_usage(existing).free
+
+
+def describe_space_needed(size: float) -> str:
+    """Give an estimated size for a message, without and with the headroom."""
+    return (
+        f"about {readable(int(size))}, or {readable(int(size * HEADROOM))} with "
+        f"{HEADROOM - 1:.0%} headroom"
+    )
 
 
 def expanded(path: str | os.PathLike[str]) -> Path:

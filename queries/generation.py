@@ -20,7 +20,14 @@ from typing import Any, ClassVar
 from rich.filesize import decimal as readable
 
 from mrbench.errors import UsageError
-from mrbench.files import atomically, free_bytes, publish, writing_to
+from mrbench.files import (
+    HEADROOM,
+    atomically,
+    describe_space_needed,
+    free_bytes,
+    publish,
+    writing_to,
+)
 from mrbench.locks import FolderLock
 from mrbench.progress import Progress
 from mrbench.queries.base import Executor, GeneratedInParts
@@ -30,7 +37,6 @@ from mrbench.storage.location import Location
 from mrbench.storage.shared import SHARED
 
 _DRAFT = ".mrbench-draft-"
-_HEADROOM = 1.25
 # A part may take over a second to start, and every file is looked at after each execution.
 _SF_PER_PART, _MOST_PARTS = 0.25, 1024
 
@@ -99,11 +105,10 @@ class Generation(ABC):
         with writing_to(self.folder):
             existing, free = free_bytes(folder)
             free += sum(map(_size, folder.glob(f"{_DRAFT}*")))
-        if free < size * _HEADROOM:
+        if free < size * HEADROOM:
             data = "all the missing data sets take" if other_bytes else "the data takes"
             raise UsageError(
-                f"{data} about {readable(int(size))}, or {readable(int(size * _HEADROOM))} with "
-                f"{_HEADROOM - 1:.0%} headroom, and the file system of {existing} has "
+                f"{data} {describe_space_needed(size)}, and the file system of {existing} has "
                 f"{readable(free)} free: choose a smaller --sf, or a folder on another file system"
             )
 

@@ -17,7 +17,7 @@ from rich.filesize import decimal as readable
 
 from mrbench.engines.base import Engine
 from mrbench.errors import MrbenchError, UsageError, WorkerLost
-from mrbench.files import writing_to
+from mrbench.files import HEADROOM, describe_space_needed, writing_to
 from mrbench.plan import Job
 from mrbench.storage.dataset import Dataset
 from mrbench.storage.location import Location
@@ -29,7 +29,6 @@ from mrbench.storage.shared import SHARED
 T = TypeVar("T")
 U = TypeVar("U")
 
-_HEADROOM = 1.25
 _PATIENCE_S = 600
 _HASTY_S = 5  # when a run is cut short. A worker that ends removes its folder anyway
 
@@ -119,11 +118,10 @@ class NodeDisks(AbstractContextManager["NodeDisks", None]):
         for disk, size in sizes:
             needed[disk] += size
         for (disk, size), free in zip(needed.items(), self._on_each_disk(_free), strict=True):
-            if free < size * _HEADROOM:
+            if free < size * HEADROOM:
                 what = "the input and the output" if output else "the input"
                 raise UsageError(
-                    f"{disk.host}'s share of {what} takes about {readable(int(size))}, or "
-                    f"{readable(int(size * _HEADROOM))} with {_HEADROOM - 1:.0%} headroom, and its "
+                    f"{disk.host}'s share of {what} takes {describe_space_needed(size)}, and its "
                     f"scratch folder has {readable(free)} free: use more nodes or less data, or "
                     "set --scratch to a larger disk"
                 )
