@@ -27,14 +27,13 @@ class RunOptions(
             if getattr(self, name):
                 raise UsageError(f"{self.verb} does not take {self.declared()[name].flag}")
         super().__post_init__()
-        source = self.data or self.cache
-        is_remote = source is not None and not source.is_mounted
-        if self.baseline and (is_remote or LOCAL in self.storage):
+        source = self.remote_input
+        if self.baseline and (source or LOCAL in self.storage):
             raise UsageError(
                 "--baseline's peers read only a shared file system, so their times would not "
                 "compare with those from S3, HDFS or --storage local"
             )
-        if self.cold and is_remote and not self.only_on_nodes:
+        if self.cold and source and not self.only_on_nodes:
             raise UsageError(f"--cold cannot empty the memory of the servers of {source}")
 
     @property
@@ -43,10 +42,16 @@ class RunOptions(
         return self.storage == [LOCAL]
 
     @property
+    def remote_input(self) -> Location | None:
+        """The folder that the data is read or copied from, if it is on S3 or HDFS."""
+        source = self.data or self.cache
+        return source if source and not source.is_mounted else None
+
+    @property
     def remote_output(self) -> Location | None:
         """The folder on S3 or HDFS below which plans write. It is of the input's kind."""
-        source = self.data or self.cache
-        if source is None or source.is_mounted:
+        source = self.remote_input
+        if source is None:
             return None
         given = filter(None, [self.keep_output, self.cache])
         return next((each for each in given if each.storage.kind == source.storage.kind), None)
