@@ -79,7 +79,7 @@ class GeneratedData(Protocol):
 
 
 class GeneratedInParts(GeneratedData, Protocol):
-    """One in a folder of the shared file system, whose parts can be written anywhere else too."""
+    """A generated data set whose parts can be written one by one, on any storage."""
 
     #: The file in its folder that says what was generated.
     manifest_name: ClassVar[str]

@@ -153,7 +153,7 @@ class Generation(ABC):
             shutil.rmtree(abandoned, ignore_errors=True)
 
     def _write(self, lock: FolderLock, progress: Progress, executor: Executor | None) -> None:
-        title = generating(self)
+        title = generation_title(self)
         parent = self.folder.absolute()
         with tempfile.TemporaryDirectory("", _DRAFT, parent, ignore_cleanup_errors=True) as name:
             draft = Path(name)
@@ -193,7 +193,7 @@ class Generation(ABC):
             yield tick
 
 
-def generating(recipe: GeneratedInParts) -> str:
+def generation_title(recipe: GeneratedInParts) -> str:
     """Return the title of a progress bar."""
     return f"Generating SF {recipe.identity['sf']:g} {recipe.identity['format']}"
 

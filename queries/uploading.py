@@ -14,7 +14,7 @@ from mrbench.cgroups import usable_cores
 from mrbench.errors import DataError, UsageError
 from mrbench.progress import Progress
 from mrbench.queries.base import Executor, GeneratedInParts
-from mrbench.queries.generation import generating
+from mrbench.queries.generation import generation_title
 from mrbench.queries.upload_lease import MARKER, claim, holding, is_held, read_json, write_json
 from mrbench.storage.base import Entry, Identity
 from mrbench.storage.dataset import Dataset
@@ -120,7 +120,7 @@ class Upload:
         return True
 
     def _upload_all(self, progress: Progress, executor: Executor | None) -> set[str]:
-        numbers, title = range(self.recipe.parts), generating(self.recipe)
+        numbers, title = range(self.recipe.parts), generation_title(self.recipe)
         upload = partial(self._upload, len(numbers))
         if executor:
             parts = executor.map(upload, numbers, f"{title} on the workers")

@@ -1,4 +1,4 @@
-"""A folder on the own disk of each of a session's nodes, and work on the files in it."""
+"""Keeps a folder on each node's local disk, and runs tasks on the files in it."""
 
 import shutil
 import socket
@@ -34,7 +34,10 @@ _HASTY_S = 5  # when a run is cut short. A worker that ends removes its folder a
 
 
 class NodeDisks(AbstractContextManager["NodeDisks", None]):
-    """The folders are removed when the block ends. Methods raise WorkerLost until `claim`."""
+    """A folder on each node, which `claim` makes and the end of the `with` block removes.
+
+    Once a node is lost, the methods that need it raise WorkerLost until `claim` is called again.
+    """
 
     def __init__(self, engine: Engine) -> None:
         self.engine = engine

@@ -92,17 +92,18 @@ def difference(
     """Say how the files' rows, or their order, differ from the reference's, if they do."""
     try:
         with session.storage.noticing_losses():
-            return compared(session.outputs.found(output), query, reference, session.engine)
+            files = session.outputs.found(output)
+            return difference_in_files(files, query, reference, session.engine)
     except StorageError:
         raise
     except DataError as error:
         return f"Its files cannot be compared with the reference: {error}"
 
 
-def compared(
+def difference_in_files(
     output: Output, query: OutputQuery, reference: Reference, engine: Engine
 ) -> str | None:
-    """Do that for files that are known to be there, or raise DataError if they cannot be read."""
+    """Say how listed files differ from the reference, or raise DataError if one is unreadable."""
     assert reference.file
     found = query.ranking
     if output.format == "parquet":

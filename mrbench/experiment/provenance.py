@@ -65,7 +65,7 @@ def environment(
 
 
 def _unmounted(options: RunOptions, location: Location) -> str | None:
-    """Say where executions find a place's files, unless that is on a mounted file system."""
+    """Name the scratch disks or the server that executions use, or None for a shared mount."""
     if options.only_on_nodes:
         return "that of scratch"
     return None if location.is_mounted else location.storage.server(location.path)

@@ -162,9 +162,8 @@ class _Runner:
         for input in session.data:
             session.storage.stage(input)
             for variant in {point.variant for point in session.points}:
-                session.storage.drop_page_cache(
-                    input, variant
-                )  # refused before the long work, if need be
+                # If --cold is not possible here, this refuses it before the long work.
+                session.storage.drop_page_cache(input, variant)
             session.floors.prepare(session.data[input].dataset)
             if any(each.reads_original_data for each in self._schedules):
                 checker.prepare(input)

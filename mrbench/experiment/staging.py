@@ -16,7 +16,7 @@ from mrbench.files import publish, writing_to
 from mrbench.plan import Job
 from mrbench.progress import Progress
 from mrbench.queries.base import GeneratedInParts
-from mrbench.queries.generation import generating
+from mrbench.queries.generation import generation_title
 from mrbench.storage import ranges
 from mrbench.storage.base import Block, Storage, short_name
 from mrbench.storage.copies import copy_pieces
@@ -75,7 +75,7 @@ class Staging:
             self._disks.require_space(sizes, output)
             began = time.monotonic()
             tasks = [(disk, (disk, number)) for number, disk in homes.items()]
-            title = f"{generating(data)} on the nodes' disks"
+            title = f"{generation_title(data)} on the nodes' disks"
             write = partial(_write_part, data, data.parts, self._folder)
             written = self._disks.map(write, tasks, title)
             parts.update(zip(homes, written, strict=True))

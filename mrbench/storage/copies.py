@@ -59,6 +59,7 @@ class Copies(Storage):
         if not missing:
             return 0
         copy = self._copy(path)
+        original = Location(path, self.origin, identity)
         with writing_to(copy.parent):
             _marks(copy).mkdir(exist_ok=True)  # which fails once the run has removed its folder
             copy.touch()
@@ -66,7 +67,6 @@ class Copies(Storage):
                 for start, stop in missing:
                     sink.seek(start)
                     for at in range(start, stop, _COPIED_AT_ONCE):
-                        original = Location(path, self.origin, identity)
                         sink.write(_from_origin(original, at, min(at + _COPIED_AT_ONCE, stop)))
                 sink.flush()
                 os.fsync(sink.fileno())  # or the disk would still be writing during the timing

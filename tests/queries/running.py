@@ -48,7 +48,7 @@ def executed(workload, data, folder, maps=3, reduces=2, **params):
     def difference():
         (reference,) = Oracle("duckdb", folder, Progress(quiet=True)).answers([query], ENGINE)
         miscounted = miscount(outcome.records, count_rows(dataset, dataset.tables, folder, ENGINE))
-        return miscounted or output_checks.compared(output, query, reference, ENGINE)
+        return miscounted or output_checks.difference_in_files(output, query, reference, ENGINE)
 
     def pairs():
         lines = b"".join(part.path.read_bytes() for part in output.parts).decode().split("\n")[:-1]

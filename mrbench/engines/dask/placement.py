@@ -30,7 +30,8 @@ def scan_batches(
     """Cut scans of these sizes into batches. Each worker gets one, and claims more once it is free.
 
     Each round of batches has half of what is left, so workers of unequal speed end together, at
-    the cost of few claims. `all_workers` are the cluster's, if these scans are for one host's.
+    the cost of few claims. Where these scans are one host's share, `workers` counts that host's
+    workers, and `all_workers` the whole cluster's.
     """
     rounds = max(_LEAST_ROUNDS, _MOST_BATCHES // (all_workers or workers))
     before = np.append(0, np.cumsum(sizes))
